@@ -1,0 +1,79 @@
+"""Write generated/ from contract/, or with --check report where the two have drifted apart."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+
+GENERATOR_OPTIONS = [
+    "--input-file-type=jsonschema",
+    "--output-model-type=pydantic_v2.BaseModel",
+    "--target-python-version=3.11",
+    "--formatters=builtin",
+    "--encoding=utf-8",
+    "--ignore-pyproject",
+    "--disable-timestamp",
+    "--use-annotated",
+    "--use-type-alias",
+    "--use-double-quotes",
+    "--use-schema-description",
+    "--field-constraints",
+    "--strict-nullable",
+    "--collapse-root-models",
+    "--snake-case-field",
+    "--enum-field-as-literal=all",
+    "--remove-special-field-name-prefix",
+    "--enable-faux-immutability",
+    *["--strict-types", "str", "int", "bool", "float"],
+]
+
+
+def generate_models(schemas: Path, package: Path) -> None:
+    for path in schemas.glob("*.json"):
+        Draft202012Validator.check_schema(json.loads(path.read_bytes()))
+    command = [sys.executable, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
+    subprocess.run([*command, *GENERATOR_OPTIONS], check=True)
+    (package / "py.typed").touch()
+
+
+def generate(root: Path, target: Path) -> None:
+    schemas = root / "contract" / "schemas"
+    package = target / "bundlegate_contract"
+    generate_models(schemas, package)
+    # The generator ignores keywords such as `not` and `if`, so the gateway also validates against these.
+    shutil.copytree(schemas, package / "schemas", ignore=shutil.ignore_patterns(".*"))
+
+
+def contents(folder: Path) -> dict[Path, bytes]:
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/generate", description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing; exit 1 on drift")
+    parser.add_argument("--root", type=Path, default=Path(__file__).parents[1], help="the checkout to use")
+    options = parser.parse_args()
+    generated = options.root / "generated"
+    with tempfile.TemporaryDirectory() as scratch:
+        generate(options.root, Path(scratch))
+        wanted, present = contents(Path(scratch)), contents(generated)
+    drifted = sorted(path for path in wanted | present if wanted.get(path) != present.get(path))
+    for path in drifted:
+        if options.check:
+            print(f"generated/{path} does not match contract/; run scripts/generate", file=sys.stderr)
+        elif path in wanted:
+            (generated / path).parent.mkdir(parents=True, exist_ok=True)
+            (generated / path).write_bytes(wanted[path])
+        else:
+            (generated / path).unlink()
+    return 1 if options.check and drifted else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
