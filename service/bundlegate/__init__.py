@@ -1,0 +1,1 @@
+"""An MCP gateway that serves the tools of plain HTTP services from their manifests."""

@@ -1,0 +1,1 @@
+"""Decides whether a manifest is served. Nothing in this package does I/O."""

@@ -1,0 +1,88 @@
+"""Where a tool is called. The deployment, never the manifest, decides which hosts can be reached."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_ABSOLUTE = re.compile(r"(https?://(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?)(?:[/?].*)?", re.I)
+_UNSENDABLE = re.compile(r"[\x00-\x20\x7f#\\]")
+_ESCAPES = re.compile(r"^//|\\|[\x00-\x1f]|(^|/)\.\.\s*(;[^/]*)?(/|$)")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_MAX_LENGTH = 8000  # RFC 9110, section 4.1: what every server is asked to support
+
+Origin = tuple[str, str | None, int | None]
+
+
+class AddressError(Exception):
+    def __init__(self, rule: str, problem: str) -> None:
+        super().__init__(problem)
+        self.rule = rule
+
+
+def origin_of(url: str) -> Origin:
+    """Raises ValueError for a malformed host or port."""
+    parts = urlsplit(url)
+    return (
+        parts.scheme,
+        parts.hostname,
+        _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port,
+    )
+
+
+def is_absolute(endpoint: str) -> bool:
+    return _SCHEME.match(endpoint) is not None
+
+
+def joined(prefix: str, name: str) -> str:
+    """`{prefix}/{name}`, with the prefix's query kept at the end."""
+    path, mark, query = prefix.partition("?")
+    return f"{path.rstrip('/')}/{name}{mark}{query}"
+
+
+class Addresses:
+    def __init__(self, base_endpoint: str | None, trusted_origins: Iterable[str] = ()) -> None:
+        """Without a base endpoint there is no deployment to judge by, and any origin passes."""
+        self.base = base_endpoint or ""
+        self._origins = set(map(origin_of, [base_endpoint, *trusted_origins])) if base_endpoint else None
+
+    def resolve(self, endpoint: str) -> str:
+        if len(endpoint) > _MAX_LENGTH:
+            raise AddressError("invalid-endpoint", f"is longer than {_MAX_LENGTH} characters.")
+        absolute = is_absolute(endpoint)
+        if not absolute and _leaves_base(endpoint.partition("?")[0]):
+            raise AddressError(
+                "endpoint-leaves-base",
+                "would leave baseEndpoint. Use a path without '..', '//' or a backslash.",
+            )
+        if _UNSENDABLE.search(endpoint):
+            raise AddressError("invalid-endpoint", "must have no space, control character, backslash or '#'.")
+        if absolute:
+            self._check_origin(endpoint)
+            return endpoint
+        return f"{self.base.rstrip('/')}/{endpoint.removeprefix('/')}"
+
+    def _check_origin(self, endpoint: str) -> None:
+        match = _ABSOLUTE.fullmatch(endpoint)
+        try:
+            origin = origin_of(match[1]) if match else None
+        except ValueError:
+            origin = None
+        if origin is None or (self._origins is not None and origin not in self._origins):
+            raise AddressError(
+                "untrusted-endpoint",
+                "is not an http(s) URL, without credentials, on the origin of baseEndpoint or one in "
+                "trustedOrigins. Use a relative path, or have the operator add the origin to trustedOrigins "
+                "or set ignoreManifestEndpoints.",
+            )
+
+
+def _leaves_base(path: str) -> bool:
+    # Proxies and servlet containers decode, some more than once, and Tomcat drops what follows a ';'.
+    for _ in range(8):
+        if _ESCAPES.search(path):
+            return True
+        if (decoded := unquote(path)) == path:
+            return False
+        path = decoded
+    return True

@@ -1,0 +1,56 @@
+"""Settles which bundle gets a name that several want."""
+
+from collections.abc import Mapping
+
+from bundlegate.catalog import Bundle
+from bundlegate.findings import Finding
+from bundlegate.jsontext import shown
+
+
+def settle(serving: Mapping[str, Bundle], latest: Mapping[str, Bundle]) -> dict[str, tuple[Finding, ...]]:
+    """The findings of each bundle whose latest manifest cannot be served. `latest` is in the config's order.
+
+    The bundle that is serving a name keeps it, and otherwise the earlier one gets it. All changes are
+    tried together, so two bundles can trade names.
+    """
+    chosen = dict(latest)
+    refused = []
+    while loser := _next_loser(serving, chosen):
+        refused.append(loser)
+        if loser in serving:
+            chosen[loser] = serving[loser]
+        else:
+            del chosen[loser]
+    # A bundle may have lost to one that was then refused itself.
+    while freed := next((id_ for id_ in latest if id_ in refused and not _clashes(latest[id_], chosen)), None):
+        refused.remove(freed)
+        chosen[freed] = latest[freed]
+    return {id_: _clashes(latest[id_], chosen) for id_ in refused}
+
+
+def _next_loser(serving: Mapping[str, Bundle], chosen: Mapping[str, Bundle]) -> str | None:
+    later = None
+    owners: dict[str, str] = {}
+    for bundle in chosen.values() if len(chosen) > 1 else ():
+        for name in owners.keys() & bundle.claims.keys():
+            for holder, rival in ((owners[name], bundle.id), (bundle.id, owners[name])):
+                if holder in serving and name in serving[holder].claims:
+                    return rival
+            later = later or bundle.id
+        owners.update(dict.fromkeys(bundle.claims, bundle.id))
+    return later
+
+
+def _clashes(bundle: Bundle, chosen: Mapping[str, Bundle]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(
+            "name-taken",
+            claim.pointer,
+            claim.tool,
+            f"The name {shown(name)} belongs to the bundle {shown(other.id)}. Rename the tool or the alias.",
+        )
+        for other in chosen.values()
+        if other.id != bundle.id
+        for name, claim in bundle.claims.items()
+        if name in other.claims
+    )

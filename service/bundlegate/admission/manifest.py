@@ -1,0 +1,194 @@
+"""All-or-nothing admission: a manifest's bytes become a bundle, or a list of every fault."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.admission import header_params
+from bundlegate.admission.addresses import AddressError, Addresses, joined
+from bundlegate.admission.reading import Unreadable, read_manifest
+from bundlegate.admission.schemas import ToolSchema, admit_schema
+from bundlegate.catalog import Bundle, Claim, Tool
+from bundlegate.contract import Shape, explained, violated_schema
+from bundlegate.faults import Fault
+from bundlegate.findings import Finding
+from bundlegate.jsontext import Path, dotted, pointer, shown, value_at
+from bundlegate_contract import manifest_schema, mcp_schema
+from bundlegate_contract.config_schema import BundleConfig, Limits
+
+MANIFEST = Shape(manifest_schema.Manifest, "manifest")
+TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
+SCHEMA_FIELDS = ("inputSchema", "outputSchema")
+PUBLIC_FIELDS = {name: field.alias or name for name, field in mcp_schema.PublicTool.model_fields.items()}
+_DUMPED_FIELDS = {name for name, alias in PUBLIC_FIELDS.items() if alias not in SCHEMA_FIELDS}
+_RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a deployment asks of a manifest. The defaults ask only what every deployment does."""
+
+    bundle_id: str | None = None
+    name_prefix: str = ""
+    addresses: Addresses = Addresses(None)  # noqa: RUF009 - never changed
+    ignore_endpoints: bool = False
+    limits: Limits = Limits()  # noqa: RUF009 - frozen
+
+    @classmethod
+    def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
+        addresses = Addresses(bundle.base_endpoint, bundle.trusted_origins)
+        return cls(bundle.id, bundle.name_prefix, addresses, bundle.ignore_manifest_endpoints, limits)
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    findings: tuple[Finding, ...]
+    revision: str | None = None
+
+
+def admit(text: bytes, terms: Terms) -> Bundle | Refusal:
+    try:
+        document, tool_texts = read_manifest(text, terms.limits)
+    except Unreadable as error:
+        return Refusal((error.finding,))
+    return _Admission(document, terms).judge(text, tool_texts)
+
+
+class _Admission:
+    """One run over one manifest. A field that breaks the contract is left out of the later checks."""
+
+    def __init__(self, document: Any, terms: Terms) -> None:
+        self._document = document
+        self._terms = terms
+        self._findings: list[Finding] = []
+        self._faulty: set[Path] = set()
+        self._claims: dict[str, Claim] = {}
+
+    def judge(self, text: bytes, tool_texts: list[bytes]) -> Bundle | Refusal:
+        for fault in MANIFEST.faults(self._document):
+            if fault.path not in self._faulty:
+                self._faulty.add(fault.path)
+                self._report(_rule_of(fault), fault.path, explained(fault))
+        bundle_id = self._sound("bundleId")
+        if bundle_id and self._terms.bundle_id not in (None, bundle_id):
+            problem = (
+                f"is {shown(bundle_id)}, but the gateway's configuration has {shown(self._terms.bundle_id or '')}."
+            )
+            self._report("bundle-id-mismatch", ("bundleId",), problem + " Make them equal.")
+        prefix = self._address("endpoint") or self._terms.addresses.base
+        tools = [self._tool(index, tool_text, prefix) for index, tool_text in enumerate(tool_texts)]
+        if self._findings:
+            return Refusal(tuple(self._findings), self._sound("revision"))
+        manifest = MANIFEST.build(self._document)
+        return Bundle(
+            id=manifest.bundle_id,
+            revision=manifest.revision,
+            digest=hashlib.sha256(text).hexdigest(),
+            text=text,
+            tools=tuple(tool for tool in tools if tool),
+            claims=self._claims,
+        )
+
+    def _tool(self, index: int, text: bytes, prefix: str) -> Tool | None:
+        """Checks a tool, and returns it if it is enabled and the manifest has no fault so far."""
+        at = ("tools", index)
+        entry = self._document["tools"][index]
+        if not isinstance(entry, dict):
+            return None
+        self._claim(*at, "name")
+        for position in range(len(self._sound(*at, "_meta", "aliases") or ())):
+            self._claim(*at, "_meta", "aliases", position)
+        addresses = self._address(*at, "endpoint"), self._address(*at, "_meta", "endpoint")
+        received = jsontext.verbatim(text)
+        arguments, output = (self._schema((*at, field), received.get(field)) for field in SCHEMA_FIELDS)
+        mirrored = self._header_params((*at, "inputSchema"))
+        if self._findings or arguments is None:
+            return None
+        # Built one by one, so that no single step keeps the interpreter from serving requests.
+        model = self._document["tools"][index] = TOOL.build(entry)
+        if not model.meta.enabled:
+            return None
+        return Tool(
+            name=model.name,
+            aliases=tuple(model.meta.aliases or ()),
+            bundle_id=self._document["bundleId"],
+            version=model.meta.version,
+            url=addresses[0] or addresses[1] or joined(prefix, model.name),
+            timeout_millis=model.meta.timeout_millis,
+            read_only=bool(model.annotations and model.annotations.read_only_hint),
+            listed=bool(model.meta.listed),
+            public=_projection(model, received),
+            arguments=arguments,
+            output=output,
+            header_params=mirrored,
+        )
+
+    def _claim(self, *path: str | int) -> None:
+        if (name := self._sound(*path)) is None:
+            return
+        if not name.startswith(self._terms.name_prefix):
+            self._report(
+                "name-prefix",
+                path,
+                f"must start with the bundle's namePrefix {shown(self._terms.name_prefix)}.",
+            )
+        if first := self._claims.get(name):
+            self._report("duplicate-name", path, f"{shown(name)} is already used at {first.pointer}. Rename one.")
+        else:
+            self._claims[name] = Claim(pointer(path), self._tool_name(path))
+
+    def _address(self, *path: str | int) -> str | None:
+        if self._terms.ignore_endpoints or (endpoint := self._sound(*path)) is None:
+            return None
+        try:
+            return self._terms.addresses.resolve(endpoint)
+        except AddressError as error:
+            self._report(error.rule, path, str(error))
+            return None
+
+    def _schema(self, path: Path, received: Any) -> ToolSchema | None:
+        if (schema := self._sound(*path)) is None:
+            return None
+        admitted = admit_schema(schema, jsontext.encode(received), self._terms.limits)
+        if isinstance(admitted, ToolSchema):
+            return admitted
+        for rule, place, problem in admitted:
+            if (*path, *place) not in self._faulty:
+                self._report(rule, (*path, *place), problem)
+        return None
+
+    def _header_params(self, path: Path) -> tuple[header_params.HeaderParam, ...]:
+        schema = self._sound(*path)
+        if schema is None or header_params.KEYWORD.encode() not in jsontext.encode(schema):
+            return ()
+        params, problems = header_params.header_params(schema)
+        for place, problem in problems:
+            self._report("invalid-header-param", (*path, *place), problem)
+        return params
+
+    def _sound(self, *path: str | int) -> Any:
+        """The value at a path, or None if it is absent, or it or what holds it breaks the contract."""
+        value = value_at(self._document, path)
+        if self._faulty and any(path[:length] in self._faulty for length in range(len(path) + 1)):
+            return None
+        return value
+
+    def _tool_name(self, path: Path) -> str | None:
+        name = value_at(self._document, (*path[:2], "name")) if path[:1] == ("tools",) and path[1:] else None
+        return name[:200] if isinstance(name, str) else None
+
+    def _report(self, rule: str, path: Path, problem: str) -> None:
+        subject = dotted(path[2:] or path) or "The manifest"
+        self._findings.append(Finding(rule, pointer(path), self._tool_name(path), f"{subject} {problem}"))
+
+
+def _rule_of(fault: Fault) -> str:
+    return _RULES_BY_KEYWORD.get(fault.keyword) or str(violated_schema(fault).get("x-rule", "invalid-value"))
+
+
+def _projection(tool: manifest_schema.Tool, received: dict[str, Any]) -> bytes:
+    """The entry in tools/list: only the public fields, and each schema as it was received."""
+    known = tool.model_dump(by_alias=True, exclude_none=True, include=_DUMPED_FIELDS)
+    known.update((field, received[field]) for field in SCHEMA_FIELDS if received.get(field) is not None)
+    return jsontext.encode({field: known[field] for field in PUBLIC_FIELDS.values() if field in known})

@@ -1,0 +1,134 @@
+"""Admits a tool's schema and compiles it, once."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jsonschema_rs
+
+from bundlegate.admission.references import ReferenceGraph
+from bundlegate.faults import MASK, Fault, faults_of
+from bundlegate.jsontext import Path, depth, dotted, encode
+from bundlegate.subschemas import Schema, walk
+from bundlegate_contract.config_schema import Limits
+
+DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
+    DEFAULT_DIALECT: jsonschema_rs.Draft202012Validator,
+    "https://json-schema.org/draft/2019-09/schema": jsonschema_rs.Draft201909Validator,
+    "http://json-schema.org/draft-07/schema": jsonschema_rs.Draft7Validator,
+}
+_DIALECTS = {uri.partition(":")[2]: uri for uri in _VALIDATORS}
+_MAY_REFER = re.compile(rb'"\$(?:ref|dynamicRef|recursiveRef)"')
+# The validator remembers its verdicts on recursive references, except where one of these is at work.
+_UNREMEMBERED = frozenset(["unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"])
+# The validator recurses on the native stack, and an overflow there would end the process.
+_MAX_CHAIN = 1000
+_MAX_CHAIN_IN_PLACE = 100
+# Listing faults costs some 100 times more than the verdict, and nothing is remembered while it runs.
+_MAX_EXPLAINED_BYTES = 64 * 1024
+_MAX_EXPLAINED_FAN_OUT = 50
+_MAX_FAULTS_SHOWN = 50
+
+Problem = tuple[str, Path, str]
+"""A rule, a place in the schema, and the rest of a sentence about that place."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSchema:
+    validator: jsonschema_rs.Validator
+    graph: ReferenceGraph | None = None
+
+    def mismatch(self, value: Any) -> str | None:
+        """A line for each bad field, or None if the value is valid."""
+        if self.validator.is_valid(value):
+            return None
+        faults = self._faults(value)
+        lines = [f"- {dotted(fault.path) or 'the whole value'} {fault.problem}" for fault in faults]
+        if len(lines) > _MAX_FAULTS_SHOWN:
+            lines[_MAX_FAULTS_SHOWN:] = [f"- and {len(lines) - _MAX_FAULTS_SHOWN} more"]
+        return "\n".join(line[:600] for line in lines)
+
+    def _faults(self, value: Any) -> list[Fault]:
+        if self.graph and self.graph.fans_out_beyond(_MAX_EXPLAINED_FAN_OUT, depth(value)):
+            return [Fault((), "", "does not match, and is nested too deeply to name the field")]
+        try:
+            if len(encode(value)) > _MAX_EXPLAINED_BYTES:
+                self.validator.validate(value)
+            return faults_of(self.validator.iter_errors(value), value)
+        except jsonschema_rs.ValidationError as first:
+            return faults_of([first], value)
+
+
+def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
+    declared = schema.get("$schema", inherited)
+    return _DIALECTS.get(declared.removesuffix("#").partition(":")[2]) if isinstance(declared, str) else None
+
+
+def validator_for(schema: Schema) -> jsonschema_rs.Validator:
+    dialect = dialect_of(schema) or DEFAULT_DIALECT
+    if "$schema" in schema:
+        schema = {**schema, "$schema": dialect}
+    return _VALIDATORS[dialect](schema, validate_formats=False, offline=True, mask=MASK)
+
+
+def admit_schema(schema: Schema, text: bytes, limits: Limits) -> ToolSchema | list[Problem]:
+    """`text` is the encoded schema: a search in it spares most schemas a walk."""
+    if b'"$schema"' in text and (problems := list(_unknown_dialects(schema))):
+        return problems
+    dialect = dialect_of(schema) or DEFAULT_DIALECT
+    graph = None
+    try:
+        if _MAY_REFER.search(text):
+            if problems := _invalid_keywords(schema, dialect):
+                return problems
+            graph = ReferenceGraph(schema, dialect)
+            if problems := list(_bad_references(graph, limits)):
+                return problems
+        return ToolSchema(validator_for(schema), graph if graph and graph.recursive else None)
+    except jsonschema_rs.ValidationError as error:
+        place = tuple(error.instance_path)
+        reason = error.message.replace(MASK, "it")[:300]
+    except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
+        # An $id that is no URI, or a reference to a part that the metaschema has not vouched for.
+        place, reason = (), str(error)[:300]
+    return _invalid_keywords(schema, dialect) or [("invalid-schema", place, f"cannot be compiled: {reason}.")]
+
+
+def _unknown_dialects(schema: Schema) -> Iterator[Problem]:
+    for path, node in walk(schema):
+        if dialect_of(node) is None:
+            problem = "must name JSON Schema 2020-12, 2019-09 or draft-07. Leave it out for 2020-12."
+            yield "unsupported-dialect", (*path, "$schema"), problem
+
+
+@cache
+def _metaschema(dialect: str) -> jsonschema_rs.Validator:
+    return validator_for({"$schema": dialect, "$ref": dialect})
+
+
+def _invalid_keywords(schema: Schema, dialect: str) -> list[Problem]:
+    faults = faults_of(_metaschema(dialect).iter_errors(schema), schema)
+    places = {fault.path: fault.problem for fault in reversed(faults)}
+    return [("invalid-schema", path, f"{problem} in {dialect}.") for path, problem in reversed(places.items())]
+
+
+def _bad_references(graph: ReferenceGraph, limits: Limits) -> Iterator[Problem]:
+    for path in graph.unresolved:
+        yield "unresolved-ref", path, "does not resolve inside this schema, and is never fetched. Use $defs."
+    if graph.loop:
+        yield "ref-loop", graph.loop.path, "refers back to itself without descending into the value."
+        return
+    limit = limits.max_schema_fan_out
+    if graph.longest_chain(in_place=False) > _MAX_CHAIN or graph.longest_chain(in_place=True) > _MAX_CHAIN_IN_PLACE:
+        problem = f"chains over {_MAX_CHAIN} subschemas, or over {_MAX_CHAIN_IN_PLACE} on one value. Flatten it."
+        yield "ref-fan-out", (), problem
+    elif graph.fan_out() > limit + len(graph.nodes) or (
+        graph.recursive
+        and any(_UNREMEMBERED.intersection(node.schema) for node in graph.nodes)
+        and graph.fans_out_beyond(limit, limits.max_json_depth)
+    ):
+        problem = f"applies over {limit} subschemas to one value (limits.maxSchemaFanOut). Repeat fewer $refs."
+        yield "ref-fan-out", (), problem

@@ -1,0 +1,62 @@
+"""What is served: admitted tools, their bundles, and the immutable snapshot of them all."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from bundlegate.admission.header_params import HeaderParam
+from bundlegate.admission.schemas import ToolSchema
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tool:
+    name: str
+    aliases: tuple[str, ...]
+    bundle_id: str
+    version: str
+    url: str
+    timeout_millis: int | None
+    read_only: bool
+    listed: bool
+    public: bytes = field(repr=False)
+    """The tool's entry in tools/list."""
+    arguments: ToolSchema
+    output: ToolSchema | None
+    header_params: tuple[HeaderParam, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Where a manifest uses a name."""
+
+    pointer: str
+    tool: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bundle:
+    """A manifest that passed admission."""
+
+    id: str
+    revision: str | None
+    digest: str
+    text: bytes = field(repr=False)
+    tools: tuple[Tool, ...] = field(repr=False)
+    """The enabled tools."""
+    claims: Mapping[str, Claim] = field(repr=False)
+    """Every name and alias, also of disabled tools."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Catalog:
+    bundles: tuple[Bundle, ...]
+    tools: Mapping[str, Tool] = field(repr=False)
+    """By every name that can be called."""
+    listing: bytes = field(repr=False)
+    """The JSON array of tools/list."""
+
+    @classmethod
+    def of(cls, bundles: Iterable[Bundle]) -> "Catalog":
+        bundles = tuple(bundles)
+        tools = [tool for bundle in bundles for tool in bundle.tools]
+        by_name = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
+        return cls(bundles, by_name, b"[%b]" % b",".join(tool.public for tool in tools if tool.listed))

@@ -1,0 +1,154 @@
+"""Read the configuration file. No message repeats a value, because any value may be a secret."""
+
+import difflib
+import ipaddress
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from bundlegate.contract import Shape, explained, violated_schema
+from bundlegate.faults import Fault
+from bundlegate.jsontext import Path, dotted, value_at
+from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+
+CONFIG = Shape(Config, "config")
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_MAX_DEPTH = 16
+
+
+class ConfigError(Exception):
+    """The configuration cannot be used. Each line of the message names a key."""
+
+
+def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping[str, Any] | None = None) -> Config:
+    document = _read_yaml(text)
+    if not isinstance(document, dict):
+        raise ConfigError("the file must be a mapping of settings, with at least the key bundles")
+    document.update({key: value for key, value in (overrides or {}).items() if value is not None})
+    expansion = _Expansion(environment)
+    document = expansion.expand(document, ())
+    expansion.read_numbers(document)
+    faults = [fault for fault in CONFIG.faults(document) if fault.path not in expansion.failed]
+    problems = [*expansion.failed.values(), *map(_sentence, faults)]
+    if not problems:
+        config = CONFIG.build(document)
+        problems = list(_contradictions(config))
+    if problems:
+        raise ConfigError("\n".join(problems))
+    return config
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _read_yaml(text: bytes) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}"
+        if isinstance(error, DuplicateKeyError):
+            raise ConfigError(f"{place}: {error.problem.partition(' with value')[0]}") from None
+        hint = "check the indentation (no tabs), and quote values that hold ${...} or a colon"
+        raise ConfigError(f"{place}: this is not valid YAML; {hint}") from None
+    except (YAMLError, ValueError, TypeError, RecursionError):
+        raise ConfigError("the file is not YAML in UTF-8") from None
+
+
+class _Expansion:
+    """Replaces ${NAME} and drops the keys whose value is null."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._filled: set[Path] = set()
+        self.failed: dict[Path, str] = {}
+
+    def expand(self, value: Any, path: Path) -> Any:
+        if len(path) > _MAX_DEPTH:
+            raise ConfigError(f"{dotted(path)} is nested too deeply")
+        if isinstance(value, dict):
+            return {str(k): self.expand(v, (*path, str(k))) for k, v in value.items() if v is not None}
+        if isinstance(value, list):
+            return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
+        if isinstance(value, str):
+            return _VARIABLE.sub(lambda match: self._variable(match[1], path), value)
+        if not (value is None or isinstance(value, int | float)):
+            self.failed[path] = f"{dotted(path)} is a date or another YAML type; put it in quotes."
+            return None
+        return value
+
+    def _variable(self, name: str, path: Path) -> str:
+        # A Secret that was made from a file often ends in a line break, which no setting can hold.
+        value = self._environment.get(name, "").rstrip("\r\n")
+        if not re.fullmatch(r"\w+", name):
+            self.failed[path] = f"{dotted(path)} has a ${{...}} that is not just a variable's name."
+        elif not value or not value.isprintable():
+            problem = "holds a control character" if value else "is unset or empty"
+            self.failed[path] = f"{dotted(path)} reads the environment variable {name}, which {problem}."
+            return ""
+        self._filled.add(path)
+        return value
+
+    def read_numbers(self, document: dict[str, Any]) -> None:
+        """The environment holds only text, so `port: ${PORT}` is read as the number that it spells."""
+        for fault in CONFIG.faults(document):
+            if fault.keyword == "type" and fault.path in self._filled:
+                parent = value_at(document, fault.path[:-1])
+                text = parent[fault.path[-1]]
+                if re.fullmatch(r"[0-9]{1,18}", text):
+                    parent[fault.path[-1]] = int(text)
+                elif text in ("true", "false"):
+                    parent[fault.path[-1]] = text == "true"
+
+
+def _sentence(fault: Fault) -> str:
+    sentence = f"{dotted(fault.path)} {explained(fault)}"
+    if fault.keyword == "additionalProperties":
+        known = violated_schema(fault).get("properties", {})
+        for guess in difflib.get_close_matches(str(fault.path[-1]), known, n=1):
+            sentence += f" Did you mean {guess}?"
+    return sentence
+
+
+def _contradictions(config: Config) -> Iterator[str]:
+    """The rules between settings, which the schema cannot state."""
+    if config.auth is None and not is_loopback(config.host):
+        yield "host is not a loopback address, so auth is required. Write `auth: none` if the network is the guard."
+    if isinstance(config.auth, Auth):
+        yield from _repeats("auth.tokens", "token", [entry.token for entry in config.auth.tokens])
+    yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
+    yield from _bad_addresses("redisUrl", [config.redis_url or ""])
+    yield from _bad_addresses("allowedOrigins", config.allowed_origins)
+    for index, bundle in enumerate(config.bundles):
+        yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
+
+
+def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
+    yield from _bad_addresses(f"{key}.manifestUrl", [bundle.manifest_url])
+    yield from _bad_addresses(f"{key}.baseEndpoint", [bundle.base_endpoint])
+    yield from _bad_addresses(f"{key}.trustedOrigins", bundle.trusted_origins)
+    if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
+        yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
+
+
+def _repeats(key: str, field: str, values: list[str]) -> Iterator[str]:
+    for index, value in enumerate(values):
+        if (first := values.index(value)) != index:
+            yield f"{key}[{index}].{field} is the same as {key}[{first}].{field}."
+
+
+def _bad_addresses(key: str, urls: list[str]) -> Iterator[str]:
+    for url in urls:
+        try:
+            _ = urlsplit(url).port
+        except ValueError:
+            yield f"{key} has a host or a port that is not valid."

@@ -1,0 +1,104 @@
+"""JSON in and out, without rounding a number or nesting past a limit."""
+
+import codecs
+import decimal
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+Path = tuple[str | int, ...]
+
+# Python's own bound on an integer's digits. Beyond it, arithmetic on one number can take minutes.
+_MAX_DIGITS = 4300
+_numbers = decimal.Context(
+    prec=_MAX_DIGITS,
+    Emax=_MAX_DIGITS - 1,
+    Emin=-_MAX_DIGITS,
+    traps=[decimal.Rounded, decimal.Subnormal, decimal.InvalidOperation],
+)
+_exact = msgspec.json.Decoder(float_hook=_numbers.create_decimal)
+_verbatim = msgspec.json.Decoder(float_hook=msgspec.Raw)
+encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class JsonError(Exception):
+    """The text is not JSON that can be read. The message says why."""
+
+
+class TooDeepError(JsonError):
+    def __init__(self, max_depth: int) -> None:
+        super().__init__(f"it is nested deeper than {max_depth} levels (limits.maxJsonDepth)")
+
+
+def without_bom(text: bytes) -> bytes:
+    return text.removeprefix(codecs.BOM_UTF8)
+
+
+def decode(text: bytes, max_depth: int, *, outer_depth: int = 0) -> Any:
+    """Read JSON, with fractions as `Decimal`. Of a repeated key the last value counts.
+
+    `outer_depth` is how deep the text already lies in the document that it was cut from.
+    """
+    value = decode_with(_exact, text, max_depth)
+    room = max_depth - outer_depth
+    if text.count(b"{") + text.count(b"[") > room and depth(value) > room:
+        raise TooDeepError(max_depth)
+    return value
+
+
+def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes, max_depth: int) -> Any:
+    try:
+        return decoder.decode(without_bom(text))
+    except RecursionError:
+        raise TooDeepError(max_depth) from None
+    except ArithmeticError:
+        raise JsonError(f"a number has more than {_MAX_DIGITS} digits") from None
+    except UnicodeDecodeError:
+        raise JsonError("it is not UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise JsonError(str(error).removeprefix("JSON is malformed: ")) from None
+
+
+def verbatim(text: bytes) -> Any:
+    """Read text that `decode` accepted, into a value that `encode` writes with each number as it was spelt."""
+    return _verbatim.decode(without_bom(text))
+
+
+def depth(value: Any) -> int:
+    levels = 0
+    level = [value] if type(value) in (dict, list) else []
+    while level:
+        levels += 1
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+    return levels
+
+
+def value_at(document: Any, path: Path) -> Any:
+    """The value at a path, or None if there is none."""
+    try:
+        for step in path:
+            # The validator reports a key that is made of digits as an index.
+            document = document[str(step) if isinstance(document, dict) else step]
+    except (LookupError, TypeError):
+        return None
+    return document
+
+
+def pointer(path: Iterable[str | int]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    """A path as people write it: `bundles[0].id`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def shown(text: str, limit: int = 100) -> str:
+    """Someone else's text, quoted and cut short, for use in a message."""
+    return encode(text if len(text) <= limit else text[:limit] + "…").decode()

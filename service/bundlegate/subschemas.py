@@ -1,0 +1,46 @@
+"""Where a JSON Schema holds other schemas, in any dialect that is admitted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from bundlegate.jsontext import Path
+
+Schema = dict[str, Any]
+
+IN_PLACE = frozenset(["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"])
+"""Keywords whose subschemas apply to the same value as their parent."""
+UNAPPLIED = frozenset(["$defs", "definitions", "contentSchema"])
+_BY_NAME = frozenset(["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"])
+_DESCENDING = frozenset(
+    [
+        *[
+            "properties",
+            "patternProperties",
+            "additionalProperties",
+            "unevaluatedProperties",
+            "propertyNames",
+        ],
+        *["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"],
+    ]
+)
+_ALL = IN_PLACE | UNAPPLIED | _DESCENDING
+
+
+def children(schema: Schema) -> Iterator[tuple[Path, Schema]]:
+    """The subschemas directly below a schema, without the boolean ones."""
+    for keyword, value in schema.items():
+        if keyword not in _ALL:
+            continue
+        if isinstance(value, list):
+            yield from (((keyword, index), sub) for index, sub in enumerate(value) if isinstance(sub, dict))
+        elif isinstance(value, dict) and keyword in _BY_NAME:
+            yield from (((keyword, name), sub) for name, sub in value.items() if isinstance(sub, dict))
+        elif isinstance(value, dict):
+            yield (keyword,), value
+
+
+def walk(schema: Schema, path: Path = ()) -> Iterator[tuple[Path, Schema]]:
+    """A schema and all that it contains. References are not followed."""
+    yield path, schema
+    for steps, child in children(schema):
+        yield from walk(child, (*path, *steps))
