@@ -1,0 +1,76 @@
+"""Sends a tool call to its Tool Service: once, and under one deadline."""
+
+import asyncio
+import os
+import re
+
+from bundlegate.catalog import Tool
+from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
+from bundlegate.protocol.headers import Headers
+from bundlegate.replies import RESULT_MEDIA_TYPE, Reply, Result, result_of, service_failure
+from bundlegate.upstream import DroppedError, TooLargeError, Upstream, UpstreamError
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+_ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate")
+_ACCEPT = f"application/json, {RESULT_MEDIA_TYPE};q=0.9, */*;q=0.8"
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_MIN_SECRET_LENGTH = 8
+
+
+def request_id_of(headers: Headers) -> str:
+    sent = headers.get(b"x-request-id")
+    return _text("X-Request-Id", sent) if sent else os.urandom(16).hex()
+
+
+def _text(name: str, value: bytes) -> str:
+    try:
+        if not _CONTROL.search(value):
+            return value.decode()
+    except UnicodeDecodeError:
+        pass
+    raise RpcError(400, INVALID_REQUEST, f"The header {name} must be UTF-8 text without control characters.")
+
+
+class Forwarder:
+    """The way to one bundle's Tool Service."""
+
+    def __init__(self, bundle: BundleConfig, config: Config, upstream: Upstream) -> None:
+        self._config = config
+        self._upstream = upstream
+        own = {name.lower() for name in bundle.headers}
+        names = {name.lower(): name for name in (*_ALWAYS_FORWARDED, *bundle.forward_headers)}
+        self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
+        self._sends_request_id = "x-request-id" not in own
+        accept = {} if "accept" in own or "accept" in names else {"Accept": _ACCEPT}
+        self._fixed = {"Content-Type": "application/json", **accept, **bundle.headers}
+        # Of "Bearer abc", a service may quote just the last word.
+        last_words = [word for value in bundle.headers.values() for word in value.split()[-1:]]
+        self._secrets = [word for word in last_words if len(word) >= _MIN_SECRET_LENGTH]
+
+    def headers_for(self, received: Headers, request_id: str) -> dict[str, str]:
+        headers = {name: _text(name, received[key]) for key, name in self._forwarded if key in received}
+        if self._sends_request_id:
+            headers["X-Request-Id"] = request_id
+        return headers | self._fixed
+
+    async def call(self, tool: Tool, body: bytes, headers: dict[str, str], request_id: str) -> Result:
+        config = self._config
+        millis = min(tool.timeout_millis or config.default_timeout_millis, config.max_timeout_millis)
+        try:
+            async with asyncio.timeout(millis / 1000):
+                try:
+                    reply = await self._send(tool, body, headers)
+                except DroppedError:
+                    if not tool.read_only:
+                        raise
+                    reply = await self._send(tool, body, headers)
+        except TimeoutError:
+            return service_failure(tool, "timeout", f"the call timed out (timeout: {millis} ms)", request_id)
+        except TooLargeError as error:
+            return service_failure(tool, "bad_reply", f"{error} (limits.maxReplyBytes)", request_id)
+        except UpstreamError as error:
+            return service_failure(tool, "unreachable", str(error), request_id)
+        return result_of(reply, tool, request_id, config.limits.max_json_depth, self._secrets)
+
+    async def _send(self, tool: Tool, body: bytes, headers: dict[str, str]) -> Reply:
+        return await self._upstream.send("POST", tool.url, headers, body, self._config.limits.max_reply_bytes)
