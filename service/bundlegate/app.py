@@ -1,0 +1,49 @@
+"""The Litestar application of the public listener."""
+
+from typing import Any
+
+from litestar import HttpMethod, Litestar, Request, Response, asgi, route
+from litestar.exceptions import HTTPException
+from litestar.types import Receive, Scope, Send
+
+from bundlegate.asgi import headers_of
+from bundlegate.gateway import Gateway
+from bundlegate.logs import log_exception
+from bundlegate.protocol.errors import INTERNAL_ERROR, REFUSED, RpcError
+from bundlegate.protocol.requests import header_version
+
+_PROBE_METHODS = [HttpMethod.GET, HttpMethod.HEAD]
+
+
+def public_app(gateway: Gateway) -> Litestar:
+    @asgi(gateway.config.public_path, copy_scope=False)
+    async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
+        await gateway.endpoint.serve(scope, receive, send)
+
+    @route("/healthz", http_method=_PROBE_METHODS)
+    async def healthz() -> Response[str]:
+        return Response("ok\n", media_type="text/plain")
+
+    @route("/readyz", http_method=_PROBE_METHODS)
+    async def readyz() -> Response[str]:
+        status, text = (200, "ok\n") if gateway.ready else (503, "not ready\n")
+        return Response(text, status_code=status, media_type="text/plain")
+
+    return Litestar(
+        [mcp, healthz, readyz],
+        exception_handlers={Exception: _as_json_rpc, HTTPException: _as_json_rpc},
+        debug=False,
+        pdb_on_exception=False,
+        openapi_config=None,
+        logging_config=None,
+    )
+
+
+def _as_json_rpc(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        refusal = RpcError(error.status_code, REFUSED, f"{error.detail}.")
+    else:
+        log_exception("request_failed", error)
+        refusal = RpcError(500, INTERNAL_ERROR, "Internal error.")
+    body = refusal.response(None, header_version(headers_of(list(request.scope["headers"]))))
+    return Response(body, status_code=refusal.status, media_type="application/json")

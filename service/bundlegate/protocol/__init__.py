@@ -1,0 +1,1 @@
+"""MCP's rules, in both eras, as functions from values to values."""

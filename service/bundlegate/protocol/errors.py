@@ -1,0 +1,40 @@
+"""JSON-RPC errors, each with the HTTP status that carries it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bundlegate.jsontext import encode
+from bundlegate.protocol import versions
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+REFUSED = -31000
+"""Ours, for what the HTTP status explains. MCP asks that such codes lie outside JSON-RPC's reserved range."""
+
+
+class RpcError(Exception):
+    def __init__(
+        self,
+        status: int,
+        code: int,
+        message: str,
+        *,
+        data: dict[str, Any] | None = None,
+        headers: Sequence[tuple[bytes, bytes]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.data = data
+        self.headers = headers
+
+    def response(self, request_id: Any, version: str) -> bytes:
+        error = {"code": self.code, "message": str(self), **({"data": self.data} if self.data else {})}
+        if request_id is None and version >= versions.OMITS_UNKNOWN_ID:
+            return encode({"jsonrpc": "2.0", "error": error})
+        return encode({"jsonrpc": "2.0", "id": request_id, "error": error})

@@ -1,0 +1,56 @@
+"""From 2026-07-28 on, headers mirror parts of the body, and the two must agree."""
+
+import base64
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from bundlegate.catalog import Tool
+from bundlegate.jsontext import value_at
+from bundlegate.protocol.errors import HEADER_MISMATCH, RpcError
+
+Headers = Mapping[bytes, bytes]
+"""By lower-case name. The values of a repeated header are joined with commas."""
+
+_VISIBLE = re.compile(rb"[\t -~]*")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def mismatch(name: str, problem: str = "does not match the request's body") -> RpcError:
+    return RpcError(400, HEADER_MISMATCH, f"The header {name} {problem}.")
+
+
+def require_mirror(headers: Headers, name: str, value: Any, *, encodable: bool = False) -> None:
+    sent = headers.get(name.lower().encode())
+    if sent is None:
+        if value is not None:
+            raise mismatch(name, "is required")
+    elif not _equal(_decoded(name, sent, encodable), value):
+        raise mismatch(name)
+
+
+def check_param_headers(headers: Headers, tool: Tool, arguments: dict[str, Any]) -> None:
+    for param in tool.header_params:
+        value = value_at(arguments, param.path)
+        if not isinstance(value, dict | list):  # no header can mirror these, and the schema refuses them
+            require_mirror(headers, param.header, value, encodable=True)
+
+
+def _decoded(name: str, sent: bytes, encodable: bool) -> str:
+    if not _VISIBLE.fullmatch(sent):
+        raise mismatch(name, "has characters that must be sent in Base64")
+    if not (encodable and sent.startswith(b"=?base64?") and sent[9:].endswith(b"?=")):
+        return sent.decode()
+    try:
+        return base64.b64decode(sent[9:-2], validate=True).decode()
+    except ValueError:
+        raise mismatch(name, "is not UTF-8 in valid Base64") from None
+
+
+def _equal(sent: str, value: Any) -> bool:
+    if isinstance(value, bool):
+        return sent == ("true" if value else "false")
+    if isinstance(value, int | Decimal):
+        return _NUMBER.fullmatch(sent) is not None and Decimal(sent) == value
+    return bool(sent == value)

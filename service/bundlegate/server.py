@@ -1,0 +1,50 @@
+"""The life of a gateway process."""
+
+import contextlib
+import gc
+import socket
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import uvloop
+
+from bundlegate.app import public_app
+from bundlegate.gateway import Gateway
+from bundlegate.listener import bind, serving, stop_signal, url_of
+from bundlegate.logs import capture_library_logs, log
+from bundlegate_contract.config_schema import Config
+
+_GC_THRESHOLD = 50_000
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    capture_library_logs()
+    # What the imports made lives as long as the process, so no collection needs to look at it again.
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD)
+    uvloop.run(main)
+
+
+@contextlib.asynccontextmanager
+async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
+    """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
+    gateway = Gateway(config)
+    grace_seconds = (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1
+    delay_seconds = config.shutdown_delay_millis / 1000
+    try:
+        async with serving(public_app(gateway), listener, delay_seconds=delay_seconds, grace_seconds=grace_seconds):
+            log("info", "listening", url=url_of(listener) + config.public_path)
+            gateway.start()
+            try:
+                yield gateway
+            finally:
+                log("info", "stopping")
+                gateway.drain()
+    finally:
+        await gateway.stop()
+
+
+async def serve(config: Config) -> None:
+    stop = stop_signal()
+    async with running_gateway(config, bind(config.host, config.port)):
+        await stop.wait()
