@@ -34,3 +34,17 @@ def serve(file: BinaryIO, host: str | None, port: int | None) -> None:
         raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
     except ListenError as error:
         raise UnusableInput(str(error)) from None
+
+
+@main.command()
+@click.option("--port", type=PORT, default=8080, show_default=True, help="The gateway's port; 0 takes a free one.")
+def demo(port: int) -> None:
+    """Run the gateway with a sample Tool Service. Needs no configuration."""
+    from bundlegate import server
+    from bundlegate.demo.launch import run_demo
+    from bundlegate.listener import ListenError
+
+    try:
+        server.run(run_demo(port))
+    except ListenError as error:
+        raise UnusableInput(f"{error}. Choose another with --port, or a free one with --port 0.") from None

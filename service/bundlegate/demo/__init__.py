@@ -1,0 +1,1 @@
+"""`bundlegate demo`: a gateway in front of a sample Tool Service."""

@@ -1,0 +1,37 @@
+"""A running `bundlegate demo`, known only by what it prints."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+from tests.support.needs import program
+
+
+class Demo(NamedTuple):
+    process: subprocess.Popen
+    curl_line: str
+    url: str
+
+    def run_curl_line(self):
+        """The contract that the printed line finds."""
+        program("curl")
+        reply = subprocess.run(self.curl_line, shell=True, check=True, capture_output=True, timeout=60).stdout
+        return json.loads(json.loads(reply)["result"]["content"][0]["text"])
+
+
+@contextlib.contextmanager
+def running_demo(folder, command=(sys.executable, "-m", "bundlegate"), port=0):
+    arguments = [*command, "demo", "--port", str(port)]
+    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            lines = []
+            while "Ctrl-C" not in (line := process.stdout.readline()):
+                assert line, f"the demo ended with {process.wait()} after printing {lines}"
+                lines.append(line.strip())
+            [curl_line] = [line for line in lines if line.startswith("curl ")]
+            [entry] = [json.loads(line) for line in lines if line.startswith("{")]
+            yield Demo(process, curl_line, entry["mcpServers"]["bundlegate-demo"]["url"])
+        finally:
+            process.kill()
