@@ -13,7 +13,7 @@ ToolName = TypeAliasType(
     Annotated[
         StrictStr,
         Field(
-            description="1 to 64 of the characters A-Z a-z 0-9 _ . / -, with no empty, '.' or '..' segment between slashes.",
+            description="A name has 1 to 64 of the characters A-Z a-z 0-9 _ . / -, with no empty, '.' or '..' segment between slashes.",
             pattern="^[A-Za-z0-9_./-]{1,64}$",
         ),
     ],
@@ -111,7 +111,11 @@ class ToolMeta(BaseModel):
         frozen=True,
     )
     version: Annotated[
-        StrictStr, Field(description="The tool's version. Not blank.", pattern="\\S")
+        StrictStr,
+        Field(
+            description='The tool\'s version, such as "1.0.0". It must not be blank.',
+            pattern="[^\\s\\x85]",
+        ),
     ]
     timeout_millis: Annotated[
         StrictInt | None,
@@ -163,8 +167,8 @@ class Tool(BaseModel):
     description: Annotated[
         StrictStr,
         Field(
-            description="Says what the tool does, for a model that must choose one. Not blank. Public.",
-            pattern="\\S",
+            description="The description says what the tool does, for a model that must choose one, and must not be blank. Public.",
+            pattern="[^\\s\\x85]",
         ),
     ]
     input_schema: Annotated[

@@ -29,21 +29,21 @@ def faults_of(errors: Iterable[ValidationError], document: Any) -> list[Fault]:
 
 
 def _faults(error: ValidationError, document: Any) -> Iterator[Fault]:
-    path, kind, location = tuple(error.instance_path), error.kind, error.absolute_keyword_location
+    path, kind, location = _located(error, document), error.kind, error.absolute_keyword_location
     match kind:
         case ValidationErrorKind.Required(name):
             yield Fault((*path, name), "required", "is required", location)
         case ValidationErrorKind.AdditionalProperties(names) | ValidationErrorKind.UnevaluatedProperties(names):
             for name in names:
                 yield Fault((*path, name), "additionalProperties", "is not a known field", location)
-        case ValidationErrorKind.FalseSchema() if _closes_object(error):
+        case ValidationErrorKind.FalseSchema() if _closes_object(error, value_at(document, path)):
             for name in value_at(document, path):
                 yield Fault((*path, name), "additionalProperties", "is not a known field", location)
         case ValidationErrorKind.PropertyNames(inner):
             name = str(inner.instance)
             yield Fault((*path, name), "propertyNames", "is not allowed as a name", location)
         case ValidationErrorKind.AnyOf(branches) | ValidationErrorKind.OneOfNotValid(branches) if (
-            meant := _meant_branch(path, branches)
+            meant := _meant_branch(len(error.instance_path), branches)
         ):
             for inner in meant:
                 yield from _faults(inner, document)
@@ -51,15 +51,27 @@ def _faults(error: ValidationError, document: Any) -> Iterator[Fault]:
             yield Fault(path, kind.name, _problem(error)[:_MAX_PROBLEM_LENGTH], location)
 
 
-def _closes_object(error: ValidationError) -> bool:
-    """The validator reports `additionalProperties: false` without `properties` as a false schema."""
-    steps = error.schema_path
-    return steps[-1:] == ["additionalProperties"] and steps[-2:-1] not in (["properties"], ["$defs"])
+def _located(error: ValidationError, document: Any) -> Path:
+    """The validator reports a key that reads as a number, such as "007", as that number."""
+    path: list[str | int] = []
+    for step in error.instance_path:
+        if isinstance(step, int) and isinstance(document, dict):
+            digits = str(step)
+            spellings = (key for key in document if key.removeprefix("+").lstrip("0") == digits.lstrip("0"))
+            step = digits if digits in document else next(spellings, digits)
+        path.append(step)
+        document = value_at(document, (step,))
+    return tuple(path)
 
 
-def _meant_branch(path: Path, branches: list[list[ValidationError]]) -> list[ValidationError] | None:
+def _closes_object(error: ValidationError, value: Any) -> bool:
+    """For `additionalProperties: false` without `properties`, the validator gives an object's path and a member."""
+    return error.schema_path[-1:] == ["additionalProperties"] and isinstance(value, dict) and error.instance != value
+
+
+def _meant_branch(depth: int, branches: list[list[ValidationError]]) -> list[ValidationError] | None:
     """The one alternative that is left when those of another type, and then those with another tag, are out."""
-    for length, keywords in ((len(path), ("type", "const", "enum")), (len(path) + 1, ("const",))):
+    for length, keywords in ((depth, ("type", "const")), (depth, ("enum",)), (depth + 1, ("const",))):
         branches = [
             errors
             for errors in branches

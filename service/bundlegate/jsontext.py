@@ -83,8 +83,7 @@ def value_at(document: Any, path: Path) -> Any:
     """The value at a path, or None if there is none."""
     try:
         for step in path:
-            # The validator reports a key that is made of digits as an index.
-            document = document[str(step) if isinstance(document, dict) else step]
+            document = document[step]
     except (LookupError, TypeError):
         return None
     return document

@@ -10,16 +10,11 @@ Schema = dict[str, Any]
 IN_PLACE = frozenset(["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"])
 """Keywords whose subschemas apply to the same value as their parent."""
 UNAPPLIED = frozenset(["$defs", "definitions", "contentSchema"])
+UNEVALUATED = frozenset(["unevaluatedProperties", "unevaluatedItems"])
 _BY_NAME = frozenset(["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"])
 _DESCENDING = frozenset(
     [
-        *[
-            "properties",
-            "patternProperties",
-            "additionalProperties",
-            "unevaluatedProperties",
-            "propertyNames",
-        ],
+        *["properties", "patternProperties", "additionalProperties", "unevaluatedProperties", "propertyNames"],
         *["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"],
     ]
 )

@@ -4,13 +4,15 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from bundlegate import jsontext
 from bundlegate.admission import header_params
 from bundlegate.admission.addresses import AddressError, Addresses, joined
 from bundlegate.admission.reading import Unreadable, read_manifest
 from bundlegate.admission.schemas import ToolSchema, admit_schema
 from bundlegate.catalog import Bundle, Claim, Tool
-from bundlegate.contract import Shape, explained, violated_schema
+from bundlegate.contract import Model, Shape, explained, violated_schema
 from bundlegate.faults import Fault
 from bundlegate.findings import Finding
 from bundlegate.jsontext import Path, dotted, pointer, shown, value_at
@@ -78,9 +80,9 @@ class _Admission:
             self._report("bundle-id-mismatch", ("bundleId",), problem + " Make them equal.")
         prefix = self._address("endpoint") or self._terms.addresses.base
         tools = [self._tool(index, tool_text, prefix) for index, tool_text in enumerate(tool_texts)]
-        if self._findings:
+        manifest = None if self._findings else self._built(MANIFEST, self._document, ())
+        if manifest is None:
             return Refusal(tuple(self._findings), self._sound("revision"))
-        manifest = MANIFEST.build(self._document)
         return Bundle(
             id=manifest.bundle_id,
             revision=manifest.revision,
@@ -106,8 +108,8 @@ class _Admission:
         if self._findings or arguments is None:
             return None
         # Built one by one, so that no single step keeps the interpreter from serving requests.
-        model = self._document["tools"][index] = TOOL.build(entry)
-        if not model.meta.enabled:
+        model = self._document["tools"][index] = self._built(TOOL, entry, at)
+        if model is None or not model.meta.enabled:
             return None
         return Tool(
             name=model.name,
@@ -123,6 +125,15 @@ class _Admission:
             output=output,
             header_params=mirrored,
         )
+
+    def _built(self, shape: Shape[Model], value: Any, at: Path) -> Model | None:
+        """A model can be stricter than its schema: it asserts `format`, and has another regex engine."""
+        try:
+            return shape.build(value)
+        except ValidationError as error:
+            for fault in error.errors():
+                self._report("invalid-value", (*at, *fault["loc"]), f"is not valid: {fault['msg']}.")
+            return None
 
     def _claim(self, *path: str | int) -> None:
         if (name := self._sound(*path)) is None:
@@ -184,7 +195,10 @@ class _Admission:
 
 
 def _rule_of(fault: Fault) -> str:
-    return _RULES_BY_KEYWORD.get(fault.keyword) or str(violated_schema(fault).get("x-rule", "invalid-value"))
+    schema = violated_schema(fault)
+    # A constant has one remedy, whether it is absent or different.
+    general = None if "const" in schema and "x-rule" in schema else _RULES_BY_KEYWORD.get(fault.keyword)
+    return general or str(schema.get("x-rule", "invalid-value"))
 
 
 def _projection(tool: manifest_schema.Tool, received: dict[str, Any]) -> bytes:

@@ -10,6 +10,7 @@ from bundlegate_contract.config_schema import Limits
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw])
+_SPLIT = "Split the bundle, or raise the limit."
 
 
 class Unreadable(Exception):
@@ -18,7 +19,7 @@ class Unreadable(Exception):
 
 
 def too_large(limits: Limits) -> Finding:
-    message = f"The manifest is larger than {limits.max_manifest_bytes} bytes (limits.maxManifestBytes)."
+    message = f"The manifest is larger than {limits.max_manifest_bytes} bytes (limits.maxManifestBytes). {_SPLIT}"
     return Finding("manifest-too-large", "", None, message)
 
 
@@ -29,8 +30,9 @@ def read_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     try:
         return _read(text, limits)
     except jsontext.JsonError as error:
-        rule = "too-deep" if isinstance(error, jsontext.TooDeepError) else "invalid-json"
-        raise Unreadable(rule, "", f"The manifest cannot be read as JSON: {error}.") from None
+        deep = isinstance(error, jsontext.TooDeepError)
+        rule, fix = ("too-deep", "Flatten it.") if deep else ("invalid-json", "Send one JSON object in UTF-8.")
+        raise Unreadable(rule, "", f"The manifest cannot be read as JSON: {error}. {fix}") from None
 
 
 def _read(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
@@ -43,7 +45,7 @@ def _read(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     if members.get("tools", b"").startswith(b"["):
         pieces = jsontext.decode_with(_items, members.pop("tools"), max_depth)
         if len(pieces) > limits.max_tools:
-            message = f"The manifest has {len(pieces)} tools, more than {limits.max_tools} (limits.maxTools)."
+            message = f"The manifest has over {limits.max_tools} tools (limits.maxTools). {_SPLIT}"
             raise Unreadable("too-many-tools", "/tools", message)
         tools = [bytes(piece) for piece in pieces]
     document = _present({key: jsontext.decode(raw, max_depth, outer_depth=1) for key, raw in members.items()})

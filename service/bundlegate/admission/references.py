@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from referencing import Registry
+from referencing import Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from bundlegate.jsontext import Path
-from bundlegate.subschemas import IN_PLACE, UNAPPLIED, Schema, children
+from bundlegate.subschemas import IN_PLACE, UNAPPLIED, UNEVALUATED, Schema, children
 
 _REFERENCES = {"$ref": None, "$dynamicRef": "$dynamicAnchor", "$recursiveRef": "$recursiveAnchor"}
 _ANY_MEMBER: Path = ()
@@ -31,7 +31,7 @@ class Node:
 class ReferenceGraph:
     def __init__(self, schema: Schema, dialect: str) -> None:
         self.unresolved: list[Path] = []
-        self._specification = specification_with(dialect)
+        self._specification = _specification(dialect)
         self._nodes: dict[int, Node] = {}
         self._link(schema)
         self.nodes = list(self._nodes.values())
@@ -99,23 +99,36 @@ class ReferenceGraph:
         totals: dict[Node, int] = {}
         for level in range(1, depth + 2):
             below, totals = totals, {}
-            self._weigh(self._in_place_order, below, totals)
+            self._weigh(self._in_place_order, below, totals, recheck=False)
             if totals[self.nodes[0]] > level * (limit + len(self.nodes)):
                 return True
         return False
 
     @staticmethod
-    def _weigh(order: list[Node], below: dict[Node, int], totals: dict[Node, int]) -> None:
+    def _weigh(order: list[Node], below: dict[Node, int], totals: dict[Node, int], *, recheck: bool = True) -> None:
         # Subschemas for the same member add up. Of different members, one path visits only one.
         weights: dict[Node, Counter[Path | None]] = {}
         for node in order:
             weight = weights[node] = Counter({None: 1})
-            for other in node.in_place:
+            # To learn what is left for an `unevaluated*` keyword, the validator applies these once more.
+            for other in node.in_place * (2 if recheck and not UNEVALUATED.isdisjoint(node.schema) else 1):
                 weight.update(weights.get(other, {None: 1}))
             for member, other in node.members:
                 weight[member] += below.get(other, 1)
             heaviest = max((count for member, count in weight.items() if member), default=0)
             totals[node] = weight[None] + weight[_ANY_MEMBER] + heaviest
+
+
+def _specification(dialect: str) -> Specification[Any]:
+    """The library's own walk fails on draft-07 `dependencies` that mix schemas with lists of names."""
+    known = specification_with(dialect)
+    return Specification(
+        name=known.name,
+        id_of=known.id_of,
+        subresources_of=lambda schema: (child for _, child in children(schema)),
+        anchors_in=lambda _, schema: known.anchors_in(schema),
+        maybe_in_subresource=known.maybe_in_subresource,
+    )
 
 
 def _postorder(nodes: list[Node], successors: Callable[[Node], Iterable[Node]]) -> tuple[list[Node], Node | None]:

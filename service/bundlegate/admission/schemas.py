@@ -10,8 +10,8 @@ import jsonschema_rs
 
 from bundlegate.admission.references import ReferenceGraph
 from bundlegate.faults import MASK, Fault, faults_of
-from bundlegate.jsontext import Path, depth, dotted, encode
-from bundlegate.subschemas import Schema, walk
+from bundlegate.jsontext import Path, depth, dotted, encode, value_at
+from bundlegate.subschemas import UNEVALUATED, Schema, walk
 from bundlegate_contract.config_schema import Limits
 
 DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -21,9 +21,9 @@ _VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
     "http://json-schema.org/draft-07/schema": jsonschema_rs.Draft7Validator,
 }
 _DIALECTS = {uri.partition(":")[2]: uri for uri in _VALIDATORS}
-_MAY_REFER = re.compile(rb'"\$(?:ref|dynamicRef|recursiveRef)"')
+_MAY_FAN_OUT = re.compile(rb'"(?:\$ref|\$dynamicRef|\$recursiveRef|unevaluatedProperties|unevaluatedItems)"')
 # The validator remembers its verdicts on recursive references, except where one of these is at work.
-_UNREMEMBERED = frozenset(["unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"])
+_UNREMEMBERED = UNEVALUATED | {"$dynamicRef", "$recursiveRef"}
 # The validator recurses on the native stack, and an overflow there would end the process.
 _MAX_CHAIN = 1000
 _MAX_CHAIN_IN_PLACE = 100
@@ -31,6 +31,13 @@ _MAX_CHAIN_IN_PLACE = 100
 _MAX_EXPLAINED_BYTES = 64 * 1024
 _MAX_EXPLAINED_FAN_OUT = 50
 _MAX_FAULTS_SHOWN = 50
+# What generators for OpenAPI 3.0 and older drafts write.
+_HINTS: dict[tuple[str | int, type], str] = {
+    ("required", bool): "List the property's name in the `required` of the object that holds it.",
+    ("exclusiveMinimum", bool): "Write the bound itself here, in place of `minimum`.",
+    ("exclusiveMaximum", bool): "Write the bound itself here, in place of `maximum`.",
+    ("items", list): "For a tuple use `prefixItems`, or declare draft-07 in `$schema`.",
+}
 
 Problem = tuple[str, Path, str]
 """A rule, a place in the schema, and the rest of a sentence about that place."""
@@ -79,22 +86,20 @@ def admit_schema(schema: Schema, text: bytes, limits: Limits) -> ToolSchema | li
     if b'"$schema"' in text and (problems := list(_unknown_dialects(schema))):
         return problems
     dialect = dialect_of(schema) or DEFAULT_DIALECT
-    graph = None
     try:
-        if _MAY_REFER.search(text):
-            if problems := _invalid_keywords(schema, dialect):
-                return problems
-            graph = ReferenceGraph(schema, dialect)
-            if problems := list(_bad_references(graph, limits)):
-                return problems
-        return ToolSchema(validator_for(schema), graph if graph and graph.recursive else None)
-    except jsonschema_rs.ValidationError as error:
-        place = tuple(error.instance_path)
-        reason = error.message.replace(MASK, "it")[:300]
+        graph = ReferenceGraph(schema, dialect) if _MAY_FAN_OUT.search(text) else None
+        if not (problems := list(_bad_references(graph, limits)) if graph else []):
+            return ToolSchema(validator_for(schema), graph if graph and graph.recursive else None)
     except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
-        # An $id that is no URI, or a reference to a part that the metaschema has not vouched for.
-        place, reason = (), str(error)[:300]
-    return _invalid_keywords(schema, dialect) or [("invalid-schema", place, f"cannot be compiled: {reason}.")]
+        # The compiler stops at its first fault, and the graph at a keyword of the wrong shape.
+        return [*_invalid_keywords(schema, dialect), *_invalid_patterns(schema)] or [_uncompilable(error)]
+    return [*_invalid_keywords(schema, dialect), *_invalid_patterns(schema), *problems]
+
+
+def _uncompilable(error: Exception) -> Problem:
+    place = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
+    reason = str(error).partition("\n")[0].replace(MASK, "it")[:300]
+    return "invalid-schema", place, f"cannot be compiled: {reason}."
 
 
 def _unknown_dialects(schema: Schema) -> Iterator[Problem]:
@@ -111,15 +116,38 @@ def _metaschema(dialect: str) -> jsonschema_rs.Validator:
 
 def _invalid_keywords(schema: Schema, dialect: str) -> list[Problem]:
     faults = faults_of(_metaschema(dialect).iter_errors(schema), schema)
-    places = {fault.path: fault.problem for fault in reversed(faults)}
-    return [("invalid-schema", path, f"{problem} in {dialect}.") for path, problem in reversed(places.items())]
+    problems: dict[Path, Problem] = {}
+    for fault in faults:
+        value = value_at(schema, fault.path)
+        hint = _HINTS.get((fault.path[-1], type(value)), "") if fault.path else ""
+        problem = f"{fault.problem}. {hint or f'The dialect is {dialect}.'}"
+        problems.setdefault(fault.path, ("invalid-schema", fault.path, problem))
+    return list(problems.values())
+
+
+def _invalid_patterns(schema: Schema) -> Iterator[Problem]:
+    for path, node in walk(schema):
+        patterns: list[tuple[Path, Any]] = [(("pattern",), node.get("pattern"))]
+        if isinstance(keyed := node.get("patternProperties"), dict):
+            patterns += [(("patternProperties", key), key) for key in keyed]
+        for steps, pattern in patterns:
+            if isinstance(pattern, str) and not _compiles(pattern):
+                yield "invalid-schema", (*path, *steps), "is not a regular expression. Use ECMA-262 syntax."
+
+
+def _compiles(pattern: str) -> bool:
+    try:
+        validator_for({"pattern": pattern})
+    except jsonschema_rs.ValidationError:
+        return False
+    return True
 
 
 def _bad_references(graph: ReferenceGraph, limits: Limits) -> Iterator[Problem]:
     for path in graph.unresolved:
         yield "unresolved-ref", path, "does not resolve inside this schema, and is never fetched. Use $defs."
     if graph.loop:
-        yield "ref-loop", graph.loop.path, "refers back to itself without descending into the value."
+        yield "ref-loop", graph.loop.path, "refers back to itself without descending into the value. Break the loop."
         return
     limit = limits.max_schema_fan_out
     if graph.longest_chain(in_place=False) > _MAX_CHAIN or graph.longest_chain(in_place=True) > _MAX_CHAIN_IN_PLACE:
@@ -130,5 +158,8 @@ def _bad_references(graph: ReferenceGraph, limits: Limits) -> Iterator[Problem]:
         and any(_UNREMEMBERED.intersection(node.schema) for node in graph.nodes)
         and graph.fans_out_beyond(limit, limits.max_json_depth)
     ):
-        problem = f"applies over {limit} subschemas to one value (limits.maxSchemaFanOut). Repeat fewer $refs."
+        problem = (
+            f"applies over {limit} subschemas to one value (limits.maxSchemaFanOut). "
+            "Repeat fewer $refs, and nest fewer unevaluatedProperties or unevaluatedItems."
+        )
         yield "ref-fan-out", (), problem

@@ -1,0 +1,81 @@
+import json
+import re
+
+import pytest
+from jsonschema import Draft202012Validator
+from referencing import Registry, Resource
+from ruamel.yaml import YAML
+
+from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.catalog import Bundle, Catalog
+from bundlegate.config import parse_config
+from bundlegate_contract.manifest_schema import Manifest
+from bundlegate_contract.mcp_schema import ListToolsResult
+from tests.support.needs import EXAMPLES, ROOT
+
+SCHEMAS = {path.name: json.loads(path.read_bytes()) for path in (ROOT / "contract" / "schemas").glob("*.json")}
+VALID = [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.json"))]
+INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
+SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
+# These need a second bundle or a huge file, and have tests in tests/admission.
+RULES_WITHOUT_A_FILE = {"name-taken", "manifest-too-large", "too-many-tools"}
+
+
+def validator(reference):
+    registry = Registry().with_resources((name, Resource.from_contents(schema)) for name, schema in SCHEMAS.items())
+    return Draft202012Validator({"$ref": reference}, registry=registry)
+
+
+def verdict_on(path):
+    config = parse_config((EXAMPLES / "config.yaml").read_bytes(), {})
+    return admit(path.read_bytes(), Terms.of(config.bundles[0], config.limits))
+
+
+def rule_of(path):
+    return path.name.partition(".")[0]
+
+
+def test_example_config_fits_its_schema():
+    validator("config.schema.json").validate(YAML(typ="safe").load(EXAMPLES / "config.yaml"))
+
+
+@pytest.mark.parametrize("path", VALID, ids=lambda path: path.stem)
+def test_valid_example_satisfies_schema_model_and_admission(path):
+    document = json.loads(path.read_bytes())
+    validator("manifest.schema.json").validate(document)
+    assert len(Manifest.model_validate(document).tools) == len(document["tools"])
+    bundle = verdict_on(path)
+    assert isinstance(bundle, Bundle), bundle
+    result = {"tools": json.loads(Catalog.of([bundle]).listing)}
+    validator("mcp.schema.json#/$defs/ListToolsResult").validate(result)
+    ListToolsResult.model_validate(result)
+
+
+def test_example_list_is_the_projection_of_the_example_manifest():
+    expected = json.loads((EXAMPLES / "tools-list-response.json").read_bytes())["result"]["tools"]
+    listing = Catalog.of([verdict_on(EXAMPLES / "manifest-response.json")]).listing
+    assert listing.decode() == json.dumps(expected, ensure_ascii=False, separators=(",", ":"))
+
+
+@pytest.mark.parametrize("path", INVALID, ids=lambda path: path.stem)
+def test_invalid_example_triggers_exactly_the_rule_in_its_name(path):
+    verdict = verdict_on(path)
+    assert isinstance(verdict, Refusal)
+    assert [finding.rule for finding in verdict.findings] == [rule_of(path)]
+
+
+def test_independent_validator_refuses_the_examples_that_break_the_schema_and_no_others():
+    manifests = validator("manifest.schema.json")
+    for path in INVALID:
+        # invalid-endpoint is shared: the schema refuses an empty one, and the address rules the rest.
+        if rule_of(path) not in ("invalid-json", "invalid-endpoint"):
+            assert manifests.is_valid(json.loads(path.read_bytes())) == (rule_of(path) not in SCHEMA_RULES), path.name
+
+
+def test_every_rule_has_an_example():
+    sources = (ROOT / "service" / "bundlegate" / "admission").glob("*.py")
+    literals = {
+        word for path in sources for word in re.findall(r'"([a-z]+(?:-[a-z]+)+)"', path.read_text(encoding="utf-8"))
+    }
+    rules = SCHEMA_RULES | {word for word in literals if not word.startswith("x-")}
+    assert rules - set(map(rule_of, INVALID)) == RULES_WITHOUT_A_FILE

@@ -1,0 +1,85 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.manifests import manifest, tool
+from tests.support.needs import ROOT
+
+JUDGE = """
+import json, sys
+from bundlegate.admission.manifest import Terms, admit
+
+verdict = admit(sys.stdin.buffer.read(), Terms())
+print(json.dumps([[finding.rule, finding.pointer] for finding in getattr(verdict, "findings", [])]))
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in ("contract/schemas", "generated"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def generate(checkout, *options):
+    command = [sys.executable, ROOT / "scripts" / "generate.py", "--root", checkout, *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def faults_under(checkout, *tools):
+    environment = {**os.environ, "PYTHONPATH": str(checkout / "generated")}
+    text = json.dumps(manifest(*tools)).encode()
+    return sorted(json.loads(subprocess.check_output([sys.executable, "-c", JUDGE], input=text, env=environment)))
+
+
+def tighten(checkout):
+    path = checkout / "contract" / "schemas" / "manifest.schema.json"
+    schema = json.loads(path.read_bytes())
+    entry, meta = schema["$defs"]["Tool"], schema["$defs"]["ToolMeta"]
+    meta["properties"]["version"]["maxLength"] = 8
+    entry["properties"]["title"] |= {"not": {"const": "TODO"}, "x-rule": "placeholder-title"}
+    meta |= {"if": {"required": ["aliases"]}, "then": {"required": ["timeoutMillis"]}}
+    meta["properties"]["owner"] = {"description": "The owning team.", "type": "string", "format": "uuid"}
+    path.write_text(json.dumps(schema), encoding="utf-8")
+
+
+def test_check_passes_without_drift(checkout):
+    run = generate(checkout, "--check")
+    assert run.returncode == 0, run.stderr
+
+
+def test_check_names_each_drifted_file_and_writes_nothing(checkout):
+    package = checkout / "generated" / "bundlegate_contract"
+    tighten(checkout)
+    (package / "config_schema.py").write_text("edited = True\n", encoding="utf-8")
+    (package / "stray.py").touch()
+    (package / "py.typed").unlink()
+    run = generate(checkout, "--check")
+    assert run.returncode == 1
+    for name in ("manifest_schema.py", "manifest.schema.json", "config_schema.py", "stray.py", "py.typed"):
+        assert name in run.stderr
+    assert (package / "config_schema.py").read_text(encoding="utf-8") == "edited = True\n"
+
+
+def test_admission_follows_a_regenerated_schema(checkout):
+    tools = [
+        tool("a", meta={"version": "x" * 9}),
+        tool("b", title="TODO"),
+        tool("c", meta={"aliases": ["d"]}),
+        tool("e"),
+    ]
+    tighten(checkout)
+    assert faults_under(checkout, *tools) == []
+    run = generate(checkout)
+    assert run.returncode == 0, run.stderr
+    assert faults_under(checkout, *tools) == [
+        ["invalid-value", "/tools/0/_meta/version"],
+        ["missing-field", "/tools/2/_meta/timeoutMillis"],
+        ["placeholder-title", "/tools/1/title"],
+    ]
+    # Only the model asserts a format.
+    assert faults_under(checkout, tool(meta={"owner": "nobody"})) == [["invalid-value", "/tools/0/_meta/owner"]]
