@@ -227,7 +227,7 @@ class Auth(BaseModel):
 
 class Config(BaseModel):
     """
-    The gateway's configuration. ${NAME} in a string value reads the environment. A key whose value is null counts as absent.
+    The gateway's configuration. ${NAME} in a string value reads the environment. A known setting whose value is null counts as absent.
     """
 
     model_config = ConfigDict(

@@ -18,6 +18,7 @@ from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
 CONFIG = Shape(Config, "config")
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_DEPTH = 16
 
 
@@ -33,13 +34,14 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
     expansion = _Expansion(environment)
     document = expansion.expand(document, ())
     expansion.read_numbers(document)
+    _drop_empty_settings(document)
     faults = [fault for fault in CONFIG.faults(document) if fault.path not in expansion.failed]
-    problems = [*expansion.failed.values(), *map(_sentence, faults)]
+    problems = [*expansion.failed.values(), *(_sentence(fault, document) for fault in faults)]
     if not problems:
         config = CONFIG.build(document)
         problems = list(_contradictions(config))
     if problems:
-        raise ConfigError("\n".join(problems))
+        raise ConfigError("\n".join(dict.fromkeys(problems)))
     return config
 
 
@@ -60,12 +62,12 @@ def _read_yaml(text: bytes) -> Any:
             raise ConfigError(f"{place}: {error.problem.partition(' with value')[0]}") from None
         hint = "check the indentation (no tabs), and quote values that hold ${...} or a colon"
         raise ConfigError(f"{place}: this is not valid YAML; {hint}") from None
-    except (YAMLError, ValueError, TypeError, RecursionError):
+    except (YAMLError, ValueError, TypeError, KeyError, RecursionError):
         raise ConfigError("the file is not YAML in UTF-8") from None
 
 
 class _Expansion:
-    """Replaces ${NAME} and drops the keys whose value is null."""
+    """Replaces ${NAME}, and notes the values that JSON cannot hold."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -76,10 +78,13 @@ class _Expansion:
         if len(path) > _MAX_DEPTH:
             raise ConfigError(f"{dotted(path)} is nested too deeply")
         if isinstance(value, dict):
-            return {str(k): self.expand(v, (*path, str(k))) for k, v in value.items() if v is not None}
+            return {str(k): self.expand(v, (*path, str(k))) for k, v in value.items()}
         if isinstance(value, list):
             return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str):
+            if _SURROGATE.search(value):
+                self.failed[path] = f"{dotted(path)} has a \\u escape that is half a character; type the character."
+                return ""
             return _VARIABLE.sub(lambda match: self._variable(match[1], path), value)
         if not (value is None or isinstance(value, int | float)):
             self.failed[path] = f"{dotted(path)} is a date or another YAML type; put it in quotes."
@@ -110,7 +115,27 @@ class _Expansion:
                     parent[fault.path[-1]] = text == "true"
 
 
-def _sentence(fault: Fault) -> str:
+def _drop_empty_settings(document: dict[str, Any]) -> None:
+    """A setting without a value counts as absent. An unknown key or a header without one stays, as a fault."""
+    for fault in CONFIG.faults(document):
+        if _has_no_value(fault, document) and fault.keyword != "additionalProperties" and not _is_header(fault.path):
+            del value_at(document, fault.path[:-1])[fault.path[-1]]
+
+
+def _has_no_value(fault: Fault, document: dict[str, Any]) -> bool:
+    parent = value_at(document, fault.path[:-1])
+    return bool(fault.path) and isinstance(parent, dict) and parent.get(str(fault.path[-1]), "") is None
+
+
+def _is_header(path: Path) -> bool:
+    return path[-2:-1] == ("headers",)
+
+
+def _sentence(fault: Fault, document: dict[str, Any]) -> str:
+    if _has_no_value(fault, document) and (fault.path[0] == "auth" or _is_header(fault.path)):
+        # YAML reads {token:abc} and {token: a,bc} as having such a key, so the key may be part of a secret.
+        hint = "Put a space after each colon, and quote values that hold a comma."
+        return f"{dotted(fault.path[:-1])} has a key without a value. {hint}"
     sentence = f"{dotted(fault.path)} {explained(fault)}"
     if fault.keyword == "additionalProperties":
         known = violated_schema(fault).get("properties", {})
