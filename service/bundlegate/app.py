@@ -46,4 +46,5 @@ def _as_json_rpc(request: Request[Any, Any, Any], error: Exception) -> Response[
         log_exception("request_failed", error)
         refusal = RpcError(500, INTERNAL_ERROR, "Internal error.")
     body = refusal.response(None, header_version(headers_of(list(request.scope["headers"]))))
-    return Response(body, status_code=refusal.status, media_type="application/json")
+    headers = {"Allow": ", ".join(_PROBE_METHODS)} if refusal.status == 405 else None
+    return Response(body, status_code=refusal.status, headers=headers, media_type="application/json")

@@ -100,7 +100,7 @@ class Endpoint:
         if not bodies:
             return _ACCEPTED
         if all(answer.status == 503 for answer in answers if answer.body):
-            return Answer(503, b"[%b]" % b",".join(bodies))
+            return next(answer for answer in answers if answer.body)._replace(body=b"[%b]" % b",".join(bodies))
         return Answer(200, b"[%b]" % b",".join(bodies))
 
     async def _message(self, message: Any, received: Any, context: Context, *, in_batch: bool = False) -> Answer:
@@ -109,7 +109,10 @@ class Endpoint:
                 return _ACCEPTED
             if in_batch and isinstance(request.message, InitializeRequest):
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            return Answer(200, await self._methods.answer(request, received, context))
+            body = await self._methods.answer(request, received, context)
+            if isinstance(body, Stream):
+                _require_accepted(context.headers, asgi.EVENT_STREAM)
+            return Answer(200, body)
         except Exception as error:
             return _failed(error, None if id_of(message) is None else received["id"], context.headers)
 

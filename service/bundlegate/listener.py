@@ -9,6 +9,10 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.zttp_impl import ZttpProtocol
+
+from bundlegate.protocol import versions
+from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
 _KEEP_ALIVE_SECONDS = 330
@@ -33,6 +37,20 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Protocol(ZttpProtocol):
+    def send_400_response(self, msg: str) -> None:
+        """uvicorn would answer in plain text, and would try to do so in the middle of another response."""
+        cycle = self.cycle
+        if not (cycle and cycle.response_started and (cycle.more_body or not cycle.response_complete)):
+            problem = "The request is not valid HTTP, or its headers are too large."
+            body = RpcError(400, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
+            head = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n"
+            self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+        if cycle:
+            cycle.disconnected = True
+        self.transport.close()
+
+
 class _Server(uvicorn.Server):
     def capture_signals(self) -> Any:
         """uvicorn would raise the signal again after its shutdown, and the exit code would not be 0."""
@@ -48,7 +66,7 @@ async def serving(
     config = uvicorn.Config(
         app,
         # httptools drops the body of a request with `Upgrade: h2c`, which Java sends; h11 is four times slower.
-        http="zttp",
+        http=_Protocol,
         ws="none",
         interface="asgi3",
         lifespan="off",

@@ -1,0 +1,86 @@
+"""Streams, readiness and shutdown."""
+
+import json
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.gateway import LEGACY, STATELESS, GatewayProcess, rpc, text_of
+from tests.support.manifests import manifest, tool
+from tests.support.service import Answer
+from tests.support.sse import listening
+from tests.support.waiting import eventually
+
+CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+META = {"_meta": {"io.modelcontextprotocol/subscriptionId": "sub"}}
+CLOSED = {"jsonrpc": "2.0", "id": "sub", "result": {"resultType": "complete", **META}}
+
+
+def test_streams_hear_of_public_changes_only(lab):
+    service = lab.service(manifest(tool()))
+    gateway = lab.gateway(service.bundle(), refreshIntervalMillis=100)
+    legacy = lab.enter_context(listening(gateway, LEGACY))
+    wanted = {"toolsListChanged": True, "promptsListChanged": True}
+    modern = lab.enter_context(listening(gateway, STATELESS, request_id="sub", notifications=wanted))
+    deaf = lab.enter_context(listening(gateway, STATELESS, request_id="sub", notifications={}))
+    assert modern.opening["method"] == "notifications/subscriptions/acknowledged"
+    assert modern.opening["params"] == {**META, "notifications": {"toolsListChanged": True}}
+    assert deaf.opening["params"]["notifications"] == {}
+
+    service.manifest = manifest(tool(meta={"version": "2", "aliases": ["old"]}), revision="2")
+    eventually(lambda: "result" in gateway.request("tools/call", {"name": "old"}).json())
+    service.manifest = manifest(tool(), tool("new"))
+    assert legacy.message() == CHANGED
+    assert modern.message() == {**CHANGED, "params": META}
+    assert gateway.names() == ["echo", "new"]
+
+    assert gateway.terminate() == 0
+    assert [list(stream.messages()) for stream in (legacy, modern, deaf)] == [[], [CLOSED], [CLOSED]]
+
+
+def test_quiet_stream_gets_heartbeats(lab):
+    hurried = "from bundlegate import cli, streams; streams.HEARTBEAT_SECONDS /= 300; cli.main()"
+    config = {"bundles": [lab.service(manifest()).bundle()]}
+    gateway = GatewayProcess(config, command=(sys.executable, "-c", hurried))
+    lab.callback(gateway.close)
+    gateway.wait_listening()
+    eventually(gateway.ready)
+    with listening(gateway) as stream:
+        assert stream.response.headers["x-accel-buffering"] == "no"
+        assert [stream.opening, stream.block(), stream.block()] == [[": keep-alive"]] * 3
+
+
+def test_sigterm_ends_streams_finishes_calls_and_exits_0(lab):
+    release = threading.Event()
+    service = lab.service(manifest(tool(meta={"timeoutMillis": 30000})))
+    service.routes["/tools/echo"] = lambda _: Answer("done" if release.wait(30) else "late")
+    gateway = lab.gateway(service.bundle())
+    with listening(gateway) as stream, ThreadPoolExecutor() as pool:
+        call = pool.submit(gateway.call, "echo")
+        eventually(lambda: service.calls)
+        gateway.process.send_signal(signal.SIGTERM)
+        assert stream.message() is None
+        release.set()
+        assert text_of(call.result()) == "done"
+    assert gateway.process.wait(60) == 0
+    lines = [json.loads(line) for line in gateway.output.splitlines()]
+    assert all(line["time"] and line["event"] and line["level"] == "info" for line in lines)
+
+
+def test_gateway_serves_but_is_unready_during_the_shutdown_delay(lab):
+    gateway = lab.gateway(lab.service(manifest(tool())).bundle(), shutdownDelayMillis=120_000)
+    gateway.process.send_signal(signal.SIGTERM)
+    eventually(lambda: not gateway.ready())
+    assert gateway.names() == ["echo"]
+
+
+def test_gateway_without_a_list_is_alive_unready_and_says_when_to_retry(lab):
+    gateway = lab.gateway(lab.service(Answer(status=500)).bundle(), ready=False)
+    assert gateway.http.get(gateway.origin + "/healthz").status_code == 200
+    assert not gateway.ready()
+    body, _ = rpc("tools/list")
+    for message in (body, [body]):
+        reply = gateway.http.post(gateway.url, json=message)
+        assert (reply.status_code, reply.headers.get("retry-after")) == (503, "2")
+    assert gateway.terminate() == 0
