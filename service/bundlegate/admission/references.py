@@ -60,10 +60,11 @@ class ReferenceGraph:
                     node.in_place.extend(self._candidates(target, anchor))
 
     def _candidates(self, target: Schema, anchor: str | None) -> list[Node]:
-        """A dynamic reference may land on any schema with the same anchor."""
+        """A dynamic reference may land on any schema with the same anchor, unless the root has it and so wins."""
         if anchor is None or not target.get(anchor):
             return [self._nodes[id(target)]]
-        return [node for node in self._nodes.values() if node.schema.get(anchor) == target[anchor]]
+        anchored = [node for node in self._nodes.values() if node.schema.get(anchor) == target[anchor]]
+        return [node for node in anchored if anchor == "$dynamicAnchor" and not node.path] or anchored
 
     def _add(self, schema: Schema, path: Path, resolver: Any) -> Iterator[tuple[Node, Any]]:
         node = self._nodes[id(schema)] = Node(schema, path)
@@ -122,7 +123,7 @@ class ReferenceGraph:
 def _specification(dialect: str) -> Specification[Any]:
     """The library's own walk fails on draft-07 `dependencies` that mix schemas with lists of names."""
     known = specification_with(dialect)
-    return Specification(
+    return Specification(  # type: ignore[call-arg]  # mypy does not see this attrs class's constructor
         name=known.name,
         id_of=known.id_of,
         subresources_of=lambda schema: (child for _, child in children(schema)),
