@@ -225,7 +225,9 @@ components:
   # `x-result` names the result that answers a request. The fuzzer takes its operations from these two lists.
   schemas:
     HandshakeMessage:
-      description: What a client sends from 2024-11-05 to 2025-11-25. No request depends on an earlier initialize.
+      description: >-
+        What a client sends from 2024-11-05 to 2025-11-25. No request depends on an earlier initialize. A request whose
+        `params._meta` names any other protocol version is judged as a StatelessMessage.
       oneOf:
         - $ref: ../schemas/mcp.schema.json#/$defs/InitializeRequest
           x-result: {$ref: "../schemas/mcp.schema.json#/$defs/InitializeResult"}

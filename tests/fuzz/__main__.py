@@ -1,0 +1,30 @@
+import secrets
+
+import click
+
+from tests.fuzz.fixture import SETTINGS, fixture_service
+from tests.fuzz.fuzzer import fuzz
+from tests.support.gateway import ERAS
+from tests.support.lab import Lab
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.option("--examples", type=click.IntRange(10), default=300, help="Cases of each kind, per method and tool.")
+@click.option("--seed", type=int, help="Repeat an earlier run.  [default: random]")
+@click.option("--era", "eras", type=click.Choice(ERAS), multiple=True, default=ERAS, help="The protocol version.")
+def main(examples, seed, eras):
+    """Start a gateway on loopback and fuzz it against contract/. Exits with 1 at the first fault."""
+    seed = secrets.randbelow(2**32) if seed is None else seed
+    click.echo(f"scripts/fuzz --examples {examples} --seed {seed}")
+    with Lab() as lab:
+        gateway = lab.gateway(fixture_service(lab).bundle(), **SETTINGS)
+        for era in eras:
+            try:
+                tally = fuzz(gateway.url, era, examples, seed)
+            except AssertionError as fault:
+                raise click.ClickException(f"{era}: {fault}") from None
+            for name, served in tally.served.items():
+                click.echo(f"{era}  {name:30}{served:6} served{tally.refused[name]:6} refused")
+
+
+main(prog_name="scripts/fuzz")

@@ -1,0 +1,34 @@
+"""The `bundlegate` command with one fault planted: `faulty_gateway.py FAULT serve --config FILE`."""
+
+import sys
+
+from bundlegate.admission.schemas import ToolSchema
+from bundlegate.cli import main
+from bundlegate.protocol import responses
+
+
+def leaked_meta():
+    real = responses.CacheableResults.list_response
+    responses.CacheableResults.list_response = lambda *args: real(*args).replace(
+        b'"inputSchema":', b'"_meta":{"version":"1.0.0"},"inputSchema":'
+    )
+
+
+def changed_id_type():
+    real = responses.response
+    # The id 1 is spared, so that it takes a generated case to find this, not the fuzzer's opening tools/list.
+    responses.response = lambda request_id, *result: real(1 if request_id == 1 else str(request_id), *result)
+
+
+def skipped_validation():
+    ToolSchema.mismatch = lambda *_: None
+
+
+def renamed_field():
+    real = responses.call_result
+    responses.call_result = lambda *args: real(*args).replace(b'"structuredContent":', b'"structured_content":')
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
+    main(sys.argv[2:])

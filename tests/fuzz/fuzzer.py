@@ -1,0 +1,143 @@
+"""Sends a gateway the messages that schemathesis generates from the contract."""
+
+import base64
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import httpx
+import hypothesis
+import schemathesis
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+
+from tests.fuzz.openapi import documented_message, require
+from tests.fuzz.operations import derived_document, operations
+from tests.fuzz.verdict import judge
+from tests.support.gateway import STATELESS, rpc
+
+
+@dataclass
+class Tally:
+    """Numbers of cases, by the operation that they were generated for."""
+
+    served: Counter = field(default_factory=Counter)
+    refused: Counter = field(default_factory=Counter)
+
+
+def fuzz(url, era, examples, seed):
+    """Tries up to `examples` valid and as many invalid cases of every method and listed tool.
+
+    The tools are really called, and must succeed on any valid arguments. `era` is a version without batches.
+    The first fault raises an AssertionError that shows the request.
+    """
+    with httpx.Client(timeout=30, trust_env=False, verify=False) as http:
+        client = _Client(http, url, era)
+        _, listing = client.exchange(rpc("tools/list", version=era)[0])
+        client.operations = list(operations(era, listing["result"]["tools"]))
+        schema = schemathesis.openapi.from_dict(derived_document(client.operations))
+        tally = Tally()
+        for operation in client.operations:
+            for bodies in _strategies(schema, operation):
+                _explore(client, operation.name, bodies, tally, examples, seed)
+            require(tally.served[operation.name], f"no case of {operation.name} was served")
+            require(tally.refused[operation.name], f"no case of {operation.name} was refused; try more examples")
+        return tally
+
+
+def _strategies(schema, operation):
+    def bodies(name, mode):
+        return schema[f"/mcp#{name}"]["POST"].as_strategy(mode).map(lambda case: case.body)
+
+    valid = bodies(operation.name, GenerationMode.POSITIVE)
+    yield valid
+    yield bodies(operation.name, GenerationMode.NEGATIVE)
+    if operation.arguments:
+        # A mutation of the whole request nearly always breaks the envelope, and never meets the tool's schema.
+        invalid = bodies(f"arguments of {operation.name}", GenerationMode.NEGATIVE)
+        yield st.builds(_with_arguments, valid, invalid.filter(lambda body: isinstance(body, dict)))
+
+
+def _with_arguments(request, arguments):
+    return {**request, "params": {**request["params"], "arguments": arguments}}
+
+
+def _explore(client, name, bodies, tally, examples, seed):
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(bodies)
+    def explore(body):
+        served, _ = client.exchange(body)
+        if served is None:
+            tally.refused[name] += 1
+        elif served.name == name:
+            tally.served[name] += 1
+
+    explore()
+
+
+class _Client:
+    def __init__(self, http, url, era):
+        self._http, self._url, self._era = http, url, era
+        self.operations = list(operations(era, []))
+
+    def exchange(self, body):
+        """The operation that the body is valid for, if any, and the reply, which has been judged."""
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            sent = json.loads(content.decode("utf-8-sig"))
+        except ValueError:
+            sent = None
+        # An invalid case of one operation can be a valid one of another: without its id, it is a notification.
+        operation = next((op for op in self.operations if op.validator.is_valid(sent)), None)
+        headers = {"Content-Type": "application/json", "MCP-Protocol-Version": self._era}
+        if self._era == STATELESS:
+            headers |= self._mirrored(sent)
+        with self._http.stream("POST", self._url, content=content, headers=headers) as response:
+            reply = None
+            try:
+                reply = documented_message(response)
+                judge(operation, sent, response.status_code, reply)
+            except AssertionError as fault:
+                exchange = f"headers: {headers}\nbody: {content!r}\nreply: {response.status_code} {reply}"
+                raise AssertionError(f"{fault}\n{exchange}") from None
+        return operation, reply
+
+    def _mirrored(self, sent):
+        params = _member(sent, "params")
+        values = {"Mcp-Method": _member(sent, "method")}
+        if values["Mcp-Method"] == "tools/call":
+            values["Mcp-Name"] = name = _member(params, "name")
+            for operation in self.operations:
+                if operation.name == f"tools/call {name}":
+                    values |= _param_headers(operation.arguments, _member(params, "arguments"))
+        return {name: _encoded(value) for name, value in values.items() if isinstance(value, str | int | float)}
+
+
+def _member(value, key):
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def _param_headers(schema, value):
+    name = _member(schema, "x-mcp-header")
+    headers = {f"Mcp-Param-{name}": value} if name else {}
+    for key, child in (_member(schema, "properties") or {}).items():
+        headers |= _param_headers(child, _member(value, key))
+    return headers
+
+
+def _encoded(value):
+    if not isinstance(value, str):
+        return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if re.fullmatch(r"[!-~]+", value) and not value.startswith("=?base64?"):
+        return value
+    return f"=?base64?{base64.b64encode(value.encode()).decode()}?="

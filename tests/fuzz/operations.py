@@ -1,0 +1,107 @@
+"""Derives a document with one operation for each method and each tool.
+
+On the single JSON-RPC path of the contract, schemathesis would hardly ever name a real tool.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+
+from jsonschema import Draft202012Validator
+
+from tests.fuzz.openapi import inlined, standalone
+from tests.support.gateway import STATELESS
+
+
+@dataclass
+class Operation:
+    name: str
+    request: dict
+    result: dict | None
+    """None for a message that takes no answer."""
+    arguments: dict | None = None
+    """A tool's inputSchema."""
+
+    @cached_property
+    def validator(self):
+        return Draft202012Validator(self.request)
+
+
+def operations(era, tools):
+    """`tools` are entries of tools/list."""
+    schemas = standalone("mcp-endpoint")["components"]["schemas"]
+    messages = schemas["StatelessMessage" if era == STATELESS else "HandshakeMessage"]
+    for request in deepcopy(messages["oneOf"]):
+        if (result := request.pop("x-result", None)) is None:
+            yield Operation(request["title"], request, None)
+            continue
+        if era == STATELESS:
+            _require_meta(request, deepcopy(messages["then"]["properties"]["params"]["properties"]["_meta"]))
+        method, result = request["properties"]["method"]["const"], _of_era(_closed(result), era)
+        if method == "tools/call":
+            yield from (_call(deepcopy(request), result, tool) for tool in tools)
+        else:
+            yield Operation(method, request, result)
+
+
+def derived_document(all_operations):
+    """The fragment of a path only tells the operations apart."""
+    bodies = {f"/mcp#{op.name}": op.request for op in all_operations}
+    bodies |= {f"/mcp#arguments of {op.name}": op.arguments for op in all_operations if op.arguments}
+    paths = {
+        path: {
+            "post": {
+                "requestBody": {"required": True, "content": {"application/json": {"schema": deepcopy(schema)}}},
+                "responses": {"default": {"description": "See mcp-endpoint.yaml."}},
+            }
+        }
+        for path, schema in bodies.items()
+    }
+    return {"openapi": "3.1.0", "info": standalone("mcp-endpoint")["info"], "paths": paths}
+
+
+def _require_meta(request, meta):
+    # Spliced in, since the generator mutates an `if` or an `allOf` far less well than plain properties.
+    meta["properties"]["io.modelcontextprotocol/protocolVersion"]["const"] = STATELESS
+    params = request["properties"]["params"]
+    params = next(option for option in params.get("anyOf", [params]) if option["type"] == "object")
+    _require_property(params, "_meta", meta)
+    _require_property(request, "params", params)
+
+
+def _call(request, result, tool):
+    params, arguments = request["properties"]["params"], inlined(tool["inputSchema"])
+    params["properties"]["name"]["const"] = tool["name"]
+    if Draft202012Validator(arguments).is_valid({}):  # absent or null arguments mean {}
+        params["properties"]["arguments"] = {"anyOf": [arguments, {"type": "null"}]}
+    else:
+        _require_property(params, "arguments", arguments)
+    if "outputSchema" in tool:
+        result = deepcopy(result)
+        _require_property(result, "structuredContent", inlined(tool["outputSchema"]))
+    return Operation(f"tools/call {tool['name']}", request, result, arguments)
+
+
+def _require_property(schema, name, value):
+    schema["properties"][name] = value
+    schema["required"] = sorted({*schema.get("required", ()), name})
+
+
+def _closed(node):
+    """Parts that the contract leaves open for a Tool Service to send are closed in what the gateway sends."""
+    if isinstance(node, list):
+        return [_closed(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    closing = {"additionalProperties": False} if node.get("type") == "object" and "properties" in node else {}
+    return closing | {key: _closed(value) for key, value in node.items()}
+
+
+def _of_era(result, era):
+    """The contract has one result for both eras, in which the fields of 2026-07-28 are optional."""
+    for name in {"resultType", "ttlMs", "cacheScope", "_meta"} & result["properties"].keys():
+        if era == STATELESS:
+            _require_property(result, name, result["properties"][name])
+        else:
+            del result["properties"][name]
+    return result
