@@ -4,11 +4,10 @@ import base64
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from email.message import Message
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from bundlegate import jsontext
+from bundlegate import charsets, jsontext
 from bundlegate.catalog import Tool
 from bundlegate.contract import Shape
 from bundlegate_contract.tool_result_schema import ToolResult
@@ -18,7 +17,9 @@ TOOL_RESULT = Shape(ToolResult, "tool-result")
 _MAX_ERROR_BYTES = 4096
 _SPRING_INTERNALS = frozenset(["path", "instance", "trace", "exception"])
 _HTML = re.compile(r"\s*<(!doctype\s+html|html|head|body)\b", re.I)
-_TEXTUAL = re.compile(r"$|text/|.*[/+-](json|ndjson|xml|yaml|javascript|urlencoded)$")
+_SPRING_KEY = re.compile(rf'"({"|".join(_SPRING_INTERNALS)})"\s*:')
+_TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|graphql|javascript|urlencoded)$")
+_CHARSET = re.compile(r';\s*charset\s*=\s*"?([^\s";,]+)', re.I)
 
 
 class Reply(NamedTuple):
@@ -61,7 +62,8 @@ def result_of(reply: Reply, tool: Tool, request_id: str, max_depth: int, secrets
     if 400 <= reply.status < 500:
         body = _error_body(reply, max_depth)
         for secret in secrets:
-            body = body.replace(secret, "[secret]")
+            for spelling in (jsontext.encode(secret).decode()[1:-1], secret):
+                body = body.replace(spelling, "[secret]")
         if len(encoded := body.encode()) > _MAX_ERROR_BYTES:
             body = encoded[:_MAX_ERROR_BYTES].decode(errors="ignore") + "… (cut)"
         return failure(
@@ -81,7 +83,7 @@ def _success(reply: Reply, tool: Tool, max_depth: int) -> Result:
     elif media_type.startswith(("image/", "audio/")):
         block = {"type": media_type.partition("/")[0], "data": _base64(reply.body), "mimeType": media_type}
         result = Result([block])
-    elif charset or _TEXTUAL.match(media_type):
+    elif _TEXTUAL.match(media_type):
         text = _text(reply.body, charset)
         if tool.output is None:
             return Result([_text_block(text)])
@@ -136,7 +138,7 @@ def _error_body(reply: Reply, max_depth: int) -> str:
     try:
         document = jsontext.decode(encoded := text.encode(), max_depth)
     except jsontext.JsonError:
-        return text
+        return _SPRING_KEY.split(text, maxsplit=1)[0]  # the keys cannot be picked out, so it ends at the first
     if not isinstance(document, dict):
         return text
     # Encoded again in any case, so that Korean which was sent as \u escapes is readable and short.
@@ -145,17 +147,16 @@ def _error_body(reply: Reply, max_depth: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def _parsed(content_type: str) -> tuple[str, str | None]:
-    header = Message()
-    header["content-type"] = content_type
-    return content_type.partition(";")[0].strip().lower(), header.get_content_charset()
+def _parsed(content_type: str) -> tuple[str, str]:
+    charset = _CHARSET.search(content_type)
+    return content_type.partition(";")[0].strip().lower(), charset[1] if charset else "utf-8"
 
 
-def _text(body: bytes, charset: str | None, errors: str = "strict") -> str:
+def _text(body: bytes, charset: str, errors: str = "strict") -> str:
     try:
-        return body.decode(charset or "utf-8", errors).removeprefix("\ufeff")
+        return charsets.decode(body, charset, errors)
     except (LookupError, ValueError):
-        raise _BadReply(f"cannot be read as text in the charset {jsontext.shown(charset or 'utf-8')}.") from None
+        raise _BadReply(f"cannot be read as text in the charset {jsontext.shown(charset)}.") from None
 
 
 def _json(text: bytes, max_depth: int) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 import httpx
 import yarl
-from aiohttp.http import HttpProcessingError
+from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
 
 from bundlegate.replies import Reply
 
@@ -111,7 +111,9 @@ class _Transport(httpx.AsyncBaseTransport):
             raise NoConnectionError("its host name was not found") from None
         except (aiohttp.ClientConnectorError, aiohttp.InvalidURL):
             raise NoConnectionError("no connection could be made") from None
-        except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, OSError):
+        except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, OSError) as error:
+            if isinstance(error.__cause__, ContentEncodingError):
+                raise UpstreamError("the reply could not be decompressed") from None
             raise DroppedError("the connection was dropped or the reply was cut short") from None
         except (aiohttp.ClientError, HttpProcessingError):
             raise UpstreamError("the reply was not valid HTTP") from None
