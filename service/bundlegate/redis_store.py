@@ -18,7 +18,6 @@ from bundlegate_contract.stored_manifest_schema import StoredManifest
 
 STORED = Shape(StoredManifest, "stored-manifest")
 _TIMEOUT_SECONDS = 5
-_FAILURES = (RedisError, OSError, TimeoutError)
 
 
 def key_of(bundle: BundleConfig) -> str:
@@ -38,6 +37,8 @@ def connect(url: str) -> Redis:
 
 
 class RedisStore:
+    """Catches every exception, since redis-py raises ones of any kind when a reply is not what it expects."""
+
     def __init__(self, client: Redis, config: Config) -> None:
         self._client = client
         self._keys = {bundle.id: key_of(bundle) for bundle in config.bundles}
@@ -48,7 +49,7 @@ class RedisStore:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 value = await self._client.get(self._keys[bundle_id])
-        except _FAILURES as error:
+        except Exception as error:
             self._report(error)
             return None
         stored = await asyncio.to_thread(_unpacked, value) if isinstance(value, bytes) else None
@@ -66,7 +67,7 @@ class RedisStore:
                 if digest != bundle.digest or not await self._client.exists(key):
                     value = await asyncio.to_thread(_packed, copy)
                     await self._client.set(key, value)
-        except _FAILURES as error:
+        except Exception as error:
             self._report(error)
         else:
             self._written[bundle.id] = bundle.digest

@@ -123,7 +123,7 @@ class Registry:
         if entry.attempt and entry.attempt.outcome in ("failed", "refused") and attempt.outcome == "unchanged":
             log("info", "manifest_recovered", bundle=bundle_id, revision=attempt.revision)
         entry.attempt = attempt
-        self._save()
+        self._save(bundle_id)
 
     async def _fetch(self, bundle_id: str) -> Attempt:
         entry = self.ledger.entries[bundle_id]
@@ -160,14 +160,14 @@ class Registry:
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
             log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=[])
+            self._save(bundle.id)
         if changes.adopted:
             self._published.set()
             self._on_change(changes)
 
-    def _save(self) -> None:
-        for bundle_id in self._terms if self._store else ():
-            if bundle_id not in self._saves or self._saves[bundle_id].done():
-                self._saves[bundle_id] = self._spawn(self._save_accepted(bundle_id))
+    def _save(self, bundle_id: str) -> None:
+        if self._store and (bundle_id not in self._saves or self._saves[bundle_id].done()):
+            self._saves[bundle_id] = self._spawn(self._save_accepted(bundle_id))
 
     async def _save_accepted(self, bundle_id: str) -> None:
         """One writer for each bundle, so that an older manifest cannot overtake a newer one."""
