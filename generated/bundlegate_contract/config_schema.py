@@ -155,7 +155,7 @@ class BundleConfig(BaseModel):
         StrictStr,
         Field(
             description="The bundle's id, which its manifest repeats as bundleId.",
-            pattern="\\S",
+            pattern="[^\\s\\x85]",
         ),
     ]
     manifest_url: Annotated[

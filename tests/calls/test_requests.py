@@ -176,7 +176,6 @@ def test_validation_sees_every_digit(gateway, service, member, valid):
     assert len(service.seen) == valid
 
 
-@pytest.mark.xfail(strict=True, reason="jsonschema-rs compares a fraction with a whole bound as doubles")
 def test_validation_sees_every_digit_next_to_a_whole_bound(gateway):
     assert call_with(gateway, "capped", '{"rate":100.00000000000000000001}')["isError"]
 

@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "contract" / "examples"
+DATA = Path(os.environ.get("BUNDLEGATE_TEST_DATA", ROOT.parent / "shared"))
 
 
 def missing(reason):
@@ -23,5 +24,5 @@ def program(name):
 
 def outside_data(name):
     """Third-party data that is not part of this repository, such as `data/mcp-schema`."""
-    path = Path(os.environ.get("BUNDLEGATE_TEST_DATA", ROOT.parent / "shared")) / name
+    path = DATA / name
     return path if path.exists() else missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")

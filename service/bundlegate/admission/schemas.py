@@ -8,19 +8,13 @@ from typing import Any
 
 import jsonschema_rs
 
+from bundlegate.admission.compiling import DEFAULT_DIALECT, dialect_of, validator_for
 from bundlegate.admission.references import ReferenceGraph
 from bundlegate.faults import MASK, Fault, faults_of
 from bundlegate.jsontext import Path, depth, dotted, encode, value_at
 from bundlegate.subschemas import UNEVALUATED, Schema, walk
 from bundlegate_contract.config_schema import Limits
 
-DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
-_VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
-    DEFAULT_DIALECT: jsonschema_rs.Draft202012Validator,
-    "https://json-schema.org/draft/2019-09/schema": jsonschema_rs.Draft201909Validator,
-    "http://json-schema.org/draft-07/schema": jsonschema_rs.Draft7Validator,
-}
-_DIALECTS = {uri.partition(":")[2]: uri for uri in _VALIDATORS}
 _MAY_FAN_OUT = re.compile(rb'"(?:\$ref|\$dynamicRef|\$recursiveRef|unevaluatedProperties|unevaluatedItems)"')
 # The validator remembers its verdicts on recursive references, except where one of these is at work.
 _UNREMEMBERED = UNEVALUATED | {"$dynamicRef", "$recursiveRef"}
@@ -67,18 +61,6 @@ class ToolSchema:
             return faults_of(self.validator.iter_errors(value), value)
         except jsonschema_rs.ValidationError as first:
             return faults_of([first], value)
-
-
-def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
-    declared = schema.get("$schema", inherited)
-    return _DIALECTS.get(declared.removesuffix("#").partition(":")[2]) if isinstance(declared, str) else None
-
-
-def validator_for(schema: Schema) -> jsonschema_rs.Validator:
-    dialect = dialect_of(schema) or DEFAULT_DIALECT
-    if "$schema" in schema:
-        schema = {**schema, "$schema": dialect}
-    return _VALIDATORS[dialect](schema, validate_formats=False, offline=True, mask=MASK)
 
 
 def admit_schema(schema: Schema, text: bytes, limits: Limits) -> ToolSchema | list[Problem]:
