@@ -1,0 +1,92 @@
+"""Prints the tables of docs/performance.md."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from bench import scale
+from bench.load import measure, median
+from bench.rig import HERE, LOAD_CORE, Rig
+from tests.support.gateway import ERAS, STATELESS
+from tests.support.needs import DATA
+
+PARTS = ["peers", "connections", "admission", "start"]
+
+
+def table(*rows: list) -> None:
+    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def peers(rig: Rig, seconds: int, rounds: int) -> None:
+    servers = {
+        "bundlegate": rig.gateway(),
+        "Python SDK": rig.peer(sys.executable, HERE / "peers/python_sdk.py"),
+        "TypeScript SDK": rig.peer("node", HERE / "peers/typescript_sdk.mjs"),
+        "bare ASGI floor": rig.peer(sys.executable, HERE / "peers/floor.py"),
+    }
+    for method in ("tools/list", "tools/call"):
+        rows = []
+        for version in reversed(ERAS):
+            # The first round warms up, and the servers take turns so that drift hits all alike.
+            runs = [[measure(rig, s, method, version, seconds) for s in servers.values()] for _ in range(rounds + 1)]
+            figures = [median(list(of_server)) for of_server in zip(*runs[1:], strict=True)]
+            for name, (cpu, rate, p99) in zip(servers, figures, strict=True):
+                ratio = cpu / figures[0].cpu_micros
+                rows.append([version, name, f"{cpu:,.0f}", f"{ratio:.2f}", f"{rate:,.0f}", f"{p99:.1f}"])
+        table([method, "Server", "CPU µs", "Ratio", "Requests/s", "p99 ms"], *rows)
+    table(["Server", "Peak memory, MB"], *([name, f"{s.peak_megabytes():.0f}"] for name, s in servers.items()))
+
+
+def connections(rig: Rig, seconds: int, rounds: int) -> None:
+    server = rig.gateway({"baseEndpoint": rig.slow_service()})
+    rows = []
+    for count in (32, 256):
+        runs = [measure(rig, server, "tools/call", STATELESS, seconds, count) for _ in range(rounds + 1)]
+        cpu, rate, p99 = median(runs[1:])
+        rows.append([count, f"{cpu:,.0f}", f"{rate:,.0f}", f"{p99:.1f}"])
+    table(["Connections", "CPU µs", "Requests/s", "p99 ms"], *rows)
+
+
+def admission(rig: Rig, _seconds: int, rounds: int) -> None:
+    rows = []
+    for size in (1000, 10000):
+        seconds, slowest, megabytes = scale.admission(rig, size, rounds)
+        rows.append([f"{size:,}", f"{seconds:.2f}", f"{slowest:.0f}", f"{megabytes:.0f}"])
+    table(["Tools", "Seconds until served", "Slowest call meanwhile, ms", "Peak memory, MB"], *rows)
+
+
+def start(rig: Rig, _seconds: int, rounds: int) -> None:
+    times = []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        server = rig.gateway()
+        times.append(time.perf_counter() - started)
+        server.process.kill()
+    print(f"Ready after {statistics.median(times):.2f} s.")
+
+
+@click.command()
+@click.option("--manifest", type=click.File("rb"), default=str(DATA / "data/github-tools.manifest.json"))
+@click.option("--seconds", default=4, show_default=True, help="The length of one run.")
+@click.option("--rounds", default=3, show_default=True, help="The runs that a median is taken of.")
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(manifest: BinaryIO, seconds: int, rounds: int, parts: tuple[str, ...]) -> None:
+    """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
+    os.sched_setaffinity(0, [int(LOAD_CORE)])
+    document = json.load(manifest)
+    print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
+    for part in (peers, connections, admission, start):
+        if part.__name__ in (parts or PARTS):
+            with Rig(document) as rig:
+                part(rig, seconds, rounds)
+
+
+main()

@@ -1,0 +1,103 @@
+"""The processes of a benchmark run. A server has one core to itself; wrk and the Tool Service share another."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from tests.support.waiting import accepts_connections, eventually, free_port
+
+HERE = Path(__file__).parent
+SERVER_CORE, LOAD_CORE = (str(choose(os.sched_getaffinity(0))) for choose in (max, min))
+REPLY = json.dumps(
+    [{"number": n, "title": f"계약 조회 결과 {n}", "state": "open"} for n in range(15)], ensure_ascii=False
+)
+
+_NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {{ worker_connections 2048; }}
+http {{
+  access_log off; keepalive_requests 100000000; default_type application/json;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  server {{
+    listen 127.0.0.1:{port}; root .; etag off;
+    location /tools/ {{ return 200 '{reply}'; }}
+  }}
+}}
+"""
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    port: int
+    log: Path
+    headers: dict[str, str]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/mcp"
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+class Rig(contextlib.ExitStack):
+    def __init__(self, manifest: dict) -> None:
+        super().__init__()
+        self.manifest = manifest
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        port = free_port()
+        self.origin = f"http://127.0.0.1:{port}"
+        self.manifest_url = self.publish("manifest.json", manifest)
+        config = self.write("nginx.conf", _NGINX.format(port=port, reply=REPLY))
+        self.start(["nginx", "-e", "stderr", "-p", self.folder, "-c", config], port, LOAD_CORE)
+
+    def write(self, name: str, text: str) -> Path:
+        (self.folder / "next").write_bytes(text.encode())
+        return (self.folder / "next").replace(self.folder / name)
+
+    def publish(self, name: str, document: object) -> str:
+        self.write(name, json.dumps(document))
+        return f"{self.origin}/{name}"
+
+    def start(self, command: list, port: int, core: str = SERVER_CORE) -> Server:
+        log = self.folder / f"{port}.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(["taskset", "-c", core, *command], stdout=output, stderr=output)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        eventually(lambda: process.poll() is not None or accepts_connections(port), seconds=60)
+        if process.poll() is not None:
+            raise SystemExit(f"{command} did not start:\n{log.read_text()}")
+        return Server(process, port, log, {})
+
+    def peer(self, *command: object) -> Server:
+        port = free_port()
+        return self.start([*command, str(port), self.manifest_url, f"{self.origin}/tools"], port)
+
+    def slow_service(self) -> str:
+        port = free_port()
+        self.start([sys.executable, HERE / "slow_service.py", str(port), self.write("reply", REPLY)], port, LOAD_CORE)
+        return f"http://127.0.0.1:{port}"
+
+    def gateway(self, bundle: dict | None = None, **settings: object) -> Server:
+        port = free_port()
+        addresses = {"manifestUrl": self.manifest_url, "baseEndpoint": f"{self.origin}/tools", **(bundle or {})}
+        config = {"port": port, "bundles": [{"id": self.manifest["bundleId"], **addresses}], **settings}
+        file = self.write(f"{port}.json", json.dumps(config))
+        server = self.start([sys.executable, "-m", "bundlegate", "serve", "--config", file], port)
+        with httpx.Client(trust_env=False, verify=False) as client:
+            eventually(lambda: client.get(f"http://127.0.0.1:{port}/readyz").is_success)
+        return server

@@ -1,0 +1,61 @@
+"""What a large manifest costs: the time to admit it, and how long a call waits meanwhile."""
+
+import http.client
+import itertools
+import json
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from bench.load import request_for
+from bench.rig import Rig, Server
+from tests.support.gateway import STATELESS
+
+
+def enlarged(manifest: dict, size: int, revision: int) -> dict:
+    """The real tools, then renamed copies of them. Every revision changes every tool."""
+    tools = []
+    for index, tool in zip(range(size), itertools.cycle(manifest["tools"])):
+        name = tool["name"] if index < len(manifest["tools"]) else f"{tool['name'][:50]}_{index}"
+        schema = {**tool["inputSchema"], "description": f"Tool {index} in revision {revision}"}
+        tools.append({**tool, "name": name, "inputSchema": schema})
+    return {**manifest, "revision": str(revision), "tools": tools}
+
+
+def admission(rig: Rig, size: int, rounds: int) -> tuple[float, float, float]:
+    """Median seconds from publishing to serving, the slowest call in milliseconds, and peak megabytes."""
+    url = rig.publish("large.json", rig.manifest)
+    server = rig.gateway({"manifestUrl": url}, refreshIntervalMillis=100)
+    revisions = (json.dumps(enlarged(rig.manifest, size, revision)) for revision in itertools.count())
+    seconds = [_adopt(rig, server, next(revisions)) for _ in range(rounds)]
+    slowest = 0.0
+    body, headers = request_for(server, "tools/call", STATELESS)
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    with ThreadPoolExecutor() as pool:
+        for text in list(itertools.islice(revisions, rounds)):
+            adoption = pool.submit(_adopt, rig, server, text, then_wait=2)
+            while not adoption.done():
+                started = time.perf_counter()
+                connection.request("POST", "/mcp", body, headers)
+                if b'"isError":false' not in connection.getresponse().read():
+                    raise SystemExit("A call failed during admission.")
+                slowest = max(slowest, time.perf_counter() - started)
+                time.sleep(0.005)
+            adoption.result()
+    megabytes = server.peak_megabytes()
+    server.process.kill()
+    return statistics.median(seconds), slowest * 1000, megabytes
+
+
+def _adopt(rig: Rig, server: Server, text: str, then_wait: float = 0) -> float:
+    with server.log.open("rb") as log:
+        log.seek(0, 2)
+        rig.write("large.json", text)
+        started = time.perf_counter()
+        while b"manifest_adopted" not in log.read():
+            if time.perf_counter() - started > 60:
+                raise SystemExit("The large manifest was not adopted.")
+            time.sleep(0.01)
+    seconds = time.perf_counter() - started
+    time.sleep(then_wait)
+    return seconds
