@@ -1,7 +1,9 @@
 """What a test needs beyond Python. Where it is missing the test skips, except in CI, where it fails."""
 
+import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,16 @@ def outside_data(name):
     """Third-party data that is not part of this repository, such as `data/mcp-schema`."""
     path = DATA / name
     return path if path.exists() else missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")
+
+
+def node():
+    """A Node that can run the packages of package.json, which are installed."""
+    path = program("node")
+    version = subprocess.run([path, "--version"], check=True, capture_output=True, encoding="utf-8").stdout.strip()
+    if int(version.removeprefix("v").partition(".")[0]) < 22:
+        missing(f"Node 22 or later is not on PATH (found {version})")
+    for name, pinned in json.loads((ROOT / "package.json").read_bytes())["devDependencies"].items():
+        installed = ROOT / "node_modules" / name / "package.json"
+        if not installed.exists() or json.loads(installed.read_bytes())["version"] != pinned:
+            missing(f"the npm package {name} {pinned} is not installed")
+    return path
