@@ -1,36 +1,42 @@
-"""The floor: a bare ASGI application that lists and forwards, with no check and no log.
+"""The floor: a bare ASGI application that lists and forwards, with no check and no log, on bundlegate's own sockets.
 
 Arguments: the port, the manifest's URL, the base of the tools' URLs.
 """
 
+import asyncio
 import sys
 import urllib.request
 from typing import Any
+from urllib.parse import urlsplit
 
-import aiohttp
-import uvicorn
 import uvloop
 from msgspec.json import decode, encode
+
+from bundlegate.listener import bind, serving
+from bundlegate.pool import Peer, Pool
 
 
 async def main(port: int, manifest: dict, base: str) -> None:
     listing = encode({"tools": [{k: v for k, v in tool.items() if k != "_meta"} for tool in manifest["tools"]]})
-    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+    pool, url = Pool(), urlsplit(base)
+    peer = Peer(url.hostname, url.port, secure=False)
 
     async def app(_scope: Any, receive: Any, send: Any) -> None:
         request = decode((await receive())["body"])
         result = listing
         if request["method"] == "tools/call":
             params = request["params"]
-            async with session.post(f"{base}/{params['name']}", data=encode(params["arguments"])) as reply:
-                result = encode({"content": [{"type": "text", "text": (await reply.read()).decode()}]})
+            target, sent = f"{url.path}/{params['name']}".encode(), encode(params["arguments"])
+            fields = [(b"host", b"localhost"), (b"content-length", b"%d" % len(sent))]
+            reply = await pool.exchange(peer, b"POST", target, fields, sent, max_bytes=1 << 24)
+            result = encode({"content": [{"type": "text", "text": b"".join(reply.chunks).decode()}]})
         body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (encode(request["id"]), result)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    config = uvicorn.Config(app, port=port, http="zttp", lifespan="off", log_level="warning", access_log=False)
-    await uvicorn.Server(config).serve()
+    async with serving(app, bind("127.0.0.1", port)):
+        await asyncio.Future()
 
 
 if __name__ == "__main__":

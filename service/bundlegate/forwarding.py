@@ -1,14 +1,15 @@
 """Sends a tool call to its Tool Service: once, and under one deadline."""
 
 import asyncio
-import os
+import random
 import re
 
 from bundlegate.catalog import Tool
+from bundlegate.pool import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.protocol.headers import Headers
 from bundlegate.replies import RESULT_MEDIA_TYPE, Reply, Result, result_of, service_failure
-from bundlegate.upstream import DroppedError, TooLargeError, Upstream, UpstreamError
+from bundlegate.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 _ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate")
@@ -19,7 +20,7 @@ _MIN_SECRET_LENGTH = 8
 
 def request_id_of(headers: Headers) -> str:
     sent = headers.get(b"x-request-id")
-    return _text("X-Request-Id", sent) if sent else os.urandom(16).hex()
+    return _text("X-Request-Id", sent) if sent else random.randbytes(16).hex()
 
 
 def _text(name: str, value: bytes) -> str:

@@ -1,6 +1,5 @@
 """One JSON object a line, on standard error."""
 
-import contextlib
 import logging
 import sys
 import traceback
@@ -12,9 +11,11 @@ from bundlegate.jsontext import encode
 
 def log(level: str, event: str, **fields: Any) -> None:
     line = encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})
-    with contextlib.suppress(OSError):  # a log that nobody reads must not fail a request
+    try:
         sys.stderr.buffer.write(line + b"\n")
         sys.stderr.buffer.flush()
+    except OSError:
+        pass  # a log that nobody reads must not fail a request
 
 
 def log_exception(event: str, error: BaseException, **fields: Any) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from bundlegate.admission.reading import too_large
 from bundlegate.findings import Finding
-from bundlegate.upstream import TooLargeError, Upstream, UpstreamError
+from bundlegate.pool import TooLargeError, UpstreamError
+from bundlegate.upstream import Upstream
 from bundlegate_contract.config_schema import Limits
 
 

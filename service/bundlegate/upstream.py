@@ -1,70 +1,72 @@
-"""HTTP to Tool Services: httpx's interface on aiohttp's connection pool."""
+"""HTTP to Tool Services: httpx's client on our connection pool."""
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-import aiohttp
 import httpx
-import yarl
-from aiohttp.http_exceptions import ContentEncodingError, HttpProcessingError
 
+from bundlegate.pool import HeaderList, NoConnectionError, Peer, Pool, Received
 from bundlegate.replies import Reply
 
-# Below the shortest idle timeout of common servers (gunicorn's 2 s), so that a write is not sent down
-# a connection that the other side is closing.
-_IDLE_SECONDS = 1.5
-_KEPT_HEADERS = (b"content-type", b"etag")
-
-
-class UpstreamError(Exception):
-    """No reply arrived. The message holds no address, so a caller may see it."""
-
-
-class NoConnectionError(UpstreamError):
-    pass
-
-
-class DroppedError(UpstreamError):
-    """The connection was lost after the request may have been delivered."""
-
-
-class TooLargeError(UpstreamError):
-    pass
+_STANDARD_HEADERS = [(b"Accept-Encoding", b"gzip"), (b"User-Agent", b"bundlegate")]
+_NO_AUTH = httpx.Auth()
 
 
 class Upstream:
-    """A pool of connections. It keeps no cookies, follows no redirects and has no deadline of its own."""
+    """It keeps no cookies, follows no redirects and has no deadline of its own. Make it on its event loop."""
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self._client = _Client(transport=_Transport(tls), timeout=None, trust_env=False)
+        self._client = _Client(transport=_Transport(Pool(tls)), auth=_NO_AUTH, timeout=None, trust_env=False)
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes, max_bytes: int) -> Reply:
-        try:
-            target, wire_target = _parsed(url)
-        except (httpx.InvalidURL, ValueError):
-            raise NoConnectionError("its address is not valid") from None
-        request = httpx.Request(
-            method,
-            target,
-            headers=httpx.Headers(headers, encoding="utf-8"),
-            stream=_Body(body),
-            extensions={"target": wire_target, "max_bytes": max_bytes, "timeout": {}},
+        """Raises UpstreamError."""
+        address = _address(url)
+        fields = [(b"Host", address.host), *_defaults_beside(*headers)]
+        fields += [(name.encode(), value.encode()) for name, value in headers.items()]
+        if method != "GET":
+            fields.append((b"Content-Length", b"%d" % len(body)))
+        stream = _Outgoing(address, fields, body, max_bytes)
+        response = await self._client.send(
+            httpx.Request(method, address.url, stream=stream, extensions={"timeout": {}}), stream=True
         )
-        response = await self._client.send(request, stream=True)
-        received = response.headers
-        content = b"".join([chunk async for chunk in response.aiter_raw()])
-        return Reply(response.status_code, received.get("content-type", ""), content, received.get("etag"))
+        response.stream = stream  # httpx's own wrapper refers back to the response, and only a collection frees that
+        received: Received = response.extensions["received"]
+        etag = received.headers.get(b"etag")
+        return Reply(
+            response.status_code,
+            received.headers.get(b"content-type", b"").decode("latin-1"),
+            b"".join(received.chunks),
+            etag.decode(errors="replace") if etag else None,
+        )
 
     async def close(self) -> None:
         await self._client.aclose()
 
 
+class _Address(NamedTuple):
+    url: httpx.URL
+    peer: Peer
+    host: bytes
+    target: bytes
+
+
 @lru_cache(maxsize=4096)
-def _parsed(url: str) -> tuple[httpx.URL, yarl.URL]:
-    target = httpx.URL(url)
-    return target, yarl.URL(str(target), encoded=True)
+def _address(text: str) -> _Address:
+    try:
+        url = httpx.URL(text)
+    except (httpx.InvalidURL, ValueError):
+        raise NoConnectionError("its address is not valid") from None
+    secure = url.scheme == "https"
+    port = (443 if secure else 80) if url.port is None else url.port
+    return _Address(url, Peer(url.raw_host.decode(), port, secure), url.netloc, url.raw_path)
+
+
+@lru_cache(maxsize=256)
+def _defaults_beside(*names: str) -> HeaderList:
+    given = {name.lower().encode() for name in names}
+    return [field for field in _STANDARD_HEADERS if field[0].lower() not in given]
 
 
 class _NoCookies(httpx.Cookies):
@@ -76,62 +78,33 @@ class _Client(httpx.AsyncClient):
     cookies: Any = _NoCookies()
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+class _Outgoing(httpx.AsyncByteStream):
+    """A request's body, with its headers ready for the wire: httpx.Headers would encode each of them again."""
+
+    def __init__(self, address: _Address, fields: HeaderList, body: bytes, max_bytes: int) -> None:
+        self.address = address
+        self.fields = fields
+        self.body = body
+        self.max_bytes = max_bytes
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield self.content
+        yield self.body
 
 
 class _Transport(httpx.AsyncBaseTransport):
-    """Unlike httpx-aiohttp, it tells a failure to connect from a lost connection, and limits what it inflates."""
-
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=tls or True),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-        )
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, _Body)
-        try:
-            async with self._session.request(
-                request.method,
-                request.extensions["target"],
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-                data=request.stream.content or None,
-                allow_redirects=False,
-            ) as response:
-                content = await _read(response, request.extensions["max_bytes"])
-        except aiohttp.ClientSSLError:
-            raise NoConnectionError("the TLS handshake failed") from None
-        except aiohttp.ClientConnectorDNSError:
-            raise NoConnectionError("its host name was not found") from None
-        except (aiohttp.ClientConnectorError, aiohttp.InvalidURL):
-            raise NoConnectionError("no connection could be made") from None
-        except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, OSError) as error:
-            if isinstance(error.__cause__, ContentEncodingError):
-                raise UpstreamError("the reply could not be decompressed") from None
-            raise DroppedError("the connection was dropped or the reply was cut short") from None
-        except (aiohttp.ClientError, HttpProcessingError):
-            raise UpstreamError("the reply was not valid HTTP") from None
-        headers = [pair for pair in response.raw_headers if pair[0].lower() in _KEPT_HEADERS]
-        return httpx.Response(response.status, headers=headers, stream=_Body(content))
+        out = request.stream
+        assert isinstance(out, _Outgoing)
+        received = await self._pool.exchange(
+            out.address.peer, request.method.encode(), out.address.target, out.fields, out.body, out.max_bytes
+        )
+        return httpx.Response(received.status, stream=_READ_ALREADY, extensions={"received": received})
 
     async def aclose(self) -> None:
-        await self._session.close()
+        self._pool.close()
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    chunks = []
-    size = 0
-    declared = 0 if response.status == 304 else response.content_length or 0
-    while max(size, declared) <= max_bytes:
-        chunks.append(await response.content.readany())
-        size += len(chunks[-1])
-        if size <= max_bytes and response.content.at_eof():
-            return b"".join(chunks)
-    response.close()
-    raise TooLargeError(f"the reply is larger than {max_bytes} bytes")
+_READ_ALREADY = httpx.ByteStream(b"")

@@ -105,6 +105,10 @@ class MockService:
         return answer if answer is None or isinstance(answer, Answer) else Answer(answer)
 
     @property
+    def connections(self):
+        return self._server.connections
+
+    @property
     def fetches(self):
         return [seen for seen in self.seen if seen.path == MANIFEST_PATH]
 
