@@ -60,7 +60,9 @@ class Registry:
 
     async def first_catalog(self) -> Catalog | None:
         """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
-        missing = {self._refresh(id_) for id_, entry in self.ledger.entries.items() if entry.accepted is None}
+        entries = self.ledger.entries
+        clash = any(entry.clashes for entry in entries.values())
+        missing = {self._refresh(id_) for id_, entry in entries.items() if clash or entry.accepted is None}
         published = self._spawn(self._published.wait())
         try:
             while missing and not self.ledger.catalog:
@@ -94,11 +96,15 @@ class Registry:
         retry_seconds = _FIRST_RETRY_SECONDS
         while True:
             await self.refresh(bundle_id)
+            jitter = random.uniform(0.9, 1.1)
             seconds = self._interval_seconds
-            if self.ledger.entries[bundle_id].accepted is None:
-                seconds = min(seconds, retry_seconds)
+            # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
+            if self.ledger.catalog is None:
+                pause_seconds = min(seconds, retry_seconds)
                 retry_seconds = min(retry_seconds * 2, _MAX_RETRY_SECONDS)
-            await asyncio.sleep(seconds * random.uniform(0.9, 1.1))
+                await asyncio.sleep(pause_seconds * jitter)
+                seconds = seconds - pause_seconds if self.ledger.catalog else 0
+            await asyncio.sleep(seconds * jitter)
 
     def _refresh(self, bundle_id: str) -> asyncio.Task[None]:
         task = self._fetches.get(bundle_id)
