@@ -1,0 +1,281 @@
+"""The real Registry, under every order of events that Hypothesis thinks of.
+
+Each fetch, cache access and admission waits until a rule ends it, so "slow" needs no clock.
+"""
+
+import asyncio
+import functools
+import json
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from bundlegate.catalog import Bundle
+from bundlegate.config import parse_config
+from bundlegate.registry import Registry
+from bundlegate.sources import Fetched, FetchError
+from tests.support.manifests import manifest, tool
+
+IDS = ("a", "b", "c")
+BUNDLES = [{"id": id_, "manifestUrl": "http://127.0.0.1/m", "baseEndpoint": "http://127.0.0.1/t"} for id_ in IDS]
+CONFIG = parse_config(json.dumps({"bundles": BUNDLES}).encode(), {})
+CLAIMS = {"good": [], "claims x": ["x"], "claims y": ["y"], "claims both": ["x", "y"], "bad": ["not a name"]}
+TURNS_TO_REST = 12
+
+bundle_ids = st.sampled_from(IDS)
+kinds = st.sampled_from(list(CLAIMS))
+caches = st.tuples(*[st.sampled_from(["kept", "older", "empty", "garbage", "foreign"])] * len(IDS))
+
+
+class Service:
+    """A Source. Its versions only rise, and each tool's description tells which one it came from."""
+
+    def __init__(self, bundle_id, world):
+        self.id, self.world, self.history = bundle_id, world, []
+        self.publish("good")
+
+    def publish(self, kind):
+        version = len(self.history)
+        names = [f"{self.id}.always", *CLAIMS[kind], f"{self.id}.v{version}"]
+        tools = [tool(name, description=f"{self.id} {version}") for name in names]
+        self.history.append((kind, json.dumps(manifest(*tools, bundle_id=self.id, revision=str(version))).encode()))
+
+    async def fetch(self, etag):
+        version = len(self.history) - 1
+        kind, text = self.history[version]
+        self.world.overlapped |= ("fetch", self.id) in [step[:2] for step in self.world.waiting]
+        if not await self.world.pause("fetch", self.id):
+            self.world.reach("failed fetch")
+            raise FetchError("down")
+        if version < len(self.history) - 1:
+            self.world.reach("slow fetch is out of date")
+        if etag == str(version):
+            self.world.reach("not modified")
+            return Fetched(None, etag)
+        if kind == "bad":
+            self.world.reach("bad manifest")
+        self.world.delivered.add(text)
+        return Fetched(text, str(version) if version % 2 else None)
+
+
+class Cache:
+    """A Store."""
+
+    def __init__(self, world):
+        self.world, self.texts, self.written = world, {}, []
+
+    async def load(self, bundle_id):
+        text = self.texts.get(bundle_id)
+        if not await self.world.pause("load", bundle_id) or text is None:
+            return None
+        latest = self.world.registry.ledger.entries[bundle_id].latest
+        if latest and latest.bundle.text != text:
+            self.world.reach("other cached copy arrives after a fetch")
+        self.world.delivered.add(text)
+        return text, 0.0
+
+    async def save(self, copy):
+        if await self.world.pause("save", copy.bundle.id):
+            self.texts[copy.bundle.id] = copy.bundle.text
+            self.written.append((copy.bundle.id, int(copy.bundle.revision)))
+
+
+class HeldThreads(ThreadPoolExecutor):
+    def __init__(self, world):
+        super().__init__()
+        self.world = world
+
+    def submit(self, work):
+        result = Future()
+        gate = self.world.pause("admit", None)
+        gate.add_done_callback(lambda _: result.cancelled() or result.set_result(self.admit(work)))
+        return result
+
+    def admit(self, work):
+        verdict = work()
+        if isinstance(verdict, Bundle):
+            latest = self.world.registry.ledger.entries[verdict.id].latest
+            if latest and int(verdict.revision) < int(latest.bundle.revision):
+                self.world.reach("fetch overtakes the admission of an older copy")
+        return verdict
+
+
+class World(RuleBasedStateMachine):
+    def __init__(self, reached):
+        super().__init__()
+        self.reached, self.registry, self.overlapped = reached, None, False
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(HeldThreads(self))
+        self.services = {id_: Service(id_, self) for id_ in IDS}
+        self.cache = Cache(self)
+        self.waiting, self.tasks = [], []
+
+    def reach(self, state):
+        self.reached[state] += 1
+
+    def pause(self, what, bundle_id):
+        self.waiting.append((what, bundle_id, self.loop.create_future()))
+        return self.waiting[-1][2]
+
+    def run(self, *work):
+        async def rest():
+            for _ in range(TURNS_TO_REST):
+                await asyncio.sleep(0)
+
+        self.tasks += map(self.loop.create_task, work)
+        self.loop.run_until_complete(rest())
+
+    def release(self, wanted=lambda what, bundle_id: True):
+        while steps := [step for step in self.waiting if wanted(*step[:2])]:
+            self.end(steps[0], True)
+
+    def end(self, step, succeeds):
+        self.waiting.remove(step)
+        step[2].set_result(succeeds)
+        self.run()
+
+    def teardown(self):
+        self.stop()
+        self.loop.close()
+
+    def stop(self):
+        if self.registry:
+            for task in self.tasks:
+                task.cancel()
+            self.run(self.registry.stop())
+            assert not asyncio.all_tasks(self.loop)
+            for task in self.tasks:
+                assert task.cancelled() or not task.exception()
+
+    def changed(self, changes):
+        self.lists.append(json.loads(self.registry.ledger.catalog.listing))
+        assert changes.list_changed == (self.lists[-2:-1] != self.lists[-1:])
+        for before, copy in changes.adopted:
+            self.reach(f"{'update' if before else 'first list'} from {copy.source}")
+        if len(changes.adopted) > 1 and changes.adopted[0][0]:
+            self.reach("freed name lets another bundle in")
+
+    @initialize(caches=caches, fast=st.sampled_from(["fetch", "load", "neither"]))
+    def start(self, caches, fast):
+        for (id_, service), state in zip(self.services.items(), caches, strict=True):
+            other = self.services[IDS[IDS.index(id_) - 1]]
+            texts = {"older": service.history[0][1], "garbage": b"\xff[", "foreign": other.history[0][1]}
+            self.cache.texts[id_] = self.cache.texts.get(id_) if state == "kept" else texts.get(state)
+            self.reach(f"{state} cache")
+        self.waiting, self.tasks, self.lists, self.delivered, self.cache.written = [], [], [], set(), []
+        self.registry = Registry(CONFIG, self.services, self.cache, self.changed)
+        self.run(self.registry.refresh(), *map(self.registry.warm_start, IDS))
+        self.release(lambda what, _: fast != "neither" and what in (fast, "admit"))
+
+    @rule(caches=caches | st.just(("kept",) * len(IDS)), fast=st.sampled_from(["fetch", "load", "neither"]))
+    def restart(self, caches, fast):
+        self.stop()
+        self.start(caches, fast)
+
+    @rule(caches=caches, order=st.permutations(range(2 * len(IDS))))
+    def restart_with_admissions_racing(self, caches, order):
+        self.restart(caches, "neither")
+        self.release(lambda what, _: what != "admit")
+        admissions = list(self.waiting)
+        for index in order:
+            if index < len(admissions):
+                self.end(admissions[index], True)
+
+    @rule(bundle_id=bundle_ids, kind=kinds)
+    def publish_during_a_fetch(self, bundle_id, kind):
+        self.run(self.registry.refresh(bundle_id))
+        self.services[bundle_id].publish(kind)
+
+    @rule(news=st.lists(st.tuples(bundle_ids, kinds), min_size=1, max_size=4))
+    def publish_and_fetch(self, news):
+        for bundle_id, kind in news:
+            self.services[bundle_id].publish(kind)
+            self.run(self.registry.refresh(bundle_id))
+            self.release(lambda what, id_, wanted=bundle_id: what == "admit" or (what, id_) == ("fetch", wanted))
+
+    @rule(order=st.permutations(IDS), next_claim=kinds)
+    def contest_a_name(self, order, next_claim):
+        self.publish_and_fetch([(order[0], "claims x"), (order[1], "claims x"), (order[0], next_claim)])
+
+    @rule(bundle_id=bundle_ids)
+    def begin_refresh(self, bundle_id):
+        self.run(self.registry.refresh(bundle_id))
+
+    @rule()
+    def request_arrives(self):
+        self.run(self.registry.first_catalog())
+
+    @rule(picks=st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1, max_size=4))
+    def end_some_steps(self, picks):
+        for index, succeeds in picks:
+            if self.waiting:
+                self.end(self.waiting[index % len(self.waiting)], succeeds)
+
+    @rule()
+    def recovery_serves_and_stores_the_newest(self):
+        self.release()
+        for service in self.services.values():
+            service.publish("good")
+        for _ in range(2):  # the second finds nothing new
+            self.run(self.registry.refresh())
+            self.release()
+        newest = {id_: service.history[-1][1] for id_, service in self.services.items()}
+        assert self.lists[-1] == [entry for text in newest.values() for entry in public(text)]
+        assert self.cache.texts == newest
+
+    @invariant()
+    def every_list_is_whole_accepted_manifests_and_none_is_older_than_the_last(self):
+        before = dict.fromkeys(IDS, 0)
+        for tools in self.lists:
+            versions = {id_: int(version) for id_, version in (entry["description"].split() for entry in tools)}
+            sources = [self.services[id_].history[versions[id_]] for id_ in IDS]
+            assert all(kind != "bad" and text in self.delivered for kind, text in sources)
+            assert tools == [entry for _, text in sources for entry in public(text)]
+            assert len({entry["name"] for entry in tools}) == len(tools)
+            assert all(versions[id_] >= before[id_] for id_ in IDS), f"went back from {before} to {versions}"
+            before = versions
+        catalog = self.registry.ledger.catalog
+        assert ([json.loads(catalog.listing)] if catalog else []) == self.lists[-1:]
+
+    @invariant()
+    def cache_is_never_overwritten_with_an_older_manifest(self):
+        for id_ in IDS:
+            versions = [version for written_id, version in self.cache.written if written_id == id_]
+            assert versions == sorted(versions)
+
+    @invariant()
+    def fetches_are_shared_and_raise_nothing_unexpected(self):
+        assert not self.overlapped
+        for entry in self.registry.ledger.entries.values():
+            assert entry.attempt is None or entry.attempt.error in (None, "down")
+            if entry.clashes:
+                self.reach("clash while serving" if entry.serving else "clash before the first list")
+
+
+@functools.cache
+def public(text):
+    return [{key: value for key, value in entry.items() if key != "_meta"} for entry in json.loads(text)["tools"]]
+
+
+def test_list_is_always_whole_accepted_manifests_and_never_goes_back():
+    reached = Counter()
+    options = {
+        "deadline": None,
+        "database": None,
+        "phases": [Phase.generate],
+        "suppress_health_check": list(HealthCheck),
+    }
+    run_state_machine_as_test(
+        seed(1)(lambda: World(reached)), settings=settings(max_examples=50, stateful_step_count=30, **options)
+    )
+    wanted = [
+        *(f"{state} cache" for state in ("kept", "older", "empty", "garbage", "foreign")),
+        *("first list from fetch", "first list from redis", "update from fetch"),
+        *("failed fetch", "bad manifest", "not modified", "slow fetch is out of date"),
+        *("clash while serving", "clash before the first list", "freed name lets another bundle in"),
+        *("other cached copy arrives after a fetch", "fetch overtakes the admission of an older copy"),
+    ]
+    assert [state for state in wanted if reached[state] < 3] == [], reached
