@@ -20,6 +20,8 @@ _ANY_MEMBER: Path = ()
 class Node:
     schema: Schema
     path: Path
+    resource: object
+    """One object for all subschemas under the same `$id`."""
     in_place: list["Node"] = field(default_factory=list)
     members: list[tuple[Path, "Node"]] = field(default_factory=list)
     """The subschemas for parts of the value, each with the property or index that it is confined to."""
@@ -33,8 +35,12 @@ class ReferenceGraph:
         self.unresolved: list[Path] = []
         self._specification = _specification(dialect)
         self._nodes: dict[int, Node] = {}
+        self._dynamic: list[tuple[Node, list[Node]]] = []
+        self._scopes_known = True
         self._link(schema)
         self.nodes = list(self._nodes.values())
+        if self._dynamic and self._scopes_known:
+            self._drop_shadowed_candidates(dialect)
         self._in_place_order, self.loop = _postorder(self.nodes, lambda node: node.in_place)
         self._order, recursion = _postorder(self.nodes, Node.successors)
         self.recursive = recursion is not None
@@ -56,8 +62,11 @@ class ReferenceGraph:
                     self.unresolved.append((*node.path, keyword))
                 elif isinstance(target := resolved.contents, dict):
                     if id(target) not in self._nodes:  # under a keyword that no dialect knows
+                        self._scopes_known = False
                         pending.extend(self._add(target, (*node.path, keyword), resolved.resolver))
-                    node.in_place.extend(self._candidates(target, anchor))
+                    node.in_place.extend(candidates := self._candidates(target, anchor))
+                    if keyword == "$dynamicRef" and len(candidates) > 1:
+                        self._dynamic.append((node, candidates))
 
     def _candidates(self, target: Schema, anchor: str | None) -> list[Node]:
         """A dynamic reference may land on any schema with the same anchor, unless the root has it and so wins."""
@@ -66,8 +75,29 @@ class ReferenceGraph:
         anchored = [node for node in self._nodes.values() if node.schema.get(anchor) == target[anchor]]
         return [node for node in anchored if anchor == "$dynamicAnchor" and not node.path] or anchored
 
+    def _drop_shadowed_candidates(self, dialect: str) -> None:
+        """The outermost anchor in scope wins, so one that is only reached through another's resource never does."""
+        if any("/2020-12/" not in str(node.schema.get("$schema", dialect)) for node in self.nodes):
+            return
+        by_anchor = {str(found[0].schema["$dynamicAnchor"]): found for _, found in self._dynamic}
+        entered = {anchor: self._entered_first(found) for anchor, found in by_anchor.items()}
+        for node, candidates in self._dynamic:
+            outermost = entered[str(candidates[0].schema["$dynamicAnchor"])]
+            shadowed = Counter(other for other in candidates if id(other.resource) not in outermost)
+            node.in_place = list((Counter(node.in_place) - shadowed).elements())
+
+    def _entered_first(self, anchored: list[Node]) -> set[int]:
+        """Those of these nodes' resources that validation can enter before any other of them."""
+        resources = {id(node.resource) for node in anchored}
+        pending, seen = self.nodes[:1], set(self.nodes[:1])
+        for node in pending:
+            if id(node.resource) not in resources:
+                pending.extend(fresh := set(node.successors()) - seen)
+                seen |= fresh
+        return resources & {id(node.resource) for node in seen}
+
     def _add(self, schema: Schema, path: Path, resolver: Any) -> Iterator[tuple[Node, Any]]:
-        node = self._nodes[id(schema)] = Node(schema, path)
+        node = self._nodes[id(schema)] = Node(schema, path, resolver)
         yield node, resolver
         for steps, child in children(schema):
             if id(child) not in self._nodes:
