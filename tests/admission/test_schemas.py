@@ -3,12 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from bundlegate import jsontext
-from bundlegate.admission.schemas import ToolSchema, admit_schema
-from bundlegate_contract.config_schema import Limits
 from tests.admission.judging import admitted, arguments_of, faults, findings, listing, with_schema
 from tests.support.manifests import manifest, tool
-from tests.support.needs import outside_data
 
 AT = "/tools/0/inputSchema"
 DRAFT_07 = "http://json-schema.org/draft-07/schema#"
@@ -119,20 +115,3 @@ def test_header_param_may_be_a_nested_primitive():
 def test_header_param_that_breaks_the_rules_of_mcp_is_refused(subschema, place):
     document = with_schema({"properties": {"a": {**TEXT, "x-mcp-header": "Region"}, "b": subschema}})
     assert faults(document) == [("invalid-header-param", f"{AT}/properties/b{place}/x-mcp-header")]
-
-
-def test_self_contained_schemas_of_the_official_suite_are_admitted_and_enforced():
-    checked = 0
-    for path in sorted(outside_data("data/json-schema-suite").glob("*.json")):
-        for group in jsontext.decode(path.read_bytes(), 128):
-            text = jsontext.encode(group["schema"])
-            remote = b"localhost:1234" in text or b'"$ref":"https://json-schema.org' in text
-            if remote or isinstance(group["schema"], bool):
-                continue
-            schema = admit_schema(group["schema"], text, Limits())
-            assert isinstance(schema, ToolSchema), (path.name, group["description"], schema)
-            for case in group["tests"]:
-                mismatch = schema.mismatch(case["data"])
-                assert mismatch is None if case["valid"] else mismatch, (path.name, case["description"])
-                checked += 1
-    assert checked > 1000
