@@ -268,9 +268,6 @@ def test_list_is_always_whole_accepted_manifests_and_never_goes_back():
         "phases": [Phase.generate],
         "suppress_health_check": list(HealthCheck),
     }
-    run_state_machine_as_test(
-        seed(1)(lambda: World(reached)), settings=settings(max_examples=50, stateful_step_count=30, **options)
-    )
     wanted = [
         *(f"{state} cache" for state in ("kept", "older", "empty", "garbage", "foreign")),
         *("first list from fetch", "first list from redis", "update from fetch"),
@@ -278,4 +275,10 @@ def test_list_is_always_whole_accepted_manifests_and_never_goes_back():
         *("clash while serving", "clash before the first list", "freed name lets another bundle in"),
         *("other cached copy arrives after a fetch", "fetch overtakes the admission of an older copy"),
     ]
-    assert [state for state in wanted if reached[state] < 3] == [], reached
+    # Hypothesis also draws on the constants of whatever modules are loaded, so one seed's reach varies.
+    for number in range(1, 11):
+        machine = seed(number)(lambda: World(reached))
+        run_state_machine_as_test(machine, settings=settings(max_examples=50, stateful_step_count=30, **options))
+        if not (rare := [state for state in wanted if reached[state] < 3]):
+            break
+    assert rare == [], reached
