@@ -15,8 +15,14 @@ from bundlegate.protocol.requests import header_version
 _PROBE_METHODS = [HttpMethod.GET, HttpMethod.HEAD]
 
 
+class _UnguardedRoute(asgi):
+    def resolve_guards(self) -> list[Any]:
+        """Litestar would search its layers for guards on every request, because it does not remember finding none."""
+        return []
+
+
 def public_app(gateway: Gateway) -> Litestar:
-    @asgi(gateway.config.public_path, copy_scope=False)
+    @_UnguardedRoute(gateway.config.public_path, copy_scope=False)
     async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
         await gateway.endpoint.serve(scope, receive, send)
 

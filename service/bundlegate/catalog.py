@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from bundlegate.admission.header_params import HeaderParam
 from bundlegate.admission.schemas import ToolSchema
+from bundlegate.jsontext import json_array
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,4 +60,4 @@ class Catalog:
         bundles = tuple(bundles)
         tools = [tool for bundle in bundles for tool in bundle.tools]
         by_name = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
-        return cls(bundles, by_name, b"[%b]" % b",".join(tool.public for tool in tools if tool.listed))
+        return cls(bundles, by_name, json_array([tool.public for tool in tools if tool.listed]))

@@ -3,7 +3,7 @@
 import json
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import urldefrag
 
 import jsonschema_rs
@@ -46,7 +46,7 @@ class Shape(Generic[Model]):
     def build(self, value: Any) -> Model:
         """The model of a value that the schema accepts."""
         # The schema has settled the types. Strict mode would also refuse 3000.0, which is an integer.
-        return self._model.model_validate(value, strict=False)
+        return cast(Model, self._model.__pydantic_validator__.validate_python(value, strict=False))
 
 
 def violated_schema(fault: Fault) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """Sends a tool call to its Tool Service: once, and under one deadline."""
 
-import asyncio
 import random
 import re
+from functools import lru_cache
 
 from bundlegate.catalog import Tool
+from bundlegate.deadlines import Deadlines
 from bundlegate.pool import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.protocol.headers import Headers
-from bundlegate.replies import RESULT_MEDIA_TYPE, Reply, Result, result_of, service_failure
+from bundlegate.replies import RESULT_MEDIA_TYPE, Result, result_of, service_failure
 from bundlegate.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
@@ -38,6 +39,7 @@ class Forwarder:
     def __init__(self, bundle: BundleConfig, config: Config, upstream: Upstream) -> None:
         self._config = config
         self._upstream = upstream
+        self._deadlines = lru_cache(maxsize=64)(Deadlines)
         own = {name.lower() for name in bundle.headers}
         names = {name.lower(): name for name in (*_ALWAYS_FORWARDED, *bundle.forward_headers)}
         self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
@@ -56,15 +58,16 @@ class Forwarder:
 
     async def call(self, tool: Tool, body: bytes, headers: dict[str, str], request_id: str) -> Result:
         config = self._config
+        max_bytes = config.limits.max_reply_bytes
         millis = min(tool.timeout_millis or config.default_timeout_millis, config.max_timeout_millis)
         try:
-            async with asyncio.timeout(millis / 1000):
+            with self._deadlines(millis / 1000):
                 try:
-                    reply = await self._send(tool, body, headers)
+                    reply = await self._upstream.send("POST", tool.url, headers, body, max_bytes)
                 except DroppedError:
                     if not tool.read_only:
                         raise
-                    reply = await self._send(tool, body, headers)
+                    reply = await self._upstream.send("POST", tool.url, headers, body, max_bytes)
         except TimeoutError:
             return service_failure(tool, "timeout", f"the call timed out (timeout: {millis} ms)", request_id)
         except TooLargeError as error:
@@ -72,6 +75,3 @@ class Forwarder:
         except UpstreamError as error:
             return service_failure(tool, "unreachable", str(error), request_id)
         return result_of(reply, tool, request_id, config.limits.max_json_depth, self._secrets)
-
-    async def _send(self, tool: Tool, body: bytes, headers: dict[str, str]) -> Reply:
-        return await self._upstream.send("POST", tool.url, headers, body, self._config.limits.max_reply_bytes)

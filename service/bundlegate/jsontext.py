@@ -65,6 +65,12 @@ def verbatim(text: bytes) -> Any:
     return _verbatim.decode(without_bom(text))
 
 
+def json_array(members: list[bytes]) -> bytes:
+    """The array of values that are encoded already, made in one copy."""
+    pieces = [piece for member in members for piece in (b",", member)]
+    return b"".join([b"[", *pieces[1:], b"]"])
+
+
 def depth(value: Any) -> int:
     levels = 0
     level = [value] if type(value) in (dict, list) else []

@@ -65,9 +65,10 @@ class Methods:
     async def _call(
         self, params: mcp.CallToolParams, received: dict[str, Any], version: str, context: Context
     ) -> Result:
-        catalog = self._registry.ledger.catalog or await self._first_catalog()
+        # No name holds the catalog, or a slow call would keep all of an old one alive.
+        tool = (self._registry.ledger.catalog or await self._first_catalog()).tools.get(params.name)
         started = time.perf_counter()
-        if (tool := catalog.tools.get(params.name)) is None:
+        if tool is None:
             raise RpcError(200, INVALID_PARAMS, f"Unknown tool: {jsontext.shown(params.name)}.")
         arguments = params.arguments or {}
         if tool.header_params and version == versions.STATELESS:

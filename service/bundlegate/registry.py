@@ -10,6 +10,7 @@ from bundlegate.admission.manifest import Refusal, Terms, admit
 from bundlegate.catalog import Bundle, Catalog
 from bundlegate.ledger import Attempt, Changes, Copy, Ledger
 from bundlegate.logs import log, log_exception
+from bundlegate.pauses import off_loop, release
 from bundlegate.sources import Fetched, FetchError
 from bundlegate_contract.config_schema import Config
 
@@ -80,7 +81,7 @@ class Registry:
         stored = await self._store.load(bundle_id) if self._store else None
         if stored is None or self.ledger.entries[bundle_id].latest:
             return
-        verdict = await asyncio.to_thread(admit, stored[0], self._terms[bundle_id])
+        verdict = await off_loop(admit, stored[0], self._terms[bundle_id])
         if isinstance(verdict, Refusal):
             _log_refusal(bundle_id, verdict, source="redis")
         else:
@@ -152,7 +153,7 @@ class Registry:
                 return copy.bundle
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
-        verdict = await asyncio.to_thread(admit, text, self._terms[bundle_id])
+        verdict = await off_loop(admit, text, self._terms[bundle_id])
         if isinstance(verdict, Refusal):
             self._last_refused[bundle_id] = text, verdict
             _log_refusal(bundle_id, verdict)
@@ -162,7 +163,9 @@ class Registry:
         changes = self.ledger.offer(copy)
         for bundle, findings in changes.refused:
             _log_refusal(bundle.id, Refusal(findings, bundle.revision))
-        for _, adopted in changes.adopted:
+        for replaced, adopted in changes.adopted:
+            if replaced:
+                self._spawn(release(list(replaced.tools)))
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
             log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=[])

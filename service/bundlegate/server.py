@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import socket
+import sys
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
@@ -14,7 +15,7 @@ from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log
 from bundlegate_contract.config_schema import Config
 
-_GC_THRESHOLD = 50_000
+_GC_THRESHOLD = 20_000
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -22,6 +23,8 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     # What the imports made lives as long as the process, so no collection needs to look at it again.
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
+    # A request gives up the interpreter at every read and write, and waits this long for it during an admission.
+    sys.setswitchinterval(0.001)
     uvloop.run(main)
 
 

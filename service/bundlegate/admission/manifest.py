@@ -81,8 +81,12 @@ class _Admission:
         prefix = self._address("endpoint") or self._terms.addresses.base
         tools = [self._tool(index, tool_text, prefix) for index, tool_text in enumerate(tool_texts)]
         manifest = None if self._findings else self._built(MANIFEST, self._document, ())
+        if tool_texts:
+            _empty(self._document["tools"])
         if manifest is None:
+            _empty(tools)
             return Refusal(tuple(self._findings), self._sound("revision"))
+        _empty(manifest.tools)
         return Bundle(
             id=manifest.bundle_id,
             revision=manifest.revision,
@@ -192,6 +196,12 @@ class _Admission:
     def _report(self, rule: str, path: Path, problem: str) -> None:
         subject = dotted(path[2:] or path) or "The manifest"
         self._findings.append(Finding(rule, pointer(path), self._tool_name(path), f"{subject} {problem}"))
+
+
+def _empty(items: list[Any]) -> None:
+    """One by one, because no other thread runs while a whole list is freed."""
+    while items:
+        items.pop()
 
 
 def _rule_of(fault: Fault) -> str:

@@ -26,7 +26,7 @@ def require_mirror(headers: Headers, name: str, value: Any, *, encodable: bool =
     if sent is None:
         if value is not None:
             raise mismatch(name, "is required")
-    elif not _equal(_decoded(name, sent, encodable), value):
+    elif sent != _plain(value) and not _equal(_decoded(name, sent, encodable), value):
         raise mismatch(name)
 
 
@@ -35,6 +35,12 @@ def check_param_headers(headers: Headers, tool: Tool, arguments: dict[str, Any])
         value = value_at(arguments, param.path)
         if not isinstance(value, dict | list):  # no header can mirror these, and the schema refuses them
             require_mirror(headers, param.header, value, encodable=True)
+
+
+def _plain(value: Any) -> bytes | None:
+    """The header for text that needs no encoding, which is the usual case."""
+    is_plain = type(value) is str and value.isascii() and value.isprintable() and not value.startswith("=?")
+    return value.encode() if is_plain else None
 
 
 def _decoded(name: str, sent: bytes, encodable: bool) -> str:
