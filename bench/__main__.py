@@ -37,9 +37,9 @@ def peers(rig: Rig, seconds: int, rounds: int) -> None:
         for version in reversed(ERAS):
             # The first round warms up, and the servers take turns so that drift hits all alike.
             runs = [[measure(rig, s, method, version, seconds) for s in servers.values()] for _ in range(rounds + 1)]
-            figures = [median(list(of_server)) for of_server in zip(*runs[1:], strict=True)]
-            for name, (cpu, rate, p99) in zip(servers, figures, strict=True):
-                ratio = cpu / figures[0].cpu_micros
+            for index, name in enumerate(servers):
+                cpu, rate, p99 = median([run[index] for run in runs[1:]])
+                ratio = statistics.median(run[index].cpu_micros / run[0].cpu_micros for run in runs[1:])
                 rows.append([version, name, f"{cpu:,.0f}", f"{ratio:.2f}", f"{rate:,.0f}", f"{p99:.1f}"])
         table([method, "Server", "CPU µs", "Ratio", "Requests/s", "p99 ms"], *rows)
     table(["Server", "Peak memory, MB"], *([name, f"{s.peak_megabytes():.0f}"] for name, s in servers.items()))
@@ -75,8 +75,8 @@ def start(rig: Rig, _seconds: int, rounds: int) -> None:
 
 @click.command()
 @click.option("--manifest", type=click.File("rb"), default=str(DATA / "data/github-tools.manifest.json"))
-@click.option("--seconds", default=4, show_default=True, help="The length of one run.")
-@click.option("--rounds", default=3, show_default=True, help="The runs that a median is taken of.")
+@click.option("--seconds", default=2, show_default=True, help="The length of one run.")
+@click.option("--rounds", default=7, show_default=True, help="The runs that a median is taken of.")
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 def main(manifest: BinaryIO, seconds: int, rounds: int, parts: tuple[str, ...]) -> None:
     """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
