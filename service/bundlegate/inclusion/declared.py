@@ -1,0 +1,85 @@
+"""Which properties a sender may use at one place in a value, on the assumption that it uses only declared ones."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from bundlegate.inclusion.automata import matches
+from bundlegate.inclusion.terms import ANYTHING, NOTHING, Op, Selector, Term, in_place
+
+_LOGIC = (Op.ALL, Op.ANY, Op.REF)
+
+
+def applies(term: Term, step: str | int) -> bool:
+    """Whether the term's part is a schema for this property or index."""
+    if term.op in (Op.PROPERTY, Op.ITEM):
+        return bool(term.arg == step)
+    if isinstance(step, int):
+        return term.op is Op.ITEMS and step >= term.arg
+    return term.op is Op.OTHERS and _selects(term.arg, step)
+
+
+def _selects(selector: Selector, name: str) -> bool:
+    return (
+        name not in selector.names
+        and all(matches(pattern, name) for pattern in selector.matching)
+        and not any(matches(pattern, name) for pattern in selector.unmatched)
+    )
+
+
+class Place:
+    """All the terms that may describe the value at one place. Without terms, anything may be sent."""
+
+    def __init__(self, terms: Iterable[Term] = (), *, root: bool = False) -> None:
+        self._terms = list(terms)
+        self._root = root
+        self.key = (root, frozenset(term.key for term in self._terms))
+        self.applied = list(in_place(self._terms, _LOGIC))
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        mentioned = in_place(self._terms, (*_LOGIC, Op.NOT))
+        return dict.fromkeys(term.arg for term in mentioned if term.op in (Op.PROPERTY, Op.REQUIRED))
+
+    @cached_property
+    def invites_others(self) -> bool:
+        return any(
+            term.op is Op.NAMES
+            or (term.op is Op.OTHERS and term.parts[0].key != NOTHING.key)
+            or (term.op is Op.OPAQUE and "object" in term.kinds)
+            for term in self.applied
+        )
+
+    @cached_property
+    def free(self) -> bool:
+        return self.invites_others or not (self._root or self._always("object", lambda term: term.op is Op.PROPERTY))
+
+    def allows(self, name: str) -> bool:
+        return self.free or name in self.names
+
+    def below(self, step: str | int) -> "Place":
+        terms = [term.parts[0] for term in self.applied if applies(term, step)]
+        unsaid = isinstance(step, int) and not self._always("array", lambda term: applies(term, step))
+        return Place([*terms, ANYTHING] if terms and unsaid else terms)
+
+    @cached_property
+    def tail(self) -> int:
+        return first_of_tail(self.applied)
+
+    def _always(self, kind: str, says: Callable[[Term], bool]) -> bool:
+        """Whether each alternative that admits this kind of value has such a term."""
+        known: dict[Term, bool] = {}
+
+        def settled(term: Term) -> bool:
+            if term not in known:
+                if term.op in _LOGIC:
+                    known[term] = (all if term.op is Op.ANY else any)(map(settled, term.parts))
+                else:
+                    known[term] = says(term) or term.op is Op.ENUM or (term.op is Op.TYPE and kind not in term.arg)
+            return known[term]
+
+        return bool(self._terms) and all(map(settled, self._terms))
+
+
+def first_of_tail(terms: Iterable[Term]) -> int:
+    """The index from which these terms treat all items alike."""
+    return max((term.arg + (term.op is Op.ITEM) for term in terms if term.op in (Op.ITEM, Op.ITEMS)), default=0)

@@ -1,0 +1,41 @@
+"""Finds the properties that one schema declares and another does not, whether or not it would accept them."""
+
+from collections.abc import Iterator
+
+from bundlegate.inclusion.declared import Place, applies
+from bundlegate.inclusion.terms import NOTHING, Budget, Op, Term
+from bundlegate.jsontext import Path
+
+
+def removed_properties(old: Term, new: Term, budget: Budget) -> Iterator[tuple[Path, str]]:
+    """Each with its path in the old schema and its place in a value."""
+    pending, seen = [(Place([old]), Place([new]), "")], set()
+    for before, after, subject in pending:
+        if before.key == after.key or (before.key, after.key) in seen:
+            continue
+        seen.add((before.key, after.key))
+        declared = {t.arg: t.path for t in before.applied if t.op is Op.PROPERTY and t.parts[0].key != NOTHING.key}
+        kept = {term.arg for term in after.applied if term.op is Op.PROPERTY}
+        budget.spend(1 + len(declared) * len(after.applied) // 64)
+        if any(term.op is Op.OPAQUE and not term.path for term in after.applied):
+            continue
+        for name, path in declared.items():
+            if name in kept or any(t.op is Op.OTHERS and t.arg.matching and applies(t, name) for t in after.applied):
+                pending.append((before.below(name), after.below(name), f"{subject}.{name}"))
+            elif path and _admits(after, "object"):  # The members of a const have no path: they declare nothing.
+                yield path, f"{subject}.{name}".removeprefix(".")
+        if _admits(after, "array"):
+            indexes = range(max(before.tail, after.tail) + 1)
+            pending.extend((before.below(index), after.below(index), f"{subject}[]") for index in indexes)
+        for term in before.applied:
+            if term.op is Op.OTHERS:
+                others = [
+                    t.parts[0] for t in after.applied if t.op is Op.OTHERS and t.arg.matching == term.arg.matching
+                ]
+                pending.append((Place(term.parts), Place(others), f"{subject}.*"))
+
+
+def _admits(place: Place, kind: str) -> bool:
+    """Where the kind itself is gone, that is the one gap to report."""
+    types = [term.arg for term in place.applied if term.op is Op.TYPE]
+    return not types or any(kind in kinds for kinds in types)
