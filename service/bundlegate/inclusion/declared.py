@@ -45,7 +45,7 @@ class Place:
         return any(
             term.op is Op.NAMES
             or (term.op is Op.OTHERS and term.parts[0].key != NOTHING.key)
-            or (term.op is Op.OPAQUE and "object" in term.kinds)
+            or (term.op is Op.OPAQUE and "object" in term.kinds and term.arg[0] is not False)
             for term in self.applied
         )
 
@@ -58,7 +58,8 @@ class Place:
 
     def below(self, step: str | int) -> "Place":
         terms = [term.parts[0] for term in self.applied if applies(term, step)]
-        unsaid = isinstance(step, int) and not self._always("array", lambda term: applies(term, step))
+        kind = "array" if isinstance(step, int) else "object"
+        unsaid = (kind == "array" or self.free) and not self._always(kind, lambda term: applies(term, step))
         return Place([*terms, ANYTHING] if terms and unsaid else terms)
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from bundlegate.admission.compiling import validator_for
@@ -59,7 +60,8 @@ class Explanation:
         self._visit(new, _Site(lambda term: term, list(in_place([self._old]))))
 
     def _visit(self, term: Term, site: _Site) -> None:
-        if any(term.key == other.key for other in site.granted):
+        self._search.budget.spend(1 + len(site.granted) // 256)
+        if term.key in map(attrgetter("key"), site.granted):
             return
         outcome = self._counterexample(term, site)
         if outcome is NoValue.EMPTY:

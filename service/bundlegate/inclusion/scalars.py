@@ -11,6 +11,7 @@ from bundlegate.inclusion import automata
 from bundlegate.inclusion.terms import Budget, Claim, NoValue, Op, Term, size_range
 
 _MAX_LENGTH = 2**21
+_ALL_VALUES: dict[str, list[Any]] = {"null": [None], "boolean": [False, True]}
 _READABLE = "abcxyz01A_-./ "
 _GUESSES = ("a", "A", "0", "aA0!", "_", "-", ".", "/", " ", "é", "\n")
 
@@ -20,7 +21,7 @@ def find_scalar(kind: str, claims: list[Claim], budget: Budget) -> Any:
     budget.spend(sum(len(values) for _, values in listed) // 8)
     excluded = {value for holds, values in listed if not holds for value in values}
     choices = [values for holds, values in listed if holds]
-    choices += {"null": [[None]], "boolean": [[False, True]]}.get(kind, [])
+    choices += [_ALL_VALUES[kind]] if kind in _ALL_VALUES else []
     rest = [claim for claim in claims if claim.term.op not in (Op.ENUM, Op.OPAQUE)]
     candidates: Iterator[Any]
     if choices:
@@ -51,7 +52,8 @@ def _holds(term: Term, value: Any) -> bool:
 
 def _json_number(number: Fraction) -> int | Decimal:
     places = next(count for count in itertools.count() if 10**count % number.denominator == 0)
-    return Decimal(f"{number * 10**places}E-{places}") if places else int(number)
+    sign, digits, _ = Decimal(int(number * 10**places)).as_tuple()
+    return Decimal((sign, digits, -places)) if places or len(digits) > 100 else int(number)
 
 
 def _numbers(kind: str, claims: list[Claim]) -> Iterator[Fraction]:

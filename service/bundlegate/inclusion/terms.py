@@ -34,7 +34,7 @@ class Op(Enum):
     ITEM = auto()  # arg: index
     ITEMS = auto()  # arg: first index
     UNIQUE = auto()
-    OPAQUE = auto()  # arg: a fingerprint. Nothing is known of it but that it equals itself.
+    OPAQUE = auto()  # Nothing is known of it but that it equals itself. arg starts with False if it closes an object.
 
 
 class Selector(NamedTuple):
@@ -86,7 +86,14 @@ class Budget:
 
 
 def digest(value: object) -> bytes:
-    return hashlib.blake2b(repr(value).encode(), digest_size=16).digest()
+    return hashlib.blake2b(_spelling(value).encode(), digest_size=16).digest()
+
+
+def _spelling(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({','.join(map(_spelling, value))})"
+    # Python refuses to write a very long integer in decimal.
+    return f"{value.numerator:x}/{value.denominator:x}" if isinstance(value, Fraction) else repr(value)
 
 
 ANYTHING = Term(Op.ALL)

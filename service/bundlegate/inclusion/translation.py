@@ -39,7 +39,7 @@ def translate(schema: Schema, budget: Budget) -> Term:
     try:
         return _Document(schema, budget).root()
     except _UnfollowedError:
-        return Term(Op.OPAQUE, digest(_essence(schema)))
+        return Term(Op.OPAQUE, ("document", digest(_essence(schema))))
 
 
 def _essence(schema: Schema) -> list[object]:
@@ -117,7 +117,7 @@ class _Document:
         elif keyword == "patternProperties":
             yield from (self._member(Op.OTHERS, Selector((key,)), sub, (*path, key)) for key, sub in value.items())
         elif keyword == "unevaluatedProperties" and {*IN_PLACE, "$ref", "additionalProperties"} & node.keys():
-            yield Term(Op.OPAQUE, (keyword, self._fingerprint(path[:-1])), [], path, _OBJECT)
+            yield Term(Op.OPAQUE, (value is not False, self._fingerprint(path[:-1])), [], path, _OBJECT)
         elif keyword in ("additionalProperties", "unevaluatedProperties"):
             names, patterns = (tuple(sorted(node.get(key, ()))) for key in ("properties", "patternProperties"))
             yield self._member(Op.OTHERS, Selector((), names, patterns), value, path)

@@ -1,0 +1,73 @@
+import pytest
+
+from bundlegate.inclusion import gaps
+
+TEXT = {"type": "string"}
+
+
+def record(*names, **keywords):
+    return {"type": "object", "properties": dict.fromkeys(names, TEXT), **keywords}
+
+
+PLACES = {
+    "root": lambda inner: inner,
+    "nested": lambda inner: record(properties={"in": inner}),
+    "items": lambda inner: record(properties={"in": {"type": "array", "items": inner}}),
+    "map": lambda inner: record(additionalProperties=inner),
+    "nullable": lambda inner: record(properties={"in": {"anyOf": [inner, {"type": "null"}]}}),
+    "recursive": lambda inner: record(
+        properties={"in": {"$ref": "#/$defs/a"}, "up": {"$ref": "#"}}, **{"$defs": {"a": inner}}
+    ),
+}
+everywhere = pytest.mark.parametrize("at", PLACES.values(), ids=PLACES)
+
+
+def summary(old, new, **options):
+    return [(gap.rule, gap.verdict, gap.has_witness) for gap in gaps(old, new, **options)]
+
+
+@everywhere
+def test_a_new_optional_property_breaks_only_those_who_send_undeclared_ones(at):
+    old, new = at(record("a")), at(record("a", "b"))
+    assert summary(old, new) == []
+    assert summary(old, new, declared_only=False) == [("type-narrowed", "breaking", True)]
+
+
+@everywhere
+def test_closing_an_object_is_compatible(at):
+    assert summary(at(record("a")), at(record("a", additionalProperties=False))) == []
+
+
+@everywhere
+def test_a_property_removed_from_an_open_object_is_breaking_without_a_witness(at):
+    assert summary(at(record("a", "b")), at(record("a"))) == [("property-removed", "breaking", False)]
+
+
+@everywhere
+def test_a_property_removed_from_a_closed_object_is_reported_once_with_a_witness(at):
+    old, new = at(record("a", "b")), at(record("a", additionalProperties=False))
+    assert summary(old, new) == [("property-removed", "breaking", True)]
+
+
+@pytest.mark.parametrize(
+    "free",
+    [
+        {"type": "object"},
+        record(),
+        record("a", additionalProperties=True),
+        record("a", patternProperties={"^x": TEXT}),
+        {"anyOf": [record("a"), {"type": "object"}]},
+    ],
+)
+def test_typing_a_key_of_a_free_map_is_breaking(free):
+    new = {"allOf": [free, record("b")]}
+    assert summary(PLACES["nested"](free), PLACES["nested"](new)) == [("type-narrowed", "breaking", True)]
+
+
+@pytest.mark.parametrize("old", [{"type": "object"}, record()])
+def test_a_tool_without_arguments_may_gain_an_optional_one(old):
+    assert summary(old, record("a")) == []
+
+
+def test_a_property_that_moves_into_a_branch_is_still_declared():
+    assert summary(record("a", "b"), record("a", allOf=[record("b")])) == []
