@@ -1,5 +1,6 @@
 """Puts the parts of one gateway together, and starts and stops them."""
 
+from bundlegate.changes.history import History
 from bundlegate.endpoint import Endpoint
 from bundlegate.forwarding import Forwarder
 from bundlegate.gate import Authenticator, Doorway
@@ -36,6 +37,7 @@ class Gateway:
             for b in config.bundles
         }
         self.streams = Streams()
+        self.history = History(config.limits)
         self.registry = Registry(config, sources, store, self._changed)
         forwarders = {bundle.id: Forwarder(bundle, config, self._upstreams[bundle.id]) for bundle in config.bundles}
         self.endpoint = Endpoint(
@@ -60,6 +62,7 @@ class Gateway:
 
     async def stop(self) -> None:
         await self.registry.stop()
+        await self.history.stop()
         for upstream in self._upstreams.values():
             await upstream.close()
         if self._redis:
@@ -68,3 +71,6 @@ class Gateway:
     def _changed(self, changes: Changes) -> None:
         if changes.list_changed:
             self.streams.announce()
+        for replaced, adopted in changes.adopted:
+            if replaced:
+                self.history.note(replaced, adopted.bundle)

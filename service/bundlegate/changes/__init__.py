@@ -1,0 +1,1 @@
+"""What the step from one manifest to another does to callers."""

@@ -1,0 +1,101 @@
+"""Says what each adopted manifest changed, once it is being served."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from msgspec import UNSET
+
+from bundlegate.catalog import Bundle
+from bundlegate.changes.change import Change, Verdict, counted, worst_first
+from bundlegate.logs import log, log_exception
+from bundlegate.pauses import off_loop
+from bundlegate_contract.config_schema import Limits
+
+_MAX_SUMMARIES = 20
+_MAX_CHANGES = 50
+_MAX_TEXT = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    at: float
+    """When the newer manifest was adopted, in seconds since the epoch."""
+    bundle: str
+    previous_revision: str | None
+    revision: str | None
+    adoptions: int
+    """More than 1 if manifests came faster than they could be compared."""
+    counts: dict[Verdict, int]
+    changes: tuple[Change, ...]
+    """The worst ones, without their witnesses."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """Texts, because holding a replaced bundle would keep its validators from being released bit by bit."""
+
+    old: bytes
+    new: bytes
+    summary: Summary
+
+
+class History:
+    def __init__(self, limits: Limits) -> None:
+        self.summaries: deque[Summary] = deque(maxlen=_MAX_SUMMARIES)
+        """Oldest first."""
+        self._limits = limits
+        self._waiting: dict[str, _Step] = {}
+        self._worker: asyncio.Task[None] | None = None
+        self._stopped = False
+
+    def note(self, old: Bundle, new: Bundle) -> None:
+        """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
+        step = _Step(old.text, new.text, Summary(time.time(), new.id, old.revision, new.revision, 1, {}, ()))
+        if earlier := self._waiting.get(new.id):
+            span = replace(earlier.summary, at=time.time(), revision=new.revision)
+            step = _Step(earlier.old, new.text, replace(span, adoptions=span.adoptions + 1))
+        self._waiting[new.id] = step
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+
+    async def stop(self) -> None:
+        self._stopped = True
+        if self._worker:
+            self._worker.cancel()
+            await asyncio.wait([self._worker])
+
+    async def _work(self) -> None:
+        while self._waiting:
+            step = self._waiting.pop(next(iter(self._waiting)))
+            try:
+                summary = await off_loop(self._summarized, step)
+            except Exception as error:
+                log_exception("comparison_failed", error, bundle=step.summary.bundle)
+                continue
+            self.summaries.append(summary)
+            log(
+                "info" if summary.counts["breaking"] + summary.counts["unproven"] == 0 else "warning",
+                "manifest_changed",
+                bundle=summary.bundle,
+                previousRevision=summary.previous_revision,
+                revision=summary.revision,
+                adoptions=summary.adoptions,
+                counts=summary.counts,
+                changes=summary.changes,
+            )
+
+    def _summarized(self, step: _Step) -> Summary:
+        from bundlegate.changes.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
+
+        # A thread cannot be cancelled, and the process waits for it before it exits.
+        changes = worst_first(
+            takewhile(lambda _: not self._stopped, manifest_changes(step.old, step.new, self._limits))
+        )
+        kept = [
+            replace(change, pointer=change.pointer[:_MAX_TEXT], message=change.message[:_MAX_TEXT], witness=UNSET)
+            for change in changes[:_MAX_CHANGES]
+        ]
+        return replace(step.summary, counts=counted(changes), changes=tuple(kept))

@@ -1,0 +1,37 @@
+"""Writes Markdown in which someone else's text stays text, on a page and on a terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# An underscore inside a word marks nothing, and names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#{]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_NUMBERED = re.compile(r"^(\d+)([.)])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def visible(line: str) -> str:
+    """Control characters as JSON escapes, so that compact JSON is still the same JSON."""
+    return _UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+
+
+def text(prose: str) -> str:
+    """One line, which fits in a table's cell too."""
+    return "<br>".join(_escaped(line.strip()) for line in prose.strip().expandtabs(1).splitlines())
+
+
+def code(literal: str) -> str:
+    shown = visible(literal)
+    # In a code span a pipe is written one way inside a table and another way outside it.
+    if not shown or shown != shown.strip() or "|" in shown or "`" in shown:
+        return f"<code>{_escaped(shown)}</code>"
+    return f"`{shown}`"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already."""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def _escaped(line: str) -> str:
+    return _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", visible(line))).translate(_ENTITIES)
