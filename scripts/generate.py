@@ -1,4 +1,4 @@
-"""Write generated/ from contract/, or with --check report where the two have drifted apart."""
+"""Write generated/ from contract/ and docs/rules.md from the rule table, or with --check report drift."""
 
 import argparse
 import json
@@ -10,6 +10,9 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
+from bundlegate.checking.rules import reference_page
+
+RULES_PAGE = Path("docs/rules.md")
 GENERATOR_OPTIONS = [
     "--input-file-type=jsonschema",
     "--output-model-type=pydantic_v2.BaseModel",
@@ -43,15 +46,18 @@ def generate_models(schemas: Path, package: Path) -> None:
 
 def generate(root: Path, target: Path) -> None:
     schemas = root / "contract" / "schemas"
-    package = target / "bundlegate_contract"
+    package = target / "generated" / "bundlegate_contract"
     generate_models(schemas, package)
     # The generator ignores keywords such as `not` and `if`, so the gateway also validates against these.
     shutil.copytree(schemas, package / "schemas", ignore=shutil.ignore_patterns(".*"))
+    (target / RULES_PAGE).parent.mkdir()
+    (target / RULES_PAGE).write_bytes(reference_page().encode())
 
 
-def contents(folder: Path) -> dict[Path, bytes]:
-    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {path.relative_to(folder): path.read_bytes() for path in files}
+def contents(root: Path) -> dict[Path, bytes]:
+    paths = [*(root / "generated").rglob("*"), root / RULES_PAGE]
+    files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(root): path.read_bytes() for path in files}
 
 
 def main() -> int:
@@ -59,19 +65,18 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 on drift")
     parser.add_argument("--root", type=Path, default=Path(__file__).parents[1], help="the checkout to use")
     options = parser.parse_args()
-    generated = options.root / "generated"
     with tempfile.TemporaryDirectory() as scratch:
         generate(options.root, Path(scratch))
-        wanted, present = contents(Path(scratch)), contents(generated)
+        wanted, present = contents(Path(scratch)), contents(options.root)
     drifted = sorted(path for path in wanted | present if wanted.get(path) != present.get(path))
     for path in drifted:
         if options.check:
-            print(f"generated/{path} does not match contract/; run scripts/generate", file=sys.stderr)
+            print(f"{path} does not match its source; run scripts/generate", file=sys.stderr)
         elif path in wanted:
-            (generated / path).parent.mkdir(parents=True, exist_ok=True)
-            (generated / path).write_bytes(wanted[path])
+            (options.root / path).parent.mkdir(parents=True, exist_ok=True)
+            (options.root / path).write_bytes(wanted[path])
         else:
-            (generated / path).unlink()
+            (options.root / path).unlink()
     return 1 if options.check and drifted else 0
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import decimal
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +25,11 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 
 class JsonError(Exception):
     """The text is not JSON that can be read. The message says why."""
+
+    def __init__(self, reason: str, offset: int | None = None) -> None:
+        super().__init__(reason)
+        self.offset = offset
+        """Where reading stopped, in bytes after any BOM."""
 
 
 class TooDeepError(JsonError):
@@ -57,7 +63,14 @@ def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes, max_depth: in
     except UnicodeDecodeError:
         raise JsonError("it is not UTF-8") from None
     except msgspec.DecodeError as error:
-        raise JsonError(str(error).removeprefix("JSON is malformed: ")) from None
+        reason = str(error).removeprefix("JSON is malformed: ")
+        raise JsonError(reason, _offset(reason, without_bom(text))) from None
+
+
+def _offset(reason: str, text: bytes) -> int:
+    """msgspec gives the place only in words: none for text that ends early, and one too far for text that goes on."""
+    place = re.search(r"\(byte (\d+)\)$", reason)
+    return int(place[1]) - reason.startswith("trailing characters") if place else len(text.rstrip())
 
 
 def verbatim(text: bytes) -> Any:

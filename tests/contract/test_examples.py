@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
 from bundlegate.catalog import Bundle, Catalog
+from bundlegate.checking.rules import RULES
 from bundlegate.config import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
@@ -72,10 +73,11 @@ def test_independent_validator_refuses_the_examples_that_break_the_schema_and_no
             assert manifests.is_valid(json.loads(path.read_bytes())) == (rule_of(path) not in SCHEMA_RULES), path.name
 
 
-def test_every_rule_has_an_example():
+def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
     sources = (ROOT / "service" / "bundlegate" / "admission").glob("*.py")
     literals = {
         word for path in sources for word in re.findall(r'"([a-z]+(?:-[a-z]+)+)"', path.read_text(encoding="utf-8"))
     }
     rules = SCHEMA_RULES | {word for word in literals if not word.startswith("x-")}
     assert rules - set(map(rule_of, INVALID)) == RULES_WITHOUT_A_FILE
+    assert rules == {rule.id for rule in RULES.values() if rule.severity == "error"}

@@ -22,6 +22,8 @@ print(json.dumps([[finding.rule, finding.pointer] for finding in getattr(verdict
 def checkout(tmp_path):
     for folder in ("contract/schemas", "generated"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "docs").mkdir()
+    shutil.copy(ROOT / "docs" / "rules.md", tmp_path / "docs")
     return tmp_path
 
 
@@ -57,11 +59,13 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
     tighten(checkout)
     (package / "config_schema.py").write_text("edited = True\n", encoding="utf-8")
     (package / "stray.py").touch()
+    (checkout / "docs" / "rules.md").write_text("# Edited\n", encoding="utf-8")
     (package / "py.typed").unlink()
     run = generate(checkout, "--check")
     assert run.returncode == 1
     for name in ("manifest_schema.py", "manifest.schema.json", "config_schema.py", "stray.py", "py.typed"):
         assert name in run.stderr
+    assert "rules.md" in run.stderr
     assert (package / "config_schema.py").read_text(encoding="utf-8") == "edited = True\n"
 
 

@@ -151,7 +151,7 @@ class _Admission:
         if first := self._claims.get(name):
             self._report("duplicate-name", path, f"{shown(name)} is already used at {first.pointer}. Rename one.")
         else:
-            self._claims[name] = Claim(pointer(path), self._tool_name(path))
+            self._claims[name] = Claim(pointer(path), _tool_name(self._document, path))
 
     def _address(self, *path: str | int) -> str | None:
         if self._terms.ignore_endpoints or (endpoint := self._sound(*path)) is None:
@@ -189,13 +189,19 @@ class _Admission:
             return None
         return value
 
-    def _tool_name(self, path: Path) -> str | None:
-        name = value_at(self._document, (*path[:2], "name")) if path[:1] == ("tools",) and path[1:] else None
-        return name[:200] if isinstance(name, str) else None
-
     def _report(self, rule: str, path: Path, problem: str) -> None:
-        subject = dotted(path[2:] or path) or "The manifest"
-        self._findings.append(Finding(rule, pointer(path), self._tool_name(path), f"{subject} {problem}"))
+        self._findings.append(finding_at(self._document, rule, path, problem))
+
+
+def finding_at(document: Any, rule: str, path: Path, problem: str) -> Finding:
+    """`problem` continues a sentence that starts with the field's name."""
+    subject = dotted(path[2:] if path[:1] == ("tools",) and path[2:] else path) or "The manifest"
+    return Finding(rule, pointer(path), _tool_name(document, path), f"{subject} {problem}")
+
+
+def _tool_name(document: Any, path: Path) -> str | None:
+    name = value_at(document, (*path[:2], "name")) if path[:1] == ("tools",) and path[1:] else None
+    return name[:200] if isinstance(name, str) else None
 
 
 def _empty(items: list[Any]) -> None:

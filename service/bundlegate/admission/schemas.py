@@ -46,13 +46,13 @@ class ToolSchema:
         """A line for each bad field, or None if the value is valid."""
         if self.validator.is_valid(value):
             return None
-        faults = self._faults(value)
+        faults = self.faults(value)
         lines = [f"- {dotted(fault.path) or 'the whole value'} {fault.problem}" for fault in faults]
         if len(lines) > _MAX_FAULTS_SHOWN:
             lines[_MAX_FAULTS_SHOWN:] = [f"- and {len(lines) - _MAX_FAULTS_SHOWN} more"]
         return "\n".join(line[:600] for line in lines)
 
-    def _faults(self, value: Any) -> list[Fault]:
+    def faults(self, value: Any) -> list[Fault]:
         if self.graph and self.graph.fans_out_beyond(_MAX_EXPLAINED_FAN_OUT, depth(value)):
             return [Fault((), "", "does not match, and is nested too deeply to name the field")]
         try:

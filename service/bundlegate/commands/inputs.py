@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from bundlegate.findings import Finding
 from bundlegate_contract.config_schema import Limits
 
 PORT = click.IntRange(0, 65535)
@@ -17,6 +18,15 @@ _TIMEOUT_MILLIS = 30_000
 
 class UnusableInput(click.ClickException):
     exit_code = 2
+
+
+class RefusedInput(UnusableInput):
+    """A fetch that was given up for a reason that admission has a rule for."""
+
+    def __init__(self, message: str, name: str, findings: tuple[Finding, ...]) -> None:
+        super().__init__(message)
+        self.name = name
+        self.findings = findings
 
 
 class Source(NamedTuple):
@@ -60,4 +70,5 @@ def _fetched(url: str) -> Source:
     try:
         return Source(name, asyncio.run(fetch()), is_file=False)
     except FetchError as error:
-        raise UnusableInput(f"{name} cannot be fetched: {error}.") from None
+        message = f"{name} cannot be fetched: {error}."
+        raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None
