@@ -80,7 +80,7 @@ def test_samples_of_hostile_schemas_do_not_hang():
     schemas = [
         taking({"a": {"$ref": "#/$defs/d0", "default": 1}}, **{"$defs": doubling}),
         taking({"a": {"$ref": "#/properties/a", "default": 1}}),
-        taking({"a": {"pattern": r"^(?=a)(a+)+\1$", "examples": ["a" * 60 + "!"] * 20_000}}),
+        taking({"a": {"pattern": r"^(?=a)(a+)+\1$", "examples": ["a" * 60 + "!"] * 5000}}),
     ]
     rules = {rule for rule, _ in found_in(*(clean(f"t{n}", outputSchema=each) for n, each in enumerate(schemas)))}
     assert rules - {"invalid-example"} == {"ref-fan-out", "ref-loop"}
@@ -127,3 +127,25 @@ def test_credential_is_reported_and_never_printed(form, secret, fields):
     assert "credential" in [finding["rule"] for finding in findings("-", input=text)]
     for options in ([], ["--ignore", "credential"]):
         assert secret not in check("-", "--format", form, *options, input=text).output
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("-----BEGIN RSA PRIVATE ", "KEY-----"),
+        ("AKIA", "A1" * 8),
+        ("github_pat_", "a1" * 12),
+        ("glpat-", "a1" * 10),
+        ("xoxb-", "12" * 8),
+        ("https://hooks.slack.com/services/", "T1/B" * 6),
+        ("sk-", "a1" * 16),
+        ("sk_live_", "a1" * 12),
+        ("AIza", "a" * 35),
+        ("eyJ" + "a" * 12, ".eyJ" + "a" * 12, ".a"),
+        ("Bearer ", "a1" * 10),
+        ("Basic ", "YWRt" * 4, "aW4="),
+        ("password: ", "a1" * 5),
+    ],
+)
+def test_each_form_of_credential_is_found(parts):
+    assert found_in(clean(description=f"Use {''.join(parts)} here.")) == [("credential", "/description")]

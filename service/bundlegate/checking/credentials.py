@@ -32,8 +32,10 @@ _PATTERNS = {
     **{kind: re.compile(f"{_START}(?:{pattern})", re.ASCII) for kind, pattern in _ISSUED.items()},
     **{kind: re.compile(pattern, re.ASCII | re.IGNORECASE) for kind, pattern in _IN_CONTEXT.items()},
 }
-# Every pattern needs one of these, which spares most prose the search.
-_SUSPECT = re.compile(r"[0-9=@]|[^\s]{15}|PRIVATE KEY")
+# Every pattern needs one of these in the lower-cased text. Looking for them first spares most prose ten searches.
+_CLUE = re.compile(
+    r"key|a[ks]ia|gh._|github_pat|glpat|xox|slack|sk-|k_live|aiza|eyj|@|bearer|basic|passw|secret|token|authorization"
+)
 _NAMES_A_SECRET = re.compile(_SECRET_NAME + "$", re.IGNORECASE)
 _OPAQUE = re.compile(r"(?=.*\d)[!-~]{8,}")
 _PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|pwd?|secret|token)$", re.IGNORECASE)
@@ -56,7 +58,7 @@ def credentials(value: Any, path: Path = ()) -> Iterator[Problem]:
 
 
 def redacted(text: str) -> str:
-    if _SUSPECT.search(text):
+    if _CLUE.search(text.lower()):
         for pattern in _PATTERNS.values():
             text = pattern.sub(_without_secret, text)
     return text
@@ -70,7 +72,7 @@ def _without_secret(match: re.Match[str]) -> str:
 
 
 def _kind_in(text: str) -> str | None:
-    if _SUSPECT.search(text):
+    if _CLUE.search(text.lower()):
         for kind, pattern in _PATTERNS.items():
             if not all(map(_is_placeholder, pattern.finditer(text))):
                 return kind
