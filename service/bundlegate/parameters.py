@@ -148,12 +148,12 @@ class _Table:
         if any(part.schema is False and part.certain for part in parts):
             return "not allowed"
         stated = [kinds for part in parts if part.certain and (kinds := _kinds(part))]
-        kinds = dict.fromkeys(stated[0] if stated else [kind for part in parts for kind in _kinds(part)])
+        possible = dict.fromkeys(stated[0] if stated else [kind for part in parts for kind in _kinds(part)])
         items = [self._below(part, sub) for part in parts if (sub := _keyword(part, "items", dict))]
         array = "array"
         if items and not of_items and (held := self._type(self._in_place(items), of_items=True)) != "any":
             array = f"array of ({held})" if " or " in held else f"array of {held}"
-        return " or ".join(array if kind == "array" else kind for kind in kinds) or "any"
+        return " or ".join(array if kind == "array" else kind for kind in possible) or "any"
 
 
 def _keyword(part: _Part, keyword: str, kind: type) -> Any:

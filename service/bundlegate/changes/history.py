@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice
 
 from msgspec import UNSET
 
 from bundlegate.catalog import Bundle
-from bundlegate.changes.change import Change, Verdict, counted, worst_first
+from bundlegate.changes.change import VERDICTS, Change, Verdict, counted, worst_first
 from bundlegate.logs import log, log_exception
 from bundlegate.pauses import off_loop
 from bundlegate_contract.config_schema import Limits
@@ -17,6 +18,7 @@ from bundlegate_contract.config_schema import Limits
 _MAX_SUMMARIES = 20
 _MAX_CHANGES = 50
 _MAX_TEXT = 500
+_BATCH = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,6 @@ class History:
         self._limits = limits
         self._waiting: dict[str, _Step] = {}
         self._worker: asyncio.Task[None] | None = None
-        self._stopped = False
 
     def note(self, old: Bundle, new: Bundle) -> None:
         """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
@@ -62,7 +63,6 @@ class History:
             self._worker = asyncio.create_task(self._work())
 
     async def stop(self) -> None:
-        self._stopped = True
         if self._worker:
             self._worker.cancel()
             await asyncio.wait([self._worker])
@@ -71,7 +71,7 @@ class History:
         while self._waiting:
             step = self._waiting.pop(next(iter(self._waiting)))
             try:
-                summary = await off_loop(self._summarized, step)
+                summary = await self._summarized(step)
             except Exception as error:
                 log_exception("comparison_failed", error, bundle=step.summary.bundle)
                 continue
@@ -87,15 +87,19 @@ class History:
                 changes=summary.changes,
             )
 
-    def _summarized(self, step: _Step) -> Summary:
-        from bundlegate.changes.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
+    async def _summarized(self, step: _Step) -> Summary:
+        found = _changes(step, self._limits)
+        counts: Counter[Verdict] = Counter()
+        kept: list[Change] = []
+        # In batches, because the collector and a shutdown both wait for the thread.
+        while batch := await off_loop(lambda: list(islice(found, _BATCH))):
+            counts.update(counted(batch))
+            kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
+        return replace(step.summary, counts={verdict: counts[verdict] for verdict in VERDICTS}, changes=tuple(kept))
 
-        # A thread cannot be cancelled, and the process waits for it before it exits.
-        changes = worst_first(
-            takewhile(lambda _: not self._stopped, manifest_changes(step.old, step.new, self._limits))
-        )
-        kept = [
-            replace(change, pointer=change.pointer[:_MAX_TEXT], message=change.message[:_MAX_TEXT], witness=UNSET)
-            for change in changes[:_MAX_CHANGES]
-        ]
-        return replace(step.summary, counts=counted(changes), changes=tuple(kept))
+
+def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
+    from bundlegate.changes.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
+
+    for change in manifest_changes(step.old, step.new, limits):
+        yield replace(change, pointer=change.pointer[:_MAX_TEXT], message=change.message[:_MAX_TEXT], witness=UNSET)
