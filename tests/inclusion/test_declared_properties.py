@@ -71,3 +71,11 @@ def test_a_tool_without_arguments_may_gain_an_optional_one(old):
 
 def test_a_property_that_moves_into_a_branch_is_still_declared():
     assert summary(record("a", "b"), record("a", allOf=[record("b")])) == []
+
+
+def test_a_property_that_one_branch_of_a_tagged_union_loses_is_removed():
+    def tagged(tag, *names):
+        return record(properties={"tag": {"const": tag}} | dict.fromkeys(names, TEXT), required=["tag"])
+
+    [gap] = gaps({"oneOf": [tagged(1, "a"), tagged(2, "a")]}, {"oneOf": [tagged(2, "a"), tagged(1)]})
+    assert (gap.rule, gap.path) == ("property-removed", ("oneOf", 0, "properties", "a"))

@@ -138,8 +138,15 @@ def test_an_unchanged_keyword_is_no_proof_if_what_it_depends_on_changed():
 
 
 def test_work_ends_at_the_step_budget():
-    old, new = text(pattern="^[ab]*a[ab]{30}$"), text(pattern="a[ab]{30}$")
+    old, new = union(2000, integer()), union(2000, number())
     assert [(gap.rule, gap.verdict) for gap in gaps(old, new)] == [("too-complex", "unproven")]
+
+
+def test_a_hard_pattern_does_not_hide_other_gaps():
+    old = record(properties={"a": text(pattern="^[ab]*a[ab]{30}$")})
+    new = record(properties={"a": text(pattern="a[ab]{30}$")}, required=["a"])
+    found = [(gap.rule, gap.verdict) for gap in gaps(old, new)]
+    assert found == [("pattern-changed", "unproven"), ("required-added", "breaking")]
 
 
 def test_messages_name_the_roles():

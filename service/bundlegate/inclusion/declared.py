@@ -36,6 +36,27 @@ class Place:
         self.applied = list(in_place(self._terms, _LOGIC))
 
     @cached_property
+    def properties(self) -> dict[str | int, list[Term]]:
+        by_name: dict[str | int, list[Term]] = {}
+        for term in self.applied:
+            if term.op is Op.PROPERTY:
+                by_name.setdefault(term.arg, []).append(term)
+        return by_name
+
+    @cached_property
+    def _general(self) -> list[Term]:
+        return [term for term in self.applied if term.op in (Op.OTHERS, Op.ITEM, Op.ITEMS)]
+
+    def branches(self) -> dict[bytes, "Place"]:
+        """The place as each tagged branch of a union sees it, by tag."""
+        shared = [term for term in in_place(self._terms) if term.op in (Op.PROPERTY, Op.OTHERS)]
+        tagged: dict[bytes, list[Term]] = {}
+        for branch in (part for term in self.applied if term.op is Op.ANY for part in term.parts):
+            if tags := [term for term in guard(branch).parts if term.op is Op.PROPERTY]:
+                tagged.setdefault(Term(Op.ALL, None, tags).key, []).append(branch)
+        return {tag: Place([*branches, *shared]) for tag, branches in tagged.items()}
+
+    @cached_property
     def names(self) -> dict[str, None]:
         mentioned = in_place(self._terms, (*_LOGIC, Op.NOT))
         return dict.fromkeys(term.arg for term in mentioned if term.op in (Op.PROPERTY, Op.REQUIRED))
@@ -57,7 +78,7 @@ class Place:
         return self.free or name in self.names
 
     def below(self, step: str | int) -> "Place":
-        terms = [term.parts[0] for term in self.applied if applies(term, step)]
+        terms = [term.parts[0] for term in [*self.properties.get(step, ()), *self._general] if applies(term, step)]
         kind = "array" if isinstance(step, int) else "object"
         unsaid = (kind == "array" or self.free) and not self._always(kind, lambda term: applies(term, step))
         return Place([*terms, ANYTHING] if terms and unsaid else terms)
@@ -79,6 +100,15 @@ class Place:
             return known[term]
 
         return bool(self._terms) and all(map(settled, self._terms))
+
+
+def guard(branch: Term) -> Term:
+    """What tells a branch of a union from the others at a glance: its type, values and constant properties."""
+
+    def is_tag(term: Term) -> bool:
+        return term.op is Op.PROPERTY and any(sub.op is Op.ENUM and len(sub.arg) == 1 for sub in in_place(term.parts))
+
+    return Term(Op.ALL, None, [term for term in in_place([branch]) if term.op in (Op.TYPE, Op.ENUM) or is_tag(term)])
 
 
 def first_of_tail(terms: Iterable[Term]) -> int:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from bundlegate.admission.compiling import validator_for
-from bundlegate.inclusion.declared import Place
+from bundlegate.inclusion.declared import Place, guard
 from bundlegate.inclusion.rules import Gap
 from bundlegate.inclusion.search import Search
 from bundlegate.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, in_place, negated
@@ -95,13 +95,13 @@ class Explanation:
             yield term.parts[1], _unless(term.parts[:1], site)
         elif term.op is Op.ANY and term.arg is None and term.path[-1:] in (("anyOf",), ("oneOf",)):
             # A value is held against the branch that its type and tag point to, not against all of them.
-            guards = [_guard(branch) for branch in term.parts]
+            guards = [guard(branch) for branch in term.parts]
             yield Term(Op.ANY, "guards", guards, term.path), site
-            for branch, guard in zip(term.parts, guards, strict=True):
-                if guard.key != ANYTHING.key:
+            for branch, gate in zip(term.parts, guards, strict=True):
+                if gate.key != ANYTHING.key:
                     yield (
                         branch,
-                        _unless([negated(guard), *(other for other in term.parts if other is not branch)], site),
+                        _unless([negated(gate), *(other for other in term.parts if other is not branch)], site),
                     )
 
     def _report_forbidden(self, term: Term, site: _Site, outcome: Any) -> None:
@@ -132,7 +132,7 @@ class Explanation:
             text = encode(value_at(self._schemas[1], term.path)).decode()
             what = f"has {keyword} {text[:80]}{'…' * (len(text) > 80)} for {_named(site.subject)}"
         else:
-            what = f"has a different {keyword or 'structure'} for {_named(site.subject)}"
+            what = f"has a new or changed {shown(str(keyword)) if keyword else 'structure'} for {_named(site.subject)}"
         self._add(rule, term.path, what, outcome)
 
     def _add(self, rule: str, path: Path, what: str, outcome: Any, name: str = "") -> None:
@@ -156,13 +156,6 @@ class Explanation:
 
 def _unless(excuses: list[Term], site: _Site) -> _Site:
     return replace(site, lift=lambda demand: site.lift(Term(Op.ANY, None, [*excuses, demand])))
-
-
-def _guard(branch: Term) -> Term:
-    def is_tag(term: Term) -> bool:
-        return term.op is Op.PROPERTY and any(sub.op is Op.ENUM and len(sub.arg) == 1 for sub in in_place(term.parts))
-
-    return Term(Op.ALL, None, [term for term in in_place([branch]) if term.op in (Op.TYPE, Op.ENUM) or is_tag(term)])
 
 
 def _named(subject: str) -> str:

@@ -15,15 +15,17 @@ def removed_properties(old: Term, new: Term, budget: Budget) -> Iterator[tuple[P
             continue
         seen.add((before.key, after.key))
         declared = {t.arg: t.path for t in before.applied if t.op is Op.PROPERTY and t.parts[0].key != NOTHING.key}
-        kept = {term.arg for term in after.applied if term.op is Op.PROPERTY}
-        budget.spend(1 + len(declared) * len(after.applied) // 64)
+        patterned = [term for term in after.applied if term.op is Op.OTHERS and term.arg.matching]
+        budget.spend(1 + len(before.applied) + len(after.applied) + len(declared) * len(patterned))
         if any(term.op is Op.OPAQUE and not term.path for term in after.applied):
             continue
         for name, path in declared.items():
-            if name in kept or any(t.op is Op.OTHERS and t.arg.matching and applies(t, name) for t in after.applied):
+            if name in after.properties or any(applies(term, name) for term in patterned):
                 pending.append((before.below(name), after.below(name), f"{subject}.{name}"))
             elif path and _admits(after, "object"):  # The members of a const have no path: they declare nothing.
                 yield path, f"{subject}.{name}".removeprefix(".")
+        branches = after.branches()
+        pending.extend((branch, branches[tag], subject) for tag, branch in before.branches().items() if tag in branches)
         if _admits(after, "array"):
             indexes = range(max(before.tail, after.tail) + 1)
             pending.extend((before.below(index), after.below(index), f"{subject}[]") for index in indexes)

@@ -8,8 +8,9 @@ from fractions import Fraction
 from typing import Any
 
 from bundlegate.inclusion import automata
-from bundlegate.inclusion.terms import Budget, Claim, NoValue, Op, Term, size_range
+from bundlegate.inclusion.terms import Budget, Claim, NoValue, Op, OutOfStepsError, Term, size_range
 
+_MAX_STEPS = 100_000
 _MAX_LENGTH = 2**21
 _ALL_VALUES: dict[str, list[Any]] = {"null": [None], "boolean": [False, True]}
 _READABLE = "abcxyz01A_-./ "
@@ -17,6 +18,16 @@ _GUESSES = ("a", "A", "0", "aA0!", "_", "-", ".", "/", " ", "é", "\n")
 
 
 def find_scalar(kind: str, claims: list[Claim], budget: Budget) -> Any:
+    share = Budget(_MAX_STEPS)  # One hard pattern must not hide the gaps in the rest of a schema.
+    try:
+        outcome = _find(kind, claims, share)
+    except OutOfStepsError:
+        outcome = NoValue.UNKNOWN
+    budget.spend(_MAX_STEPS - share.steps)
+    return outcome
+
+
+def _find(kind: str, claims: list[Claim], budget: Budget) -> Any:
     listed = [(holds, [v for k, v in term.arg if k == kind]) for term, holds in claims if term.op is Op.ENUM]
     budget.spend(sum(len(values) for _, values in listed) // 8)
     excluded = {value for holds, values in listed if not holds for value in values}
