@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from referencing import Registry
 
 from bundlegate.admission.compiling import DEFAULT_DIALECT, dialect_of
-from bundlegate.admission.references import _specification
+from bundlegate.admission.references import specification_of
 from bundlegate.jsontext import encode
 from bundlegate.subschemas import Schema
 
@@ -61,7 +61,7 @@ class _Part(NamedTuple):
 
 def parameter_rows(schema: Schema) -> Iterator[Row]:
     """The rows of an admitted schema, parents first. An object's members are listed once, where it first appears."""
-    specification = _specification(dialect_of(schema) or DEFAULT_DIALECT)
+    specification = specification_of(dialect_of(schema) or DEFAULT_DIALECT)
     resource = specification.create_resource(schema)
     base = resource.id() or ""
     root = _Part(schema, Registry().with_resource(base, resource).crawl().resolver(base))

@@ -33,7 +33,7 @@ class Node:
 class ReferenceGraph:
     def __init__(self, schema: Schema, dialect: str) -> None:
         self.unresolved: list[Path] = []
-        self._specification = _specification(dialect)
+        self._specification = specification_of(dialect)
         self._nodes: dict[int, Node] = {}
         self._dynamic: list[tuple[Node, list[Node]]] = []
         self._scopes_known = True
@@ -150,7 +150,7 @@ class ReferenceGraph:
             totals[node] = weight[None] + weight[_ANY_MEMBER] + heaviest
 
 
-def _specification(dialect: str) -> Specification[Any]:
+def specification_of(dialect: str) -> Specification[Any]:
     """The library's own walk fails on draft-07 `dependencies` that mix schemas with lists of names."""
     known = specification_with(dialect)
     return Specification(  # type: ignore[call-arg]  # mypy does not see this attrs class's constructor
