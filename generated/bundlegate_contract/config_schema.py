@@ -70,7 +70,7 @@ class StaticToken(BaseModel):
 
 class Limits(BaseModel):
     """
-    Bounds on what the gateway reads. Input past one is refused with the limit's name.
+    Bounds on what the gateway reads and holds. Input past one is refused with the limit's name.
     """
 
     model_config = ConfigDict(
@@ -128,6 +128,12 @@ class Limits(BaseModel):
             ge=1,
         ),
     ] = 10000
+    max_streams: Annotated[
+        StrictInt,
+        Field(
+            alias="maxStreams", description="The number of open event streams.", ge=1
+        ),
+    ] = 1000
 
 
 HeadersAdditionalProperty = TypeAliasType(
@@ -140,6 +146,232 @@ HeadersAdditionalProperty = TypeAliasType(
         ),
     ],
 )
+
+
+IdentityHeadersAdditionalProperty = TypeAliasType(
+    "IdentityHeadersAdditionalProperty",
+    Annotated[
+        StrictStr, Field(description="The name of a claim, such as sub.", min_length=1)
+    ],
+)
+
+
+Glob = TypeAliasType(
+    "Glob",
+    Annotated[
+        StrictStr,
+        Field(
+            description="A tool name in which * stands for any characters and ? for one.",
+            pattern="^[A-Za-z0-9_./*?\\[\\]!-]+$",
+        ),
+    ],
+)
+
+
+Scope = TypeAliasType(
+    "Scope",
+    Annotated[
+        StrictStr,
+        Field(
+            description="An OAuth scope: visible ASCII characters, with no space, quote or backslash.",
+            pattern="^[!#-\\[\\]-~]+$",
+        ),
+    ],
+)
+
+
+class AccessRule(BaseModel):
+    """
+    A tool needs the scopes of every rule that matches its name or one of its aliases.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    tools: Annotated[
+        list[Glob],
+        Field(description="The tools of the rule, at least one pattern.", min_length=1),
+    ]
+    scopes: Annotated[
+        list[Scope],
+        Field(
+            description="The scopes that a caller must all hold, at least one.",
+            min_length=1,
+        ),
+    ]
+
+
+class View(BaseModel):
+    """
+    An MCP path with a subset of the tools. What it leaves out cannot be called through it.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    path: Annotated[
+        StrictStr,
+        Field(description="The view's path.", pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$"),
+    ]
+    include: Annotated[
+        list[Glob],
+        Field(
+            description="The tools of the view, by name or alias, at least one pattern. Without it, all.",
+            min_length=1,
+        ),
+    ] = ["*"]
+    exclude: Annotated[
+        list[Glob], Field(description="The tools to leave out, by name or alias.")
+    ] = []
+    read_only: Annotated[
+        StrictBool,
+        Field(
+            alias="readOnly",
+            description="True keeps only the tools whose readOnlyHint is true.",
+        ),
+    ] = False
+    portable_names: Annotated[
+        StrictBool,
+        Field(
+            alias="portableNames",
+            description="True turns . and / in names into _, for model APIs that refuse them.",
+        ),
+    ] = False
+
+
+class RateLimit(BaseModel):
+    """
+    One budget for each caller, shared by all the tools that the rule matches.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    tools: Annotated[
+        list[Glob],
+        Field(
+            description="The tools of the rule, by name or alias, at least one pattern.",
+            min_length=1,
+        ),
+    ]
+    calls: Annotated[
+        StrictInt,
+        Field(
+            description="The calls that a caller may make within any window.",
+            ge=1,
+            le=1000000,
+        ),
+    ]
+    per_seconds: Annotated[
+        StrictInt,
+        Field(
+            alias="perSeconds",
+            description="The length of the window.",
+            ge=1,
+            le=2678400,
+        ),
+    ]
+
+
+class CircuitBreaker(BaseModel):
+    """
+    Each tool has a breaker. It counts timeouts, connection failures and HTTP 502 to 504.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    failures: Annotated[
+        StrictInt, Field(description="The failures in a row that open it.", ge=1)
+    ] = 5
+    open_millis: Annotated[
+        StrictInt,
+        Field(
+            alias="openMillis",
+            description="How long it refuses calls before it lets one through.",
+            ge=1,
+            le=86400000,
+        ),
+    ] = 5000
+
+
+class Tls(BaseModel):
+    """
+    Certificates for https, as PEM files. A file that changes is read again.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    ca_file: Annotated[
+        StrictStr | None,
+        Field(
+            alias="caFile",
+            description="The certificate authorities to trust, in place of the system's.",
+            min_length=1,
+        ),
+    ] = None
+    cert_file: Annotated[
+        StrictStr | None,
+        Field(
+            alias="certFile",
+            description="The client certificate, with its key unless keyFile is set.",
+            min_length=1,
+        ),
+    ] = None
+    key_file: Annotated[
+        StrictStr | None,
+        Field(
+            alias="keyFile",
+            description="The client certificate's key, not encrypted.",
+            min_length=1,
+        ),
+    ] = None
+
+
+class Admin(BaseModel):
+    """
+    The admin listener.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    host: Annotated[
+        StrictStr,
+        Field(
+            description="The address to listen on. Any but a loopback address needs token.",
+            min_length=1,
+        ),
+    ] = "127.0.0.1"
+    port: Annotated[
+        StrictInt,
+        Field(
+            description="The port to listen on. 0 takes a free one, which the admin_listening log line names.",
+            ge=0,
+            le=65535,
+        ),
+    ] = 9090
+    token: Annotated[
+        StrictStr | None,
+        Field(
+            description="What a request must send as its bearer token, or as the password of Basic authentication: visible ASCII characters.",
+            pattern="^[!-~]+$",
+        ),
+    ] = None
+    allowed_hosts: Annotated[
+        list[HostName],
+        Field(
+            alias="allowedHosts",
+            description="The Host names that are served besides loopback. Without the list, a listener beyond loopback serves any.",
+        ),
+    ] = []
 
 
 class BundleConfig(BaseModel):
@@ -208,11 +440,66 @@ class BundleConfig(BaseModel):
             description="Headers sent with manifest fetches and calls. They win over a caller's."
         ),
     ] = {}
+    identity_headers: Annotated[
+        dict[HeaderName, IdentityHeadersAdditionalProperty],
+        Field(
+            alias="identityHeaders",
+            description="Headers that tell the Tool Service who calls, each from a claim of the verified token. A caller cannot set them.",
+        ),
+    ] = {}
+    max_concurrent_calls: Annotated[
+        StrictInt,
+        Field(
+            alias="maxConcurrentCalls",
+            description="The calls that may be under way at once. Further ones are refused.",
+            ge=1,
+        ),
+    ] = 512
+    tls: Annotated[
+        Tls | None,
+        Field(
+            description="A private CA and a client certificate for the manifest and the calls."
+        ),
+    ] = None
+
+
+class Jwt(BaseModel):
+    """
+    The authorization server whose signed access tokens are accepted.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    issuer: Annotated[
+        StrictStr,
+        Field(
+            description="What a token's iss must equal. Clients are sent to this authorization server.",
+            min_length=1,
+        ),
+    ]
+    audience: Annotated[
+        StrictStr,
+        Field(
+            description="What a token's aud must hold; usually the MCP endpoint's public URL.",
+            min_length=1,
+        ),
+    ]
+    jwks_url: Annotated[
+        StrictStr,
+        Field(
+            alias="jwksUrl",
+            description="The http or https URL of the issuer's public keys, without credentials.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ]
+    tls: Annotated[Tls | None, Field(description="How jwksUrl is trusted.")] = None
 
 
 class Auth(BaseModel):
     """
-    The callers that are let in.
+    The callers that are let in: by tokens, by jwt, or by both.
     """
 
     model_config = ConfigDict(
@@ -220,9 +507,13 @@ class Auth(BaseModel):
         frozen=True,
     )
     tokens: Annotated[
-        list[StaticToken],
+        list[StaticToken] | None,
         Field(description="Static bearer tokens, at least one.", min_length=1),
-    ]
+    ] = None
+    jwt: Annotated[
+        Jwt | None,
+        Field(description="Access tokens from an OAuth authorization server."),
+    ] = None
 
 
 class Config(BaseModel):
@@ -253,7 +544,7 @@ class Config(BaseModel):
         StrictStr,
         Field(
             alias="publicPath",
-            description="The path of the MCP endpoint: segments of letters, digits and . _ ~ -, and not /healthz or /readyz.",
+            description="The path of the MCP endpoint.",
             pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
         ),
     ] = "/mcp"
@@ -306,7 +597,7 @@ class Config(BaseModel):
         StrictStr | None,
         Field(
             alias="redisUrl",
-            description="A redis://, rediss:// or unix:// URL. Accepted manifests are copied there, for a start while a Tool Service is down.",
+            description="A redis://, rediss:// or unix:// URL. It holds a copy of accepted manifests, for a start while a Tool Service is down, and the counts of rateLimits.",
             pattern="^(rediss?|unix)://",
         ),
     ] = None
@@ -328,6 +619,50 @@ class Config(BaseModel):
         Auth | Literal["none"] | None,
         Field(
             description="How callers prove who they are, or the word none where the network is the guard."
+        ),
+    ] = None
+    public_url: Annotated[
+        StrictStr | None,
+        Field(
+            alias="publicUrl",
+            description="The MCP endpoint's http or https URL as clients reach it. publicPath is added to one that has no path. auth.jwt needs it.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?$",
+        ),
+    ] = None
+    access: Annotated[
+        list[AccessRule],
+        Field(
+            description="Which scopes a tool needs. A tool that no rule matches is open to every authenticated caller.",
+            validate_default=True,
+        ),
+    ] = []
+    views: Annotated[
+        list[View],
+        Field(
+            description="More MCP paths, each with a subset of the tools.",
+            validate_default=True,
+        ),
+    ] = []
+    rate_limits: Annotated[
+        list[RateLimit],
+        Field(
+            alias="rateLimits",
+            description="How often each caller may call. With redisUrl the replicas count together.",
+            validate_default=True,
+        ),
+    ] = []
+    circuit_breaker: Annotated[
+        CircuitBreaker,
+        Field(
+            alias="circuitBreaker",
+            description="When the calls of a failing tool are refused without being sent.",
+            validate_default=True,
+        ),
+    ] = cast("CircuitBreaker", {})
+    admin: Annotated[
+        Admin | None,
+        Field(
+            description="The listener for status, metrics and the console. Off unless set."
         ),
     ] = None
     limits: Annotated[

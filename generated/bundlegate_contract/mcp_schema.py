@@ -651,6 +651,29 @@ class ServerNotification(BaseModel):
     ] = None
 
 
+class ResourceMetadata(BaseModel):
+    """
+    An MCP path's OAuth protected resource metadata (RFC 9728).
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    resource: Annotated[StrictStr, Field(description="The public URL of the MCP path.")]
+    authorization_servers: Annotated[
+        list[StrictStr], Field(description="The issuer of its tokens.", min_length=1)
+    ]
+    bearer_methods_supported: Annotated[
+        list[StrictStr],
+        Field(description="How a token is sent: in the Authorization header."),
+    ]
+    scopes_supported: Annotated[
+        list[StrictStr] | None,
+        Field(description="The scopes that the access rules name."),
+    ] = None
+
+
 class Message(BaseModel):
     """
     A JSON-RPC request or notification. $defs holds the subset of MCP that the gateway speaks: what it reads is open to unknown fields, and what it writes is closed.
