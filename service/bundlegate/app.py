@@ -1,5 +1,6 @@
 """The Litestar application of the public listener."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from litestar import HttpMethod, Litestar, Request, Response, asgi, route
@@ -7,6 +8,7 @@ from litestar.exceptions import HTTPException
 from litestar.types import Receive, Scope, Send
 
 from bundlegate.asgi import headers_of
+from bundlegate.auth.resources import Resource, metadata_paths, resources_of
 from bundlegate.gateway import Gateway
 from bundlegate.logs import log_exception
 from bundlegate.protocol.errors import INTERNAL_ERROR, REFUSED, RpcError
@@ -21,10 +23,18 @@ class _UnguardedRoute(asgi):
         return []
 
 
+def _raw_route(path: str, serve: Callable[..., Awaitable[None]], resource: Resource) -> asgi:
+    @_UnguardedRoute(path, copy_scope=False)
+    async def handler(scope: Scope, receive: Receive, send: Send) -> None:
+        await serve(resource, scope, receive, send)
+
+    return handler
+
+
 def public_app(gateway: Gateway) -> Litestar:
-    @_UnguardedRoute(gateway.config.public_path, copy_scope=False)
-    async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
-        await gateway.endpoint.serve(scope, receive, send)
+    resources, endpoint = resources_of(gateway.config), gateway.endpoint
+    routes = [_raw_route(resource.path, endpoint.serve, resource) for resource in resources]
+    routes += [_raw_route(path, endpoint.describe, resource) for path, resource in metadata_paths(resources).items()]
 
     @route("/healthz", http_method=_PROBE_METHODS)
     async def healthz() -> Response[str]:
@@ -36,7 +46,7 @@ def public_app(gateway: Gateway) -> Litestar:
         return Response(text, status_code=status, media_type="text/plain")
 
     return Litestar(
-        [mcp, healthz, readyz],
+        [*routes, healthz, readyz],
         exception_handlers={Exception: _as_json_rpc, HTTPException: _as_json_rpc},
         debug=False,
         pdb_on_exception=False,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bundlegate.admission.header_params import HeaderParam
 from bundlegate.admission.schemas import ToolSchema
 from bundlegate.jsontext import json_array
+from bundlegate.policy import Placement
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,6 +24,7 @@ class Tool:
     arguments: ToolSchema
     output: ToolSchema | None
     header_params: tuple[HeaderParam, ...]
+    placement: Placement
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,8 @@ class Claim:
 
     pointer: str
     tool: str | None
+    view: str | None = None
+    """The path of the view in which this is a portable name."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,7 +48,7 @@ class Bundle:
     tools: tuple[Tool, ...] = field(repr=False)
     """The enabled tools."""
     claims: Mapping[str, Claim] = field(repr=False)
-    """Every name and alias, also of disabled tools."""
+    """Every name and alias, also of disabled tools. A portable name follows its view's path and a space."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,20 +1,19 @@
 """Read the configuration file. No message repeats a value, because any value may be a secret."""
 
 import difflib
-import ipaddress
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from bundlegate.contract import Shape, explained, violated_schema
+from bundlegate.contradictions import contradictions
 from bundlegate.faults import Fault
 from bundlegate.jsontext import Path, dotted, value_at
-from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+from bundlegate_contract.config_schema import Config
 
 CONFIG = Shape(Config, "config")
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
@@ -39,17 +38,10 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
     problems = [*expansion.failed.values(), *(_sentence(fault, document) for fault in faults)]
     if not problems:
         config = CONFIG.build(document)
-        problems = list(_contradictions(config))
+        problems = list(contradictions(config))
     if problems:
         raise ConfigError("\n".join(dict.fromkeys(problems)))
     return config
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _read_yaml(text: bytes) -> Any:
@@ -142,38 +134,3 @@ def _sentence(fault: Fault, document: dict[str, Any]) -> str:
         for guess in difflib.get_close_matches(str(fault.path[-1]), known, n=1):
             sentence += f" Did you mean {guess}?"
     return sentence
-
-
-def _contradictions(config: Config) -> Iterator[str]:
-    """The rules between settings, which the schema cannot state."""
-    if config.auth is None and not is_loopback(config.host):
-        yield "host is not a loopback address, so auth is required. Write `auth: none` if the network is the guard."
-    if isinstance(config.auth, Auth):
-        yield from _repeats("auth.tokens", "token", [entry.token for entry in config.auth.tokens])
-    yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
-    yield from _bad_addresses("redisUrl", [config.redis_url or ""])
-    yield from _bad_addresses("allowedOrigins", config.allowed_origins)
-    for index, bundle in enumerate(config.bundles):
-        yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
-
-
-def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
-    yield from _bad_addresses(f"{key}.manifestUrl", [bundle.manifest_url])
-    yield from _bad_addresses(f"{key}.baseEndpoint", [bundle.base_endpoint])
-    yield from _bad_addresses(f"{key}.trustedOrigins", bundle.trusted_origins)
-    if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
-        yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
-
-
-def _repeats(key: str, field: str, values: list[str]) -> Iterator[str]:
-    for index, value in enumerate(values):
-        if (first := values.index(value)) != index:
-            yield f"{key}[{index}].{field} is the same as {key}[{first}].{field}."
-
-
-def _bad_addresses(key: str, urls: list[str]) -> Iterator[str]:
-    for url in urls:
-        try:
-            _ = urlsplit(url).port
-        except ValueError:
-            yield f"{key} has a host or a port that is not valid."

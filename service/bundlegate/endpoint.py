@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bundlegate import asgi, jsontext
-from bundlegate.gate import Authenticator, Doorway, HeaderList, preflight_headers
+from bundlegate.auth.callers import ANONYMOUS, Authenticator
+from bundlegate.auth.resources import Resource
+from bundlegate.calls import Context
+from bundlegate.gate import Doorway, HeaderList, preflight_headers
 from bundlegate.logs import log_exception
-from bundlegate.methods import Context, Methods
+from bundlegate.methods import Methods
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.headers import Headers
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
 from bundlegate.streams import Stream, Streams
+from bundlegate.tallies import Tallies
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.mcp_schema import InitializeRequest
 
@@ -31,26 +35,30 @@ class Endpoint:
         self,
         limits: Limits,
         doorway: Doorway,
-        authenticator: Authenticator,
+        authenticator: Authenticator | None,
         methods: Methods,
         streams: Streams,
+        tallies: Tallies,
     ) -> None:
         self._limits = limits
         self._doorway = doorway
         self._authenticator = authenticator
         self._methods = methods
         self._streams = streams
+        self._tallies = tallies
 
-    async def serve(self, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
+    async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
         cors: HeaderList = []
         try:
             cors = self._doorway.check(headers)
-            status, body, extra = await self._answer(scope["method"], headers, receive)
+            status, body, extra = await self._answer(resource, scope["method"], headers, receive)
         except asgi.DisconnectedError:
             return
         except Exception as error:
             status, body, extra = _failed(error, None, headers)
+        if status >= 400:
+            self._tallies.refused_requests[status] += 1
         if isinstance(body, Stream):
             await self._streams.serve(body, receive, send, cors)
         elif status == 200 and not asgi.accepts(headers.get(b"accept", b""), asgi.JSON):
@@ -58,10 +66,27 @@ class Endpoint:
         else:
             await asgi.respond(send, status, body, [*cors, *extra])
 
-    async def _answer(self, method: str, headers: Headers, receive: asgi.Receive) -> Answer:
+    async def describe(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
+        """Serves the resource's metadata, which needs no token."""
+        headers = asgi.headers_of(scope["headers"])
+        try:
+            cors = self._doorway.check(headers)
+            if scope["method"] == "OPTIONS":
+                answer = Answer(204, b"", [*cors, *preflight_headers(headers)])
+            elif scope["method"] in ("GET", "HEAD"):
+                answer = Answer(200, resource.metadata, cors)
+            else:
+                raise RpcError(405, REFUSED, "Read the metadata with GET.", headers=[(b"allow", b"GET, HEAD")])
+        except RpcError as error:
+            answer = _failed(error, None, headers)
+        assert isinstance(answer.body, bytes)
+        await asgi.respond(send, answer.status, answer.body, answer.headers)
+
+    async def _answer(self, resource: Resource, method: str, headers: Headers, receive: asgi.Receive) -> Answer:
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, b"", preflight_headers(headers))
-        context = Context(headers, self._authenticator.caller(headers))
+        caller = await self._authenticator.caller(headers, resource) if self._authenticator else ANONYMOUS
+        context = Context(headers, caller, resource)
         if method == "POST":
             return await self._post(context, receive)
         version = header_version(headers)
@@ -70,7 +95,8 @@ class Endpoint:
             raise RpcError(405, REFUSED, "Send MCP messages with POST.", headers=[(b"allow", allowed)])
         require_supported(version)
         _require_accepted(headers, asgi.EVENT_STREAM)
-        return Answer(200, Stream(None, responses.list_changed(), None))
+        self._streams.require_room()
+        return Answer(200, Stream(resource.path, caller, None, responses.list_changed(), None))
 
     async def _post(self, context: Context, receive: asgi.Receive) -> Answer:
         headers = context.headers
@@ -112,6 +138,7 @@ class Endpoint:
             body = await self._methods.answer(request, received, context)
             if isinstance(body, Stream):
                 _require_accepted(context.headers, asgi.EVENT_STREAM)
+                self._streams.require_room()
             return Answer(200, body)
         except Exception as error:
             return _failed(error, None if id_of(message) is None else received["id"], context.headers)

@@ -1,37 +1,31 @@
-"""Who is let in: the Host and Origin checks against DNS rebinding, CORS, and bearer tokens."""
+"""The Host and Origin checks against DNS rebinding, and CORS."""
 
-import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from bundlegate.admission.addresses import origin_of
-from bundlegate.config import is_loopback
+from bundlegate.loopback import is_loopback
 from bundlegate.protocol.errors import REFUSED, RpcError
 from bundlegate.protocol.headers import Headers
-from bundlegate_contract.config_schema import Auth
 
 HeaderList = list[tuple[bytes, bytes]]
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    subject: str | None = None
-    scopes: frozenset[str] = frozenset()
-
-
-ANONYMOUS = Caller()
 
 
 class Doorway:
     """The names under which a listener may be reached, and the pages that may reach it."""
 
     def __init__(
-        self, listen_host: str, allowed_hosts: Iterable[str] = (), allowed_origins: Iterable[str] = ()
+        self,
+        listen_host: str,
+        allowed_hosts: Iterable[str] = (),
+        allowed_origins: Iterable[str] = (),
+        own_url: str | None = None,
     ) -> None:
         self._hosts = {host.lower() for host in allowed_hosts}
         self._any_host = not self._hosts and not is_loopback(listen_host)
+        if own_url:
+            self._hosts.add(urlsplit(own_url).hostname or "")
         self._origins = set(map(origin_of, allowed_origins))
         self._serves_host = lru_cache(maxsize=256)(self._judge_host)
 
@@ -72,27 +66,3 @@ def preflight_headers(headers: Headers) -> HeaderList:
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),
         (b"access-control-max-age", b"600"),
     ]
-
-
-def bearer_token(headers: Headers) -> bytes | None:
-    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    return token.strip() or None if scheme.lower() == b"bearer" else None
-
-
-class Authenticator:
-    def __init__(self, auth: Auth | None) -> None:
-        # Looked up by digest, so that the time of a lookup says nothing about a token.
-        self._required = auth is not None
-        self._callers = {
-            hashlib.sha256(entry.token.encode()).digest(): Caller(entry.subject, frozenset(entry.scopes))
-            for entry in (auth.tokens if auth else ())
-        }
-
-    def caller(self, headers: Headers) -> Caller:
-        if not self._required:
-            return ANONYMOUS
-        token = bearer_token(headers)
-        if token and (caller := self._callers.get(hashlib.sha256(token).digest())):
-            return caller
-        challenge = b'Bearer error="invalid_token"' if token else b"Bearer"
-        raise RpcError(401, REFUSED, "A valid bearer token is required.", headers=[(b"www-authenticate", challenge)])

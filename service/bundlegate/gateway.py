@@ -1,51 +1,67 @@
-"""Puts the parts of one gateway together, and starts and stops them."""
+"""Puts the parts of one gateway together, and starts and stops them.
 
-from bundlegate.changes.history import History
+Optional parts are imported where they are made, so that a gateway without them starts sooner and stays smaller.
+"""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from bundlegate.auth.callers import Authenticator
+from bundlegate.breaker import Breakers
+from bundlegate.calls import Calls
+from bundlegate.catalog import Catalog
 from bundlegate.endpoint import Endpoint
 from bundlegate.forwarding import Forwarder
-from bundlegate.gate import Authenticator, Doorway
+from bundlegate.gate import Doorway
 from bundlegate.ledger import Changes
+from bundlegate.logs import log
 from bundlegate.methods import Methods
+from bundlegate.policy import unmatched_patterns
 from bundlegate.registry import Registry
-from bundlegate.sources import ManifestSource
+from bundlegate.shelves import shelves_of
+from bundlegate.sources import sources_of
 from bundlegate.streams import Streams
+from bundlegate.tallies import Tallies
+from bundlegate.tls import TlsFiles
 from bundlegate.upstream import Upstream
 from bundlegate_contract.config_schema import Auth, Config
 
+if TYPE_CHECKING:
+    from bundlegate.auth.keys import IssuerKeys
+    from bundlegate.ratelimits import RateLimits
+    from bundlegate.tracing import Tracing
+
 
 class Gateway:
-    """Must be made on the event loop that runs it."""
+    """Must be made on the event loop that runs it. Raises ConfigError."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.draining = False
+        self.unmatched_patterns: list[tuple[str, str]] = []
+        self.issuer_keys: IssuerKeys | None = None
+        self._key_refresh: asyncio.Task[None] | None = None
         self._redis = store = None
         if config.redis_url:
-            from bundlegate import redis_store  # redis-py is slow to import, and most gateways need none
+            from bundlegate import redis_store
 
             self._redis = redis_store.connect(config.redis_url)
             store = redis_store.RedisStore(self._redis, config)
-        self._upstreams = {bundle.id: Upstream() for bundle in config.bundles}
-        sources = {
-            b.id: ManifestSource(
-                b.manifest_url,
-                b.headers,
-                config.manifest_timeout_millis,
-                config.limits,
-                self._upstreams[b.id],
-            )
-            for b in config.bundles
-        }
-        self.streams = Streams()
-        self.history = History(config.limits)
+        sources = sources_of(config)
+        self._upstreams = [source.upstream for source in sources.values()]
+        self._tracing = _tracing()
+        self.rate_limits = self._rate_limits()
+        self.forwarders = {b.id: Forwarder(b, config, sources[b.id].upstream) for b in config.bundles}
+        self.breakers = Breakers(config.circuit_breaker)
+        self.tallies = Tallies()
+        self.streams = Streams(config.limits.max_streams)
         self.registry = Registry(config, sources, store, self._changed)
-        forwarders = {bundle.id: Forwarder(bundle, config, self._upstreams[bundle.id]) for bundle in config.bundles}
+        calls = Calls(self.forwarders, self.breakers, self.tallies, self.rate_limits, self._tracing)
+        self._methods = Methods(config, self.registry, calls)
+        doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
         self.endpoint = Endpoint(
-            config.limits,
-            Doorway(config.host, config.allowed_hosts, config.allowed_origins),
-            Authenticator(config.auth if isinstance(config.auth, Auth) else None),
-            Methods(config, self.registry, forwarders),
-            self.streams,
+            config.limits, doorway, self._authenticator(), self._methods, self.streams, self.tallies
         )
 
     @property
@@ -54,6 +70,8 @@ class Gateway:
 
     def start(self) -> None:
         self.registry.start()
+        if self.issuer_keys:
+            self._key_refresh = asyncio.create_task(self.issuer_keys.keep_fresh())
 
     def drain(self) -> None:
         """Turns unready and ends the streams, which would otherwise hold up the shutdown."""
@@ -61,16 +79,63 @@ class Gateway:
         self.streams.close()
 
     async def stop(self) -> None:
+        if self._key_refresh:
+            self._key_refresh.cancel()
+        if self.rate_limits:
+            self.rate_limits.stop()
         await self.registry.stop()
-        await self.history.stop()
-        for upstream in self._upstreams.values():
+        for upstream in self._upstreams:
             await upstream.close()
         if self._redis:
             await self._redis.aclose()
+        if self._tracing:
+            await asyncio.to_thread(self._tracing.stop)
+
+    def _authenticator(self) -> Authenticator | None:
+        if not isinstance(auth := self.config.auth, Auth):
+            return None
+        if auth.jwt is None:
+            return Authenticator(auth, None)
+        from bundlegate.auth.access_tokens import AccessTokens
+        from bundlegate.auth.keys import IssuerKeys
+
+        self._upstreams.append(Upstream(TlsFiles(auth.jwt.tls, "auth.jwt.tls") if auth.jwt.tls else None))
+        self.issuer_keys = IssuerKeys(auth.jwt.jwks_url, self._upstreams[-1])
+        return Authenticator(auth, AccessTokens(auth.jwt.issuer, self.issuer_keys))
+
+    def _rate_limits(self) -> "RateLimits | None":
+        if not self.config.rate_limits:
+            return None
+        from bundlegate.ratelimits import RateLimits
+
+        return RateLimits(self.config, self._redis)
 
     def _changed(self, changes: Changes) -> None:
-        if changes.list_changed:
-            self.streams.announce()
-        for replaced, adopted in changes.adopted:
-            if replaced:
-                self.history.note(replaced, adopted.bundle)
+        catalog = self.registry.ledger.catalog
+        assert catalog
+        before, after = self._methods.shelves, shelves_of(catalog, self.config)
+        self._methods.shelves = after
+        self.streams.announce(lambda path, held: not before or before[path].listing(held) != after[path].listing(held))
+        self.breakers.keep_only(catalog.tools)
+        self.tallies.keep_only(catalog.tools)
+        self._report_unmatched(catalog)
+
+    def _report_unmatched(self, catalog: Catalog) -> None:
+        unmatched = list(unmatched_patterns(self.config, catalog.tools))
+        for key, pattern in unmatched:
+            if (key, pattern) not in self.unmatched_patterns:
+                log("warning", "rule_matches_nothing", key=key, pattern=pattern)
+        self.unmatched_patterns = unmatched
+
+
+def _tracing() -> "Tracing | None":
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER")
+    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    if not (exporter or endpoint) or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    try:
+        from bundlegate.tracing import Tracing
+    except ImportError:
+        log("warning", "tracing_unavailable", error="OTEL_ variables are set, but the extra otel is not installed")
+        return None
+    return Tracing()

@@ -47,7 +47,6 @@ class Changes:
     adopted: list[tuple[Bundle | None, Copy]] = field(default_factory=list)
     """Each new manifest, after the one that it replaces."""
     refused: list[tuple[Bundle, tuple[Finding, ...]]] = field(default_factory=list)
-    list_changed: bool = False
 
 
 class Ledger:
@@ -89,6 +88,5 @@ class Ledger:
             entry.serving = copy
         if changes.adopted:
             catalog = Catalog.of(copy.bundle for copy in copies)
-            changes.list_changed = self.catalog is None or self.catalog.listing != catalog.listing
             self.catalog = catalog
         return changes

@@ -5,6 +5,7 @@ import socket
 import ssl
 import zlib
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, cast
 
@@ -149,8 +150,8 @@ class _Connection(asyncio.Protocol):
 
 
 class Pool:
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self._tls = tls
+    def __init__(self, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
+        self._tls = tls or _system_trust
         self._idle: defaultdict[Peer, deque[_Connection]] = defaultdict(deque)
         self._loop = asyncio.get_running_loop()
         self._sweep: asyncio.TimerHandle | None = None
@@ -194,7 +195,7 @@ class Pool:
         self._sweep = self._loop.call_later(_IDLE_SECONDS / 6, self._close_expired) if waiting else None
 
     async def _connect(self, peer: Peer) -> _Connection:
-        tls = (self._tls or _system_trust()) if peer.secure else None
+        tls = self._tls() if peer.secure else None
         try:
             _, connection = await self._loop.create_connection(_Connection, peer.host, peer.port, ssl=tls)
         except ssl.SSLError:

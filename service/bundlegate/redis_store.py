@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 
-from redis.asyncio import Redis
+from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
@@ -29,7 +29,8 @@ def key_of(bundle: BundleConfig) -> str:
 def connect(url: str) -> Redis:
     """Opens no connection yet."""
     try:
-        client: Redis = Redis.from_url(url, retry=Retry(NoBackoff(), 1))
+        # Past its size the default pool fails a command, where a burst of calls should wait its turn.
+        client: Redis = Redis.from_pool(BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1)))
         client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
     except (ValueError, TypeError, RedisError):
         raise ConfigError("redisUrl has an option that is not valid.") from None

@@ -11,6 +11,7 @@ from bundlegate.catalog import Bundle, Catalog
 from bundlegate.ledger import Attempt, Changes, Copy, Ledger
 from bundlegate.logs import log, log_exception
 from bundlegate.pauses import off_loop, release
+from bundlegate.policy import Policy
 from bundlegate.sources import Fetched, FetchError
 from bundlegate_contract.config_schema import Config
 
@@ -38,7 +39,7 @@ class Registry:
         on_change: Callable[[Changes], None],
     ) -> None:
         self.ledger = Ledger(bundle.id for bundle in config.bundles)
-        self._terms = {bundle.id: Terms.of(bundle, config.limits) for bundle in config.bundles}
+        self._terms = {bundle.id: Terms.of(bundle, config.limits, Policy(config)) for bundle in config.bundles}
         self._interval_seconds = config.refresh_interval_millis / 1000
         self._sources = sources
         self._store = store

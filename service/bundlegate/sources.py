@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from bundlegate.admission.reading import too_large
 from bundlegate.findings import Finding
 from bundlegate.pool import TooLargeError, UpstreamError
+from bundlegate.tls import TlsFiles
 from bundlegate.upstream import Upstream
-from bundlegate_contract.config_schema import Limits
+from bundlegate_contract.config_schema import Config, Limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,3 +51,17 @@ class ManifestSource:
             note = ", and redirects are not followed" if 300 <= reply.status < 400 else ""
             raise FetchError(f"the Tool Service answered HTTP {reply.status}{note}")
         return Fetched(reply.body, reply.etag if reply.etag and reply.etag.isprintable() else None)
+
+
+def sources_of(config: Config) -> dict[str, ManifestSource]:
+    """By bundle id, each with connections of its own. Raises ConfigError."""
+    return {
+        bundle.id: ManifestSource(
+            bundle.manifest_url,
+            bundle.headers,
+            config.manifest_timeout_millis,
+            config.limits,
+            Upstream(TlsFiles(bundle.tls, f"bundles[{index}].tls") if bundle.tls else None),
+        )
+        for index, bundle in enumerate(config.bundles)
+    }

@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 from bundlegate.asgi import EVENT_STREAM, Receive, Send, event
+from bundlegate.auth.callers import Caller
+from bundlegate.protocol.errors import REFUSED, RpcError
 
 HEARTBEAT_SECONDS = 15.0
 _HEARTBEAT = b": keep-alive\n\n"
@@ -14,6 +18,8 @@ _HEADERS = [(b"content-type", EVENT_STREAM), (b"cache-control", b"no-cache"), (b
 
 @dataclass(eq=False, slots=True)
 class Stream:
+    path: str
+    caller: Caller
     opening: bytes | None
     notification: bytes | None
     closing: bytes | None
@@ -22,16 +28,24 @@ class Stream:
 
 
 class Streams:
-    def __init__(self) -> None:
+    def __init__(self, max_streams: int) -> None:
+        self._max_streams = max_streams
         self._open: set[Stream] = set()
         self._closing = False
 
     def __len__(self) -> int:
         return len(self._open)
 
-    def announce(self) -> None:
+    def require_room(self) -> None:
+        if len(self._open) >= self._max_streams:
+            problem = f"{self._max_streams} streams are open, which is the limit (limits.maxStreams). Retry in 30 s."
+            raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"30")])
+
+    def announce(self, has_changed: Callable[[str, frozenset[str]], bool]) -> None:
+        """Wakes the streams whose own list, by path and scopes, has changed."""
+        has_changed = cache(has_changed)
         for stream in self._open:
-            if stream.notification:
+            if stream.notification and has_changed(stream.path, stream.caller.scopes):
                 stream.wake.set()
 
     def close(self) -> None:
@@ -49,9 +63,10 @@ class Streams:
             await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS, *headers]})
             await write(event(stream.opening) if stream.opening else _HEARTBEAT)
             while not self._closing:
+                seconds = min(stream.caller.expires_at, time.time() + HEARTBEAT_SECONDS) - time.time()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(stream.wake.wait(), HEARTBEAT_SECONDS)
-                if self._closing or gone.done():
+                    await asyncio.wait_for(stream.wake.wait(), seconds + 0.01)
+                if self._closing or gone.done() or time.time() >= stream.caller.expires_at:
                     break
                 changed = stream.wake.is_set()
                 stream.wake.clear()

@@ -1,6 +1,5 @@
 """HTTP to Tool Services: httpx's client on our connection pool."""
 
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import httpx
 
 from bundlegate.pool import HeaderList, NoConnectionError, Peer, Pool, Received
 from bundlegate.replies import Reply
+from bundlegate.tls import TlsFiles
 
 _STANDARD_HEADERS = [(b"Accept-Encoding", b"gzip"), (b"User-Agent", b"bundlegate")]
 _NO_AUTH = httpx.Auth()
@@ -17,8 +17,10 @@ _NO_AUTH = httpx.Auth()
 class Upstream:
     """It keeps no cookies, follows no redirects and has no deadline of its own. Make it on its event loop."""
 
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self._client = _Client(transport=_Transport(Pool(tls)), auth=_NO_AUTH, timeout=None, trust_env=False)
+    def __init__(self, tls: TlsFiles | None = None) -> None:
+        self._client = _Client(
+            transport=_Transport(Pool(tls.context if tls else None)), auth=_NO_AUTH, timeout=None, trust_env=False
+        )
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes, max_bytes: int) -> Reply:
         """Raises UpstreamError."""

@@ -152,7 +152,6 @@ class World(RuleBasedStateMachine):
 
     def changed(self, changes):
         self.lists.append(json.loads(self.registry.ledger.catalog.listing))
-        assert changes.list_changed == (self.lists[-2:-1] != self.lists[-1:])
         for before, copy in changes.adopted:
             self.reach(f"{'update' if before else 'first list'} from {copy.source}")
         if len(changes.adopted) > 1 and changes.adopted[0][0]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bundlegate.catalog import Bundle
+from bundlegate.catalog import Bundle, Claim
 from bundlegate.findings import Finding
 from bundlegate.jsontext import shown
 
@@ -41,16 +41,22 @@ def _next_loser(serving: Mapping[str, Bundle], chosen: Mapping[str, Bundle]) -> 
     return later
 
 
+def portable_collision(name: str, claim: Claim, rival: str) -> Finding:
+    problem = f"In the view {claim.view}, portableNames makes this name {shown(name)}, as it does one of {rival}."
+    return Finding("portable-name-collision", claim.pointer, claim.tool, f"{problem} Rename it, or exclude it there.")
+
+
 def _clashes(bundle: Bundle, chosen: Mapping[str, Bundle]) -> tuple[Finding, ...]:
-    return tuple(
-        Finding(
-            "name-taken",
-            claim.pointer,
-            claim.tool,
-            f"The name {shown(name)} belongs to the bundle {shown(other.id)}. Rename the tool or the alias.",
-        )
-        for other in chosen.values()
-        if other.id != bundle.id
-        for name, claim in bundle.claims.items()
-        if name in other.claims
-    )
+    findings: dict[str, Finding] = {}
+    for other in chosen.values():
+        for name, claim in bundle.claims.items() if other.id != bundle.id else ():
+            if name in other.claims:
+                findings.setdefault(claim.pointer, _clash(name, claim, f"the bundle {shown(other.id)}"))
+    return tuple(findings.values())
+
+
+def _clash(name: str, claim: Claim, rival: str) -> Finding:
+    if claim.view:
+        return portable_collision(name.partition(" ")[2], claim, rival)
+    problem = f"The name {shown(name)} belongs to {rival}. Rename the tool or the alias."
+    return Finding("name-taken", claim.pointer, claim.tool, problem)

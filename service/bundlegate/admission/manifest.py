@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from bundlegate import jsontext
 from bundlegate.admission import header_params
 from bundlegate.admission.addresses import AddressError, Addresses, joined
+from bundlegate.admission.claims import portable_collision
 from bundlegate.admission.reading import Unreadable, read_manifest
 from bundlegate.admission.schemas import ToolSchema, admit_schema
 from bundlegate.catalog import Bundle, Claim, Tool
@@ -16,6 +17,7 @@ from bundlegate.contract import Model, Shape, explained, violated_schema
 from bundlegate.faults import Fault
 from bundlegate.findings import Finding
 from bundlegate.jsontext import Path, dotted, pointer, shown, value_at
+from bundlegate.policy import Placement, Policy, portable
 from bundlegate_contract import manifest_schema, mcp_schema
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
@@ -36,11 +38,12 @@ class Terms:
     addresses: Addresses = Addresses(None)  # noqa: RUF009 - never changed
     ignore_endpoints: bool = False
     limits: Limits = Limits()  # noqa: RUF009 - frozen
+    policy: Policy | None = None
 
     @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
+    def of(cls, bundle: BundleConfig, limits: Limits, policy: Policy | None = None) -> "Terms":
         addresses = Addresses(bundle.base_endpoint, bundle.trusted_origins)
-        return cls(bundle.id, bundle.name_prefix, addresses, bundle.ignore_manifest_endpoints, limits)
+        return cls(bundle.id, bundle.name_prefix, addresses, bundle.ignore_manifest_endpoints, limits, policy)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,7 @@ class _Admission:
         self._document = document
         self._terms = terms
         self._findings: list[Finding] = []
+        self._collisions: list[Finding] = []
         self._faulty: set[Path] = set()
         self._claims: dict[str, Claim] = {}
 
@@ -80,6 +84,7 @@ class _Admission:
             self._report("bundle-id-mismatch", ("bundleId",), problem + " Make them equal.")
         prefix = self._address("endpoint") or self._terms.addresses.base
         tools = [self._tool(index, tool_text, prefix) for index, tool_text in enumerate(tool_texts)]
+        self._findings += self._collisions
         manifest = None if self._findings else self._built(MANIFEST, self._document, ())
         if tool_texts:
             _empty(self._document["tools"])
@@ -115,6 +120,7 @@ class _Admission:
         model = self._document["tools"][index] = self._built(TOOL, entry, at)
         if model is None or not model.meta.enabled:
             return None
+        read_only = bool(model.annotations and model.annotations.read_only_hint)
         return Tool(
             name=model.name,
             aliases=tuple(model.meta.aliases or ()),
@@ -122,12 +128,13 @@ class _Admission:
             version=model.meta.version,
             url=addresses[0] or addresses[1] or joined(prefix, model.name),
             timeout_millis=model.meta.timeout_millis,
-            read_only=bool(model.annotations and model.annotations.read_only_hint),
+            read_only=read_only,
             listed=bool(model.meta.listed),
             public=_projection(model, received),
             arguments=arguments,
             output=output,
             header_params=mirrored,
+            placement=self._place([model.name, *(model.meta.aliases or ())], read_only),
         )
 
     def _built(self, shape: Shape[Model], value: Any, at: Path) -> Model | None:
@@ -152,6 +159,17 @@ class _Admission:
             self._report("duplicate-name", path, f"{shown(name)} is already used at {first.pointer}. Rename one.")
         else:
             self._claims[name] = Claim(pointer(path), _tool_name(self._document, path))
+
+    def _place(self, names: list[str], read_only: bool) -> Placement:
+        placement = self._terms.policy.place(names, read_only) if self._terms.policy else Placement()
+        for view in placement.views:
+            for name in names if view.portable_names else ():
+                claim = Claim(self._claims[name].pointer, names[0], view.path)
+                if (first := self._claims.setdefault(f"{view.path} {portable(name)}", claim)).tool != claim.tool:
+                    self._collisions.append(
+                        portable_collision(portable(name), claim, f"the tool {shown(first.tool or '')}")
+                    )
+        return placement
 
     def _address(self, *path: str | int) -> str | None:
         if self._terms.ignore_endpoints or (endpoint := self._sound(*path)) is None:

@@ -1,0 +1,92 @@
+"""Verifies JWT access tokens."""
+
+import time
+from typing import Any, NamedTuple
+
+from joserfc import jws, jwt
+from joserfc.errors import ClaimError, JoseError
+
+from bundlegate.auth.callers import Caller
+from bundlegate.auth.keys import IssuerKeys, PublicKey
+from bundlegate.auth.resources import Resource
+from bundlegate.protocol.errors import REFUSED, RpcError
+
+_ASYMMETRIC = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA", "Ed25519"]
+# Issuers add headers of their own, which RFC 7515 allows.
+_REGISTRY = jws.JWSRegistry(algorithms=_ASYMMETRIC, strict_check_header=False)
+_CLOCK_SKEW_SECONDS = 30
+_MAX_REMEMBERED = 2048
+_MALFORMED = (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+class _Verified(NamedTuple):
+    caller: Caller
+    audiences: frozenset[str]
+    keys: tuple[PublicKey, ...]
+
+
+class AccessTokens:
+    """A signature is checked once, and again when the keys change. Expiry and audience are checked every time."""
+
+    def __init__(self, issuer: str, keys: IssuerKeys) -> None:
+        self._keys = keys
+        self._verified: dict[bytes, _Verified] = {}
+        self._claims = jwt.JWTClaimsRegistry(
+            leeway=_CLOCK_SKEW_SECONDS,
+            iss={"essential": True, "value": issuer},
+            sub={"essential": True},
+            aud={"essential": True},
+            exp={"essential": True},
+        )
+
+    async def caller(self, token: bytes, digest: bytes, resource: Resource) -> Caller:
+        verified = self._verified.get(digest)
+        if verified is None or verified.keys is not self._keys.keys:
+            verified = self._verified[digest] = await self._verify(token, resource)
+            if len(self._verified) > _MAX_REMEMBERED:
+                del self._verified[next(iter(self._verified))]
+        if not time.time() < verified.caller.expires_at:
+            raise resource.unauthorized("it has expired")
+        if verified.audiences.isdisjoint(resource.audiences):
+            raise resource.unauthorized("its aud names another service")
+        return verified.caller
+
+    async def _verify(self, token: bytes, resource: Resource) -> _Verified:
+        try:
+            header = jws.extract_compact(token, registry=_REGISTRY).headers()
+            algorithm, key_id = header["alg"], header.get("kid")
+        except _MALFORMED:
+            raise resource.unauthorized("it is not known, and is not a JWT") from None
+        if algorithm not in _ASYMMETRIC:
+            raise resource.unauthorized("it is not signed with an asymmetric algorithm")
+        candidates = await self._keys.matching(key_id)
+        if not self._keys.keys:
+            problem = "The issuer's keys are not available, so no token can be checked. Retry in 2 s."
+            raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
+        if (claims := _signed_claims(token, candidates)) is None:
+            raise resource.unauthorized("none of the issuer's keys has signed it")
+        try:
+            self._claims.validate(claims)
+            claims["sub"].encode()
+        except _MALFORMED as error:
+            name = error.claim if isinstance(error, ClaimError) else "sub"
+            raise resource.unauthorized(f"its claim {name} is missing, out of date or wrong") from None
+        caller = Caller(claims["sub"], _scopes(claims), claims, claims["exp"])
+        audiences = [claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"]
+        return _Verified(caller, frozenset(audiences), self._keys.keys)
+
+
+def _signed_claims(token: bytes, candidates: list[PublicKey]) -> dict[str, Any] | None:
+    for key in candidates:
+        try:
+            return jwt.decode(token, key, registry=_REGISTRY).claims
+        except _MALFORMED:
+            continue
+    return None
+
+
+def _scopes(claims: dict[str, Any]) -> frozenset[str]:
+    """RFC 9068 has `scope`. Entra ID and Okta write `scp`, and Spring's authorization server writes a list."""
+    granted = claims.get("scope") or claims.get("scp")
+    names = granted.split(" ") if isinstance(granted, str) else granted if isinstance(granted, list) else []
+    return frozenset(name for name in names if isinstance(name, str))

@@ -1,0 +1,54 @@
+"""Turns a request's bearer token into a caller."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from bundlegate.auth.resources import Resource
+from bundlegate.protocol.headers import Headers
+from bundlegate_contract.config_schema import Auth
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    subject: str | None = None
+    scopes: frozenset[str] = frozenset()
+    claims: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    expires_at: float = math.inf
+
+
+ANONYMOUS = Caller()
+
+
+class Verifier(Protocol):
+    async def caller(self, token: bytes, digest: bytes, resource: Resource) -> Caller:
+        """Raises RpcError."""
+
+
+def bearer_token(headers: Headers) -> bytes | None:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() or None if scheme.lower() == b"bearer" else None
+
+
+class Authenticator:
+    def __init__(self, auth: Auth, verifier: Verifier | None) -> None:
+        self._verifier = verifier
+        # Looked up by digest, so that the time of a lookup says nothing about a token.
+        self._callers = {
+            hashlib.sha256(entry.token.encode()).digest(): Caller(
+                entry.subject, frozenset(entry.scopes), {"sub": entry.subject}
+            )
+            for entry in auth.tokens or ()
+        }
+
+    async def caller(self, headers: Headers, resource: Resource) -> Caller:
+        if (token := bearer_token(headers)) is None:
+            raise resource.unauthorized()
+        digest = hashlib.sha256(token).digest()
+        if caller := self._callers.get(digest):
+            return caller
+        if self._verifier is None:
+            raise resource.unauthorized("it is not known")
+        return await self._verifier.caller(token, digest, resource)

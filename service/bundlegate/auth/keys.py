@@ -1,0 +1,96 @@
+"""The issuer's public keys. The last good set stays in use while a new one is fetched, or cannot be."""
+
+import asyncio
+import contextlib
+import json
+import time
+from typing import Any
+
+from joserfc.errors import JoseError
+from joserfc.jwk import ECKey, JWKRegistry, OKPKey, RSAKey
+
+from bundlegate.logs import log
+from bundlegate.pool import UpstreamError
+from bundlegate.upstream import Upstream
+
+PublicKey = RSAKey | ECKey | OKPKey
+
+REFRESH_SECONDS = 300.0
+_TIMEOUT_SECONDS = 5
+# Anyone can send a token with an unknown key id, so such tokens cause at most one fetch in this time.
+_RETRY_SECONDS = 2
+_ROTATION_WAIT_SECONDS = 1
+_MAX_BYTES = 1 << 20
+_MIN_RSA_BITS = 2048
+
+
+class IssuerKeys:
+    def __init__(self, url: str, upstream: Upstream) -> None:
+        self.keys: tuple[PublicKey, ...] = ()
+        """Replaced only when the set changes, so its identity can vouch for a token that was verified with it."""
+        self.error: str | None = None
+        self._url = url
+        self._upstream = upstream
+        self._text = b""
+        self._fetch: asyncio.Task[None] | None = None
+        self._next_extra_fetch = 0.0
+
+    async def keep_fresh(self) -> None:
+        try:
+            while True:
+                await self._refresh()
+                await asyncio.sleep(_RETRY_SECONDS if self.error else REFRESH_SECONDS)
+        finally:
+            if self._fetch:
+                self._fetch.cancel()
+
+    async def matching(self, key_id: Any) -> list[PublicKey]:
+        """Only a token whose key is not known yet waits: for the first fetch, or briefly for a rotation."""
+        if not self._with_id(key_id):
+            if time.monotonic() >= self._next_extra_fetch and not (self._fetch and not self._fetch.done()):
+                self._next_extra_fetch = time.monotonic() + _RETRY_SECONDS
+                self._refresh()
+            if self._fetch and not self._fetch.done():
+                await asyncio.wait([self._fetch], timeout=_ROTATION_WAIT_SECONDS if self.keys else None)
+        return self._with_id(key_id)
+
+    def _with_id(self, key_id: Any) -> list[PublicKey]:
+        return [key for key in self.keys if key_id in (None, key.kid)]
+
+    def _refresh(self) -> asyncio.Task[None]:
+        if self._fetch is None or self._fetch.done():
+            self._fetch = asyncio.create_task(self._attempt())
+        return self._fetch
+
+    async def _attempt(self) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                reply = await self._upstream.send("GET", self._url, {"Accept": "application/json"}, b"", _MAX_BYTES)
+            error = self._adopt(reply.body) if reply.status == 200 else f"it answered HTTP {reply.status}"
+        except TimeoutError:
+            error = f"no whole reply in {_TIMEOUT_SECONDS} s"
+        except UpstreamError as failure:
+            error = str(failure)
+        if error and error != self.error:
+            log("warning", "jwks_fetch_failed", error=error)
+        self.error = error
+
+    def _adopt(self, text: bytes) -> str | None:
+        if text != self._text:
+            try:
+                entries = json.loads(text)["keys"]
+                self.keys, self._text = tuple(filter(None, map(_signing_key, entries))), text
+            except (ValueError, LookupError, TypeError, RecursionError):
+                return "the reply is not a JSON Web Key Set"
+            log("info", "jwks_adopted", keys=len(self.keys))
+        return None if self.keys else "the set has no RSA, EC or OKP key for signatures"
+
+
+def _signing_key(entry: Any) -> PublicKey | None:
+    """An entry that cannot be used is skipped (RFC 7517, section 5)."""
+    with contextlib.suppress(JoseError, ValueError, LookupError, TypeError, AttributeError):
+        key = JWKRegistry.import_key(entry)
+        weak = isinstance(key, RSAKey) and key.public_key.key_size < _MIN_RSA_BITS
+        if isinstance(key, PublicKey) and entry.get("use", "sig") == "sig" and not weak:
+            return key
+    return None
