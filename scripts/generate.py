@@ -39,7 +39,9 @@ GENERATOR_OPTIONS = [
 def generate_models(schemas: Path, package: Path) -> None:
     for path in schemas.glob("*.json"):
         Draft202012Validator.check_schema(json.loads(path.read_bytes()))
-    command = [sys.executable, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
+    # It warns of the keywords that it ignores, which the gateway enforces from the schemas themselves.
+    python = [sys.executable, "-W", "ignore:The generated models do not check"]
+    command = [*python, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
     subprocess.run([*command, *GENERATOR_OPTIONS], check=True)
     (package / "py.typed").touch()
 

@@ -11,6 +11,7 @@ from bundlegate.auth.callers import Authenticator
 from bundlegate.breaker import Breakers
 from bundlegate.calls import Calls
 from bundlegate.catalog import Catalog
+from bundlegate.changes.history import History
 from bundlegate.endpoint import Endpoint
 from bundlegate.forwarding import Forwarder
 from bundlegate.gate import Doorway
@@ -56,6 +57,7 @@ class Gateway:
         self.breakers = Breakers(config.circuit_breaker)
         self.tallies = Tallies()
         self.streams = Streams(config.limits.max_streams)
+        self.history = History(config.limits)
         self.registry = Registry(config, sources, store, self._changed)
         calls = Calls(self.forwarders, self.breakers, self.tallies, self.rate_limits, self._tracing)
         self._methods = Methods(config, self.registry, calls)
@@ -84,6 +86,7 @@ class Gateway:
         if self.rate_limits:
             self.rate_limits.stop()
         await self.registry.stop()
+        await self.history.stop()
         for upstream in self._upstreams:
             await upstream.close()
         if self._redis:
@@ -119,6 +122,9 @@ class Gateway:
         self.breakers.keep_only(catalog.tools)
         self.tallies.keep_only(catalog.tools)
         self._report_unmatched(catalog)
+        for replaced, adopted in changes.adopted:
+            if replaced:
+                self.history.note(replaced, adopted.bundle)
 
     def _report_unmatched(self, catalog: Catalog) -> None:
         unmatched = list(unmatched_patterns(self.config, catalog.tools))

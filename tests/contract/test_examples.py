@@ -19,7 +19,7 @@ VALID = [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.jso
 INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
 # These need a second bundle or a huge file, and have tests in tests/admission.
-RULES_WITHOUT_A_FILE = {"name-taken", "manifest-too-large", "too-many-tools"}
+RULES_WITHOUT_A_FILE = {"name-taken", "portable-name-collision", "manifest-too-large", "too-many-tools"}
 
 
 def validator(reference):

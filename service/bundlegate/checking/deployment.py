@@ -7,9 +7,9 @@ from dataclasses import replace
 from bundlegate.admission.claims import settle
 from bundlegate.admission.manifest import Terms
 from bundlegate.checking.review import Review, errors, review
-from bundlegate.sources import FetchError, ManifestSource
-from bundlegate.upstream import Upstream
-from bundlegate_contract.config_schema import BundleConfig, Config
+from bundlegate.policy import Policy
+from bundlegate.sources import FetchError, ManifestSource, sources_of
+from bundlegate_contract.config_schema import Config
 
 
 def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
@@ -17,7 +17,7 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     reviews, unreachable = [], {}
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(config)), strict=True):
         if isinstance(fetched, bytes):
-            reviews.append(review(bundle.id, fetched, Terms.of(bundle, config.limits), ignored))
+            reviews.append(review(bundle.id, fetched, Terms.of(bundle, config.limits, Policy(config)), ignored))
         elif fetched.findings:
             reviews.append(Review(bundle.id, errors(fetched.findings)))
         else:
@@ -31,17 +31,13 @@ def _with_clashes(reviews: list[Review]) -> list[Review]:
 
 
 async def _fetch_all(config: Config) -> list[bytes | FetchError]:
-    return await asyncio.gather(*(_fetch(bundle, config) for bundle in config.bundles))
+    return await asyncio.gather(*map(_fetch, sources_of(config).values()))
 
 
-async def _fetch(bundle: BundleConfig, config: Config) -> bytes | FetchError:
-    upstream = Upstream()
-    source = ManifestSource(
-        bundle.manifest_url, bundle.headers, config.manifest_timeout_millis, config.limits, upstream
-    )
+async def _fetch(source: ManifestSource) -> bytes | FetchError:
     try:
         return (await source.fetch()).text or b""
     except FetchError as error:
         return error
     finally:
-        await upstream.close()
+        await source.upstream.close()

@@ -92,6 +92,12 @@ _TABLE = [
         None,
     ),
     _error(
+        "portable-name-collision",
+        "In a view with `portableNames`, two tools get the same name, as `a.b` and `a_b` do.",
+        "Rename one, or have the operator exclude it from the view. It is judged with `--config`.",
+        None,
+    ),
+    _error(
         "blank-description",
         "A tool's description is blank.",
         "Say what the tool does. A model chooses a tool by its description.",

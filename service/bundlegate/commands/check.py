@@ -86,10 +86,9 @@ def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Revie
     from bundlegate.config import ConfigError, parse_config
 
     try:
-        config = parse_config(file.read(), os.environ)
+        return review_deployment(parse_config(file.read(), os.environ), ignored)
     except ConfigError as error:
         raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
-    return review_deployment(config, ignored)
 
 
 def _print(reviews: list[Review], form: str, *, name_bundles: bool, strict: bool, unreachable: int) -> None:
