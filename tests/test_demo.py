@@ -34,6 +34,11 @@ def test_printed_curl_line_finds_the_contract(demo):
     assert (contract["contractNo"], contract["customer"]) == ("C-1001", "고객 A")
 
 
+def test_printed_console_is_on_loopback_and_shows_the_tools(demo):
+    assert httpx.URL(demo.console_url).host == "127.0.0.1"
+    assert "processing.claim.register" in httpx.get(demo.console_url, timeout=30, trust_env=False).text
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_official_client_registers_a_claim_at_the_printed_url(demo, mode):
     contract = {"contractNo": "C-1003"}

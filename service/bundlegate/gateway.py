@@ -40,6 +40,7 @@ class Gateway:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.draining = False
+        self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
         self.issuer_keys: IssuerKeys | None = None
         self._key_refresh: asyncio.Task[None] | None = None

@@ -34,7 +34,13 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
     gateway = Gateway(config)
     grace_seconds = (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1
     delay_seconds = config.shutdown_delay_millis / 1000
-    try:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(gateway.stop)
+        # Opened first and so closed last: it answers for as long as the gateway drains.
+        if config.admin:
+            from bundlegate.admin.app import serving_admin
+
+            gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
         async with serving(public_app(gateway), listener, delay_seconds=delay_seconds, grace_seconds=grace_seconds):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
@@ -43,11 +49,10 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             finally:
                 log("info", "stopping")
                 gateway.drain()
-    finally:
-        await gateway.stop()
 
 
 async def serve(config: Config) -> None:
     stop = stop_signal()
-    async with running_gateway(config, bind(config.host, config.port)):
-        await stop.wait()
+    with bind(config.host, config.port) as listener:
+        async with running_gateway(config, listener):
+            await stop.wait()

@@ -13,6 +13,7 @@ class Demo(NamedTuple):
     process: subprocess.Popen
     curl_line: str
     url: str
+    console_url: str
 
     def run_curl_line(self):
         """The contract that the printed line finds."""
@@ -32,6 +33,7 @@ def running_demo(folder, command=(sys.executable, "-m", "bundlegate"), port=0):
                 lines.append(line.strip())
             [curl_line] = [line for line in lines if line.startswith("curl ")]
             [entry] = [json.loads(line) for line in lines if line.startswith("{")]
-            yield Demo(process, curl_line, entry["mcpServers"]["bundlegate-demo"]["url"])
+            [console_url] = [line for line in lines if line.startswith("http://")]
+            yield Demo(process, curl_line, entry["mcpServers"]["bundlegate-demo"]["url"], console_url)
         finally:
             process.kill()

@@ -25,7 +25,7 @@ async def run_demo(port: int) -> None:
             catalog = await gateway.registry.first_catalog()
             if catalog is None:
                 raise click.ClickException("the sample's manifest was not admitted; the log above says why")
-            click.echo(_instructions(url_of(public) + config.public_path, list(catalog.tools)))
+            click.echo(_instructions(url_of(public) + config.public_path, gateway.admin_url, list(catalog.tools)))
             await stop.wait()
 
 
@@ -38,10 +38,11 @@ def _config(service_url: str, key: str) -> Config:
         "headers": {"X-Api-Key": key},
     }
     # No router has to notice that the demo is going, so Ctrl-C need not wait for one.
-    return parse_config(json.dumps({"host": _HOST, "shutdownDelayMillis": 0, "bundles": [bundle]}).encode(), {})
+    settings = {"host": _HOST, "shutdownDelayMillis": 0, "admin": {"host": _HOST, "port": 0}, "bundles": [bundle]}
+    return parse_config(json.dumps(settings).encode(), {})
 
 
-def _instructions(url: str, names: list[str]) -> str:
+def _instructions(url: str, admin_url: str | None, names: list[str]) -> str:
     params = {"name": "processing.contract.inquiry", "arguments": {"contractNo": "C-1001"}}
     call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, separators=(",", ":"))
     # Behind a company's proxy, curl would send even a loopback request there.
@@ -60,5 +61,9 @@ Call one:
 Or add this entry to your MCP client:
 
   {entry}
+
+Watch the calls in the console:
+
+  {admin_url}/
 
 Press Ctrl-C to stop."""

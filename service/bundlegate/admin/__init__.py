@@ -1,0 +1,1 @@
+"""The admin listener: status, metrics and the console. It is imported only when `admin` is set."""

@@ -1,0 +1,100 @@
+"""The Litestar application of the admin listener, and its socket."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+from litestar import Litestar, Request, Response, get, post
+from litestar.exceptions import HTTPException, NotFoundException
+from litestar.params import FromQuery
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from bundlegate.admin.catalogue import Order, Query
+from bundlegate.admin.console import Console
+from bundlegate.admin.guard import Guard
+from bundlegate.admin.metrics import exposition
+from bundlegate.admin.reading import Reading, reading_of
+from bundlegate.admin.status import status_of
+from bundlegate.gateway import Gateway
+from bundlegate.jsontext import shown
+from bundlegate.listener import ListenError, bind, serving, url_of
+from bundlegate.logs import log, log_exception
+from bundlegate.pauses import off_loop
+from bundlegate_contract.config_schema import Admin
+
+
+@contextlib.asynccontextmanager
+async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]:
+    """Gives the listener's URL. Raises ListenError."""
+    try:
+        listener = bind(settings.host, settings.port)
+    except ListenError as error:
+        raise ListenError(f"{error} (admin.host, admin.port)") from None
+    grace_seconds = gateway.config.manifest_timeout_millis / 1000 + 1
+    async with serving(Guard(_admin_app(gateway), settings), listener, grace_seconds=grace_seconds):
+        log("info", "admin_listening", url=(url := url_of(listener)))
+        yield url
+
+
+def _admin_app(gateway: Gateway) -> Litestar:
+    console, turn = Console(), asyncio.Lock()
+    style = files("bundlegate.admin").joinpath("pages/console.css").read_bytes()
+
+    async def rendered(render: Callable[[Reading], bytes], media_type: str) -> Response[bytes]:
+        # One at a time, since each further thread would take its share of the interpreter from MCP requests.
+        async with turn:
+            return Response(await off_loop(render, reading_of(gateway)), media_type=media_type)
+
+    @get("/status")
+    async def status() -> Response[bytes]:
+        return await rendered(_status_text, "application/json")
+
+    @post("/refresh", status_code=200)
+    async def refresh(bundle: FromQuery[str | None] = None) -> Response[bytes]:
+        if bundle is not None and bundle not in gateway.registry.ledger.entries:
+            raise NotFoundException(f"No bundle has the id {shown(bundle)}")
+        await gateway.registry.refresh(*([bundle] if bundle else []))
+        return await rendered(_status_text, "application/json")
+
+    @get("/metrics")
+    async def metrics() -> Response[bytes]:
+        # Litestar adds the charset.
+        return await rendered(exposition, CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
+
+    @get("/")
+    async def page(
+        q: FromQuery[str] = "",
+        bundle: FromQuery[str] = "",
+        sort: FromQuery[Order] = "catalogue",
+        page: FromQuery[int] = 1,
+    ) -> Response[bytes]:
+        return await rendered(partial(console.render, query=Query(q, bundle, sort, page)), "text/html")
+
+    @get("/console.css")
+    async def stylesheet() -> Response[bytes]:
+        return Response(style, media_type="text/css")
+
+    return Litestar(
+        [status, refresh, metrics, page, stylesheet],
+        exception_handlers={Exception: _as_text, HTTPException: _as_text},
+        debug=False,
+        pdb_on_exception=False,
+        openapi_config=None,
+        logging_config=None,
+    )
+
+
+def _status_text(reading: Reading) -> bytes:
+    return status_of(reading).model_dump_json(by_alias=True, indent=2).encode() + b"\n"
+
+
+def _as_text(_: Request[Any, Any, Any], error: Exception) -> Response[str]:
+    if not isinstance(error, HTTPException) or error.status_code >= 500:
+        log_exception("admin_request_failed", error)
+        return Response("Internal error; see the log.\n", status_code=500, media_type="text/plain")
+    faults = [f"{fault['key']}: {fault['message']}" for fault in error.extra or () if isinstance(fault, dict)]
+    text = "; ".join(faults) or error.detail
+    return Response(f"{text}.\n", status_code=error.status_code, headers=error.headers, media_type="text/plain")

@@ -1,0 +1,93 @@
+"""Renders the console's one page."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bundlegate.admin.catalogue import Catalogue, Query, title_of
+from bundlegate.admin.reading import Reading
+from bundlegate.admin.status import status_of
+from bundlegate.catalog import Tool
+from bundlegate.jsontext import verbatim
+from bundlegate.parameters import Row, parameter_rows
+from bundlegate.tallies import BUCKET_SECONDS
+from bundlegate_contract.status_schema import BundleStatus
+
+_MAX_ROWS = 100
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+class Details(NamedTuple):
+    title: str
+    description: str
+    rows: list[Row]
+    has_more_rows: bool
+
+
+class Console:
+    """For one thread at a time."""
+
+    def __init__(self) -> None:
+        self._catalogue = Catalogue()
+        self._pages = Environment(
+            loader=PackageLoader("bundlegate.admin", "pages"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            auto_reload=False,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._pages.filters.update(
+            age=_age, duration=_duration, details=_details, health=_health, moment=_moment, number="{:,}".format
+        )
+        self._pages.globals.update(link=_link, slowest_bucket=BUCKET_SECONDS[-1])
+
+    def render(self, reading: Reading, query: Query) -> bytes:
+        status = status_of(reading)
+        page = self._catalogue.page(reading, status, query)
+        totals = list(reading.tallies.by_bundle(reading.entries).values())
+        template = self._pages.get_template("console.html")
+        return template.render(reading=reading, status=status, query=query, page=page, totals=totals).encode()
+
+
+def _health(bundle: BundleStatus) -> tuple[str, str]:
+    """A tone and a label."""
+    outcome = bundle.last_attempt.outcome if bundle.last_attempt else None
+    if bundle.serving is None:
+        return ("bad", "Not served") if outcome in ("refused", "failed") else ("warn", "Waiting")
+    if bundle.stale:
+        return "bad", "Stale"
+    if bundle.waiting or outcome == "refused":
+        return "warn", "Update refused"
+    if outcome == "failed":
+        return "warn", "Fetch failed"
+    return ("warn", "Breaker open") if bundle.open_breakers else ("good", "Healthy")
+
+
+def _details(tool: Tool) -> Details:
+    public = verbatim(tool.public)
+    rows = list(islice(parameter_rows(public["inputSchema"]), _MAX_ROWS + 1))
+    return Details(title_of(public), public["description"], rows[:_MAX_ROWS], len(rows) > _MAX_ROWS)
+
+
+def _link(query: Query, **changes: Any) -> str:
+    values = query._replace(**changes)._asdict()
+    return f"?{urlencode({key: value for key, value in values.items() if value != Query._field_defaults[key]})}#tools"
+
+
+def _age(seconds: float) -> str:
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{max(0, int(seconds / size))} {unit} ago"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 0.01:
+        return f"{round(seconds * 1000, 1):g} ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
+
+
+def _moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,48 @@
+"""A gateway's state at one moment. It is taken on the event loop, so that a thread can render it at leisure."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from bundlegate.changes.history import Summary
+from bundlegate.gateway import Gateway
+from bundlegate.ledger import Entry
+from bundlegate.tallies import Tallies
+from bundlegate_contract.config_schema import Config
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    now: float
+    config: Config
+    ready: bool
+    draining: bool
+    entries: Mapping[str, Entry]
+    tallies: Tallies
+    in_flight: Mapping[str, int]
+    open_streams: int
+    open_breakers: frozenset[str]
+    unmatched_patterns: list[tuple[str, str]]
+    summaries: tuple[Summary, ...]
+    issuer_keys: tuple[int, str | None] | None
+    """How many there are, and why the last fetch failed."""
+    rate_limits_shared: bool | None
+
+
+def reading_of(gateway: Gateway) -> Reading:
+    keys, limits = gateway.issuer_keys, gateway.rate_limits
+    return Reading(
+        now=time.time(),
+        config=gateway.config,
+        ready=gateway.ready,
+        draining=gateway.draining,
+        entries={id_: replace(entry) for id_, entry in gateway.registry.ledger.entries.items()},
+        tallies=gateway.tallies.view(),
+        in_flight={id_: forwarder.in_flight for id_, forwarder in gateway.forwarders.items()},
+        open_streams=len(gateway.streams),
+        open_breakers=frozenset(gateway.breakers.open_tools()),
+        unmatched_patterns=gateway.unmatched_patterns,
+        summaries=tuple(gateway.history.summaries),
+        issuer_keys=(len(keys.keys), keys.error) if keys else None,
+        rate_limits_shared=limits.is_shared if limits and gateway.config.redis_url else None,
+    )

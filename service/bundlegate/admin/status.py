@@ -1,0 +1,91 @@
+"""The status document, which the metrics and the console are made from too."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from bundlegate.admin.reading import Reading
+from bundlegate.catalog import Bundle
+from bundlegate.findings import Finding
+from bundlegate.ledger import Attempt, Copy
+from bundlegate_contract.status_schema import Status
+
+_MAX_FINDINGS = 200
+_STALE_INTERVALS = 3
+
+
+def status_of(reading: Reading) -> Status:
+    keys = reading.issuer_keys
+    return Status.model_validate(
+        {
+            "ready": reading.ready,
+            "draining": reading.draining,
+            "bundles": [_bundle(bundle_id, reading) for bundle_id in reading.entries],
+            "unmatchedPatterns": [{"key": key, "pattern": pattern} for key, pattern in reading.unmatched_patterns],
+            "openStreams": reading.open_streams,
+            "issuerKeys": keys and {"keys": keys[0], "error": keys[1]},
+            "rateLimitsShared": reading.rate_limits_shared,
+        }
+    )
+
+
+def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
+    entry, config = reading.entries[bundle_id], reading.config
+    serving = _serving(entry.serving, reading.now) if entry.serving else None
+    stale_millis = _STALE_INTERVALS * config.refresh_interval_millis + config.manifest_timeout_millis
+    tools = entry.serving.bundle.tools if entry.serving else ()
+    return {
+        "id": bundle_id,
+        "stale": serving is None or serving["ageSeconds"] * 1000 > stale_millis,
+        "serving": serving,
+        "waiting": _waiting(bundle_id, reading),
+        "lastAttempt": _attempt(entry.attempt) if entry.attempt else None,
+        "callsInFlight": reading.in_flight[bundle_id],
+        "openBreakers": [tool.name for tool in tools if tool.name in reading.open_breakers],
+    }
+
+
+def _serving(copy: Copy, now: float) -> dict[str, Any]:
+    return {
+        **_identity(copy),
+        # A copy from Redis was dated by another replica's clock.
+        "ageSeconds": round(max(0.0, now - copy.seen_at), 3),
+        "tools": len(copy.bundle.tools),
+        "disabledTools": _disabled(copy.bundle),
+        "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
+    }
+
+
+def _disabled(bundle: Bundle) -> list[str]:
+    enabled = {tool.name for tool in bundle.tools}
+    return [name for name, claim in bundle.claims.items() if name == claim.tool and name not in enabled]
+
+
+def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:
+    entry = reading.entries[bundle_id]
+    if entry.latest is None or (entry.serving and entry.serving.bundle is entry.latest.bundle):
+        return None
+    return {
+        **_identity(entry.latest),
+        "reason": "name-taken" if entry.clashes else "other-bundles",
+        "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.accepted is None],
+        **_findings(entry.clashes),
+    }
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    return {
+        "at": datetime.fromtimestamp(attempt.at, UTC),
+        "outcome": attempt.outcome,
+        "revision": attempt.revision,
+        "error": attempt.error,
+        **_findings(attempt.findings),
+    }
+
+
+def _identity(copy: Copy) -> dict[str, Any]:
+    return {"revision": copy.bundle.revision, "digest": copy.bundle.digest, "source": copy.source}
+
+
+def _findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
+    return {"findingCount": len(findings), "findings": [asdict(finding) for finding in findings[:_MAX_FINDINGS]]}

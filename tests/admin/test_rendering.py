@@ -1,0 +1,39 @@
+import asyncio
+import json
+import threading
+
+import httpx
+import pytest
+
+from bundlegate.admin import app, console, metrics, status
+from bundlegate.config import parse_config
+from bundlegate.listener import bind, url_of
+from bundlegate.server import running_gateway
+from tests.support.gateway import rpc
+from tests.support.manifests import manifest, tool
+
+CLIENT = {"timeout": 60, "trust_env": False, "verify": False}
+
+
+@pytest.mark.parametrize(("path", "module"), [("/", console), ("/metrics", metrics), ("/status", app)])
+def test_mcp_is_answered_in_the_middle_of_a_rendering(lab, monkeypatch, path, module):
+    settings = {"admin": {"port": 0}, "shutdownDelayMillis": 0, "bundles": [lab.service(manifest(tool())).bundle()]}
+    config = parse_config(json.dumps(settings).encode(), {})
+    begun, answered = threading.Event(), threading.Event()
+
+    def held_up(reading):
+        begun.set()
+        assert answered.wait(20)
+        return status.status_of(reading)
+
+    async def use():
+        with bind("127.0.0.1", 0) as listener:
+            async with running_gateway(config, listener) as gateway, httpx.AsyncClient(**CLIENT) as client:
+                rendering = asyncio.create_task(client.get(gateway.admin_url + path))
+                assert await asyncio.to_thread(begun.wait, 60)
+                listed = await client.post(url_of(listener) + config.public_path, json=rpc("tools/list")[0])
+                answered.set()
+                return listed.status_code, (await rendering).status_code
+
+    monkeypatch.setattr(module, "status_of", held_up)
+    assert asyncio.run(use()) == (200, 200)

@@ -1,0 +1,133 @@
+import hashlib
+import json
+
+import pytest
+
+from tests.admin.operating import Operator
+from tests.support.manifests import manifest, tool
+from tests.support.service import Answer
+from tests.support.waiting import eventually
+
+SECRETS = ["header-secret-0123", "query-secret-0123", "endpoint-secret-0123"]
+GOOD = manifest(
+    tool("a"),
+    tool("off", meta={"enabled": False, "aliases": ["gone"]}),
+    tool("old", meta={"listed": False}),
+    revision="1",
+)
+OTHER = manifest(tool("b"), bundle_id="other", revision="1")
+
+
+@pytest.fixture(scope="module")
+def parts(module_lab):
+    service, other = module_lab.service(GOOD), module_lab.service(OTHER)
+    service.routes[f"/secret?key={SECRETS[1]}"] = lambda _: service.manifest
+    bundle = service.bundle(headers={"X-Api-Key": SECRETS[0]}, manifestUrl=f"{service.url}/secret?key={SECRETS[1]}")
+    views = [{"path": "/few", "include": ["a", "misspelt.*"]}]
+    return Operator(module_lab, bundle, other.bundle("other"), views=views), service, other
+
+
+@pytest.fixture
+def healthy(parts):
+    operator, service, other = parts
+    service.manifest, other.manifest = GOOD, OTHER
+    operator.refresh()
+    return parts
+
+
+def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
+    status = healthy[0].status()
+    bundle = status["bundles"][0]
+    del bundle["serving"]["ageSeconds"]
+    assert bundle["serving"] == {
+        "revision": "1",
+        "digest": hashlib.sha256(json.dumps(GOOD).encode()).hexdigest(),
+        "source": "fetch",
+        "tools": 2,
+        "disabledTools": ["off"],
+        "unlistedTools": ["old"],
+    }
+    assert (status["ready"], bundle["stale"], bundle["waiting"]) == (True, False, None)
+    assert status["unmatchedPatterns"] == [{"key": "views[0].include", "pattern": "misspelt.*"}]
+
+
+def test_refresh_of_one_bundle_answers_once_its_manifest_is_served(healthy):
+    operator, service, other = healthy
+    other.manifest = manifest(tool("b"), tool("c"), bundle_id="other", revision="2")
+    requests = len(service.seen)
+    bundle = operator.refresh(bundle="other")["bundles"][1]
+    assert (bundle["lastAttempt"]["outcome"], bundle["serving"]["revision"]) == ("accepted", "2")
+    assert operator.gateway.names() == ["a", "b", "c"]
+    assert len(service.seen) == requests
+
+
+def test_refused_attempt_is_kept_apart_from_what_is_served(healthy):
+    operator, service, _ = healthy
+    service.manifest = manifest(*(tool(f"t{number}", description=" ") for number in range(250)), revision="2")
+    bundle = operator.refresh()["bundles"][0]
+    attempt = bundle["lastAttempt"]
+    assert (bundle["serving"]["revision"], attempt["revision"], attempt["outcome"]) == ("1", "2", "refused")
+    assert (attempt["findingCount"], len(attempt["findings"])) == (250, 200)
+    assert attempt["findings"][0].items() >= {"rule": "blank-description", "tool": "t0"}.items()
+    assert "And 230 more" in operator.request("/").text
+
+
+def test_good_copy_that_lost_a_name_is_shown_even_after_a_failed_fetch(healthy):
+    operator, _, other = healthy
+    other.manifest = manifest(tool("a"), bundle_id="other", revision="2")
+    operator.refresh()
+    other.manifest = Answer(status=502)
+    bundle = operator.refresh()["bundles"][1]
+    waiting = bundle["waiting"]
+    assert (waiting["revision"], waiting["reason"], waiting["findings"][0]["tool"]) == ("2", "name-taken", "a")
+    assert bundle["lastAttempt"]["error"] == "the Tool Service answered HTTP 502"
+    page = operator.request("/").text
+    assert "Revision 2 is held back" in page
+    assert "HTTP 502" in page
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        manifest(tool("a", endpoint=f"/a?key={SECRETS[2]}")),
+        manifest(tool("a", endpoint=f"https://example.com/a?key={SECRETS[2]}")),
+        manifest(tool("a", endpoint=[f"/a?key={SECRETS[2]}"])),
+        Answer(SECRETS[0], status=500),
+        Answer(SECRETS[0]),
+        None,
+    ],
+)
+def test_no_page_shows_a_secret_or_an_address(healthy, answer):
+    operator, service, _ = healthy
+    service.manifest = answer
+    operator.refresh()
+    pages = "".join(operator.request(path).raise_for_status().text for path in ("/", "/status", "/metrics"))
+    assert [text for text in [*SECRETS, service.url] if text in pages] == []
+
+
+def test_good_copy_says_which_bundle_it_waits_for(lab):
+    service, other = lab.service(GOOD), lab.service(Answer(status=500))
+    operator = Operator(lab, service.bundle(), other.bundle("other"), ready=False)
+    status = operator.refresh()
+    first = status["bundles"][0]
+    assert (status["ready"], first["serving"], first["stale"]) == (False, None, True)
+    assert (first["waiting"]["reason"], first["waiting"]["waitsFor"]) == ("other-bundles", ["other"])
+    assert "waits for: other." in operator.request("/").text
+    assert operator.metrics()["snapshot_stale", "other"] == 1
+
+
+def test_copy_from_redis_is_named_and_goes_stale_until_a_fetch_confirms_it(lab):
+    service, redis = lab.service(GOOD), lab.redis()
+    lab.gateway(service.bundle(), redisUrl=redis.url)
+    eventually(redis.client.keys)
+    service.manifest = Answer(status=500)
+    operator = Operator(
+        lab, service.bundle(), redisUrl=redis.url, refreshIntervalMillis=100, manifestTimeoutMillis=1000
+    )
+    eventually(lambda: operator.metrics()["snapshot_stale", "test"])
+    serving = operator.status()["bundles"][0]["serving"]
+    assert serving["source"] == "redis"
+    assert serving["ageSeconds"] > 1.3
+    service.manifest = GOOD
+    eventually(lambda: not operator.metrics()["snapshot_stale", "test"])
+    assert operator.status()["bundles"][0]["serving"]["source"] == "fetch"
