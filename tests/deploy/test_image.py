@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -58,10 +59,14 @@ def test_image_names_a_numeric_user_that_is_not_root():
     assert int(instructions("USER")[-1]) > 0
 
 
+def pins_in(text):
+    pins = re.findall(r"^(\S+)==(\S+)", text, re.M)
+    return {(re.sub(r"[._]", "-", name.lower()), version) for name, version in pins}
+
+
 def test_everything_installed_is_pinned(prefix):
     frozen = subprocess.run([prefix / "bin" / "pip", "freeze"], check=True, capture_output=True, encoding="utf-8")
-    installed = {line.lower().replace("_", "-") for line in frozen.stdout.splitlines() if "==" in line}
-    pinned = {line.partition(" ")[0] for line in (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()}
+    installed, pinned = pins_in(frozen.stdout), pins_in((ROOT / "constraints.txt").read_text(encoding="utf-8"))
     assert installed
     assert installed - pinned == set()
 
