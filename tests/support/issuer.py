@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from joserfc import jwt
+from joserfc import jws, jwt
 from joserfc.jwk import JWKRegistry
 
 from tests.support.service import MockService
@@ -53,7 +53,8 @@ class Issuer:
         key = key or self.keys[0]
         claims = {"iss": self.url, "aud": self.audience, "sub": "alice", "exp": int(time.time()) + 3600, **claims}
         header = {"alg": algorithm, "kid": key.kid, **(header or {})}
-        return jwt.encode(_present(header), _present(claims), key, algorithms=[algorithm])
+        registry = jws.JWSRegistry(algorithms=[algorithm], strict_check_header=False)
+        return jwt.encode(_present(header), _present(claims), key, registry=registry)
 
 
 def _present(members):

@@ -14,6 +14,7 @@ from bundlegate.protocol.errors import REFUSED, RpcError
 _ASYMMETRIC = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA", "Ed25519"]
 # Issuers add headers of their own, which RFC 7515 allows.
 _REGISTRY = jws.JWSRegistry(algorithms=_ASYMMETRIC, strict_check_header=False)
+_REGISTRY.max_header_length = 8192  # the library's 512 bytes cannot hold a certificate chain (x5c)
 _CLOCK_SKEW_SECONDS = 30
 _MAX_REMEMBERED = 2048
 _MALFORMED = (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -59,11 +60,13 @@ class AccessTokens:
             raise resource.unauthorized("it is not known, and is not a JWT") from None
         if algorithm not in _ASYMMETRIC:
             raise resource.unauthorized("it is not signed with an asymmetric algorithm")
-        candidates = await self._keys.matching(key_id)
+        claims = _signed_claims(token, self._keys.matching(key_id))
+        if claims is None and await self._keys.look_again():
+            claims = _signed_claims(token, self._keys.matching(key_id))
         if not self._keys.keys:
             problem = "The issuer's keys are not available, so no token can be checked. Retry in 2 s."
             raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
-        if (claims := _signed_claims(token, candidates)) is None:
+        if claims is None:
             raise resource.unauthorized("none of the issuer's keys has signed it")
         try:
             self._claims.validate(claims)

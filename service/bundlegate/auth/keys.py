@@ -9,7 +9,7 @@ from typing import Any
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, JWKRegistry, OKPKey, RSAKey
 
-from bundlegate.logs import log
+from bundlegate.logs import log, log_exception
 from bundlegate.pool import UpstreamError
 from bundlegate.upstream import Upstream
 
@@ -17,7 +17,7 @@ PublicKey = RSAKey | ECKey | OKPKey
 
 REFRESH_SECONDS = 300.0
 _TIMEOUT_SECONDS = 5
-# Anyone can send a token with an unknown key id, so such tokens cause at most one fetch in this time.
+# Anyone can send a token of an unknown key, so such tokens cause at most one fetch in this time.
 _RETRY_SECONDS = 2
 _ROTATION_WAIT_SECONDS = 1
 _MAX_BYTES = 1 << 20
@@ -44,18 +44,21 @@ class IssuerKeys:
             if self._fetch:
                 self._fetch.cancel()
 
-    async def matching(self, key_id: Any) -> list[PublicKey]:
-        """Only a token whose key is not known yet waits: for the first fetch, or briefly for a rotation."""
-        if not self._with_id(key_id):
-            if time.monotonic() >= self._next_extra_fetch and not (self._fetch and not self._fetch.done()):
-                self._next_extra_fetch = time.monotonic() + _RETRY_SECONDS
-                self._refresh()
-            if self._fetch and not self._fetch.done():
-                await asyncio.wait([self._fetch], timeout=_ROTATION_WAIT_SECONDS if self.keys else None)
-        return self._with_id(key_id)
-
-    def _with_id(self, key_id: Any) -> list[PublicKey]:
+    def matching(self, key_id: Any) -> list[PublicKey]:
         return [key for key in self.keys if key_id in (None, key.kid)]
+
+    async def look_again(self) -> bool:
+        """For a token that no known key has signed: waits for the first fetch, or briefly for a rotation.
+
+        True if the keys have changed.
+        """
+        before = self.keys
+        if time.monotonic() >= self._next_extra_fetch and (self._fetch is None or self._fetch.done()):
+            self._next_extra_fetch = time.monotonic() + _RETRY_SECONDS
+            self._refresh()
+        if self._fetch and not self._fetch.done():
+            await asyncio.wait([self._fetch], timeout=_ROTATION_WAIT_SECONDS if self.keys else None)
+        return self.keys is not before
 
     def _refresh(self) -> asyncio.Task[None]:
         if self._fetch is None or self._fetch.done():
@@ -71,19 +74,28 @@ class IssuerKeys:
             error = f"no whole reply in {_TIMEOUT_SECONDS} s"
         except UpstreamError as failure:
             error = str(failure)
+        except Exception as failure:  # if the refresh loop ended, a withdrawn key would be trusted for ever
+            log_exception("refresh_failed", failure)
+            error = "an internal error; see the log"
         if error and error != self.error:
             log("warning", "jwks_fetch_failed", error=error)
         self.error = error
 
     def _adopt(self, text: bytes) -> str | None:
         if text != self._text:
-            try:
-                entries = json.loads(text)["keys"]
-                self.keys, self._text = tuple(filter(None, map(_signing_key, entries))), text
-            except (ValueError, LookupError, TypeError, RecursionError):
+            if (entries := _entries(text)) is None:
                 return "the reply is not a JSON Web Key Set"
+            self.keys, self._text = tuple(filter(None, map(_signing_key, entries))), text
             log("info", "jwks_adopted", keys=len(self.keys))
         return None if self.keys else "the set has no RSA, EC or OKP key for signatures"
+
+
+def _entries(text: bytes) -> list[Any] | None:
+    try:
+        entries = json.loads(text)["keys"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return entries if isinstance(entries, list) else None
 
 
 def _signing_key(entry: Any) -> PublicKey | None:
