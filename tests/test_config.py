@@ -12,6 +12,8 @@ from tests.support.needs import EXAMPLES
 
 SECRET = "hush0123"
 BUNDLE = "bundles:\n- id: a\n  manifestUrl: http://127.0.0.1:1/m\n  baseEndpoint: http://127.0.0.1:1/t\n"
+TOKENS = f"auth: {{tokens: [{{subject: a, token: {SECRET}}}]}}\n"
+JWT = "auth:\n  jwt:\n    issuer: i\n    audience: a\n    jwksUrl: http://127.0.0.1:1/k\n"
 ENVIRONMENT = {"SECRET": SECRET, "EMPTY": "", "PORT": "9000", "YES": "true", "LINE": "a\n", "NESTED": "${SECRET}"}
 
 
@@ -105,6 +107,35 @@ def test_command_line_wins_over_the_file():
         ("  forwardHeaders: [authorization]\nauth: {tokens: [{subject: a, token: b}]}", "forwardHeaders"),
         (BUNDLE.removeprefix("bundles:\n"), "bundles[1].id"),
         (f"- {{id: b, manifestUrl: 'http://u:{SECRET}@a', baseEndpoint: 'http://a'}}", "bundles[1].manifestUrl"),
+        (JWT, "auth.jwt needs publicUrl"),
+        (JWT + "    tls: {caFile: a}\npublicUrl: https://a", "auth.jwt.tls"),
+        (JWT.replace(":1/", ":99999/") + "publicUrl: https://a", "auth.jwt.jwksUrl"),
+        (JWT.replace("audience: a", "audience:"), "auth.jwt.audience"),
+        ("auth: {}", "auth"),
+        ("auth: {jwt: }", "auth"),
+        ("auth: {tokens: [{subject: a, token: b, scopes: [read write]}]}", "auth.tokens[0].scopes[0]"),
+        ("publicUrl: https://a:99999", "publicUrl"),
+        (f"publicUrl: https://u:{SECRET}@a", "publicUrl"),
+        ("access: [{tools: [a], scopes: [b]}]", "access needs auth"),
+        ("auth: none\naccess: [{tools: [a], scopes: [b]}]", "access needs auth"),
+        (TOKENS + "access: [{tools: [a], scopes: []}]", "access[0].scopes"),
+        (TOKENS + "access: [{tools: ['a, b'], scopes: [b]}]", "access[0].tools[0]"),
+        ("views: [{path: /a}, {path: /a/}]", "views[1].path is the same as views[0].path"),
+        ("views: [{path: /a}, {path: /mcp/}]", "views[1].path is the same as publicPath"),
+        ("views: [{path: /.well-known/a}]", "views[0].path"),
+        ("views: [{path: /a, include: []}]", "views[0].include"),
+        (JWT + "publicUrl: https://a/tools\nviews: [{path: /tools}]", "views[0].path"),
+        ("  identityHeaders: {X-User: sub}", "bundles[0].identityHeaders needs auth"),
+        ("  identityHeaders: {X-User: }\n" + TOKENS, "bundles[0].identityHeaders"),
+        ("  identityHeaders: {X-User: sub, x-user: name}\n" + TOKENS, "bundles[0].identityHeaders"),
+        ("  identityHeaders: {X-User: sub}\n  forwardHeaders: [x-user]\n" + TOKENS, "bundles[0].identityHeaders"),
+        ("  identityHeaders: {X-User: sub}\n  forwardHeaders: [X_User]\n" + TOKENS, "bundles[0].identityHeaders"),
+        ("  identityHeaders: {X-User: sub}\n  headers: {X-USER: a}\n" + TOKENS, "bundles[0].identityHeaders"),
+        ("  tls: {caFile: a}", "bundles[0].tls has no effect"),
+        ("  tls: {keyFile: a}", "bundles[0].tls"),
+        ("admin: {host: 0.0.0.0}", "admin.token is required"),
+        ("admin: {port: 8080}", "admin.port"),
+        (TOKENS + f"admin: {{token: {SECRET}}}", "admin.token is also in auth.tokens"),
         (f'redisUrl: "{SECRET}', "line 5"),
         (f"redisUrl: *{SECRET}", "line 5"),
         (f"redisUrl: !!bool {SECRET}", "YAML"),

@@ -44,30 +44,6 @@ HeaderName = TypeAliasType(
 )
 
 
-class StaticToken(BaseModel):
-    """
-    One caller with a fixed bearer token.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    subject: Annotated[
-        StrictStr, Field(description="The caller's name in logs.", min_length=1)
-    ]
-    token: Annotated[
-        StrictStr,
-        Field(
-            description="The secret: visible ASCII characters, with no space or line break.",
-            pattern="^[!-~]+$",
-        ),
-    ]
-    scopes: Annotated[
-        list[StrictStr], Field(description="The scopes that the caller holds.")
-    ] = []
-
-
 class Limits(BaseModel):
     """
     Bounds on what the gateway reads and holds. Input past one is refused with the limit's name.
@@ -161,7 +137,7 @@ Glob = TypeAliasType(
     Annotated[
         StrictStr,
         Field(
-            description="A tool name in which * stands for any characters and ? for one.",
+            description="A tool name in which * stands for any characters, ? for one, and [a-z] for one of a set.",
             pattern="^[A-Za-z0-9_./*?\\[\\]!-]+$",
         ),
     ],
@@ -371,6 +347,30 @@ class Admin(BaseModel):
             alias="allowedHosts",
             description="The Host names that are served besides loopback. Without the list, a listener beyond loopback serves any.",
         ),
+    ] = []
+
+
+class StaticToken(BaseModel):
+    """
+    One caller with a fixed bearer token.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    subject: Annotated[
+        StrictStr, Field(description="The caller's name in logs.", min_length=1)
+    ]
+    token: Annotated[
+        StrictStr,
+        Field(
+            description="The secret: visible ASCII characters, with no space or line break.",
+            pattern="^[!-~]+$",
+        ),
+    ]
+    scopes: Annotated[
+        list[Scope], Field(description="The scopes that the caller holds.")
     ] = []
 
 

@@ -120,7 +120,7 @@ def _has_no_value(fault: Fault, document: dict[str, Any]) -> bool:
 
 
 def _is_header(path: Path) -> bool:
-    return path[-2:-1] == ("headers",)
+    return path[-2:-1] in (("headers",), ("identityHeaders",))
 
 
 def _sentence(fault: Fault, document: dict[str, Any]) -> str:

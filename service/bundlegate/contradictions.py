@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from bundlegate.auth.resources import resources_of
 from bundlegate.loopback import is_loopback
 from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
@@ -22,12 +23,19 @@ def contradictions(config: Config) -> Iterator[str]:
     yield from _repeats("views", "path", paths)
     if (main := config.public_path.rstrip("/")) in paths:
         yield f"views[{paths.index(main)}].path is the same as publicPath."
-    yield from _bad_addresses("publicUrl", [config.public_url or ""])
+    yield from list(_bad_addresses("publicUrl", [config.public_url or ""])) or _views_at_public_url(config)
     yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
     yield from _bad_addresses("redisUrl", [config.redis_url or ""])
     yield from _bad_addresses("allowedOrigins", config.allowed_origins)
     for index, bundle in enumerate(config.bundles):
         yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
+
+
+def _views_at_public_url(config: Config) -> Iterator[str]:
+    main, *views = resources_of(config)
+    for index, view in enumerate(views):
+        if main.url and view.url == main.url:
+            yield f"views[{index}].path gives the view the URL in publicUrl, which is the main endpoint's."
 
 
 def _auth_contradictions(auth: Auth, config: Config) -> Iterator[str]:
@@ -50,13 +58,19 @@ def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> It
         yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
     if bundle.identity_headers and not isinstance(config.auth, Auth):
         yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
-    others = {name.lower() for name in (*bundle.forward_headers, *bundle.headers)}
+    taken = set(map(_header_key, (*bundle.forward_headers, *bundle.headers)))
     for name in bundle.identity_headers:
-        if name.lower() in others:
-            yield f"{key}.identityHeaders names {name}, which is in forwardHeaders or headers too. Keep it in one."
+        if _header_key(name) in taken:
+            yield f"{key}.identityHeaders names {name} twice, or it is in forwardHeaders or headers too. Keep it once."
+        taken.add(_header_key(name))
     urls = (bundle.manifest_url, bundle.base_endpoint, *bundle.trusted_origins)
     if bundle.tls and not any(url.startswith("https:") for url in urls):
         yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
+
+
+def _header_key(name: str) -> str:
+    """CGI and WSGI servers read X-User and X_User as one header."""
+    return name.lower().replace("_", "-")
 
 
 def _repeats(key: str, field: str, values: list[str]) -> Iterator[str]:
