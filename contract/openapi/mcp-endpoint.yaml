@@ -3,8 +3,8 @@ info:
   title: bundlegate's public listener
   version: 0.2.0
   description: >-
-    MCP over Streamable HTTP, in both protocol eras on one path, and the two probes. The shapes of the messages are in
-    ../schemas; this document adds the statuses, the headers, and which method belongs to which era.
+    MCP over Streamable HTTP, in both protocol eras on one path, its OAuth metadata, and the two probes. The shapes of
+    the messages are in ../schemas; this document adds the statuses, the headers, and which method belongs to which era.
 servers:
   - url: http://127.0.0.1:8080
     description: The default `host` and `port`.
@@ -13,7 +13,7 @@ paths:
   /mcp:
     description: >-
       The path is the setting `publicPath`, with or without a trailing slash. It is never redirected. An origin in
-      `allowedOrigins` gets CORS headers on every response.
+      `allowedOrigins` gets CORS headers on every response. Each path in `views` is served in the same way.
     parameters:
       - $ref: "#/components/parameters/Origin"
     post:
@@ -68,7 +68,7 @@ paths:
                 type: string
                 description: >-
                   One event with the reply. For subscriptions/listen: the acknowledgement, the notifications that were
-                  asked for, a comment every 15 s, and the result when the gateway shuts down.
+                  asked for, a comment every 15 s, and the result when the gateway shuts down or the token expires.
               x-event-data:
                 anyOf:
                   - $ref: "#/components/schemas/Response"
@@ -95,7 +95,9 @@ paths:
           $ref: "#/components/responses/Error"
           description: A fault in the gateway (-32603). No request should be able to cause it.
         "503":
-          description: There is no tool list yet, because a bundle has not delivered a valid manifest.
+          description: >-
+            There is no tool list yet, because a bundle has not delivered a valid manifest; the issuer's keys are not
+            available; or `limits.maxStreams` streams are open.
           headers:
             Retry-After:
               description: Seconds to wait.
@@ -128,6 +130,9 @@ paths:
         "406":
           $ref: "#/components/responses/Error"
           description: "`Accept` does not allow an event stream."
+        "503":
+          $ref: "#/components/responses/Unavailable"
+          description: The issuer's keys are not available, or `limits.maxStreams` streams are open.
     delete:
       operationId: endSession
       summary: Always refused, since there are no sessions to end
@@ -136,6 +141,7 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "405": {$ref: "#/components/responses/MethodNotAllowed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
     options:
       operationId: preflight
       summary: A browser's CORS preflight, which needs no token
@@ -152,6 +158,37 @@ paths:
               schema: {type: string}
             Access-Control-Max-Age: {required: true, schema: {type: integer}}
         "403": {$ref: "#/components/responses/Forbidden"}
+
+  /.well-known/oauth-protected-resource/{path}:
+    description: Served with `auth.jwt`, and needs no token. HEAD and a CORS preflight work too.
+    parameters:
+      - name: path
+        in: path
+        required: true
+        description: The path of the endpoint's or a view's public URL. It may hold slashes.
+        schema: {type: string}
+      - $ref: "#/components/parameters/Origin"
+    get:
+      operationId: describeResource
+      summary: Where to get a token for an MCP path (RFC 9728)
+      responses: &metadata
+        "200":
+          description: Built from `publicUrl`, never from the request.
+          content:
+            application/json:
+              schema: {$ref: "../schemas/mcp.schema.json#/$defs/ResourceMetadata"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404":
+          $ref: "#/components/responses/Error"
+          description: There is no such MCP path, or no `auth.jwt`.
+
+  /.well-known/oauth-protected-resource:
+    parameters:
+      - $ref: "#/components/parameters/Origin"
+    get:
+      operationId: describeRootResource
+      summary: The metadata of the MCP path at the root if there is one, else of `publicPath`
+      responses: *metadata
 
   /healthz:
     description: Needs neither a token nor a known `Host`. HEAD works too.
@@ -175,7 +212,7 @@ components:
     bearerToken:
       type: http
       scheme: bearer
-      description: One of `auth.tokens`. Required exactly when the configuration lists tokens.
+      description: One of `auth.tokens`, or a JWT from the issuer in `auth.jwt`. Required when either is set.
 
   parameters:
     ProtocolVersion:
@@ -204,12 +241,24 @@ components:
         params at 2026-07-28 (-32602); a header that disagrees with the body (-32020); an unsupported version (-32022).
       content: *error
     Unauthorized:
-      description: The bearer token is missing or unknown.
+      description: >-
+        The bearer token is missing or not valid. With `auth.jwt` the challenge has `resource_metadata`.
       headers:
         WWW-Authenticate: {required: true, schema: {type: string, pattern: ^Bearer}}
       content: *error
     Forbidden:
-      description: The `Host` or the `Origin` is not served. See `allowedHosts` and `allowedOrigins`.
+      description: >-
+        The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`), or the caller of a tool lacks one
+        of its scopes (`access`).
+      headers:
+        WWW-Authenticate:
+          description: For a missing scope, `error="insufficient_scope"` and all of the tool's scopes in `scope`.
+          schema: {type: string, pattern: ^Bearer}
+      content: *error
+    Unavailable:
+      description: The issuer's keys are not available, so the token cannot be checked.
+      headers:
+        Retry-After: {required: true, description: Seconds to wait., schema: {type: integer}}
       content: *error
     MethodNotAllowed:
       description: The HTTP method is not served.
