@@ -13,6 +13,7 @@ COUNTED = frozenset(["timeout", "unreachable", "unavailable"])
 class _Streak:
     failures: int = 0
     retry_at: float = 0
+    probing: bool = False
 
 
 class Breakers:
@@ -26,10 +27,17 @@ class Breakers:
         streak = self._streaks.get(name)
         if streak is None or streak.failures < self._threshold:
             return 0
+        if streak.probing:
+            return self._open_seconds
         if now < streak.retry_at:
             return streak.retry_at - now
-        streak.retry_at = now + self._open_seconds
+        streak.probing = True
         return 0
+
+    def abandon(self, name: str) -> None:
+        """For a call that was let through and has no outcome to record."""
+        if streak := self._streaks.get(name):
+            streak.probing = False
 
     def record(self, name: str, outcome: str, now: float) -> str | None:
         """Returns "opened" or "closed" if this outcome did that."""
@@ -38,6 +46,7 @@ class Breakers:
             return "closed" if ended and ended.failures >= self._threshold else None
         streak = self._streaks.setdefault(name, _Streak())
         streak.failures += 1
+        streak.probing = False
         streak.retry_at = now + self._open_seconds
         return "opened" if streak.failures == self._threshold else None
 

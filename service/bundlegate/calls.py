@@ -97,7 +97,11 @@ class Calls:
             return _not_sent("overloaded", reason, 1)
         if seconds := self._breakers.wait_seconds(tool.name, time.monotonic()):
             return _not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
-        result = await forwarder.call(tool, body, headers, request_id)
+        try:
+            result = await forwarder.call(tool, body, headers, request_id)
+        except BaseException:
+            self._breakers.abandon(tool.name)
+            raise
         if change := self._breakers.record(tool.name, result.outcome, time.monotonic()):
             log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=tool.bundle_id, tool=tool.name)
         return result
