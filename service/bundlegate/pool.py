@@ -14,6 +14,7 @@ import zttp
 # Below the shortest idle timeout of common servers (gunicorn's 2 s), so that a write is not sent down
 # a connection that the other side is closing.
 _IDLE_SECONDS = 1.5
+_NAME_MISMATCHES = (62, 64)  # X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 HeaderList = list[tuple[bytes, bytes]]
@@ -30,8 +31,8 @@ class NoConnectionError(UpstreamError):
 class DroppedError(UpstreamError):
     """The connection was lost after the request may have been delivered."""
 
-    def __init__(self) -> None:
-        super().__init__("the connection was dropped or the reply was cut short")
+    def __init__(self, reason: str = "the connection was dropped or the reply was cut short") -> None:
+        super().__init__(reason)
 
 
 class TooLargeError(UpstreamError):
@@ -134,19 +135,29 @@ class _Connection(asyncio.Protocol):
                 self._received.add(event.data)
             else:
                 self._received.end()
-                if self._parser.should_close() or self.transport.get_write_buffer_size():
+                if self._parser.should_close() or self.transport.get_write_buffer_size() or self._has_surplus():
                     self.transport.abort()
                 reply.set_result(self._received)
                 self._reply = self._received = None
                 return
             event = self._parser.next_event()
 
+    def _has_surplus(self) -> bool:
+        """A service that sent more than its reply may send yet more, which the next caller would get."""
+        self._parser.start_next_cycle()
+        try:
+            return self._parser.receive_event(b"") is not zttp.CONNECTION_CLOSED  # zttp shows no buffer, so end it
+        except zttp.RemoteProtocolError:
+            return True
+
     def eof_received(self) -> None:
         self.data_received(b"")  # a body without a length ends here
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._reply and not self._reply.done():
-            self._reply.set_exception(DroppedError())
+            # In TLS 1.3 a service judges our certificate only after our side of the handshake has ended.
+            failed = isinstance(exc, ssl.SSLError)
+            self._reply.set_exception(DroppedError(f"TLS failed: {_tls_reason(exc)}") if failed else DroppedError())
 
 
 class Pool:
@@ -198,8 +209,8 @@ class Pool:
         tls = self._tls() if peer.secure else None
         try:
             _, connection = await self._loop.create_connection(_Connection, peer.host, peer.port, ssl=tls)
-        except ssl.SSLError:
-            raise NoConnectionError("the TLS handshake failed") from None
+        except ssl.SSLError as error:
+            raise NoConnectionError(f"the TLS handshake failed: {_tls_reason(error)}") from None
         except (socket.gaierror, UnicodeError):
             raise NoConnectionError("its host name was not found") from None
         except (OSError, OverflowError):
@@ -207,6 +218,15 @@ class Pool:
         if connection.transport.is_closing():
             raise NoConnectionError("the connection was closed before the request was sent")
         return connection
+
+
+def _tls_reason(error: Exception | None) -> str:
+    """OpenSSL's own words, except where they would name the host."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        if error.verify_code in _NAME_MISMATCHES:
+            return "its certificate is for another host name"
+        return f"its certificate is not trusted ({error.verify_message})"
+    return str(getattr(error, "reason", None) or "no reason given").lower().replace("_", " ")
 
 
 @cache

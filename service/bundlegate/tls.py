@@ -14,6 +14,8 @@ class TlsFiles:
         """`key` is the setting's place in the configuration. Raises ConfigError."""
         self._tls = tls
         self._key = key
+        files = {"caFile": tls.ca_file, "certFile": tls.cert_file, "keyFile": tls.key_file}
+        self._files = {setting: name for setting, name in files.items() if name}
         self._stamps = self._modified()
         self._context = self._load()
 
@@ -27,24 +29,27 @@ class TlsFiles:
                 log("warning", "tls_reload_failed", error=str(error))
         return self._context
 
-    def _modified(self) -> list[int]:
+    def _modified(self) -> list[tuple[int, int]]:
         stamps = []
-        for name in filter(None, (self._tls.ca_file, self._tls.cert_file, self._tls.key_file)):
+        for name in self._files.values():
             with contextlib.suppress(OSError, ValueError):
-                stamps.append(Path(name).stat().st_mtime_ns)
+                status = Path(name).stat()
+                stamps.append((status.st_ino, status.st_ctime_ns))  # a copy can keep the old modification time
         return stamps
 
     def _load(self) -> ssl.SSLContext:
-        tls, setting = self._tls, "caFile"
+        for setting, name in self._files.items():
+            try:
+                Path(name).open("rb").close()  # OpenSSL does not say which file it could not open
+            except (OSError, ValueError) as error:
+                reason = getattr(error, "strerror", "it is not a path")
+                raise ConfigError(f"{self._key}.{setting} cannot be read: {reason}.") from None
+        tls, problem = self._tls, "caFile holds no PEM certificate"
         try:
             context = ssl.create_default_context(cafile=tls.ca_file)
             if tls.cert_file:
-                setting = "certFile or keyFile"
+                problem = "certFile or keyFile is not PEM, or the key is missing, encrypted or another certificate's"
                 context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # None would ask on the terminal
-        except ssl.SSLError:
-            problem = "is not PEM, or has a key that is missing, encrypted or another certificate's"
-            raise ConfigError(f"{self._key}.{setting} {problem}.") from None
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", "it is not a path")
-            raise ConfigError(f"{self._key}.{setting} cannot be read: {reason}.") from None
+        except OSError:
+            raise ConfigError(f"{self._key}.{problem}.") from None
         return context
