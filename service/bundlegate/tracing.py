@@ -1,9 +1,12 @@
 """An OpenTelemetry span for each call. Imported only when the OTEL_ variables ask for traces."""
 
+import logging
 import os
+import threading
 from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -16,6 +19,7 @@ from bundlegate.protocol.headers import Headers
 
 _W3C = TraceContextTextMapPropagator()
 _FIELDS = ("traceparent", "tracestate")
+_FLUSH_SECONDS = 2
 
 
 class CallSpan:
@@ -39,22 +43,41 @@ class CallSpan:
 
 class Tracing:
     def __init__(self) -> None:
+        # These two quote what they cannot parse: a caller's tracestate, and the collector's credentials.
+        logging.getLogger("opentelemetry.trace.span").setLevel(logging.ERROR)
+        logging.getLogger("opentelemetry.util.re").addFilter(_without_values)
         named = OTELResourceDetector().detect().attributes.get("service.name")
-        self._provider = TracerProvider(resource=Resource.create({} if named else {"service.name": "bundlegate"}))
-        self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
+        resource = Resource.create({} if named else {"service.name": "bundlegate"})
+        try:
+            self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+            self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
+        except ValueError as error:
+            raise ConfigError(f"An OTEL_ variable is not valid: {error}") from None
         self._tracer = self._provider.get_tracer("bundlegate")
 
     def start(self, tool: Tool, headers: Headers, meta: Any) -> CallSpan:
         """MCP carries the caller's trace in params._meta, and HTTP in headers. The first is nearer to the call."""
-        in_meta = isinstance(meta, dict) and isinstance(meta.get("traceparent"), str)
-        sent = meta if in_meta else {name: headers.get(name.encode(), b"").decode("latin-1") for name in _FIELDS}
-        parent = _W3C.extract({name: value for name in _FIELDS if isinstance(value := sent.get(name), str) and value})
+        parent = _parent_in(meta if isinstance(meta, dict) else {}) or _parent_in(
+            {name: headers.get(name.encode(), b"").decode("latin-1") for name in _FIELDS}
+        )
         facts = {"mcp.method.name": "tools/call", "gen_ai.tool.name": tool.name, "bundlegate.bundle": tool.bundle_id}
         return CallSpan(self._tracer.start_span(f"tools/call {tool.name}", parent, trace.SpanKind.SERVER, facts))
 
     def stop(self) -> None:
-        """Sends what is left. It blocks."""
-        self._provider.shutdown()
+        """Sends what is left. It blocks, but not for all of the exporter's retries."""
+        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
+        flush.start()
+        flush.join(_FLUSH_SECONDS)
+
+
+def _parent_in(sent: dict[str, Any]) -> Context:
+    """Empty unless there is a valid traceparent."""
+    return _W3C.extract({name: value for name in _FIELDS if isinstance(value := sent.get(name), str) and value})
+
+
+def _without_values(record: logging.LogRecord) -> bool:
+    record.msg, record.args = "An entry of OTEL_EXPORTER_OTLP_HEADERS is not name=value, and is left out.", ()
+    return True
 
 
 def _exporter() -> SpanExporter:
