@@ -79,3 +79,26 @@ def test_a_property_that_one_branch_of_a_tagged_union_loses_is_removed():
 
     [gap] = gaps({"oneOf": [tagged(1, "a"), tagged(2, "a")]}, {"oneOf": [tagged(2, "a"), tagged(1)]})
     assert (gap.rule, gap.path) == ("property-removed", ("oneOf", 0, "properties", "a"))
+
+
+@everywhere
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_property_that_one_branch_of_an_untagged_union_loses_is_removed(at, strict):
+    def by(key, *names):
+        return record(key, *names, required=[key] * strict)
+
+    old = at({"anyOf": [by("id", "verbose"), by("name", "verbose")]})
+    [gap] = gaps(old, at({"anyOf": [by("name", "verbose"), by("id")]}))
+    assert (gap.rule, gap.path[-4:]) == ("property-removed", ("anyOf", 0, "properties", "verbose"))
+    assert gaps(old, at({"anyOf": [by("name", "verbose", "page"), by("url"), by("id", "verbose")]})) == []
+    assert gaps(old, at(record("verbose", anyOf=[by("id"), by("name")]))) == []
+
+
+@everywhere
+@pytest.mark.parametrize("longest", [4, 6], ids=["narrowed", "widened"])
+def test_steps_grow_linearly_with_the_changed_properties_of_one_object(at, longest, monkeypatch):
+    def wide(length):
+        return at(record(properties={f"p{n}": {**TEXT, "maxLength": length} for n in range(300)}))
+
+    monkeypatch.setattr("bundlegate.inclusion.MAX_STEPS", 300 * 300)
+    assert summary(wide(5), wide(longest)) == [("bound-tightened", "breaking", True)] * 300 * (longest < 5)

@@ -60,6 +60,7 @@ def keyword(rng, depth, *, inside):
         lambda: {"patternProperties": {rng.choice(PATTERNS[:3]): member()}},
         lambda: {"prefixItems": [member() for _ in range(rng.randint(1, 2))]},
         lambda: {rng.choice(["allOf", "anyOf", "oneOf"]): [branch(), branch()]},
+        lambda: {"anyOf": [branch() | {"type": rng.choice(["object", "array"])}, {"type": "null"}]},
         lambda: {"not": branch()},
         lambda: {"if": branch(), rng.choice(["then", "else"]): branch()},
     ]

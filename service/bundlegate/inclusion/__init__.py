@@ -27,9 +27,6 @@ def gaps(old: Schema, new: Schema, *, declared_only: bool = True, roles: tuple[s
     any names: that is an object with `patternProperties`, `propertyNames`, an `additionalProperties` or
     `unevaluatedProperties` other than false, or no properties at all. The root is not free for lack of properties,
     since that is how a tool says that it takes no arguments.
-
-    For results, call `gaps(new, old, roles=("new", "old"))` and drop each `property-removed` without a witness: it is
-    a property that the result gains and that the old schema tolerates.
     """
     if encode(old) == encode(new):  # Python's own equality takes true for 1.
         return []

@@ -30,10 +30,11 @@ class Place:
     """All the terms that may describe the value at one place. Without terms, anything may be sent."""
 
     def __init__(self, terms: Iterable[Term] = (), *, root: bool = False) -> None:
-        self._terms = list(terms)
+        self.terms = list(terms)
         self._root = root
-        self.key = (root, frozenset(term.key for term in self._terms))
-        self.applied = list(in_place(self._terms, _LOGIC))
+        self.key = (root, frozenset(term.key for term in self.terms))
+        self.applied = list(in_place(self.terms, _LOGIC))
+        self._places_below: dict[str | int, Place] = {}
 
     @cached_property
     def properties(self) -> dict[str | int, list[Term]]:
@@ -47,18 +48,22 @@ class Place:
     def _general(self) -> list[Term]:
         return [term for term in self.applied if term.op in (Op.OTHERS, Op.ITEM, Op.ITEMS)]
 
+    @cached_property
+    def shared(self) -> list[Term]:
+        """What is said of the members outside any union."""
+        return [term for term in in_place(self.terms) if term.op in (Op.PROPERTY, Op.OTHERS)]
+
     def branches(self) -> dict[bytes, "Place"]:
         """The place as each tagged branch of a union sees it, by tag."""
-        shared = [term for term in in_place(self._terms) if term.op in (Op.PROPERTY, Op.OTHERS)]
         tagged: dict[bytes, list[Term]] = {}
         for branch in (part for term in self.applied if term.op is Op.ANY for part in term.parts):
-            if tags := [term for term in guard(branch).parts if term.op is Op.PROPERTY]:
-                tagged.setdefault(Term(Op.ALL, None, tags).key, []).append(branch)
-        return {tag: Place([*branches, *shared]) for tag, branches in tagged.items()}
+            if tag := tag_of(branch):
+                tagged.setdefault(tag, []).append(branch)
+        return {tag: Place([*branches, *self.shared]) for tag, branches in tagged.items()}
 
     @cached_property
     def names(self) -> dict[str, None]:
-        mentioned = in_place(self._terms, (*_LOGIC, Op.NOT))
+        mentioned = in_place(self.terms, (*_LOGIC, Op.NOT))
         return dict.fromkeys(term.arg for term in mentioned if term.op in (Op.PROPERTY, Op.REQUIRED))
 
     @cached_property
@@ -78,6 +83,11 @@ class Place:
         return self.free or name in self.names
 
     def below(self, step: str | int) -> "Place":
+        if step not in self._places_below:
+            self._places_below[step] = self._below(step)
+        return self._places_below[step]
+
+    def _below(self, step: str | int) -> "Place":
         terms = [term.parts[0] for term in [*self.properties.get(step, ()), *self._general] if applies(term, step)]
         kind = "array" if isinstance(step, int) else "object"
         unsaid = (kind == "array" or self.free) and not self._always(kind, lambda term: applies(term, step))
@@ -99,7 +109,7 @@ class Place:
                     known[term] = says(term) or term.op is Op.ENUM or (term.op is Op.TYPE and kind not in term.arg)
             return known[term]
 
-        return bool(self._terms) and all(map(settled, self._terms))
+        return bool(self.terms) and all(map(settled, self.terms))
 
 
 def guard(branch: Term) -> Term:
@@ -109,6 +119,11 @@ def guard(branch: Term) -> Term:
         return term.op is Op.PROPERTY and any(sub.op is Op.ENUM and len(sub.arg) == 1 for sub in in_place(term.parts))
 
     return Term(Op.ALL, None, [term for term in in_place([branch]) if term.op in (Op.TYPE, Op.ENUM) or is_tag(term)])
+
+
+def tag_of(branch: Term) -> bytes | None:
+    tags = [term for term in guard(branch).parts if term.op is Op.PROPERTY]
+    return Term(Op.ALL, None, tags).key if tags else None
 
 
 def first_of_tail(terms: Iterable[Term]) -> int:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 from bundlegate.admission.compiling import validator_for
 from bundlegate.inclusion.declared import Place, guard
+from bundlegate.inclusion.granted import Granted, beside_null
 from bundlegate.inclusion.rules import Gap
 from bundlegate.inclusion.search import Search
-from bundlegate.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, in_place, negated
+from bundlegate.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, negated
 from bundlegate.jsontext import Path, encode, shown, value_at
 from bundlegate.subschemas import Schema
 
@@ -41,8 +41,9 @@ class _Site:
 
     lift: Callable[[Term], Term]
     """From a demand on the value here to the same demand on the whole value."""
-    granted: list[Term]
-    """What the old schema is known to demand here."""
+    granted: Granted
+    embed: Callable[[Term], Term] | None
+    """From an excerpt of the old schema here to an excerpt of all of it. None inside a choice."""
     subject: str = ""
     trail: frozenset[Term] = frozenset()
 
@@ -55,13 +56,18 @@ class Explanation:
         self.refused: set[str] = set()
         """The properties that have a `property-removed` with a witness."""
         self._findings = 0
+        self._split: set[Term] = set()
 
     def explain(self, new: Term) -> None:
-        self._visit(new, _Site(lambda term: term, list(in_place([self._old]))))
+        self._visit(new, _Site(lambda term: term, Granted([self._old]), lambda term: term))
 
     def _visit(self, term: Term, site: _Site) -> None:
-        self._search.budget.spend(1 + len(site.granted) // 256)
-        if term.key in map(attrgetter("key"), site.granted):
+        self._search.budget.spend()
+        if term.key in site.granted.keys:
+            return
+        if self._splits(term, site):
+            self._split.add(term)
+            self._visit_parts(term, site)
             return
         outcome = self._counterexample(term, site)
         if outcome is NoValue.EMPTY:
@@ -70,27 +76,41 @@ class Explanation:
         if term.op in _MEMBERS and term.parts[0].key == NOTHING.key:
             self._report_forbidden(term, site, outcome)
         elif term not in site.trail:
-            for part, inner in self._below(term, replace(site, trail=site.trail | {term})):
-                self._visit(part, inner)
+            self._visit_parts(term, site)
         elif self.gaps:  # A recursion repeats what its first round reports.
             self._findings += 1
         if self._findings == before:
             self._report(term, site, outcome)
 
+    def _splits(self, term: Term, site: _Site) -> bool:
+        """Whether to ask only about its parts, which together say the same. Once each, or references would multiply."""
+        if site.embed is None or site.granted.has_choices or term in self._split:
+            return False
+        if term.op in _MEMBERS:
+            return term.parts[0].key != NOTHING.key and bool(site.granted.like(term))
+        return term.op in (Op.ALL, Op.REF) or _optional_branch(term) is not None
+
+    def _visit_parts(self, term: Term, site: _Site) -> None:
+        for part, inner in self._below(term, replace(site, trail=site.trail | {term})):
+            self._visit(part, inner)
+
     def _counterexample(self, term: Term, site: _Site) -> Any:
-        return self._search.find([Claim(self._old), Claim(site.lift(term), False)], self._place)
+        """Asks the smallest part of the old schema that settles it, or each property would cost as much as all."""
+        broken = Claim(site.lift(term), False)
+        if site.embed and not site.granted.has_choices:
+            excerpt = site.granted.excerpt(term)
+            if site.subject and self._search.find([Claim(excerpt), Claim(term, False)], Place()) is NoValue.EMPTY:
+                return NoValue.EMPTY
+            outcome = self._search.find([Claim(site.embed(excerpt)), broken], self._place)
+            if outcome is NoValue.EMPTY or (outcome is not NoValue.UNKNOWN and self._confirms(outcome)):
+                return outcome
+        return self._search.find([Claim(self._old), broken], self._place)
 
     def _below(self, term: Term, site: _Site) -> Iterator[tuple[Term, _Site]]:
         if term.op in (Op.ALL, Op.REF):
             yield from ((part, site) for part in term.parts)
         elif term.op in _MEMBERS:
-            same = [old.parts[0] for old in site.granted if (old.op, old.arg) == (term.op, term.arg)]
-            step = {Op.PROPERTY: f".{term.arg}", Op.ITEM: f"[{term.arg}]", Op.ITEMS: "[]"}.get(term.op, ".*")
-
-            def lift(demand: Term) -> Term:
-                return site.lift(Term(term.op, term.arg, [demand], kinds=term.kinds))
-
-            yield term.parts[0], _Site(lift, list(in_place(same)), site.subject + step, site.trail)
+            yield term.parts[0], _inside(term, site)
         elif term.op is Op.ANY and term.arg == "if":
             yield term.parts[1], _unless(term.parts[:1], site)
         elif term.op is Op.ANY and term.arg is None and term.path[-1:] in (("anyOf",), ("oneOf",)):
@@ -98,7 +118,9 @@ class Explanation:
             guards = [guard(branch) for branch in term.parts]
             yield Term(Op.ANY, "guards", guards, term.path), site
             for branch, gate in zip(term.parts, guards, strict=True):
-                if gate.key != ANYTHING.key:
+                if branch is _optional_branch(term):
+                    yield branch, _if_present(gate, site)
+                elif gate.key != ANYTHING.key:
                     yield (
                         branch,
                         _unless([negated(gate), *(other for other in term.parts if other is not branch)], site),
@@ -107,12 +129,13 @@ class Explanation:
     def _report_forbidden(self, term: Term, site: _Site, outcome: Any) -> None:
         if term.op is Op.OTHERS:
             # Each declared property that falls under the keyword now is a gap of its own.
-            for name in Place(site.granted).names:
-                if name not in term.arg.names and not term.arg.matching and not term.arg.unmatched:
-                    single = Term(Op.PROPERTY, name, term.parts, term.path, term.kinds)
-                    if (found := self._counterexample(single, site)) is not NoValue.EMPTY:
-                        self._report_forbidden(single, site, found)
-                    term = replace(term, arg=term.arg._replace(names=(*term.arg.names, name)))
+            kept, patterned = set(term.arg.names), term.arg.matching or term.arg.unmatched
+            lost = [] if patterned else [name for name in Place(site.granted.terms).names if name not in kept]
+            for name in lost:
+                single = Term(Op.PROPERTY, name, term.parts, term.path, term.kinds)
+                if (found := self._counterexample(single, site)) is not NoValue.EMPTY:
+                    self._report_forbidden(single, site, found)
+            term = replace(term, arg=term.arg._replace(names=(*term.arg.names, *lost)))
             if (outcome := self._counterexample(term, site)) is not NoValue.EMPTY:
                 self._add("object-closed", term.path, f"allows no other properties in {_named(site.subject)}", outcome)
         elif term.op is Op.PROPERTY:
@@ -154,8 +177,40 @@ class Explanation:
         return lambda value: old.is_valid(value) and not new.is_valid(value)
 
 
+def _inside(member: Term, site: _Site) -> _Site:
+    def holding(part: Term) -> Term:
+        return Term(member.op, member.arg, [part], kinds=member.kinds)
+
+    outer = None if site.granted.has_choices else site.embed
+    step = {Op.PROPERTY: f".{member.arg}", Op.ITEM: f"[{member.arg}]", Op.ITEMS: "[]"}.get(member.op, ".*")
+    return _Site(
+        lambda demand: site.lift(holding(demand)),
+        Granted(old.parts[0] for old in site.granted.like(member)),
+        (lambda excerpt: outer(site.granted.around(holding(excerpt)))) if outer else None,
+        site.subject + step,
+        site.trail,
+    )
+
+
+def _optional_branch(union: Term) -> Term | None:
+    """The object or array in an anyOf of one and null."""
+    branch = beside_null(union) if union.arg is None and union.path[-1:] == ("anyOf",) else None
+    types = [term.arg for term in guard(branch).parts if term.op is Op.TYPE] if branch else []
+    return branch if types in ([("object",)], [("array",)]) else None
+
+
+def _if_present(gate: Term, site: _Site) -> _Site:
+    """Behind this gate the value is not null, so the old schema's own union with null is no choice."""
+    excuse, outer = negated(gate), site.embed
+    return replace(
+        _unless([excuse], site),
+        granted=site.granted.without_null(),
+        embed=(lambda excerpt: outer(Term(Op.ANY, None, [excuse, excerpt]))) if outer else None,
+    )
+
+
 def _unless(excuses: list[Term], site: _Site) -> _Site:
-    return replace(site, lift=lambda demand: site.lift(Term(Op.ANY, None, [*excuses, demand])))
+    return replace(site, embed=None, lift=lambda demand: site.lift(Term(Op.ANY, None, [*excuses, demand])))
 
 
 def _named(subject: str) -> str:
