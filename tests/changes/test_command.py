@@ -100,3 +100,18 @@ def test_tightened_contract_shows_a_manifest_that_it_would_refuse(diff, tighten)
     assert jsonschema.Draft202012Validator(old).is_valid(change["witness"])
     assert not jsonschema.Draft202012Validator(new).is_valid(change["witness"])
     assert diff(new, old, "--schema").exit_code == 0
+
+
+def test_unproven_change_alone_exits_with_1(diff):
+    old, new = (with_property("a", {"type": "string", "pattern": one}) for one in ("^(?=a)a+$", "^(?=a)a*$"))
+    result = diff(old, new, "--format", "json")
+    assert result.exit_code == 1
+    assert [(one["verdict"], "witness" in one) for one in json.loads(result.stdout)["changes"]] == [("unproven", False)]
+
+
+def test_korean_is_escaped_for_a_terminal_that_cannot_show_it(tmp_path):
+    old = tmp_path / "old.json"
+    old.write_text(json.dumps(with_property("a", {"enum": ["가", "나"]})), encoding="utf-8")
+    new = json.dumps(with_property("a", {"enum": ["가"]}))
+    result = CliRunner(charset="latin-1").invoke(main, ["diff", str(old), "-"], input=new, catch_exceptions=False)
+    assert r'witness: {"a":"\ub098"}' in result.stdout

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 from bundlegate.changes import manifests
 from bundlegate.changes.history import History
@@ -69,3 +70,20 @@ def test_last_20_summaries_are_kept():
 def test_gateway_starts_without_the_schema_engine():
     probe = "import sys, bundlegate.server; sys.exit('bundlegate.inclusion' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
+def test_failed_comparison_is_logged_and_the_next_one_is_made(monkeypatch):
+    failures = []
+
+    async def adopt():
+        history = History(Limits())
+        history.note(replace(revision(0), text=b"{"), replace(revision(1), id="broken"))
+        history.note(revision(1), revision(2))
+        await summarized(history, 2)
+        return [summary.bundle for summary in history.summaries]
+
+    monkeypatch.setattr(
+        "bundlegate.changes.history.log_exception", lambda event, _, bundle: failures.append((event, bundle))
+    )
+    assert asyncio.run(adopt()) == ["test"]
+    assert failures == [("comparison_failed", "broken")]

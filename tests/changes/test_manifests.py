@@ -12,6 +12,7 @@ from tests.support.needs import ROOT
 
 TEXT = {"type": "string"}
 READ_ONLY = {"readOnlyHint": True}
+CLOSED = {"additionalProperties": False}
 V2 = {"version": "2.0.0"}
 
 
@@ -63,6 +64,8 @@ CASES = [
         [tool(outputSchema=shaped(a=TEXT))],
         "!output-widened !version-not-moved",
     ),
+    ([tool(outputSchema=shaped(a=TEXT))], [tool(outputSchema=shaped())], "!output-widened !version-not-moved"),
+    ([tool(outputSchema=shaped(a=TEXT) | CLOSED)], [tool(outputSchema=shaped() | CLOSED)], "output-compatible"),
     ([mirrored(None)], [mirrored("A")], "input-compatible !header-param-changed !version-not-moved"),
     ([mirrored("A")], [mirrored("B")], "input-compatible !header-param-changed !version-not-moved"),
     ([mirrored("A")], [mirrored("a")], "input-compatible"),

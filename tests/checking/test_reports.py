@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from bundlegate.checking.rules import RULES
+from bundlegate.commands.inputs import UnusableInput, read_source
 from tests.checking.running import check, clean, findings, taking, text_of
 from tests.support.needs import EXAMPLES
 
@@ -110,3 +112,16 @@ def test_unusable_input_exits_2_and_names_the_cause(arguments, cause):
     run = check(*arguments, input="[]")
     assert (run.exit_code, run.stdout) == (2, "")
     assert cause in run.stderr
+
+
+@pytest.mark.parametrize("form", ["text", "json", "github"])
+def test_rule_that_the_table_lacks_is_still_reported(monkeypatch, form):
+    monkeypatch.delitem(RULES, "blank-description")
+    run = check("-", "--format", form, input=text_of(clean("a", description=" "), clean("b", description=" ")))
+    assert (run.exit_code, run.stdout.count("blank-description")) == (1, 2)
+
+
+def test_closed_standard_input_is_unusable(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(UnusableInput, match="closed"):
+        read_source("-")

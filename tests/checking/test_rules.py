@@ -5,7 +5,7 @@ from bundlegate.checking.rules import RULES
 from tests.checking.running import check, findings
 from tests.support.needs import EXAMPLES
 
-WARNINGS = [rule for rule in RULES.values() if rule.severity == "warning"]
+WARNINGS = [rule for rule in RULES.values() if rule.severity == "warning" and rule.example]
 
 
 @pytest.mark.parametrize("rule", WARNINGS, ids=lambda rule: rule.id)

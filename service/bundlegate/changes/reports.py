@@ -1,7 +1,10 @@
 """A list of changes for a terminal, a program, or a merge request."""
 
+import io
+import sys
 from collections.abc import Sequence
 from itertools import groupby
+from typing import cast
 
 from msgspec import UNSET
 
@@ -39,6 +42,7 @@ def print_text(changes: Sequence[Change]) -> None:
             if change.witness is not UNSET:
                 segments += [Segment("\n    witness: "), Segment(visible(_witness(change)), Style(color="cyan"))]
         segments.append(Segment("\n\n"))
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     Console().print(Segments([*segments, Segment(_totals(changes), bold), Segment.line()]), soft_wrap=True)
 
 

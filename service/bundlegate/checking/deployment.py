@@ -1,15 +1,21 @@
 """Reviews every bundle of a configuration, as a gateway that starts with it would meet them."""
 
 import asyncio
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
 from bundlegate.admission.claims import settle
 from bundlegate.admission.manifest import Terms
-from bundlegate.checking.review import Review, errors, review
-from bundlegate.policy import Policy
+from bundlegate.catalog import Catalog
+from bundlegate.checking.review import Remark, Review, errors, review
+from bundlegate.findings import Finding
+from bundlegate.jsontext import pointer, shown
+from bundlegate.policy import Policy, unmatched_patterns
 from bundlegate.sources import FetchError, ManifestSource, sources_of
 from bundlegate_contract.config_schema import Config
+
+_UNMATCHED = "rule-matches-nothing"
 
 
 def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
@@ -22,12 +28,28 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
             reviews.append(Review(bundle.id, errors(fetched.findings)))
         else:
             unreachable[bundle.id] = str(fetched)
-    return _with_clashes(reviews), unreachable
+    reviews = _with_clashes(reviews)
+    # A pattern may be meant for a tool of the very bundle that is missing.
+    if _UNMATCHED not in ignored and not unreachable and all(each.bundle for each in reviews):
+        reviews.append(_of_patterns(config, Catalog.of(each.bundle for each in reviews if each.bundle)))
+    return reviews, unreachable
+
+
+def _of_patterns(config: Config, catalog: Catalog) -> Review:
+    remarks = []
+    for key, pattern in unmatched_patterns(config, catalog.tools):
+        message = f"{key} has {shown(pattern)}, which matches no enabled tool or alias. Correct it, or remove it."
+        finding = Finding(_UNMATCHED, pointer(tuple(re.findall(r"\w+", key))), None, message)
+        remarks.append(Remark.of("warning", finding))
+    return Review("the configuration", tuple(remarks), is_bundle=False)
 
 
 def _with_clashes(reviews: list[Review]) -> list[Review]:
     clashes = settle({}, {each.name: each.bundle for each in reviews if each.bundle})
-    return [replace(each, remarks=errors(clashes.get(each.name, ())) + each.remarks) for each in reviews]
+    return [
+        replace(each, remarks=errors(clashes[each.name]) + each.remarks, bundle=None) if each.name in clashes else each
+        for each in reviews
+    ]
 
 
 async def _fetch_all(config: Config) -> list[bytes | FetchError]:

@@ -21,7 +21,7 @@ _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 def as_json(reviews: Sequence[Review], *, name_bundles: bool) -> str:
     findings = [
-        _entry(remark) | ({"bundle": review.name} if name_bundles else {})
+        _entry(remark) | ({"bundle": review.name if review.is_bundle else None} if name_bundles else {})
         for review in reviews
         for remark in review.remarks
     ]

@@ -41,7 +41,9 @@ class Review:
     notes: tuple[str, ...] = ()
     """What could not be judged."""
     bundle: Bundle | None = None
-    """Set if the manifest, taken alone, is admitted."""
+    """Set if the manifest is admitted."""
+    is_bundle: bool = True
+    """False for what is said of a configuration itself."""
 
 
 def errors(findings: Iterable[Finding]) -> tuple[Remark, ...]:

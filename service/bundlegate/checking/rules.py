@@ -241,6 +241,14 @@ _TABLE = [
         "Public fields reach every agent, and the whole manifest is kept in Redis. Remove it and revoke it. A "
         "Tool Service's key belongs in the bundle's `headers` in the gateway's configuration.",
     ),
+    Rule(
+        "rule-matches-nothing",
+        "warning",
+        "A pattern in `access`, `rateLimits` or `views` matches no tool of the deployment.",
+        "A misspelt pattern protects, limits or hides nothing. Correct it, or remove it. It is judged with "
+        "`--config`, once every manifest is accepted.",
+        None,
+    ),
 ]
 RULES = {rule.id: rule for rule in _TABLE}
 

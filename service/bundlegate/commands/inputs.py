@@ -40,6 +40,8 @@ def read_source(source: str) -> Source:
     """Reads at most one byte more than a manifest may have, which is enough for admission to refuse it."""
     size = _LIMITS.max_manifest_bytes + 1
     if source == "-":
+        if sys.stdin is None:
+            raise UnusableInput("Standard input is closed.")
         return Source("standard input", sys.stdin.buffer.read(size), is_file=False)
     if source.lower().startswith(("http://", "https://")):
         return _fetched(source)
