@@ -104,7 +104,7 @@ def test_markup_stays_text(page):
 def test_health_findings_and_changes_are_shown(page):
     expect(page.locator(".bundle h3")).to_have_text(["test Update refused", "many Healthy"])
     expect(page.locator(".findings .badge")).to_have_text("invalid-name")
-    expect(page.locator("#changes li")).to_contain_text(["breaking dropped"])
+    expect(page.locator("#changes li > :not(p)")).to_have_text(["breaking", "dropped", "tool-removed"])
 
 
 def test_tools_sort_by_their_calls_and_errors(page):

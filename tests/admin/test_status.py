@@ -5,6 +5,7 @@ import pytest
 
 from tests.admin.operating import Operator
 from tests.support.manifests import manifest, tool
+from tests.support.needs import EXAMPLES
 from tests.support.service import Answer
 from tests.support.waiting import eventually
 
@@ -103,6 +104,16 @@ def test_no_page_shows_a_secret_or_an_address(healthy, answer):
     operator.refresh()
     pages = "".join(operator.request(path).raise_for_status().text for path in ("/", "/status", "/metrics"))
     assert [text for text in [*SECRETS, service.url] if text in pages] == []
+
+
+def test_every_admitted_example_can_be_searched_and_shown(healthy):
+    operator, service, _ = healthy
+    paths = [*EXAMPLES.glob("warnings/*.json"), *EXAMPLES.glob("valid/*.json")]
+    for path in sorted(path for path in paths if path.stem != "endpoints"):
+        service.manifest = json.loads(path.read_bytes()) | {"bundleId": "test"}
+        assert operator.refresh()["bundles"][0]["lastAttempt"]["outcome"] == "accepted", path.name
+        for name in (entry["name"] for entry in service.manifest["tools"]):
+            assert f'<code class="name">{name}</code>' in operator.request("/", params={"q": name}).text, path.name
 
 
 def test_good_copy_says_which_bundle_it_waits_for(lab):
