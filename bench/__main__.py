@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,9 @@ from bench import scale
 from bench.load import measure, median
 from bench.rig import HERE, LOAD_CORE, Rig
 from tests.support.gateway import ERAS, STATELESS
+from tests.support.issuer import Issuer, bearer
 from tests.support.needs import DATA
+from tests.support.service import MockService
 
 PARTS = ["peers", "connections", "admission", "start"]
 
@@ -26,8 +29,13 @@ def table(*rows: list) -> None:
 
 
 def peers(rig: Rig, seconds: int, rounds: int) -> None:
+    issuer = Issuer(MockService())
+    rig.callback(issuer.service.stop)
     servers = {
-        "bundlegate": rig.gateway(),
+        "bundlegate": rig.gateway(admin={"port": 0}),
+        "bundlegate with JWT": replace(
+            rig.gateway(admin={"port": 0}, **issuer.settings()), headers=bearer(issuer.token())
+        ),
         "Python SDK": rig.peer(sys.executable, HERE / "peers/python_sdk.py"),
         "TypeScript SDK": rig.peer("node", HERE / "peers/typescript_sdk.mjs"),
         "bare ASGI floor": rig.peer(sys.executable, HERE / "peers/floor.py"),

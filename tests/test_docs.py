@@ -152,3 +152,13 @@ def test_contract_owner_sees_a_witness(tmp_path):
     result = shell(script, tmp_path)
     assert result.returncode == 1, result
     assert isinstance(admit(re.search("witness: (.*)", result.stdout)[1].encode(), Terms()), Bundle)
+
+
+def test_every_setting_and_log_event_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    schema = json.loads((ROOT / "contract/schemas/config.schema.json").read_bytes())
+    settings = {name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())}
+    source = "".join(module.read_text(encoding="utf-8") for module in (ROOT / "service").rglob("*.py"))
+    events = set(re.findall(r'\blog(?:\(\s*"\w+",\s+|_exception\()"(\w+)"', source))
+    assert {"tool_call", "refresh_failed"} <= events
+    assert [name for name in sorted(settings | events) if not re.search(rf"[`.]{name}[`.]", manual)] == []

@@ -161,13 +161,11 @@ class Tool(BaseModel):
             pattern="^[A-Za-z0-9_./-]{1,64}$",
         ),
     ]
-    title: Annotated[
-        StrictStr | None, Field(description="A name for people. Public.")
-    ] = None
+    title: Annotated[StrictStr | None, Field(description="A name for people.")] = None
     description: Annotated[
         StrictStr,
         Field(
-            description="The description says what the tool does, for a model that must choose one, and must not be blank. Public.",
+            description="The description says what the tool does, for a model that must choose one, and must not be blank.",
             pattern="[^\\s\\x85]",
         ),
     ]
@@ -186,17 +184,16 @@ class Tool(BaseModel):
         ),
     ] = None
     annotations: Annotated[
-        ToolAnnotations | None,
-        Field(description="Hints about the tool's behaviour. Public."),
+        ToolAnnotations | None, Field(description="Hints about the tool's behaviour.")
     ] = None
     icons: Annotated[
         list[Icon] | None,
-        Field(description="Images that a client may show for the tool. Public."),
+        Field(description="Images that a client may show for the tool."),
     ] = None
     endpoint: Annotated[
         StrictStr | None,
         Field(
-            description="The tool's address: a path under the bundle's baseEndpoint, or a URL on a trusted origin. Private.",
+            description="The tool's address: a path under the bundle's baseEndpoint, or a URL on a trusted origin. It is never published.",
             min_length=1,
         ),
     ] = None
@@ -204,7 +201,7 @@ class Tool(BaseModel):
         ToolMeta,
         Field(
             alias="_meta",
-            description="Settings for the gateway, among them the required version. Private.",
+            description="Settings for the gateway, among them the required version. It is never published.",
         ),
     ]
 
@@ -234,7 +231,7 @@ class Manifest(BaseModel):
     endpoint: Annotated[
         StrictStr | None,
         Field(
-            description="The address under which tools without an endpoint of their own are called, as {endpoint}/{name}. Private.",
+            description="The address under which tools without an endpoint of their own are called, as {endpoint}/{name}. It is never published.",
             min_length=1,
         ),
     ] = None

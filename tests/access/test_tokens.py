@@ -88,7 +88,7 @@ def test_scopes_are_read_in_each_usual_spelling(gateway, issuer, claims):
         *(("aud", value) for value in (None, "other", PUBLIC_URL + "x", [], [[PUBLIC_URL]], {PUBLIC_URL: 1})),
         *(("exp", value) for value in (None, 1, "9999999999", True, float("nan"), float("inf"))),
         *(("nbf", value) for value in (9999999999, "now")),
-        *(("sub", value) for value in (None, "", 7, ["alice"])),
+        *(("sub", value) for value in (None, "", 7, ["user-1"])),
     ],
 )
 def test_bad_claim_is_refused_by_name(gateway, issuer, claim, value):
@@ -152,7 +152,7 @@ def test_identity_headers_come_from_the_token_alone(gateway, service, issuer):
 def test_claims_reach_the_service_percent_encoded(gateway, service, issuer):
     token = issuer.token(name="김\r\nX: 1", groups=["a,b", "팀", 7])
     assert identity_seen(gateway, service, token) == {
-        "X-User": ["alice"],
+        "X-User": ["user-1"],
         "X-Name": ["%EA%B9%80%0D%0AX:%201"],
         "X-Groups": ["a%2Cb,%ED%8C%80,7"],
     }

@@ -233,7 +233,7 @@ def test_request_id_is_made_up_for_each_call_and_logged(gateway, service):
 
 
 def test_cookie_from_one_call_does_not_reach_the_next(gateway, service):
-    service.routes["/tools/own"] = Answer("ok", headers={"Set-Cookie": "JSESSIONID=alice; Path=/"})
+    service.routes["/tools/own"] = Answer("ok", headers={"Set-Cookie": "JSESSIONID=user-1; Path=/"})
     assert "set-cookie" not in gateway.request("tools/call", {"name": "q"}).headers
     gateway.call("q")
     assert [seen.headers["Cookie"] for seen in service.seen] == [None, None]

@@ -51,7 +51,7 @@ class Issuer:
     def token(self, *, key=None, algorithm="RS256", header=None, **claims):
         """Good for an hour, and signed with the first key. A claim or a header that is None is left out."""
         key = key or self.keys[0]
-        claims = {"iss": self.url, "aud": self.audience, "sub": "alice", "exp": int(time.time()) + 3600, **claims}
+        claims = {"iss": self.url, "aud": self.audience, "sub": "user-1", "exp": int(time.time()) + 3600, **claims}
         header = {"alg": algorithm, "kid": key.kid, **(header or {})}
         registry = jws.JWSRegistry(algorithms=[algorithm], strict_check_header=False)
         return jwt.encode(_present(header), _present(claims), key, registry=registry)
