@@ -1,0 +1,190 @@
+"""Requests to GitLab. The token goes to the configured instance only, and a write is sent once."""
+
+import contextlib
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, quote, urlencode, urljoin, urlsplit
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from bundlegate import jsontext
+from bundlegate.logs import log
+from bundlegate.toolservice import ToolError
+from bundlegate_gitlab.errors import graphql_error, http_error, invalid, not_found
+from bundlegate_gitlab.instance import Instance
+
+_MAX_REPLY_BYTES = 32 << 20
+_MAX_REDIRECTS = 3
+# Shorter than any server's, so that a write is not sent down a connection that the other side is closing.
+_IDLE_SECONDS = 4
+
+
+class Page(NamedTuple):
+    items: list[Any]
+    next_page: int | None
+    total: int | None
+    """GitLab leaves it out above 10,000, and on some routes."""
+    next_token: str | None
+    """With keyset pagination, the `page_token` of the next page."""
+
+
+def route(template: str, *segments: str | int) -> str:
+    """A path under /api/v4. Each `{}` is filled with one segment, encoded once."""
+    for segment in map(str, segments):
+        if not segment or {".", ".."}.intersection(segment.split("/")):
+            raise invalid(
+                f"{jsontext.shown(segment)} is not a valid ID, path or ref: it is empty or has a . or .. part."
+            )
+    return template.format(*(quote(str(segment), safe="") for segment in segments))
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that are not None. False, 0, "" and [] are kept."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class GitLab:
+    """Make it on its event loop. Every method raises ToolError, with GitLab's own status where it gave one."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        parts = urlsplit(instance.url)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(keepalive_timeout=_IDLE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Authorization": f"Bearer {instance.token}", "User-Agent": "bundlegate-gitlab"},
+            # aiohttp's own trust_env would also read .netrc, and then refuse our Authorization header.
+            proxy=None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme),
+            middlewares=[_never_again],
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, /, **query: Any) -> Any:
+        """A parameter that is None is left out."""
+        async with self.stream(path, **query) as response:
+            return await self._json(response)
+
+    async def find(self, path: str, /, **query: Any) -> Any:
+        """As `get`, but 404 gives None."""
+        try:
+            return await self.get(path, **query)
+        except ToolError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def page(self, path: str, /, **query: Any) -> Page:
+        async with self.stream(path, **query) as response:
+            next_page, total = (response.headers.get(name, "") for name in ("X-Next-Page", "X-Total"))
+            link = response.links.get("next")
+            token = parse_qs(urlsplit(str(link["url"])).query).get("page_token", [None])[0] if link else None
+            return Page(await self._json(response), _number(next_page), _number(total), token)
+
+    def stream(self, path: str, /, **query: Any) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """A successful reply whose body has not been read."""
+        return self._request("GET", f"/api/v4{path}{_query(query)}")
+
+    async def write(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        async with self._request(method, f"/api/v4{path}", body) as response:
+            return await self._json(response)
+
+    async def query(self, document: str, /, **variables: Any) -> dict[str, Any]:
+        """The `data` of a GraphQL operation. A variable that is None is left out; None inside one is sent as null."""
+        body = {"query": document, "variables": given(**variables)}
+        async with self._request("POST", "/api/graphql", body) as response:
+            reply = await self._json(response)
+        if isinstance(reply, dict) and reply.get("errors"):
+            raise graphql_error(reply["errors"])
+        if not (isinstance(reply, dict) and isinstance(data := reply.get("data"), dict)):
+            raise _failed("its GraphQL reply holds no data")
+        return data
+
+    async def mutate(self, document: str, /, **variables: Any) -> dict[str, Any]:
+        """The payload of a document's one mutation, which must select `errors`."""
+        [payload] = (await self.query(document, **variables)).values()
+        if not isinstance(payload, dict):
+            raise not_found("The target")
+        if payload["errors"]:
+            raise graphql_error(payload["errors"])
+        return payload
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, target: str, body: Mapping[str, Any] | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = self.instance.url + target
+        data = None if body is None else aiohttp.BytesPayload(jsontext.encode(body), content_type="application/json")
+        try:
+            for hops_left in range(_MAX_REDIRECTS, -1, -1):
+                async with self._session.request(
+                    method, URL(url, encoded=True), data=data, allow_redirects=False
+                ) as response:
+                    if 200 <= response.status < 300:
+                        yield response
+                        return
+                    if not (method == "GET" and hops_left and (url := self._moved_to(url, response))):
+                        raise http_error(response.status, response.headers, await self._json(response))
+        except aiohttp.ClientSSLError:
+            raise _failed("the TLS handshake failed; for a private CA, set SSL_CERT_FILE") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            raise _failed(f"the connection failed ({type(error).__name__})") from None
+
+    def _moved_to(self, url: str, response: aiohttp.ClientResponse) -> str:
+        """Where a moved project is now, if that is in this instance's API."""
+        if response.status in (301, 302, 307, 308) and (location := response.headers.get("Location")):
+            with contextlib.suppress(ValueError):
+                moved = urljoin(url, location)
+                if (path := self.instance.path_of(moved) or "").startswith("/api/v4/"):
+                    query = urlsplit(moved).query or urlsplit(url).query
+                    return self.instance.url + path + (f"?{query}" if query else "")
+        return ""
+
+    async def _json(self, response: aiohttp.ClientResponse) -> Any:
+        body = bytearray()
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > _MAX_REPLY_BYTES:
+                raise ToolError(413, f"GitLab's reply is larger than {_MAX_REPLY_BYTES >> 20} MiB. Ask for less.")
+        try:
+            return msgspec.json.decode(body) if body else None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if response.status < 300:
+                raise _failed("its reply is not JSON; check GITLAB_URL") from None
+            return None
+
+
+async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp would repeat a PUT or a DELETE after a dropped connection."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        if request.method == "GET":
+            raise
+        raise _failed("the connection was dropped") from None
+
+
+def _failed(reason: str) -> ToolError:
+    # The gateway keeps the text of a 5xx from the caller, so the operator needs it here.
+    log("warning", "gitlab_failed", error=reason)
+    return ToolError(502, f"GitLab failed: {reason}.")
+
+
+def _query(parameters: Mapping[str, Any]) -> str:
+    pairs: list[tuple[str, Any]] = []
+    for name, value in given(**parameters).items():
+        if isinstance(value, list):
+            pairs += [(f"{name}[]", item) for item in value]
+        else:
+            pairs.append((name, str(value).lower() if isinstance(value, bool) else value))
+    return "?" + urlencode(pairs, quote_via=quote) if pairs else ""
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() else None

@@ -1,0 +1,81 @@
+"""GitLab's failures, in words that a model can act on."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.replies import RESULT_MEDIA_TYPE
+from bundlegate.toolservice import Raw, ToolError
+
+_MAX_DETAIL = 1500
+_ADVICE = {
+    401: "GitLab did not accept the token for this. It may have expired, which only the operator can fix",
+    403: "Forbidden: the token's user or scopes do not allow this, or the instance's tier lacks the feature",
+    404: "Not found, or the token's user may not see it. Check the ID or path",
+    405: "GitLab does not allow this in the present state, or the project has moved",
+    409: "GitLab reports a conflict",
+}
+# How graphql-ruby and graphql-js word a part of a document that the schema lacks.
+_UNKNOWN_PART = re.compile(
+    r"doesn't exist on type|doesn't accept argument|isn't a defined input type|No such type|is not defined (on|by)"
+    r"|Cannot query field|Unknown (argument|type)"
+)
+
+
+class MissingFeature(ToolError):
+    """The instance's GraphQL schema lacks a field or an argument. Nothing was executed."""
+
+    def __init__(self, detail: str) -> None:
+        problem = "This GitLab instance lacks a feature that the call needs: it is older, or of a lower tier."
+        super().__init__(422, f"{problem} Calling again will not help. GitLab said: {detail}")
+
+
+def invalid(message: str) -> ToolError:
+    return ToolError(400, message)
+
+
+def not_found(what: str) -> ToolError:
+    return ToolError(404, f"{what} was not found, or the token's user may not see it.")
+
+
+def partly_done(message: str) -> Raw:
+    """The reply of a call that failed after it had changed something, which "refused" would misreport."""
+    result = {"content": [{"type": "text", "text": message}], "isError": True}
+    return Raw(jsontext.encode(result), RESULT_MEDIA_TYPE.encode())
+
+
+def http_error(status: int, headers: Mapping[str, str], document: Any) -> ToolError:
+    """`document` is the reply's JSON, if it is JSON."""
+    if status >= 500:
+        # 502 to 504 open the gateway's circuit breaker. A 500 is usually about one request.
+        return ToolError(status if status in (502, 503, 504) else 500, f"GitLab answered HTTP {status}.")
+    if status < 400:
+        return ToolError(409, "GitLab answered with a redirect, which was not followed. If it has moved, use its ID.")
+    fields = document if isinstance(document, dict) else {}
+    said = fields.get("message") or fields.get("error_description") or fields.get("error") or fields.get("errors")
+    detail = f" GitLab said: {_text(said)}" if said else ""
+    if status == 429:
+        return _rate_limited(headers.get("Retry-After", ""), detail)
+    return ToolError(status, f"{_ADVICE.get(status, 'GitLab refused the request')}.{detail}")
+
+
+def graphql_error(errors: list[Any]) -> ToolError:
+    messages = (error.get("message", "") if isinstance(error, dict) else error for error in errors)
+    detail = _text("; ".join(dict.fromkeys(map(str, messages))))
+    if _UNKNOWN_PART.search(detail):
+        return MissingFeature(detail)
+    if "too many times" in detail:
+        return _rate_limited("", f" GitLab said: {detail}")
+    if "does not exist or you don't have permission" in detail:
+        return ToolError(404, "Not found, or the token's user may not do this. Check the ID or path.")
+    return ToolError(422, f"GitLab reported an error: {detail}")
+
+
+def _rate_limited(retry_after: str, detail: str) -> ToolError:
+    wait = f"{retry_after} s" if re.fullmatch(r"[0-9]{1,6}", retry_after) else "about 60 s"
+    return ToolError(429, f"GitLab's rate limit is reached. Retry in {wait}.{detail}")
+
+
+def _text(value: Any) -> str:
+    return (value if isinstance(value, str) else jsontext.encode(value).decode())[:_MAX_DETAIL]

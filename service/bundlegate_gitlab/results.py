@@ -1,0 +1,86 @@
+"""Compact results, with the same key style and pagination whichever API served them."""
+
+import base64
+import re
+from functools import cache
+from typing import Any
+
+from bundlegate_gitlab.api import GitLab, Page
+from bundlegate_gitlab.errors import invalid
+
+Json = dict[str, Any]
+
+
+def pick(source: Json, fields: str) -> Json:
+    """`"id title author=author.username"`. A field that GitLab left out is left out; a null one stays null."""
+    picked = {}
+    for name, steps in _fields(fields):
+        if steps[0] in source:
+            value: Any = source
+            for step in steps:
+                value = value.get(step) if isinstance(value, dict) else None
+            picked[name] = value
+    return picked
+
+
+def plain(value: Any) -> Any:
+    """A GraphQL value with snake_case keys. A connection that has only `nodes` becomes their list."""
+    if isinstance(value, list):
+        return [plain(item) for item in value if item is not None]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"nodes"}:
+        return plain(value["nodes"] or [])
+    return {_snake_case(key): plain(member) for key, member in value.items()}
+
+
+def numbered(key: str, items: list[Any], page: Page) -> Json:
+    """The result of a tool that takes `page` and `per_page`."""
+    total = {} if page.total is None else {"total": page.total}
+    return {key: items, "pagination": {"next_page": page.next_page, **total}}
+
+
+def connection(key: str, nodes: Json) -> Json:
+    """The result of a tool that takes `first` and `after`, from a GraphQL connection with `nodes` and `pageInfo`."""
+    return {key: plain(nodes["nodes"] or []), "page_info": plain(nodes["pageInfo"])}
+
+
+def page_info(cursor: str | None) -> Json:
+    return {"has_next_page": cursor is not None, "end_cursor": cursor}
+
+
+def cursor_at(offset: int) -> str:
+    return base64.urlsafe_b64encode(b"offset:%d" % offset).decode()
+
+
+def offset_of(cursor: str | None) -> int:
+    try:
+        found = re.fullmatch(rb"offset:([0-9]{1,9})", base64.urlsafe_b64decode(cursor or cursor_at(0)))
+    except ValueError:
+        found = None
+    if found is None:
+        raise invalid("The cursor is not one that this tool returned. Pass end_cursor as it is, or leave it out.")
+    return int(found[1])
+
+
+async def window(gitlab: GitLab, path: str, first: int, after: str | None, /, **query: Any) -> tuple[list[Any], Json]:
+    """`first` and `after` on a REST list, and the page_info. The cursor is an offset, so `first` may change."""
+    offset = offset_of(after)
+    number, skipped = divmod(offset, first)
+    page = await gitlab.page(path, **query, page=number + 1, per_page=first)
+    items, more = page.items[skipped:], page.next_page is not None
+    if skipped and more:
+        page = await gitlab.page(path, **query, page=number + 2, per_page=first)
+        items += page.items[:skipped]
+        more = len(page.items) > skipped or page.next_page is not None
+    return items, page_info(cursor_at(offset + first) if more else None)
+
+
+@cache
+def _fields(fields: str) -> list[tuple[str, list[str]]]:
+    return [(field.partition("=")[0], field.rpartition("=")[2].split(".")) for field in fields.split()]
+
+
+@cache
+def _snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])([A-Z])", r"_\1", key).lower()

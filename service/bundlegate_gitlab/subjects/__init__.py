@@ -1,0 +1,1 @@
+"""A module for each file of contract/gitlab, with a function for each of its tools."""
