@@ -1,4 +1,4 @@
-"""Write generated/ from contract/ and docs/rules.md from the rule table, or with --check report drift."""
+"""Write generated/ and the generated pages of docs/ from their sources, or with --check report drift."""
 
 import argparse
 import json
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import generate_gitlab as gitlab
 from jsonschema import Draft202012Validator
 
 from bundlegate.checking.rules import reference_page
@@ -36,13 +37,13 @@ GENERATOR_OPTIONS = [
 ]
 
 
-def generate_models(schemas: Path, package: Path) -> None:
+def generate_models(schemas: Path, package: Path, *options: str) -> None:
     for path in schemas.glob("*.json"):
         Draft202012Validator.check_schema(json.loads(path.read_bytes()))
     # It warns of the keywords that it ignores, which the gateway enforces from the schemas themselves.
     python = [sys.executable, "-W", "ignore:The generated models do not check"]
     command = [*python, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
-    subprocess.run([*command, *GENERATOR_OPTIONS], check=True)
+    subprocess.run([*command, *GENERATOR_OPTIONS, *options], check=True)
     (package / "py.typed").touch()
 
 
@@ -54,10 +55,24 @@ def generate(root: Path, target: Path) -> None:
     shutil.copytree(schemas, package / "schemas", ignore=shutil.ignore_patterns(".*"))
     (target / RULES_PAGE).parent.mkdir()
     (target / RULES_PAGE).write_bytes(reference_page().encode())
+    generate_gitlab(root, target)
+
+
+def generate_gitlab(root: Path, target: Path) -> None:
+    manifest = gitlab.merged_manifest(root / "contract" / "gitlab")
+    package = target / "generated" / "bundlegate_gitlab_contract"
+    with tempfile.TemporaryDirectory() as scratch:
+        schemas = Path(scratch, "gitlab")
+        schemas.mkdir()
+        for subject, schema in gitlab.argument_schemas(manifest).items():
+            (schemas / f"{subject}.json").write_bytes(json.dumps(schema).encode())
+        generate_models(schemas, package, "--skip-root-model", "--use-title-as-name")
+    (package / "manifest.json").write_bytes(json.dumps(manifest, indent=1).encode() + b"\n")
+    (target / gitlab.TOOLS_PAGE).write_bytes(gitlab.tools_page(manifest).encode())
 
 
 def contents(root: Path) -> dict[Path, bytes]:
-    paths = [*(root / "generated").rglob("*"), root / RULES_PAGE]
+    paths = [*(root / "generated").rglob("*"), root / RULES_PAGE, root / gitlab.TOOLS_PAGE]
     files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
     return {path.relative_to(root): path.read_bytes() for path in files}
 

@@ -1,0 +1,47 @@
+"""The GitLab bundle's part of the generator: one manifest, the schemas of its argument models, and its tool table."""
+
+import json
+from pathlib import Path
+
+TOOLS_PAGE = Path("docs/gitlab-tools.md")
+
+
+def merged_manifest(folder: Path) -> dict:
+    """Each tool learns its subject, which names the module that serves it."""
+    tools = [
+        {**tool, "_meta": {**tool["_meta"], "subject": path.stem}}
+        for path in sorted(folder.glob("*.json"))
+        for tool in json.loads(path.read_bytes())["tools"]
+    ]
+    return {"bundleId": "gitlab", "tools": tools}
+
+
+def argument_schemas(manifest: dict) -> dict[str, dict]:
+    """For each subject, a schema with a definition for each tool: get_project becomes GetProject."""
+    subjects: dict[str, dict] = {}
+    for tool in manifest["tools"]:
+        subject = tool["_meta"]["subject"]
+        schema = subjects.setdefault(subject, {"title": f"{subject} arguments", "type": "object", "$defs": {}})
+        schema["$defs"][tool["name"].title().replace("_", "")] = tool["inputSchema"]
+    return subjects
+
+
+def tools_page(manifest: dict) -> str:
+    lines = [
+        "# GitLab tools",
+        "",
+        "Generated from [contract/gitlab](../contract/gitlab). See also the [set-up and limits](gitlab.md).",
+    ]
+    subject = None
+    for tool in manifest["tools"]:
+        meta = tool["_meta"]
+        if meta["subject"] != subject:
+            subject = meta["subject"]
+            heading = subject.replace("_", " ").capitalize()
+            lines += ["", f"## {heading}", "", "| Tool | Access | Needs | What it does |", "|---|---|---|---|"]
+        notes = [f"also `{alias}`" for alias in meta.get("aliases", ())] + ["unlisted"] * (meta.get("listed") is False)
+        name = f"`{tool['name']}`" + (f" ({', '.join(notes)})" if notes else "")
+        access = "read" if tool["annotations"]["readOnlyHint"] else "write"
+        summary = tool["description"].partition(". ")[0].removesuffix(".").replace("|", "\\|")
+        lines.append(f"| {name} | {access} | {meta['tier']} | {summary}. |")
+    return "\n".join(lines) + "\n"
