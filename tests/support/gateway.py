@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 STATELESS = "2026-07-28"
 LEGACY = "2025-11-25"
 ERAS = [LEGACY, STATELESS]
+SERVE = ("serve", "--config", "config.json")
 
 
 def rpc(method, params=None, *, version=None, request_id=1):
@@ -37,14 +38,14 @@ def text_of(result):
 
 
 class GatewayProcess:
-    def __init__(self, config, *, env=None, command=(sys.executable, "-m", "bundlegate")):
+    def __init__(self, config, *, env=None, command=(sys.executable, "-m", "bundlegate"), arguments=SERVE):
         self._folder = tempfile.TemporaryDirectory()
         folder = Path(self._folder.name)
         (folder / "config.json").write_text(json.dumps({"port": 0, **config}), encoding="utf-8")
         self._log = folder / "log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*command, "serve", "--config", "config.json"],
+                [*command, *arguments],
                 cwd=folder,
                 env={**os.environ, **(env or {})},
                 stdout=log,
@@ -67,7 +68,7 @@ class GatewayProcess:
         return self._log.read_bytes().rpartition(b"\n")[0].decode()
 
     def events(self, name):
-        lines = [json.loads(line) for line in self.output.split("\n") if line]
+        lines = [json.loads(line) for line in self.output.split("\n") if line.startswith("{")]
         return [line for line in lines if line["event"] == name]
 
     def request(self, method, params=None, *, version=None, request_id=1, headers=None, url=None):
