@@ -1,0 +1,111 @@
+"""What every tool has in common: addresses, errors, redirects and the token."""
+
+import pytest
+
+from tests.gitlab.openapi import faults_of_request
+from tests.gitlab.standin import TOKEN, Rest
+from tests.support.service import Answer
+
+SHOP = "GET /projects/acme%2Fshop"
+RENAME = {"id": "7", "pipeline_id": 3, "name": "nightly"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (Answer({"message": "404 Project Not Found"}, 404), ["Not found", "404 Project Not Found"]),
+        (Answer({"error": "insufficient_scope"}, 403), ["Forbidden", "insufficient_scope"]),
+        (Answer({"message": "401 Unauthorized"}, 401), ["token", "operator"]),
+        (Answer({"message": {"name": ["이미 있습니다"]}}, 400), ["name", "이미 있습니다"]),
+        (Answer("Retry later\n", 429, "text/plain", {"Retry-After": "17"}), ["rate limit", "Retry in 17 s"]),
+        (Answer({"message": {"error": "too many times"}}, 429), ["rate limit", "Retry in about 60 s"]),
+        (Answer("<html>Oops</html>", 500, "text/html"), ["HTTP 500"]),
+        (Answer("<html>Sign in</html>", 200, "text/html"), ["HTTP 502"]),
+    ],
+)
+def test_failure_says_what_to_do(gitlab, tools, answer, words):
+    gitlab.rest[SHOP] = answer
+    text = tools.error("get_project", project_id="acme/shop")
+    assert [word for word in words if word not in text] == []
+    assert "<html>" not in text
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ("Field 'members' doesn't exist on type 'Project'", "lacks a feature"),
+        ("This endpoint has been requested too many times. Try again later.", "Retry in"),
+        ("Query has complexity of 300", "complexity of 300"),
+    ],
+)
+def test_graphql_error_inside_a_200_is_an_error(gitlab, tools, message, words):
+    gitlab.graph = Answer({"errors": [{"message": message}], "data": None})
+    assert words in tools.error("list_project_members", project_id="acme/shop")
+
+
+@pytest.mark.parametrize("failure", [None, Answer("", 503)], ids=["dropped", "503"])
+def test_write_is_never_repeated(gitlab, tools, failure):
+    gitlab.rest = {SHOP: {"id": 7}, "PUT /projects/7/pipelines/3/metadata": failure}
+    tools.ok("get_project", project_id="acme/shop")  # leaves a kept-alive connection, which is what clients retry on
+    assert "outcome is unknown" in tools.error("manage_pipeline", **RENAME)
+    assert len(gitlab.writes) == 1
+
+
+def test_moved_project_is_followed_for_a_read_only(gitlab, tools):
+    moved = Answer("", 301, headers={"Location": f"{gitlab.base}/api/v4/projects/8"})
+    gitlab.rest = {SHOP: moved, "GET /projects/8": {"id": 8}, "PUT /projects/7/pipelines/3/metadata": moved}
+    assert tools.ok("get_project", project_id="acme/shop")["id"] == 8
+    assert "redirect" in tools.error("manage_pipeline", **RENAME)
+    assert len(gitlab.requests) == 3
+
+
+def test_token_never_goes_to_another_origin(gitlab, tools, lab):
+    other = lab.service()
+    gitlab.rest[SHOP] = Answer("", 302, headers={"Location": f"{other.url}/gitlab/api/v4/projects/8"})
+    assert "redirect" in tools.error("get_project", project_id="acme/shop")
+    assert "instance" in tools.error("get_project", url=f"{other.url}/gitlab/acme/shop")
+    assert other.seen == []
+
+
+def test_redirect_loop_ends(gitlab, tools):
+    gitlab.rest[SHOP] = Answer("", 301, headers={"Location": "acme%2Fshop"})
+    assert "redirect" in tools.error("get_project", project_id="acme/shop")
+    assert len(gitlab.requests) == 4
+
+
+def test_token_is_in_no_reply_and_no_log(gitlab, tools):
+    gitlab.rest[SHOP] = Answer({"message": f"bad token {TOKEN}"}, 401)
+    assert TOKEN not in tools.error("get_project", project_id="acme/shop")
+    assert TOKEN not in tools.output
+
+
+@pytest.mark.parametrize("project_id", ["..", "acme/../admin", "%2E%2E", "/"])
+def test_path_cannot_leave_its_segment(gitlab, tools, project_id):
+    assert "not a valid" in tools.error("get_project", project_id=project_id)
+    assert gitlab.seen == []
+
+
+@pytest.mark.parametrize("url", ["{origin}/gitlab-org/x", "{base}", "{base}/groups/acme", "acme/shop", "http://["])
+def test_url_that_names_no_project_of_the_instance_is_refused(gitlab, tools, url):
+    assert "url" in tools.error("get_project", url=url.format(origin=gitlab.url, base=gitlab.base))
+    assert gitlab.seen == []
+
+
+def test_rule_between_parameters_is_named_and_an_empty_string_is_absent(gitlab, tools):
+    assert "exactly one of url and project_id" in tools.error("get_project")
+    assert "exactly one of url and project_id" in tools.error("get_project", url=gitlab.base, project_id="7")
+    gitlab.rest[SHOP] = {"id": 7}
+    assert tools.ok("get_project", url="", project_id="acme/shop")["id"] == 7
+
+
+@pytest.mark.parametrize(
+    ("request_", "fault"),
+    [
+        (Rest("POST", "/projects/7/pipelines", {}, {"ref": "main"}), "no route"),
+        (Rest("POST", "/projects/7/pipeline", {}, {}), "needs ref"),
+        (Rest("GET", "/projects/7/pipelines", {"branch": "main"}, None), "takes no branch"),
+        (Rest("GET", "/projects/7/pipelines", {"sort": "up"}, None), "takes no sort=up"),
+    ],
+)
+def test_stand_in_disagrees_with_a_wrong_request(request_, fault):
+    assert fault in " ".join(faults_of_request(request_))

@@ -1,0 +1,74 @@
+"""The bundle's manifest, against the facts of GitLab's own tool reference."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from bundlegate_gitlab.rules import RULES
+from bundlegate_gitlab.service import manifest
+from tests.support.needs import ROOT, outside_data
+
+TOOLS = {tool["name"]: tool for tool in manifest()["tools"]}
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return {tool["name"]: tool for tool in json.loads(outside_data("gitlab/tools.json").read_bytes())["tools"]}
+
+
+def test_manifest_passes_the_strict_check():
+    command = [sys.executable, "-m", "bundlegate", "check", "--strict", "--bundle-id", "gitlab", "-"]
+    run = subprocess.run(command, input=json.dumps(manifest()), capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_gateway_lists_48_of_the_50_tools(tools):
+    assert len(TOOLS) == 50
+    assert TOOLS.keys() - set(tools.names()) == {"create_issue", "get_workitem_notes"}
+
+
+def test_names_aliases_and_annotations_are_the_references(reference):
+    def ours(tool):
+        hints = tool["annotations"]
+        return set(tool["_meta"].get("aliases", ())), tool["_meta"].get("listed", True), hints["readOnlyHint"]
+
+    def theirs(tool):
+        aliases = {alias["name"] for alias in tool["aliases"] if alias["from"] == "reference"}
+        return aliases, tool["listed"], tool["read_only"]
+
+    assert {name: ours(tool) for name, tool in TOOLS.items()} == {name: theirs(t) for name, t in reference.items()}
+    for name, tool in TOOLS.items():
+        if reference[name]["destructive"]:
+            assert tool["annotations"]["destructiveHint"], name
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_parameters_are_the_references(reference, name):
+    schema = TOOLS[name]["inputSchema"]
+    parameters = reference[name]["parameters"]
+    assert schema["additionalProperties"] is False
+    assert {key: each["type"] for key, each in schema["properties"].items()} == {
+        each["name"]: each["type"] for each in parameters
+    }
+    assert set(schema.get("required", ())) == {each["name"] for each in parameters if each["required"]}
+    for each in parameters:
+        ours = schema["properties"][each["name"]]
+        assert ours["description"].isascii()
+        assert set(each.get("enum", ())) <= set(ours.get("enum", ())), each["name"]
+
+
+def test_every_rule_is_about_a_real_tool():
+    assert RULES.keys() <= TOOLS.keys()
+
+
+def test_every_tool_is_called_by_some_test():
+    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests/gitlab").glob("test_*.py"))
+    assert TOOLS.keys() - set(re.findall(r'tools\.ok\(\s*"(\w+)"', tests)) == set()
+
+
+def test_gateway_knows_nothing_about_gitlab():
+    modules = (ROOT / "service/bundlegate").rglob("*.py")
+    assert [module for module in modules if "gitlab" in module.read_text(encoding="utf-8").lower()] == []
