@@ -80,7 +80,12 @@ _ITEM_CREATE = When(lambda a: not names_work_item(a), "when creating a work item
 
 RULES: dict[str, list[Rule]] = {
     "get_project": [_PROJECT],
+    "fork_repository": [apart("namespace_id namespace_path")],
     "get_user": [one("username id me")],
+    "search": [
+        only("project_id", When(lambda a: a["scope"] != "projects", "when scope is not projects")),
+        only("project_id group_id", When(lambda a: a["scope"] != "snippet_titles", "when scope is not snippet_titles")),
+    ],
     "list_wiki_pages": [one("project_id group_id")],
     "add_branch": [some("url project_id")],
     "get_repository_file": [url_or("project_id file_path ref")],
@@ -159,7 +164,13 @@ RULES: dict[str, list[Rule]] = {
         needs("severity comment", is_("action", "update_severity")),
         needs("project_full_path", is_("action", "create_issue")),
     ],
-    "attach_scan_profile": [some("project_ids group_ids")],
+    "attach_scan_profile": [
+        some("project_ids group_ids"),
+        Rule(
+            lambda a: len(a.get("project_ids", ())) + len(a.get("group_ids", ())) <= 100,
+            "Give at most 100 IDs in project_ids and group_ids together",
+        ),
+    ],
 }
 
 
