@@ -3,9 +3,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+
+
+class GetMcpServerVersion(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
 
 
 class GetProject(BaseModel):
@@ -21,5 +28,181 @@ class GetProject(BaseModel):
         StrictStr | None,
         Field(
             description="The project's numeric ID, or its full path such as group/project."
+        ),
+    ] = None
+
+
+class ForkRepository(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    id: Annotated[
+        StrictStr,
+        Field(
+            description="The project to fork: its numeric ID, or its full path such as group/project.",
+            min_length=1,
+        ),
+    ]
+    namespace_id: Annotated[
+        StrictInt | None,
+        Field(
+            description="The numeric ID of the namespace that gets the fork. Give at most one of namespace_id and namespace_path; with neither, it goes to your personal namespace."
+        ),
+    ] = None
+    namespace_path: Annotated[
+        StrictStr | None,
+        Field(
+            description="The full path of the namespace that gets the fork. Not with namespace_id."
+        ),
+    ] = None
+    name: Annotated[
+        StrictStr | None,
+        Field(description="The fork's name, if it is to differ from the original's."),
+    ] = None
+    path: Annotated[
+        StrictStr | None,
+        Field(
+            description="The last part of the fork's URL, if it is to differ from the original's."
+        ),
+    ] = None
+    description: Annotated[
+        StrictStr | None,
+        Field(
+            description="The fork's description, if it is to differ from the original's."
+        ),
+    ] = None
+    visibility: Annotated[
+        Literal["public", "internal", "private"] | None,
+        Field(description="Who can see the fork."),
+    ] = None
+
+
+class ListProjects(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    group_id: Annotated[
+        StrictStr | None,
+        Field(
+            description="A group's numeric ID or full path. Lists its projects and those of its subgroups, member or not. Adding min_access_level or visibility leaves the subgroups out."
+        ),
+    ] = None
+    min_access_level: Annotated[
+        Literal["guest", "planner", "reporter", "developer", "maintainer", "owner"]
+        | None,
+        Field(
+            description="Only projects where you have at least this role. Without group_id the default is guest."
+        ),
+    ] = None
+    search: Annotated[
+        StrictStr | None,
+        Field(description="Text to look for in a project's name, path or description."),
+    ] = None
+    visibility: Annotated[
+        Literal["public", "internal", "private"] | None,
+        Field(description="Only projects of this visibility."),
+    ] = None
+    archived: Annotated[
+        Literal["only", "include", "exclude"],
+        Field(
+            description="Whether to exclude archived projects, include them, or list only them."
+        ),
+    ] = "exclude"
+    after: Annotated[
+        StrictStr | None,
+        Field(
+            description="The page_info.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
+        ),
+    ] = None
+    first: Annotated[
+        StrictInt, Field(description="How many projects to return.", ge=1, le=100)
+    ] = 20
+
+
+class ListGroups(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    group_id: Annotated[
+        StrictStr | None,
+        Field(
+            description="The parent group's numeric ID or full path. Lists its subgroups, member or not. Without it, only groups that you are a member of are listed."
+        ),
+    ] = None
+    search: Annotated[
+        StrictStr | None,
+        Field(description="Text to look for in a group's name or path."),
+    ] = None
+    visibility: Annotated[
+        Literal["public", "internal", "private"] | None,
+        Field(description="Only groups of this visibility."),
+    ] = None
+    include_subgroups: Annotated[
+        StrictBool,
+        Field(description="Go down to every depth, instead of listing one level."),
+    ] = False
+    after: Annotated[
+        StrictStr | None,
+        Field(
+            description="The page_info.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
+        ),
+    ] = None
+    first: Annotated[
+        StrictInt, Field(description="How many groups to return.", ge=1, le=100)
+    ] = 20
+
+
+class ListProjectMembers(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    project_id: Annotated[
+        StrictStr,
+        Field(
+            description="The project's numeric ID, or its full path such as group/project.",
+            min_length=1,
+        ),
+    ]
+    include_inherited: Annotated[
+        StrictBool,
+        Field(
+            description="Also list those whose role comes from a group. Set it to learn who has access: many projects have few direct members."
+        ),
+    ] = False
+    query: Annotated[
+        StrictStr | None,
+        Field(description="Only members whose name or username contains this text."),
+    ] = None
+    first: Annotated[
+        StrictInt, Field(description="How many members to return.", ge=1, le=100)
+    ] = 20
+    after: Annotated[
+        StrictStr | None,
+        Field(
+            description="The page_info.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
+        ),
+    ] = None
+
+
+class GetUser(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    username: Annotated[
+        StrictStr | None,
+        Field(
+            description="The exact username, with or without @. Give exactly one of username, id and me."
+        ),
+    ] = None
+    id: Annotated[StrictInt | None, Field(description="The user's numeric ID.")] = None
+    me: Annotated[
+        Literal[True] | None,
+        Field(
+            description="true for the user as whom these tools act. Otherwise leave it out."
         ),
     ] = None
