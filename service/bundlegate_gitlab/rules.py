@@ -144,6 +144,7 @@ RULES: dict[str, list[Rule]] = {
         needs("action", has("pipeline_id")),
         needs("pipeline_id", has("action")),
         needs("name", is_("action", "update")),
+        only("name", is_("action", "update")),
         one("url project_id", is_("action", "update")),
     ],
     "get_work_item": [_WORK_ITEM, apart("notes_first notes_last")],
