@@ -11,6 +11,8 @@ from tests.support.needs import outside_data
 UNDOCUMENTED = {
     # The document shows the body as one uploaded file. GitLab's Commits API page lists these.
     "POST /projects/{id}/repository/commits": "branch commit_message actions start_branch start_sha start_project",
+    # The route is paginated like any other list.
+    "GET /projects/{id}/merge_requests/{merge_request_iid}/pipelines": "page per_page",
     # GitLab's Search API page lists these.
     **{f"GET {scope}/search": "order_by sort" for scope in ("", "/groups/{id}", "/projects/{id}")},
 }
