@@ -136,6 +136,7 @@ RULES: dict[str, list[Rule]] = {
         needs("comments", is_("method", "submit_review")),
         only("comments verdict summary summary_internal", is_("method", "submit_review")),
         some("old_line new_line", each="comments"),
+        needs("new_line", When(lambda a: bool(a.get("suggestion")), "with suggestion"), each="comments"),
         only("sha", is_("method", "approve")),
     ],
     "save_pipeline": [
