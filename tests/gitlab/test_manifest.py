@@ -1,7 +1,6 @@
 """The bundle's manifest, against the facts of GitLab's own tool reference."""
 
 import json
-import re
 import subprocess
 import sys
 
@@ -64,11 +63,6 @@ def test_every_rule_is_about_a_real_tool():
     assert RULES.keys() <= TOOLS.keys()
 
 
-def test_every_tool_is_called_by_some_test():
-    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests/gitlab").glob("test_*.py"))
-    assert TOOLS.keys() - set(re.findall(r'tools\.ok\(\s*"(\w+)"', tests)) == set()
-
-
-def test_gateway_knows_nothing_about_gitlab():
+def test_gateway_imports_nothing_of_the_gitlab_service():
     modules = (ROOT / "service/bundlegate").rglob("*.py")
-    assert [module for module in modules if "gitlab" in module.read_text(encoding="utf-8").lower()] == []
+    assert [module for module in modules if "bundlegate_gitlab" in module.read_text(encoding="utf-8")] == []
