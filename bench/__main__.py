@@ -12,6 +12,7 @@ from typing import BinaryIO
 import click
 
 from bench import scale
+from bench.gitlab import costs
 from bench.load import measure, median
 from bench.rig import HERE, LOAD_CORE, Rig
 from tests.support.gateway import ERAS, STATELESS
@@ -19,7 +20,7 @@ from tests.support.issuer import Issuer, bearer
 from tests.support.needs import DATA
 from tests.support.service import MockService
 
-PARTS = ["peers", "connections", "admission", "start"]
+PARTS = ["peers", "connections", "admission", "start", "gitlab"]
 
 
 def table(*rows: list) -> None:
@@ -78,7 +79,11 @@ def start(rig: Rig, _seconds: int, rounds: int) -> None:
         server = rig.gateway()
         times.append(time.perf_counter() - started)
         server.process.kill()
-    print(f"Ready after {statistics.median(times):.2f} s.")
+    print(f"Ready after {statistics.median(times):.2f} s.\n")
+
+
+def gitlab(rig: Rig, _seconds: int, _rounds: int) -> None:
+    table(["Tool", "Case", "CPU ms"], *([f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)))
 
 
 @click.command()
@@ -91,7 +96,7 @@ def main(manifest: BinaryIO, seconds: int, rounds: int, parts: tuple[str, ...]) 
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.load(manifest)
     print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
-    for part in (peers, connections, admission, start):
+    for part in (peers, connections, admission, start, gitlab):
         if part.__name__ in (parts or PARTS):
             with Rig(document) as rig:
                 part(rig, seconds, rounds)
