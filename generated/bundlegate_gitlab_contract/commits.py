@@ -27,7 +27,7 @@ class FileAction(BaseModel):
     content: Annotated[
         StrictStr | None,
         Field(
-            description="The whole new content, for create, update and move. An empty string empties the file, so leave it out to move a file unchanged. Not with old_str."
+            description="The whole new content, for create, update and move. Leave it out to move a file unchanged. An empty string empties the file, and is refused for move. Not with old_str."
         ),
     ] = None
     old_str: Annotated[
@@ -45,7 +45,7 @@ class FileAction(BaseModel):
     ] = None
     previous_path: Annotated[
         StrictStr | None,
-        Field(description="The file's present path. Required for move."),
+        Field(description="The file's present path. Required for move.", min_length=1),
     ] = None
     encoding: Annotated[
         Literal["text", "base64"],
@@ -56,7 +56,8 @@ class FileAction(BaseModel):
     last_commit_id: Annotated[
         StrictStr | None,
         Field(
-            description="The last commit that you know changed this file. The commit is refused if the file has changed since."
+            description="The last commit that you know changed this file. The commit is refused if the file has changed since.",
+            min_length=1,
         ),
     ] = None
     execute_filemode: Annotated[
@@ -226,7 +227,7 @@ class ListCommits(BaseModel):
     after: Annotated[
         StrictStr | None,
         Field(
-            description="page_info.end_cursor of the previous page. Keep the other arguments the same."
+            description="pageInfo.endCursor of the previous page. Keep the other arguments the same."
         ),
     ] = None
     first: Annotated[

@@ -35,7 +35,7 @@ class ListDuoSessions(BaseModel):
     after: Annotated[
         StrictStr | None,
         Field(
-            description="The page_info.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
+            description="The pageInfo.endCursor of the previous call, to get the next page. Keep the other arguments the same."
         ),
     ] = None
     first: Annotated[

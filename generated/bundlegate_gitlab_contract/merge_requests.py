@@ -175,7 +175,7 @@ class GetMergeRequest(BaseModel):
         ]
         | None,
         Field(
-            description="One extra part per call. diffs: added and deleted line counts, in total and per file, without patch text. commits, pipelines, discussions: the first 100; get_merge_request_commits and get_merge_request_notes reach the rest. notes: a page of comments and system notes. conflicts: conflict_files with Git's markers, or null with the reason in conflict_status.",
+            description="One extra part per call. diffs: added and deleted line counts, in total and per file, without patch text. commits, pipelines, discussions: the first 100; get_merge_request_commits (with per_page 100) and get_merge_request_notes reach the rest. notes: a page of comments and system notes. conflicts: conflict_files with Git's markers, or null with the reason in conflict_status.",
             max_length=1,
         ),
     ] = None

@@ -183,7 +183,7 @@ class ListProjectMembers(BaseModel):
     after: Annotated[
         StrictStr | None,
         Field(
-            description="The page_info.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
+            description="The metadata.end_cursor of the previous call, to get the next page. Keep the other arguments the same."
         ),
     ] = None
 

@@ -127,7 +127,7 @@ class ListRepositoryTree(BaseModel):
     after: Annotated[
         StrictStr | None,
         Field(
-            description="page_info.end_cursor of the previous page. Keep the other arguments the same."
+            description="pageInfo.endCursor of the previous page. Keep the other arguments the same."
         ),
     ] = None
 

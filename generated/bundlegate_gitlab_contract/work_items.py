@@ -55,7 +55,7 @@ class GetWorkItem(BaseModel):
     notes_after: Annotated[
         StrictStr | None,
         Field(
-            description="With include notes: page_info.end_cursor of the previous result, for newer notes."
+            description="With include notes: pageInfo.endCursor of the previous result, for newer notes."
         ),
     ] = None
     notes_last: Annotated[
@@ -69,7 +69,7 @@ class GetWorkItem(BaseModel):
     notes_before: Annotated[
         StrictStr | None,
         Field(
-            description="With include notes: page_info.start_cursor of the previous result, for older notes."
+            description="With include notes: pageInfo.startCursor of the previous result, for older notes."
         ),
     ] = None
     related_merge_requests_first: Annotated[
@@ -83,7 +83,7 @@ class GetWorkItem(BaseModel):
     related_merge_requests_after: Annotated[
         StrictStr | None,
         Field(
-            description="With include related_merge_requests: page_info.end_cursor of the previous result."
+            description="With include related_merge_requests: pageInfo.endCursor of the previous result."
         ),
     ] = None
     mr_page_size: Annotated[

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.errors import invalid
+from bundlegate_gitlab.results import every
 from bundlegate_gitlab.targets import locate
 
 _LISTS = {"heads": "branches", "tags": "tags"}
@@ -41,10 +42,6 @@ async def _leading_ref(gitlab: GitLab, project: str, whole: str, ref_type: str |
         return first
     refs = [first]
     for kind in [_LISTS[ref_type]] if ref_type else _LISTS.values():
-        path = route("/projects/{}/repository/{}", project, kind)
-        number: int | None = 1
-        while number:
-            page = await gitlab.page(path, search=f"^{first}/{others[0]}", page=number, per_page=100)
-            refs += [each["name"] for each in page.items if f"{whole}/".startswith(f"{each['name']}/")]
-            number = page.next_page
+        found = every(gitlab, route("/projects/{}/repository/{}", project, kind), search=f"^{first}/{others[0]}")
+        refs += [each["name"] async for each in found if f"{whole}/".startswith(f"{each['name']}/")]
     return max(refs, key=len)

@@ -1,7 +1,8 @@
-"""Compact results, with the same key style and pagination whichever API served them."""
+"""Compact results, alike whichever API served them. Keys are snake_case unless GitLab's own tool names them."""
 
 import base64
 import re
+from collections.abc import AsyncIterator
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from bundlegate_gitlab.api import GitLab, Page
 from bundlegate_gitlab.errors import invalid
 
 Json = dict[str, Any]
+_FULL_PAGE = 100
 
 
 def pick(source: Json, fields: str) -> Json:
@@ -49,6 +51,19 @@ def page_info(cursor: str | None) -> Json:
     return {"has_next_page": cursor is not None, "end_cursor": cursor}
 
 
+def with_camel_page_info(result: Json) -> Json:
+    """For the tools whose callers are told by GitLab's reference to read pageInfo.endCursor."""
+    info = {re.sub(r"_(.)", lambda found: found[1].upper(), key): value for key, value in result["page_info"].items()}
+    return {key: value for key, value in result.items() if key != "page_info"} | {"pageInfo": info}
+
+
+def two_way_paging(first: int | None, after: str | None, last: int | None = None, before: str | None = None) -> Json:
+    """A connection's variables. With no size given, a full page in the direction of the cursor."""
+    backward = last or (before and not first)
+    size = {"last": last or _FULL_PAGE} if backward else {"first": first or _FULL_PAGE}
+    return {**size, "after": after, "before": before}
+
+
 def cursor_at(offset: int) -> str:
     return base64.urlsafe_b64encode(b"offset:%d" % offset).decode()
 
@@ -59,7 +74,7 @@ def offset_of(cursor: str | None) -> int:
     except ValueError:
         found = None
     if found is None:
-        raise invalid("The cursor is not one that this tool returned. Pass end_cursor as it is, or leave it out.")
+        raise invalid("The cursor is not one that this tool returned. Pass it back unchanged, or leave it out.")
     return int(found[1])
 
 
@@ -74,6 +89,16 @@ async def window(gitlab: GitLab, path: str, first: int, after: str | None, /, **
         items += page.items[:skipped]
         more = len(page.items) > skipped or page.next_page is not None
     return items, page_info(cursor_at(offset + first) if more else None)
+
+
+async def every(gitlab: GitLab, path: str, /, **query: Any) -> AsyncIterator[Json]:
+    """The items of a REST list. A page is fetched only when it is reached."""
+    number: int | None = 1
+    while number:
+        page = await gitlab.page(path, **query, page=number, per_page=_FULL_PAGE)
+        for item in page.items:
+            yield item
+        number = page.next_page
 
 
 @cache

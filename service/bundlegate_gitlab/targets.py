@@ -12,6 +12,8 @@ from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.errors import invalid
 
 Kind = Literal["projects", "groups"]
+# An incident's page is /-/issues/incident/7.
+_NUMBER_IN_URL = re.compile(r"(?:incident/)?([0-9]{1,18})(?:\.diff|\.patch)?(?:/|\Z)")
 
 
 class Namespace(NamedTuple):
@@ -44,8 +46,8 @@ def locate(gitlab: GitLab, url: str) -> Location:
 
 
 def plain_id(id_or_path: str) -> str:
-    """Callers send a project's or a group's path plain or encoded, and an ID bare or global."""
-    return re.sub(r"^gid://gitlab/(Project|Group)/", "", unquote(id_or_path.strip())).strip("/")
+    """Callers send a project's or a group's path plain, encoded or as in a Git remote, and an ID bare or global."""
+    return re.sub(r"^gid://gitlab/(Project|Group)/", "", unquote(id_or_path.strip())).strip("/").removesuffix(".git")
 
 
 async def namespace_of(
@@ -89,10 +91,10 @@ async def project_path(gitlab: GitLab, project: str) -> str:
 def iid_of(gitlab: GitLab, url: str | None, iid: int | None, name: str, *sections: str) -> int:
     """The number in a URL such as /-/{section}/7, or the argument `name`."""
     rest = locate(gitlab, url).rest if url else ()
-    if len(rest) > 1 and rest[0] in sections and re.fullmatch(r"[0-9]{1,18}", rest[1]):
-        if iid not in (None, int(rest[1])):
+    if rest[:1] and rest[0] in sections and (found := _NUMBER_IN_URL.match("/".join(rest[1:]))):
+        if iid not in (None, int(found[1])):
             raise invalid(f"url and {name} differ. Give only one of them.")
-        return int(rest[1])
+        return int(found[1])
     if iid is None or rest[1:]:
         raise invalid(f"url must end in /-/{sections[0]}/<number>, or be the project's own URL and come with {name}.")
     return iid
@@ -104,3 +106,8 @@ def global_id(model: str, value: str | int) -> str:
     if not re.fullmatch(r"\w+", bare := str(value).strip().removeprefix(prefix), re.ASCII):
         raise invalid(f"{shown(str(value))} is not an ID of the form {prefix}<id>.")
     return prefix + bare
+
+
+def number_of(gid: str | None) -> int | None:
+    """Most tools take the number, not the global ID."""
+    return int(gid.rpartition("/")[2]) if gid else None

@@ -132,6 +132,10 @@ def test_a_file_above_10_mib_is_not_edited(gitlab, tools, commit, size):
         ([{"action": "update", "file_path": "a.txt"}], "content or old_str"),
         ([{"action": "move", "file_path": "a.txt"}], "previous_path"),
         ([{"action": "chmod", "file_path": "a.txt"}], "execute_filemode"),
+        ([{"action": "chmod", "file_path": "a.txt", "execute_filemode": True, "content": "x"}], "Leave out content"),
+        ([{"action": "move", "file_path": "b", "previous_path": "a.txt", "content": ""}], "empty content"),
+        ([{"action": "move", "file_path": "b", "previous_path": ""}], "previous_path"),
+        ([{"action": "update", "file_path": "a.txt", "content": "x", "last_commit_id": ""}], "last_commit_id"),
     ],
 )
 def test_actions_that_make_no_sense_commit_nothing(gitlab, tools, commit, actions, words):
@@ -185,6 +189,14 @@ def test_get_commit_takes_a_url_or_a_branch(gitlab, tools):
     assert "Not found" in tools.error("get_commit", **SHOP, commit_sha="gone")
 
 
+@pytest.mark.parametrize(
+    "tail", ["commit/{}#note_1", "commit/{}.patch", "commit/{}/pipelines", "merge_requests/4/diffs?commit_id={}#a_1"]
+)
+def test_every_page_of_a_commit_names_it(gitlab, tools, tail):
+    gitlab.rest[f"GET {R}/commits/{SHA}"] = COMMIT
+    assert tools.ok("get_commit", url=f"{gitlab.base}/acme/shop/-/{tail.format(SHA)}") == SUMMARY
+
+
 def diff_of(gitlab, tools, changes, **options):
     gitlab.rest |= {f"GET {R}/commits/main": COMMIT, f"GET {R}/commits/{SHA}/diff": paged(changes)}
     return tools.ok("get_commit", **SHOP, commit_sha="main", include=["diff"], **options)["diff"]
@@ -224,7 +236,7 @@ def test_list_commits_sends_its_filters(gitlab, tools):
     url = f"{gitlab.base}/acme/shop/-/commits/dev"
     result = tools.ok("list_commits", url=url, **filters, until="2026-09-01", first_parent=True)
     assert result["commits"] == [{"sha": SHA, "title": "Fix"}]
-    others = {"ref_name": "dev", "until": "2026-09-01T00:00:00", "first_parent": "true"}
+    others = {"ref_name": "dev", "until": "2026-09-01T00:00:00+00:00", "first_parent": "true"}
     assert gitlab.sent("GET").query == {**filters, **others, "page": "1", "per_page": "20"}
 
 
@@ -235,10 +247,10 @@ def test_a_full_last_page_of_commits_announces_no_other(gitlab, tools):
         return Answer(items, headers={"X-Next-Page": int(request.query["page"]) + 1 if full else ""})
 
     gitlab.rest[f"GET {R}/commits"] = history
-    cursor = tools.ok("list_commits", **SHOP, first=2)["page_info"]["end_cursor"]
+    cursor = tools.ok("list_commits", **SHOP, first=2)["pageInfo"]["endCursor"]
     assert tools.ok("list_commits", **SHOP, first=2, after=cursor) == {
         "commits": [{"sha": "2"}, {"sha": "3"}],
-        "page_info": {"has_next_page": False, "end_cursor": None},
+        "pageInfo": {"hasNextPage": False, "endCursor": None},
     }
 
 
@@ -248,15 +260,15 @@ def test_stats_and_date_order_come_from_graphql(gitlab, tools):
     gitlab.graph["project"] = {"repository": {"commits": nodes(node, cursor="c2")}}
     result = tools.ok("list_commits", **SHOP, with_stats=True, order="date", path="app", after="c1")
     assert result["commits"][0]["stats"] == {"additions": 2, "deletions": 1, "file_count": 3}
-    assert result["page_info"]["end_cursor"] == "c2"
+    assert result["pageInfo"]["endCursor"] == "c2"
     assert gitlab.arguments("commits") == {"ref": "HEAD", "path": "app", "order": "DATE", "first": 10, "after": "c1"}
 
 
 def test_an_older_gitlab_gives_line_counts_and_refuses_date_order(gitlab, tools):
     gitlab.older = True
     gitlab.rest[f"GET {R}/commits"] = paged([COMMIT])
-    assert tools.ok("list_commits", **SHOP, with_stats=True)["commits"] == [SUMMARY]
-    assert gitlab.sent("GET").query == {"with_stats": "true", "page": "1", "per_page": "10"}
+    assert tools.ok("list_commits", **SHOP, ref_name="v1", with_stats=True)["commits"] == [SUMMARY]
+    assert gitlab.sent("GET").query == {"ref_name": "v1", "with_stats": "true", "page": "1", "per_page": "10"}
     assert "lacks a feature" in tools.error("list_commits", **SHOP, order="date")
 
 

@@ -26,8 +26,8 @@ def test_sessions_are_listed_without_chats_and_with_a_url_where_gitlab_has_one(g
     gitlab.older = older
     gitlab.graph = {"duoWorkflowWorkflows": nodes(SESSION, cursor="c2")}
     row = {"workflow_id": 42, "status": "running", "goal": "Fix", "workflow_definition": "d", "created_at": "t"}
-    page_info = {"has_next_page": True, "end_cursor": "c2"}
-    assert tools.ok("list_duo_sessions") == {"sessions": [row | link], "page_info": page_info}
+    page_info = {"hasNextPage": True, "endCursor": "c2"}
+    assert tools.ok("list_duo_sessions") == {"sessions": [row | link], "pageInfo": page_info}
     assert gitlab.arguments("duoWorkflowWorkflows") == DEFAULTS | {"excludeTypes": ["chat"], "first": 20}
 
 

@@ -34,7 +34,7 @@ def test_creating_resolves_names_and_takes_the_milestone_from_the_target_project
     ("arguments", "body"),
     [
         ({"labels": [], "assignees": [], "reviewer_ids": []}, {"labels": [], "assignee_ids": [], "reviewer_ids": []}),
-        ({"description": "", "title": "", "source_branch": "x", "target_project_id": 8}, {"description": ""}),
+        ({"description": "", "source_branch": "x", "target_project_id": 8}, {"description": ""}),
         ({"add_labels": ["a"], "remove_labels": ["b"], "state_event": "close", "milestone_id": 0}, None),
         ({"discussion_locked": False, "allow_collaboration": True, "remove_source_branch": False}, None),
     ],
@@ -62,6 +62,7 @@ def test_what_gitlab_silently_drops_is_reported(gitlab, tools):
         (TARGET | {"assignees": [], "assignee_ids": [1]}, "at most one"),
         (TARGET | {"source_branch": "x"}, "at least one field"),
         (TARGET | {"description": "/merge"}, "quick action"),
+        (TARGET | {"title": "", "description": "", "labels": [], "squash": True}, "would clear description and labels"),
         (NEW | {"description": "Text\r\n/merge"}, "Line 2 of description"),
         (NEW | {"state_event": "close"}, "only with merge_request_iid"),
         ({"title": "Fix"}, "source_branch"),
@@ -113,6 +114,26 @@ def test_commits_come_in_pages_and_as_a_facet(gitlab, tools):
         "pagination": {"next_page": 3, "total": 30},
     }
     assert len(tools.ok("get_merge_request", **TARGET, include=["commits"])["commits"]) == 30
+
+
+def test_the_commits_facet_is_continued_without_a_repeat(gitlab, tools):
+    serve(gitlab)
+    gitlab.rest[f"GET {PATH}/commits"] = paged([{"id": n} for n in range(130)])
+    first = tools.ok("get_merge_request", **TARGET, include=["commits"])
+    paging = {"page": first["pagination"]["next_page"], "per_page": first["pagination"]["per_page"]}
+    rest = tools.ok("get_merge_request_commits", **BY_ID, **paging)
+    assert [commit["sha"] for commit in first["commits"] + rest["commits"]] == list(range(130))
+
+
+@pytest.mark.parametrize("tail", ["/", "#note_1", "/diffs?commit_id=abc#a_1", "/commits", ".diff", ".patch"])
+def test_every_page_of_a_merge_request_names_it(gitlab, tools, tail):
+    serve(gitlab)
+    assert tools.ok("get_merge_request", url=f"{gitlab.base}/acme/shop/-/merge_requests/42{tail}")["iid"] == 42
+
+
+@pytest.mark.parametrize("tail", ["", "/new", "/42x", "/4.2"])
+def test_a_url_without_a_merge_requests_number_is_refused(gitlab, tools, tail):
+    assert "url must end in" in tools.error("get_merge_request", url=f"{gitlab.base}/acme/shop/-/merge_requests{tail}")
 
 
 def test_a_diff_says_why_its_patch_is_missing(gitlab, tools):
@@ -196,7 +217,7 @@ def test_absent_conflicts_are_an_error_of_the_tool_and_null_in_the_facet(gitlab,
 def test_an_older_instance_can_only_say_that_there_are_conflicts(gitlab, tools):
     gitlab.older = True
     serve(gitlab, conflicts=True)
-    told = "newer than 18.9. The merge request has conflicts"
+    told = "GitLab 19.4. The merge request has conflicts"
     assert told in tools.error("get_merge_request_conflicts", **TARGET)
     assert told in tools.error("get_merge_request", **TARGET, include=["conflicts"])
 
@@ -223,6 +244,12 @@ def test_a_groups_list_covers_subgroups_and_a_scope_means_the_tokens_user(gitlab
     assert row["project"] == "acme/shop"
     asked = {"includeSubgroups": True, "includeArchived": False, f"{role}Username": "me"}
     assert gitlab.arguments("mergeRequests").items() >= asked.items()
+
+
+def test_a_groups_number_is_resolved_for_its_list(gitlab, tools):
+    gitlab.rest["GET /groups/4"], gitlab.graph["group"] = {"full_path": "acme"}, {"mergeRequests": nodes(ROW)}
+    assert len(tools.ok("list_merge_requests", group_id="4", first=100)["merge_requests"]) == 1
+    assert (gitlab.arguments("group"), gitlab.arguments("mergeRequests")["first"]) == ({"fullPath": "acme"}, 100)
 
 
 def test_listing_a_missing_group_is_not_found(gitlab, tools):

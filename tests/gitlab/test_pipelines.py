@@ -70,11 +70,26 @@ def test_a_bridge_job_names_its_downstream_pipeline_or_null(gitlab, tools):
     assert gitlab.arguments("jobs") == {"jobKind": "BRIDGE", "retried": False, "first": 20}
 
 
+def test_a_job_whose_nullable_fields_are_all_null_is_still_listed(gitlab, tools):
+    serve_pipeline(gitlab, jobs=nodes({}))
+    [job] = tools.ok("get_pipeline", **TARGET, include=["jobs"])["jobs"]
+    assert (job["id"], job["status"], job["stage"]) == (None, None, None)
+
+
 def test_downstream_pipelines_name_their_project(gitlab, tools):
     serve_pipeline(gitlab, downstream=nodes(NODE, None))
     assert tools.ok("get_pipeline", **TARGET, include=["downstream_pipelines"])["downstream_pipelines"] == [ROW]
     gitlab.graph["project"] = None
     assert "not found" in tools.error("get_pipeline", **TARGET, include=["downstream_pipelines"])
+
+
+def test_list_pipelines_sorts_and_pages(gitlab, tools):
+    gitlab.rest[f"GET {P}/pipelines"] = paged([{"id": n} for n in range(3)])
+    order = {"order_by": "updated_at", "sort": "asc"}
+    result = tools.ok("list_pipelines", id="acme/shop", **order, created_before="2026-08-01", page=2, per_page=1)
+    assert result == {"pipelines": [{"id": 1}], "pagination": {"next_page": 3, "total": 3}}
+    sent = {"created_before": "2026-08-01T00:00:00+00:00", "page": "2", "per_page": "1"}
+    assert gitlab.sent("GET").query == order | sent
 
 
 def test_get_pipeline_jobs_pages_by_number(gitlab, tools):
@@ -190,6 +205,7 @@ def test_both_tools_rename(gitlab, tools, tool, arguments):
         ({"project_id": "7", "ref": "main", "pipeline_id": 5}, "Give action"),
         ({"project_id": "7", "ref": "main", "action": "retry"}, "Give pipeline_id"),
         ({"project_id": "7", "ref": "main", "name": "x"}, "name only when action is update"),
+        ({"pipeline_id": 5, "action": "retry", "variables": [{"key": "DRY", "value": "1"}]}, "no variables"),
         ({"pipeline_id": 5, "action": "update", "name": "x"}, "url and project_id"),
         ({"project_id": "7", "pipeline_id": 5, "action": "update", "name": ""}, "Give name"),
         ({"project_id": "7", "pipeline_id": 5, "action": "update", "name": " "}, "blank"),
@@ -198,6 +214,14 @@ def test_both_tools_rename(gitlab, tools, tool, arguments):
 def test_save_pipeline_does_not_guess_what_was_meant(gitlab, tools, arguments, words):
     assert words in tools.error("save_pipeline", **arguments)
     assert gitlab.seen == []
+
+
+def test_a_pipeline_of_another_project_is_not_canceled(gitlab, tools):
+    gitlab.graph["pipelineCancel"] = {"pipeline": NODE}
+    gitlab.rest[f"GET {P}/pipelines/5"] = PIPELINE
+    assert "Not found" in tools.error("save_pipeline", project_id="acme/blog", pipeline_id=5, action="cancel")
+    assert gitlab.writes == []
+    assert tools.ok("save_pipeline", project_id="acme/shop", pipeline_id=5, action="cancel")["id"] == 5
 
 
 def test_manage_pipeline_deletes_when_there_is_no_name(gitlab, tools):

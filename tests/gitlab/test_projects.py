@@ -6,7 +6,11 @@ from tests.support.service import Answer
 PROJECT = {"id": 7, "path_with_namespace": "acme/shop", "visibility": "private", "web_url": "w", "runners_token": "s"}
 
 
-@pytest.mark.parametrize("target", [{"project_id": "acme/shop"}, {"project_id": "acme%2Fshop"}, {"url": "/acme/shop"}])
+@pytest.mark.parametrize(
+    "target",
+    [{"project_id": path} for path in ("acme/shop", "acme%2Fshop", "acme/shop.git")]
+    + [{"url": f"/acme/shop{tail}"} for tail in ("", "/", ".git", "#readme", "/-/tree/main?ref_type=heads")],
+)
 def test_get_project_gives_the_few_fields_that_an_agent_needs(gitlab, tools, target):
     gitlab.rest["GET /projects/acme%2Fshop"] = PROJECT
     target = {name: gitlab.base + value if name == "url" else value for name, value in target.items()}
@@ -86,7 +90,7 @@ def test_a_groups_projects_include_its_subgroups(gitlab, tools, archived, sent):
     gitlab.rest["GET /groups/4"] = {"full_path": "acme"}
     gitlab.graph = {"group": {"projects": nodes(SHOP)}}
     result = tools.ok("list_projects", group_id="4", archived=archived, search="s", first=2, after="c1")
-    assert (result["subgroups_included"], result["projects"][0]["id"]) == (True, 7)
+    assert (result["subgroupsIncluded"], result["projects"][0]["id"]) == (True, 7)
     assert gitlab.arguments("group") == {"fullPath": "acme"}
     asked = gitlab.arguments("projects")
     assert (asked["includeArchived"], asked.get("archivedOnly", False)) == sent
@@ -102,7 +106,7 @@ def test_a_groups_projects_include_its_subgroups(gitlab, tools, archived, sent):
 )
 def test_a_filter_that_leaves_subgroups_out_says_so(gitlab, tools, narrower, sent):
     gitlab.graph = {"projects": nodes(SHOP)}
-    assert tools.ok("list_projects", group_id="acme%2Fweb", **narrower)["subgroups_included"] is False
+    assert tools.ok("list_projects", group_id="acme%2Fweb", **narrower)["subgroupsIncluded"] is False
     always = {"namespacePath": "acme/web", "archived": "EXCLUDE", "first": 20, "sort": None}
     assert gitlab.arguments("projects") == always | sent
 
@@ -152,7 +156,7 @@ def test_members_come_with_their_roles_and_without_invitations(gitlab, tools, in
     result = tools.ok("list_project_members", project_id="7", query="ad", first=2, after="c1", **inherited)
     row = {"id": 3, "username": "ada", "name": "Ada", "access_level": 40, "access_level_name": "Maintainer"}
     assert result["members"] == [row | {"expires_at": "2030-01-01"}]
-    assert result["page_info"]["end_cursor"] == "c2"
+    assert result["metadata"] == {"has_next_page": True, "end_cursor": "c2"}
     assert gitlab.arguments("project") == {"fullPath": "acme/shop"}
     assert gitlab.arguments("projectMembers") == {"relations": relations, "search": "ad", "first": 2, "after": "c1"}
 

@@ -83,7 +83,7 @@ def test_the_tree_hands_over_the_token_and_not_the_link(gitlab, tools):
     link = f'<{gitlab.base}/api/v4{P}/repository/tree?page_token=t%2B2>; rel="next"'
     gitlab.rest[f"GET {P}/repository/tree"] = Answer([{**entry, "id": "f00"}], headers={"Link": link})
     result = tools.ok("list_repository_tree", **SHOP, path="/app/", ref="v1", recursive=True, after="t1")
-    assert result == {"entries": [entry], "page_info": {"has_next_page": True, "end_cursor": "t+2"}}
+    assert result == {"entries": [entry], "pageInfo": {"hasNextPage": True, "endCursor": "t+2"}}
     paging = {"pagination": "keyset", "per_page": "100", "page_token": "t1"}
     assert gitlab.sent("GET").query == {"ref": "v1", "path": "app", "recursive": "true", **paging}
 
@@ -92,7 +92,7 @@ def test_a_tree_url_lists_the_directory_that_it_names(gitlab, tools):
     serve_refs(gitlab, branches=["f/x"], tags=[])
     gitlab.rest[f"GET {P}/repository/tree"] = []
     result = tools.ok("list_repository_tree", url=f"{gitlab.base}/acme/shop/-/tree/f/x/app")
-    assert result["page_info"]["has_next_page"] is False
+    assert result["pageInfo"]["hasNextPage"] is False
     assert gitlab.sent("GET", f"{P}/repository/tree").query.items() >= {"ref": "f/x", "path": "app"}.items()
 
 

@@ -143,6 +143,11 @@ def test_semantic_search_gives_ranges_by_file(gitlab, tools, name):
     assert gitlab.sent("GET").query == {"q": SEMANTIC["q"], "directory_path": "a..b/", "knn": "64", "limit": "5"}
 
 
+def test_semantic_search_with_null_results_finds_nothing(gitlab, tools):
+    gitlab.rest["GET /projects/acme%2Fshop/search/semantic"] = {"results": None}
+    assert tools.ok("semantic_search", **SEMANTIC) == {"results": []}
+
+
 @pytest.mark.parametrize("directory", ["/app", "..", "app/../lib"])
 def test_semantic_search_takes_only_a_relative_directory(gitlab, tools, directory):
     assert "must be relative" in tools.error("semantic_search", **SEMANTIC, directory_path=directory)

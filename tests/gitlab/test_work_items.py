@@ -14,7 +14,7 @@ def widget(name, **fields):
 
 
 FREE = [
-    widget("Assignees", assignees=nodes({"id": "u3", "username": "lee"})),
+    widget("Assignees", assignees=nodes({"id": "gid://gitlab/User/3", "username": "lee"})),
     widget("Labels", labels=nodes({"title": "bug"})),
     widget("Milestone", milestone=None),
     widget("StartAndDueDate", dueDate="2026-03-01"),
@@ -24,7 +24,7 @@ FREE = [
 ]
 DETAILS = row() | {"description": "Text", "confidential": False, "closed_at": None, "author": "kim"}
 FREE_DETAILS = DETAILS | {
-    "assignees": [{"id": "u3", "username": "lee"}],
+    "assignees": [{"id": 3, "username": "lee"}],
     "labels": ["bug"],
     "milestone": None,
     "start_date": None,
@@ -54,6 +54,7 @@ def test_get_work_item_gives_its_widgets_as_fields(gitlab, tools):
     [
         ({"url": "/acme/shop/-/work_items/42"}, "acme/shop"),
         ({"url": "/acme/shop/-/issues/42#note_1"}, "acme/shop"),
+        ({"url": "/acme/shop/-/issues/incident/42/timeline"}, "acme/shop"),
         ({"url": "/groups/acme/-/epics/42"}, "acme"),
         ({"url": "/acme/shop", "work_item_iid": 42}, "acme/shop"),
         ({"project_id": "7", "work_item_iid": 42}, "acme/shop"),
@@ -103,8 +104,12 @@ def test_notes_page_in_both_directions(gitlab, tools, tool, paging, sent):
     result = tools.ok(tool, **SHOP, work_item_iid=42, **paging)
     assert {name: value for name, value in gitlab.arguments("notes").items() if name != "filter"} == sent
     assert [(note["body"], note["author"], note["discussion_id"]) for note in result["notes"]] == [("Hi", "kim", "d1")]
-    backward = {"has_previous_page": False, "start_cursor": None}
-    assert result["page_info"] == {"has_next_page": True, "end_cursor": "next", **backward}
+    if tool == "get_work_item":
+        backward = {"hasPreviousPage": False, "startCursor": None}
+        assert result["pageInfo"] == {"hasNextPage": True, "endCursor": "next", **backward}
+    else:
+        backward = {"has_previous_page": False, "start_cursor": None}
+        assert result["page_info"] == {"has_next_page": True, "end_cursor": "next", **backward}
 
 
 @pytest.mark.parametrize(
@@ -129,7 +134,7 @@ def test_related_merge_requests_take_the_old_and_the_new_parameters(gitlab, tool
 def test_an_epic_has_no_related_merge_requests(gitlab, tools):
     serve_item(gitlab, [])
     result = tools.ok("get_work_item", group_id="acme", work_item_iid=42, include=["related_merge_requests"])
-    assert result == DETAILS | {"related_merge_requests": [], "page_info": NO_MORE}
+    assert result == DETAILS | {"related_merge_requests": [], "pageInfo": {"hasNextPage": False, "endCursor": None}}
 
 
 def test_the_community_edition_gives_an_item_without_its_paid_widgets(gitlab, tools, monkeypatch):
@@ -162,11 +167,14 @@ def test_a_filter_that_the_instance_lacks_is_refused_and_not_dropped(gitlab, too
         ("search", 'a "b" }', "search", None),
         ("author_username", "kim", "authorUsername", None),
         ("assignee_usernames", ["kim", "lee"], "assigneeUsernames", None),
+        ("author_username", "@kim", "authorUsername", "kim"),
+        ("assignee_usernames", ["@kim"], "assigneeUsernames", ["kim"]),
         ("label_name", ["bug"], "labelName", None),
         ("milestone_title", ["1.0"], "milestoneTitle", None),
         ("milestone_wildcard_id", "NONE", "milestoneWildcardId", None),
         ("types", ["TASK"], "types", None),
         ("created_after", "2026-03-01", "createdAfter", "2026-03-01T00:00:00+00:00"),
+        ("created_after", "2026-03-01+09:00", "createdAfter", "2026-03-01T00:00:00+09:00"),
         ("created_before", "2026-03-01T09:00:00+09:00", "createdBefore", None),
         ("updated_after", "2026-03-01T09:00:00Z", "updatedAfter", "2026-03-01T09:00:00+00:00"),
         ("updated_before", "2026-03-01T09:00:00-05:00", "updatedBefore", None),

@@ -1,7 +1,8 @@
 """Reading history, and adding to it."""
 
-from collections.abc import AsyncIterator
+import re
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from bundlegate.jsontext import shown
 from bundlegate.toolservice import ToolError
@@ -9,7 +10,17 @@ from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.dates import iso_time
 from bundlegate_gitlab.errors import MissingFeature, invalid, not_found
 from bundlegate_gitlab.ref_urls import Place, place_of
-from bundlegate_gitlab.results import Json, connection, cursor_at, offset_of, page_info, pick, window
+from bundlegate_gitlab.results import (
+    Json,
+    connection,
+    cursor_at,
+    every,
+    offset_of,
+    page_info,
+    pick,
+    window,
+    with_camel_page_info,
+)
 from bundlegate_gitlab.subjects.commit_edits import Base, whole_file_actions
 from bundlegate_gitlab.targets import locate, plain_id, project_of, project_path
 from bundlegate_gitlab_contract import commits as models
@@ -78,30 +89,30 @@ async def get_commit(gitlab: GitLab, args: models.GetCommit) -> Json:
 
 
 def _revision(gitlab: GitLab, args: models.GetCommit) -> str:
-    rest = locate(gitlab, args.url).rest if args.url else ()
-    if len(rest) > 1 and rest[0] == "commit":
-        revision = "/".join(rest[1:]).removesuffix(".diff").removesuffix(".patch")
-        if args.commit_sha not in (None, revision):
-            raise invalid("url and commit_sha differ. Give only one of them.")
-        return revision
-    if args.commit_sha is None:
+    in_url = _revision_in(gitlab, args.url) if args.url else None
+    if in_url and args.commit_sha not in (None, in_url):
+        raise invalid("url and commit_sha differ. Give only one of them.")
+    if not (revision := in_url or args.commit_sha):
         raise invalid("url must end in /-/commit/<sha>, or come with commit_sha.")
-    return args.commit_sha
+    return revision
 
 
-async def _every(gitlab: GitLab, path: str) -> AsyncIterator[Json]:
-    number: int | None = 1
-    while number:
-        page = await gitlab.page(path, page=number, per_page=100)
-        for item in page.items:
-            yield item
-        number = page.next_page
+def _revision_in(gitlab: GitLab, url: str) -> str | None:
+    match locate(gitlab, url).rest:
+        case ("commit", sha, "pipelines") if re.fullmatch(r"[0-9a-f]{7,64}", sha):
+            return sha
+        case ("commit", *parts):
+            return "/".join(parts).removesuffix(".diff").removesuffix(".patch")
+        case ("merge_requests", _, "diffs"):
+            # Where the Commits tab of a merge request links to.
+            return next(iter(parse_qs(urlsplit(url.strip()).query).get("commit_id", ())), None)
+    return None
 
 
 async def _diff(gitlab: GitLab, commit_path: str, *, patches: bool) -> Json:
     files: list[Json] = []
     room = _MAX_PATCH_CHARACTERS
-    async for change in _every(gitlab, f"{commit_path}/diff"):
+    async for change in every(gitlab, f"{commit_path}/diff"):
         if len(files) == _MAX_FILES:
             return {"files": files, "truncated": True}
         files.append(file := _changed_file(change))
@@ -131,7 +142,7 @@ async def _notes(gitlab: GitLab, commit_path: str, first: int, offset: int) -> J
     notes: list[Json] = []
     end = offset + first
     fields = "id body author=author.username created_at system path=position.new_path line=position.new_line"
-    async for thread in _every(gitlab, f"{commit_path}/discussions"):
+    async for thread in every(gitlab, f"{commit_path}/discussions"):
         notes += [pick(note, fields) | {"discussion_id": thread["id"]} for note in thread["notes"]]
         if len(notes) > end:
             break
@@ -161,7 +172,8 @@ async def list_commits(gitlab: GitLab, args: models.ListCommits) -> Json:
     if info["has_next_page"]:
         following = await gitlab.get(path, **filters, page=offset_of(info["end_cursor"]) + 1, per_page=1)
         info = info if following else page_info(None)
-    return {"commits": [pick(commit, _ROW) | _stats(commit) for commit in commits], "page_info": info}
+    rows = [pick(commit, _ROW) | _stats(commit) for commit in commits]
+    return with_camel_page_info({"commits": rows, "page_info": info})
 
 
 async def _commits_by_graphql(gitlab: GitLab, project: str, args: models.ListCommits, **variables: Any) -> Json:
@@ -169,7 +181,7 @@ async def _commits_by_graphql(gitlab: GitLab, project: str, args: models.ListCom
     data = await gitlab.query(_COMMITS, project=await project_path(gitlab, project), **variables)
     if not (commits := ((data["project"] or {}).get("repository") or {}).get("commits")):
         raise not_found("The project or the ref")
-    return connection("commits", commits)
+    return with_camel_page_info(connection("commits", commits))
 
 
 def _stats(commit: Json) -> Json:

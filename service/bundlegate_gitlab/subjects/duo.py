@@ -4,8 +4,8 @@ from typing import Any
 
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.errors import MissingFeature, not_found
-from bundlegate_gitlab.results import Json, connection, pick, plain
-from bundlegate_gitlab.targets import global_id, project_of, project_path
+from bundlegate_gitlab.results import Json, connection, pick, plain, with_camel_page_info
+from bundlegate_gitlab.targets import global_id, number_of, project_of, project_path
 from bundlegate_gitlab_contract import duo as models
 
 _MAX_GOAL = 160
@@ -45,7 +45,7 @@ async def list_duo_sessions(gitlab: GitLab, args: models.ListDuoSessions) -> Jso
     if project is not None and not page["sessions"]:
         # As a filter, an unknown project gives an empty list.
         await gitlab.get(route("/projects/{}", project))
-    return page | {"sessions": [_row(session) for session in page["sessions"]]}
+    return with_camel_page_info(page | {"sessions": [_row(session) for session in page["sessions"]]})
 
 
 async def get_duo_session(gitlab: GitLab, args: models.GetDuoSession) -> Json:
@@ -73,7 +73,7 @@ def _row(session: Json) -> Json:
     row = pick(session, "status=status_name goal workflow_definition created_at")
     if len(row["goal"] or "") > _MAX_GOAL:
         row["goal"] = row["goal"][: _MAX_GOAL - 1] + "…"
-    return {"workflow_id": int(session["id"].rpartition("/")[2])} | row | given(web_url=session.get("web_url"))
+    return {"workflow_id": number_of(session["id"])} | row | given(web_url=session.get("web_url"))
 
 
 def _answer(session: Json) -> str | None:

@@ -3,10 +3,10 @@
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.errors import MissingFeature, not_found
-from bundlegate_gitlab.results import Json, numbered, pick, plain
+from bundlegate_gitlab.results import Json, connection, numbered, pick, plain, two_way_paging
 from bundlegate_gitlab.subjects.merge_request_lookup import MergeRequest, merge_request_of, own_username
 from bundlegate_gitlab.subjects.merge_request_saving import save_merge_request as save_merge_request
-from bundlegate_gitlab.targets import full_path, global_id, kind_of, namespace_of, plain_id
+from bundlegate_gitlab.targets import full_path, global_id, kind_of, namespace_of, number_of, plain_id
 from bundlegate_gitlab_contract import merge_requests as models
 
 _FULL_PAGE = 100
@@ -55,8 +55,10 @@ async def get_merge_request(gitlab: GitLab, args: models.GetMergeRequest) -> Jso
             details |= plain(await target.read(gitlab, _DIFF_STATS))
         case ["commits"]:
             details |= await _commits(gitlab, target.route("commits"), 1, _FULL_PAGE)
+            # At get_merge_request_commits' default size, next_page would repeat commits.
+            details["pagination"]["per_page"] = _FULL_PAGE
         case ["notes"]:
-            details |= await _notes(gitlab, target, first=args.notes_first or _FULL_PAGE, after=args.notes_after)
+            details |= await _notes(gitlab, target, two_way_paging(args.notes_first, args.notes_after))
         case ["pipelines"]:
             details |= await _pipelines(gitlab, target.route("pipelines"))
         case ["discussions"]:
@@ -78,10 +80,8 @@ async def list_merge_requests(gitlab: GitLab, args: models.ListMergeRequests) ->
     owner = (await gitlab.query(_LISTS[kind], path=path, labels=labels or None, **people, **filters))["owner"]
     if (found := (owner or {}).get("mergeRequests")) is None:
         raise not_found(f"The {kind.removesuffix('s')} {path}")
-    return {
-        "merge_requests": [_row(node) for node in plain(found["nodes"] or [])],
-        "page_info": plain(found["pageInfo"]),
-    }
+    page = connection("merge_requests", found)
+    return page | {"merge_requests": [_row(node) for node in page["merge_requests"]]}
 
 
 async def get_merge_request_commits(gitlab: GitLab, args: models.GetMergeRequestCommits) -> Json:
@@ -107,8 +107,7 @@ async def get_merge_request_conflicts(gitlab: GitLab, args: models.GetMergeReque
 
 async def get_merge_request_notes(gitlab: GitLab, args: models.GetMergeRequestNotes) -> Json:
     target = await merge_request_of(gitlab, args.url, args.project_id, args.merge_request_iid)
-    size = given(first=args.first, last=args.last) or {"last" if args.before else "first": _FULL_PAGE}
-    return await _notes(gitlab, target, after=args.after, before=args.before, **size)
+    return await _notes(gitlab, target, two_way_paging(args.first, args.after, args.last, args.before))
 
 
 def _route(project: str, iid: int, tail: str) -> str:
@@ -125,7 +124,7 @@ def _details(found: Json) -> Json:
     details |= {key: [each[name] for each in details[key] or ()] for key, name in names.items()}
     if pipeline := details["head_pipeline"]:
         # As the pipeline tools take and give them.
-        details["head_pipeline"] = {"id": int(pipeline["id"].rpartition("/")[2]), "status": pipeline["status"].lower()}
+        details["head_pipeline"] = {"id": number_of(pipeline["id"]), "status": pipeline["status"].lower()}
     return details | pick(details, "milestone=milestone.title")
 
 
@@ -147,7 +146,7 @@ async def _pipelines(gitlab: GitLab, path: str) -> Json:
     return {"pipelines": pipelines, "has_more": page.next_page is not None}
 
 
-async def _notes(gitlab: GitLab, target: MergeRequest, **paging: int | str | None) -> Json:
+async def _notes(gitlab: GitLab, target: MergeRequest, paging: Json) -> Json:
     declarations = "$first: Int, $after: String, $last: Int, $before: String"
     found = plain(await target.read(gitlab, _NOTES, declarations, **paging))["notes"]
     notes = [_note(note) | pick(note, "discussion_id=discussion.id") for note in found["nodes"] or ()]
@@ -180,7 +179,7 @@ async def _conflicts(gitlab: GitLab, target: MergeRequest) -> Json:
         found: Json = plain(await target.read(gitlab, _CONFLICTS))
     except MissingFeature:
         has = "has" if (await target.read(gitlab, "conflicts"))["conflicts"] else "has no known"
-        problem = "This GitLab instance is too old to give the content of conflicts: that needs one newer than 18.9."
+        problem = "This GitLab instance is too old to give the content of conflicts: that needs GitLab 19.4."
         raise ToolError(422, f"{problem} The merge request {has} conflicts.") from None
     return found
 

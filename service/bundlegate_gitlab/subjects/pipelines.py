@@ -5,7 +5,7 @@ from bundlegate_gitlab.dates import iso_time
 from bundlegate_gitlab.errors import invalid, not_found
 from bundlegate_gitlab.results import Json, numbered, pick, plain
 from bundlegate_gitlab.subjects.job_logs import log_window
-from bundlegate_gitlab.targets import global_id, plain_id, project_of, project_path
+from bundlegate_gitlab.targets import global_id, number_of, plain_id, project_of, project_path
 from bundlegate_gitlab_contract import pipelines as models
 
 _ROW = " fragment Row on Pipeline { id status ref sha project { fullPath webUrl } }"
@@ -76,8 +76,12 @@ async def list_pipelines(gitlab: GitLab, args: models.ListPipelines) -> Json:
 
 
 async def save_pipeline(gitlab: GitLab, args: models.SavePipeline) -> Json:
-    # These two come without a project, which REST would need.
+    # These two may come without a project, which REST would need.
     if args.pipeline_id is not None and args.action in _MUTATIONS:
+        if args.url or args.project_id:
+            # An iid given by mistake is the ID of another project's pipeline.
+            project = await project_of(gitlab, args.url, args.project_id)
+            await gitlab.get(route("/projects/{}/pipelines/{}", project, args.pipeline_id))
         payload = await gitlab.mutate(_MUTATIONS[args.action] + _ROW, id=global_id("Ci::Pipeline", args.pipeline_id))
         pipeline = _pipeline_node(payload["pipeline"]) if payload["pipeline"] else {"id": args.pipeline_id}
         return {"action": args.action, **pipeline}
@@ -106,7 +110,7 @@ async def _rename(gitlab: GitLab, project: str, pipeline_id: int, name: str) -> 
 
 def _as_in_rest(node: Json) -> Json:
     """The other tools take a number as an ID, and a status in lower case."""
-    return {"id": int(node["id"].rpartition("/")[2]), "status": node["status"] and node["status"].lower()}
+    return {"id": number_of(node["id"]), "status": node["status"] and node["status"].lower()}
 
 
 def _pipeline_node(node: Json) -> Json:

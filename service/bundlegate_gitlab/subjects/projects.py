@@ -5,7 +5,7 @@ from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.errors import not_found
 from bundlegate_gitlab.results import Json, connection, pick, window
-from bundlegate_gitlab.targets import Namespace, full_path, plain_id, project_of, project_path
+from bundlegate_gitlab.targets import Namespace, full_path, number_of, plain_id, project_of, project_path
 from bundlegate_gitlab_contract import projects as models
 
 _PROJECT = "id path_with_namespace default_branch visibility web_url"
@@ -74,7 +74,7 @@ async def list_projects(gitlab: GitLab, args: models.ListProjects) -> Json:
     group = await full_path(gitlab, Namespace("groups", plain_id(args.group_id))) if args.group_id else None
     # Only a group's own field goes into subgroups, and it has neither of these filters.
     if group is not None and not (args.min_access_level or args.visibility):
-        return _project_page(await _projects_under(gitlab, group, args)) | {"subgroups_included": True}
+        return _project_page(await _projects_under(gitlab, group, args)) | {"subgroupsIncluded": True}
     level = args.min_access_level or ("guest" if group is None else None)
     data = await gitlab.query(
         _PROJECTS + _PROJECT_PAGE,
@@ -92,7 +92,7 @@ async def list_projects(gitlab: GitLab, args: models.ListProjects) -> Json:
     if not result["projects"]:
         # As a filter, an unknown group gives an empty list.
         await gitlab.get(route("/groups/{}", group), with_projects=False)
-    return result | {"subgroups_included": False}
+    return result | {"subgroupsIncluded": False}
 
 
 async def list_groups(gitlab: GitLab, args: models.ListGroups) -> Json:
@@ -128,7 +128,8 @@ async def list_project_members(gitlab: GitLab, args: models.ListProjectMembers) 
         "access_level=access_level.integer_value access_level_name=access_level.human_access expires_at"
     )
     # An invitation by email has no user until it is accepted.
-    return page | {"members": [_with_number(pick(member, fields)) for member in page["members"] if member["user"]]}
+    members = [_with_number(pick(member, fields)) for member in page["members"] if member["user"]]
+    return {"members": members, "metadata": page["page_info"]}
 
 
 async def get_user(gitlab: GitLab, args: models.GetUser) -> Json:
@@ -162,5 +163,4 @@ def _project_page(projects: Json | None) -> Json:
 
 
 def _with_number(row: Json) -> Json:
-    """Other tools take the number, not the global ID."""
-    return row | {"id": int(row["id"].rpartition("/")[2])}
+    return row | {"id": number_of(row["id"])}

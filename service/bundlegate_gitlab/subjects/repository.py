@@ -8,7 +8,7 @@ from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.errors import MissingFeature, invalid, not_found
 from bundlegate_gitlab.ref_urls import Place, place_of
-from bundlegate_gitlab.results import Json, cursor_at, numbered, page_info, pick, window
+from bundlegate_gitlab.results import Json, cursor_at, numbered, page_info, pick, window, with_camel_page_info
 from bundlegate_gitlab.targets import plain_id, project_of, project_path
 from bundlegate_gitlab_contract import repository as models
 
@@ -67,7 +67,8 @@ async def list_repository_tree(gitlab: GitLab, args: models.ListRepositoryTree) 
         per_page=100,
         page_token=args.after,
     )
-    return {"entries": [pick(each, "path type mode") for each in page.items], "page_info": page_info(page.next_token)}
+    entries = [pick(each, "path type mode") for each in page.items]
+    return with_camel_page_info({"entries": entries, "page_info": page_info(page.next_token)})
 
 
 async def get_repository_file(gitlab: GitLab, args: models.GetRepositoryFile) -> Json:

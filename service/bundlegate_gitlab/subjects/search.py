@@ -83,7 +83,7 @@ async def semantic_search(gitlab: GitLab, args: models.SemanticSearch) -> Json:
             raise
         needs = "Semantic search needs GitLab 18.11, Duo and an indexed project; search with scope blobs does not."
         raise ToolError(error.status, f"{needs} {error}") from None
-    files = [pick(file, "path file_url score snippet_ranges") for file in found["results"]]
+    files = [pick(file, "path file_url score snippet_ranges") for file in found["results"] or ()]
     return pick(found, "confidence") | {"results": files}
 
 

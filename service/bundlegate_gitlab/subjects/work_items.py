@@ -1,12 +1,12 @@
 """Reading issues, tasks, epics and the other work items."""
 
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from bundlegate.jsontext import shown
 from bundlegate_gitlab.api import GitLab
-from bundlegate_gitlab.errors import MissingFeature, invalid, not_found
-from bundlegate_gitlab.results import Json, page_info, pick, plain
+from bundlegate_gitlab.dates import iso_time
+from bundlegate_gitlab.errors import MissingFeature, not_found
+from bundlegate_gitlab.results import Json, page_info, pick, plain, two_way_paging, with_camel_page_info
 from bundlegate_gitlab.subjects.work_item_filters import FILTERS, as_argument, in_use, matching
 from bundlegate_gitlab.subjects.work_item_lookup import (
     ROW,
@@ -18,10 +18,9 @@ from bundlegate_gitlab.subjects.work_item_lookup import (
     scope_of,
     types_in,
 )
-from bundlegate_gitlab.targets import global_id
+from bundlegate_gitlab.targets import global_id, number_of
 from bundlegate_gitlab_contract import work_items as models
 
-_MAX_NOTES = 100
 _DETAILS = f"{ROW} description confidential closedAt author {{ username }}"
 _WIDGETS = """
   ... on WorkItemWidgetAssignees { assignees { nodes { id username } } }
@@ -74,10 +73,12 @@ async def get_work_item(gitlab: GitLab, args: models.GetWorkItem) -> Json:
         item = await _with_widgets(gitlab, address, _DETAILS, _WIDGETS + _PAID_WIDGETS, facet, paging)
     except MissingFeature:
         item = await _with_widgets(gitlab, address, _DETAILS, _WIDGETS, facet, paging)
-    page = _page(facet, item.pop(facet.name, None)) if facet.name else {}
+    page = with_camel_page_info(_page(facet, item.pop(facet.name, None))) if facet.name else {}
     details = row(item) | pick(item, "author=author.username")
     if "labels" in details:
         details["labels"] = [label["title"] for label in details["labels"] or ()]
+    for user in details.get("assignees") or ():
+        user["id"] = number_of(user["id"])
     if details.get("parent"):
         details["parent"]["iid"] = int(details["parent"]["iid"])
     return details | page
@@ -85,7 +86,7 @@ async def get_work_item(gitlab: GitLab, args: models.GetWorkItem) -> Json:
 
 async def get_workitem_notes(gitlab: GitLab, args: models.GetWorkitemNotes) -> Json:
     address = await address_of(gitlab, args, args.work_item_iid)
-    paging = _note_paging(args.first, args.after, args.last, args.before)
+    paging = two_way_paging(args.first, args.after, args.last, args.before)
     return _page(_NOTES, (await _with_widgets(gitlab, address, "id", "", _NOTES, paging)).get("notes"))
 
 
@@ -93,18 +94,18 @@ async def list_work_items(gitlab: GitLab, args: models.ListWorkItems) -> Json:
     filters = {
         "state": args.state,
         "search": args.search,
-        "authorUsername": args.author_username,
-        "assigneeUsernames": args.assignee_usernames,
+        "authorUsername": args.author_username and args.author_username.removeprefix("@"),
+        "assigneeUsernames": [name.removeprefix("@") for name in args.assignee_usernames or ()],
         "labelName": args.label_name,
         "milestoneTitle": args.milestone_title,
         "milestoneWildcardId": args.milestone_wildcard_id,
         "types": args.types,
-        "createdAfter": _time(args.created_after, "created_after"),
-        "createdBefore": _time(args.created_before, "created_before"),
-        "updatedAfter": _time(args.updated_after, "updated_after"),
-        "updatedBefore": _time(args.updated_before, "updated_before"),
-        "dueAfter": _time(args.due_after, "due_after"),
-        "dueBefore": _time(args.due_before, "due_before"),
+        "createdAfter": iso_time(args.created_after, "created_after"),
+        "createdBefore": iso_time(args.created_before, "created_before"),
+        "updatedAfter": iso_time(args.updated_after, "updated_after"),
+        "updatedBefore": iso_time(args.updated_before, "updated_before"),
+        "dueAfter": iso_time(args.due_after, "due_after"),
+        "dueBefore": iso_time(args.due_before, "due_before"),
         "healthStatusFilter": args.health_status_filter,
         "status": in_use({"name": args.status.name}) if args.status else None,
     }
@@ -147,18 +148,12 @@ def _facet_asked(args: models.GetWorkItem) -> tuple[Facet, Json]:
         return getattr(args, name) if name in args.model_fields_set else None
 
     if args.include == ["notes"]:
-        return _NOTES, _note_paging(chosen("notes_first"), args.notes_after, chosen("notes_last"), args.notes_before)
+        return _NOTES, two_way_paging(chosen("notes_first"), args.notes_after, chosen("notes_last"), args.notes_before)
     if args.include:
         first = chosen("related_merge_requests_first") or args.mr_page_size or args.related_merge_requests_first
         after = args.related_merge_requests_after or args.mr_pagination_cursor
         return _MERGE_REQUESTS, {"first": first, "after": after}
     return _NO_FACET, {}
-
-
-def _note_paging(first: int | None, after: str | None, last: int | None, before: str | None) -> Json:
-    backward = last or (before and not first)
-    size = {"last": last or _MAX_NOTES} if backward else {"first": first or _MAX_NOTES}
-    return {**size, "after": after, "before": before}
 
 
 async def _with_widgets(
@@ -178,13 +173,3 @@ def _page(facet: Facet, page: Json | None) -> Json:
     entries = [pick(node, facet.fields) for node in page["nodes"] or ()]
     numbered = [entry | {"iid": int(entry["iid"])} if "iid" in entry else entry for entry in entries]
     return {facet.name: numbered, "page_info": page["page_info"]}
-
-
-def _time(text: str | None, name: str) -> str | None:
-    if text is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise invalid(f"{name} must be an ISO 8601 date or time, such as 2026-03-01 or 2026-03-01T09:00:00Z.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
