@@ -12,6 +12,7 @@ import trustme
 
 from tests.checking.running import check, clean
 from tests.support.gateway import text_of
+from tests.support.issuer import Issuer, bearer
 from tests.support.manifests import manifest
 from tests.support.service import MockService
 from tests.support.waiting import eventually
@@ -111,6 +112,19 @@ def test_private_ca_is_trusted_only_where_it_is_set(lab, tmp_path):
     service = TlsService(lab, needs_client=True)
     assert check("--config", config_file(tmp_path, service, tls=files_in(tmp_path))).exit_code == 0
     assert "not trusted" in " ".join(check("--config", config_file(tmp_path, service)).output.split())
+
+
+def test_issuer_keys_are_fetched_with_the_private_ca_and_the_client_certificate(lab, tmp_path):
+    issuer = Issuer(TlsService(lab, needs_client=True))
+    settings = issuer.settings()
+    settings["auth"]["jwt"]["tls"] = files_in(tmp_path, ca=OTHER_CA)
+    gateway = lab.gateway(lab.service(manifest(clean())).bundle(), **settings)
+    headers = bearer(issuer.token())
+    assert gateway.request("tools/list", headers=headers).status_code == 503
+    assert "not trusted" in gateway.events("jwks_fetch_failed")[0]["error"]
+    files_in(tmp_path)
+    eventually(lambda: gateway.events("jwks_adopted"))
+    assert gateway.names(headers=headers) == ["echo"]
 
 
 def test_replaced_files_are_used_and_broken_ones_are_not(lab, tmp_path):
