@@ -85,6 +85,9 @@ paths:
         "406":
           $ref: "#/components/responses/Error"
           description: "`Accept` allows neither JSON nor an event stream."
+        "408":
+          $ref: "#/components/responses/Error"
+          description: The body did not arrive within `clientTimeoutMillis`.
         "413":
           $ref: "#/components/responses/Error"
           description: The body is larger than `limits.maxRequestBytes`.

@@ -584,6 +584,15 @@ class Config(BaseModel):
             le=86400000,
         ),
     ] = 30000
+    client_timeout_millis: Annotated[
+        StrictInt,
+        Field(
+            alias="clientTimeoutMillis",
+            description="How long a client may take over a request's headers, then over its body, or leave a reply unread. Past it the connection is closed.",
+            ge=100,
+            le=86400000,
+        ),
+    ] = 60000
     shutdown_delay_millis: Annotated[
         StrictInt,
         Field(

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
+from http import HTTPStatus
 from typing import Any, cast
 
 import uvicorn
@@ -16,6 +17,8 @@ from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
 _KEEP_ALIVE_SECONDS = 330
+_SWEEPS_PER_TIMEOUT = 10
+LAST_REQUEST_SECONDS = 0.25
 
 
 class ListenError(Exception):
@@ -63,18 +66,38 @@ class _Corked:
 
 
 class _Protocol(ZttpProtocol):
+    _awaited: object = None
+    _sweeps = 0
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Corked(transport))
 
     def send_400_response(self, msg: str) -> None:
         """uvicorn would answer in plain text, and would try to do so in the middle of another response."""
+        self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
+
+    def sweep(self) -> None:
+        """Ends the connection if it has waited for the same thing from its client through a whole timeout."""
+        cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
+        in_body = bool(cycle and cycle.more_body)
+        in_head = (not cycle or cycle.response_complete) and not self.timeout_keep_alive_task
+        awaited = (cycle, in_body, unsent) if in_head or in_body or unsent else None
+        self._sweeps = self._sweeps + 1 if awaited and awaited == self._awaited else 0
+        self._awaited = awaited
+        if self._sweeps < _SWEEPS_PER_TIMEOUT:
+            return
+        if in_body and not unsent and not self.transport.is_closing():
+            self._refuse(HTTPStatus.REQUEST_TIMEOUT, "The request did not arrive in time (clientTimeoutMillis).")
+        else:
+            self.transport.abort()
+
+    def _refuse(self, status: HTTPStatus, problem: str) -> None:
         cycle = self.cycle
         if not (cycle and cycle.response_started and (cycle.more_body or not cycle.response_complete)):
-            problem = "The request is not valid HTTP, or its headers are too large."
-            body = RpcError(400, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
-            head = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n"
-            self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+            body = RpcError(status, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
+            headers = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
+            self.transport.write(b"HTTP/1.1 %d %b\r\n%b\r\n\r\n%b" % (status, status.phrase.encode(), headers, body))
         if cycle:
             cycle.disconnected = True
         self.transport.close()
@@ -85,10 +108,34 @@ class _Server(uvicorn.Server):
         """uvicorn would raise the signal again after its shutdown, and the exit code would not be 0."""
         return contextlib.nullcontext()
 
+    async def keep_sweeping(self, timeout_seconds: float) -> None:
+        """uvicorn waits for a slow client for ever. A sweep spares each request a timer of its own."""
+        while True:
+            await asyncio.sleep(timeout_seconds / _SWEEPS_PER_TIMEOUT)
+            for connection in list(self.server_state.connections):
+                cast(_Protocol, connection).sweep()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Without a delay uvicorn would close a busy connection between two requests, and lose the one on its way."""
+        if not self.config.timeout_lame_duck:
+            self.server_state.lame_duck = True
+            for server in self.servers:
+                server.close()
+            for connection in list(self.server_state.connections):
+                connection.retire(within=LAST_REQUEST_SECONDS)
+            if self.server_state.connections:
+                await asyncio.sleep(LAST_REQUEST_SECONDS)
+        await super().shutdown(sockets)
+
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: Callable[..., Any], listener: socket.socket, *, delay_seconds: float = 0, grace_seconds: float = 30
+    app: Callable[..., Any],
+    listener: socket.socket,
+    *,
+    delay_seconds: float = 0,
+    grace_seconds: float = 30,
+    client_timeout_seconds: float = 60,
 ) -> AsyncIterator[None]:
     """On leaving, it serves for `delay_seconds` more, closes the socket, and lets open requests finish."""
     options: dict[str, Any] = {"timeout_lame_duck": delay_seconds, "timeout_graceful_shutdown": grace_seconds}
@@ -108,10 +155,16 @@ async def serving(
     )
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))
+    sweeping = asyncio.create_task(server.keep_sweeping(client_timeout_seconds))
     try:
         yield
     finally:
         server.should_exit = True
+        await asyncio.wait([task], timeout=delay_seconds)
+        # A stalled client would use up the whole grace, which is meant for calls in flight.
+        sweeping.cancel()
+        sweeping = asyncio.create_task(server.keep_sweeping(min(client_timeout_seconds, grace_seconds / 10)))
+        task.add_done_callback(lambda _: sweeping.cancel())
         await task
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import resource
 import socket
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -20,6 +21,10 @@ _GC_THRESHOLD = 20_000
 
 def run(main: Coroutine[Any, Any, None]) -> None:
     capture_library_logs()
+    # The usual soft limit of 1,024 is below what the default caps on streams and calls allow.
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS refuses its own hard limit when that is "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     # What the imports made lives as long as the process, so no collection needs to look at it again.
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
@@ -32,8 +37,11 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config)
-    grace_seconds = (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1
-    delay_seconds = config.shutdown_delay_millis / 1000
+    patience = {
+        "delay_seconds": config.shutdown_delay_millis / 1000,
+        "grace_seconds": (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1,
+        "client_timeout_seconds": config.client_timeout_millis / 1000,
+    }
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(gateway.stop)
         # Opened first and so closed last: it answers for as long as the gateway drains.
@@ -41,7 +49,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(public_app(gateway), listener, delay_seconds=delay_seconds, grace_seconds=grace_seconds):
+        async with serving(public_app(gateway), listener, **patience):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

@@ -1,7 +1,10 @@
 """Streams, readiness and shutdown."""
 
+import contextlib
+import http.client
 import json
 import signal
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +13,21 @@ from tests.support.gateway import LEGACY, STATELESS, GatewayProcess, rpc, text_o
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 from tests.support.sse import listening
-from tests.support.waiting import eventually
+from tests.support.waiting import accepts_connections, eventually
 
 CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 META = {"_meta": {"io.modelcontextprotocol/subscriptionId": "sub"}}
 CLOSED = {"jsonrpc": "2.0", "id": "sub", "result": {"resultType": "complete", **META}}
+
+
+def altered_gateway(lab, statements):
+    config = {"bundles": [lab.service(manifest()).bundle()]}
+    command = (sys.executable, "-c", f"{statements}; from bundlegate import cli; cli.main()")
+    gateway = GatewayProcess(config, command=command)
+    lab.callback(gateway.close)
+    gateway.wait_listening()
+    eventually(gateway.ready)
+    return gateway
 
 
 def test_streams_hear_of_public_changes_only(lab):
@@ -40,12 +53,7 @@ def test_streams_hear_of_public_changes_only(lab):
 
 
 def test_quiet_stream_gets_heartbeats(lab):
-    hurried = "from bundlegate import cli, streams; streams.HEARTBEAT_SECONDS /= 300; cli.main()"
-    config = {"bundles": [lab.service(manifest()).bundle()]}
-    gateway = GatewayProcess(config, command=(sys.executable, "-c", hurried))
-    lab.callback(gateway.close)
-    gateway.wait_listening()
-    eventually(gateway.ready)
+    gateway = altered_gateway(lab, "from bundlegate import streams; streams.HEARTBEAT_SECONDS /= 300")
     with listening(gateway) as stream:
         assert stream.response.headers["x-accel-buffering"] == "no"
         assert [stream.opening, stream.block(), stream.block()] == [[": keep-alive"]] * 3
@@ -66,6 +74,30 @@ def test_sigterm_ends_streams_finishes_calls_and_exits_0(lab):
     assert gateway.process.wait(60) == 0
     lines = [json.loads(line) for line in gateway.output.splitlines()]
     assert all(line["time"] and line["event"] and line["level"] == "info" for line in lines)
+
+
+def test_kept_alive_connection_gets_a_last_answer_after_sigterm(lab):
+    gateway = altered_gateway(lab, "from bundlegate import listener; listener.LAST_REQUEST_SECONDS *= 400")
+    client = lab.enter_context(contextlib.closing(http.client.HTTPConnection("127.0.0.1", gateway.port, timeout=20)))
+
+    def ping():
+        client.request("POST", "/mcp", json.dumps(rpc("ping")[0]))
+        with client.getresponse() as reply:
+            return json.load(reply)["result"], reply.getheader("connection")
+
+    assert ping() == ({}, None)
+    gateway.process.send_signal(signal.SIGTERM)
+    eventually(lambda: not accepts_connections(gateway.port))
+    assert ping() == ({}, "close")
+
+
+def test_low_soft_limit_on_open_files_refuses_no_stream(lab):
+    lowered = "from resource import *; setrlimit(RLIMIT_NOFILE, (64, getrlimit(RLIMIT_NOFILE)[1]))"
+    gateway = altered_gateway(lab, lowered)
+    for _ in range(100):
+        wire = lab.enter_context(socket.create_connection(("127.0.0.1", gateway.port), timeout=20))
+        wire.sendall(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert wire.recv(1000).startswith(b"HTTP/1.1 200")
 
 
 def test_gateway_serves_but_is_unready_during_the_shutdown_delay(lab):

@@ -33,8 +33,11 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         listener = bind(settings.host, settings.port)
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
-    grace_seconds = gateway.config.manifest_timeout_millis / 1000 + 1
-    async with serving(Guard(_admin_app(gateway), settings), listener, grace_seconds=grace_seconds):
+    patience = {
+        "grace_seconds": gateway.config.manifest_timeout_millis / 1000 + 1,
+        "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
+    }
+    async with serving(Guard(_admin_app(gateway), settings), listener, **patience):
         log("info", "admin_listening", url=(url := url_of(listener)))
         yield url
 
