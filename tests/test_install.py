@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from tests.support.arguments import minimal_arguments
 from tests.support.demo import running_demo
-from tests.support.gateway import GatewayProcess
+from tests.support.gateway import GatewayProcess, text_of
 from tests.support.needs import ROOT, outside_data, program
 from tests.support.waiting import eventually
 
@@ -62,6 +62,18 @@ def from_git(tmp_path_factory):
 def test_installed_command_runs_the_demo(request, tmp_path, source):
     with running_demo(tmp_path, request.getfixturevalue(source)) as demo:
         assert demo.run_curl_line()["contractNo"] == "C-1001"
+
+
+def test_installed_gitlab_command_lists_and_calls_its_tools(from_wheel, lab):
+    gitlab = lab.service()
+    gitlab.routes["/api/v4/projects/7"] = {"id": 7}
+    env = {"GITLAB_URL": gitlab.url, "GITLAB_TOKEN": "a-token"}
+    tools = GatewayProcess({}, env=env, command=[f"{from_wheel[0]}-gitlab"], arguments=("mcp", "--port", "0"))
+    lab.callback(tools.close)
+    tools.wait_listening()
+    eventually(tools.ready)
+    assert len(tools.names()) == 48
+    assert json.loads(text_of(tools.call("get_project", {"project_id": "7"})))["id"] == 7
 
 
 @pytest.fixture(scope="module")

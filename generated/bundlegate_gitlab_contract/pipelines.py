@@ -224,7 +224,7 @@ class SavePipeline(BaseModel):
     url: Annotated[
         StrictStr | None,
         Field(
-            description="The project's URL. To run or rename a pipeline, give exactly one of url and project_id. retry and cancel ignore both."
+            description="The project's URL. To run or rename a pipeline, give exactly one of url and project_id. retry and cancel need neither; if one is given, the pipeline must belong to that project."
         ),
     ] = None
     project_id: Annotated[
@@ -257,12 +257,12 @@ class SavePipeline(BaseModel):
     ] = None
     variables: Annotated[
         list[PipelineVariable] | None,
-        Field(description="CI/CD variables for a new pipeline."),
+        Field(description="CI/CD variables. Only for a new pipeline."),
     ] = None
     inputs: Annotated[
         dict[str, Any] | None,
         Field(
-            description="For a new pipeline: a value for each input that its spec:inputs declares, by name."
+            description="Only for a new pipeline: a value for each input that its spec:inputs declares, by name."
         ),
     ] = None
 

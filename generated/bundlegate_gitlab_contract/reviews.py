@@ -44,7 +44,7 @@ class ReviewComment(BaseModel):
     suggestion: Annotated[
         StrictStr | None,
         Field(
-            description="Code to offer in place of the line, without a fence. Needs new_line; an empty string is ignored. No line may start with /, not even a // comment."
+            description="Code to offer in place of the line, without a fence. Needs new_line; an empty string is ignored. No line may look like a quick action, such as /merge; // and /* comments are fine."
         ),
     ] = None
 

@@ -184,7 +184,7 @@ class SaveWorkItem(BaseModel):
     agent_plan: Annotated[
         StrictStr | None,
         Field(
-            description="The agent plan, in Markdown. Needs Ultimate and the workplan feature."
+            description="The agent plan, in Markdown. No line may look like a quick action, such as /close. Needs Ultimate and the workplan feature."
         ),
     ] = None
     readiness_score: Annotated[

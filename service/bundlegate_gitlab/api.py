@@ -1,8 +1,10 @@
 """Requests to GitLab. The token goes to the configured instance only, and a write is sent once."""
 
 import contextlib
+import re
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, urlencode, urljoin, urlsplit
 
@@ -11,15 +13,17 @@ import msgspec
 from yarl import URL
 
 from bundlegate import jsontext
-from bundlegate.logs import log
 from bundlegate.toolservice import ToolError
-from bundlegate_gitlab.errors import graphql_error, http_error, invalid, not_found
+from bundlegate_gitlab.errors import failed, graphql_error, http_error, invalid, not_found
 from bundlegate_gitlab.instance import Instance
 
 _MAX_REPLY_BYTES = 32 << 20
 _MAX_REDIRECTS = 3
 # Shorter than any server's, so that a write is not sent down a connection that the other side is closing.
 _IDLE_SECONDS = 4
+
+write_sent = ContextVar("write_sent", default=False)
+"""Whether the present call has sent anything that could change GitLab."""
 
 
 class Page(NamedTuple):
@@ -51,13 +55,14 @@ class GitLab:
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
-        parts = urlsplit(instance.url)
+        # Not the session's default, which aiohttp would also give to the proxy, as Proxy-Authorization.
+        self._authorization = {"Authorization": f"Bearer {instance.token}"}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Authorization": f"Bearer {instance.token}", "User-Agent": "bundlegate-gitlab"},
+            headers={"User-Agent": "bundlegate-gitlab"},
             # aiohttp's own trust_env would also read .netrc, and then refuse our Authorization header.
-            proxy=None if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies().get(parts.scheme),
+            proxy=_proxy_for(instance.url),
             middlewares=[_never_again],
         )
 
@@ -90,18 +95,24 @@ class GitLab:
         return self._request("GET", f"/api/v4{path}{_query(query)}")
 
     async def write(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        write_sent.set(True)
         async with self._request(method, f"/api/v4{path}", body) as response:
             return await self._json(response)
 
     async def query(self, document: str, /, **variables: Any) -> dict[str, Any]:
         """The `data` of a GraphQL operation. A variable that is None is left out; None inside one is sent as null."""
         body = {"query": document, "variables": given(**variables)}
+        if mutation := document.lstrip().startswith("mutation"):
+            write_sent.set(True)
         async with self._request("POST", "/api/graphql", body) as response:
             reply = await self._json(response)
         if isinstance(reply, dict) and reply.get("errors"):
-            raise graphql_error(reply["errors"])
+            error = graphql_error(reply["errors"])
+            if mutation and _may_have_run(reply):
+                raise ToolError(500, str(error))
+            raise error
         if not (isinstance(reply, dict) and isinstance(data := reply.get("data"), dict)):
-            raise _failed("its GraphQL reply holds no data")
+            raise failed("its GraphQL reply holds no data", 500)
         return data
 
     async def mutate(self, document: str, /, **variables: Any) -> dict[str, Any]:
@@ -122,7 +133,7 @@ class GitLab:
         try:
             for hops_left in range(_MAX_REDIRECTS, -1, -1):
                 async with self._session.request(
-                    method, URL(url, encoded=True), data=data, allow_redirects=False
+                    method, URL(url, encoded=True), data=data, headers=self._authorization, allow_redirects=False
                 ) as response:
                     if 200 <= response.status < 300:
                         yield response
@@ -130,9 +141,9 @@ class GitLab:
                     if not (method == "GET" and hops_left and (url := self._moved_to(url, response))):
                         raise http_error(response.status, response.headers, await self._json(response))
         except aiohttp.ClientSSLError:
-            raise _failed("the TLS handshake failed; for a private CA, set SSL_CERT_FILE") from None
+            raise failed("the TLS handshake failed; for a private CA, set SSL_CERT_FILE", 500) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            raise _failed(f"the connection failed ({type(error).__name__})") from None
+            raise failed(f"the connection failed ({type(error).__name__})") from None
 
     def _moved_to(self, url: str, response: aiohttp.ClientResponse) -> str:
         """Where a moved project is now, if that is in this instance's API."""
@@ -154,7 +165,7 @@ class GitLab:
             return msgspec.json.decode(body) if body else None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             if response.status < 300:
-                raise _failed("its reply is not JSON; check GITLAB_URL") from None
+                raise failed("its reply is not JSON; check GITLAB_URL", 500) from None
             return None
 
 
@@ -167,13 +178,21 @@ async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
         if request.method == "GET":
             raise
-        raise _failed("the connection was dropped") from None
+        raise failed("the connection was dropped") from None
 
 
-def _failed(reason: str) -> ToolError:
-    # The gateway keeps the text of a 5xx from the caller, so the operator needs it here.
-    log("warning", "gitlab_failed", error=reason)
-    return ToolError(502, f"GitLab failed: {reason}.")
+def _proxy_for(url: str) -> str | None:
+    """None for plain HTTP, where the proxy would read the token."""
+    parts, proxy = urlsplit(url), urllib.request.getproxies().get("https")
+    if not proxy or parts.scheme != "https" or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _may_have_run(reply: dict[str, Any]) -> bool:
+    """A mutation's reply can hold errors that came up after the change, while its result was being read."""
+    payloads = reply["data"].values() if isinstance(reply.get("data"), dict) else ()
+    return any(payloads) or bool(re.search("Timeout on |timed out|Internal server error", str(reply["errors"])))
 
 
 def _query(parameters: Mapping[str, Any]) -> str:

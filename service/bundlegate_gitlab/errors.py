@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bundlegate import jsontext
+from bundlegate.logs import log
 from bundlegate.replies import RESULT_MEDIA_TYPE
 from bundlegate.toolservice import Raw, ToolError
 
@@ -39,8 +40,14 @@ def not_found(what: str) -> ToolError:
     return ToolError(404, f"{what} was not found, or the token's user may not see it.")
 
 
+def failed(reason: str, status: int = 502) -> ToolError:
+    """502 to 504 say that GitLab is down, and open the gateway's circuit breaker. 500 is for any other failure."""
+    log("warning", "gitlab_failed", error=reason)
+    return ToolError(status, f"GitLab failed: {reason}.")
+
+
 def partly_done(message: str) -> Raw:
-    """The reply of a call that failed after it had changed something, which "refused" would misreport."""
+    """The reply of a call that may have changed something before it failed, which "refused" would misreport."""
     result = {"content": [{"type": "text", "text": message}], "isError": True}
     return Raw(jsontext.encode(result), RESULT_MEDIA_TYPE.encode())
 
@@ -48,8 +55,7 @@ def partly_done(message: str) -> Raw:
 def http_error(status: int, headers: Mapping[str, str], document: Any) -> ToolError:
     """`document` is the reply's JSON, if it is JSON."""
     if status >= 500:
-        # 502 to 504 open the gateway's circuit breaker. A 500 is usually about one request.
-        return ToolError(status if status in (502, 503, 504) else 500, f"GitLab answered HTTP {status}.")
+        return failed(f"it answered HTTP {status}", status if status in (502, 503, 504) else 500)
     if status < 400:
         return ToolError(409, "GitLab answered with a redirect, which was not followed. If it has moved, use its ID.")
     fields = document if isinstance(document, dict) else {}

@@ -34,6 +34,9 @@ class Instance:
             raise SettingError("GITLAB_TOKEN must be set to an access token, with no space or line break in it.")
         return cls(url, token)
 
+    def without_token(self, text: str) -> str:
+        return text.replace(self.token, "[token]")
+
     def path_of(self, url: str) -> str | None:
         """What follows the root in a URL of this instance, still encoded. None for any other URL."""
         if (origin := _origin(url)) is None or origin != _origin(self.url):

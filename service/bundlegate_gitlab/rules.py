@@ -1,10 +1,15 @@
 """The rules between parameters. The schemas leave them out: some clients drop a tool with oneOf at its root."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from bundlegate_gitlab.errors import invalid
+
 Arguments = Mapping[str, Any]
+_CLEARING = {"description": "", "milestone_id": 0} | {
+    name: [] for name in ("labels", "assignees", "assignee_ids", "reviewers", "reviewer_ids")
+}
 
 
 class When(NamedTuple):
@@ -105,6 +110,8 @@ RULES: dict[str, list[Rule]] = {
         some("content old_str", is_("action", "update"), each="actions"),
         needs("previous_path", is_("action", "move"), each="actions"),
         needs("execute_filemode", is_("action", "chmod"), each="actions"),
+        Rule(lambda a: a.get("content") != "", "Leave out an empty content", is_("action", "move"), "actions"),
+        Rule(lambda a: not a.get("content"), "Leave out content", is_("action", "delete chmod"), "actions"),
     ],
     "save_merge_request": [
         needs("title source_branch target_branch", lacks("merge_request_iid")),
@@ -147,6 +154,7 @@ RULES: dict[str, list[Rule]] = {
         needs("name", is_("action", "update")),
         only("name", is_("action", "update")),
         one("url project_id", is_("action", "update")),
+        Rule(lambda a: not (a.get("variables") or a.get("inputs")), "Give no variables or inputs", has("pipeline_id")),
     ],
     "get_work_item": [_WORK_ITEM, apart("notes_first notes_last")],
     "get_workitem_notes": [_WORK_ITEM, apart("first last")],
@@ -175,6 +183,18 @@ RULES: dict[str, list[Rule]] = {
         ),
     ],
 }
+
+
+def without_blanks(arguments: Arguments, required: Collection[str]) -> dict[str, Any]:
+    """Models fill unused parameters with "". A parameter for which that would be harmful forbids it in its schema."""
+    blank = [name for name, value in arguments.items() if value == "" and name not in (*required, "description")]
+    cleared = [name for name, value in _CLEARING.items() if arguments.get(name) == value]
+    if blank and cleared and ("merge_request_iid" in arguments or names_work_item(arguments)):
+        raise invalid(
+            f"This would clear {_listed(' '.join(cleared))}, but the empty {blank[0]} suggests that unused parameters "
+            "were filled in. Nothing was changed. Leave out every parameter that you do not mean to set or clear."
+        )
+    return {name: value for name, value in arguments.items() if name not in blank}
 
 
 def broken_rules(tool: str, arguments: Arguments) -> Iterator[str]:

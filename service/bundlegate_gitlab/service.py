@@ -8,19 +8,19 @@ from importlib.resources import files
 from typing import Any, get_type_hints
 
 from litestar import Litestar
+from pydantic import ValidationError
 
 from bundlegate.admission.compiling import validator_for
 from bundlegate.admission.schemas import ToolSchema
 from bundlegate.gate import Doorway
-from bundlegate.toolservice import ToolError, ToolFunction, tool_service
-from bundlegate_gitlab.api import GitLab
-from bundlegate_gitlab.errors import invalid
-from bundlegate_gitlab.rules import broken_rules
+from bundlegate.toolservice import Raw, ToolError, ToolFunction, tool_service
+from bundlegate_gitlab.api import GitLab, write_sent
+from bundlegate_gitlab.errors import failed, invalid, partly_done
+from bundlegate_gitlab.rules import broken_rules, without_blanks
 
 BUNDLE_ID = "gitlab"
 # Under the manifest's timeoutMillis, so that no step of a call is sent after the gateway has given up on it.
 _DEADLINE_SECONDS = 28
-_MAY_BE_EMPTY = {"description"}
 
 
 def manifest(*, read_only: bool = False) -> dict[str, Any]:
@@ -46,16 +46,31 @@ def _checked(tool: dict[str, Any], gitlab: GitLab) -> ToolFunction:
         # The gateway has checked them, but a token stands behind this service, and it can be called directly.
         if mismatch := schema.mismatch(arguments):
             raise invalid(f"Invalid arguments:\n{mismatch}")
-        # Models fill unused parameters with "". A parameter for which that would be harmful forbids it in its schema.
-        arguments = {k: v for k, v in arguments.items() if v != "" or k in required or k in _MAY_BE_EMPTY}
+        arguments = without_blanks(arguments, required)
         if problems := list(broken_rules(name, arguments)):
             raise invalid(" ".join(problems[:20]))
         try:
+            args = model.model_validate(arguments, strict=False)
+        except ValidationError as error:
+            # The model's regular expressions differ from the schema's on a few characters, such as U+0085.
+            first = error.errors()[0]
+            raise invalid(f"Invalid arguments: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        write_sent.set(False)
+        try:
             async with asyncio.timeout(_DEADLINE_SECONDS):
-                return await function(gitlab, model.model_validate(arguments, strict=False))
+                return await function(gitlab, args)
         except TimeoutError:
-            raise ToolError(504, f"GitLab did not answer within {_DEADLINE_SECONDS} s.") from None
+            raise failed(f"it did not answer within {_DEADLINE_SECONDS} s", 504) from None
         except ToolError as error:
-            raise ToolError(error.status, str(error).replace(gitlab.instance.token, "[token]")) from None
+            message = gitlab.instance.without_token(str(error))
+            if error.status == 500:
+                return _explained(message)
+            raise ToolError(error.status, message) from None
 
     return call
+
+
+def _explained(message: str) -> Raw:
+    """The gateway hides the text of a 5xx. Its breaker does not count a 500, so that one can be sent as a result."""
+    unknown = "The outcome is unknown: check whether the change was made before calling again."
+    return partly_done(f"{message} {unknown if write_sent.get() else 'Nothing was changed.'}")

@@ -13,6 +13,7 @@ def serve(gitlab, **fields):
     project = {"mergeRequest": lambda iid: found if iid == "42" else None}
     gitlab.graph["project"] = lambda fullPath: project if fullPath == "acme/shop" else None
     gitlab.graph["currentUser"] = {"username": "me"}
+    gitlab.rest[f"GET {PATH}/discussions/6a9c"] = {"id": "6a9c"}
     return found
 
 

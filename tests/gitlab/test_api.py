@@ -20,7 +20,7 @@ RENAME = {"id": "7", "pipeline_id": 3, "name": "nightly"}
         (Answer("Retry later\n", 429, "text/plain", {"Retry-After": "17"}), ["rate limit", "Retry in 17 s"]),
         (Answer({"message": {"error": "too many times"}}, 429), ["rate limit", "Retry in about 60 s"]),
         (Answer("<html>Oops</html>", 500, "text/html"), ["HTTP 500"]),
-        (Answer("<html>Sign in</html>", 200, "text/html"), ["HTTP 502"]),
+        (Answer("<html>Sign in</html>", 200, "text/html"), ["not JSON", "GITLAB_URL"]),
     ],
 )
 def test_failure_says_what_to_do(gitlab, tools, answer, words):
@@ -49,6 +49,30 @@ def test_write_is_never_repeated(gitlab, tools, failure):
     tools.ok("get_project", project_id="acme/shop")  # leaves a kept-alive connection, which is what clients retry on
     assert "outcome is unknown" in tools.error("manage_pipeline", **RENAME)
     assert len(gitlab.writes) == 1
+
+
+def test_server_error_says_whether_a_write_had_been_sent(gitlab, tools):
+    gitlab.rest = dict.fromkeys(["GET /users", "PUT /projects/7/merge_requests/1"], Answer("", 500))
+    target = {"project_id": "7", "merge_request_iid": 1}
+    assert "HTTP 500. The outcome is unknown" in tools.error("save_merge_request", **target, title="T")
+    assert "HTTP 500. Nothing was changed" in tools.error("save_merge_request", **target, assignees=["ann"])
+
+
+def test_gitlab_that_is_unavailable_is_logged_and_counts_for_the_breaker(gitlab, tools):
+    gitlab.rest[SHOP] = Answer("", 503)
+    tools.error("get_project", project_id="acme/shop")
+    assert tools.events("gitlab_failed")[-1]["error"] == "it answered HTTP 503"
+    assert tools.events("tool_call")[-1]["outcome"] == "unavailable"
+
+
+@pytest.mark.parametrize(
+    ("payload", "message", "unknown"),
+    [({"errors": []}, "Oops", True), (None, "Timeout on Pipeline.id", True), (None, "Not allowed", False)],
+)
+def test_mutation_that_may_have_run_is_not_reported_as_refused(gitlab, tools, payload, message, unknown):
+    gitlab.graph = Answer({"errors": [{"message": message}], "data": {"pipelineRetry": payload}})
+    text = tools.error("save_pipeline", pipeline_id=3, action="retry")
+    assert (message in text, "outcome is unknown" in text, "refused" in text) == (True, unknown, not unknown)
 
 
 def test_moved_project_is_followed_for_a_read_only(gitlab, tools):

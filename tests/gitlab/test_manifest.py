@@ -59,6 +59,12 @@ def test_parameters_are_the_references(reference, name):
         assert set(each.get("enum", ())) <= set(ours.get("enum", ())), each["name"]
 
 
+def test_only_tools_that_just_add_something_deny_being_destructive():
+    additive = {name for name, tool in TOOLS.items() if tool["annotations"].get("destructiveHint") is False}
+    expected = "add_branch attach_scan_profile create_issue fork_repository link_work_items save_note"
+    assert sorted(additive) == expected.split()
+
+
 def test_every_rule_is_about_a_real_tool():
     assert RULES.keys() <= TOOLS.keys()
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.gitlab.merge_request import GLOBAL_ID, TARGET, THREAD, accept_notes, serve
+from tests.gitlab.standin import nodes
 
 ITEM_ID = "gid://gitlab/WorkItem/77"
 
@@ -8,7 +9,10 @@ ITEM_ID = "gid://gitlab/WorkItem/77"
 @pytest.fixture
 def posted(gitlab):
     serve(gitlab)
-    gitlab.graph["namespace"] = {"workItem": lambda iid: {"id": ITEM_ID} if iid == "5" else None}
+    pages = {None: nodes({"id": f"{THREAD}0"}, cursor="more"), "more": nodes({"id": THREAD})}
+    notes = {"__typename": "WorkItemWidgetNotes", "discussions": lambda after=None, **_: pages[after]}
+    item = {"id": ITEM_ID, "widgets": [{"__typename": "WorkItemWidgetLabels"}, notes]}
+    gitlab.graph["namespace"] = {"workItem": lambda iid: item if iid == "5" else None}
     gitlab.rest["GET /groups/3"] = {"full_path": "acme"}
     gitlab.older = True
     return accept_notes(gitlab)
@@ -39,7 +43,7 @@ def test_a_note_goes_to_the_merge_request(gitlab, tools, posted, target):
 )
 def test_an_internal_reply_goes_to_the_work_item(gitlab, tools, posted, target, path):
     assert tools.ok("save_note", **located(gitlab, target), body="Yes", internal=True, discussion_id=THREAD)["internal"]
-    assert gitlab.arguments("namespace") == {"fullPath": path}
+    assert {given["fullPath"] for name, given in gitlab.fields if name == "namespace"} == {path}
     assert posted == [{"noteableId": ITEM_ID, "body": "Yes", "internal": True, "discussionId": THREAD}]
 
 
@@ -53,7 +57,10 @@ def test_an_internal_reply_goes_to_the_work_item(gitlab, tools, posted, target, 
         (TARGET | {"work_item_iid": 5}, "at most one"),
         (TARGET | {"group_id": "acme"}, "names a merge request"),
         (TARGET | {"merge_request_iid": 43}, "acme/shop!43 was not found"),
-        ({"project_id": "acme/shop", "work_item_iid": 6}, "acme/shop#6 was not found"),
+        ({"project_id": "acme/shop", "work_item_iid": 6}, "Work item 6 of"),
+        (TARGET | {"discussion_id": "ffff"}, "discussion of acme/shop!42"),
+        ({"url": "/acme/shop/-/issues/5", "discussion_id": "ffff"}, "discussion of acme/shop#5"),
+        ({"url": "/groups/acme/-/issues/5"}, "an issue belongs to a project"),
         ({"url": "/acme/shop"}, "merge request or a work item"),
         ({"url": "/acme/shop/-/merge_requests/42", "work_item_iid": 5}, "names a merge request"),
         ({"url": "/acme/shop/-/issues/5", "merge_request_iid": 42}, "url must end in"),

@@ -230,7 +230,9 @@ def test_manage_pipeline_deletes_when_there_is_no_name(gitlab, tools):
     assert [write.method for write in gitlab.writes] == ["DELETE"]
 
 
-@pytest.mark.parametrize("rename", [*({"name": name} for name in ("", " \t\n", "\u3000", None)), {"new_name": "x"}])
+@pytest.mark.parametrize(
+    "rename", [*({"name": name} for name in ("", " \t\n", "\u3000", "\x85", None)), {"new_name": "x"}]
+)
 def test_a_rename_without_a_usable_name_never_becomes_a_delete(gitlab, tools, service, rename):
     assert "name" in tools.error("manage_pipeline", **TARGET, **rename)
     direct = service.http.post(f"{service.origin}/tools/manage_pipeline", json=TARGET | rename)

@@ -79,6 +79,12 @@ def test_a_review_posts_its_comments_in_order_and_then_the_summary(tools, posted
     assert [note["internal"] for note in (*result["comments"], result["summary"])] == [False, False, False, True]
 
 
+def test_a_suggestion_may_hold_code_that_starts_with_a_slash(tools, posted):
+    code = "// why\n  /* how */\n/** doc */\n/usr/bin/env sh\n/ab+/.test(x)\n/>\n/ 2"
+    tools.ok(REVIEW, **TARGET, method="submit_review", comments=[COMMENT | {"suggestion": code}])
+    assert posted[0]["body"] == f"Why?\n\n```suggestion:-0+0\n{code}\n```"
+
+
 def test_a_review_needs_no_summary(tools, posted):
     assert tools.ok(REVIEW, **TARGET, method="submit_review", comments=[COMMENT], summary=" ")["summary"] is None
     assert len(posted) == 1
@@ -101,6 +107,10 @@ def test_a_review_needs_no_summary(tools, posted):
         ("create_note", {"body": "Hi", "sha": HEAD}, "only when method is approve"),
         ("resolve_discussion", {"discussion_id": "6a9c"}, "Give resolved"),
         ("resolve_discussion", {"discussion_id": "6a9c", "resolved": True, "merge_request_iid": 43}, "not found"),
+        ("resolve_discussion", {"discussion_id": "ffff", "resolved": True}, "discussion of acme/shop!42"),
+        ("reply_discussion", {"discussion_id": "ffff", "body": "Hi"}, "discussion of acme/shop!42"),
+        ("submit_review", {"comments": [COMMENT | {"suggestion": "a\n/la\rbel ~x"}]}, "2 of comments[0].suggestion"),
+        ("submit_review", {"comments": [COMMENT | {"body": "// no", "suggestion": "a"}]}, "comments[0].body"),
         ("approve", {"sha": ""}, "sha"),
         ("approve", {"sha": STALE}, f"which is {HEAD}"),
     ],

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gitlab.standin import nodes, paged
+from tests.gitlab.standin import TOKEN, nodes, paged
 from tests.gitlab.work_item_data import SHOP, community_edition, item, located, row, serve
 
 NEW = {**SHOP, "title": "Fix login", "type_name": " tASK "}
@@ -118,6 +118,13 @@ def test_names_are_resolved_in_the_namespace_and_its_ancestors(gitlab, tools, ur
     assert [(query["page"], query["include_ancestor_groups"]) for query in searches] == [("1", "true"), ("2", "true")]
 
 
+def test_an_alias_does_not_turn_a_create_into_an_update_or_the_reverse(gitlab, tools):
+    assert "only when creating" in tools.error("create_work_item", **NEW, work_item_iid=42)
+    assert "type_name when creating" in tools.error("update_work_item", **SHOP, title="T")
+    assert gitlab.writes == []
+    assert tools.ok("create_work_item", **NEW, url="", description="")["action"] == "created"
+
+
 def test_many_label_names_do_not_cost_a_request_each(gitlab, tools):
     tools.ok("save_work_item", **OLD, add_labels=[f"bug {number}" for number in range(100)])
     assert changes(gitlab) == {"labelsWidget": {"addLabelIds": gid("Label", *range(100, 200))}}
@@ -129,6 +136,8 @@ def test_many_label_names_do_not_cost_a_request_each(gitlab, tools):
     [
         (NEW | {"description": "Hi\n  /close"}, "Line 2 of description"),
         (OLD | {"description": "\r/close"}, "quick action"),
+        (OLD | {"agent_plan": "Steps\n/close"}, "Line 2 of agent_plan"),
+        (OLD | {"state": "closed", "title": "", "description": ""}, "would clear description"),
         (NEW | {"type_name": "Epic"}, "Its types: Issue, Task"),
         (NEW | {"labels": ["ui", "Bug", "bu"]}, r"named \"Bug\", \"bu\"."),
         (OLD | {"title": "T", "remove_labels": ["gone"]}, "gone"),
@@ -213,7 +222,7 @@ def test_a_bad_link_changes_nothing(gitlab, tools, targets, problem):
 
 @pytest.mark.parametrize(("targets", "partly"), [([40], False), ([40, 41], True)])
 def test_a_failure_among_several_links_says_that_some_may_stand(gitlab, tools, targets, partly):
-    gitlab.graph["workItemAddLinkedItems"] = {"errors": ["#40 cannot be added."]}
+    gitlab.graph["workItemAddLinkedItems"] = {"errors": [f"#40 cannot be added. {TOKEN}"]}
     message = tools.error("link_work_items", **OLD, work_items_ids=targets)
-    assert "#40 cannot be added." in message
+    assert "#40 cannot be added. [token]" in message
     assert ("may have been linked" in message) is partly

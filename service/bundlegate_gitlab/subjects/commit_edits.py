@@ -45,7 +45,7 @@ async def whole_file_actions(gitlab: GitLab, base: Base, actions: list[FileActio
             raise invalid(f"actions[{index}]: {shown(action.file_path)} {error}. Nothing was committed.") from None
         # Base64, so that nothing on the way treats line ends or a byte order mark as text.
         carrier |= {"content": base64.b64encode(edited.encode()).decode(), "encoding": "base64"}
-        carrier |= given(last_commit_id=action.last_commit_id or None, execute_filemode=action.execute_filemode)
+        carrier |= given(last_commit_id=action.last_commit_id, execute_filemode=action.execute_filemode)
     return planned
 
 
@@ -59,7 +59,7 @@ def _as_given(action: FileAction) -> Json:
         previous_path=(action.previous_path or "").lstrip("/") if action.action == "move" else None,
         content=content,
         encoding=None if content is None else action.encoding,
-        last_commit_id=action.last_commit_id or None,
+        last_commit_id=action.last_commit_id,
         execute_filemode=action.execute_filemode,
     )
 

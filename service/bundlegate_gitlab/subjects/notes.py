@@ -1,16 +1,18 @@
 """Comments on merge requests and work items."""
 
-from bundlegate.toolservice import ToolError
-from bundlegate_gitlab.api import GitLab, given
-from bundlegate_gitlab.errors import invalid, not_found
+from bundlegate_gitlab.api import GitLab, given, route
+from bundlegate_gitlab.errors import failed, invalid, not_found
 from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json, pick
-from bundlegate_gitlab.subjects.merge_request_lookup import merge_request_of
-from bundlegate_gitlab.targets import full_path, global_id, iid_of, locate, namespace_of
+from bundlegate_gitlab.subjects.merge_request_lookup import MergeRequest, merge_request_of
+from bundlegate_gitlab.subjects.work_item_lookup import Address, address_of, id_at, item_at
+from bundlegate_gitlab.targets import global_id, locate
 from bundlegate_gitlab_contract import notes as models
 
 _ITEM_SECTIONS = ("work_items", "issues", "epics")
-_ITEM = "query($path: ID!, $iid: String!) { namespace(fullPath: $path) { workItem(iid: $iid) { id } } }"
+_THREADS = """widgets { ... on WorkItemWidgetNotes {
+  discussions(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { id } }
+} }"""
 _POSTED = "errors note { id url internal discussion { id } }"
 _ADD_NOTE = f"mutation($input: CreateNoteInput!) {{ createNote(input: $input) {{ {_POSTED} }} }}"
 _ADD_DIFF_NOTE = f"mutation($input: CreateDiffNoteInput!) {{ createDiffNote(input: $input) {{ {_POSTED} }} }}"
@@ -18,7 +20,7 @@ _ADD_DIFF_NOTE = f"mutation($input: CreateDiffNoteInput!) {{ createDiffNote(inpu
 
 async def save_note(gitlab: GitLab, args: models.SaveNote) -> Json:
     note = draft(args.body, "body", internal=args.internal, discussion_id=args.discussion_id)
-    return await post(gitlab, await _noteable_id(gitlab, args), note)
+    return await post(gitlab, await _noteable_id(gitlab, args, note.get("discussionId")), note)
 
 
 def draft(
@@ -40,22 +42,42 @@ async def post(gitlab: GitLab, noteable_id: str, note: Json) -> Json:
     document = _ADD_DIFF_NOTE if "position" in note else _ADD_NOTE
     payload = await gitlab.mutate(document, input={"noteableId": noteable_id, **note})
     if payload["note"] is None:
-        raise ToolError(502, "GitLab returned neither a note nor an error.")
+        raise failed("it returned neither a note nor an error", 500)
     return pick(payload["note"], "id url internal discussion_id=discussion.id")
 
 
-async def _noteable_id(gitlab: GitLab, args: models.SaveNote) -> str:
+async def merge_request_id(gitlab: GitLab, target: MergeRequest, thread: str | None) -> str:
+    """Refuses a thread from elsewhere: GitLab's mutations find a thread by its ID alone, and would act on it there."""
+    found = await target.read(gitlab, "id")
+    if thread:
+        path = route("/projects/{}/merge_requests/{}/discussions/{}", *target, thread.rpartition("/")[2])
+        if await gitlab.find(path) is None:
+            raise not_found(f"That discussion of {target.project}!{target.iid}")
+    return str(found["id"])
+
+
+async def _noteable_id(gitlab: GitLab, args: models.SaveNote, thread: str | None) -> str:
     section = locate(gitlab, args.url).rest[:1] if args.url else ()
     if args.merge_request_iid is not None or section == ("merge_requests",):
         if args.group_id or args.work_item_iid is not None:
             raise invalid("group_id and work_item_iid are for a work item, but the call names a merge request.")
         target = await merge_request_of(gitlab, args.url, args.project_id, args.merge_request_iid)
-        return str((await target.read(gitlab, "id"))["id"])
+        return await merge_request_id(gitlab, target, thread)
     if args.work_item_iid is None and not set(section).intersection(_ITEM_SECTIONS):
         raise invalid("url must be that of a merge request or a work item.")
-    iid = iid_of(gitlab, args.url, args.work_item_iid, "work_item_iid", *_ITEM_SECTIONS)
-    path = await full_path(gitlab, await namespace_of(gitlab, args.url, args.project_id, args.group_id))
-    data = await gitlab.query(_ITEM, path=path, iid=str(iid))
-    if (item := (data["namespace"] or {}).get("workItem")) is None:
-        raise not_found(f"Work item {path}#{iid}")
-    return str(item["id"])
+    address = await address_of(gitlab, args, args.work_item_iid)
+    if thread and not await _has_thread(gitlab, address, thread):
+        raise not_found(f"That discussion of {address.path}#{address.iid}")
+    return await id_at(gitlab, address)
+
+
+async def _has_thread(gitlab: GitLab, address: Address, thread: str) -> bool:
+    after = None
+    while True:
+        item = await item_at(gitlab, address, _THREADS, "$after: String", after=after)
+        page = next((widget["discussions"] for widget in item["widgets"] or () if widget), None)
+        if page and {"id": thread} in (page["nodes"] or ()):
+            return True
+        if not (page and page["pageInfo"]["hasNextPage"]):
+            return False
+        after = page["pageInfo"]["endCursor"]

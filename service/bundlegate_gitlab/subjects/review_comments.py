@@ -6,6 +6,7 @@ import re
 from bundlegate.toolservice import Raw, ToolError
 from bundlegate_gitlab.api import GitLab, given
 from bundlegate_gitlab.errors import partly_done
+from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json
 from bundlegate_gitlab.subjects.merge_request_lookup import MergeRequest
 from bundlegate_gitlab.subjects.notes import draft, post
@@ -38,7 +39,7 @@ async def submit_review(
             continue
         if not posted:
             raise ToolError(failure.status, f"The review stopped at its first note, {name}. {failure}")
-        return partly_done(_account(list(notes), posted, failure).replace(gitlab.instance.token, "[token]"))
+        return partly_done(gitlab.instance.without_token(_account(list(notes), posted, failure)))
     summary = posted.pop("summary", None)
     return {"comments": list(posted.values()), "summary": summary}
 
@@ -55,11 +56,10 @@ def _drafts(args: models.SaveMergeRequestReview, refs: Json) -> dict[str, Json]:
     for index, comment in enumerate(args.comments or ()):
         name, paths = f"comments[{index}]", {"oldPath": comment.file, "newPath": comment.file}
         position = refs | given(paths=paths, oldLine=comment.old_line, newLine=comment.new_line)
+        notes[name] = draft(comment.body, f"{name}.body", position=position)
         if comment.suggestion:
-            text = f"{comment.body}\n\n{_fenced(comment.suggestion)}"
-            notes[name] = draft(text, f"{name} (its body, then its suggestion)", position=position)
-        else:
-            notes[name] = draft(comment.body, f"{name}.body", position=position)
+            # The fence is no protection: the body can open another, and old versions know only three backticks.
+            notes[name]["body"] += "\n\n" + _fenced(inert(comment.suggestion, f"{name}.suggestion", code=True))
     parts = {name: text for name, text in given(verdict=args.verdict, summary=args.summary).items() if text.strip()}
     if parts:
         notes["summary"] = draft("\n\n".join(parts.values()), " and ".join(parts), internal=args.summary_internal)

@@ -7,7 +7,7 @@ from bundlegate_gitlab.api import GitLab, given
 from bundlegate_gitlab.errors import not_found
 from bundlegate_gitlab.results import Json, pick, plain
 from bundlegate_gitlab.subjects.merge_request_lookup import MergeRequest, merge_request_of, own_username
-from bundlegate_gitlab.subjects.notes import draft, post
+from bundlegate_gitlab.subjects.notes import draft, merge_request_id, post
 from bundlegate_gitlab.subjects.review_comments import create_diff_note, submit_review
 from bundlegate_gitlab.targets import global_id
 from bundlegate_gitlab_contract import reviews as models
@@ -42,7 +42,7 @@ async def save_merge_request_review(gitlab: GitLab, args: models.SaveMergeReques
             # A reply is as visible as its thread.
             internal = None if args.discussion_id else args.internal
             note = draft(args.body or "", "body", internal=internal, discussion_id=args.discussion_id)
-            return await post(gitlab, (await target.read(gitlab, "id"))["id"], note)
+            return await post(gitlab, await merge_request_id(gitlab, target, note.get("discussionId")), note)
         case "create_diff_note":
             return await create_diff_note(gitlab, target, args)
         case "resolve_discussion":
@@ -109,7 +109,7 @@ def _stale(head: str | None) -> ToolError:
 
 
 async def _resolve(gitlab: GitLab, target: MergeRequest, discussion_id: str, resolved: bool | None) -> Json:
-    await target.read(gitlab, "id")
+    await merge_request_id(gitlab, target, discussion_id)
     payload = await gitlab.mutate(_RESOLVE, id=discussion_id, resolve=resolved)
     if payload["discussion"] is None:
         raise not_found("The discussion")

@@ -52,7 +52,8 @@ async def link_work_items(gitlab: GitLab, args: models.LinkWorkItems) -> Json | 
         if len(targets) == 1:
             raise error
         # GitLab links the targets one by one, and keeps the links that it could make.
-        return partly_done(f"{error} Some of the other items may have been linked. Linking them again adds nothing.")
+        told = gitlab.instance.without_token(str(error))
+        return partly_done(f"{told} Some of the other items may have been linked. Linking them again adds nothing.")
     return {"id": source, "link_type": args.link_type, "linked": targets}
 
 
@@ -92,6 +93,7 @@ async def _update(gitlab: GitLab, args: models.SaveWorkItem, fields: Json) -> Js
 def _fields(args: models.SaveWorkItem) -> Json:
     """What both mutations take, and needs no look at GitLab."""
     dates = {"startDate": _day(args.start_date, "start_date"), "dueDate": _day(args.due_date, "due_date")}
+    plan = args.agent_plan and inert(args.agent_plan, "agent_plan", code=True)
     return given(title=args.title, confidential=args.confidential) | _widgets(
         descriptionWidget={"description": args.description and inert(args.description, "description")},
         assigneesWidget={"assigneeIds": args.assignee_ids and [global_id("User", id_) for id_ in args.assignee_ids]},
@@ -100,7 +102,7 @@ def _fields(args: models.SaveWorkItem) -> Json:
         healthStatusWidget={"healthStatus": args.health_status},
         weightWidget={"weight": args.weight},
         statusWidget={"status": args.status_id},
-        agentPlanWidget={"content": args.agent_plan, "readinessScore": args.readiness_score},
+        agentPlanWidget={"content": plan, "readinessScore": args.readiness_score},
     )
 
 
