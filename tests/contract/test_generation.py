@@ -20,10 +20,8 @@ print(json.dumps([[finding.rule, finding.pointer] for finding in getattr(verdict
 
 @pytest.fixture
 def checkout(tmp_path):
-    for folder in ("contract/schemas", "generated"):
+    for folder in ("contract", "docs", "generated"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "docs").mkdir()
-    shutil.copy(ROOT / "docs" / "rules.md", tmp_path / "docs")
     return tmp_path
 
 
