@@ -10,6 +10,7 @@ Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 JSON = b"application/json"
 EVENT_STREAM = b"text/event-stream"
+_MAX_WRITE_BYTES = 256 * 1024
 
 
 class DisconnectedError(Exception):
@@ -59,7 +60,12 @@ async def respond(
     if status != 204:
         framing.append((b"content-length", b"%d" % len(body)))
     await send({"type": "http.response.start", "status": status, "headers": [*framing, *headers]})
-    await send({"type": "http.response.body", "body": body})
+    # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
+    start = 0
+    while len(body) - start > _MAX_WRITE_BYTES:
+        await send({"type": "http.response.body", "body": body[start : start + _MAX_WRITE_BYTES], "more_body": True})
+        start += _MAX_WRITE_BYTES
+    await send({"type": "http.response.body", "body": body[start:]})
 
 
 def event(message: bytes) -> bytes:

@@ -73,6 +73,11 @@ class _Protocol(ZttpProtocol):
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Corked(transport))
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # After a reset uvicorn leaves this timer running, and it holds the connection's buffers until it fires.
+        self._unset_keepalive_if_required()
+
     def send_400_response(self, msg: str) -> None:
         """uvicorn would answer in plain text, and would try to do so in the middle of another response."""
         self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
