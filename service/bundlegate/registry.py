@@ -10,7 +10,7 @@ from bundlegate.admission.manifest import Refusal, Terms, admit
 from bundlegate.catalog import Bundle, Catalog
 from bundlegate.ledger import Attempt, Changes, Copy, Ledger
 from bundlegate.logs import log, log_exception
-from bundlegate.pauses import off_loop, release
+from bundlegate.pauses import admitting, release
 from bundlegate.policy import Policy
 from bundlegate.sources import Fetched, FetchError
 from bundlegate_contract.config_schema import Config
@@ -82,7 +82,7 @@ class Registry:
         stored = await self._store.load(bundle_id) if self._store else None
         if stored is None or self.ledger.entries[bundle_id].latest:
             return
-        verdict = await off_loop(admit, stored[0], self._terms[bundle_id])
+        verdict = await admitting(admit, stored[0], self._terms[bundle_id])
         if isinstance(verdict, Refusal):
             _log_refusal(bundle_id, verdict, source="redis")
         else:
@@ -154,7 +154,7 @@ class Registry:
                 return copy.bundle
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
-        verdict = await off_loop(admit, text, self._terms[bundle_id])
+        verdict = await admitting(admit, text, self._terms[bundle_id])
         if isinstance(verdict, Refusal):
             self._last_refused[bundle_id] = text, verdict
             _log_refusal(bundle_id, verdict)

@@ -8,6 +8,7 @@ import functools
 import json
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
+from unittest import mock
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
@@ -88,7 +89,8 @@ class HeldThreads(ThreadPoolExecutor):
         super().__init__()
         self.world = world
 
-    def submit(self, work):
+    def submit(self, function, *args):
+        work = functools.partial(function, *args)
         result = Future()
         gate = self.world.pause("admit", None)
         gate.add_done_callback(lambda _: result.cancelled() or result.set_result(self.admit(work)))
@@ -108,7 +110,8 @@ class World(RuleBasedStateMachine):
         super().__init__()
         self.reached, self.registry, self.overlapped = reached, None, False
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(HeldThreads(self))
+        self.threads = mock.patch("bundlegate.pauses._admitter", HeldThreads(self))
+        self.threads.start()
         self.services = {id_: Service(id_, self) for id_ in IDS}
         self.cache = Cache(self)
         self.waiting, self.tasks = [], []
@@ -140,6 +143,7 @@ class World(RuleBasedStateMachine):
     def teardown(self):
         self.stop()
         self.loop.close()
+        self.threads.stop()
 
     def stop(self):
         if self.registry:

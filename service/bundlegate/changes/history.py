@@ -12,7 +12,7 @@ from msgspec import UNSET
 from bundlegate.catalog import Bundle
 from bundlegate.changes.change import VERDICTS, Change, Verdict, counted, worst_first
 from bundlegate.logs import log, log_exception
-from bundlegate.pauses import off_loop
+from bundlegate.pauses import after_admissions, off_loop
 from bundlegate_contract.config_schema import Limits
 
 _MAX_SUMMARIES = 20
@@ -95,6 +95,7 @@ class History:
         while batch := await off_loop(lambda: list(islice(found, _BATCH))):
             counts.update(counted(batch))
             kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
+            await after_admissions()
         return replace(step.summary, counts={verdict: counts[verdict] for verdict in VERDICTS}, changes=tuple(kept))
 
 
