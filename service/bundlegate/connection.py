@@ -1,0 +1,80 @@
+"""One client's connection: uvicorn's HTTP protocol, with JSON-RPC refusals, fewer writes and a timeout."""
+
+import asyncio
+from http import HTTPStatus
+from typing import Any, cast
+
+from uvicorn.protocols.http.zttp_impl import ZttpProtocol
+
+from bundlegate.protocol import versions
+from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
+
+SWEEPS_PER_TIMEOUT = 10
+
+
+class _Corked:
+    """A transport that sends a response's head together with its body: each write costs a pass through TCP."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        elif data.startswith(b"HTTP/1.1 ") and not data.startswith(b"HTTP/1.1 100"):
+            self._head = data  # uvicorn always writes again: the body, or the end of the message
+        elif data:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self.write(b"")
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
+class Connection(ZttpProtocol):
+    _awaited: object = None
+    _sweeps = 0
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _Corked(transport))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # After a reset uvicorn leaves this timer running, and it holds the connection's buffers until it fires.
+        self._unset_keepalive_if_required()
+
+    def send_400_response(self, msg: str) -> None:
+        """uvicorn would answer in plain text, and would try to do so in the middle of another response."""
+        self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
+
+    def sweep(self) -> None:
+        """Ends the connection if it has waited for the same thing from its client through a whole timeout."""
+        cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
+        in_body = bool(cycle and cycle.more_body)
+        in_head = (not cycle or cycle.response_complete) and not self.timeout_keep_alive_task
+        awaited = (cycle, in_body, unsent) if in_head or in_body or unsent else None
+        self._sweeps = self._sweeps + 1 if awaited and awaited == self._awaited else 0
+        self._awaited = awaited
+        if self._sweeps < SWEEPS_PER_TIMEOUT:
+            return
+        if in_body and not unsent and not self.transport.is_closing():
+            self._refuse(HTTPStatus.REQUEST_TIMEOUT, "The request did not arrive in time (clientTimeoutMillis).")
+        else:
+            self.transport.abort()
+
+    def _refuse(self, status: HTTPStatus, problem: str) -> None:
+        cycle = self.cycle
+        if not (cycle and cycle.response_started and (cycle.more_body or not cycle.response_complete)):
+            body = RpcError(status, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
+            headers = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
+            self.transport.write(b"HTTP/1.1 %d %b\r\n%b\r\n\r\n%b" % (status, status.phrase.encode(), headers, body))
+        if cycle:
+            cycle.disconnected = True
+        self.transport.close()
