@@ -31,9 +31,9 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value if item is not None]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {"nodes"}:
+    if len(value) == 1 and "nodes" in value:
         return plain(value["nodes"] or [])
-    return {_snake_case(key): plain(member) for key, member in value.items()}
+    return {_snake_case(key): each if type(each) is str else plain(each) for key, each in value.items()}
 
 
 def numbered(key: str, items: list[Any], page: Page) -> Json:
