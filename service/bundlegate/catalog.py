@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from bundlegate.admission.header_params import HeaderParam
 from bundlegate.admission.schemas import ToolSchema
 from bundlegate.jsontext import json_array
 from bundlegate.policy import Placement
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Tool:
+# What there is one of for each tool is in no cycle, and is hidden from the collector, whose pass would pause requests.
+class Tool(Struct, frozen=True, eq=False, gc=False):
     name: str
     aliases: tuple[str, ...]
     bundle_id: str
@@ -19,7 +21,7 @@ class Tool:
     timeout_millis: int | None
     read_only: bool
     listed: bool
-    public: bytes = field(repr=False)
+    public: bytes
     """The tool's entry in tools/list."""
     arguments: ToolSchema
     output: ToolSchema | None
@@ -27,8 +29,7 @@ class Tool:
     placement: Placement
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(Struct, frozen=True, gc=False):
     """Where a manifest uses a name."""
 
     pointer: str

@@ -3,14 +3,15 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from bundlegate_contract.config_schema import Config, View
 
 _PORTABLE = str.maketrans("./", "__")
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True, gc=False):
     scopes: frozenset[str] = frozenset()
     rate_limits: tuple[int, ...] = ()
     """Positions in the configuration's rateLimits."""

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import jsonschema_rs
+from msgspec import Struct
 
 from bundlegate.admission.compiling import DEFAULT_DIALECT, dialect_of, validator_for
 from bundlegate.admission.references import ReferenceGraph
@@ -37,8 +37,7 @@ Problem = tuple[str, Path, str]
 """A rule, a place in the schema, and the rest of a sentence about that place."""
 
 
-@dataclass(frozen=True, slots=True)
-class ToolSchema:
+class ToolSchema(Struct, frozen=True, gc=False):
     validator: jsonschema_rs.Validator
     graph: ReferenceGraph | None = None
 
