@@ -10,27 +10,38 @@ from bundlegate.protocol import versions
 from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 
 SWEEPS_PER_TIMEOUT = 10
+_MAX_HELD_BYTES = 64 * 1024
 
 
 class _Corked:
-    """A transport that sends a response's head together with its body: each write costs a pass through TCP."""
+    """A transport that writes once for each turn of the loop.
 
-    def __init__(self, transport: asyncio.Transport) -> None:
+    A response's head and body then make one pass through TCP, and the writes of all connections follow each other,
+    which costs less than alternating between the interpreter and the kernel.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
-        self._head = b""
+        self._loop = loop
+        self._held: list[bytes] = []
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
-        if self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        elif data.startswith(b"HTTP/1.1 ") and not data.startswith(b"HTTP/1.1 100"):
-            self._head = data  # uvicorn always writes again: the body, or the end of the message
-        elif data:
-            self._transport.write(data)
+        if not data:
+            return
+        self._held.append(data)
+        if len(data) > _MAX_HELD_BYTES:  # flow control must see it before the next piece is written
+            self.flush()
+        elif len(self._held) == 1:
+            self._loop.call_soon(self.flush)
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        if held and not self.is_closing():
+            self._transport.writelines(held)
 
     def close(self) -> None:
-        self.write(b"")
+        self.flush()
         self._transport.close()
 
     def __getattr__(self, name: str) -> Any:
@@ -43,7 +54,11 @@ class Connection(ZttpProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _Corked(transport))
+        self.transport = cast(asyncio.Transport, _Corked(transport, self.loop))
+
+    def eof_received(self) -> None:
+        """A client that closes only its own side still reads what has been answered."""
+        self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
