@@ -56,9 +56,14 @@ class Connection(ZttpProtocol):
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Corked(transport, self.loop))
 
-    def eof_received(self) -> None:
-        """A client that closes only its own side still reads what has been answered."""
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client that closes only its own side still gets the whole of a reply that has begun. A stream ends."""
+        cycle = self.cycle
+        if cycle and cycle.response_started and not cycle.response_complete and not cycle.chunked_encoding:
+            cycle.keep_alive = False
+            return True
         self.transport.close()
+        return False
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

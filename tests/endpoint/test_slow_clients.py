@@ -51,6 +51,19 @@ def test_body_that_trickles_gets_408(connect):
     assert "clientTimeoutMillis" in json.loads(body)["error"]["message"]
 
 
+def test_large_reply_is_whole_for_a_client_that_has_closed_its_side(lab):
+    description = "long " * 1_600_000
+    gateway = lab.gateway(lab.service(manifest(tool(description=description))).bundle())
+    body = json.dumps(rpc("tools/list")[0]).encode()
+    wire = lab.enter_context(socket.create_connection(("127.0.0.1", gateway.port), timeout=20))
+    wire.sendall(POST + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+    wire.shutdown(socket.SHUT_WR)
+    wire.recv(1, socket.MSG_PEEK)
+    assert gateway.result("ping") == {}  # so the gateway has seen the end, while the reply waits for its reader
+    assert json.loads(read_reply(wire)[1])["result"]["tools"][0]["description"] == description
+    assert wire.recv(1) == b""
+
+
 def test_unfinished_request_does_not_use_up_the_shutdown(lab, service):
     gateway = lab.gateway(service.bundle(), clientTimeoutMillis=3_600_000, maxTimeoutMillis=10_000)
     wire = lab.enter_context(socket.create_connection(("127.0.0.1", gateway.port), timeout=20))
