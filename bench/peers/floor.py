@@ -25,6 +25,7 @@ async def main(port: int, manifest: dict, base: str) -> None:
         request = decode((await receive())["body"])
         result = listing
         if request["method"] == "tools/call":
+            await asyncio.sleep(0)  # as the gateway does, so that the writes of one turn follow each other
             params = request["params"]
             target, sent = f"{url.path}/{params['name']}".encode(), encode(params["arguments"])
             fields = [(b"host", b"localhost"), (b"content-length", b"%d" % len(sent))]

@@ -1,5 +1,6 @@
 """Sends a tool call to its Tool Service: once, and under one deadline."""
 
+import asyncio
 import json
 import random
 import re
@@ -78,6 +79,9 @@ class Forwarder:
         millis = min(tool.timeout_millis or config.default_timeout_millis, config.max_timeout_millis)
         self.in_flight += 1
         try:
+            # The calls of one turn of the loop are all checked, then all sent, which costs less than taking turns.
+            # The deadline starts afterwards, or the others could use it up before this call has left.
+            await asyncio.sleep(0)
             with self._deadlines(millis / 1000):
                 try:
                     reply = await self._upstream.send("POST", tool.url, headers, body, max_bytes)

@@ -170,8 +170,6 @@ class Pool:
     async def exchange(
         self, peer: Peer, method: bytes, target: bytes, headers: HeaderList, body: bytes, max_bytes: int
     ) -> Received:
-        # The calls of one turn of the loop are all checked, then all sent, which costs less than taking turns.
-        await asyncio.sleep(0)
         connection = self._take(peer) or await self._connect(peer)
         try:
             received = await connection.send(method, target, headers, body, max_bytes)
