@@ -1,12 +1,11 @@
 import pytest
 
 from tests.gitlab.running import Tools
-from tests.gitlab.standin import StandIn, schema
+from tests.gitlab.standin import StandIn
 
 
 @pytest.fixture(scope="session")
 def shared_standin():
-    schema("gitlab-schema-patched")
     standin = StandIn()
     yield standin
     standin.stop()

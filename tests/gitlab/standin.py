@@ -60,6 +60,10 @@ class StandIn(MockService):
     """
 
     def __init__(self):
+        # Missing data must skip the test here: on the server's thread it would only drop the connection.
+        schema("gitlab-schema-patched")
+        outside_data("gitlab/gitlab-schema.graphql.gz")
+        outside_data("gitlab/gitlab-openapi.json.gz")
         super().__init__()
         self.base = self.url + ROOT
         self.reset()
