@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from tests.endpoint.test_wire import CALL, EXPECT, GET, LENGTH, POST, read_reply
+from tests.endpoint.test_wire import CALL, EXPECT, GET, LENGTH, POST, posted, read_reply
 from tests.support.gateway import rpc
 from tests.support.manifests import manifest, tool
 from tests.support.waiting import eventually
@@ -54,9 +54,8 @@ def test_body_that_trickles_gets_408(connect):
 def test_large_reply_is_whole_for_a_client_that_has_closed_its_side(lab):
     description = "long " * 1_600_000
     gateway = lab.gateway(lab.service(manifest(tool(description=description))).bundle())
-    body = json.dumps(rpc("tools/list")[0]).encode()
     wire = lab.enter_context(socket.create_connection(("127.0.0.1", gateway.port), timeout=20))
-    wire.sendall(POST + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+    wire.sendall(posted(rpc("tools/list")[0]))
     wire.shutdown(socket.SHUT_WR)
     wire.recv(1, socket.MSG_PEEK)
     assert gateway.result("ping") == {}  # so the gateway has seen the end, while the reply waits for its reader
@@ -75,8 +74,7 @@ def test_unfinished_request_does_not_use_up_the_shutdown(lab, service):
 
 
 def test_reply_that_is_not_read_loses_the_connection(connect):
-    batch = json.dumps([rpc("tools/list")[0]] * 20).encode()
-    wire = connect(POST + b"Connection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(batch), batch))
+    wire = connect(posted([rpc("tools/list")[0]] * 20, b"Connection: close\r\n"))
     wire.recv(1)
     with pytest.raises(ConnectionError):
         eventually(lambda: not wire.send(b"\n"))

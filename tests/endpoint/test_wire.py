@@ -25,6 +25,11 @@ def wire(gateway):
     assert not [line for line in gateway.events("library") if line["level"] == "error"]
 
 
+def posted(message, headers=b""):
+    body = json.dumps(message).encode()
+    return POST + headers + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
 def read_reply(wire):
     with http.client.HTTPResponse(wire) as reply:
         reply.begin()
@@ -115,19 +120,17 @@ def test_caller_that_leaves_in_mid_body_is_not_an_error(gateway, wire):
 
 
 def test_caller_that_closes_its_side_after_the_request_gets_the_list(gateway):
-    body = json.dumps(rpc("tools/list")[0]).encode()
     for _ in range(20):
         with socket.create_connection(("127.0.0.1", gateway.port), timeout=20) as wire:
-            wire.sendall(POST + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+            wire.sendall(posted(rpc("tools/list")[0]))
             wire.shutdown(socket.SHUT_WR)
             assert json.loads(read_reply(wire)[1])["result"]["tools"]
 
 
 def test_pipelined_requests_are_answered_in_order_before_the_connection_closes(wire):
     for number, method in enumerate(["ping", "tools/call", "tools/list", "ping"]):
-        body = json.dumps({**json.loads(CALL), "method": method, "id": number}).encode()
         closing = b"Connection: close\r\n" if number == 3 else b""
-        wire.sendall(POST + closing + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        wire.sendall(posted({**json.loads(CALL), "method": method, "id": number}, closing))
     with wire.makefile("rb") as received:
         replies = [json.loads(text.partition(b"\r\n\r\n")[2]) for text in received.read().split(b"HTTP/1.1 200")[1:]]
     assert [reply["id"] for reply in replies if "result" in reply] == [0, 1, 2, 3]

@@ -1,11 +1,11 @@
 import contextlib
-import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.endpoint.test_wire import posted
 from tests.support.gateway import ERAS, STATELESS, rpc, text_of
 from tests.support.manifests import manifest, tool
 from tests.support.sse import listening
@@ -61,10 +61,8 @@ def test_timeouts_and_dropped_connections_give_their_places_back(gateway, slow):
 
 
 def test_caller_that_hangs_up_is_audited_and_gives_its_place_back(gateway, slow):
-    body = json.dumps(rpc("tools/call", {"name": "hold"})[0]).encode()
-    head = b"POST /mcp HTTP/1.1\r\nHost: localhost\r\nX-Request-Id: gone\r\nContent-Length: %d\r\n\r\n" % len(body)
     with holding(slow, "hold"), socket.create_connection(("127.0.0.1", gateway.port)) as caller:
-        caller.sendall(head + body)
+        caller.sendall(posted(rpc("tools/call", {"name": "hold"})[0], b"X-Request-Id: gone\r\n"))
         eventually(lambda: slow.calls)
     lines = eventually(lambda: [line for line in gateway.events("tool_call") if line["requestId"] == "gone"])
     assert [line["outcome"] for line in lines] == ["ok"]
