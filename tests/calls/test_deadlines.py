@@ -3,6 +3,11 @@ import asyncio
 import pytest
 
 from bundlegate.deadlines import Deadlines
+from bundlegate.forwarding import Forwarder
+from bundlegate.upstream import Upstream
+from bundlegate_contract.config_schema import Config
+from tests.admission.judging import admitted
+from tests.support.manifests import manifest, tool
 
 
 async def hang(deadlines):
@@ -37,3 +42,23 @@ def test_cancellation_is_not_taken_for_a_timeout():
             await task
 
     asyncio.run(scenario())
+
+
+def test_other_work_in_the_same_turn_does_not_use_up_a_calls_time(lab):
+    document = manifest(tool(meta={"timeoutMillis": 30_000}))
+    bundle = lab.service(document).bundle()
+    config = Config.model_validate({"bundles": [bundle]})
+    [echo] = admitted(document, **bundle).tools
+
+    async def stall(loop):
+        clock = loop.time
+        loop.time = lambda: clock() + 3600
+
+    async def scenario():
+        upstream = Upstream()
+        call = Forwarder(config.bundles[0], config, upstream).call(echo, b"{}", {}, "id")
+        result, _ = await asyncio.gather(call, stall(asyncio.get_running_loop()))
+        await upstream.close()
+        return result.outcome
+
+    assert asyncio.run(scenario()) == "ok"
