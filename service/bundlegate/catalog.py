@@ -11,7 +11,7 @@ from bundlegate.jsontext import json_array
 from bundlegate.policy import Placement
 
 
-# What there is one of for each tool is in no cycle, and is hidden from the collector, whose pass would pause requests.
+# A tool's records have gc=False, since a collection over thousands would pause requests. None may be part of a cycle.
 class Tool(Struct, frozen=True, eq=False, gc=False):
     name: str
     aliases: tuple[str, ...]
