@@ -11,7 +11,7 @@ from pathlib import Path
 import generate_gitlab as gitlab
 from jsonschema import Draft202012Validator
 
-from bundlegate.checking.rules import reference_page
+from bundlegate.check.rules import reference_page
 
 RULES_PAGE = Path("docs/rules.md")
 GENERATOR_OPTIONS = [

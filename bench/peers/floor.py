@@ -13,7 +13,7 @@ import uvloop
 from msgspec.json import decode, encode
 
 from bundlegate.listener import bind, serving
-from bundlegate.pool import Peer, Pool
+from bundlegate.net.pool import Peer, Pool
 
 
 async def main(port: int, manifest: dict, base: str) -> None:

@@ -1,3 +1,3 @@
-from bundlegate.cli import main
+from bundlegate.cli.main import main
 
 main(prog_name="bundlegate")

@@ -4,12 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from bundlegate.admission.addresses import origin_of
-from bundlegate.loopback import is_loopback
-from bundlegate.protocol.errors import REFUSED, RpcError
-from bundlegate.protocol.headers import Headers
-
-HeaderList = list[tuple[bytes, bytes]]
+from bundlegate.net.asgi import HeaderList, Headers, RefusedRequestError
+from bundlegate.net.hosts import is_loopback, origin_of
 
 
 class Doorway:
@@ -30,9 +26,9 @@ class Doorway:
         self._serves_host = lru_cache(maxsize=256)(self._judge_host)
 
     def check(self, headers: Headers) -> HeaderList:
-        """Raises RpcError, or returns the CORS headers of the response."""
+        """Raises RefusedRequestError, or returns the CORS headers of the response."""
         if not (self._any_host or self._serves_host(headers.get(b"host", b""))):
-            raise RpcError(403, REFUSED, "This Host is not served. The operator can add it to allowedHosts.")
+            raise RefusedRequestError(403, "This Host is not served. The operator can add it to allowedHosts.")
         if (sent := headers.get(b"origin")) is None:
             return []
         try:
@@ -43,7 +39,7 @@ class Doorway:
             exposed = (b"access-control-expose-headers", b"WWW-Authenticate, Retry-After")
             return [(b"access-control-allow-origin", sent), (b"vary", b"Origin"), exposed]
         if b"@" in sent or not is_loopback(origin[1] or ""):
-            raise RpcError(403, REFUSED, "This Origin is not served. The operator can add it to allowedOrigins.")
+            raise RefusedRequestError(403, "This Origin is not served. The operator can add it to allowedOrigins.")
         return []
 
     def _judge_host(self, sent: bytes) -> bool:

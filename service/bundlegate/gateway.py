@@ -8,30 +8,32 @@ import os
 from typing import TYPE_CHECKING
 
 from bundlegate.auth.callers import Authenticator
-from bundlegate.breaker import Breakers
-from bundlegate.calls import Calls
-from bundlegate.catalog import Catalog
-from bundlegate.changes.history import History
-from bundlegate.endpoint import Endpoint
-from bundlegate.forwarding import Forwarder
+from bundlegate.auth.resources import resources_of
+from bundlegate.calls.breaker import Breakers
+from bundlegate.calls.pipeline import Calls
+from bundlegate.catalog.policy import unmatched_patterns
+from bundlegate.catalog.tools import Catalog
+from bundlegate.catalog.views import shelves_of
+from bundlegate.endpoint.methods import Methods
+from bundlegate.endpoint.routes import public_app
+from bundlegate.endpoint.streams import Streams
+from bundlegate.endpoint.transport import Endpoint
 from bundlegate.gate import Doorway
-from bundlegate.ledger import Changes
 from bundlegate.logs import log
-from bundlegate.methods import Methods
-from bundlegate.policy import unmatched_patterns
-from bundlegate.registry import Registry
-from bundlegate.shelves import shelves_of
-from bundlegate.sources import sources_of
-from bundlegate.streams import Streams
-from bundlegate.tallies import Tallies
-from bundlegate.tls import TlsFiles
-from bundlegate.upstream import Upstream
+from bundlegate.net.tls import TlsFiles
+from bundlegate.net.upstream import Upstream
+from bundlegate.registry.history import History
+from bundlegate.registry.refresh import Registry
+from bundlegate.registry.state import Changes
+from bundlegate.sources.tool_service.execution import Forwarder
+from bundlegate.sources.tool_service.fetching import sources_of
+from bundlegate.telemetry.counts import Tallies
 from bundlegate_contract.config_schema import Auth, Config
 
 if TYPE_CHECKING:
     from bundlegate.auth.keys import IssuerKeys
-    from bundlegate.ratelimits import RateLimits
-    from bundlegate.tracing import Tracing
+    from bundlegate.calls.rate_limits import RateLimits
+    from bundlegate.telemetry.tracing import Tracing
 
 
 class Gateway:
@@ -46,10 +48,10 @@ class Gateway:
         self._key_refresh: asyncio.Task[None] | None = None
         self._redis = store = None
         if config.redis_url:
-            from bundlegate import redis_store
+            from bundlegate.registry import redis_copy
 
-            self._redis = redis_store.connect(config.redis_url)
-            store = redis_store.RedisStore(self._redis, config)
+            self._redis = redis_copy.connect(config.redis_url)
+            store = redis_copy.RedisStore(self._redis, config)
         sources = sources_of(config)
         self._upstreams = [source.upstream for source in sources.values()]
         self._tracing = _tracing()
@@ -63,9 +65,8 @@ class Gateway:
         calls = Calls(self.forwarders, self.breakers, self.tallies, self.rate_limits, self._tracing)
         self._methods = Methods(config, self.registry, calls)
         doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
-        self.endpoint = Endpoint(
-            config.limits, doorway, self._authenticator(), self._methods, self.streams, self.tallies
-        )
+        endpoint = Endpoint(config.limits, doorway, self._authenticator(), self._methods, self.streams, self.tallies)
+        self.app = public_app(resources_of(config), endpoint, lambda: self.ready)
 
     @property
     def ready(self) -> bool:
@@ -110,7 +111,7 @@ class Gateway:
     def _rate_limits(self) -> "RateLimits | None":
         if not self.config.rate_limits:
             return None
-        from bundlegate.ratelimits import RateLimits
+        from bundlegate.calls.rate_limits import RateLimits
 
         return RateLimits(self.config, self._redis)
 
@@ -141,7 +142,7 @@ def _tracing() -> "Tracing | None":
     if not (exporter or endpoint) or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
         return None
     try:
-        from bundlegate.tracing import Tracing
+        from bundlegate.telemetry.tracing import Tracing
     except ImportError:
         log("warning", "tracing_unavailable", error="OTEL_ variables are set, but the extra otel is not installed")
         return None

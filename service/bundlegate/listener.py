@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import uvicorn
 
-from bundlegate.connection import SWEEPS_PER_TIMEOUT, Connection
+from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
 _KEEP_ALIVE_SECONDS = 330

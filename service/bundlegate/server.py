@@ -10,7 +10,6 @@ from typing import Any
 
 import uvloop
 
-from bundlegate.app import public_app
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log
@@ -49,7 +48,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(public_app(gateway), listener, **patience):
+        async with serving(gateway.app, listener, **patience):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

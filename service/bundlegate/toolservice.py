@@ -15,11 +15,9 @@ from litestar.exceptions import HTTPException
 from litestar.types import Receive, Send
 
 from bundlegate import jsontext
-from bundlegate.asgi import JSON, DisconnectedError, headers_of, read_body, respond
 from bundlegate.gate import Doorway
 from bundlegate.logs import log_exception
-from bundlegate.protocol.errors import RpcError
-from bundlegate.protocol.headers import Headers
+from bundlegate.net.asgi import JSON, DisconnectedError, Headers, RefusedRequestError, headers_of, read_body, respond
 from bundlegate_contract.config_schema import Limits
 
 MANIFEST_PATH = "/tool-manifest"
@@ -123,7 +121,7 @@ def _route(method: str, path: str, guard: _Guard, answer: Callable[[Any, Headers
                 reply = _error(405, f"Use {method} here.")._replace(headers=[(b"allow", method.encode())])
         except DisconnectedError:
             return
-        except (ToolError, RpcError) as error:
+        except (ToolError, RefusedRequestError) as error:
             reply = _error(error.status, str(error))
         except Exception as error:
             request_id = headers.get(b"x-request-id", b"").decode("latin-1") or None
@@ -145,7 +143,7 @@ async def _read_arguments(headers: Headers, receive: Receive, max_bytes: int) ->
     try:
         body = await read_body(receive, headers.get(b"content-length", b""), max_bytes)
         arguments = jsontext.decode(body, _LIMITS.max_json_depth)
-    except RpcError:
+    except RefusedRequestError:
         raise ToolError(413, f"The arguments are larger than this service's limit of {max_bytes} bytes.") from None
     except jsontext.JsonError as error:
         raise ToolError(400, f"The arguments cannot be read as JSON: {error}.") from None

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from bundlegate import server
-from bundlegate.commands.inputs import PORT, UnusableInput
+from bundlegate.cli.inputs import PORT, UnusableInput
 from bundlegate.listener import ListenError
-from bundlegate.loopback import is_loopback
+from bundlegate.net.hosts import is_loopback
 from bundlegate_gitlab import launch
 from bundlegate_gitlab.instance import Instance, SettingError
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 
 import click
 
-from bundlegate.config import parse_config
+from bundlegate.config.loading import parse_config
 from bundlegate.gate import Doorway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import log

@@ -10,9 +10,9 @@ from typing import Any, get_type_hints
 from litestar import Litestar
 from pydantic import ValidationError
 
-from bundlegate.admission.compiling import validator_for
-from bundlegate.admission.schemas import ToolSchema
 from bundlegate.gate import Doorway
+from bundlegate.schemas.compiling import validator_for
+from bundlegate.schemas.validation import ToolSchema
 from bundlegate.toolservice import Raw, ToolError, ToolFunction, tool_service
 from bundlegate_gitlab.api import GitLab, write_sent
 from bundlegate_gitlab.errors import failed, invalid, partly_done

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bundlegate.tallies import Tally
+from bundlegate.telemetry.counts import Tally
 from tests.admin.operating import Operator
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT

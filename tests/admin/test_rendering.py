@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from bundlegate.admin import app, console, metrics, status
-from bundlegate.config import parse_config
+from bundlegate.config.loading import parse_config
 from bundlegate.listener import bind, url_of
 from bundlegate.server import running_gateway
 from tests.support.gateway import rpc

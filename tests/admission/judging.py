@@ -3,7 +3,7 @@
 import json
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog import Bundle, Catalog
+from bundlegate.catalog.tools import Bundle, Catalog
 from bundlegate_contract.config_schema import BundleConfig, Limits
 from tests.support.manifests import manifest, tool
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bundlegate.catalog import Catalog
+from bundlegate.catalog.tools import Catalog
 from tests.admission.judging import admitted, faults, findings, judge, listing
 from tests.support.manifests import manifest, tool
 from tests.support.needs import outside_data

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bundlegate.admission.manifest import Refusal
-from bundlegate.catalog import Catalog
-from bundlegate.contract import Shape
+from bundlegate.catalog.tools import Catalog
+from bundlegate.schemas.contract import Shape
 from bundlegate_contract.mcp_schema import PublicTool
 from tests.admission.judging import judge
 from tests.support.needs import EXAMPLES

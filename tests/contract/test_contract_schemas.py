@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from bundlegate.subschemas import IN_PLACE, walk
+from bundlegate.schemas.walking import IN_PLACE, walk
 from tests.support.needs import ROOT
 
 each_schema = pytest.mark.parametrize(

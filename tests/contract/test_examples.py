@@ -7,9 +7,9 @@ from referencing import Registry, Resource
 from ruamel.yaml import YAML
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog import Bundle, Catalog
-from bundlegate.checking.rules import RULES
-from bundlegate.config import parse_config
+from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.check.rules import RULES
+from bundlegate.config.loading import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
 from tests.support.needs import EXAMPLES, ROOT

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from bundlegate.auth.resources import metadata_paths, resources_of
-from bundlegate.config import parse_config
-from bundlegate.streams import HEARTBEAT_SECONDS
+from bundlegate.config.loading import parse_config
+from bundlegate.endpoint.streams import HEARTBEAT_SECONDS
 from tests.deploy.containerfile import exec_form
 from tests.deploy.rendering import SECRET, TARGETS, only, rendered
 from tests.support.needs import ROOT

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from bundlegate.cli import main
+from bundlegate.cli.main import main
 from bundlegate.gateway import Gateway
 from bundlegate.logs import log
 

@@ -22,7 +22,7 @@ CLOSED = {"jsonrpc": "2.0", "id": "sub", "result": {"resultType": "complete", **
 
 def altered_gateway(lab, statements):
     config = {"bundles": [lab.service(manifest()).bundle()]}
-    command = (sys.executable, "-c", f"{statements}; from bundlegate import cli; cli.main()")
+    command = (sys.executable, "-c", f"{statements}; from bundlegate.cli.main import main; main()")
     gateway = GatewayProcess(config, command=command)
     lab.callback(gateway.close)
     gateway.wait_listening()
@@ -53,7 +53,7 @@ def test_streams_hear_of_public_changes_only(lab):
 
 
 def test_quiet_stream_gets_heartbeats(lab):
-    gateway = altered_gateway(lab, "from bundlegate import streams; streams.HEARTBEAT_SECONDS /= 300")
+    gateway = altered_gateway(lab, "from bundlegate.endpoint import streams; streams.HEARTBEAT_SECONDS /= 300")
     with listening(gateway) as stream:
         assert stream.response.headers["x-accel-buffering"] == "no"
         assert [stream.opening, stream.block(), stream.block()] == [[": keep-alive"]] * 3

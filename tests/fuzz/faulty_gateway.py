@@ -2,9 +2,9 @@
 
 import sys
 
-from bundlegate.admission.schemas import ToolSchema
-from bundlegate.cli import main
+from bundlegate.cli.main import main
 from bundlegate.protocol import responses
+from bundlegate.schemas.validation import ToolSchema
 
 
 def leaked_meta():

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from bundlegate.admission.manifest import Terms, admit
-from bundlegate.ledger import Copy, Ledger
-from bundlegate.redis_store import key_of
+from bundlegate.registry.redis_copy import key_of
+from bundlegate.registry.state import Copy, Ledger
 from bundlegate_contract.config_schema import BundleConfig
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer

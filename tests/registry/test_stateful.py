@@ -14,10 +14,10 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from bundlegate.catalog import Bundle
-from bundlegate.config import parse_config
-from bundlegate.registry import Registry
-from bundlegate.sources import Fetched, FetchError
+from bundlegate.catalog.tools import Bundle
+from bundlegate.config.loading import parse_config
+from bundlegate.registry.refresh import Registry
+from bundlegate.sources.tool_service.fetching import Fetched, FetchError
 from tests.support.manifests import manifest, tool
 
 IDS = ("a", "b", "c")
@@ -110,7 +110,7 @@ class World(RuleBasedStateMachine):
         super().__init__()
         self.reached, self.registry, self.overlapped = reached, None, False
         self.loop = asyncio.new_event_loop()
-        self.threads = mock.patch("bundlegate.pauses._admitter", HeldThreads(self))
+        self.threads = mock.patch("bundlegate.offload._admitter", HeldThreads(self))
         self.threads.start()
         self.services = {id_: Service(id_, self) for id_ in IDS}
         self.cache = Cache(self)

@@ -12,17 +12,17 @@ from litestar.exceptions import HTTPException, NotFoundException
 from litestar.params import FromQuery
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from bundlegate.admin.catalogue import Order, Query
 from bundlegate.admin.console import Console
 from bundlegate.admin.guard import Guard
 from bundlegate.admin.metrics import exposition
 from bundlegate.admin.reading import Reading, reading_of
 from bundlegate.admin.status import status_of
+from bundlegate.admin.tool_list import Order, Query
 from bundlegate.gateway import Gateway
 from bundlegate.jsontext import shown
 from bundlegate.listener import ListenError, bind, serving, url_of
 from bundlegate.logs import log, log_exception
-from bundlegate.pauses import off_loop
+from bundlegate.offload import off_loop
 from bundlegate_contract.config_schema import Admin
 
 

@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bundlegate.admin.catalogue import Catalogue, Query, title_of
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
-from bundlegate.catalog import Tool
+from bundlegate.admin.tool_list import Catalogue, Query, title_of
+from bundlegate.catalog.tools import Tool
 from bundlegate.jsontext import verbatim
-from bundlegate.parameters import Row, parameter_rows
-from bundlegate.tallies import BUCKET_SECONDS
+from bundlegate.schemas.parameters import Row, parameter_rows
+from bundlegate.telemetry.counts import BUCKET_SECONDS
 from bundlegate_contract.status_schema import BundleStatus
 
 _MAX_ROWS = 100

@@ -6,11 +6,9 @@ import hmac
 from collections.abc import Callable
 from typing import Any
 
-from bundlegate.asgi import Receive, Send, headers_of, respond
 from bundlegate.auth.callers import bearer_token
 from bundlegate.gate import Doorway
-from bundlegate.protocol.errors import RpcError
-from bundlegate.protocol.headers import Headers
+from bundlegate.net.asgi import Headers, Receive, RefusedRequestError, Send, headers_of, respond
 from bundlegate_contract.config_schema import Admin
 
 _POLICY = b"default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -47,7 +45,7 @@ class Guard:
         host = headers.get(b"host", b"").lower()
         try:
             self._doorway.check({b"host": host})
-        except RpcError:
+        except RefusedRequestError:
             return 403, b"This Host is not served. The operator can add it to admin.allowedHosts."
         # Stricter than the public port: a browser adds the Basic password by itself, for a page on any local port too.
         if headers.get(b"origin") not in (None, b"http://" + host, b"https://" + host):

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
-from bundlegate.tallies import BUCKET_SECONDS, Tallies
+from bundlegate.telemetry.counts import BUCKET_SECONDS, Tallies
 from bundlegate_contract.status_schema import BundleStatus, LastAttempt, Status
 
 _ATTEMPT_OUTCOMES = get_args(LastAttempt.model_fields["outcome"].annotation)

@@ -4,10 +4,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from bundlegate.changes.history import Summary
 from bundlegate.gateway import Gateway
-from bundlegate.ledger import Entry
-from bundlegate.tallies import Tallies
+from bundlegate.registry.history import Summary
+from bundlegate.registry.state import Entry
+from bundlegate.telemetry.counts import Tallies
 from bundlegate_contract.config_schema import Config
 
 

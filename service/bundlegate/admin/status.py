@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bundlegate.admin.reading import Reading
-from bundlegate.catalog import Bundle
-from bundlegate.findings import Finding
-from bundlegate.ledger import Attempt, Copy
+from bundlegate.catalog.findings import Finding
+from bundlegate.catalog.tools import Bundle
+from bundlegate.registry.state import Attempt, Copy
 from bundlegate_contract.status_schema import Status
 
 _MAX_FINDINGS = 200

@@ -2,32 +2,21 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
+
+from bundlegate.net.hosts import origin_of
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ABSOLUTE = re.compile(r"(https?://(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?)(?:[/?].*)?", re.I)
 _UNSENDABLE = re.compile(r"[\x00-\x20\x7f#\\]")
 _ESCAPES = re.compile(r"^//|\\|[\x00-\x1f]|(^|/)\.\.\s*(;[^/]*)?(/|$)")
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _MAX_LENGTH = 8000  # RFC 9110, section 4.1: what every server is asked to support
-
-Origin = tuple[str, str | None, int | None]
 
 
 class AddressError(Exception):
     def __init__(self, rule: str, problem: str) -> None:
         super().__init__(problem)
         self.rule = rule
-
-
-def origin_of(url: str) -> Origin:
-    """Raises ValueError for a malformed host or port."""
-    parts = urlsplit(url)
-    return (
-        parts.scheme,
-        parts.hostname,
-        _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port,
-    )
 
 
 def is_absolute(endpoint: str) -> bool:

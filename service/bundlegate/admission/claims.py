@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from bundlegate.catalog import Bundle, Claim
-from bundlegate.findings import Finding
+from bundlegate.catalog.findings import Finding
+from bundlegate.catalog.tools import Bundle, Claim
 from bundlegate.jsontext import shown
 
 

@@ -7,17 +7,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from bundlegate import jsontext
-from bundlegate.admission import header_params
 from bundlegate.admission.addresses import AddressError, Addresses, joined
 from bundlegate.admission.claims import portable_collision
 from bundlegate.admission.reading import Unreadable, read_manifest
-from bundlegate.admission.schemas import ToolSchema, admit_schema
-from bundlegate.catalog import Bundle, Claim, Tool
-from bundlegate.contract import Model, Shape, explained, violated_schema
-from bundlegate.faults import Fault
-from bundlegate.findings import Finding
+from bundlegate.catalog.findings import Finding
+from bundlegate.catalog.policy import Placement, Policy, portable
+from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.jsontext import Path, dotted, pointer, shown, value_at
-from bundlegate.policy import Placement, Policy, portable
+from bundlegate.schemas import header_params
+from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
+from bundlegate.schemas.faults import Fault
+from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate_contract import manifest_schema, mcp_schema
 from bundlegate_contract.config_schema import BundleConfig, Limits
 

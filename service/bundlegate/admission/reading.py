@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.findings import Finding
+from bundlegate.catalog.findings import Finding
 from bundlegate_contract.config_schema import Limits
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])

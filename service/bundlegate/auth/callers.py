@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from bundlegate.auth.resources import Resource
-from bundlegate.protocol.headers import Headers
+from bundlegate.net.asgi import Headers
 from bundlegate_contract.config_schema import Auth
 
 

@@ -10,8 +10,8 @@ from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, JWKRegistry, OKPKey, RSAKey
 
 from bundlegate.logs import log, log_exception
-from bundlegate.pool import UpstreamError
-from bundlegate.upstream import Upstream
+from bundlegate.net.pool import UpstreamError
+from bundlegate.net.upstream import Upstream
 
 PublicKey = RSAKey | ECKey | OKPKey
 

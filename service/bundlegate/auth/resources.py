@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from bundlegate.config.public_urls import public_urls
 from bundlegate.jsontext import encode
 from bundlegate.protocol.errors import REFUSED, RpcError
 from bundlegate_contract.config_schema import Auth, Config
@@ -39,22 +40,18 @@ class Resource:
 def resources_of(config: Config) -> list[Resource]:
     """The main endpoint, then each view."""
     paths = [config.public_path, *(view.path for view in config.views)]
-    if not (isinstance(config.auth, Auth) and (jwt := config.auth.jwt) and config.public_url):
+    if not (isinstance(config.auth, Auth) and (jwt := config.auth.jwt) and (urls := public_urls(config))):
         return [Resource(path) for path in paths]
-    public = urlsplit(config.public_url)
-    origin, own = f"{public.scheme}://{public.netloc}", config.public_path.rstrip("/")
-    main = public.path.rstrip("/") or own
-    prefix = main.removesuffix(own) if main.endswith(own) else ""  # what a router strips
     scopes = sorted({scope for rule in config.access for scope in rule.scopes})
     resources = []
-    for path, seen in zip(paths, [main, *(prefix + path.rstrip("/") for path in paths[1:])], strict=True):
-        url = origin + seen
+    for path, url in zip(paths, urls, strict=True):
+        seen = urlsplit(url).path
         facts = {"resource": url, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
         metadata = ResourceMetadata.model_validate({**facts, "scopes_supported": scopes or None})
         # Where the audience is the endpoint's URL, a client of a view is given a token for the view's URL.
-        audiences = {jwt.audience, url} if jwt.audience.rstrip("/") == origin + main else {jwt.audience}
+        audiences = {jwt.audience, url} if jwt.audience.rstrip("/") == urls[0] else {jwt.audience}
         text = encode(metadata.model_dump(exclude_none=True))
-        resources.append(Resource(path, url, origin + WELL_KNOWN + seen, text, frozenset(audiences)))
+        resources.append(Resource(path, url, url.removesuffix(seen) + WELL_KNOWN + seen, text, frozenset(audiences)))
     return resources
 
 

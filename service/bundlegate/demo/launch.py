@@ -6,7 +6,7 @@ import shlex
 
 import click
 
-from bundlegate.config import parse_config
+from bundlegate.config.loading import parse_config
 from bundlegate.demo.insurance import insurance_service
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.server import running_gateway

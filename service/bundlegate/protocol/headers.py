@@ -2,16 +2,14 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from bundlegate.catalog import Tool
 from bundlegate.jsontext import value_at
+from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import HEADER_MISMATCH, RpcError
-
-Headers = Mapping[bytes, bytes]
-"""By lower-case name. The values of a repeated header are joined with commas."""
+from bundlegate.schemas.header_params import HeaderParam
 
 _VISIBLE = re.compile(rb"[\t -~]*")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -30,8 +28,8 @@ def require_mirror(headers: Headers, name: str, value: Any, *, encodable: bool =
         raise mismatch(name)
 
 
-def check_param_headers(headers: Headers, tool: Tool, arguments: dict[str, Any]) -> None:
-    for param in tool.header_params:
+def check_param_headers(headers: Headers, params: Iterable[HeaderParam], arguments: dict[str, Any]) -> None:
+    for param in params:
         value = value_at(arguments, param.path)
         if not isinstance(value, dict | list):  # no header can mirror these, and the schema refuses them
             require_mirror(headers, param.header, value, encodable=True)

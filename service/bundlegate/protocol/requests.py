@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from bundlegate.contract import Shape
 from bundlegate.jsontext import dotted, shown
+from bundlegate.net.asgi import Headers
 from bundlegate.protocol import versions
 from bundlegate.protocol.errors import (
     INVALID_PARAMS,
@@ -12,7 +12,8 @@ from bundlegate.protocol.errors import (
     UNSUPPORTED_VERSION,
     RpcError,
 )
-from bundlegate.protocol.headers import Headers, require_mirror
+from bundlegate.protocol.headers import require_mirror
+from bundlegate.schemas.contract import Shape
 from bundlegate_contract import mcp_schema as mcp
 
 AnyRequest = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from bundlegate.jsontext import encode
 from bundlegate.protocol import versions
-from bundlegate.replies import Result
+from bundlegate.protocol.results import Result
 from bundlegate_contract import mcp_schema as mcp
 
 _SERVER_INFO = mcp.Implementation(name="bundlegate", version=package_version("bundlegate"))

@@ -1,0 +1,145 @@
+"""Counts each caller's calls in moving windows: in Redis while it answers, and always in this replica too."""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from limits import RateLimitItem, RateLimitItemPerSecond
+from limits.aio.storage import RedisStorage
+from limits.aio.strategies import MovingWindowRateLimiter
+
+from bundlegate.auth.callers import Caller
+from bundlegate.calls.rate_windows import MovingWindows
+from bundlegate.jsontext import encode
+from bundlegate.logs import log
+from bundlegate_contract.config_schema import Config
+
+if TYPE_CHECKING:
+    from redis.asyncio import Redis
+
+_REDIS_WAIT_SECONDS = 0.25
+_PROBE_SECONDS = 1.0
+_CLOCK_SKEW_SECONDS = 60
+# What Redis says when a key is not a list, or not one of numbers.
+_GARBAGE_ERRORS = ("WRONGTYPE", "attempt to compare")
+_PROBE = RateLimitItemPerSecond(1, namespace="probe")
+
+
+class Exceeded(NamedTuple):
+    calls: int
+    per_seconds: int
+    wait_seconds: float
+
+
+class RateLimits:
+    def __init__(self, config: Config, redis: "Redis | None") -> None:
+        # Replicas of one deployment share a count. Another deployment on the same Redis has its own.
+        deployment = [config.public_url, sorted((bundle.id, bundle.manifest_url) for bundle in config.bundles)]
+        self._items: list[RateLimitItem] = [
+            RateLimitItemPerSecond(rule.calls, rule.per_seconds, _digest(deployment, rule.tools))
+            for rule in config.rate_limits
+        ]
+        self._local = {item: MovingWindows(item.amount, item.multiples) for item in self._items}
+        self._shared = None
+        self._probe: asyncio.Task[None] | None = None
+        if redis:
+            options: dict[str, Any] = {"connection_pool": redis.connection_pool, "key_prefix": "bundlegate:rate"}
+            counts = RedisStorage("async+redis://", implementation="redispy", **options)
+            self._shared = MovingWindowRateLimiter(counts)
+
+    @property
+    def is_shared(self) -> bool:
+        return self._shared is not None and self._probe is None
+
+    async def spend(self, rules: tuple[int, ...], caller: Caller) -> Exceeded | None:
+        """Counts a call under each of these rules, unless one of them has no room for it."""
+        items = list(dict.fromkeys(self._items[index] for index in rules))
+        who = _digest(caller.claims.get("iss"), caller.subject)
+        # What this replica has counted is part of the shared count, so its refusal needs no second opinion.
+        exceeded = self._full_here(items, who)
+        if exceeded is None and self._shared and self._probe is None:
+            exceeded = await self._spend_shared(self._shared, items, who) or self._full_here(items, who)
+        if exceeded is None:
+            for item in items:
+                self._local[item].count(who, time.monotonic())
+        return exceeded
+
+    def stop(self) -> None:
+        if self._probe:
+            self._probe.cancel()
+
+    def _full_here(self, items: list[RateLimitItem], who: str) -> Exceeded | None:
+        now = time.monotonic()
+        return _longest([(item, wait) for item in items if (wait := self._local[item].wait_seconds(who, now))])
+
+    async def _spend_shared(
+        self, shared: MovingWindowRateLimiter, items: list[RateLimitItem], who: str
+    ) -> Exceeded | None:
+        try:
+            async with asyncio.timeout(_REDIS_WAIT_SECONDS):
+                return await _spend_in_redis(shared, items, who)
+        except Exception as error:  # redis-py raises ones of any kind when a reply is not what it expects
+            if self._probe is None:
+                log("warning", "rate_limits_not_shared", error=type(error).__name__)
+                self._probe = asyncio.create_task(self._wait_for_redis(shared))
+        return None
+
+    async def _wait_for_redis(self, shared: MovingWindowRateLimiter) -> None:
+        while self._probe:
+            await asyncio.sleep(_PROBE_SECONDS)
+            with contextlib.suppress(Exception):
+                async with asyncio.timeout(_REDIS_WAIT_SECONDS):
+                    await shared.hit(_PROBE, str(id(self)))
+                log("info", "rate_limits_shared")
+                self._probe = None
+
+
+class _GarbageError(Exception):
+    pass
+
+
+async def _spend_in_redis(shared: MovingWindowRateLimiter, items: list[RateLimitItem], who: str) -> Exceeded | None:
+    try:
+        return await _hit_all(shared, items, who)
+    except Exception as error:
+        if not (isinstance(error, _GarbageError) or any(words in str(error) for words in _GARBAGE_ERRORS)):
+            raise
+    # Such a key need never expire, and would end the sharing for everyone each time that its caller came.
+    log("warning", "rate_limit_count_unreadable")
+    for item in items:
+        await shared.clear(item, who)
+    return await _hit_all(shared, items, who)
+
+
+async def _hit_all(shared: MovingWindowRateLimiter, items: list[RateLimitItem], who: str) -> Exceeded | None:
+    if len(items) > 1:
+        # A call that one rule refuses must not use up another's budget: so look first, and, since a whole
+        # burst sees the same room, begin with the rule that has least.
+        windows = {item: await shared.get_window_stats(item, who) for item in items}
+        if full := [(item, _wait(item, each.reset_time)) for item, each in windows.items() if each.remaining <= 0]:
+            return _longest(full)
+        items = sorted(items, key=lambda item: windows[item].remaining)
+    for item in items:
+        if not await shared.hit(item, who):
+            return _longest([(item, _wait(item, (await shared.get_window_stats(item, who)).reset_time))])
+    return None
+
+
+def _wait(item: RateLimitItem, reset_time: float) -> float:
+    seconds = reset_time - time.time()
+    if seconds > item.multiples + _CLOCK_SKEW_SECONDS:
+        raise _GarbageError
+    return seconds
+
+
+def _longest(waits: list[tuple[RateLimitItem, float]]) -> Exceeded | None:
+    if not waits:
+        return None
+    item, seconds = max(waits, key=lambda pair: pair[1])
+    return Exceeded(item.amount, item.multiples, seconds)
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(encode(facts)).hexdigest()[:24]

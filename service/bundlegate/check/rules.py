@@ -1,0 +1,276 @@
+"""The one table of rules, behind `check --explain` and docs/rules.md. The generator imports it: use no model."""
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+
+class Rule(NamedTuple):
+    id: str
+    severity: Severity
+    summary: str
+    advice: str
+    example: str | None
+    """A path under contract/examples, if one small manifest can show the rule."""
+
+
+def _error(id_: str, summary: str, advice: str, variant: str | None = "") -> Rule:
+    return Rule(id_, "error", summary, advice, None if variant is None else f"invalid/{id_}{variant}.json")
+
+
+def _warning(id_: str, summary: str, advice: str) -> Rule:
+    return Rule(id_, "warning", summary, advice, f"warnings/{id_}.json")
+
+
+_TABLE = [
+    _error(
+        "invalid-json",
+        "The manifest is not JSON in UTF-8.",
+        "Comments, trailing commas and `NaN` are not JSON. A byte order mark is fine.",
+    ),
+    _error(
+        "too-deep",
+        "The manifest is nested deeper than `limits.maxJsonDepth`.",
+        "Flatten it, for example by moving nested schemas to `$defs`.",
+    ),
+    _error(
+        "manifest-too-large",
+        "The manifest has more bytes than `limits.maxManifestBytes`.",
+        "Split the bundle, or have the operator raise the limit.",
+        None,
+    ),
+    _error(
+        "too-many-tools",
+        "The manifest has more tools than `limits.maxTools`.",
+        "Split the bundle, or have the operator raise the limit.",
+        None,
+    ),
+    _error(
+        "missing-field",
+        "A required field is absent or null.",
+        "A manifest needs `bundleId` and `tools`. A tool needs `name`, `description`, `inputSchema` and "
+        "`_meta.version`.",
+        ".version",
+    ),
+    _error(
+        "wrong-type",
+        "A field has the wrong JSON type.",
+        'Types are not coerced: write `false`, not `"false"`, and a schema as an object, not as text.',
+        ".enabled",
+    ),
+    _error(
+        "invalid-value",
+        "A field has a value that the contract does not allow.",
+        "The finding says what belongs there, and `bundlegate schema manifest` prints the whole contract.",
+    ),
+    _error(
+        "bundle-id-mismatch",
+        "`bundleId` is not the `id` in the gateway's configuration.",
+        "Make them equal. It is judged with `--bundle-id` or `--config`.",
+    ),
+    _error(
+        "invalid-name",
+        "A name or an alias is not well formed.",
+        "Use 1 to 64 of `A-Z a-z 0-9 _ . / -`, with no empty, `.` or `..` segment between slashes.",
+        ".space",
+    ),
+    _error(
+        "name-prefix",
+        "A name or an alias does not start with the bundle's `namePrefix`.",
+        "Add the prefix. It is judged with `--name-prefix` or `--config`.",
+    ),
+    _error(
+        "duplicate-name",
+        "A name or an alias is used twice in one manifest.",
+        "Rename one. Disabled tools count too.",
+    ),
+    _error(
+        "name-taken",
+        "A name or an alias belongs to another bundle.",
+        "Rename the tool or the alias. It is judged with `--config`, where the earlier bundle wins. In a running "
+        "gateway the bundle that is serving the name wins.",
+        None,
+    ),
+    _error(
+        "portable-name-collision",
+        "In a view with `portableNames`, two tools get the same name, as `a.b` and `a_b` do.",
+        "Rename one, or have the operator exclude it from the view. It is judged with `--config`.",
+        None,
+    ),
+    _error(
+        "blank-description",
+        "A tool's description is blank.",
+        "Say what the tool does. A model chooses a tool by its description.",
+    ),
+    _error(
+        "invalid-timeout",
+        "`_meta.timeoutMillis` is not positive.",
+        "Give 1 or more, or leave it out for the gateway's `defaultTimeoutMillis`.",
+    ),
+    _error(
+        "invalid-endpoint",
+        "An endpoint cannot be sent as an address.",
+        "It must not be empty or over 8,000 characters, or hold a space, a control character, a backslash or `#`.",
+    ),
+    _error(
+        "endpoint-leaves-base",
+        "A relative endpoint would leave `baseEndpoint`.",
+        "Use a path without `..`, a leading `//` or a backslash, percent-encoded or not.",
+    ),
+    _error(
+        "untrusted-endpoint",
+        "An absolute endpoint is not an http(s) URL on a trusted origin, or holds credentials.",
+        "Use a relative path, or have the operator add the origin to `trustedOrigins` or set "
+        "`ignoreManifestEndpoints`. The origin is judged only with `--config`.",
+    ),
+    _error(
+        "schema-not-object",
+        'A tool\'s schema lacks `"type": "object"` at its root.',
+        "Wrap any other value in a property of an object.",
+    ),
+    _error(
+        "unsupported-dialect",
+        "`$schema` names a dialect other than 2020-12, 2019-09 or draft-07.",
+        "Leave `$schema` out for 2020-12.",
+    ),
+    _error(
+        "invalid-schema",
+        "A schema is not valid in its dialect.",
+        "Generators for OpenAPI 3.0 are a common cause: `exclusiveMinimum` takes the bound itself, not `true`, "
+        "and `required` is a list on the object. Patterns are ECMA-262.",
+        ".openapi-3.0",
+    ),
+    _error(
+        "unresolved-ref",
+        "A `$ref` does not resolve inside its schema.",
+        "Nothing is ever fetched. Copy the target into the schema's `$defs`.",
+    ),
+    _error(
+        "ref-loop",
+        "References loop without descending into the value.",
+        "Break the loop. Recursion through `properties` or `items` is fine.",
+    ),
+    _error(
+        "ref-fan-out",
+        "A schema applies too many subschemas to one value, or chains too many.",
+        "Repeat fewer `$ref`s, and nest fewer `unevaluatedProperties` or `unevaluatedItems`. The limit is "
+        "`limits.maxSchemaFanOut`.",
+    ),
+    _error(
+        "invalid-header-param",
+        "An `x-mcp-header` breaks MCP's rules.",
+        "Give a header name of its own to a string, integer or boolean property that is reached through "
+        "`properties` alone.",
+    ),
+    _warning(
+        "unportable-name",
+        "A listed tool's name has a dot or a slash.",
+        "OpenAI's and Anthropic's APIs refuse names outside `[A-Za-z0-9_-]{1,64}`, and some clients then drop "
+        "the whole list. Use `_` or `-`, and keep the old name in `_meta.aliases`.",
+    ),
+    _warning(
+        "root-composition",
+        "An `inputSchema` has `anyOf`, `oneOf` or `allOf` at its root.",
+        "Some clients lose the tool, or every tool. Move the choice into a property, or split the tool.",
+    ),
+    _warning(
+        "object-without-properties",
+        "An object in an `inputSchema` has no `properties`.",
+        'Some clients lose the tool, or every tool. Declare the properties, or write `"properties": {}`. A nested '
+        "map that describes its values with `additionalProperties` or `patternProperties` is not reported.",
+    ),
+    _warning(
+        "schema-ref",
+        "An `inputSchema` uses `$ref`.",
+        "Some clients do not follow references, and lose the tool or every tool. Write the target in place.",
+    ),
+    _warning(
+        "type-list",
+        "A `type` in an `inputSchema` is a list.",
+        "Some clients lose the tool, or every tool. Give one type, and leave an optional property out of "
+        "`required` instead of allowing null.",
+    ),
+    _warning(
+        "boolean-schema",
+        "A property's schema is `true` or `false`.",
+        "MCP's schemas before 2026 want an object there, so a client may refuse the list. Write `{}` for `true`, "
+        "and remove a property that is `false`.",
+    ),
+    _warning(
+        "unsafe-integer",
+        "A bound, a constant, a default or an example is an integer past 2^53.",
+        "JavaScript clients round it. Carry such values as strings, or drop a bound that only spells out the "
+        "range of a 64-bit integer.",
+    ),
+    _warning(
+        "openapi-nullable",
+        "A schema has `nullable: true`, which does nothing.",
+        "It comes from OpenAPI 3.0, and the gateway still refuses null. Remove it, or allow null with `anyOf`.",
+    ),
+    _warning(
+        "misspelt-field",
+        "An unknown field looks like a known one that is misspelt or in the wrong place.",
+        "Unknown fields and schema keywords are ignored, so `_meta.enable: false` leaves a tool enabled and "
+        "`maxlength` limits nothing. Correct it, or start a field of your own with `x-`.",
+    ),
+    _warning(
+        "required-not-declared",
+        "A name in `required` is not among the `properties`.",
+        "A model sends what is declared, so its calls fail. Declare the property, or correct the name. An object "
+        "that may get its properties from `$ref` or `patternProperties` is not reported.",
+    ),
+    _warning(
+        "invalid-default",
+        "A `default` fails its own schema.",
+        "A caller that sends the default is refused. Correct the default or the schema.",
+    ),
+    _warning(
+        "invalid-example",
+        "An entry of `examples`, or an `example`, fails its own schema.",
+        "Models copy examples, and those calls are refused. Correct the example or the schema.",
+    ),
+    _warning(
+        "contradictory-annotations",
+        "A tool is marked both read-only and destructive.",
+        "A client may run a read-only tool without asking, and the gateway sends its call again after a dropped "
+        "connection. Set `readOnlyHint` or `destructiveHint` to false.",
+    ),
+    _warning(
+        "credential",
+        "Some text looks like a key, a token or a password.",
+        "Public fields reach every agent, and the whole manifest is kept in Redis. Remove it and revoke it. A "
+        "Tool Service's key belongs in the bundle's `headers` in the gateway's configuration.",
+    ),
+    Rule(
+        "rule-matches-nothing",
+        "warning",
+        "A pattern in `access`, `rateLimits` or `views` matches no tool of the deployment.",
+        "A misspelt pattern protects, limits or hides nothing. Correct it, or remove it. It is judged with "
+        "`--config`, once every manifest is accepted.",
+        None,
+    ),
+]
+RULES = {rule.id: rule for rule in _TABLE}
+
+_INTRODUCTION = """\
+<!-- Written by scripts/generate from service/bundlegate/check/rules.py. -->
+
+# Rules
+
+Every finding of [`bundlegate check`](check.md), and every refusal in the gateway's log, names one of these rules.
+`bundlegate check --explain RULE` prints the same text."""
+MEANINGS: dict[Severity, str] = {
+    "error": "The gateway refuses the whole manifest.",
+    "warning": "The gateway serves the manifest. A warning fails `check` only with `--strict`; `--ignore` drops it.",
+}
+
+
+def reference_page() -> str:
+    blocks = [_INTRODUCTION]
+    for severity, meaning in MEANINGS.items():
+        blocks += [f"## {severity.capitalize()}s", meaning]
+        for rule in (rule for rule in _TABLE if rule.severity == severity):
+            blocks += [f"### {rule.id}", f"{rule.summary} {rule.advice}"]
+            if rule.example:
+                blocks.append(f"Example: [{rule.example}](../contract/examples/{rule.example})")
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,84 @@
+"""Unknown fields are ignored, so a misspelt one fails silently."""
+
+import difflib
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from bundlegate.jsontext import Path, dotted, value_at
+from bundlegate.schemas.validation import Problem
+from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED
+from bundlegate_contract import manifest_schema
+
+
+def _fields(model: type[BaseModel]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in model.model_fields.items())
+
+
+MANIFEST_FIELDS = _fields(manifest_schema.Manifest)
+_ICON_FIELDS = _fields(manifest_schema.Icon)
+_TOOL_FIELDS: dict[Path, frozenset[str]] = {
+    (): _fields(manifest_schema.Tool),
+    ("_meta",): _fields(manifest_schema.ToolMeta),
+    ("annotations",): _fields(manifest_schema.ToolAnnotations),
+}
+KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
+    *["properties", "patternProperties", "additionalProperties", "propertyNames"],
+    *["items", "prefixItems", "additionalItems", "contains"],
+    *["$schema", "$id", "$ref", "$anchor", "$comment", "$vocabulary", "$dynamicRef", "$dynamicAnchor"],
+    *["$recursiveRef", "$recursiveAnchor", "type", "enum", "const", "required", "dependentRequired", "pattern"],
+    *["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"],
+    *["minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "minProperties", "maxProperties"],
+    *["title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "format"],
+    *["contentEncoding", "contentMediaType", "x-mcp-header"],
+    # Not JSON Schema's, but written on purpose by OpenAPI generators and older drafts.
+    *["example", "nullable", "id"],
+}
+_SYNONYMS = {"disabled": "enabled", "hidden": "listed", "timeoutms": "timeoutMillis", "parameters": "inputSchema"}
+_SIMILARITY = 0.82  # above that of `version` and `revision`
+_MIN_ABBREVIATION = 5
+
+
+def misspelt(holder: Any, known: frozenset[str], path: Path) -> Iterator[Problem]:
+    for key in holder if isinstance(holder, dict) else ():
+        guess = None if key in known else _guess(key, known)
+        # `descriptionKo` beside `description` is meant.
+        if guess and not (guess in holder and key.startswith(guess)):
+            yield "misspelt-field", (*path, key), f"is not a known field, and is ignored. Did you mean {guess}?"
+
+
+def misspelt_in_tool(tool: dict[str, Any]) -> Iterator[Problem]:
+    for place, known in _TOOL_FIELDS.items():
+        if not isinstance(holder := value_at(tool, place), dict):
+            continue
+        yield from misspelt(holder, known, place)
+        for key in (key for key in holder if key not in known):
+            homes = [(*home, key) for home, fields in _TOOL_FIELDS.items() if key in fields]
+            if homes and all(value_at(tool, home) != holder[key] for home in homes) and key not in _TOOL_FIELDS[()]:
+                yield "misspelt-field", (*place, key), f"is ignored here. Did you mean {dotted(homes[0])}?"
+    for index, icon in enumerate(icons if isinstance(icons := tool.get("icons"), list) else ()):
+        yield from misspelt(icon, _ICON_FIELDS, ("icons", index))
+
+
+@lru_cache(maxsize=4096)
+def _guess(key: str, known: frozenset[str]) -> str | None:
+    word = _plain(key)
+    names = {_plain(name): name for name in sorted(known)}
+    if word in names:
+        return names[word]
+    if key.startswith("x-"):
+        return None
+    if _SYNONYMS.get(word) in known:
+        return _SYNONYMS[word]
+    likely = difflib.get_close_matches(word, names, n=1, cutoff=_SIMILARITY) or [
+        name
+        for name in names
+        if sorted(name) == sorted(word) or (len(word) >= _MIN_ABBREVIATION and name.startswith(word))
+    ]
+    return names[likely[0]] if likely else None
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").replace("$", "")

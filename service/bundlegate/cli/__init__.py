@@ -1,0 +1,1 @@
+"""The `bundlegate` command. A subcommand is a module that names its function after itself."""

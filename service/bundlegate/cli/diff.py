@@ -1,0 +1,60 @@
+"""`bundlegate diff`."""
+
+from typing import Any
+
+import click
+
+from bundlegate.cli.inputs import Source, UnusableInput, read_source
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--schema", "schemas", is_flag=True, help="Compare two versions of a JSON Schema, not of a manifest.")
+@click.option("--format", "style", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
+def diff(old: str, new: str, schemas: bool, style: str) -> None:
+    """Say what a change to a manifest does to its callers.
+
+    OLD and NEW are each a file, a URL, or - for standard input. The exit code is 1 if a change is breaking or
+    unproven, and 2 if an input cannot be used.
+    """
+    from bundlegate.cli.admitted import admitted
+    from bundlegate.diff import reports
+    from bundlegate.diff.change import worst_first
+    from bundlegate.diff.manifests import manifest_changes
+    from bundlegate.diff.schemas import contract_changes
+
+    if old == new == "-":
+        raise UnusableInput("OLD and NEW cannot both be -: standard input can be read only once.")
+    before, after = read_source(old), read_source(new)
+    if schemas:
+        changes = worst_first(contract_changes(_schema(before), _schema(after)))
+    else:
+        changes = worst_first(manifest_changes(admitted(before).text, admitted(after).text))
+    if style == "text":
+        reports.print_text(changes)
+    else:
+        click.echo((reports.as_json if style == "json" else reports.as_markdown)(changes).encode())
+    if any(change.verdict != "compatible" for change in changes):
+        raise SystemExit(1)
+
+
+def _schema(source: Source) -> dict[str, Any]:
+    from bundlegate import jsontext
+    from bundlegate.cli.admitted import refused
+    from bundlegate.schemas.validation import admit_schema
+    from bundlegate_contract.config_schema import Limits
+
+    limits, heading = Limits(), f"{source.name} is not a usable JSON Schema:"
+    try:
+        schema = jsontext.decode(source.text, limits.max_json_depth)
+    except jsontext.JsonError as error:
+        raise refused(heading, [f"It cannot be read as JSON: {error}."]) from None
+    if not isinstance(schema, dict):
+        raise refused(heading, ["It is not a JSON object."])
+    # Read as a schema, a manifest accepts everything, so every change to it would pass.
+    if "bundleId" in schema or "tools" in schema:
+        raise refused(heading, ["It is a manifest. Leave out --schema."])
+    if isinstance(problems := admit_schema(schema, jsontext.encode(schema), limits), list):
+        raise refused(heading, [f"{rule}: {jsontext.dotted(path) or 'it'} {words}" for rule, path, words in problems])
+    return schema

@@ -1,0 +1,76 @@
+"""What the commands read: a file, a URL or standard input."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import click
+
+from bundlegate.catalog.findings import Finding
+from bundlegate_contract.config_schema import Limits
+
+PORT = click.IntRange(0, 65535)
+_LIMITS = Limits()
+_TIMEOUT_MILLIS = 30_000
+
+
+class UnusableInput(click.ClickException):
+    exit_code = 2
+
+
+class RefusedInput(UnusableInput):
+    """A fetch that was given up for a reason that admission has a rule for."""
+
+    def __init__(self, message: str, name: str, findings: tuple[Finding, ...]) -> None:
+        super().__init__(message)
+        self.name = name
+        self.findings = findings
+
+
+class Source(NamedTuple):
+    name: str
+    """For messages. Of a URL it leaves out the query, which may hold a token."""
+    text: bytes
+    is_file: bool
+
+
+def read_source(source: str) -> Source:
+    """Reads at most one byte more than a manifest may have, which is enough for admission to refuse it."""
+    size = _LIMITS.max_manifest_bytes + 1
+    if source == "-":
+        if sys.stdin is None:
+            raise UnusableInput("Standard input is closed.")
+        return Source("standard input", sys.stdin.buffer.read(size), is_file=False)
+    if source.lower().startswith(("http://", "https://")):
+        return _fetched(source)
+    try:
+        with Path(source).open("rb") as file:
+            return Source(source, file.read(size), is_file=True)
+    except OSError as error:
+        raise UnusableInput(f"{source} cannot be read: {error.strerror}.") from None
+
+
+def _fetched(url: str) -> Source:
+    from bundlegate.net.upstream import Upstream
+    from bundlegate.sources.tool_service.fetching import FetchError, ManifestSource
+
+    async def fetch() -> bytes:
+        upstream = Upstream()
+        try:
+            return (await ManifestSource(url, {}, _TIMEOUT_MILLIS, _LIMITS, upstream).fetch()).text or b""
+        finally:
+            await upstream.close()
+
+    try:
+        if "@" in urlsplit(url).netloc:
+            raise UnusableInput("A URL with credentials is not fetched. Fetch it with curl, and read it with -.")
+    except ValueError:
+        raise UnusableInput("The URL's host is not valid.") from None
+    name = url.partition("?")[0]
+    try:
+        return Source(name, asyncio.run(fetch()), is_file=False)
+    except FetchError as error:
+        message = f"{name} cannot be fetched: {error}."
+        raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

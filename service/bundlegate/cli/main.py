@@ -1,0 +1,23 @@
+"""The `bundlegate` command."""
+
+from importlib import import_module
+
+import click
+
+_COMMANDS = ["demo", "serve", "check", "diff", "docs", "schema"]
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs, so that each starts quickly and the gateway stays small."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"bundlegate.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bundlegate")
+def main() -> None:
+    """An MCP gateway that serves the tools of plain HTTP services from their manifests."""

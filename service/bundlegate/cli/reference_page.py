@@ -1,0 +1,43 @@
+"""The Markdown reference of a bundle, made from entries of tools/list and so from nothing private."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bundlegate.markdown import code, table, text
+from bundlegate.schemas.parameters import Row, parameter_rows
+
+_HINTS = {
+    "readOnlyHint": "Read-only.",
+    "destructiveHint": "May delete or overwrite data.",
+    "idempotentHint": "Safe to repeat.",
+    "openWorldHint": "Reaches outside systems.",
+}
+
+
+def reference(title: str, tools: Sequence[Mapping[str, Any]]) -> str:
+    count = "1 tool." if len(tools) == 1 else f"{len(tools)} tools."
+    return "\n\n".join([f"# {text(title)}", count, *(block for tool in tools for block in _section(tool))]) + "\n"
+
+
+def _section(tool: Mapping[str, Any]) -> Iterator[str]:
+    yield f"## {code(tool['name'])}"
+    annotations = tool.get("annotations", {})
+    if title := text(tool.get("title") or annotations.get("title", "")):
+        yield f"**{title}**"
+    yield text(tool["description"])
+    if hints := [words for hint, words in _HINTS.items() if annotations.get(hint)]:
+        yield " ".join(hints)
+    yield _table("Parameter", tool["inputSchema"]) or "No declared parameters."
+    if "outputSchema" in tool:
+        yield _table("Result field", tool["outputSchema"]) or "The result is a JSON object."
+
+
+def _table(subject: str, schema: dict[str, Any]) -> str | None:
+    rows = [_cells(row) for row in parameter_rows(schema)]
+    return table([subject, "Type", "Required", "Description"], rows) if rows else None
+
+
+def _cells(row: Row) -> list[str]:
+    facts = [f"{label}: {', '.join(map(code, values))}" for label, values in row.facts]
+    notes = "<br>".join(filter(None, [text(row.description), *facts]))
+    return [code(row.name), text(row.type), "yes" if row.required else "no", notes]

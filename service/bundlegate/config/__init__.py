@@ -1,0 +1,1 @@
+"""The configuration: reading it, and the rules between its settings."""

@@ -1,0 +1,87 @@
+"""The rules between settings, which the configuration's schema cannot state."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from bundlegate.config.public_urls import public_urls
+from bundlegate.net.hosts import is_loopback
+from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+
+
+def contradictions(config: Config) -> Iterator[str]:
+    if config.auth is None and not is_loopback(config.host):
+        yield "host is not a loopback address, so auth is required. Write `auth: none` if the network is the guard."
+    if isinstance(config.auth, Auth):
+        yield from _auth_contradictions(config.auth, config)
+    elif config.access:
+        yield "access needs auth with tokens or jwt: without it no caller has a scope."
+    if (admin := config.admin) and admin.token is None and not is_loopback(admin.host):
+        yield "admin.host is not a loopback address, so admin.token is required."
+    if admin and admin.port == config.port != 0:
+        yield "admin.port is the same as port. The admin listener needs a port of its own."
+    paths = [view.path.rstrip("/") for view in config.views]
+    yield from _repeats("views", "path", paths)
+    if (main := config.public_path.rstrip("/")) in paths:
+        yield f"views[{paths.index(main)}].path is the same as publicPath."
+    yield from list(_bad_addresses("publicUrl", [config.public_url or ""])) or _views_at_public_url(config)
+    yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
+    yield from _bad_addresses("redisUrl", [config.redis_url or ""])
+    yield from _bad_addresses("allowedOrigins", config.allowed_origins)
+    for index, bundle in enumerate(config.bundles):
+        yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
+
+
+def _views_at_public_url(config: Config) -> Iterator[str]:
+    urls = public_urls(config)
+    for index, url in enumerate(urls[1:]):
+        if url == urls[0]:
+            yield f"views[{index}].path gives the view the URL in publicUrl, which is the main endpoint's."
+
+
+def _auth_contradictions(auth: Auth, config: Config) -> Iterator[str]:
+    yield from _repeats("auth.tokens", "token", [entry.token for entry in auth.tokens or ()])
+    if auth.jwt:
+        yield from _bad_addresses("auth.jwt.jwksUrl", [auth.jwt.jwks_url])
+        if config.public_url is None:
+            yield "auth.jwt needs publicUrl, from which clients learn where to get a token."
+        if auth.jwt.tls and not auth.jwt.jwks_url.startswith("https:"):
+            yield "auth.jwt.tls has no effect, because auth.jwt.jwksUrl is not an https URL."
+    if config.admin and config.admin.token in [entry.token for entry in auth.tokens or ()]:
+        yield "admin.token is also in auth.tokens, which would make that caller an operator."
+
+
+def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
+    yield from _bad_addresses(f"{key}.manifestUrl", [bundle.manifest_url])
+    yield from _bad_addresses(f"{key}.baseEndpoint", [bundle.base_endpoint])
+    yield from _bad_addresses(f"{key}.trustedOrigins", bundle.trusted_origins)
+    if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
+        yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
+    if bundle.identity_headers and not isinstance(config.auth, Auth):
+        yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
+    taken = set(map(_header_key, (*bundle.forward_headers, *bundle.headers)))
+    for name in bundle.identity_headers:
+        if _header_key(name) in taken:
+            yield f"{key}.identityHeaders names {name} twice, or it is in forwardHeaders or headers too. Keep it once."
+        taken.add(_header_key(name))
+    urls = (bundle.manifest_url, bundle.base_endpoint, *bundle.trusted_origins)
+    if bundle.tls and not any(url.startswith("https:") for url in urls):
+        yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
+
+
+def _header_key(name: str) -> str:
+    """CGI and WSGI servers read X-User and X_User as one header."""
+    return name.lower().replace("_", "-")
+
+
+def _repeats(key: str, field: str, values: list[str]) -> Iterator[str]:
+    for index, value in enumerate(values):
+        if (first := values.index(value)) != index:
+            yield f"{key}[{index}].{field} is the same as {key}[{first}].{field}."
+
+
+def _bad_addresses(key: str, urls: list[str]) -> Iterator[str]:
+    for url in urls:
+        try:
+            _ = urlsplit(url).port
+        except ValueError:
+            yield f"{key} has a host or a port that is not valid."

@@ -1,0 +1,16 @@
+"""The URLs under which clients reach the MCP paths. They come from publicUrl, never from a request."""
+
+from urllib.parse import urlsplit
+
+from bundlegate_contract.config_schema import Auth, Config
+
+
+def public_urls(config: Config) -> list[str]:
+    """Of the main endpoint, then of each view. Empty without auth.jwt, since nothing else shows them."""
+    if not (isinstance(config.auth, Auth) and config.auth.jwt and config.public_url):
+        return []
+    public = urlsplit(config.public_url)
+    origin, own = f"{public.scheme}://{public.netloc}", config.public_path.rstrip("/")
+    main = public.path.rstrip("/") or own
+    prefix = main.removesuffix(own) if main.endswith(own) else ""  # what a router strips
+    return [origin + main, *(origin + prefix + view.path.rstrip("/") for view in config.views)]

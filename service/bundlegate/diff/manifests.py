@@ -1,0 +1,110 @@
+"""Follows each name that could be called from one admitted manifest into the next."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from bundlegate.admission.manifest import TOOL
+from bundlegate.admission.reading import read_manifest
+from bundlegate.diff.change import Change
+from bundlegate.diff.tools import Declared, call_changes, other_changes
+from bundlegate.jsontext import shown, without_bom
+from bundlegate_contract.config_schema import Limits
+
+_DEFAULT_LIMITS = Limits()
+
+
+class _Outline(msgspec.Struct, rename="camel"):
+    """A manifest whose tools are still text. Decoding them all at once would pause a gateway's requests."""
+
+    bundle_id: str
+    tools: list[msgspec.Raw]
+    endpoint: str | None = None
+
+
+class _Side:
+    """The tools of one manifest that the other lacks byte for byte. Names are unique, so the rest concern no other."""
+
+    def __init__(self, texts: list[bytes], others: list[bytes], limits: Limits) -> None:
+        shared = set(others)
+        self.texts = {index: text for index, text in enumerate(texts) if text not in shared}
+        self._limits = limits
+
+    def tool(self, index: int) -> Declared:
+        document, _ = read_manifest(b'{"tools":[%b]}' % self.texts[index], self._limits)
+        [fields] = document["tools"]
+        return Declared(index, TOOL.build(fields), fields)
+
+    def __iter__(self) -> Iterator[Declared]:
+        return map(self.tool, self.texts)
+
+
+def manifest_changes(old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS) -> Iterator[Change]:
+    """Both texts have passed admission under these limits. The work is done as the changes are taken."""
+    before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
+    if before.bundle_id != after.bundle_id:
+        message = f"bundleId was {shown(before.bundle_id)}. A gateway with that id refuses the new manifest."
+        yield Change("bundle-id-changed", "breaking", None, "/bundleId", message)
+    if before.endpoint != after.endpoint:
+        message = "Tools without an endpoint of their own are called at another address."
+        yield Change("endpoint-changed", "compatible", None, "/endpoint", message)
+    old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
+    yield from _tool_changes(_Side(old_texts, new_texts, limits), _Side(new_texts, old_texts, limits))
+
+
+def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:
+    reached = {name: tool.index for tool in after for name in (tool.model.name, *tool.aliases)}
+    continued: set[int] = set()
+    disabled: set[str] = set()
+    for old in before:
+        if not old.model.meta.enabled:
+            disabled.add(old.model.name)
+            continue
+        new = after.tool(reached[old.model.name]) if old.model.name in reached else None
+        strayed = [
+            change
+            for position, alias in enumerate(old.aliases)
+            if new is None or reached.get(alias) != new.index
+            for change in _alias_changes(old, position, after.tool(reached[alias]) if alias in reached else None)
+        ]
+        if new is None:
+            yield old.change("tool-removed", "breaking", (), "The tool is gone, and no alias keeps its name.")
+            yield from strayed
+        elif not new.model.meta.enabled:
+            yield new.change("tool-disabled", "breaking", ("_meta", "enabled"), f"{old.model.name} is disabled.")
+            yield from strayed
+        else:
+            continued.add(new.index)
+            yield from _with_version_note(old, new, [*_name_changes(old, new), *strayed, *call_changes(old, new)])
+            yield from other_changes(old, new)
+    for new in (after.tool(index) for index in after.texts if index not in continued):
+        if new.model.meta.enabled and new.model.name in disabled:
+            yield new.change("tool-enabled", "compatible", (), "The tool is enabled.")
+        elif new.model.meta.enabled:
+            yield new.change("tool-added", "compatible", (), "The tool is new.")
+
+
+def _name_changes(old: Declared, new: Declared) -> Iterator[Change]:
+    if old.model.name != new.model.name:
+        message = f"{old.model.name} is now {new.model.name}, and an alias keeps the old name callable."
+        yield new.change("tool-renamed", "compatible", ("name",), message)
+    known = {old.model.name, *old.aliases}
+    for position, alias in enumerate(new.aliases):
+        if alias not in known:
+            yield new.change("alias-added", "compatible", ("_meta", "aliases", position), f"{alias} is a new alias.")
+
+
+def _alias_changes(old: Declared, position: int, new: Declared | None) -> Iterator[Change]:
+    alias, place = old.aliases[position], ("_meta", "aliases", position)
+    if new is None or not new.model.meta.enabled:
+        yield old.change("alias-removed", "breaking", place, f"The alias {alias} can no longer be called.")
+    else:
+        yield new.change("alias-moved", "compatible", (), f"{alias} called {old.model.name}, and now calls this tool.")
+        yield from call_changes(old, new)
+
+
+def _with_version_note(old: Declared, new: Declared, changes: list[Change]) -> Iterator[Change]:
+    yield from changes
+    if old.model.meta.version == new.model.meta.version and any(change.verdict == "breaking" for change in changes):
+        message = f"The tool has a breaking change, but _meta.version is still {shown(new.model.meta.version)}."
+        yield new.change("version-not-moved", "breaking", ("_meta", "version"), message)

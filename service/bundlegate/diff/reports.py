@@ -1,0 +1,61 @@
+"""A list of changes for a terminal, a program, or a merge request."""
+
+import io
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+from typing import cast
+
+from msgspec import UNSET
+
+from bundlegate.diff.change import Change, counted
+from bundlegate.jsontext import encode
+from bundlegate.markdown import code, table, text, visible
+
+_COLOURS = {"breaking": "bold red", "unproven": "bold yellow", "compatible": "green"}
+
+
+def as_json(changes: Sequence[Change]) -> str:
+    return visible(encode({"changes": changes}).decode())
+
+
+def as_markdown(changes: Sequence[Change]) -> str:
+    blocks = [f"**{_totals(changes)}**"]
+    for verdict, group in groupby(changes, lambda change: change.verdict):
+        blocks += [f"### {verdict.capitalize()}", table(["Tool", "Rule", "Change", "Where"], map(_cells, group))]
+    return "\n\n".join(blocks)
+
+
+def print_text(changes: Sequence[Change]) -> None:
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+    from rich.style import Style
+
+    # Segments are never read as markup, and rich does not lay them out, which is slow for thousands of lines.
+    dim, bold = Style(dim=True), Style(bold=True)
+    segments = []
+    for (verdict, tool), group in groupby(changes, lambda change: (change.verdict, change.tool)):
+        segments += [Segment(verdict, Style.parse(_COLOURS[verdict])), Segment(f"  {tool}" if tool else "", bold)]
+        for change in group:
+            segments += [Segment(f"\n  {visible(change.message)}\n    ")]
+            segments += [Segment(visible(f"{change.rule}  {change.pointer}".rstrip()), dim)]
+            if change.witness is not UNSET:
+                segments += [Segment("\n    witness: "), Segment(visible(_witness(change)), Style(color="cyan"))]
+        segments.append(Segment("\n\n"))
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    Console().print(Segments([*segments, Segment(_totals(changes), bold), Segment.line()]), soft_wrap=True)
+
+
+def _totals(changes: Sequence[Change]) -> str:
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in counted(changes).items())
+    return f"{counts}." if changes else "No changes."
+
+
+def _witness(change: Change) -> str:
+    return encode(change.witness).decode()
+
+
+def _cells(change: Change) -> list[str]:
+    witness = "" if change.witness is UNSET else f"<br>Witness: {code(_witness(change))}"
+    tool, where = (code(words) if words else "" for words in (change.tool, change.pointer))
+    return [tool, code(change.rule), text(change.message) + witness, where]

@@ -1,0 +1,80 @@
+"""The changes between two schemas: of a tool's arguments, of its result, or of the contract."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from bundlegate.diff.change import Change
+from bundlegate.jsontext import Path, dotted, encode, pointer
+from bundlegate.schemas.inclusion import Gap, gaps
+from bundlegate.schemas.walking import Schema, walk
+
+_WORDING = ("description", "title", "$comment")
+_MAX_EDITS_SHOWN = 5
+
+
+def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
+    edits = _edits(old, new)
+    if not _only_wording(edits, old):
+        found = gaps(old, new)
+        yield from (_change(gap, gap.rule, tool, at) for gap in found)
+        if not found:
+            message = f"inputSchema accepts every call that it did. {_listed(edits)}"
+            yield Change("input-compatible", "compatible", tool, pointer(at), message)
+    elif edits:
+        yield Change("schema-reworded", "compatible", tool, pointer(at), f"inputSchema is reworded. {_listed(edits)}")
+
+
+def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
+    edits = _edits(old, new)
+    if not _only_wording(edits, old):
+        # Limited to declared properties, the reversed question would call every new result field a removal.
+        found = gaps(new, old, declared_only=False, roles=("new", "old"))
+        yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
+        if not found:
+            message = f"outputSchema allows no result that it did not. {_listed(edits)}"
+            yield Change("output-compatible", "compatible", tool, pointer(at), message)
+    elif edits:
+        yield Change("schema-reworded", "compatible", tool, pointer(at), f"outputSchema is reworded. {_listed(edits)}")
+
+
+def contract_changes(old: Schema, new: Schema) -> list[Change]:
+    edits = _edits(old, new)
+    if not edits:
+        return []
+    found = [] if _only_wording(edits, old) else gaps(old, new)
+    message = f"The schema accepts every document that it did. {_listed(edits)}"
+    compatible = Change("schema-compatible", "compatible", None, "", message)
+    return [_change(gap, gap.rule, None, ()) for gap in found] or [compatible]
+
+
+def _change(gap: Gap, rule: str, tool: str | None, at: Path, lead: str = "") -> Change:
+    rule = rule if gap.verdict == "breaking" else gap.rule
+    witness = gap.witness if gap.has_witness else UNSET
+    return Change(rule, gap.verdict, tool, pointer((*at, *gap.path)), lead + gap.message, witness)
+
+
+def _edits(old: Any, new: Any, path: Path = ()) -> list[tuple[str, Path]]:
+    # Compared as text, because in Python true equals 1.
+    if encode(old) == encode(new):
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        edits = [("Removed", (*path, key)) for key in old if key not in new]
+        for key, value in new.items():
+            edits += _edits(old[key], value, (*path, key)) if key in old else [("Added", (*path, key))]
+        return edits
+    return [("Changed", path)]
+
+
+def _only_wording(edits: list[tuple[str, Path]], old: Schema) -> bool:
+    """A property can be named `description` too, so the edit has to be in a schema's own keyword."""
+    if any(path[-1] not in _WORDING for _, path in edits):
+        return False
+    return not edits or {path[:-1] for _, path in edits} <= {path for path, _ in walk(old)}
+
+
+def _listed(edits: list[tuple[str, Path]]) -> str:
+    shown = [f"{kind} {dotted(path)[:200]}." for kind, path in edits[:_MAX_EDITS_SHOWN]]
+    rest = len(edits) - len(shown)
+    return " ".join([*shown, f"And {rest} more."] if rest else shown)

@@ -1,0 +1,108 @@
+"""The changes between the tool that a name reached, and the one that it reaches now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bundlegate.diff.change import Change, Verdict
+from bundlegate.diff.schemas import input_changes, output_changes
+from bundlegate.jsontext import Path, dotted, encode, pointer, shown
+from bundlegate.schemas.header_params import header_params
+from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """A tool as its manifest has it."""
+
+    index: int
+    model: Tool
+    fields: dict[str, Any]
+
+    @property
+    def aliases(self) -> list[str]:
+        return self.model.meta.aliases or []
+
+    @property
+    def hints(self) -> ToolAnnotations:
+        return self.model.annotations or ToolAnnotations()
+
+    def change(self, rule: str, verdict: Verdict, place: Path, message: str) -> Change:
+        return Change(rule, verdict, self.model.name, pointer(("tools", self.index, *place)), message)
+
+
+def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
+    """What can make a call fail, or mean something else."""
+    name, at = new.model.name, ("tools", new.index)
+    yield from input_changes(old.fields["inputSchema"], new.fields["inputSchema"], name, (*at, "inputSchema"))
+    yield from _header_changes(old, new)
+    before, after = old.fields.get("outputSchema"), new.fields.get("outputSchema")
+    if before and after:
+        yield from output_changes(before, after, name, (*at, "outputSchema"))
+    elif before:
+        message = "outputSchema is gone, so callers can no longer rely on structuredContent."
+        yield new.change("output-schema-removed", "breaking", ("outputSchema",), message)
+    elif after:
+        message = "outputSchema is new. Callers also get structuredContent, and an error for a reply that does not fit."
+        yield new.change("output-schema-added", "compatible", ("outputSchema",), message)
+    if old.hints.read_only_hint and not new.hints.read_only_hint:
+        message = "The tool is no longer read-only, and callers may run it unasked or repeat it."
+        yield new.change("no-longer-read-only", "breaking", ("annotations", "readOnlyHint"), message)
+
+
+def _header_changes(old: Declared, new: Declared) -> Iterator[Change]:
+    before, after = _headers(old), _headers(new)
+    for path in {**before, **after}:
+        header = after.get(path)
+        if before.get(path, "").lower() == (header or "").lower():
+            continue
+        place = ("inputSchema", *(step for name in path for step in ("properties", name)), "x-mcp-header")
+        if header is None:
+            message = f"{dotted(path)} is no longer mirrored in a header."
+            yield new.change("header-param-removed", "compatible", place, message)
+        elif _may_have_been_sent(path, old):
+            message = f"{dotted(path)} must now be repeated in {header}. A caller with the old list is refused."
+            yield new.change("header-param-changed", "breaking", place, message)
+
+
+def _may_have_been_sent(path: Path, old: Declared) -> bool:
+    """Only a name that the old schema mentions nowhere is certain to be new."""
+    text = encode(old.fields["inputSchema"])
+    return b'"patternProperties"' in text or all(encode(name) in text for name in path)
+
+
+def _headers(tool: Declared) -> dict[Path, str]:
+    return {param.path: param.header for param in header_params(tool.fields["inputSchema"])[0]}
+
+
+def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
+    """What callers or operators notice, while calls go on as they were."""
+    for field in ("description", "title", "icons"):
+        if getattr(old.model, field) != getattr(new.model, field):
+            yield new.change(f"{field}-changed", "compatible", (field,), f"The tool's {field} changed.")
+    hints = old.hints.model_dump(by_alias=True)
+    for hint, value in new.hints.model_dump(by_alias=True).items():
+        if value != hints[hint] and not (hint == "readOnlyHint" and hints[hint]):
+            message = f"annotations.{hint} {_from_to(hints[hint], value)}."
+            yield new.change("annotation-changed", "compatible", ("annotations", hint), message)
+    was, now = old.model.meta, new.model.meta
+    if was.listed and not now.listed:
+        yield new.change("tool-unlisted", "compatible", ("_meta", "listed"), "The tool is unlisted but still callable.")
+    elif now.listed and not was.listed:
+        yield new.change("tool-listed", "compatible", (), "The tool is now listed.")
+    if was.timeout_millis != now.timeout_millis:
+        message = f"_meta.timeoutMillis {_from_to(was.timeout_millis, now.timeout_millis)}."
+        yield new.change("timeout-changed", "compatible", ("_meta", "timeoutMillis"), message)
+    if was.version != now.version:
+        message = f"_meta.version {_from_to(was.version, now.version)}."
+        yield new.change("version-changed", "compatible", ("_meta", "version"), message)
+    # Reports end up in logs and merge requests, so the address itself stays out.
+    if (old.model.endpoint or was.endpoint) != (new.model.endpoint or now.endpoint):
+        yield new.change("endpoint-changed", "compatible", (), "The tool is called at another address.")
+
+
+def _from_to(old: object, new: object) -> str:
+    def written(value: object) -> str:
+        return "unset" if value is None else shown(value) if isinstance(value, str) else encode(value).decode()
+
+    return f"was {written(old)} and is {written(new)}"

@@ -1,0 +1,1 @@
+"""The public listener: its routes, and MCP's Streamable HTTP transport."""

@@ -1,0 +1,81 @@
+"""Reading and writing HTTP on the raw ASGI interface, which costs a fraction of Litestar's request objects."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+Headers = Mapping[bytes, bytes]
+"""By lower-case name. The values of a repeated header are joined with commas."""
+HeaderList = list[tuple[bytes, bytes]]
+JSON = b"application/json"
+EVENT_STREAM = b"text/event-stream"
+_MAX_WRITE_BYTES = 256 * 1024
+
+
+class RefusedRequestError(Exception):
+    """A request that is not served. The client may read the message."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class DisconnectedError(Exception):
+    pass
+
+
+def headers_of(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    headers = dict(pairs)
+    if len(headers) < len(pairs):
+        # Joined as RFC 9110 says, so that a check never sees one value while a proxy acted on another.
+        values: dict[bytes, list[bytes]] = {}
+        for name, value in pairs:
+            values.setdefault(name, []).append(value)
+        return {name: b", ".join(parts) for name, parts in values.items()}
+    return headers
+
+
+@lru_cache(maxsize=128)
+def accepts(accept: bytes, media_type: bytes) -> bool:
+    weights = {}
+    for entry in (accept.strip() or b"*/*").lower().replace(b" ", b"").split(b","):
+        media_range, *parameters = entry.split(b";")
+        weights[media_range] = not any(p.startswith(b"q=") and not p[2:].strip(b"0.") for p in parameters)
+    ranges = (media_type, media_type.partition(b"/")[0] + b"/*", b"*/*")
+    return next((weights[media_range] for media_range in ranges if media_range in weights), False)
+
+
+async def read_body(receive: Receive, declared_length: bytes, max_bytes: int) -> bytes:
+    chunks = []
+    size = 0
+    declared = int(declared_length) if declared_length.isdigit() else 0
+    while max(size, declared) <= max_bytes:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise DisconnectedError
+        chunks.append(message["body"])
+        size += len(message["body"])
+        if size <= max_bytes and not message["more_body"]:
+            return b"".join(chunks)
+    raise RefusedRequestError(413, f"The request is larger than {max_bytes} bytes (limits.maxRequestBytes).")
+
+
+async def respond(
+    send: Send, status: int, body: bytes, headers: Iterable[tuple[bytes, bytes]], media_type: bytes = JSON
+) -> None:
+    framing = [(b"content-type", media_type)] if body else []
+    if status != 204:
+        framing.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": [*framing, *headers]})
+    # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
+    start = 0
+    while len(body) - start > _MAX_WRITE_BYTES:
+        await send({"type": "http.response.body", "body": body[start : start + _MAX_WRITE_BYTES], "more_body": True})
+        start += _MAX_WRITE_BYTES
+    await send({"type": "http.response.body", "body": body[start:]})
+
+
+def event(message: bytes) -> bytes:
+    return b"event: message\ndata: %b\n\n" % message

@@ -1,0 +1,1 @@
+"""Keeps the last good list: the refresh, each bundle's state, the Redis copy and the history."""

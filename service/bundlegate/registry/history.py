@@ -1,0 +1,106 @@
+"""Says what each adopted manifest changed, once it is being served."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from msgspec import UNSET
+
+from bundlegate.catalog.tools import Bundle
+from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, worst_first
+from bundlegate.logs import log, log_exception
+from bundlegate.offload import after_admissions, off_loop
+from bundlegate_contract.config_schema import Limits
+
+_MAX_SUMMARIES = 20
+_MAX_CHANGES = 50
+_MAX_TEXT = 500
+_BATCH = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    at: float
+    """When the newer manifest was adopted, in seconds since the epoch."""
+    bundle: str
+    previous_revision: str | None
+    revision: str | None
+    adoptions: int
+    """More than 1 if manifests came faster than they could be compared."""
+    counts: dict[Verdict, int]
+    changes: tuple[Change, ...]
+    """The worst ones, without their witnesses."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """Texts, because holding a replaced bundle would keep its validators from being released bit by bit."""
+
+    old: bytes
+    new: bytes
+    summary: Summary
+
+
+class History:
+    def __init__(self, limits: Limits) -> None:
+        self.summaries: deque[Summary] = deque(maxlen=_MAX_SUMMARIES)
+        """Oldest first."""
+        self._limits = limits
+        self._waiting: dict[str, _Step] = {}
+        self._worker: asyncio.Task[None] | None = None
+
+    def note(self, old: Bundle, new: Bundle) -> None:
+        """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
+        step = _Step(old.text, new.text, Summary(time.time(), new.id, old.revision, new.revision, 1, {}, ()))
+        if earlier := self._waiting.get(new.id):
+            span = replace(earlier.summary, at=time.time(), revision=new.revision)
+            step = _Step(earlier.old, new.text, replace(span, adoptions=span.adoptions + 1))
+        self._waiting[new.id] = step
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+
+    async def stop(self) -> None:
+        if self._worker:
+            self._worker.cancel()
+            await asyncio.wait([self._worker])
+
+    async def _work(self) -> None:
+        while self._waiting:
+            step = self._waiting.pop(next(iter(self._waiting)))
+            try:
+                summary = await self._summarized(step)
+            except Exception as error:
+                log_exception("comparison_failed", error, bundle=step.summary.bundle)
+                continue
+            self.summaries.append(summary)
+            log(
+                "info" if summary.counts["breaking"] + summary.counts["unproven"] == 0 else "warning",
+                "manifest_changed",
+                bundle=summary.bundle,
+                previousRevision=summary.previous_revision,
+                revision=summary.revision,
+                adoptions=summary.adoptions,
+                counts=summary.counts,
+                changes=summary.changes,
+            )
+
+    async def _summarized(self, step: _Step) -> Summary:
+        found = _changes(step, self._limits)
+        counts: Counter[Verdict] = Counter()
+        kept: list[Change] = []
+        # In batches, because the collector and a shutdown both wait for the thread.
+        while batch := await off_loop(lambda: list(islice(found, _BATCH))):
+            counts.update(counted(batch))
+            kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
+            await after_admissions()
+        return replace(step.summary, counts={verdict: counts[verdict] for verdict in VERDICTS}, changes=tuple(kept))
+
+
+def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
+    from bundlegate.diff.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
+
+    for change in manifest_changes(step.old, step.new, limits):
+        yield replace(change, pointer=change.pointer[:_MAX_TEXT], message=change.message[:_MAX_TEXT], witness=UNSET)

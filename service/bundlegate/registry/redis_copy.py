@@ -1,0 +1,96 @@
+"""The optional copy of each accepted manifest in Redis. Its failures are logged and go no further."""
+
+import asyncio
+import hashlib
+
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from bundlegate import jsontext
+from bundlegate.errors import ConfigError
+from bundlegate.logs import log
+from bundlegate.registry.state import Copy
+from bundlegate.schemas.contract import Shape
+from bundlegate_contract.config_schema import BundleConfig, Config
+from bundlegate_contract.stored_manifest_schema import StoredManifest
+
+STORED = Shape(StoredManifest, "stored-manifest")
+_TIMEOUT_SECONDS = 5
+
+
+def key_of(bundle: BundleConfig) -> str:
+    """Gateways share a copy only if they would have made the same request for it."""
+    request = [bundle.manifest_url, sorted((name.lower(), value) for name, value in bundle.headers.items())]
+    return f"bundlegate:manifest:{bundle.id}:{hashlib.sha256(jsontext.encode(request)).hexdigest()[:32]}"
+
+
+def connect(url: str) -> Redis:
+    """Opens no connection yet."""
+    try:
+        # Past its size the default pool fails a command, where a burst of calls should wait its turn.
+        client: Redis = Redis.from_pool(BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1)))
+        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError, RedisError):
+        raise ConfigError("redisUrl has an option that is not valid.") from None
+    return client
+
+
+class RedisStore:
+    """Catches every exception, since redis-py raises ones of any kind when a reply is not what it expects."""
+
+    def __init__(self, client: Redis, config: Config) -> None:
+        self._client = client
+        self._keys = {bundle.id: key_of(bundle) for bundle in config.bundles}
+        self._written: dict[str, str] = {}
+        self._healthy = True
+
+    async def load(self, bundle_id: str) -> tuple[bytes, float] | None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                value = await self._client.get(self._keys[bundle_id])
+        except Exception as error:
+            self._report(error)
+            return None
+        stored = await asyncio.to_thread(_unpacked, value) if isinstance(value, bytes) else None
+        if value is not None and stored is None:
+            log("warning", "redis_copy_unreadable", bundle=bundle_id)
+        return stored
+
+    async def save(self, copy: Copy) -> None:
+        """Writes a manifest that is new, or whose copy Redis has lost."""
+        bundle = copy.bundle
+        key = self._keys[bundle.id]
+        digest = self._written.pop(bundle.id, None)
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                if digest != bundle.digest or not await self._client.exists(key):
+                    value = await asyncio.to_thread(_packed, copy)
+                    await self._client.set(key, value)
+        except Exception as error:
+            self._report(error)
+        else:
+            self._written[bundle.id] = bundle.digest
+            self._healthy = True
+
+    def _report(self, error: Exception) -> None:
+        if self._healthy:
+            log("warning", "redis_unavailable", error=type(error).__name__)
+        self._healthy = False
+
+
+def _packed(copy: Copy) -> bytes:
+    stored = STORED.build({"format": 1, "fetchedAt": copy.seen_at, "manifest": copy.bundle.text.decode()})
+    return stored.model_dump_json(by_alias=True).encode()
+
+
+def _unpacked(value: bytes) -> tuple[bytes, float] | None:
+    try:
+        document = jsontext.decode(value, max_depth=8)
+    except jsontext.JsonError:
+        return None
+    if not STORED.accepts(document):
+        return None
+    stored = STORED.build(document)
+    return stored.manifest.encode(), float(stored.fetched_at)

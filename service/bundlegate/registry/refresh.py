@@ -1,0 +1,192 @@
+"""Keeps the snapshot current: the preload, the periodic refresh, and the Redis copy."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Protocol
+
+from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.catalog.policy import Policy
+from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.logs import log, log_exception
+from bundlegate.offload import admitting, release
+from bundlegate.registry.state import Attempt, Changes, Copy, Ledger
+from bundlegate.sources.tool_service.fetching import Fetched, FetchError
+from bundlegate_contract.config_schema import Config
+
+_FIRST_RETRY_SECONDS = 0.1
+_MAX_RETRY_SECONDS = 2.0
+
+
+class Source(Protocol):
+    async def fetch(self, etag: str | None) -> Fetched: ...
+
+
+class Store(Protocol):
+    """Neither method raises."""
+
+    async def load(self, bundle_id: str) -> tuple[bytes, float] | None: ...
+    async def save(self, copy: Copy) -> None: ...
+
+
+class Registry:
+    def __init__(
+        self,
+        config: Config,
+        sources: Mapping[str, Source],
+        store: Store | None,
+        on_change: Callable[[Changes], None],
+    ) -> None:
+        self.ledger = Ledger(bundle.id for bundle in config.bundles)
+        self._terms = {bundle.id: Terms.of(bundle, config.limits, Policy(config)) for bundle in config.bundles}
+        self._interval_seconds = config.refresh_interval_millis / 1000
+        self._sources = sources
+        self._store = store
+        self._on_change = on_change
+        self._published = asyncio.Event()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._fetches: dict[str, asyncio.Task[None]] = {}
+        self._saves: dict[str, asyncio.Task[None]] = {}
+        self._last_refused: dict[str, tuple[bytes, Refusal]] = {}
+
+    def start(self) -> None:
+        for bundle_id in self._terms:
+            self._spawn(self._keep_fresh(bundle_id))
+            self._spawn(self.warm_start(bundle_id))
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def first_catalog(self) -> Catalog | None:
+        """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
+        entries = self.ledger.entries
+        clash = any(entry.clashes for entry in entries.values())
+        missing = {self._refresh(id_) for id_, entry in entries.items() if clash or entry.accepted is None}
+        published = self._spawn(self._published.wait())
+        try:
+            while missing and not self.ledger.catalog:
+                done, _ = await asyncio.wait([*missing, published], return_when=asyncio.FIRST_COMPLETED)
+                missing -= done
+        finally:
+            published.cancel()
+        return self.ledger.catalog
+
+    async def refresh(self, *bundle_ids: str) -> None:
+        """Fetches these bundles, or all. A fetch that is under way is shared."""
+        await asyncio.wait([self._refresh(bundle_id) for bundle_id in bundle_ids or self._terms])
+
+    async def warm_start(self, bundle_id: str) -> None:
+        stored = await self._store.load(bundle_id) if self._store else None
+        if stored is None or self.ledger.entries[bundle_id].latest:
+            return
+        verdict = await admitting(admit, stored[0], self._terms[bundle_id])
+        if isinstance(verdict, Refusal):
+            _log_refusal(bundle_id, verdict, source="redis")
+        else:
+            self._offer(Copy(verdict, "redis", stored[1]))
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _keep_fresh(self, bundle_id: str) -> None:
+        retry_seconds = _FIRST_RETRY_SECONDS
+        while True:
+            await self.refresh(bundle_id)
+            jitter = random.uniform(0.9, 1.1)
+            seconds = self._interval_seconds
+            # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
+            if self.ledger.catalog is None:
+                pause_seconds = min(seconds, retry_seconds)
+                retry_seconds = min(retry_seconds * 2, _MAX_RETRY_SECONDS)
+                await asyncio.sleep(pause_seconds * jitter)
+                seconds = seconds - pause_seconds if self.ledger.catalog else 0
+            await asyncio.sleep(seconds * jitter)
+
+    def _refresh(self, bundle_id: str) -> asyncio.Task[None]:
+        task = self._fetches.get(bundle_id)
+        if task is None or task.done():
+            task = self._fetches[bundle_id] = self._spawn(self._attempt(bundle_id))
+        return task
+
+    async def _attempt(self, bundle_id: str) -> None:
+        entry = self.ledger.entries[bundle_id]
+        try:
+            attempt = await self._fetch(bundle_id)
+        except FetchError as error:
+            attempt = Attempt(time.time(), "refused" if error.findings else "failed", None, error.findings, str(error))
+            if entry.attempt is None or entry.attempt.error != attempt.error:
+                if error.findings:
+                    _log_refusal(bundle_id, Refusal(error.findings))
+                else:
+                    log("warning", "manifest_fetch_failed", bundle=bundle_id, error=attempt.error)
+        except Exception as error:
+            log_exception("refresh_failed", error, bundle=bundle_id)
+            attempt = Attempt(time.time(), "failed", error="an internal error; see the log")
+        if entry.attempt and entry.attempt.outcome in ("failed", "refused") and attempt.outcome == "unchanged":
+            log("info", "manifest_recovered", bundle=bundle_id, revision=attempt.revision)
+        entry.attempt = attempt
+        self._save(bundle_id)
+
+    async def _fetch(self, bundle_id: str) -> Attempt:
+        entry = self.ledger.entries[bundle_id]
+        known = entry.accepted
+        fetched = await self._sources[bundle_id].fetch(known.etag if known else None)
+        verdict = known.bundle if known and fetched.text is None else await self._judge(bundle_id, fetched.text or b"")
+        if isinstance(verdict, Refusal):
+            return Attempt(time.time(), "refused", verdict.revision, verdict.findings)
+        self._last_refused.pop(bundle_id, None)
+        self._offer(Copy(verdict, "fetch", time.time(), fetched.etag))
+        if entry.clashes:
+            return Attempt(time.time(), "refused", verdict.revision, entry.clashes)
+        return Attempt(time.time(), "unchanged" if known and known.bundle is verdict else "accepted", verdict.revision)
+
+    async def _judge(self, bundle_id: str, text: bytes) -> Bundle | Refusal:
+        """Bytes that were judged last time are not judged, or logged, again."""
+        entry = self.ledger.entries[bundle_id]
+        for copy in (entry.latest, entry.serving):
+            if copy and copy.bundle.text == text:
+                return copy.bundle
+        if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
+            return refused[1]
+        verdict = await admitting(admit, text, self._terms[bundle_id])
+        if isinstance(verdict, Refusal):
+            self._last_refused[bundle_id] = text, verdict
+            _log_refusal(bundle_id, verdict)
+        return verdict
+
+    def _offer(self, copy: Copy) -> None:
+        changes = self.ledger.offer(copy)
+        for bundle, findings in changes.refused:
+            _log_refusal(bundle.id, Refusal(findings, bundle.revision))
+        for replaced, adopted in changes.adopted:
+            if replaced:
+                self._spawn(release(list(replaced.tools)))
+            bundle = adopted.bundle
+            facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
+            log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=[])
+            self._save(bundle.id)
+        if changes.adopted:
+            self._published.set()
+            self._on_change(changes)
+
+    def _save(self, bundle_id: str) -> None:
+        if self._store and (bundle_id not in self._saves or self._saves[bundle_id].done()):
+            self._saves[bundle_id] = self._spawn(self._save_accepted(bundle_id))
+
+    async def _save_accepted(self, bundle_id: str) -> None:
+        """One writer for each bundle, so that an older manifest cannot overtake a newer one."""
+        entry, saved = self.ledger.entries[bundle_id], None
+        while self._store and (copy := entry.accepted) and copy.source == "fetch" and copy.bundle is not saved:
+            await self._store.save(copy)
+            saved = copy.bundle
+
+
+def _log_refusal(bundle_id: str, refusal: Refusal, source: str = "fetch") -> None:
+    facts = {"revision": refusal.revision, "source": source, "findings": refusal.findings}
+    log("warning", "manifest_refused", bundle=bundle_id, **facts)

@@ -1,0 +1,46 @@
+"""The rules for `x-mcp-header` (MCP 2026-07-28, Streamable HTTP, "Schema Extension")."""
+
+import re
+from dataclasses import dataclass
+
+from bundlegate.jsontext import Path
+from bundlegate.schemas.walking import Schema, walk
+
+KEYWORD = "x-mcp-header"
+_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+@dataclass(frozen=True, slots=True)
+class HeaderParam:
+    header: str
+    """The whole name, `Mcp-Param-...`."""
+    path: Path
+    """The property that the header mirrors."""
+
+
+def header_params(schema: Schema) -> tuple[tuple[HeaderParam, ...], list[tuple[Path, str]]]:
+    """The arguments that are mirrored in headers, and what is wrong with their declarations."""
+    params: dict[str, HeaderParam] = {}
+    problems = []
+    for path, node in walk(schema):
+        if KEYWORD not in node:
+            continue
+        name = node[KEYWORD]
+        if not path or set(path[::2]) != {"properties"}:
+            problem = "is allowed only on a property that is reached from the root through `properties` alone."
+        elif not isinstance(name, str) or not _TOKEN.fullmatch(name):
+            problem = "must be an HTTP header name: not empty, and without spaces, colons or non-ASCII letters."
+        elif not _is_primitive(node.get("type")):
+            problem = "is allowed only on a property of type string, integer or boolean."
+        elif name.lower() in params:
+            problem = "repeats another property's header. Names must differ by more than case."
+        else:
+            params[name.lower()] = HeaderParam(f"Mcp-Param-{name}", path[1::2])
+            continue
+        problems.append(((*path, KEYWORD), problem))
+    return tuple(params.values()), problems
+
+
+def _is_primitive(declared: object) -> bool:
+    types = [name for name in declared if name != "null"] if isinstance(declared, list) else [declared]
+    return bool(types) and all(name in ("string", "integer", "boolean") for name in types)

@@ -1,0 +1,217 @@
+"""Traces a refusal to the keywords that cause it, and confirms a witness for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from bundlegate.jsontext import Path, encode, shown, value_at
+from bundlegate.schemas.compiling import validator_for
+from bundlegate.schemas.inclusion.declared import Place, guard
+from bundlegate.schemas.inclusion.granted import Granted, beside_null
+from bundlegate.schemas.inclusion.rules import Gap
+from bundlegate.schemas.inclusion.search import Search
+from bundlegate.schemas.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, negated
+from bundlegate.schemas.walking import Schema
+
+_MEMBERS = (Op.PROPERTY, Op.OTHERS, Op.NAMES, Op.ITEM, Op.ITEMS)
+_RULE_OF_OP = {
+    Op.TYPE: "type-narrowed",
+    Op.ENUM: "enum-narrowed",
+    Op.REQUIRED: "required-added",
+    Op.BOUND: "bound-tightened",
+    Op.SIZE: "bound-tightened",
+    Op.MULTIPLE: "multiple-changed",
+    Op.UNIQUE: "unique-items-added",
+    Op.PATTERN: "pattern-changed",
+}
+_RULE_OF_KEYWORD = {
+    (Op.ANY, "enum"): "enum-narrowed",
+    (Op.ANY, "const"): "enum-narrowed",
+    (Op.ANY, "anyOf"): "alternative-removed",
+    (Op.ANY, "oneOf"): "alternative-removed",
+    (Op.NOT, "oneOf"): "alternatives-overlap",
+    (Op.NOT, "not"): "exclusion-added",
+}
+
+
+@dataclass(frozen=True)
+class _Site:
+    """Where in the new schema a term stands."""
+
+    lift: Callable[[Term], Term]
+    """From a demand on the value here to the same demand on the whole value."""
+    granted: Granted
+    embed: Callable[[Term], Term] | None
+    """From an excerpt of the old schema here to an excerpt of all of it. None inside a choice."""
+    subject: str = ""
+    trail: frozenset[Term] = frozenset()
+
+
+class Explanation:
+    def __init__(self, schemas: tuple[Schema, Schema], roles: tuple[str, str], old: Term, place: Place, search: Search):
+        self._schemas, self._roles = schemas, roles
+        self._old, self._place, self._search = old, place, search
+        self.gaps: dict[tuple[str, Path], Gap] = {}
+        self.refused: set[str] = set()
+        """The properties that have a `property-removed` with a witness."""
+        self._findings = 0
+        self._split: set[Term] = set()
+
+    def explain(self, new: Term) -> None:
+        self._visit(new, _Site(lambda term: term, Granted([self._old]), lambda term: term))
+
+    def _visit(self, term: Term, site: _Site) -> None:
+        self._search.budget.spend()
+        if term.key in site.granted.keys:
+            return
+        if self._splits(term, site):
+            self._split.add(term)
+            self._visit_parts(term, site)
+            return
+        outcome = self._counterexample(term, site)
+        if outcome is NoValue.EMPTY:
+            return
+        before = self._findings
+        if term.op in _MEMBERS and term.parts[0].key == NOTHING.key:
+            self._report_forbidden(term, site, outcome)
+        elif term not in site.trail:
+            self._visit_parts(term, site)
+        elif self.gaps:  # A recursion repeats what its first round reports.
+            self._findings += 1
+        if self._findings == before:
+            self._report(term, site, outcome)
+
+    def _splits(self, term: Term, site: _Site) -> bool:
+        """Whether to ask only about its parts, which together say the same. Once each, or references would multiply."""
+        if site.embed is None or site.granted.has_choices or term in self._split:
+            return False
+        if term.op in _MEMBERS:
+            return term.parts[0].key != NOTHING.key and bool(site.granted.like(term))
+        return term.op in (Op.ALL, Op.REF) or _optional_branch(term) is not None
+
+    def _visit_parts(self, term: Term, site: _Site) -> None:
+        for part, inner in self._below(term, replace(site, trail=site.trail | {term})):
+            self._visit(part, inner)
+
+    def _counterexample(self, term: Term, site: _Site) -> Any:
+        """Asks the smallest part of the old schema that settles it, or each property would cost as much as all."""
+        broken = Claim(site.lift(term), False)
+        if site.embed and not site.granted.has_choices:
+            excerpt = site.granted.excerpt(term)
+            if site.subject and self._search.find([Claim(excerpt), Claim(term, False)], Place()) is NoValue.EMPTY:
+                return NoValue.EMPTY
+            outcome = self._search.find([Claim(site.embed(excerpt)), broken], self._place)
+            if outcome is NoValue.EMPTY or (outcome is not NoValue.UNKNOWN and self._confirms(outcome)):
+                return outcome
+        return self._search.find([Claim(self._old), broken], self._place)
+
+    def _below(self, term: Term, site: _Site) -> Iterator[tuple[Term, _Site]]:
+        if term.op in (Op.ALL, Op.REF):
+            yield from ((part, site) for part in term.parts)
+        elif term.op in _MEMBERS:
+            yield term.parts[0], _inside(term, site)
+        elif term.op is Op.ANY and term.arg == "if":
+            yield term.parts[1], _unless(term.parts[:1], site)
+        elif term.op is Op.ANY and term.arg is None and term.path[-1:] in (("anyOf",), ("oneOf",)):
+            # A value is held against the branch that its type and tag point to, not against all of them.
+            guards = [guard(branch) for branch in term.parts]
+            yield Term(Op.ANY, "guards", guards, term.path), site
+            for branch, gate in zip(term.parts, guards, strict=True):
+                if branch is _optional_branch(term):
+                    yield branch, _if_present(gate, site)
+                elif gate.key != ANYTHING.key:
+                    yield (
+                        branch,
+                        _unless([negated(gate), *(other for other in term.parts if other is not branch)], site),
+                    )
+
+    def _report_forbidden(self, term: Term, site: _Site, outcome: Any) -> None:
+        if term.op is Op.OTHERS:
+            # Each declared property that falls under the keyword now is a gap of its own.
+            kept, patterned = set(term.arg.names), term.arg.matching or term.arg.unmatched
+            lost = [] if patterned else [name for name in Place(site.granted.terms).names if name not in kept]
+            for name in lost:
+                single = Term(Op.PROPERTY, name, term.parts, term.path, term.kinds)
+                if (found := self._counterexample(single, site)) is not NoValue.EMPTY:
+                    self._report_forbidden(single, site, found)
+            term = replace(term, arg=term.arg._replace(names=(*term.arg.names, *lost)))
+            if (outcome := self._counterexample(term, site)) is not NoValue.EMPTY:
+                self._add("object-closed", term.path, f"allows no other properties in {_named(site.subject)}", outcome)
+        elif term.op is Op.PROPERTY:
+            what = f"does not allow {_named(f'{site.subject}.{term.arg}')}"
+            self._add("property-removed", term.path, what, outcome, term.arg)
+            if self.gaps["property-removed" + term.arg, term.path].has_witness:
+                self.refused.add(f"{site.subject}.{term.arg}".removeprefix("."))
+
+    def _report(self, term: Term, site: _Site, outcome: Any) -> None:
+        keyword = term.path[-1] if term.path else ""
+        rule = _RULE_OF_OP.get(term.op) or _RULE_OF_KEYWORD.get((term.op, str(keyword)), "constraint-changed")
+        if term.op is Op.REQUIRED:
+            what = f"requires {_named(f'{site.subject}.{term.arg}')}"
+        elif term.key == NOTHING.key or (term.op in _MEMBERS and term.parts[0].key == NOTHING.key):
+            rule, what = "value-forbidden", f"has false for {keyword} in {_named(site.subject)}"
+        elif term.op in _RULE_OF_OP:
+            text = encode(value_at(self._schemas[1], term.path)).decode()
+            what = f"has {keyword} {text[:80]}{'…' * (len(text) > 80)} for {_named(site.subject)}"
+        else:
+            what = f"has a new or changed {shown(str(keyword)) if keyword else 'structure'} for {_named(site.subject)}"
+        self._add(rule, term.path, what, outcome)
+
+    def _add(self, rule: str, path: Path, what: str, outcome: Any, name: str = "") -> None:
+        self._findings += 1
+        old, new = self._roles
+        key = (rule + name, path)
+        if key in self.gaps and self.gaps[key].has_witness:
+            return
+        if not isinstance(outcome, NoValue) and self._confirms(outcome):
+            message = f"The {new} schema {what}, and so refuses a value that the {old} one accepts."
+            self.gaps[key] = Gap(rule, "breaking", path, message, outcome, has_witness=True)
+        else:
+            message = f"The {new} schema {what}, and may refuse a value that the {old} one accepts."
+            self.gaps[key] = Gap(rule, "unproven", path, message)
+
+    @cached_property
+    def _confirms(self) -> Callable[[Any], bool]:
+        old, new = map(validator_for, self._schemas)
+        return lambda value: old.is_valid(value) and not new.is_valid(value)
+
+
+def _inside(member: Term, site: _Site) -> _Site:
+    def holding(part: Term) -> Term:
+        return Term(member.op, member.arg, [part], kinds=member.kinds)
+
+    outer = None if site.granted.has_choices else site.embed
+    step = {Op.PROPERTY: f".{member.arg}", Op.ITEM: f"[{member.arg}]", Op.ITEMS: "[]"}.get(member.op, ".*")
+    return _Site(
+        lambda demand: site.lift(holding(demand)),
+        Granted(old.parts[0] for old in site.granted.like(member)),
+        (lambda excerpt: outer(site.granted.around(holding(excerpt)))) if outer else None,
+        site.subject + step,
+        site.trail,
+    )
+
+
+def _optional_branch(union: Term) -> Term | None:
+    """The object or array in an anyOf of one and null."""
+    branch = beside_null(union) if union.arg is None and union.path[-1:] == ("anyOf",) else None
+    types = [term.arg for term in guard(branch).parts if term.op is Op.TYPE] if branch else []
+    return branch if types in ([("object",)], [("array",)]) else None
+
+
+def _if_present(gate: Term, site: _Site) -> _Site:
+    """Behind this gate the value is not null, so the old schema's own union with null is no choice."""
+    excuse, outer = negated(gate), site.embed
+    return replace(
+        _unless([excuse], site),
+        granted=site.granted.without_null(),
+        embed=(lambda excerpt: outer(Term(Op.ANY, None, [excuse, excerpt]))) if outer else None,
+    )
+
+
+def _unless(excuses: list[Term], site: _Site) -> _Site:
+    return replace(site, embed=None, lift=lambda demand: site.lift(Term(Op.ANY, None, [*excuses, demand])))
+
+
+def _named(subject: str) -> str:
+    return shown(subject.removeprefix(".")) if subject else "the whole value"

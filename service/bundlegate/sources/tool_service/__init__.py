@@ -1,0 +1,1 @@
+"""A Tool Service: a manifest at one address, and a POST for each call."""

@@ -1,0 +1,67 @@
+"""Fetches a bundle's manifest from its Tool Service."""
+
+import asyncio
+from dataclasses import dataclass
+
+from bundlegate.admission.reading import too_large
+from bundlegate.catalog.findings import Finding
+from bundlegate.net.pool import TooLargeError, UpstreamError
+from bundlegate.net.tls import TlsFiles
+from bundlegate.net.upstream import Upstream
+from bundlegate_contract.config_schema import Config, Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    text: bytes | None
+    """None if the manifest is the one whose ETag was sent."""
+    etag: str | None = None
+
+
+class FetchError(Exception):
+    def __init__(self, reason: str, findings: tuple[Finding, ...] = ()) -> None:
+        super().__init__(reason)
+        self.findings = findings
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ManifestSource:
+    url: str
+    headers: dict[str, str]
+    timeout_millis: int
+    limits: Limits
+    upstream: Upstream
+
+    async def fetch(self, etag: str | None = None) -> Fetched:
+        own = {name.lower() for name in self.headers}
+        standard = {"Accept": "application/json", **({"If-None-Match": etag} if etag else {})}
+        headers = {name: value for name, value in standard.items() if name.lower() not in own} | self.headers
+        try:
+            async with asyncio.timeout(self.timeout_millis / 1000):
+                reply = await self.upstream.send("GET", self.url, headers, b"", self.limits.max_manifest_bytes)
+        except TimeoutError:
+            raise FetchError(f"timeout: no whole reply in {self.timeout_millis} ms (manifestTimeoutMillis)") from None
+        except TooLargeError as error:
+            raise FetchError(str(error), (too_large(self.limits),)) from None
+        except UpstreamError as error:
+            raise FetchError(str(error)) from None
+        if reply.status == 304 and etag:
+            return Fetched(None, etag)
+        if reply.status != 200:
+            note = ", and redirects are not followed" if 300 <= reply.status < 400 else ""
+            raise FetchError(f"the Tool Service answered HTTP {reply.status}{note}")
+        return Fetched(reply.body, reply.etag if reply.etag and reply.etag.isprintable() else None)
+
+
+def sources_of(config: Config) -> dict[str, ManifestSource]:
+    """By bundle id, each with connections of its own. Raises ConfigError."""
+    return {
+        bundle.id: ManifestSource(
+            bundle.manifest_url,
+            bundle.headers,
+            config.manifest_timeout_millis,
+            config.limits,
+            Upstream(TlsFiles(bundle.tls, f"bundles[{index}].tls") if bundle.tls else None),
+        )
+        for index, bundle in enumerate(config.bundles)
+    }

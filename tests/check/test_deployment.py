@@ -1,0 +1,76 @@
+import json
+
+from bundlegate.cli import inputs
+from bundlegate_contract.config_schema import Limits
+from tests.check.running import check, clean, findings
+from tests.support.manifests import manifest
+from tests.support.service import Answer
+
+
+def checked(*bundles, options=(), **settings):
+    config = json.dumps({"bundles": bundles, **settings})
+    run = check("--config", "-", "--format", "json", *options, input=config, env={"KEY": "k-1"})
+    return run, [(finding["bundle"], finding["rule"]) for finding in json.loads(run.stdout)["findings"]]
+
+
+def test_each_bundle_is_fetched_with_its_headers_and_judged_by_its_terms(lab):
+    service = lab.service(manifest(clean(endpoint="https://example.com/a")))
+    run, found = checked(service.bundle("other", namePrefix="p_", headers={"X-Api-Key": "${KEY}"}))
+    assert run.exit_code == 1
+    assert found == [("other", "bundle-id-mismatch"), ("other", "name-prefix"), ("other", "untrusted-endpoint")]
+    assert service.fetches[0].headers["X-Api-Key"] == "k-1"
+    run, found = checked(service.bundle(trustedOrigins=["https://example.com"]))
+    assert (run.exit_code, found, run.stderr) == (0, [], "")
+
+
+def test_unreachable_bundle_does_not_hide_a_clash_between_the_others(lab):
+    down = lab.service(Answer(status=503)).bundle("down")
+    first, second = (lab.service(manifest(clean(), bundle_id=id_)).bundle(id_) for id_ in ("a", "b"))
+    run, found = checked(down, first, second)
+    assert (run.exit_code, found) == (2, [("b", "name-taken")])
+    assert "bundle down cannot be fetched: the Tool Service answered HTTP 503" in run.stderr
+
+
+def test_limits_of_the_configuration_apply(lab):
+    bundle = lab.service(manifest(*(clean(f"t{n}") for n in range(30)))).bundle()
+    assert checked(bundle, limits={"maxTools": 2})[1] == [("test", "too-many-tools")]
+    assert checked(bundle, limits={"maxManifestBytes": 1024})[1] == [("test", "manifest-too-large")]
+
+
+def test_url_is_checked_like_a_file(lab, monkeypatch):
+    url = lab.service(manifest(clean("a.b", title="x" * 2000))).bundle()["manifestUrl"]
+    assert [finding["rule"] for finding in findings(url)] == ["unportable-name"]
+    monkeypatch.setattr(inputs, "_LIMITS", Limits(maxManifestBytes=1024))
+    assert [finding["rule"] for finding in findings(url)] == ["manifest-too-large"]
+
+
+def test_pattern_that_matches_nothing_is_a_warning_on_the_configuration(lab):
+    bundle = lab.service(manifest(clean(meta={"aliases": ["say"]}))).bundle()
+    views = [{"path": "/mcp/few", "include": ["ech?", "say"], "exclude": ["ehco"]}]
+    run, found = checked(bundle, views=views)
+    assert (run.exit_code, found) == (0, [(None, "rule-matches-nothing")])
+    [finding] = json.loads(run.stdout)["findings"]
+    assert finding["pointer"] == "/views/0/exclude"
+    assert '"ehco"' in finding["message"]
+    assert checked(bundle, views=views, options=["--strict"])[0].exit_code == 1
+    assert checked(bundle, views=views, options=["--ignore", "rule-matches-nothing"])[1] == []
+    assert checked(bundle | {"namePrefix": "s"}, views=views)[1] == [("test", "name-prefix")]
+
+
+def test_names_that_a_portable_view_makes_equal_collide(lab):
+    settings = {"views": [{"path": "/mcp/few", "portableNames": True}], "options": ["--ignore", "unportable-name"]}
+    together = lab.service(manifest(clean("a.b"), clean("a_b"))).bundle()
+    apart = [
+        lab.service(manifest(clean(name), bundle_id=id_)).bundle(id_) for id_, name in [("a", "a.b"), ("b", "a_b")]
+    ]
+    assert checked(together, **settings)[1] == [("test", "portable-name-collision")]
+    run, found = checked(*apart, **settings)
+    assert (run.exit_code, found) == (1, [("b", "portable-name-collision")])
+
+
+def test_file_standard_input_and_url_with_an_etag_agree(lab, tmp_path):
+    text = json.dumps(manifest(clean("a.b", description="계약 조회")), ensure_ascii=False).encode("utf-8-sig")
+    (tmp_path / "manifest.json").write_bytes(text)
+    url = lab.service(Answer(body=text, headers={"ETag": '"1"'})).bundle()["manifestUrl"]
+    for source in (url, url, "-", tmp_path / "manifest.json"):
+        assert [finding["rule"] for finding in findings(source, input=text)] == ["unportable-name"]

@@ -1,0 +1,120 @@
+import json
+import re
+
+import jsonschema
+import pytest
+
+from bundlegate.diff.manifests import manifest_changes
+from bundlegate.schemas.inclusion import RULES
+from tests.admission.judging import admitted
+from tests.support.manifests import manifest, tool
+from tests.support.needs import ROOT
+
+TEXT = {"type": "string"}
+READ_ONLY = {"readOnlyHint": True}
+CLOSED = {"additionalProperties": False}
+V2 = {"version": "2.0.0"}
+
+
+def shaped(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def mirrored(header):
+    return tool(inputSchema=shaped(a={**TEXT, "x-mcp-header": header} if header else TEXT))
+
+
+def changes(old, new):
+    documents = (side if isinstance(side, dict) else manifest(*side) for side in (old, new))
+    return list(manifest_changes(*(admitted(one, id=one["bundleId"]).text for one in documents)))
+
+
+CASES = [
+    ([tool()], [], "!tool-removed"),
+    ([tool()], [tool(meta={"enabled": False})], "!tool-disabled"),
+    ([tool()], [tool("new")], "!tool-removed tool-added"),
+    ([tool(meta={"enabled": False})], [tool()], "tool-enabled"),
+    ([tool(meta={"enabled": False})], [], ""),
+    ([], [tool(meta={"enabled": False})], ""),
+    ([tool()], [tool() | {"name": "new", "_meta": {**V2, "aliases": ["echo"]}}], "tool-renamed version-changed"),
+    ([tool()], [tool(meta={"aliases": ["b"]})], "alias-added"),
+    ([tool(meta={"aliases": ["b"]})], [tool()], "!alias-removed !version-not-moved"),
+    ([tool(meta={"aliases": ["b"]})], [tool(), tool("b")], "alias-moved tool-added"),
+    ([tool()], [tool(meta={"listed": False})], "tool-unlisted"),
+    ([tool(meta={"listed": False})], [tool()], "tool-listed"),
+    ([tool(annotations=READ_ONLY)], [tool()], "!no-longer-read-only !version-not-moved"),
+    ([tool(annotations=READ_ONLY)], [tool(meta=V2)], "!no-longer-read-only version-changed"),
+    ([tool()], [tool(annotations=READ_ONLY)], "annotation-changed"),
+    (
+        [tool()],
+        [tool(description="B", title="B", icons=[{"src": "b"}])],
+        "description-changed title-changed icons-changed",
+    ),
+    ([tool()], [tool(meta={"timeoutMillis": 5})], "timeout-changed"),
+    ([tool()], [tool(endpoint="/elsewhere")], "endpoint-changed"),
+    (manifest(), manifest(endpoint="/elsewhere"), "endpoint-changed"),
+    (manifest(), manifest(bundle_id="other"), "!bundle-id-changed"),
+    ([tool(inputSchema=shaped())], [tool(inputSchema=shaped(a=TEXT))], "input-compatible"),
+    ([tool(inputSchema=shaped(a=TEXT))], [tool(inputSchema=shaped(a={**TEXT, "title": "A"}))], "schema-reworded"),
+    ([tool()], [tool(outputSchema=shaped())], "output-schema-added"),
+    ([tool(outputSchema=shaped())], [tool()], "!output-schema-removed !version-not-moved"),
+    ([tool(outputSchema=shaped())], [tool(outputSchema=shaped("a", a=TEXT))], "output-compatible"),
+    (
+        [tool(outputSchema=shaped("a", a=TEXT))],
+        [tool(outputSchema=shaped(a=TEXT))],
+        "!output-widened !version-not-moved",
+    ),
+    ([tool(outputSchema=shaped(a=TEXT))], [tool(outputSchema=shaped())], "!output-widened !version-not-moved"),
+    ([tool(outputSchema=shaped(a=TEXT) | CLOSED)], [tool(outputSchema=shaped() | CLOSED)], "output-compatible"),
+    ([mirrored(None)], [mirrored("A")], "input-compatible !header-param-changed !version-not-moved"),
+    ([mirrored("A")], [mirrored("B")], "input-compatible !header-param-changed !version-not-moved"),
+    ([mirrored("A")], [mirrored("a")], "input-compatible"),
+    ([mirrored("A")], [mirrored(None)], "input-compatible header-param-removed"),
+    ([tool(inputSchema=shaped())], [mirrored("A")], "input-compatible"),
+    ([tool(), tool("b")], [tool("b"), tool(title=None, unknown=1, meta={"enabled": None, "listed": True})], ""),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "expected"), CASES, ids=[case[2] or "nothing" for case in CASES])
+def test_change_is_judged_as_a_caller_feels_it(old, new, expected):
+    marks = {"breaking": "!", "unproven": "?", "compatible": ""}
+    assert [marks[change.verdict] + change.rule for change in changes(old, new)] == expected.split()
+
+
+def test_documented_rules_are_the_tested_ones():
+    page = (ROOT / "docs/diff.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \| (breaking|compatible) \|", page, re.M)
+    documented = {"!" * (verdict == "breaking") + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
+    assert documented == {rule for *_, expected in CASES for rule in expected.split()}
+    assert [rule for rule in RULES if f"| `{rule}` |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (shaped(a=TEXT), shaped("a", a=TEXT)),
+        (shaped(a={"const": 1}), shaped(a={"const": True})),
+        (shaped(a={"const": {"title": "x"}}), shaped(a={"const": {"title": "y"}})),
+        (shaped(description=True), shaped(description=False)),
+    ],
+)
+def test_renamed_tool_that_narrows_has_a_witness(before, after):
+    renamed = tool("new", inputSchema=after, meta={"aliases": ["echo"], **V2})
+    found = changes([tool(inputSchema=before)], [tool("first"), renamed])
+    [change] = [change for change in found if change.verdict != "compatible"]
+    assert (change.verdict, change.tool) == ("breaking", "new")
+    assert change.pointer.startswith("/tools/1/inputSchema")
+    assert jsonschema.Draft202012Validator(before).is_valid(change.witness)
+    assert not jsonschema.Draft202012Validator(after).is_valid(change.witness)
+
+
+def test_moved_alias_is_compared_with_the_tool_that_it_now_reaches():
+    old = [tool(meta={"aliases": ["x"]}), tool("b", inputSchema=shaped("a"))]
+    new = [tool(meta=V2), tool("b", inputSchema=shaped("a"), meta={"aliases": ["x"]})]
+    assert [change.tool for change in changes(old, new) if change.verdict == "breaking"] == ["b"]
+
+
+def test_layout_and_a_byte_order_mark_are_no_change():
+    document = manifest(tool(inputSchema=shaped(a=TEXT, b=TEXT)))
+    relaid = json.dumps(document, indent=2, sort_keys=True).encode("utf-8-sig")
+    assert list(manifest_changes(json.dumps(document).encode(), relaid)) == []

@@ -1,0 +1,164 @@
+"""Runs the examples of the documentation."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
+
+from bundlegate.admission.manifest import Terms, admit
+from bundlegate.catalog.tools import Bundle
+from bundlegate.config.loading import parse_config
+from tests.support.gateway import text_of
+from tests.support.manifests import manifest, tool
+from tests.support.needs import ROOT, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ENV = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
+    "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    "no_proxy": "127.0.0.1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+}
+COMMIT = "git add . && git -c user.name=Test -c user.email=test@example.com commit -qm Test --allow-empty"
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
+
+
+def blocks(page, language=None):
+    return [token.content for token in tokens(page) if token.type == "fence" and language in (None, token.info)]
+
+
+def examples(language, start):
+    found = [(page.name, block) for page in PAGES for block in blocks(page, language) if re.search(start, block, re.M)]
+    assert found
+    return [pytest.param(block, id=name) for name, block in found]
+
+
+def shell(script, folder, **env):
+    command = [program("bash"), "-eo", "pipefail", "-c", script]
+    return subprocess.run(command, cwd=folder, env=ENV | env, capture_output=True, encoding="utf-8", check=False)
+
+
+def anchors(page):
+    parsed = tokens(page)
+    headings = [parsed[index + 1].content for index, token in enumerate(parsed) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_relative_links_resolve():
+    broken = []
+    for page in PAGES:
+        inline = [child for token in tokens(page) for child in token.children or ()]
+        for link in filter(None, (child.attrGet("href") or child.attrGet("src") for child in inline)):
+            parts = urlsplit(unquote(link))
+            target = page.parent / parts.path if parts.path else page
+            fragment = parts.fragment if target.suffix == ".md" else ""
+            if not parts.scheme and not (target.exists() and (not fragment or fragment in anchors(target))):
+                broken.append((page.name, link))
+    assert broken == []
+
+
+@pytest.mark.parametrize("text", examples("json", r'\A\{\s*"bundleId"'))
+def test_example_manifest_is_admitted(text):
+    verdict = admit(text.encode(), Terms())
+    assert isinstance(verdict, Bundle), verdict
+
+
+@pytest.mark.parametrize("text", examples("yaml", "^bundles:"))
+def test_example_configuration_is_usable(text):
+    env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "a-value-long-enough-for-a-secret")
+    assert parse_config(text.encode(), env).bundles
+
+
+def test_korean_page_has_the_same_structure_and_examples():
+    english, korean = "docs/tool-service.md", "docs/tool-service.ko.md"
+    assert blocks(korean) == blocks(english)
+    assert [token.type for token in tokens(korean)] == [token.type for token in tokens(english)]
+
+
+def test_example_service_works_through_a_gateway(lab, tmp_path):
+    page = "docs/tool-service.md"
+    [document], [source], [config], [call, steps] = (blocks(page, kind) for kind in ("json", "python", "yaml", "sh"))
+    (tmp_path / "manifest.json").write_text(document, encoding="utf-8")
+    (tmp_path / "orders.py").write_text(source, encoding="utf-8")
+    options = {"cwd": tmp_path, "env": ENV | {"PORT": "0"}, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    service = lab.enter_context(subprocess.Popen([sys.executable, "orders.py"], **options))
+    lab.callback(service.kill)
+    url = service.stdout.readline().strip()
+    gateway = lab.gateway(*YAML(typ="safe").load(config.replace("http://127.0.0.1:9000", url))["bundles"])
+
+    program("curl")
+    reply = shell(call.replace("http://127.0.0.1:8080", gateway.origin), tmp_path)
+    assert json.loads(text_of(json.loads(reply.stdout)["result"]))["status"] == "shipped"
+    assert "No order has that number" in text_of(gateway.call("orders_get", {"orderNo": "A-1"}))
+    checked = shell(steps.replace("http://127.0.0.1:9000", url), tmp_path)
+    assert checked.returncode == 0, checked
+    assert "| `orderNo` | string | yes |" in (tmp_path / "tools.md").read_text(encoding="utf-8")
+
+
+def recipe(host):
+    github, gitlab = map(YAML(typ="safe").load, blocks("docs/ci.md", "yaml"))
+    if host == "gitlab":
+        return gitlab["manifest"]["script"], gitlab["manifest"]["variables"]
+    job = github["jobs"]["manifest"]
+    return [step["run"] for step in job["steps"] if "run" in step], job["env"]
+
+
+@pytest.mark.parametrize("host", ["github", "gitlab"])
+@pytest.mark.parametrize(
+    ("old", "new", "exit_code", "words"),
+    [
+        (None, manifest(tool()), 0, ""),
+        (manifest(), manifest(tool()), 0, "tool-added"),
+        (manifest(tool()), manifest(), 1, "tool-removed"),
+        (manifest(), manifest(tool("a b")), 1, "invalid-name"),
+    ],
+    ids=["first", "compatible", "breaking", "refused"],
+)
+def test_ci_recipe_fails_only_a_harmful_request(tmp_path, host, old, new, exit_code, words):
+    program("git")
+    (install, *steps), variables = recipe(host)
+    assert install == 'pip install "git+$BUNDLEGATE_GIT_URL"'
+    path = tmp_path / variables["MANIFEST"]
+    if old:
+        path.write_text(json.dumps(old), encoding="utf-8")
+    base = shell(f"git init -q && {COMMIT} && git update-ref refs/remotes/origin/main @ && git rev-parse @", tmp_path)
+    path.write_text(json.dumps(new), encoding="utf-8")
+    given = {"GITHUB_BASE_REF": "main", "GITHUB_STEP_SUMMARY": "summary.md"}
+    result = shell("\n".join(steps), tmp_path, CI_MERGE_REQUEST_DIFF_BASE_SHA=base.stdout.strip(), **given, **variables)
+    assert result.returncode == exit_code, result
+    assert words in result.stdout
+
+
+def test_contract_owner_sees_a_witness(tmp_path):
+    program("git")
+    name = "contract/schemas/manifest.schema.json"
+    schema = json.loads((ROOT / name).read_bytes())
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text(json.dumps(schema), encoding="utf-8")
+    shell(f"git init -qb main && {COMMIT}", tmp_path).check_returncode()
+    schema["required"].append("revision")
+    (tmp_path / name).write_text(json.dumps(schema), encoding="utf-8")
+    [script] = blocks("docs/changing-the-contract.md", "sh")
+    result = shell(script, tmp_path)
+    assert result.returncode == 1, result
+    assert isinstance(admit(re.search("witness: (.*)", result.stdout)[1].encode(), Terms()), Bundle)
+
+
+def test_every_setting_and_log_event_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    schema = json.loads((ROOT / "contract/schemas/config.schema.json").read_bytes())
+    settings = {name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())}
+    source = "".join(module.read_text(encoding="utf-8") for module in (ROOT / "service").rglob("*.py"))
+    events = set(re.findall(r'\blog(?:\(\s*"\w+",\s+|_exception\()"(\w+)"', source))
+    assert {"tool_call", "refresh_failed"} <= events
+    assert [name for name in sorted(settings | events) if not re.search(rf"[`.]{name}[`.]", manual)] == []
