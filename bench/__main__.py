@@ -17,10 +17,11 @@ from bench.load import measure, median
 from bench.rig import HERE, LOAD_CORE, Rig
 from tests.support.gateway import ERAS, STATELESS
 from tests.support.issuer import Issuer, bearer
-from tests.support.needs import DATA
+from tests.support.needs import DATA, has_data
 from tests.support.service import MockService
 
 PARTS = ["peers", "connections", "admission", "start", "gitlab"]
+TOOLS = "data/github-tools.manifest.json"
 
 
 def table(*rows: list) -> None:
@@ -87,14 +88,17 @@ def gitlab(rig: Rig, _seconds: int, _rounds: int) -> None:
 
 
 @click.command()
-@click.option("--manifest", type=click.File("rb"), default=str(DATA / "data/github-tools.manifest.json"))
+@click.option("--manifest", type=click.File("rb"), help=f"By default, {TOOLS} in BUNDLEGATE_TEST_DATA.")
 @click.option("--seconds", default=2, show_default=True, help="The length of one run.")
 @click.option("--rounds", default=7, show_default=True, help="The runs that a median is taken of.")
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-def main(manifest: BinaryIO, seconds: int, rounds: int, parts: tuple[str, ...]) -> None:
+def main(manifest: BinaryIO | None, seconds: int, rounds: int, parts: tuple[str, ...]) -> None:
     """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
+    if not (manifest or has_data(TOOLS)):
+        problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/testing.md."
+        raise click.UsageError(f"{problem} Set BUNDLEGATE_TEST_DATA to the folder that has it, or give --manifest.")
     os.sched_setaffinity(0, [int(LOAD_CORE)])
-    document = json.load(manifest)
+    document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
     print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
     for part in (peers, connections, admission, start, gitlab):
         if part.__name__ in (parts or PARTS):

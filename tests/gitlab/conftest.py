@@ -13,7 +13,7 @@ def shared_standin():
 
 @pytest.fixture
 def gitlab(shared_standin):
-    """The stand-in. The test fails if it got a request that GitLab's specs do not allow."""
+    """The stand-in. The test fails if it got a request that it cannot answer, or that GitLab's specs do not allow."""
     shared_standin.reset()
     yield shared_standin
     assert shared_standin.faults == []

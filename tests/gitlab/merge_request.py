@@ -9,7 +9,8 @@ THREAD = "gid://gitlab/Discussion/6a9c"
 
 def serve(gitlab, **fields):
     """Returns its GraphQL fields, which a test may change."""
-    found = {"id": GLOBAL_ID, "iid": "42", "state": "opened", "diffHeadSha": HEAD, **fields}
+    found = {"id": GLOBAL_ID, "iid": "42", "title": "Fix", "state": "opened", "diffHeadSha": HEAD}
+    found |= {"project": {"fullPath": "acme/shop"}, **fields}
     project = {"mergeRequest": lambda iid: found if iid == "42" else None}
     gitlab.graph["project"] = lambda fullPath: project if fullPath == "acme/shop" else None
     gitlab.graph["currentUser"] = {"username": "me"}

@@ -7,6 +7,7 @@ import re
 
 from tests.support.needs import outside_data
 
+DOCUMENT = "gitlab/gitlab-openapi.json.gz"
 # What GitLab takes although its document does not say so, by operation.
 UNDOCUMENTED = {
     # The document shows the body as one uploaded file. GitLab's Commits API page lists these.
@@ -20,7 +21,7 @@ UNDOCUMENTED = {
 
 @functools.cache
 def _operations():
-    document = json.loads(gzip.decompress(outside_data("gitlab/gitlab-openapi.json.gz").read_bytes()))
+    document = json.loads(gzip.decompress(outside_data(DOCUMENT).read_bytes()))
     operations = []
     for template, methods in document["paths"].items():
         template = template.removeprefix("/api/v4").replace("(-/)", "")

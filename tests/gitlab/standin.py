@@ -1,22 +1,20 @@
-"""A stand-in for GitLab on a real socket. It judges every request by GitLab's own specs, not by our idea of them."""
+"""A stand-in for GitLab on a real socket. Where GitLab's own specs are at hand, it judges every request by them."""
 
-import functools
-import gzip
 import json
 import re
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
-import graphql
-
-from tests.gitlab.openapi import faults_of_request
-from tests.support.needs import outside_data
+from tests.gitlab.graph import Execution
+from tests.gitlab.graph_spec import CURRENT, OLDER, faults_of_execution, schema
+from tests.gitlab.openapi import DOCUMENT, faults_of_request
+from tests.support.needs import has_data
 from tests.support.service import Answer, MockService
 
 TOKEN = "glpat-stand-in-0123456789"
 ROOT = "/gitlab"
 MAX_DOCUMENT_LENGTH = 10_000
-_FILLERS = {"Int": 0, "Float": 0.0, "Boolean": False}
+HAS_SPECS = all(map(has_data, (DOCUMENT, CURRENT, OLDER)))
 
 
 @dataclass
@@ -27,12 +25,6 @@ class Rest:
     query: dict
     """A repeated parameter, `name[]`, has a list."""
     body: object
-
-
-@functools.cache
-def schema(name):
-    text = gzip.decompress(outside_data(f"gitlab/{name}.graphql.gz").read_bytes()).decode()
-    return graphql.build_schema(text, assume_valid=True, no_location=True)
 
 
 def paged(items):
@@ -56,14 +48,13 @@ class StandIn(MockService):
 
     `rest["GET /projects/a%2Fb"]` is a JSON value, an Answer, or a function of a Rest; any other route gets 404.
     `graph` is the root value of GraphQL. A field is a value or a function of its arguments, and an object of an
-    interface or a union names its `__typename`. A required field that the test left out gets a filler.
+    interface or a union names its `__typename`. A field that the test left out is null, or gets a filler.
+    A field's function makes GitLab fail by raising GraphQLError.
     """
 
     def __init__(self):
-        # Missing data must skip the test here: on the server's thread it would only drop the connection.
-        schema("gitlab-schema-patched")
-        outside_data("gitlab/gitlab-schema.graphql.gz")
-        outside_data("gitlab/gitlab-openapi.json.gz")
+        if HAS_SPECS:
+            schema(CURRENT)  # built now, so that it takes nothing of a call's deadline
         super().__init__()
         self.base = self.url + ROOT
         self.reset()
@@ -74,10 +65,10 @@ class StandIn(MockService):
         self.fields = []
         """Each GraphQL field that was resolved with arguments, as (name, arguments)."""
         self.older = False
-        """True serves GitLab 18.7's schema, and then an unknown field is an answer rather than a fault."""
+        """True acts as GitLab 18.7, which refuses the fields that came later."""
 
     def arguments(self, field):
-        """What the one use of a GraphQL field or mutation was given, the schema's defaults included."""
+        """What the one use of a GraphQL field or mutation was given."""
         [found] = [arguments for name, arguments in self.fields if name == field]
         return found
 
@@ -104,7 +95,8 @@ class StandIn(MockService):
         query = {name: values if name.endswith("[]") else values[-1] for name, values in pairs}
         request = Rest(seen.method, url.path.removeprefix(f"{ROOT}/api/v4"), query, body)
         self.requests.append(request)
-        self.faults += faults_of_request(request)
+        if HAS_SPECS:
+            self.faults += faults_of_request(request)
         answer = self.rest.get(f"{request.method} {request.path}", Answer({"message": "404 Not Found"}, 404))
         answer = answer(request) if callable(answer) else answer
         return answer if answer is None or isinstance(answer, Answer) else Answer(answer)
@@ -112,31 +104,12 @@ class StandIn(MockService):
     def _execute(self, body):
         if len(body["query"]) > MAX_DOCUMENT_LENGTH:
             self.faults.append("the document is longer than GitLab allows")
-        served = schema("gitlab-schema" if self.older else "gitlab-schema-patched")
-        result = graphql.graphql_sync(
-            served, body["query"], self.graph, variable_values=body["variables"], field_resolver=self._resolve
-        )
-        # A test makes GitLab fail by raising GraphQLError in a field. Any other error is the request's fault.
-        unplanned = [e for e in result.errors or () if not (e.path and getattr(e.original_error, "planned", False))]
-        self.faults += [str(error) for error in unplanned if error.path or not self.older]
-        return result.formatted
-
-    def _resolve(self, source, info, **arguments):
-        if arguments:
-            self.fields.append((info.field_name, arguments))
-        if info.field_name not in source:
-            return _filler(info.return_type.of_type) if graphql.is_non_null_type(info.return_type) else None
-        value = source[info.field_name]
         try:
-            return value(**arguments) if callable(value) else value
-        except graphql.GraphQLError as error:
-            error.planned = True
+            execution = Execution(body, self.graph, older=self.older)
+        except Exception as error:  # it only drops the connection, which a test that expects an error would not notice
+            self.faults.append(repr(error))
             raise
-
-
-def _filler(kind):
-    if graphql.is_list_type(kind):
-        return []
-    if graphql.is_enum_type(kind):
-        return next(iter(kind.values.values())).value
-    return _FILLERS.get(kind.name, "filler") if graphql.is_scalar_type(kind) else {}
+        self.fields += execution.fields
+        if HAS_SPECS:
+            self.faults += faults_of_execution(execution)
+        return execution.reply

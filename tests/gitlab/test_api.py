@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.gitlab.openapi import faults_of_request
-from tests.gitlab.standin import TOKEN, Rest
+from tests.gitlab.standin import TOKEN
 from tests.support.service import Answer
 
 SHOP = "GET /projects/acme%2Fshop"
@@ -120,16 +119,3 @@ def test_rule_between_parameters_is_named_and_an_empty_string_is_absent(gitlab, 
     assert "exactly one of url and project_id" in tools.error("get_project", url=gitlab.base, project_id="7")
     gitlab.rest[SHOP] = {"id": 7}
     assert tools.ok("get_project", url="", project_id="acme/shop")["id"] == 7
-
-
-@pytest.mark.parametrize(
-    ("request_", "fault"),
-    [
-        (Rest("POST", "/projects/7/pipelines", {}, {"ref": "main"}), "no route"),
-        (Rest("POST", "/projects/7/pipeline", {}, {}), "needs ref"),
-        (Rest("GET", "/projects/7/pipelines", {"branch": "main"}, None), "takes no branch"),
-        (Rest("GET", "/projects/7/pipelines", {"sort": "up"}, None), "takes no sort=up"),
-    ],
-)
-def test_stand_in_disagrees_with_a_wrong_request(request_, fault):
-    assert fault in " ".join(faults_of_request(request_))

@@ -256,7 +256,7 @@ def test_a_full_last_page_of_commits_announces_no_other(gitlab, tools):
 
 def test_stats_and_date_order_come_from_graphql(gitlab, tools):
     assert "not found" in tools.error("list_commits", **SHOP, order="date")
-    node = {"sha": SHA, "diffStatsSummary": {"additions": 2, "deletions": 1, "fileCount": 3}}
+    node = {"sha": SHA, "webUrl": "w", "diffStatsSummary": {"additions": 2, "deletions": 1, "fileCount": 3}}
     gitlab.graph["project"] = {"repository": {"commits": nodes(node, cursor="c2")}}
     result = tools.ok("list_commits", **SHOP, with_stats=True, order="date", path="app", after="c1")
     assert result["commits"][0]["stats"] == {"additions": 2, "deletions": 1, "file_count": 3}

@@ -6,7 +6,6 @@ from tests.support.service import Answer
 
 ID = "gid://gitlab/Ai::DuoWorkflows::Workflow/42"
 SESSION = {"id": ID, "statusName": "running", "goal": "Fix", "workflowDefinition": "d", "createdAt": "t", "webUrl": "w"}
-DEFAULTS = {"sort": "created_desc"}
 MESSAGES = [
     {"messageType": "agent", "content": "Earlier"},
     {"messageType": "agent", "content": "Done"},
@@ -28,7 +27,7 @@ def test_sessions_are_listed_without_chats_and_with_a_url_where_gitlab_has_one(g
     row = {"workflow_id": 42, "status": "running", "goal": "Fix", "workflow_definition": "d", "created_at": "t"}
     page_info = {"hasNextPage": True, "endCursor": "c2"}
     assert tools.ok("list_duo_sessions") == {"sessions": [row | link], "pageInfo": page_info}
-    assert gitlab.arguments("duoWorkflowWorkflows") == DEFAULTS | {"excludeTypes": ["chat"], "first": 20}
+    assert gitlab.arguments("duoWorkflowWorkflows") == {"excludeTypes": ["chat"], "first": 20}
 
 
 @pytest.mark.parametrize("by_url", [False, True])
@@ -39,7 +38,7 @@ def test_sessions_are_filtered_by_project_and_status(gitlab, tools, by_url):
     result = tools.ok("list_duo_sessions", status_group="awaiting_input", first=2, after="c1", **project)
     assert [session["goal"] for session in result["sessions"]] == ["g" * 159 + "…", None]
     filters = {"projectPath": "acme/shop", "statusGroup": "AWAITING_INPUT", "excludeTypes": ["chat"]}
-    assert gitlab.arguments("duoWorkflowWorkflows") == DEFAULTS | filters | {"first": 2, "after": "c1"}
+    assert gitlab.arguments("duoWorkflowWorkflows") == filters | {"first": 2, "after": "c1"}
 
 
 def test_an_unknown_project_is_told_from_one_without_sessions(gitlab, tools):
@@ -71,7 +70,7 @@ def test_an_instance_without_duo_says_that_it_lacks_the_feature(gitlab, tools):
 def test_a_session_has_a_wait_while_it_runs_and_an_answer_once_finished(gitlab, tools, status, extra):
     serve(gitlab, status)
     assert tools.ok("get_duo_session", workflow_id=42) == {"workflow_id": 42, "status": status, "web_url": "w"} | extra
-    assert gitlab.arguments("duoWorkflowWorkflows") == DEFAULTS | {"workflowId": ID}
+    assert gitlab.arguments("duoWorkflowWorkflows") == {"workflowId": ID}
 
 
 @pytest.mark.parametrize(

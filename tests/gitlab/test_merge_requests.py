@@ -8,7 +8,13 @@ from tests.support.service import Answer
 BY_ID = {"id": "acme%2Fshop", "merge_request_iid": 42}
 NEW = {"title": "Fix", "source_branch": "fix", "target_branch": "main"}
 USERS = [{"id": 1, "username": "Ann"}, {"id": 2, "username": "bob"}]
-ROW = {"iid": "42", "title": "Fix", "author": {"username": "ann"}, "project": {"fullPath": "acme/shop"}}
+ROW = {
+    "iid": "42",
+    "title": "Fix",
+    "state": "opened",
+    "author": {"username": "ann"},
+    "project": {"fullPath": "acme/shop"},
+}
 
 
 @pytest.fixture
@@ -179,7 +185,7 @@ def test_discussions_say_whether_they_are_resolved(gitlab, tools):
 )
 def test_notes_page_both_ways_and_name_their_thread(gitlab, tools, tool, arguments, asked):
     gitlab.older = True
-    serve(gitlab, notes=nodes({"body": "Hi", "author": None, "discussion": {"id": THREAD}}, cursor="next"))
+    serve(gitlab, notes=nodes({"id": "n1", "body": "Hi", "author": None, "discussion": {"id": THREAD}}, cursor="next"))
     result = tools.ok(tool, **TARGET, **arguments)
     [note] = result["notes"]
     assert (note["body"], note["author"], note["discussion_id"]) == ("Hi", None, THREAD)

@@ -80,7 +80,7 @@ def test_without_a_group_only_the_users_projects_are_listed(gitlab, tools, argum
     row = {"id": 7, "name": "Shop", "full_path": "acme/shop", "visibility": "public", "archived": False, "web_url": "w"}
     page_info = {"has_next_page": True, "end_cursor": "c2"}
     assert tools.ok("list_projects", **arguments) == {"projects": [row], "page_info": page_info}
-    assert gitlab.arguments("projects") == {"sort": None} | sent
+    assert gitlab.arguments("projects") == sent
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_groups_projects_include_its_subgroups(gitlab, tools, archived, sent):
 def test_a_filter_that_leaves_subgroups_out_says_so(gitlab, tools, narrower, sent):
     gitlab.graph = {"projects": nodes(SHOP)}
     assert tools.ok("list_projects", group_id="acme%2Fweb", **narrower)["subgroupsIncluded"] is False
-    always = {"namespacePath": "acme/web", "archived": "EXCLUDE", "first": 20, "sort": None}
+    always = {"namespacePath": "acme/web", "archived": "EXCLUDE", "first": 20}
     assert gitlab.arguments("projects") == always | sent
 
 

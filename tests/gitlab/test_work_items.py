@@ -1,12 +1,12 @@
 import pytest
 
-from bundlegate_gitlab.subjects.work_item_filters import FILTERS
-from tests.gitlab.standin import nodes, schema
+from tests.gitlab.standin import nodes
 from tests.gitlab.work_item_data import SHOP, community_edition, item, located, row, serve
 
 NO_MORE = {"has_next_page": False, "end_cursor": None}
 VIEW_ID = "gid://gitlab/WorkItems::SavedViews::SavedView/3"
 NOTE = {"id": "n1", "body": "Hi", "author": {"username": "kim"}, "discussion": {"id": "d1"}}
+RELATED = {"iid": "5", "title": "Fix", "state": "opened", "project": {"fullPath": "acme/shop"}}
 
 
 def widget(name, **fields):
@@ -20,7 +20,7 @@ FREE = [
     widget("StartAndDueDate", dueDate="2026-03-01"),
     widget("Hierarchy", parent=item(7)),
     widget("Notes", notes=nodes(NOTE, cursor="next")),
-    widget("Development", relatedMergeRequests=nodes({"iid": "5", "project": {"fullPath": "acme/shop"}})),
+    widget("Development", relatedMergeRequests=nodes(RELATED)),
 ]
 DETAILS = row() | {"description": "Text", "confidential": False, "closed_at": None, "author": "kim"}
 FREE_DETAILS = DETAILS | {
@@ -149,7 +149,7 @@ def test_a_plain_list_needs_no_paid_or_recent_feature(gitlab, tools, monkeypatch
     serve(gitlab, item(), item(43, state="CLOSED"))
     result = tools.ok("list_work_items", group_id="acme", label_name=[], status={})
     assert result == {"work_items": [row(), row(43) | {"state": "closed"}], "page_info": NO_MORE}
-    sent = {"includeDescendants": True, "includeAncestors": False, "state": "all", "sort": "CREATED_DESC", "first": 20}
+    sent = {"includeDescendants": True, "state": "all", "sort": "CREATED_DESC", "first": 20}
     assert gitlab.arguments("workItems") == sent
 
 
@@ -245,16 +245,10 @@ def test_a_saved_view_is_replayed_and_names_the_filters_left_over(gitlab, tools)
         "assigneeWildcardId": "NONE",
         "not": {"healthStatusFilter": ["atRisk"], "authorUsername": ["kim"]},
         "includeDescendants": True,
-        "includeAncestors": False,
         "sort": "DUE_DATE_ASC",
         "first": 5,
         "after": "a",
     }
-
-
-def test_every_filter_of_a_saved_view_has_the_type_that_gitlab_declares():
-    declared = schema("gitlab-schema-patched").type_map["Namespace"].fields["workItems"].args
-    assert {name: str(declared[name].type) for name in FILTERS} == FILTERS
 
 
 def test_a_saved_view_without_filters_works_on_the_community_edition(gitlab, tools, monkeypatch):

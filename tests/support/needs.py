@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "contract" / "examples"
-DATA = Path(os.environ.get("BUNDLEGATE_TEST_DATA", ROOT.parent / "shared"))
+DATA = os.environ.get("BUNDLEGATE_TEST_DATA")
 
 
 def missing(reason):
@@ -24,10 +24,15 @@ def program(name):
     return path or missing(f"{name} is not installed")
 
 
+def has_data(name):
+    return bool(DATA) and Path(DATA, name).exists()
+
+
 def outside_data(name):
     """Third-party data that is not part of this repository, such as `data/mcp-schema`."""
-    path = DATA / name
-    return path if path.exists() else missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")
+    return (
+        Path(DATA, name) if has_data(name) else missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")
+    )
 
 
 def node():
