@@ -7,30 +7,26 @@ import asyncio
 import sys
 import urllib.request
 from typing import Any
-from urllib.parse import urlsplit
 
 import uvloop
 from msgspec.json import decode, encode
 
 from bundlegate.listener import bind, serving
-from bundlegate.net.pool import Peer, Pool
+from bundlegate.net.call_client import CallClient
+from bundlegate.net.egress import Egress
 
 
 async def main(port: int, manifest: dict, base: str) -> None:
     listing = encode({"tools": [{k: v for k, v in tool.items() if k != "_meta"} for tool in manifest["tools"]]})
-    pool, url = Pool(), urlsplit(base)
-    peer = Peer(url.hostname, url.port, secure=False)
+    client = CallClient(Egress())
 
     async def app(_scope: Any, receive: Any, send: Any) -> None:
         request = decode((await receive())["body"])
         result = listing
         if request["method"] == "tools/call":
-            await asyncio.sleep(0)  # as the gateway does, so that the writes of one turn follow each other
-            params = request["params"]
-            target, sent = f"{url.path}/{params['name']}".encode(), encode(params["arguments"])
-            fields = [(b"host", b"localhost"), (b"content-length", b"%d" % len(sent))]
-            reply = await pool.exchange(peer, b"POST", target, fields, sent, max_bytes=1 << 24)
-            result = encode({"content": [{"type": "text", "text": b"".join(reply.chunks).decode()}]})
+            url, sent = f"{base}/{request['params']['name']}", encode(request["params"]["arguments"])
+            reply = await client.send("POST", url, {"Content-Type": "application/json"}, sent, max_bytes=1 << 24)
+            result = encode({"content": [{"type": "text", "text": reply.body.decode()}]})
         body = b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (encode(request["id"]), result)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})

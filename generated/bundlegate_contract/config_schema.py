@@ -461,6 +461,13 @@ class BundleConfig(BaseModel):
             description="A private CA and a client certificate for the manifest and the calls."
         ),
     ] = None
+    proxy: Annotated[
+        StrictStr | None,
+        Field(
+            description="The HTTP proxy through which the manifest is fetched and the tools are called.",
+            pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
+        ),
+    ] = None
 
 
 class Jwt(BaseModel):
@@ -495,6 +502,13 @@ class Jwt(BaseModel):
         ),
     ]
     tls: Annotated[Tls | None, Field(description="How jwksUrl is trusted.")] = None
+    proxy: Annotated[
+        StrictStr | None,
+        Field(
+            description="The HTTP proxy through which jwksUrl is fetched.",
+            pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
+        ),
+    ] = None
 
 
 class Auth(BaseModel):

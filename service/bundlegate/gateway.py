@@ -20,8 +20,8 @@ from bundlegate.endpoint.streams import Streams
 from bundlegate.endpoint.transport import Endpoint
 from bundlegate.gate import Doorway
 from bundlegate.logs import log
-from bundlegate.net.tls import TlsFiles
-from bundlegate.net.upstream import Upstream
+from bundlegate.net.call_client import CallClient
+from bundlegate.net.egress import Egress
 from bundlegate.registry.history import History
 from bundlegate.registry.refresh import Registry
 from bundlegate.registry.state import Changes
@@ -53,10 +53,10 @@ class Gateway:
             self._redis = redis_copy.connect(config.redis_url)
             store = redis_copy.RedisStore(self._redis, config)
         sources = sources_of(config)
-        self._upstreams = [source.upstream for source in sources.values()]
+        self._upstreams = {id_: CallClient(source.egress) for id_, source in sources.items()}
         self._tracing = _tracing()
         self.rate_limits = self._rate_limits()
-        self.forwarders = {b.id: Forwarder(b, config, sources[b.id].upstream) for b in config.bundles}
+        self.forwarders = {b.id: Forwarder(b, config, self._upstreams[b.id]) for b in config.bundles}
         self.breakers = Breakers(config.circuit_breaker)
         self.tallies = Tallies()
         self.streams = Streams(config.limits.max_streams)
@@ -89,7 +89,7 @@ class Gateway:
             self.rate_limits.stop()
         await self.registry.stop()
         await self.history.stop()
-        for upstream in self._upstreams:
+        for upstream in self._upstreams.values():
             await upstream.close()
         if self._redis:
             await self._redis.aclose()
@@ -104,8 +104,7 @@ class Gateway:
         from bundlegate.auth.access_tokens import AccessTokens
         from bundlegate.auth.keys import IssuerKeys
 
-        self._upstreams.append(Upstream(TlsFiles(auth.jwt.tls, "auth.jwt.tls") if auth.jwt.tls else None))
-        self.issuer_keys = IssuerKeys(auth.jwt.jwks_url, self._upstreams[-1])
+        self.issuer_keys = IssuerKeys(auth.jwt.jwks_url, Egress.of(auth.jwt, "auth.jwt"))
         return Authenticator(auth, AccessTokens(auth.jwt.issuer, self.issuer_keys))
 
     def _rate_limits(self) -> "RateLimits | None":

@@ -6,11 +6,13 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import uvicorn
 
-from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection
+from bundlegate.jsontext import encode
+from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection, ErrorBody, connection_of
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
 _KEEP_ALIVE_SECONDS = 330
@@ -37,28 +39,21 @@ def url_of(listener: socket.socket) -> str:
 
 
 class _Server(uvicorn.Server):
+    stops_listening_first = False
+
     def capture_signals(self) -> Any:
         """uvicorn would raise the signal again after its shutdown, and the exit code would not be 0."""
         return contextlib.nullcontext()
 
-    async def keep_sweeping(self, timeout_seconds: float) -> None:
-        """uvicorn waits for a slow client for ever. A sweep spares each request a timer of its own."""
-        while True:
-            await asyncio.sleep(timeout_seconds / SWEEPS_PER_TIMEOUT)
-            for connection in list(self.server_state.connections):
-                cast(Connection, connection).sweep()
-
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Without a delay uvicorn would close a busy connection between two requests, and lose the one on its way."""
-        if not self.config.timeout_lame_duck:
-            self.server_state.lame_duck = True
+        if self.stops_listening_first:
             for server in self.servers:
                 server.close()
-            for connection in list(self.server_state.connections):
-                connection.retire(within=LAST_REQUEST_SECONDS)
-            if self.server_state.connections:
-                await asyncio.sleep(LAST_REQUEST_SECONDS)
         await super().shutdown(sockets)
+
+
+def _plain_error(problem: str) -> bytes:
+    return encode({"error": problem})
 
 
 @contextlib.asynccontextmanager
@@ -69,13 +64,19 @@ async def serving(
     delay_seconds: float = 0,
     grace_seconds: float = 30,
     client_timeout_seconds: float = 60,
+    error_body: ErrorBody = _plain_error,
 ) -> AsyncIterator[None]:
     """On leaving, it serves for `delay_seconds` more, closes the socket, and lets open requests finish."""
-    options: dict[str, Any] = {"timeout_lame_duck": delay_seconds, "timeout_graceful_shutdown": grace_seconds}
-    config = uvicorn.Config(
-        app,
+    connections: set[Connection] = set()
+    options: dict[str, Any] = {
         # httptools drops the body of a request with `Upgrade: h2c`, which Java sends; h11 is four times slower.
-        http=Connection,
+        "http": partial(Connection, connections, error_body),
+        # Without it uvicorn would close a busy connection between two requests, and lose the one on its way.
+        "timeout_lame_duck": delay_seconds or LAST_REQUEST_SECONDS,
+        "timeout_graceful_shutdown": grace_seconds,
+    }
+    config = uvicorn.Config(
+        lambda scope, receive, send: connection_of(scope).serve(app, scope, receive, send),
         ws="none",
         interface="asgi3",
         lifespan="off",
@@ -87,8 +88,9 @@ async def serving(
         **options,
     )
     server = _Server(config)
+    server.stops_listening_first = not delay_seconds
     task = asyncio.create_task(server.serve([listener]))
-    sweeping = asyncio.create_task(server.keep_sweeping(client_timeout_seconds))
+    sweeping = asyncio.create_task(_keep_sweeping(connections, client_timeout_seconds))
     try:
         yield
     finally:
@@ -96,9 +98,17 @@ async def serving(
         await asyncio.wait([task], timeout=delay_seconds)
         # A stalled client would use up the whole grace, which is meant for calls in flight.
         sweeping.cancel()
-        sweeping = asyncio.create_task(server.keep_sweeping(min(client_timeout_seconds, grace_seconds / 10)))
+        sweeping = asyncio.create_task(_keep_sweeping(connections, min(client_timeout_seconds, grace_seconds / 10)))
         task.add_done_callback(lambda _: sweeping.cancel())
         await task
+
+
+async def _keep_sweeping(connections: set[Connection], timeout_seconds: float) -> None:
+    """uvicorn waits for a slow client for ever. A sweep spares each request a timer of its own."""
+    while True:
+        await asyncio.sleep(timeout_seconds / SWEEPS_PER_TIMEOUT)
+        for connection in list(connections):
+            connection.sweep()
 
 
 def stop_signal() -> asyncio.Event:

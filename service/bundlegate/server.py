@@ -10,6 +10,7 @@ from typing import Any
 
 import uvloop
 
+from bundlegate.endpoint.routes import unread_request_error
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log
@@ -36,7 +37,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config)
-    patience = {
+    patience: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1,
         "client_timeout_seconds": config.client_timeout_millis / 1000,
@@ -48,7 +49,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(gateway.app, listener, **patience):
+        async with serving(gateway.app, listener, error_body=unread_request_error, **patience):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

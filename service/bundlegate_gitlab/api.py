@@ -13,12 +13,15 @@ import msgspec
 from yarl import URL
 
 from bundlegate import jsontext
+from bundlegate.net.failures import UpstreamError
+from bundlegate.net.sessions import open_session
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.errors import failed, graphql_error, http_error, invalid, not_found
 from bundlegate_gitlab.instance import Instance
 
 _MAX_REPLY_BYTES = 32 << 20
 _MAX_REDIRECTS = 3
+_MAX_CONNECTIONS = 100
 # Shorter than any server's, so that a write is not sent down a connection that the other side is closing.
 _IDLE_SECONDS = 4
 
@@ -57,13 +60,12 @@ class GitLab:
         self.instance = instance
         # Not the session's default, which aiohttp would also give to the proxy, as Proxy-Authorization.
         self._authorization = {"Authorization": f"Bearer {instance.token}"}
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(keepalive_timeout=_IDLE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
+        self._session = open_session(
+            idle_seconds=_IDLE_SECONDS,
+            max_connections=_MAX_CONNECTIONS,
             headers={"User-Agent": "bundlegate-gitlab"},
             # aiohttp's own trust_env would also read .netrc, and then refuse our Authorization header.
             proxy=_proxy_for(instance.url),
-            middlewares=[_never_again],
         )
 
     async def close(self) -> None:
@@ -133,13 +135,20 @@ class GitLab:
         try:
             for hops_left in range(_MAX_REDIRECTS, -1, -1):
                 async with self._session.request(
-                    method, URL(url, encoded=True), data=data, headers=self._authorization, allow_redirects=False
+                    method,
+                    URL(url, encoded=True),
+                    data=data,
+                    headers=self._authorization,
+                    allow_redirects=False,
+                    middlewares=() if method == "GET" else None,
                 ) as response:
                     if 200 <= response.status < 300:
                         yield response
                         return
                     if not (method == "GET" and hops_left and (url := self._moved_to(url, response))):
                         raise http_error(response.status, response.headers, await self._json(response))
+        except UpstreamError as error:
+            raise failed(str(error)) from None
         except aiohttp.ClientSSLError:
             raise failed("the TLS handshake failed; for a private CA, set SSL_CERT_FILE", 500) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
@@ -167,18 +176,6 @@ class GitLab:
             if response.status < 300:
                 raise failed("its reply is not JSON; check GITLAB_URL", 500) from None
             return None
-
-
-async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp would repeat a PUT or a DELETE after a dropped connection."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        if request.method == "GET":
-            raise
-        raise failed("the connection was dropped") from None
 
 
 def _proxy_for(url: str) -> str | None:

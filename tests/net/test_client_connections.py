@@ -1,4 +1,4 @@
-"""The connection pool, against services that write their own bytes."""
+"""Calls to services that write their own bytes."""
 
 import gzip
 import socket
@@ -41,6 +41,8 @@ def call_answered_with(gateway, service, reply):
         pytest.param(OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3\r\nllo\r\n0\r\nX: y\r\n\r\n", id="chunks"),
         pytest.param(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\n\r\n" + sized(b"hello"), id="interim"),
         pytest.param(sized(ZIPPED, b"Content-Encoding: GZIP"), id="two gzip members"),
+        pytest.param(sized(ZIPPED, b"Content-Encoding: identity, gzip"), id="a list of codings"),
+        pytest.param(sized(ZIPPED, b"Content-Encoding: identity", b"Content-Encoding: gzip"), id="two coding lines"),
         pytest.param(sized(b"hello", b"Content-Encoding: UTF-8"), id="a charset in the wrong header"),
     ],
 )
@@ -57,6 +59,7 @@ def test_every_framing_is_read(gateway, service, reply):
         (sized(b"hello")[:-1], "cut short"),
         (sized(ZIPPED[:-4], b"Content-Encoding: gzip"), "decompressed"),
         (sized(b"hello", b"Content-Encoding: br"), "only gzip"),
+        (sized(gzip.compress(ZIPPED), b"Content-Encoding: gzip, gzip"), "applied once"),
         (b"SSH-2.0-OpenSSH\r\n\r\n", "not valid HTTP"),
         (b"HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n", "not valid HTTP"),
     ],

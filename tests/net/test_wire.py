@@ -112,6 +112,27 @@ def test_broken_http_gets_a_json_rpc_error(wire, text):
     assert (status, json.loads(body)["error"]["code"]) == (400, -32600)
 
 
+def test_broken_http_behind_a_good_request_gets_a_json_rpc_error(wire):
+    wire.sendall(posted(rpc("ping")[0]) + b"hello\r\n\r\n")
+    with wire.makefile("rb") as received:
+        good, _, bad = received.read().partition(b"HTTP/1.1 400")
+    assert good.startswith(b"HTTP/1.1 200")
+    assert json.loads(bad.partition(b"\r\n\r\n")[2])["error"]["code"] == -32600
+
+
+def test_broken_body_gets_one_json_rpc_error(wire):
+    wire.sendall(POST + CHUNKED + b"\r\nnot a size\r\n")
+    assert read_reply(wire)[0] == 400
+    assert wire.recv(1) == b""
+
+
+def test_caller_that_closes_its_side_after_a_call_gets_its_result(wire):
+    wire.sendall(POST + LENGTH + b"\r\n" + CALL)
+    wire.shutdown(socket.SHUT_WR)
+    assert text_of(json.loads(read_reply(wire)[1])["result"]) == '{"a":1}'
+    assert wire.recv(1) == b""
+
+
 def test_caller_that_leaves_in_mid_body_is_not_an_error(gateway, wire):
     wire.sendall(POST + LENGTH + b"\r\n" + CALL[:10])
     wire.shutdown(socket.SHUT_WR)

@@ -33,7 +33,7 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         listener = bind(settings.host, settings.port)
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
-    patience = {
+    patience: dict[str, Any] = {
         "grace_seconds": gateway.config.manifest_timeout_millis / 1000 + 1,
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
     }

@@ -10,8 +10,9 @@ from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, JWKRegistry, OKPKey, RSAKey
 
 from bundlegate.logs import log, log_exception
-from bundlegate.net.pool import UpstreamError
-from bundlegate.net.upstream import Upstream
+from bundlegate.net.egress import Egress
+from bundlegate.net.failures import UpstreamError
+from bundlegate.net.fetching import fetch
 
 PublicKey = RSAKey | ECKey | OKPKey
 
@@ -25,12 +26,12 @@ _MIN_RSA_BITS = 2048
 
 
 class IssuerKeys:
-    def __init__(self, url: str, upstream: Upstream) -> None:
+    def __init__(self, url: str, egress: Egress) -> None:
         self.keys: tuple[PublicKey, ...] = ()
         """Replaced only when the set changes, so its identity can vouch for a token that was verified with it."""
         self.error: str | None = None
         self._url = url
-        self._upstream = upstream
+        self._egress = egress
         self._text = b""
         self._fetch: asyncio.Task[None] | None = None
         self._next_extra_fetch = 0.0
@@ -67,8 +68,7 @@ class IssuerKeys:
 
     async def _attempt(self) -> None:
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                reply = await self._upstream.send("GET", self._url, {"Accept": "application/json"}, b"", _MAX_BYTES)
+            reply = await fetch(self._url, {}, self._egress, _MAX_BYTES, _TIMEOUT_SECONDS)
             error = self._adopt(reply.body) if reply.status == 200 else f"it answered HTTP {reply.status}"
         except TimeoutError:
             error = f"no whole reply in {_TIMEOUT_SECONDS} s"

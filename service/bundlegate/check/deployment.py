@@ -61,5 +61,3 @@ async def _fetch(source: ManifestSource) -> bytes | FetchError:
         return (await source.fetch()).text or b""
     except FetchError as error:
         return error
-    finally:
-        await source.upstream.close()

@@ -53,15 +53,8 @@ def read_source(source: str) -> Source:
 
 
 def _fetched(url: str) -> Source:
-    from bundlegate.net.upstream import Upstream
+    from bundlegate.net.egress import Egress
     from bundlegate.sources.tool_service.fetching import FetchError, ManifestSource
-
-    async def fetch() -> bytes:
-        upstream = Upstream()
-        try:
-            return (await ManifestSource(url, {}, _TIMEOUT_MILLIS, _LIMITS, upstream).fetch()).text or b""
-        finally:
-            await upstream.close()
 
     try:
         if "@" in urlsplit(url).netloc:
@@ -70,7 +63,8 @@ def _fetched(url: str) -> Source:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
     try:
-        return Source(name, asyncio.run(fetch()), is_file=False)
+        fetched = asyncio.run(ManifestSource(url, {}, _TIMEOUT_MILLIS, _LIMITS, Egress()).fetch())
+        return Source(name, fetched.text or b"", is_file=False)
     except FetchError as error:
         message = f"{name} cannot be fetched: {error}."
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

@@ -42,9 +42,10 @@ def _auth_contradictions(auth: Auth, config: Config) -> Iterator[str]:
     yield from _repeats("auth.tokens", "token", [entry.token for entry in auth.tokens or ()])
     if auth.jwt:
         yield from _bad_addresses("auth.jwt.jwksUrl", [auth.jwt.jwks_url])
+        yield from _bad_addresses("auth.jwt.proxy", [auth.jwt.proxy or ""])
         if config.public_url is None:
             yield "auth.jwt needs publicUrl, from which clients learn where to get a token."
-        if auth.jwt.tls and not auth.jwt.jwks_url.startswith("https:"):
+        if auth.jwt.tls and not any(url.startswith("https:") for url in (auth.jwt.jwks_url, auth.jwt.proxy or "")):
             yield "auth.jwt.tls has no effect, because auth.jwt.jwksUrl is not an https URL."
     if config.admin and config.admin.token in [entry.token for entry in auth.tokens or ()]:
         yield "admin.token is also in auth.tokens, which would make that caller an operator."
@@ -54,6 +55,7 @@ def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> It
     yield from _bad_addresses(f"{key}.manifestUrl", [bundle.manifest_url])
     yield from _bad_addresses(f"{key}.baseEndpoint", [bundle.base_endpoint])
     yield from _bad_addresses(f"{key}.trustedOrigins", bundle.trusted_origins)
+    yield from _bad_addresses(f"{key}.proxy", [bundle.proxy or ""])
     if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
         yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
     if bundle.identity_headers and not isinstance(config.auth, Auth):
@@ -63,7 +65,7 @@ def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> It
         if _header_key(name) in taken:
             yield f"{key}.identityHeaders names {name} twice, or it is in forwardHeaders or headers too. Keep it once."
         taken.add(_header_key(name))
-    urls = (bundle.manifest_url, bundle.base_endpoint, *bundle.trusted_origins)
+    urls = (bundle.manifest_url, bundle.base_endpoint, *bundle.trusted_origins, bundle.proxy or "")
     if bundle.tls and not any(url.startswith("https:") for url in urls):
         yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
 

@@ -11,20 +11,15 @@ from bundlegate.auth.resources import Resource, metadata_paths
 from bundlegate.endpoint.transport import Endpoint
 from bundlegate.logs import log_exception
 from bundlegate.net.asgi import headers_of
-from bundlegate.protocol.errors import INTERNAL_ERROR, REFUSED, RpcError
+from bundlegate.protocol import versions
+from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version
 
 _PROBE_METHODS = [HttpMethod.GET, HttpMethod.HEAD]
 
 
-class _UnguardedRoute(asgi):
-    def resolve_guards(self) -> list[Any]:
-        """Litestar would search its layers for guards on every request, because it does not remember finding none."""
-        return []
-
-
 def _raw_route(path: str, serve: Callable[..., Awaitable[None]], resource: Resource) -> asgi:
-    @_UnguardedRoute(path, copy_scope=False)
+    @asgi(path, copy_scope=False)
     async def handler(scope: Scope, receive: Receive, send: Send) -> None:
         await serve(resource, scope, receive, send)
 
@@ -52,6 +47,11 @@ def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable
         openapi_config=None,
         logging_config=None,
     )
+
+
+def unread_request_error(problem: str) -> bytes:
+    """For a request that never reached a route, so that its protocol version is not known."""
+    return RpcError(400, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
 
 
 def _as_json_rpc(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

@@ -1,33 +1,44 @@
-"""One client's connection: uvicorn's HTTP protocol, with JSON-RPC refusals, fewer writes and a timeout."""
+"""One client's connection: a wrapper around uvicorn's protocol that adds JSON refusals, fewer writes and timeouts.
+
+It knows uvicorn only as an asyncio protocol and an ASGI server.
+"""
 
 import asyncio
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, cast
 
+import zttp
 from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
-from bundlegate.jsontext import encode
+from bundlegate.net.asgi import Receive, Send
 
 SWEEPS_PER_TIMEOUT = 10
 _MAX_HELD_BYTES = 64 * 1024
 
+ErrorBody = Callable[[str], bytes]
+"""The JSON body of a refusal that no application sees, from its sentence."""
 
-class _Corked:
+
+def connection_of(scope: Any) -> "Connection":
+    return cast(Connection, scope["state"]["connection"])
+
+
+class _Batching:
     """A transport that writes once for each turn of the loop.
 
     A response's head and body then make one pass through TCP, and the writes of all connections follow each other,
     which costs less than alternating between the interpreter and the kernel.
     """
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._loop = loop
-        self._held: list[bytes] = []
+    def __init__(self, transport: asyncio.Transport, on_bad_request: Callable[[], None]) -> None:
         self.is_closing = transport.is_closing
+        self._transport = transport
+        self._on_bad_request = on_bad_request
+        self._loop = asyncio.get_running_loop()
+        self._held: list[bytes] = []
 
     def write(self, data: bytes) -> None:
-        if not data:
-            return
         self._held.append(data)
         if len(data) > _MAX_HELD_BYTES:  # flow control must see it before the next piece is written
             self.flush()
@@ -40,6 +51,10 @@ class _Corked:
             self._transport.writelines(held)
 
     def close(self) -> None:
+        # uvicorn writes its own 400 in one piece and closes. An application's response ends with a further write.
+        if self._held and self._held[-1].startswith(b"HTTP/1.1 400 "):
+            self._held.pop()
+            self._on_bad_request()
         self.flush()
         self._transport.close()
 
@@ -47,53 +62,123 @@ class _Corked:
         return getattr(self._transport, name)
 
 
-class Connection(ZttpProtocol):
+class Connection(asyncio.Protocol):
+    on_hang_up: Callable[[], None] | None = None
+    """For the request that is being served: called when the client closes the connection, or only its own side."""
+    hung_up = False
+
+    _requests = 0
+    _serving = 0
+    _in_head = True
+    _in_body = False
+    _receiving = False
     _awaited: object = None
     _sweeps = 0
 
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _Corked(transport, self.loop))
+    def __init__(self, opened: set["Connection"], error_body: ErrorBody, **uvicorns: Any) -> None:
+        self._opened = opened
+        self._error_body = error_body
+        self._http: asyncio.Protocol = ZttpProtocol(**{**uvicorns, "app_state": {"connection": self}})
 
-    def eof_received(self) -> bool:  # type: ignore[override]
-        """A client that closes only its own side still gets the whole of a reply that has begun. A stream ends."""
-        cycle = self.cycle
-        if cycle and cycle.response_started and not cycle.response_complete and not cycle.chunked_encoding:
-            cycle.keep_alive = False
-            return True
-        self.transport.close()
-        return False
+    def connection_made(self, transport: Any) -> None:
+        self._transport = _Batching(transport, self._refuse_bad_request)
+        self._opened.add(self)
+        self._http.connection_made(cast(asyncio.Transport, self._transport))
+
+    def data_received(self, data: bytes) -> None:
+        self._in_head = not self._serving
+        try:
+            self._http.data_received(data)
+        except zttp.LocalProtocolError:  # uvicorn tried to send a 400 in the middle of another response
+            self._end()
+
+    def eof_received(self) -> bool:
+        """A client that closes only its own side still gets the replies to its whole requests."""
+        self._hang_up()
+        self._close_once_idle()
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        # After a reset uvicorn leaves this timer running, and it holds the connection's buffers until it fires.
-        self._unset_keepalive_if_required()
+        self._opened.discard(self)
+        # The two refer to each other, and only a collection would free uvicorn's buffers.
+        http, self._http = self._http, asyncio.Protocol()
+        http.connection_lost(None)  # told of an error, it would leave its keep-alive timer running
+        self._hang_up()
 
-    def send_400_response(self, msg: str) -> None:
-        """uvicorn would answer in plain text, and would try to do so in the middle of another response."""
-        self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+    async def serve(self, app: Callable[..., Any], scope: Any, receive: Receive, send: Send) -> None:
+        """Runs the application on one request, and notes what is awaited from the client meanwhile."""
+        body_is_whole = False
+
+        async def watched_receive() -> Any:
+            nonlocal body_is_whole
+            self._in_body, self._receiving = not body_is_whole, True
+            if self.hung_up:
+                self._close_once_idle()
+            try:
+                message = await receive()
+            finally:
+                self._receiving = False
+            self._in_body = message.get("more_body", False)
+            body_is_whole = not self._in_body
+            return message
+
+        self._requests += 1
+        self._serving += 1
+        self._in_head = False
+        try:
+            await app(scope, watched_receive, send)
+        finally:
+            self._serving -= 1
+            if not self._serving:
+                self._in_body, self.on_hang_up = False, None
+            if self.hung_up:
+                self._close_once_idle()
 
     def sweep(self) -> None:
         """Ends the connection if it has waited for the same thing from its client through a whole timeout."""
-        cycle, unsent = self.cycle, self.transport.get_write_buffer_size()
-        in_body = bool(cycle and cycle.more_body)
-        in_head = (not cycle or cycle.response_complete) and not self.timeout_keep_alive_task
-        awaited = (cycle, in_body, unsent) if in_head or in_body or unsent else None
+        unsent = self._transport.get_write_buffer_size()
+        awaited = (self._requests, self._in_body, unsent) if self._in_head or self._in_body or unsent else None
         self._sweeps = self._sweeps + 1 if awaited and awaited == self._awaited else 0
         self._awaited = awaited
         if self._sweeps < SWEEPS_PER_TIMEOUT:
             return
-        if in_body and not unsent and not self.transport.is_closing():
+        if self._in_body and not unsent and not self._transport.is_closing():
             self._refuse(HTTPStatus.REQUEST_TIMEOUT, "The request did not arrive in time (clientTimeoutMillis).")
         else:
-            self.transport.abort()
+            self._transport.abort()
+
+    def _hang_up(self) -> None:
+        if not self.hung_up:
+            self.hung_up = True
+            if self.on_hang_up:
+                self.on_hang_up()
+
+    def _close_once_idle(self) -> None:
+        """After this turn of the loop, in which what has already arrived reaches its application."""
+
+        def close() -> None:
+            if self._receiving or not self._serving:
+                self._transport.close()
+
+        asyncio.get_running_loop().call_soon(close)
+
+    def _refuse_bad_request(self) -> None:
+        self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
 
     def _refuse(self, status: HTTPStatus, problem: str) -> None:
-        cycle = self.cycle
-        if not (cycle and cycle.response_started and (cycle.more_body or not cycle.response_complete)):
-            body = encode({"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": problem}})
-            headers = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
-            self.transport.write(b"HTTP/1.1 %d %b\r\n%b\r\n\r\n%b" % (status, status.phrase.encode(), headers, body))
-        if cycle:
-            cycle.disconnected = True
-        self.transport.close()
+        body = self._error_body(problem)
+        headers = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
+        self._transport.write(b"HTTP/1.1 %d %b\r\n%b\r\n\r\n%b" % (status, status.phrase.encode(), headers, body))
+        self._end()
+
+    def _end(self) -> None:
+        """The application learns of it at once, so that it does not try to answer too."""
+        self._transport.flush()
+        self._transport.close()
+        self._http.connection_lost(None)

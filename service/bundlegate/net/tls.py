@@ -20,7 +20,7 @@ class TlsFiles:
         self._context = self._load()
 
     def context(self) -> ssl.SSLContext:
-        """For a new connection. A replacement that cannot be read leaves the last good certificates in use."""
+        """A replacement that cannot be read leaves the last good certificates in use."""
         if (stamps := self._modified()) != self._stamps:
             self._stamps = stamps
             try:

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from bundlegate.net.upstream import Upstream
+from bundlegate.net.call_client import CallClient
+from bundlegate.net.egress import Egress
 from bundlegate.sources.tool_service.deadlines import Deadlines
 from bundlegate.sources.tool_service.execution import Forwarder
 from bundlegate_contract.config_schema import Config
@@ -55,7 +56,7 @@ def test_other_work_in_the_same_turn_does_not_use_up_a_calls_time(lab):
         loop.time = lambda: clock() + 3600
 
     async def scenario():
-        upstream = Upstream()
+        upstream = CallClient(Egress())
         call = Forwarder(config.bundles[0], config, upstream).call(echo, b"{}", {}, "id")
         result, _ = await asyncio.gather(call, stall(asyncio.get_running_loop()))
         await upstream.close()

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.tools import Tool
 from bundlegate.net.asgi import Headers
-from bundlegate.net.pool import DroppedError, NoConnectionError, TooLargeError, UpstreamError
-from bundlegate.net.upstream import Upstream
+from bundlegate.net.call_client import CallClient
+from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.protocol.results import Result
 from bundlegate.sources.tool_service.deadlines import Deadlines
@@ -48,7 +48,7 @@ def _claim_text(value: object) -> str:
 class Forwarder:
     """The way to one bundle's Tool Service."""
 
-    def __init__(self, bundle: BundleConfig, config: Config, upstream: Upstream) -> None:
+    def __init__(self, bundle: BundleConfig, config: Config, upstream: CallClient) -> None:
         self.in_flight = 0
         self.max_in_flight = bundle.max_concurrent_calls
         self._config = config

@@ -1,13 +1,12 @@
 """Fetches a bundle's manifest from its Tool Service."""
 
-import asyncio
 from dataclasses import dataclass
 
 from bundlegate.admission.reading import too_large
 from bundlegate.catalog.findings import Finding
-from bundlegate.net.pool import TooLargeError, UpstreamError
-from bundlegate.net.tls import TlsFiles
-from bundlegate.net.upstream import Upstream
+from bundlegate.net.egress import Egress
+from bundlegate.net.failures import TooLargeError, UpstreamError
+from bundlegate.net.fetching import fetch
 from bundlegate_contract.config_schema import Config, Limits
 
 
@@ -30,15 +29,15 @@ class ManifestSource:
     headers: dict[str, str]
     timeout_millis: int
     limits: Limits
-    upstream: Upstream
+    egress: Egress
 
     async def fetch(self, etag: str | None = None) -> Fetched:
-        own = {name.lower() for name in self.headers}
-        standard = {"Accept": "application/json", **({"If-None-Match": etag} if etag else {})}
-        headers = {name: value for name, value in standard.items() if name.lower() not in own} | self.headers
+        has_own = "if-none-match" in map(str.lower, self.headers)
+        headers = self.headers | ({"If-None-Match": etag} if etag and not has_own else {})
         try:
-            async with asyncio.timeout(self.timeout_millis / 1000):
-                reply = await self.upstream.send("GET", self.url, headers, b"", self.limits.max_manifest_bytes)
+            reply = await fetch(
+                self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000
+            )
         except TimeoutError:
             raise FetchError(f"timeout: no whole reply in {self.timeout_millis} ms (manifestTimeoutMillis)") from None
         except TooLargeError as error:
@@ -50,7 +49,8 @@ class ManifestSource:
         if reply.status != 200:
             note = ", and redirects are not followed" if 300 <= reply.status < 400 else ""
             raise FetchError(f"the Tool Service answered HTTP {reply.status}{note}")
-        return Fetched(reply.body, reply.etag if reply.etag and reply.etag.isprintable() else None)
+        tag = reply.headers.get("etag", "")
+        return Fetched(reply.body, tag if tag and tag.isprintable() else None)
 
 
 def sources_of(config: Config) -> dict[str, ManifestSource]:
@@ -61,7 +61,7 @@ def sources_of(config: Config) -> dict[str, ManifestSource]:
             bundle.headers,
             config.manifest_timeout_millis,
             config.limits,
-            Upstream(TlsFiles(bundle.tls, f"bundles[{index}].tls") if bundle.tls else None),
+            Egress.of(bundle, f"bundles[{index}]"),
         )
         for index, bundle in enumerate(config.bundles)
     }

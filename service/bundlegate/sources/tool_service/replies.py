@@ -9,7 +9,7 @@ from typing import Any
 from bundlegate import jsontext
 from bundlegate.catalog.tools import Tool
 from bundlegate.net import charsets
-from bundlegate.net.upstream import Reply
+from bundlegate.net.replies import Reply
 from bundlegate.protocol.results import Result, failure, text_block
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract.tool_result_schema import ToolResult
@@ -58,7 +58,7 @@ def result_of(reply: Reply, tool: Tool, request_id: str, max_depth: int, secrets
 
 
 def _success(reply: Reply, tool: Tool, max_depth: int) -> Result:
-    media_type, charset = _parsed(reply.content_type)
+    media_type, charset = _parsed(reply.headers.get("Content-Type", ""))
     if not reply.body:
         result = Result([])
     elif media_type == RESULT_MEDIA_TYPE:
@@ -111,7 +111,7 @@ def _check_output(tool: Tool, value: Any) -> None:
 
 
 def _error_body(reply: Reply, max_depth: int) -> str:
-    media_type, charset = _parsed(reply.content_type)
+    media_type, charset = _parsed(reply.headers.get("Content-Type", ""))
     try:
         text = _text(reply.body, charset, errors="replace")
     except _BadReply:

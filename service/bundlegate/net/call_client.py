@@ -1,0 +1,98 @@
+"""Sends the HTTP request of a tool call, with aiohttp."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import lru_cache
+
+import aiohttp
+import httpx
+from yarl import URL
+
+from bundlegate.net import failures
+from bundlegate.net.egress import USER_AGENT, Egress
+from bundlegate.net.events import EventHandler, is_event_stream, read_events
+from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
+from bundlegate.net.sessions import on_connected, open_session
+
+# Below the shortest idle timeout of common servers (gunicorn's 2 s), so that a write is not sent down
+# a connection that the other side is closing.
+_IDLE_SECONDS = 1.5
+
+
+class CallClient:
+    """It keeps no cookies, follows no redirects, repeats nothing and has no deadline. Make it on its event loop."""
+
+    def __init__(self, egress: Egress) -> None:
+        self._egress = egress
+        standard = {"User-Agent": USER_AGENT, "Accept-Encoding": ACCEPTED_CODINGS}
+        self._session = open_session(
+            idle_seconds=_IDLE_SECONDS, headers=standard, proxy=egress.proxy, auto_decompress=False
+        )
+
+    async def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        max_bytes: int,
+        *,
+        on_sent: Callable[[], None] | None = None,
+        on_event: EventHandler | None = None,
+    ) -> Reply:
+        """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body."""
+        address = _address(url)
+        tls = self._egress.tls_context(address.scheme)
+        on_connected.set(on_sent)
+        try:
+            response = await self._session.request(
+                method, address, headers=headers, data=body, allow_redirects=False, ssl=tls
+            )
+            try:
+                return await self._read(response, max_bytes, on_event)
+            finally:
+                response.close()  # a reply that was read to its end has given its connection back already
+        except aiohttp.ClientConnectorError as error:
+            raise failures.not_connected(error, to_proxy=self._egress.proxy is not None) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise failures.refused_by_proxy(error.status) from None
+        except (aiohttp.InvalidURL, UnicodeError):
+            raise failures.NoConnectionError("its address is not valid") from None
+        except (aiohttp.ClientResponseError, aiohttp.http.HttpProcessingError):
+            raise failures.not_http() from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise failures.dropped(error) from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _read(self, response: aiohttp.ClientResponse, max_bytes: int, on_event: EventHandler | None) -> Reply:
+        status, headers, content = response.status, response.headers, response.content
+        if status < 200:
+            raise failures.not_http()
+        if status == 407 and self._egress.proxy:
+            raise failures.refused_by_proxy(status)
+        codings = ",".join(headers.getall("Content-Encoding", ()))
+        reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes)
+        if on_event and status < 300 and is_event_stream(headers.get("Content-Type", "")):
+            await read_events(_pieces(content, reader), on_event)
+            return Reply(status, headers, b"")
+        pieces = []
+        while not content.at_eof():
+            pieces.append(reader.decoded(await content.readany()))
+        reader.end()
+        return Reply(status, headers, b"".join(pieces))
+
+
+async def _pieces(content: aiohttp.StreamReader, reader: BodyReader) -> AsyncIterator[bytes]:
+    async for data in content.iter_any():
+        yield reader.decoded(data)
+    reader.end()
+
+
+@lru_cache(maxsize=4096)
+def _address(text: str) -> URL:
+    """httpx escapes only what must be. yarl would also undo escapes, which can change a route."""
+    try:
+        return URL(str(httpx.URL(text)), encoded=True)
+    except (httpx.InvalidURL, ValueError):
+        raise failures.NoConnectionError("its address is not valid") from None

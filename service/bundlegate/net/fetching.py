@@ -1,0 +1,52 @@
+"""Fetches a document, such as a manifest or a key set, with httpx."""
+
+import asyncio
+from collections.abc import Mapping
+
+import httpx
+
+from bundlegate.net import failures
+from bundlegate.net.egress import USER_AGENT, Egress
+from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
+
+_STANDARD_HEADERS = {"Accept": "application/json", "Accept-Encoding": ACCEPTED_CODINGS, "User-Agent": USER_AGENT}
+
+
+async def fetch(url: str, headers: Mapping[str, str], egress: Egress, max_bytes: int, seconds: float) -> Reply:
+    """Follows no redirect. Raises UpstreamError, or TimeoutError if the whole of it takes longer than `seconds`."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await _get(httpx.URL(url), httpx.Headers(headers, encoding="utf-8"), egress, max_bytes)
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError, OverflowError):
+        raise failures.NoConnectionError("its address is not valid") from None
+    except httpx.LocalProtocolError:
+        raise failures.NoConnectionError("one of its headers cannot be sent") from None
+    except httpx.ProxyError as error:
+        raise failures.refused_by_proxy(str(error)[:3]) from None
+    except httpx.ConnectError as error:
+        raise failures.not_connected(error, to_proxy=egress.proxy is not None) from None
+    except httpx.RemoteProtocolError as error:
+        # httpx has one class for a reply that is malformed and one that ends early.
+        ended_early = str(error).startswith(("Server disconnected", "peer closed"))
+        raise (failures.dropped(error) if ended_early else failures.not_http()) from None
+    except TimeoutError:
+        raise
+    except (httpx.TransportError, OSError) as error:
+        raise failures.dropped(error) from None
+
+
+async def _get(url: httpx.URL, headers: httpx.Headers, egress: Egress, max_bytes: int) -> Reply:
+    tls = egress.tls_context(url.scheme)
+    proxy = httpx.Proxy(egress.proxy, ssl_context=tls if egress.has_tls_proxy else None) if egress.proxy else None
+    # A client for each fetch, so that no cookie and no byte of one reply can reach the next.
+    async with (
+        httpx.AsyncClient(headers=_STANDARD_HEADERS, verify=tls, proxy=proxy, timeout=None, trust_env=False) as client,
+        client.stream("GET", url, headers=headers) as response,
+    ):
+        status, received = response.status_code, response.headers
+        if status == 407 and proxy:
+            raise failures.refused_by_proxy(status)
+        reader = BodyReader(status, received.get("content-length", ""), received.get("content-encoding", ""), max_bytes)
+        pieces = [reader.decoded(data) async for data in response.aiter_raw()]
+        reader.end()
+        return Reply(status, received, b"".join(pieces))
