@@ -5,23 +5,28 @@ import os
 import statistics
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import click
 
 from bench import scale
 from bench.gitlab import costs
 from bench.load import measure, median
-from bench.rig import HERE, LOAD_CORE, Rig
+from bench.rig import LOAD_CORE, Rig
+from bench.servers import SERVERS, package_of, start_servers
 from tests.support.gateway import ERAS, STATELESS
-from tests.support.issuer import Issuer, bearer
 from tests.support.needs import DATA, has_data
-from tests.support.service import MockService
 
 PARTS = ["peers", "connections", "admission", "start", "gitlab"]
 TOOLS = "data/github-tools.manifest.json"
+
+
+class Options(NamedTuple):
+    seconds: int
+    rounds: int
+    servers: tuple[str, ...]
+    baseline: str | None
 
 
 def table(*rows: list) -> None:
@@ -30,18 +35,9 @@ def table(*rows: list) -> None:
     print(flush=True)
 
 
-def peers(rig: Rig, seconds: int, rounds: int) -> None:
-    issuer = Issuer(MockService())
-    rig.callback(issuer.service.stop)
-    servers = {
-        "bundlegate": rig.gateway(admin={"port": 0}),
-        "bundlegate with JWT": replace(
-            rig.gateway(admin={"port": 0}, **issuer.settings()), headers=bearer(issuer.token())
-        ),
-        "Python SDK": rig.peer(sys.executable, HERE / "peers/python_sdk.py"),
-        "TypeScript SDK": rig.peer("node", HERE / "peers/typescript_sdk.mjs"),
-        "bare ASGI floor": rig.peer(sys.executable, HERE / "peers/floor.py"),
-    }
+def peers(rig: Rig, options: Options) -> None:
+    servers = start_servers(rig, options.servers, options.baseline)
+    seconds, rounds = options.seconds, options.rounds
     for method in ("tools/list", "tools/call"):
         rows = []
         for version in reversed(ERAS):
@@ -55,27 +51,29 @@ def peers(rig: Rig, seconds: int, rounds: int) -> None:
     table(["Server", "Peak memory, MB"], *([name, f"{s.peak_megabytes():.0f}"] for name, s in servers.items()))
 
 
-def connections(rig: Rig, seconds: int, rounds: int) -> None:
+def connections(rig: Rig, options: Options) -> None:
     server = rig.gateway({"baseEndpoint": rig.slow_service()})
     rows = []
     for count in (32, 256):
-        runs = [measure(rig, server, "tools/call", STATELESS, seconds, count) for _ in range(rounds + 1)]
+        runs = [
+            measure(rig, server, "tools/call", STATELESS, options.seconds, count) for _ in range(options.rounds + 1)
+        ]
         cpu, rate, p99 = median(runs[1:])
         rows.append([count, f"{cpu:,.0f}", f"{rate:,.0f}", f"{p99:.1f}"])
     table(["Connections", "CPU µs", "Requests/s", "p99 ms"], *rows)
 
 
-def admission(rig: Rig, _seconds: int, rounds: int) -> None:
+def admission(rig: Rig, options: Options) -> None:
     rows = []
     for size in (1000, 10000):
-        seconds, slowest, megabytes = scale.admission(rig, size, rounds)
+        seconds, slowest, megabytes = scale.admission(rig, size, options.rounds)
         rows.append([f"{size:,}", f"{seconds:.2f}", f"{slowest:.0f}", f"{megabytes:.0f}"])
     table(["Tools", "Seconds until served", "Slowest call meanwhile, ms", "Peak memory, MB"], *rows)
 
 
-def start(rig: Rig, _seconds: int, rounds: int) -> None:
+def start(rig: Rig, options: Options) -> None:
     times = []
-    for _ in range(rounds):
+    for _ in range(options.rounds):
         started = time.perf_counter()
         server = rig.gateway()
         times.append(time.perf_counter() - started)
@@ -83,16 +81,40 @@ def start(rig: Rig, _seconds: int, rounds: int) -> None:
     print(f"Ready after {statistics.median(times):.2f} s.\n")
 
 
-def gitlab(rig: Rig, _seconds: int, _rounds: int) -> None:
+def gitlab(rig: Rig, _options: Options) -> None:
     table(["Tool", "Case", "CPU ms"], *([f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)))
+
+
+def _other_checkout(_context: click.Context, _option: click.Parameter, python: str | None) -> str | None:
+    if python:
+        if (package := package_of(python)) is None:
+            raise click.BadParameter(f"{python} cannot import bundlegate.")
+        if package == package_of(sys.executable):
+            raise click.BadParameter(f"{python} imports this checkout's code, from {package}.")
+        print(f"The baseline is {package}.")
+    return python
 
 
 @click.command()
 @click.option("--manifest", type=click.File("rb"), help=f"By default, {TOOLS} in BUNDLEGATE_TEST_DATA.")
 @click.option("--seconds", default=2, show_default=True, help="The length of one run.")
 @click.option("--rounds", default=7, show_default=True, help="The runs that a median is taken of.")
+@click.option(
+    "--server",
+    "servers",
+    multiple=True,
+    type=click.Choice(list(SERVERS)),
+    help="For peers: run only this server beside bundlegate and the baseline. It may be repeated.",
+)
+@click.option(
+    "--baseline",
+    metavar="PYTHON",
+    type=click.Path(exists=True, dir_okay=False, executable=True),
+    callback=_other_checkout,
+    help="For peers: also run the bundlegate of another checkout, given that checkout's .venv/bin/python.",
+)
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-def main(manifest: BinaryIO | None, seconds: int, rounds: int, parts: tuple[str, ...]) -> None:
+def main(manifest: BinaryIO | None, parts: tuple[str, ...], **options: Any) -> None:
     """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
     if not (manifest or has_data(TOOLS)):
         problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/testing.md."
@@ -103,7 +125,7 @@ def main(manifest: BinaryIO | None, seconds: int, rounds: int, parts: tuple[str,
     for part in (peers, connections, admission, start, gitlab):
         if part.__name__ in (parts or PARTS):
             with Rig(document) as rig:
-                part(rig, seconds, rounds)
+                part(rig, Options(**options))
 
 
 main()

@@ -15,6 +15,7 @@ from tests.support.waiting import accepts_connections, eventually, free_port
 
 HERE = Path(__file__).parent
 SERVER_CORE, LOAD_CORE = (str(choose(os.sched_getaffinity(0))) for choose in (max, min))
+CALL = {"name": "list_issues", "arguments": {"owner": "octo", "repo": "demo", "state": "OPEN", "perPage": 15}}
 REPLY = json.dumps(
     [{"number": n, "title": f"계약 조회 결과 {n}", "state": "open"} for n in range(15)], ensure_ascii=False
 )
@@ -39,6 +40,8 @@ class Server:
     port: int
     log: Path
     headers: dict[str, str]
+    verbatim: bool = True
+    """False for a server that builds its own schemas, and encodes the Tool Service's JSON anew."""
 
     @property
     def url(self) -> str:
@@ -92,12 +95,13 @@ class Rig(contextlib.ExitStack):
         self.start([sys.executable, HERE / "slow_service.py", str(port), self.write("reply", REPLY)], port, LOAD_CORE)
         return f"http://127.0.0.1:{port}"
 
-    def gateway(self, bundle: dict | None = None, **settings: object) -> Server:
+    def gateway(self, bundle: dict | None = None, *, python: str = sys.executable, **settings: object) -> Server:
         port = free_port()
         addresses = {"manifestUrl": self.manifest_url, "baseEndpoint": f"{self.origin}/tools", **(bundle or {})}
         config = {"port": port, "bundles": [{"id": self.manifest["bundleId"], **addresses}], **settings}
         file = self.write(f"{port}.json", json.dumps(config))
-        server = self.start([sys.executable, "-m", "bundlegate", "serve", "--config", file], port)
+        # -I keeps PYTHONPATH and the current folder from giving an interpreter another checkout's code.
+        server = self.start([python, "-I", "-m", "bundlegate", "serve", "--config", file], port)
         with httpx.Client(trust_env=False, verify=False) as client:
             eventually(lambda: client.get(f"http://127.0.0.1:{port}/readyz").is_success)
         return server
