@@ -16,6 +16,8 @@ from pydantic import (
     StrictStr,
 )
 
+from . import finding_schema
+
 
 class ServingCopy(BaseModel):
     """
@@ -68,57 +70,6 @@ class ServingCopy(BaseModel):
     ]
 
 
-class StatusFinding(BaseModel):
-    """
-    One fault of a manifest.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    rule: Annotated[StrictStr, Field(description="The rule's stable id.")]
-    pointer: Annotated[
-        StrictStr, Field(description="A JSON Pointer into the manifest.")
-    ]
-    tool: Annotated[
-        StrictStr | None,
-        Field(description="The name of the tool that has the fault, if one has."),
-    ]
-    message: Annotated[
-        StrictStr, Field(description="What is wrong, and how to fix it.")
-    ]
-
-
-class UnmatchedPattern(BaseModel):
-    """
-    A pattern that protects or selects nothing.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    key: Annotated[StrictStr, Field(description="Its place in the configuration.")]
-    pattern: Annotated[StrictStr, Field(description="The pattern.")]
-
-
-class IssuerKeysStatus(BaseModel):
-    """
-    The keys that verify access tokens.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    keys: Annotated[StrictInt, Field(description="How many are usable.", ge=0)]
-    error: Annotated[
-        StrictStr | None,
-        Field(description="Why the last fetch of them failed, if it did."),
-    ]
-
-
 class WaitingCopy(BaseModel):
     """
     A manifest that passed admission by itself, and is not served.
@@ -157,7 +108,7 @@ class WaitingCopy(BaseModel):
         Field(alias="findingCount", description="How many faults there are.", ge=0),
     ]
     findings: Annotated[
-        list[StatusFinding], Field(description="The first 200 of them.")
+        list[finding_schema.Finding], Field(description="The first 200 of them.")
     ]
 
 
@@ -188,7 +139,36 @@ class LastAttempt(BaseModel):
         Field(alias="findingCount", description="How many faults there are.", ge=0),
     ]
     findings: Annotated[
-        list[StatusFinding], Field(description="The first 200 of them.")
+        list[finding_schema.Finding], Field(description="The first 200 of them.")
+    ]
+
+
+class UnmatchedPattern(BaseModel):
+    """
+    A pattern that protects or selects nothing.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    key: Annotated[StrictStr, Field(description="Its place in the configuration.")]
+    pattern: Annotated[StrictStr, Field(description="The pattern.")]
+
+
+class IssuerKeysStatus(BaseModel):
+    """
+    The keys that verify access tokens.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    keys: Annotated[StrictInt, Field(description="How many are usable.", ge=0)]
+    error: Annotated[
+        StrictStr | None,
+        Field(description="Why the last fetch of them failed, if it did."),
     ]
 
 

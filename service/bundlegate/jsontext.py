@@ -20,7 +20,14 @@ _numbers = decimal.Context(
 )
 _exact = msgspec.json.Decoder(float_hook=_numbers.create_decimal)
 _verbatim = msgspec.json.Decoder(float_hook=msgspec.Raw)
-encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def _fields_of(model: Any) -> Any:
+    """A generated model is written with the fields that it was given, under their names in the contract."""
+    return model.model_dump(by_alias=True, exclude_unset=True)
+
+
+encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_fields_of).encode
 
 
 class JsonError(Exception):

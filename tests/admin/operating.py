@@ -1,13 +1,10 @@
 """An operator's view of a gateway, held to the contract."""
 
-import json
-
-from jsonschema import Draft202012Validator
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.needs import ROOT
+from tests.support.contract import validator
 
-STATUS = Draft202012Validator(json.loads((ROOT / "contract" / "schemas" / "status.schema.json").read_bytes()))
+STATUS = validator("status.schema.json")
 NEVER_MILLIS = 3_600_000
 
 

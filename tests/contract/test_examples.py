@@ -2,8 +2,6 @@ import json
 import re
 
 import pytest
-from jsonschema import Draft202012Validator
-from referencing import Registry, Resource
 from ruamel.yaml import YAML
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
@@ -12,19 +10,14 @@ from bundlegate.check.rules import RULES
 from bundlegate.config.loading import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
+from tests.support.contract import SCHEMAS, validator
 from tests.support.needs import EXAMPLES, ROOT
 
-SCHEMAS = {path.name: json.loads(path.read_bytes()) for path in (ROOT / "contract" / "schemas").glob("*.json")}
 VALID = [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.json"))]
 INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
 # These need a second bundle or a huge file, and have tests in tests/admission.
 RULES_WITHOUT_A_FILE = {"name-taken", "portable-name-collision", "manifest-too-large", "too-many-tools"}
-
-
-def validator(reference):
-    registry = Registry().with_resources((name, Resource.from_contents(schema)) for name, schema in SCHEMAS.items())
-    return Draft202012Validator({"$ref": reference}, registry=registry)
 
 
 def verdict_on(path):
@@ -74,7 +67,14 @@ def test_independent_validator_refuses_the_examples_that_break_the_schema_and_no
 
 
 def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
-    sources = (ROOT / "service" / "bundlegate" / "admission").glob("*.py")
+    parts = [
+        "admission/*.py",
+        "catalog/*.py",
+        "schemas/validation.py",
+        "schemas/header_params.py",
+        "sources/*/addr*.py",
+    ]
+    sources = [path for part in parts for path in (ROOT / "service" / "bundlegate").glob(part)]
     literals = {
         word for path in sources for word in re.findall(r'"([a-z]+(?:-[a-z]+)+)"', path.read_text(encoding="utf-8"))
     }

@@ -91,7 +91,7 @@ def _admin_app(gateway: Gateway) -> Litestar:
 
 
 def _status_text(reading: Reading) -> bytes:
-    return status_of(reading).model_dump_json(by_alias=True, indent=2).encode() + b"\n"
+    return status_of(reading).model_dump_json(by_alias=True, exclude_unset=True, indent=2).encode() + b"\n"
 
 
 def _as_text(_: Request[Any, Any, Any], error: Exception) -> Response[str]:

@@ -1,12 +1,11 @@
 """The status document, which the metrics and the console are made from too."""
 
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 from bundlegate.admin.reading import Reading
-from bundlegate.catalog.findings import Finding
 from bundlegate.catalog.tools import Bundle
+from bundlegate.findings import Finding
 from bundlegate.registry.state import Attempt, Copy
 from bundlegate_contract.status_schema import Status
 
@@ -88,4 +87,4 @@ def _identity(copy: Copy) -> dict[str, Any]:
 
 
 def _findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
-    return {"findingCount": len(findings), "findings": [asdict(finding) for finding in findings[:_MAX_FINDINGS]]}
+    return {"findingCount": len(findings), "findings": list(findings[:_MAX_FINDINGS])}

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from bundlegate.catalog.findings import Finding
 from bundlegate.catalog.tools import Bundle, Claim
+from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import shown
 
 
@@ -43,7 +43,7 @@ def _next_loser(serving: Mapping[str, Bundle], chosen: Mapping[str, Bundle]) -> 
 
 def portable_collision(name: str, claim: Claim, rival: str) -> Finding:
     problem = f"In the view {claim.view}, portableNames makes this name {shown(name)}, as it does one of {rival}."
-    return Finding("portable-name-collision", claim.pointer, claim.tool, f"{problem} Rename it, or exclude it there.")
+    return finding("portable-name-collision", claim.pointer, claim.tool, f"{problem} Rename it, or exclude it there.")
 
 
 def _clashes(bundle: Bundle, chosen: Mapping[str, Bundle]) -> tuple[Finding, ...]:
@@ -59,4 +59,4 @@ def _clash(name: str, claim: Claim, rival: str) -> Finding:
     if claim.view:
         return portable_collision(name.partition(" ")[2], claim, rival)
     problem = f"The name {shown(name)} belongs to {rival}. Rename the tool or the alias."
-    return Finding("name-taken", claim.pointer, claim.tool, problem)
+    return finding("name-taken", claim.pointer, claim.tool, problem)

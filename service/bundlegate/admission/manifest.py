@@ -10,10 +10,10 @@ from bundlegate import jsontext
 from bundlegate.admission.addresses import AddressError, Addresses, joined
 from bundlegate.admission.claims import portable_collision
 from bundlegate.admission.reading import Unreadable, read_manifest
-from bundlegate.catalog.findings import Finding
 from bundlegate.catalog.policy import Placement, Policy, portable
 from bundlegate.catalog.tools import Bundle, Claim, Tool
-from bundlegate.jsontext import Path, dotted, pointer, shown, value_at
+from bundlegate.findings import Finding, Place, tool_name_at
+from bundlegate.jsontext import Path, pointer, shown, value_at
 from bundlegate.schemas import header_params
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
 from bundlegate.schemas.faults import Fault
@@ -69,12 +69,14 @@ class _Admission:
         self._findings: list[Finding] = []
         self._collisions: list[Finding] = []
         self._faulty: set[Path] = set()
+        self._faulty_pointers: set[str] = set()
         self._claims: dict[str, Claim] = {}
 
     def judge(self, text: bytes, tool_texts: list[bytes]) -> Bundle | Refusal:
         for fault in MANIFEST.faults(self._document):
             if fault.path not in self._faulty:
                 self._faulty.add(fault.path)
+                self._faulty_pointers.add(pointer(fault.path))
                 self._report(_rule_of(fault), fault.path, explained(fault))
         bundle_id = self._sound("bundleId")
         if bundle_id and self._terms.bundle_id not in (None, bundle_id):
@@ -158,7 +160,7 @@ class _Admission:
         if first := self._claims.get(name):
             self._report("duplicate-name", path, f"{shown(name)} is already used at {first.pointer}. Rename one.")
         else:
-            self._claims[name] = Claim(pointer(path), _tool_name(self._document, path))
+            self._claims[name] = Claim(pointer(path), tool_name_at(self._document, path))
 
     def _place(self, names: list[str], read_only: bool) -> Placement:
         placement = self._terms.policy.place(names, read_only) if self._terms.policy else Placement()
@@ -183,21 +185,18 @@ class _Admission:
     def _schema(self, path: Path, received: Any) -> ToolSchema | None:
         if (schema := self._sound(*path)) is None:
             return None
-        admitted = admit_schema(schema, jsontext.encode(received), self._terms.limits)
+        admitted = admit_schema(schema, jsontext.encode(received), self._terms.limits, Place(self._document, path))
         if isinstance(admitted, ToolSchema):
             return admitted
-        for rule, place, problem in admitted:
-            if (*path, *place) not in self._faulty:
-                self._report(rule, (*path, *place), problem)
+        self._findings += [found for found in admitted if found.pointer not in self._faulty_pointers]
         return None
 
     def _header_params(self, path: Path) -> tuple[header_params.HeaderParam, ...]:
         schema = self._sound(*path)
         if schema is None or header_params.KEYWORD.encode() not in jsontext.encode(schema):
             return ()
-        params, problems = header_params.header_params(schema)
-        for place, problem in problems:
-            self._report("invalid-header-param", (*path, *place), problem)
+        params, findings = header_params.header_params(schema, Place(self._document, path))
+        self._findings += findings
         return params
 
     def _sound(self, *path: str | int) -> Any:
@@ -208,18 +207,7 @@ class _Admission:
         return value
 
     def _report(self, rule: str, path: Path, problem: str) -> None:
-        self._findings.append(finding_at(self._document, rule, path, problem))
-
-
-def finding_at(document: Any, rule: str, path: Path, problem: str) -> Finding:
-    """`problem` continues a sentence that starts with the field's name."""
-    subject = dotted(path[2:] if path[:1] == ("tools",) and path[2:] else path) or "The manifest"
-    return Finding(rule, pointer(path), _tool_name(document, path), f"{subject} {problem}")
-
-
-def _tool_name(document: Any, path: Path) -> str | None:
-    name = value_at(document, (*path[:2], "name")) if path[:1] == ("tools",) and path[1:] else None
-    return name[:200] if isinstance(name, str) else None
+        self._findings.append(Place(self._document).error(rule, path, problem))
 
 
 def _empty(items: list[Any]) -> None:

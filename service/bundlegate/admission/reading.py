@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.catalog.findings import Finding
+from bundlegate.findings import Finding, finding
 from bundlegate_contract.config_schema import Limits
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -15,12 +15,12 @@ _SPLIT = "Split the bundle, or raise the limit."
 
 class Unreadable(Exception):
     def __init__(self, rule: str, pointer: str, message: str) -> None:
-        self.finding = Finding(rule, pointer, None, message)
+        self.finding = finding(rule, pointer, None, message)
 
 
 def too_large(limits: Limits) -> Finding:
     message = f"The manifest is larger than {limits.max_manifest_bytes} bytes (limits.maxManifestBytes). {_SPLIT}"
-    return Finding("manifest-too-large", "", None, message)
+    return finding("manifest-too-large", "", None, message)
 
 
 def read_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:

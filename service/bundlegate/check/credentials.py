@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path
-from bundlegate.schemas.validation import Problem
 
 _ISSUED = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?s:.*)",
@@ -42,19 +42,19 @@ _PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|
 _ADVICE = "Remove it, and revoke it."
 
 
-def credentials(value: Any, path: Path = ()) -> Iterator[Problem]:
+def credentials(value: Any, at: Place, path: Path = ()) -> Iterator[Finding]:
     if isinstance(value, dict):
         for key, member in value.items():
             if kind := _kind_in(key):
-                yield "credential", (*path, key), f"has a name that looks like {kind}. {_ADVICE}"
-            yield from credentials(member, (*path, key))
+                yield at.warning("credential", (*path, key), f"has a name that looks like {kind}. {_ADVICE}")
+            yield from credentials(member, at, (*path, key))
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from credentials(item, (*path, index))
+            yield from credentials(item, at, (*path, index))
     elif isinstance(value, str) and not value.startswith("data:image/"):
         kind = _kind_in(value) or ("a key or a password" if _fills_secret_field(value, path) else None)
         if kind:
-            yield "credential", path, f"holds what looks like {kind}. {_ADVICE}"
+            yield at.warning("credential", path, f"holds what looks like {kind}. {_ADVICE}")
 
 
 def redacted(text: str) -> str:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from bundlegate.admission.claims import settle
 from bundlegate.admission.manifest import Terms
-from bundlegate.catalog.findings import Finding
 from bundlegate.catalog.policy import Policy, unmatched_patterns
 from bundlegate.catalog.tools import Catalog
-from bundlegate.check.review import Remark, Review, errors, review
+from bundlegate.check.review import Review, reported, review
+from bundlegate.findings import finding
 from bundlegate.jsontext import pointer, shown
 from bundlegate.sources.tool_service.fetching import FetchError, ManifestSource, sources_of
 from bundlegate_contract.config_schema import Config
@@ -25,7 +25,7 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
         if isinstance(fetched, bytes):
             reviews.append(review(bundle.id, fetched, Terms.of(bundle, config.limits, Policy(config)), ignored))
         elif fetched.findings:
-            reviews.append(Review(bundle.id, errors(fetched.findings)))
+            reviews.append(Review(bundle.id, tuple(map(reported, fetched.findings))))
         else:
             unreachable[bundle.id] = str(fetched)
     reviews = _with_clashes(reviews)
@@ -36,18 +36,19 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
 
 
 def _of_patterns(config: Config, catalog: Catalog) -> Review:
-    remarks = []
+    findings = []
     for key, pattern in unmatched_patterns(config, catalog.tools):
         message = f"{key} has {shown(pattern)}, which matches no enabled tool or alias. Correct it, or remove it."
-        finding = Finding(_UNMATCHED, pointer(tuple(re.findall(r"\w+", key))), None, message)
-        remarks.append(Remark.of("warning", finding))
-    return Review("the configuration", tuple(remarks), is_bundle=False)
+        findings.append(reported(finding(_UNMATCHED, pointer(re.findall(r"\w+", key)), None, message, "warning")))
+    return Review("the configuration", tuple(findings), is_bundle=False)
 
 
 def _with_clashes(reviews: list[Review]) -> list[Review]:
     clashes = settle({}, {each.name: each.bundle for each in reviews if each.bundle})
     return [
-        replace(each, remarks=errors(clashes[each.name]) + each.remarks, bundle=None) if each.name in clashes else each
+        replace(each, findings=(*map(reported, clashes[each.name]), *each.findings), bundle=None)
+        if each.name in clashes
+        else each
         for each in reviews
     ]
 

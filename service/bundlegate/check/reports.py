@@ -4,12 +4,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rich.text import Text
 
-from bundlegate.check.review import Remark, Review
+from bundlegate.check.review import Review
 from bundlegate.check.rules import MEANINGS, RULES, Rule
+from bundlegate.findings import Finding
+from bundlegate_contract.check_report_schema import CheckReport
 
 _PLACES_SHOWN = 5
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
@@ -21,11 +22,12 @@ _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 def as_json(reviews: Sequence[Review], *, name_bundles: bool) -> str:
     findings = [
-        _entry(remark) | ({"bundle": review.name if review.is_bundle else None} if name_bundles else {})
+        finding.model_copy(update={"bundle": review.name if review.is_bundle else None}) if name_bundles else finding
         for review in reviews
-        for remark in review.remarks
+        for finding in review.findings
     ]
-    return "\n".join(map(inert, json.dumps({"findings": findings}, ensure_ascii=False, indent=2).split("\n")))
+    report = CheckReport(findings=findings).model_dump_json(exclude_unset=True, indent=2)
+    return "\n".join(map(inert, report.split("\n")))
 
 
 def as_github(reviews: Sequence[Review]) -> Iterator[str]:
@@ -33,9 +35,9 @@ def as_github(reviews: Sequence[Review]) -> Iterator[str]:
         for group in _groups(review):
             first = group[0]
             properties: dict[str, object] = {"file": review.name} if review.is_file else {}
-            if review.is_file and first.position:
-                properties |= {"line": first.position.line, "col": first.position.column}
-            lines = [f"{_place(review, remark)}: {remark.finding.message}" for remark in group[:_PLACES_SHOWN]]
+            if review.is_file and first.line:
+                properties |= {"line": first.line, "col": first.column}
+            lines = [f"{_place(review, finding)}: {finding.message}" for finding in group[:_PLACES_SHOWN]]
             yield _command(first.severity, properties | {"title": _title(group)}, [*lines, *_rest(group)])
         yield from (_command("notice", {}, [f"{review.name}: {note}"]) for note in review.notes)
 
@@ -46,15 +48,15 @@ def as_text(reviews: Sequence[Review]) -> Iterator[Text]:
         for group in _groups(review):
             severity = group[0].severity
             block = Text.assemble((severity, _STYLES[severity]), " ", (_title(group), "bold"), "\n")
-            for remark in group[:_PLACES_SHOWN]:
-                block.append("  at ").append(inert(_place(review, remark)), "cyan")
-                block.append(f"\n     - {inert(remark.finding.message)}\n")
+            for finding in group[:_PLACES_SHOWN]:
+                block.append("  at ").append(inert(_place(review, finding)), "cyan")
+                block.append(f"\n     - {inert(finding.message)}\n")
             yield block.append("".join(f"  {line}\n" for line in _rest(group)), "dim")
         yield from (Text.assemble(("note", "bold blue"), f" {note}\n") for note in review.notes)
 
 
 def summary(reviews: Sequence[Review], *, strict: bool, unreachable: int) -> Text:
-    counts = Counter(remark.severity for review in reviews for remark in review.remarks)
+    counts = Counter(finding.severity for review in reviews for finding in review.findings)
     tally = f"{_counted(counts['error'], 'error')}, {_counted(counts['warning'], 'warning')}."
     if unreachable:
         tally += f" {_counted(unreachable, 'bundle')} could not be checked."
@@ -87,38 +89,26 @@ def _escaped(character: str) -> str:
     return json.dumps(character)[1:-1]
 
 
-def _entry(remark: Remark) -> dict[str, Any]:
-    finding = remark.finding
-    return {
-        "rule": finding.rule,
-        "severity": remark.severity,
-        "pointer": finding.pointer,
-        "tool": finding.tool,
-        "message": finding.message,
-        **(remark.position._asdict() if remark.position else {}),
-    }
-
-
-def _groups(review: Review) -> list[list[Remark]]:
+def _groups(review: Review) -> list[list[Finding]]:
     """Each error alone, then the warnings of each rule together."""
-    groups: dict[str | int, list[Remark]] = {}
-    for index, remark in enumerate(review.remarks):
-        groups.setdefault(remark.finding.rule if remark.severity == "warning" else index, []).append(remark)
+    groups: dict[str | int, list[Finding]] = {}
+    for index, finding in enumerate(review.findings):
+        groups.setdefault(finding.rule if finding.severity == "warning" else index, []).append(finding)
     return list(groups.values())
 
 
-def _title(group: list[Remark]) -> str:
-    rule = group[0].finding.rule
+def _title(group: list[Finding]) -> str:
+    rule = group[0].rule
     return f"{rule} ({len(group)} times): {RULES[rule].summary}" if len(group) > 1 else rule
 
 
-def _place(review: Review, remark: Remark) -> str:
-    where = ":".join(map(str, [review.name, *(remark.position or ())]))
-    tool = remark.finding.tool
-    return " ".join(part for part in (where, remark.finding.pointer, tool and f"({tool})") if part)
+def _place(review: Review, finding: Finding) -> str:
+    where = ":".join(map(str, [review.name, *filter(None, (finding.line, finding.column))]))
+    tool = finding.tool
+    return " ".join(part for part in (where, finding.pointer, tool and f"({tool})") if part)
 
 
-def _rest(group: list[Remark]) -> list[str]:
+def _rest(group: list[Finding]) -> list[str]:
     more = len(group) - _PLACES_SHOWN
     return [f"and {more} more, which --format json lists"] if more > 0 else []
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, dotted, encode, pointer
 from bundlegate.schemas.compiling import DEFAULT_DIALECT
 from bundlegate.schemas.faults import Fault
-from bundlegate.schemas.validation import Problem, ToolSchema, admit_schema
+from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate.schemas.walking import Schema, walk
 from bundlegate_contract.config_schema import Limits
 
@@ -18,7 +19,7 @@ _MAX_CPU_SECONDS = 1.0
 _ID = "https://bundlegate.invalid/schema"
 
 
-def failing_samples(schema: Schema, limits: Limits) -> Iterator[Problem]:
+def failing_samples(schema: Schema, limits: Limits, at: Place) -> Iterator[Finding]:
     holders = [(path, samples) for path, node in walk(schema) if (samples := list(_samples(node)))]
     if not holders or (probe := _probe(schema, [path for path, _ in holders], limits)) is None:
         return
@@ -29,7 +30,7 @@ def failing_samples(schema: Schema, limits: Limits) -> Iterator[Problem]:
                 return
             wrapped = {f"at{index}": value}
             if len(encode(value)) <= _MAX_VALUE_BYTES and not probe.validator.is_valid(wrapped):
-                yield rule, (*path, *steps), f"fails its own schema: {_reason(probe.faults(wrapped)[0])}."
+                yield at.warning(rule, (*path, *steps), f"fails its own schema: {_reason(probe.faults(wrapped)[0])}.")
 
 
 def _samples(node: Schema) -> Iterator[tuple[str, Path, Any]]:
@@ -52,7 +53,7 @@ def _probe(schema: Schema, paths: list[Path], limits: Limits) -> ToolSchema | No
         "definitions": {"tool": {**schema, "$id": base}},
         "properties": {f"at{index}": {"$ref": f"{base}#{quote(pointer(path))}"} for index, path in enumerate(paths)},
     }
-    admitted = admit_schema(probe, encode(probe), limits)
+    admitted = admit_schema(probe, encode(probe), limits, Place())
     return admitted if isinstance(admitted, ToolSchema) else None
 
 

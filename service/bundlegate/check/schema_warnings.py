@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bundlegate.check.spelling import KEYWORDS, misspelt
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, shown
-from bundlegate.schemas.validation import Problem
 from bundlegate.schemas.walking import IN_PLACE, Schema, children, walk
 
 _COMPOSITION = ("anyOf", "oneOf", "allOf")
@@ -15,42 +15,48 @@ _MAX_EXACT = 2**53
 _LOST = "Some clients lose the tool over that."
 
 
-def mistakes(schema: Schema) -> Iterator[Problem]:
+def mistakes(schema: Schema, at: Place) -> Iterator[Finding]:
     for path, node in walk(schema):
-        yield from misspelt(node, KEYWORDS, path)
+        yield from misspelt(node, KEYWORDS, path, at)
         if node.get("nullable") is True and not _allows_null(node.get("type")):
-            yield "openapi-nullable", (*path, "nullable"), "does nothing in JSON Schema. Allow null with anyOf."
+            yield at.warning(
+                "openapi-nullable", (*path, "nullable"), "does nothing in JSON Schema. Allow null with anyOf."
+            )
     for together in _by_value(schema):
-        yield from _undeclared(together)
+        yield from _undeclared(together, at)
 
 
-def unportable(schema: Schema) -> Iterator[Problem]:
+def unportable(schema: Schema, at: Place) -> Iterator[Finding]:
     """What troubles a client in any schema that it is shown."""
     for path, node in walk(schema):
         for name, member in _properties(node).items():
             if isinstance(member, bool):
                 problem = "is a boolean, where clients before MCP 2026 want an object. Write a schema object."
-                yield "boolean-schema", (*path, "properties", name), problem
+                yield at.warning("boolean-schema", (*path, "properties", name), problem)
         for keyword, value in node.items():
             if keyword in _HOLD_NUMBERS and _has_unsafe_integer(value):
-                yield "unsafe-integer", (*path, keyword), "has an integer past 2^53, which JavaScript clients round."
+                yield at.warning(
+                    "unsafe-integer", (*path, keyword), "has an integer past 2^53, which JavaScript clients round."
+                )
 
 
-def unportable_input(schema: Schema) -> Iterator[Problem]:
+def unportable_input(schema: Schema, at: Place) -> Iterator[Finding]:
     """What troubles a client only in the schema that it hands to a model."""
     for keyword in _COMPOSITION:
         if keyword in schema:
-            yield "root-composition", (keyword,), f"is at the root. {_LOST} Move the choice into a property."
+            yield at.warning(
+                "root-composition", (keyword,), f"is at the root. {_LOST} Move the choice into a property."
+            )
     for path, node in walk(schema):
         if "$ref" in node:
-            yield "schema-ref", (*path, "$ref"), f"is a reference. {_LOST} Write its target in place."
+            yield at.warning("schema-ref", (*path, "$ref"), f"is a reference. {_LOST} Write its target in place.")
         if isinstance(node.get("type"), list):
-            yield "type-list", (*path, "type"), f"is a list. {_LOST} Give one type."
+            yield at.warning("type-list", (*path, "type"), f"is a list. {_LOST} Give one type.")
     for together in _by_value(schema):
         objects = [path for path, node in together if node.get("type") == "object"]
         if objects and not any(_describes_members(node, nested=bool(objects[0])) for _, node in together):
             problem = f'is an object without properties. {_LOST} Declare them, or write "properties": {{}}.'
-            yield "object-without-properties", objects[0], problem
+            yield at.warning("object-without-properties", objects[0], problem)
 
 
 def _by_value(schema: Schema) -> Iterator[list[tuple[Path, Schema]]]:
@@ -68,7 +74,7 @@ def _by_value(schema: Schema) -> Iterator[list[tuple[Path, Schema]]]:
         yield group
 
 
-def _undeclared(together: list[tuple[Path, Schema]]) -> Iterator[Problem]:
+def _undeclared(together: list[tuple[Path, Schema]], at: Place) -> Iterator[Finding]:
     nodes = [node for _, node in together]
     if any(keyword in node for node in nodes for keyword in (*_REFERENCES, "patternProperties")):
         return
@@ -80,7 +86,7 @@ def _undeclared(together: list[tuple[Path, Schema]]) -> Iterator[Problem]:
         for index, name in enumerate(names if isinstance(names := node.get("required"), list) else ()):
             if isinstance(name, str) and name not in declared:
                 problem = f"names {shown(name)}, which is not among the properties. Declare it, or correct the name."
-                yield "required-not-declared", (*path, "required", index), problem
+                yield at.warning("required-not-declared", (*path, "required", index), problem)
 
 
 def _describes_members(node: Schema, *, nested: bool) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, dotted, value_at
-from bundlegate.schemas.validation import Problem
 from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED
 from bundlegate_contract import manifest_schema
 
@@ -41,25 +41,27 @@ _SIMILARITY = 0.82  # above that of `version` and `revision`
 _MIN_ABBREVIATION = 5
 
 
-def misspelt(holder: Any, known: frozenset[str], path: Path) -> Iterator[Problem]:
+def misspelt(holder: Any, known: frozenset[str], path: Path, at: Place) -> Iterator[Finding]:
     for key in holder if isinstance(holder, dict) else ():
         guess = None if key in known else _guess(key, known)
         # `descriptionKo` beside `description` is meant.
         if guess and not (guess in holder and key.startswith(guess)):
-            yield "misspelt-field", (*path, key), f"is not a known field, and is ignored. Did you mean {guess}?"
+            yield at.warning(
+                "misspelt-field", (*path, key), f"is not a known field, and is ignored. Did you mean {guess}?"
+            )
 
 
-def misspelt_in_tool(tool: dict[str, Any]) -> Iterator[Problem]:
+def misspelt_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
     for place, known in _TOOL_FIELDS.items():
         if not isinstance(holder := value_at(tool, place), dict):
             continue
-        yield from misspelt(holder, known, place)
+        yield from misspelt(holder, known, place, at)
         for key in (key for key in holder if key not in known):
             homes = [(*home, key) for home, fields in _TOOL_FIELDS.items() if key in fields]
             if homes and all(value_at(tool, home) != holder[key] for home in homes) and key not in _TOOL_FIELDS[()]:
-                yield "misspelt-field", (*place, key), f"is ignored here. Did you mean {dotted(homes[0])}?"
+                yield at.warning("misspelt-field", (*place, key), f"is ignored here. Did you mean {dotted(homes[0])}?")
     for index, icon in enumerate(icons if isinstance(icons := tool.get("icons"), list) else ()):
-        yield from misspelt(icon, _ICON_FIELDS, ("icons", index))
+        yield from misspelt(icon, _ICON_FIELDS, ("icons", index), at)
 
 
 @lru_cache(maxsize=4096)

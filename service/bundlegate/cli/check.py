@@ -11,7 +11,7 @@ from rich.console import Console
 
 from bundlegate.admission.manifest import Terms
 from bundlegate.check import reports
-from bundlegate.check.review import Review, errors, review
+from bundlegate.check.review import Review, reported, review
 from bundlegate.check.rules import RULES, Rule
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_source
 
@@ -69,7 +69,7 @@ def check(
     if unreachable:
         lines = (f"The manifest of the bundle {id_} cannot be fetched: {why}." for id_, why in unreachable.items())
         raise UnusableInput("\n".join(lines))
-    if any(strict or remark.severity == "error" for each in reviews for remark in each.remarks):
+    if any(strict or finding.severity == "error" for each in reviews for finding in each.findings):
         sys.exit(1)
 
 
@@ -77,7 +77,7 @@ def _review_source(source: str, terms: Terms, ignored: tuple[str, ...]) -> Revie
     try:
         name, text, is_file = read_source(source)
     except RefusedInput as error:
-        return Review(error.name, errors(error.findings))
+        return Review(error.name, tuple(map(reported, error.findings)))
     return review(name, text, terms, ignored, is_file=is_file)
 
 

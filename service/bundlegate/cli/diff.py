@@ -42,6 +42,7 @@ def diff(old: str, new: str, schemas: bool, style: str) -> None:
 def _schema(source: Source) -> dict[str, Any]:
     from bundlegate import jsontext
     from bundlegate.cli.admitted import refused
+    from bundlegate.findings import Place
     from bundlegate.schemas.validation import admit_schema
     from bundlegate_contract.config_schema import Limits
 
@@ -55,6 +56,6 @@ def _schema(source: Source) -> dict[str, Any]:
     # Read as a schema, a manifest accepts everything, so every change to it would pass.
     if "bundleId" in schema or "tools" in schema:
         raise refused(heading, ["It is a manifest. Leave out --schema."])
-    if isinstance(problems := admit_schema(schema, jsontext.encode(schema), limits), list):
-        raise refused(heading, [f"{rule}: {jsontext.dotted(path) or 'it'} {words}" for rule, path, words in problems])
+    if isinstance(findings := admit_schema(schema, jsontext.encode(schema), limits, Place(whole="it")), list):
+        raise refused(heading, [f"{found.rule}: {found.message}" for found in findings])
     return schema

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from bundlegate.catalog.findings import Finding
+from bundlegate.findings import Finding
 from bundlegate_contract.config_schema import Limits
 
 PORT = click.IntRange(0, 65535)

@@ -6,6 +6,7 @@ from typing import Any
 
 from bundlegate.diff.change import Change, Verdict
 from bundlegate.diff.schemas import input_changes, output_changes
+from bundlegate.findings import Place
 from bundlegate.jsontext import Path, dotted, encode, pointer, shown
 from bundlegate.schemas.header_params import header_params
 from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
@@ -72,7 +73,7 @@ def _may_have_been_sent(path: Path, old: Declared) -> bool:
 
 
 def _headers(tool: Declared) -> dict[Path, str]:
-    return {param.path: param.header for param in header_params(tool.fields["inputSchema"])[0]}
+    return {param.path: param.header for param in header_params(tool.fields["inputSchema"], Place())[0]}
 
 
 def other_changes(old: Declared, new: Declared) -> Iterator[Change]:

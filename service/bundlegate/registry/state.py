@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bundlegate.admission.claims import settle
-from bundlegate.catalog.findings import Finding
 from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.findings import Finding
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path
 from bundlegate.schemas.walking import Schema, walk
 
@@ -18,10 +19,10 @@ class HeaderParam:
     """The property that the header mirrors."""
 
 
-def header_params(schema: Schema) -> tuple[tuple[HeaderParam, ...], list[tuple[Path, str]]]:
+def header_params(schema: Schema, at: Place) -> tuple[tuple[HeaderParam, ...], list[Finding]]:
     """The arguments that are mirrored in headers, and what is wrong with their declarations."""
     params: dict[str, HeaderParam] = {}
-    problems = []
+    findings = []
     for path, node in walk(schema):
         if KEYWORD not in node:
             continue
@@ -37,8 +38,8 @@ def header_params(schema: Schema) -> tuple[tuple[HeaderParam, ...], list[tuple[P
         else:
             params[name.lower()] = HeaderParam(f"Mcp-Param-{name}", path[1::2])
             continue
-        problems.append(((*path, KEYWORD), problem))
-    return tuple(params.values()), problems
+        findings.append(at.error("invalid-header-param", (*path, KEYWORD), problem))
+    return tuple(params.values()), findings
 
 
 def _is_primitive(declared: object) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import jsonschema_rs
 from msgspec import Struct
 
+from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, depth, dotted, encode, value_at
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of, validator_for
 from bundlegate.schemas.faults import MASK, Fault, faults_of
@@ -32,9 +33,6 @@ _HINTS: dict[tuple[str | int, type], str] = {
     ("exclusiveMaximum", bool): "Write the bound itself here, in place of `maximum`.",
     ("items", list): "For a tuple use `prefixItems`, or declare draft-07 in `$schema`.",
 }
-
-Problem = tuple[str, Path, str]
-"""A rule, a place in the schema, and the rest of a sentence about that place."""
 
 
 class ToolSchema(Struct, frozen=True, gc=False):
@@ -62,32 +60,32 @@ class ToolSchema(Struct, frozen=True, gc=False):
             return faults_of([first], value)
 
 
-def admit_schema(schema: Schema, text: bytes, limits: Limits) -> ToolSchema | list[Problem]:
+def admit_schema(schema: Schema, text: bytes, limits: Limits, at: Place) -> ToolSchema | list[Finding]:
     """`text` is the encoded schema: a search in it spares most schemas a walk."""
-    if b'"$schema"' in text and (problems := list(_unknown_dialects(schema))):
-        return problems
+    if b'"$schema"' in text and (findings := list(_unknown_dialects(schema, at))):
+        return findings
     dialect = dialect_of(schema) or DEFAULT_DIALECT
     try:
         graph = ReferenceGraph(schema, dialect) if _MAY_FAN_OUT.search(text) else None
-        if not (problems := list(_bad_references(graph, limits)) if graph else []):
+        if not (findings := list(_bad_references(graph, limits, at)) if graph else []):
             return ToolSchema(validator_for(schema), graph if graph and graph.recursive else None)
     except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
         # The compiler stops at its first fault, and the graph at a keyword of the wrong shape.
-        return [*_invalid_keywords(schema, dialect), *_invalid_patterns(schema)] or [_uncompilable(error)]
-    return [*_invalid_keywords(schema, dialect), *_invalid_patterns(schema), *problems]
+        return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(schema, at)] or [_uncompilable(error, at)]
+    return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(schema, at), *findings]
 
 
-def _uncompilable(error: Exception) -> Problem:
+def _uncompilable(error: Exception, at: Place) -> Finding:
     place = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
     reason = str(error).partition("\n")[0].replace(MASK, "it")[:300]
-    return "invalid-schema", place, f"cannot be compiled: {reason}."
+    return at.error("invalid-schema", place, f"cannot be compiled: {reason}.")
 
 
-def _unknown_dialects(schema: Schema) -> Iterator[Problem]:
+def _unknown_dialects(schema: Schema, at: Place) -> Iterator[Finding]:
     for path, node in walk(schema):
         if dialect_of(node) is None:
             problem = "must name JSON Schema 2020-12, 2019-09 or draft-07. Leave it out for 2020-12."
-            yield "unsupported-dialect", (*path, "$schema"), problem
+            yield at.error("unsupported-dialect", (*path, "$schema"), problem)
 
 
 @cache
@@ -95,25 +93,25 @@ def _metaschema(dialect: str) -> jsonschema_rs.Validator:
     return validator_for({"$schema": dialect, "$ref": dialect})
 
 
-def _invalid_keywords(schema: Schema, dialect: str) -> list[Problem]:
+def _invalid_keywords(schema: Schema, dialect: str, at: Place) -> list[Finding]:
     faults = faults_of(_metaschema(dialect).iter_errors(schema), schema)
-    problems: dict[Path, Problem] = {}
+    problems: dict[Path, Finding] = {}
     for fault in faults:
         value = value_at(schema, fault.path)
         hint = _HINTS.get((fault.path[-1], type(value)), "") if fault.path else ""
         problem = f"{fault.problem}. {hint or f'The dialect is {dialect}.'}"
-        problems.setdefault(fault.path, ("invalid-schema", fault.path, problem))
+        problems.setdefault(fault.path, at.error("invalid-schema", fault.path, problem))
     return list(problems.values())
 
 
-def _invalid_patterns(schema: Schema) -> Iterator[Problem]:
+def _invalid_patterns(schema: Schema, at: Place) -> Iterator[Finding]:
     for path, node in walk(schema):
         patterns: list[tuple[Path, Any]] = [(("pattern",), node.get("pattern"))]
         if isinstance(keyed := node.get("patternProperties"), dict):
             patterns += [(("patternProperties", key), key) for key in keyed]
         for steps, pattern in patterns:
             if isinstance(pattern, str) and not _compiles(pattern):
-                yield "invalid-schema", (*path, *steps), "is not a regular expression. Use ECMA-262 syntax."
+                yield at.error("invalid-schema", (*path, *steps), "is not a regular expression. Use ECMA-262 syntax.")
 
 
 def _compiles(pattern: str) -> bool:
@@ -124,16 +122,18 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-def _bad_references(graph: ReferenceGraph, limits: Limits) -> Iterator[Problem]:
+def _bad_references(graph: ReferenceGraph, limits: Limits, at: Place) -> Iterator[Finding]:
     for path in graph.unresolved:
-        yield "unresolved-ref", path, "does not resolve inside this schema, and is never fetched. Use $defs."
+        yield at.error("unresolved-ref", path, "does not resolve inside this schema, and is never fetched. Use $defs.")
     if graph.loop:
-        yield "ref-loop", graph.loop.path, "refers back to itself without descending into the value. Break the loop."
+        yield at.error(
+            "ref-loop", graph.loop.path, "refers back to itself without descending into the value. Break the loop."
+        )
         return
     limit = limits.max_schema_fan_out
     if graph.longest_chain(in_place=False) > _MAX_CHAIN or graph.longest_chain(in_place=True) > _MAX_CHAIN_IN_PLACE:
         problem = f"chains over {_MAX_CHAIN} subschemas, or over {_MAX_CHAIN_IN_PLACE} on one value. Flatten it."
-        yield "ref-fan-out", (), problem
+        yield at.error("ref-fan-out", (), problem)
     elif graph.fan_out() > limit + len(graph.nodes) or (
         graph.recursive
         and any(_UNREMEMBERED.intersection(node.schema) for node in graph.nodes)
@@ -143,4 +143,4 @@ def _bad_references(graph: ReferenceGraph, limits: Limits) -> Iterator[Problem]:
             f"applies over {limit} subschemas to one value (limits.maxSchemaFanOut). "
             "Repeat fewer $refs, and nest fewer unevaluatedProperties or unevaluatedItems."
         )
-        yield "ref-fan-out", (), problem
+        yield at.error("ref-fan-out", (), problem)

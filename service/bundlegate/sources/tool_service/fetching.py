@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bundlegate.admission.reading import too_large
-from bundlegate.catalog.findings import Finding
+from bundlegate.findings import Finding
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import TooLargeError, UpstreamError
 from bundlegate.net.fetching import fetch
