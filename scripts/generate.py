@@ -1,19 +1,24 @@
-"""Write generated/ and the generated pages of docs/ from their sources, or with --check report drift."""
+"""Write generated/ and the generated pages and tables of docs/ from their sources, or with --check report drift."""
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import generate_gitlab as gitlab
+import generate_public as public
+from generate_tables import Tables
 from jsonschema import Draft202012Validator
 
 from bundlegate.check.rules import reference_page
+from bundlegate.schemas.walking import walk
 
+SCHEMAS = Path("contract/schemas")
+WRITTEN_ONLY = ("audit.schema.json", "status.schema.json")
 RULES_PAGE = Path("docs/rules.md")
+AS_STRUCT = ("--output-model-type=msgspec.Struct", "--output-datetime-class=datetime")
 GENERATOR_OPTIONS = [
     "--input-file-type=jsonschema",
     "--output-model-type=pydantic_v2.BaseModel",
@@ -44,18 +49,53 @@ def generate_models(schemas: Path, package: Path, *options: str) -> None:
     python = [sys.executable, "-W", "ignore:The generated models do not check"]
     command = [*python, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
     subprocess.run([*command, *GENERATOR_OPTIONS, *options], check=True)
-    (package / "py.typed").touch()
+    if package.is_dir():
+        (package / "py.typed").touch()
 
 
 def generate(root: Path, target: Path) -> None:
-    schemas = root / "contract" / "schemas"
+    schemas = {path.name: path.read_bytes() for path in (root / SCHEMAS).glob("*.schema.json")}
+    public_tool = public.public_tool_schema(json.loads(schemas["manifest.schema.json"]))
+    schemas[public.FILE] = json.dumps(public_tool, indent=2, ensure_ascii=False).encode() + b"\n"
     package = target / "generated" / "bundlegate_contract"
-    generate_models(schemas, package)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in schemas.items():
+            write(Path(scratch, "schemas", name), text if name in WRITTEN_ONLY else without_formats(text))
+            if "enum" in json.loads(text):
+                write(Path(scratch, "enums", name), text)
+        # An enum is written out wherever it is used, and gets a name of its own only when it is generated alone.
+        generate_models(Path(scratch, "enums"), package)
+        generate_models(Path(scratch, "schemas"), package)
+        # Every call writes one, and pydantic would take five times as long over it.
+        generate_models(Path(scratch, "schemas", "audit.schema.json"), package / "audit_schema.py", *AS_STRUCT)
     # The generator ignores keywords such as `not` and `if`, so the gateway also validates against these.
-    shutil.copytree(schemas, package / "schemas", ignore=shutil.ignore_patterns(".*"))
-    (target / RULES_PAGE).parent.mkdir()
-    (target / RULES_PAGE).write_bytes(reference_page().encode())
+    for name, text in schemas.items():
+        write(package / "schemas" / name, text)
+    write(target / SCHEMAS / public.FILE, schemas[public.FILE])
+    generate_pages(root, target, {name.partition(".")[0]: json.loads(text) for name, text in schemas.items()})
     generate_gitlab(root, target)
+
+
+def without_formats(text: bytes) -> bytes:
+    """The schema asserts a format. A model would turn the text into an object, and write it back in another form."""
+    schema = json.loads(text)
+    for _, node in walk(schema):
+        node.pop("format", None)
+    return json.dumps(schema).encode()
+
+
+def generate_pages(root: Path, target: Path, schemas: dict[str, dict]) -> None:
+    tables = Tables(schemas)
+    for page in (root / "docs").glob("*.md"):
+        write(target / "docs" / page.name, tables.filled(page.read_bytes().decode()).encode())
+    if unlisted := sorted(tables.unlisted_settings):
+        raise SystemExit(f"Name {', '.join(unlisted)} in a `<!-- table: settings ... -->` comment of docs/.")
+    write(target / RULES_PAGE, reference_page().encode())
+
+
+def write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
 
 
 def generate_gitlab(root: Path, target: Path) -> None:
@@ -72,7 +112,7 @@ def generate_gitlab(root: Path, target: Path) -> None:
 
 
 def contents(root: Path) -> dict[Path, bytes]:
-    paths = [*(root / "generated").rglob("*"), root / RULES_PAGE, root / gitlab.TOOLS_PAGE]
+    paths = [*(root / "generated").rglob("*"), *(root / "docs").glob("*.md"), root / SCHEMAS / public.FILE]
     files = (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
     return {path.relative_to(root): path.read_bytes() for path in files}
 
@@ -90,8 +130,7 @@ def main() -> int:
         if options.check:
             print(f"{path} does not match its source; run scripts/generate", file=sys.stderr)
         elif path in wanted:
-            (options.root / path).parent.mkdir(parents=True, exist_ok=True)
-            (options.root / path).write_bytes(wanted[path])
+            write(options.root / path, wanted[path])
         else:
             (options.root / path).unlink()
     return 1 if options.check and drifted else 0

@@ -20,7 +20,10 @@ paths:
       operationId: sendMessage
       summary: Send one JSON-RPC message, or a batch
       description: >-
-        The reply is JSON, unless `Accept` allows only `text/event-stream` or the method is `subscriptions/listen`.
+        The reply is JSON, unless `Accept` allows only `text/event-stream` or the method is `subscriptions/listen`. The
+        reply to a tools/call becomes an event stream at its first progress if the call has a `progressToken`, or after 10
+        to 15 s if `Accept` names event streams. For other callers a slow call's JSON is preceded by spaces. From
+        2026-07-28 on, closing the connection cancels the call.
         A tools/call passes the headers below that are marked as forwarded, and its bundle's `forwardHeaders`, to the
         Tool Service. From 2026-07-28 on, an argument whose schema has `x-mcp-header: Name` must be mirrored in the
         header `Mcp-Param-Name`, encoded like `Mcp-Name`.
@@ -38,7 +41,7 @@ paths:
             sent as `=?base64?...?=`.
           schema: {type: string}
         - {name: X-Request-Id, in: header, description: "Forwarded, and made up if absent.", schema: {type: string}}
-        - {name: Mcp-Session-Id, in: header, description: "Forwarded, but never issued.", schema: {type: string}}
+        - {name: Mcp-Session-Id, in: header, description: "Forwarded. It also says whose call a cancellation means.", schema: {type: string}}
         - {name: guid, in: header, description: Forwarded., schema: {type: string}}
         - {name: traceparent, in: header, description: Forwarded., schema: {type: string}}
         - {name: tracestate, in: header, description: Forwarded., schema: {type: string}}
@@ -57,6 +60,10 @@ paths:
             A result or an error, with the id as it was sent. Errors with this status are an unknown tool (-32602) and,
             before 2026-07-28, an unknown method (-32601) or invalid params (-32602). Invalid arguments and a failed
             tool are results with `isError`.
+          headers:
+            Mcp-Session-Id:
+              description: A random id, in the reply to an initialize that had none. The gateway does not remember it.
+              schema: {type: string}
           content:
             application/json:
               schema:
@@ -67,13 +74,15 @@ paths:
               schema:
                 type: string
                 description: >-
-                  One event with the reply. For subscriptions/listen: the acknowledgement, the notifications that were
+                  A call's progress and a comment every 15 s, then one event with the reply, which a cancelled call
+                  lacks. For subscriptions/listen: the acknowledgement, the notifications that were
                   asked for, a comment every 15 s, and the result when the gateway shuts down or the token expires.
               x-event-data:
                 anyOf:
                   - $ref: "#/components/schemas/Response"
                   - {type: array, minItems: 1, items: {$ref: "#/components/schemas/Response"}}
                   - $ref: ../schemas/mcp.schema.json#/$defs/ServerNotification
+                  - $ref: ../schemas/mcp.schema.json#/$defs/ProgressNotification
         "202":
           description: The body held only notifications or responses. The reply is empty.
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -138,7 +147,7 @@ paths:
           description: The issuer's keys are not available, or `limits.maxStreams` streams are open.
     delete:
       operationId: endSession
-      summary: Always refused, since there are no sessions to end
+      summary: Always refused, since a session holds nothing that could be ended
       security: [{bearerToken: []}, {}]
       responses:
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -316,7 +325,7 @@ components:
     Notification:
       $ref: ../schemas/mcp.schema.json
       title: notification
-      description: A message without an id. It is accepted whatever its method, and has no effect.
+      description: A message without an id. It is accepted whatever its method. Only CancelledNotification has an effect.
       not: {required: [id]}
     Batch:
       description: At 2025-03-26 and 2024-11-05 only. At most `limits.maxBatchMessages` messages, and no initialize.

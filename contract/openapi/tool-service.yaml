@@ -48,7 +48,8 @@ paths:
       description: >-
         A call is sent once. Only a tool with `readOnlyHint` is sent a second time, and only after a dropped connection.
         One deadline covers it: the tool's `_meta.timeoutMillis`, else `defaultTimeoutMillis`, capped by
-        `maxTimeoutMillis`. Of the caller's headers, only those below and the bundle's `forwardHeaders` arrive.
+        `maxTimeoutMillis`. Of the caller's headers, only those below and the bundle's `forwardHeaders` arrive. When the
+        caller cancels a read, the gateway closes its connection. A write that has been sent runs to its end.
       parameters:
         - name: name
           in: path
@@ -81,6 +82,16 @@ paths:
                 description: Becomes one text block, as sent, and `structuredContent` if there is an `outputSchema`.
             text/*:
               schema: {type: string, description: "Becomes one text block, decoded by its charset or as UTF-8."}
+            text/event-stream:
+              schema:
+                type: string
+                description: >-
+                  Any number of `progress` events, then one `result`, each with JSON as its data. Comments, other events
+                  and what follows the result are ignored. A stream that ends without a result is an error. Progress does
+                  not extend the deadline, and the whole stream counts towards `limits.maxReplyBytes`.
+              x-events:
+                progress: {$ref: ../schemas/tool-progress.schema.json}
+                result: {$ref: ../schemas/tool-result.schema.json}
             image/*:
               schema: {description: Becomes an image block.}
             audio/*:

@@ -107,7 +107,9 @@ class Limits(BaseModel):
     max_streams: Annotated[
         StrictInt,
         Field(
-            alias="maxStreams", description="The number of open event streams.", ge=1
+            alias="maxStreams",
+            description="The open streams of list changes on one replica, over all callers, paths and protocol versions.",
+            ge=1,
         ),
     ] = 1000
 
@@ -172,7 +174,7 @@ class AccessRule(BaseModel):
     scopes: Annotated[
         list[Scope],
         Field(
-            description="The scopes that a caller must all hold, at least one.",
+            description="The scopes that a caller must all hold, at least one. They are compared exactly, and none implies another.",
             min_length=1,
         ),
     ]
@@ -189,7 +191,10 @@ class View(BaseModel):
     )
     path: Annotated[
         StrictStr,
-        Field(description="The view's path.", pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$"),
+        Field(
+            description="The view's path, served with or without a trailing slash. It may lie under publicPath.",
+            pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
+        ),
     ]
     include: Annotated[
         list[Glob],
@@ -199,13 +204,16 @@ class View(BaseModel):
         ),
     ] = ["*"]
     exclude: Annotated[
-        list[Glob], Field(description="The tools to leave out, by name or alias.")
+        list[Glob],
+        Field(
+            description="The tools to leave out, by name or alias. It wins over include."
+        ),
     ] = []
     read_only: Annotated[
         StrictBool,
         Field(
             alias="readOnly",
-            description="True keeps only the tools whose readOnlyHint is true.",
+            description="True keeps only the tools whose readOnlyHint is true. That is the service's own word.",
         ),
     ] = False
     portable_names: Annotated[
@@ -229,7 +237,7 @@ class RateLimit(BaseModel):
     tools: Annotated[
         list[Glob],
         Field(
-            description="The tools of the rule, by name or alias, at least one pattern.",
+            description="The tools of the rule, by name or alias, at least one pattern. All that match share one budget.",
             min_length=1,
         ),
     ]
@@ -245,7 +253,7 @@ class RateLimit(BaseModel):
         StrictInt,
         Field(
             alias="perSeconds",
-            description="The length of the window.",
+            description="The length of the window, which moves with each call.",
             ge=1,
             le=2678400,
         ),
@@ -268,7 +276,7 @@ class CircuitBreaker(BaseModel):
         StrictInt,
         Field(
             alias="openMillis",
-            description="How long it refuses calls before it lets one through.",
+            description="How long after the last failure it refuses calls, before it lets one through.",
             ge=1,
             le=86400000,
         ),
@@ -296,7 +304,7 @@ class Tls(BaseModel):
         StrictStr | None,
         Field(
             alias="certFile",
-            description="The client certificate, with its key unless keyFile is set.",
+            description="The client certificate, followed by its chain, and by its key unless keyFile is set.",
             min_length=1,
         ),
     ] = None
@@ -431,7 +439,7 @@ class BundleConfig(BaseModel):
         list[HeaderName],
         Field(
             alias="forwardHeaders",
-            description="The caller's headers that are passed on with a call, on top of the defaults.",
+            description="The caller's headers that are passed on with a call, on top of the defaults. With auth, not Authorization.",
         ),
     ] = []
     headers: Annotated[
@@ -444,14 +452,14 @@ class BundleConfig(BaseModel):
         dict[HeaderName, IdentityHeadersAdditionalProperty],
         Field(
             alias="identityHeaders",
-            description="Headers that tell the Tool Service who calls, each from a claim of the verified token. A caller cannot set them.",
+            description="Header names, each with the top-level claim of the verified token that fills it in a call. A caller cannot set them. It needs auth.tokens or auth.jwt.",
         ),
     ] = {}
     max_concurrent_calls: Annotated[
         StrictInt,
         Field(
             alias="maxConcurrentCalls",
-            description="The calls that may be under way at once. Further ones are refused.",
+            description="The calls that one replica may have under way to this bundle. Further ones are refused.",
             ge=1,
         ),
     ] = 512
@@ -497,11 +505,16 @@ class Jwt(BaseModel):
         StrictStr,
         Field(
             alias="jwksUrl",
-            description="The http or https URL of the issuer's public keys, without credentials.",
+            description="The http or https URL of the issuer's public keys, without credentials. Redirects are not followed. Whoever can alter this reply can forge tokens, so use https.",
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
         ),
     ]
-    tls: Annotated[Tls | None, Field(description="How jwksUrl is trusted.")] = None
+    tls: Annotated[
+        Tls | None,
+        Field(
+            description="A private CA and a client certificate for jwksUrl, with the keys of a bundle's tls."
+        ),
+    ] = None
     proxy: Annotated[
         StrictStr | None,
         Field(
@@ -558,7 +571,7 @@ class Config(BaseModel):
         StrictStr,
         Field(
             alias="publicPath",
-            description="The path of the MCP endpoint.",
+            description="The path of the MCP endpoint, served with or without a trailing slash.",
             pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
         ),
     ] = "/mcp"
@@ -566,7 +579,7 @@ class Config(BaseModel):
         StrictInt,
         Field(
             alias="refreshIntervalMillis",
-            description="The time between two fetches of a manifest, before jitter.",
+            description="The time between two fetches of a manifest, give or take 10%. Until the first list is served it is 2 s or less.",
             ge=100,
             le=86400000,
         ),
@@ -602,7 +615,7 @@ class Config(BaseModel):
         StrictInt,
         Field(
             alias="clientTimeoutMillis",
-            description="How long a client may take over a request's headers, then over its body, or leave a reply unread. Past it the connection is closed.",
+            description="How long a client may take over a request's headers, then over its whole body (408), or leave a reply unread. The connection is closed up to 10% later.",
             ge=100,
             le=86400000,
         ),
@@ -635,27 +648,27 @@ class Config(BaseModel):
         list[Origin],
         Field(
             alias="allowedOrigins",
-            description="The browser origins that are served besides loopback. They get CORS headers.",
+            description="The browser origins that are served besides loopback. They get CORS headers; any other gets 403.",
         ),
     ] = []
     auth: Annotated[
         Auth | Literal["none"] | None,
         Field(
-            description="How callers prove who they are, or the word none where the network is the guard."
+            description="How callers prove who they are; a request without a valid bearer token gets 401. Absent: loopback only. The word none: the network is the guard."
         ),
     ] = None
     public_url: Annotated[
         StrictStr | None,
         Field(
             alias="publicUrl",
-            description="The MCP endpoint's http or https URL as clients reach it. publicPath is added to one that has no path. auth.jwt needs it.",
+            description="The MCP endpoint's http or https URL as clients reach it. publicPath is added to one that has no path. Its host is served without being in allowedHosts. auth.jwt needs it.",
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[A-Za-z0-9._~-]+)*/?$",
         ),
     ] = None
     access: Annotated[
         list[AccessRule],
         Field(
-            description="Which scopes a tool needs. A tool that no rule matches is open to every authenticated caller.",
+            description="Which scopes a tool needs. It needs auth.tokens or auth.jwt. A tool that no rule matches is open to every authenticated caller.",
             validate_default=True,
         ),
     ] = []

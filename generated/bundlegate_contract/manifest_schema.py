@@ -208,7 +208,7 @@ class Tool(BaseModel):
 
 class Manifest(BaseModel):
     """
-    Manifest v0.2: the complete list of one bundle's tools. In an optional field, null means absent. Unknown fields are accepted and never published.
+    Manifest v0.2: the complete list of one bundle's tools. In an optional field, null means absent. Unknown fields are accepted and never published. A field of a tool is published only if it has x-public.
     """
 
     model_config = ConfigDict(

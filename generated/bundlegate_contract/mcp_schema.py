@@ -5,9 +5,17 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+)
 
-from . import manifest_schema, tool_result_schema
+from . import public_tool_schema, tool_result_schema
 
 
 class ClientResponse(BaseModel):
@@ -39,7 +47,7 @@ class Implementation(BaseModel):
 
 class RequestMeta(BaseModel):
     """
-    Metadata of a request.
+    Metadata of a request. In tools/call, a progressToken that is a string or an integer asks for ProgressNotifications.
     """
 
     model_config = ConfigDict(
@@ -447,83 +455,6 @@ class DiscoverResult(BaseModel):
     ] = None
 
 
-class PublicTool(BaseModel):
-    """
-    A tool as agents see it. These are the only fields of a manifest that are published.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    name: Annotated[
-        StrictStr,
-        Field(description="The name to call.", pattern="^[A-Za-z0-9_./-]{1,64}$"),
-    ]
-    title: Annotated[StrictStr | None, Field(description="A name for people.")] = None
-    description: Annotated[StrictStr, Field(description="What the tool does.")]
-    input_schema: Annotated[
-        manifest_schema.ObjectSchema,
-        Field(alias="inputSchema", description="The JSON Schema of the arguments."),
-    ]
-    output_schema: Annotated[
-        manifest_schema.ObjectSchema | None,
-        Field(
-            alias="outputSchema", description="The JSON Schema of structuredContent."
-        ),
-    ] = None
-    annotations: Annotated[
-        manifest_schema.ToolAnnotations | None,
-        Field(description="Hints about the tool's behaviour."),
-    ] = None
-    icons: Annotated[
-        list[manifest_schema.Icon] | None, Field(description="Images for the tool.")
-    ] = None
-
-
-class ListToolsResult(BaseModel):
-    """
-    The result of tools/list.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    tools: Annotated[
-        list[PublicTool], Field(description="Every listed tool, in one page.")
-    ]
-    result_type: Annotated[
-        Literal["complete"] | None,
-        Field(
-            alias="resultType",
-            description="The kind of result. Sent from 2026-07-28 on.",
-        ),
-    ] = None
-    ttl_ms: Annotated[
-        StrictInt | None,
-        Field(
-            alias="ttlMs",
-            description="How long the result may be cached, in milliseconds. Sent from 2026-07-28 on.",
-            ge=0,
-        ),
-    ] = None
-    cache_scope: Annotated[
-        Literal["public", "private"] | None,
-        Field(
-            alias="cacheScope",
-            description="Whether a cache may share the result between callers. Sent from 2026-07-28 on.",
-        ),
-    ] = None
-    meta: Annotated[
-        ResultMeta | None,
-        Field(
-            alias="_meta",
-            description="Metadata of the result. Sent from 2026-07-28 on.",
-        ),
-    ] = None
-
-
 class ListenResult(BaseModel):
     """
     The last message of a subscription that the gateway ends.
@@ -674,6 +605,78 @@ class ResourceMetadata(BaseModel):
     ] = None
 
 
+class CancelledParams(BaseModel):
+    """
+    The parameters of notifications/cancelled.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    request_id: Annotated[
+        StrictStr | StrictInt,
+        Field(alias="requestId", description="The id of the tools/call to give up."),
+    ]
+
+
+class CancelledNotification(BaseModel):
+    """
+    Gives up a call of the same caller and session, before 2026-07-28. One that is malformed or names no running call is ignored.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    method: Annotated[
+        Literal["notifications/cancelled"], Field(description="The method.")
+    ]
+    params: Annotated[CancelledParams, Field(description="The parameters.")]
+
+
+class ProgressParams(BaseModel):
+    """
+    The parameters of notifications/progress.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    progress_token: Annotated[
+        StrictStr | StrictInt,
+        Field(alias="progressToken", description="The one in the call's params._meta."),
+    ]
+    progress: Annotated[
+        StrictFloat,
+        Field(
+            description="How far the call has come. It rises with each notification."
+        ),
+    ]
+    total: Annotated[
+        StrictFloat | None, Field(description="The value of progress at the end.")
+    ] = None
+    message: Annotated[StrictStr | None, Field(description="What is being done.")] = (
+        None
+    )
+
+
+class ProgressNotification(BaseModel):
+    """
+    A call's progress, on the event stream that answers it.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    method: Annotated[
+        Literal["notifications/progress"], Field(description="The method.")
+    ]
+    params: Annotated[ProgressParams, Field(description="The parameters.")]
+
+
 class Message(BaseModel):
     """
     A JSON-RPC request or notification. $defs holds the subset of MCP that the gateway speaks: what it reads is open to unknown fields, and what it writes is closed.
@@ -691,6 +694,50 @@ class Message(BaseModel):
     params: Annotated[dict[str, Any] | None, Field(description="The parameters.")] = (
         None
     )
+
+
+class ListToolsResult(BaseModel):
+    """
+    The result of tools/list.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    tools: Annotated[
+        list[public_tool_schema.PublicTool],
+        Field(description="Every listed tool, in one page."),
+    ]
+    result_type: Annotated[
+        Literal["complete"] | None,
+        Field(
+            alias="resultType",
+            description="The kind of result. Sent from 2026-07-28 on.",
+        ),
+    ] = None
+    ttl_ms: Annotated[
+        StrictInt | None,
+        Field(
+            alias="ttlMs",
+            description="How long the result may be cached, in milliseconds. Sent from 2026-07-28 on.",
+            ge=0,
+        ),
+    ] = None
+    cache_scope: Annotated[
+        Literal["public", "private"] | None,
+        Field(
+            alias="cacheScope",
+            description="Whether a cache may share the result between callers. Sent from 2026-07-28 on.",
+        ),
+    ] = None
+    meta: Annotated[
+        ResultMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the result. Sent from 2026-07-28 on.",
+        ),
+    ] = None
 
 
 class CallToolResult(BaseModel):

@@ -5,14 +5,20 @@ from typing import Any, Literal, NamedTuple
 from bundlegate.jsontext import Path, dotted, pointer, value_at
 from bundlegate_contract.finding_schema import Finding
 
-__all__ = ["Finding", "Place", "Severity", "finding", "tool_name_at"]
+__all__ = ["Finding", "Place", "Severity", "finding", "first_findings", "tool_name_at"]
 
 Severity = Literal["error", "warning"]
 _MAX_NAME_LENGTH = 200
+_MAX_LISTED = 200
 
 
 def finding(rule: str, at: str, tool: str | None, message: str, severity: Severity = "error") -> Finding:
     return Finding(rule=rule, severity=severity, pointer=at, tool=tool, message=message)
+
+
+def first_findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
+    """The fields with which a report of bounded size tells of any number."""
+    return {"findingCount": len(findings), "findings": list(findings[:_MAX_LISTED])}
 
 
 class Place(NamedTuple):

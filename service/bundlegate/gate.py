@@ -36,7 +36,7 @@ class Doorway:
         except ValueError:
             origin = ("", None, None)
         if origin in self._origins:
-            exposed = (b"access-control-expose-headers", b"WWW-Authenticate, Retry-After")
+            exposed = (b"access-control-expose-headers", b"WWW-Authenticate, Retry-After, Mcp-Session-Id")
             return [(b"access-control-allow-origin", sent), (b"vary", b"Origin"), exposed]
         if b"@" in sent or not is_loopback(origin[1] or ""):
             raise RefusedRequestError(403, "This Origin is not served. The operator can add it to allowedOrigins.")

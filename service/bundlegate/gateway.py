@@ -9,25 +9,21 @@ from typing import TYPE_CHECKING
 
 from bundlegate.auth.callers import Authenticator
 from bundlegate.auth.resources import resources_of
-from bundlegate.calls.breaker import Breakers
-from bundlegate.calls.pipeline import Calls
-from bundlegate.catalog.policy import unmatched_patterns
-from bundlegate.catalog.tools import Catalog
-from bundlegate.catalog.views import shelves_of
+from bundlegate.calls.pipeline import Pipeline
+from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.snapshot import Catalog
 from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.routes import public_app
 from bundlegate.endpoint.streams import Streams
 from bundlegate.endpoint.transport import Endpoint
 from bundlegate.gate import Doorway
 from bundlegate.logs import log
-from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
 from bundlegate.registry.history import History
 from bundlegate.registry.refresh import Registry
 from bundlegate.registry.state import Changes
-from bundlegate.sources.tool_service.execution import Forwarder
-from bundlegate.sources.tool_service.fetching import sources_of
-from bundlegate.telemetry.counts import Tallies
+from bundlegate.sources.kinds import sources_of
+from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Auth, Config
 
 if TYPE_CHECKING:
@@ -52,25 +48,25 @@ class Gateway:
 
             self._redis = redis_copy.connect(config.redis_url)
             store = redis_copy.RedisStore(self._redis, config)
-        sources = sources_of(config)
-        self._upstreams = {id_: CallClient(source.egress) for id_, source in sources.items()}
+        self._sources = sources_of(config)
         self._tracing = _tracing()
+        self._listings: Listings | None = None
         self.rate_limits = self._rate_limits()
-        self.forwarders = {b.id: Forwarder(b, config, self._upstreams[b.id]) for b in config.bundles}
-        self.breakers = Breakers(config.circuit_breaker)
-        self.tallies = Tallies()
+        self.usage = Usage()
         self.streams = Streams(config.limits.max_streams)
         self.history = History(config.limits)
-        self.registry = Registry(config, sources, store, self._changed)
-        calls = Calls(self.forwarders, self.breakers, self.tallies, self.rate_limits, self._tracing)
-        self._methods = Methods(config, self.registry, calls)
+        self.registry = Registry(config, self._sources, store, self._changed)
+        self.pipeline = Pipeline(config, self._sources, self.usage, self.rate_limits, self._tracing)
+        methods = Methods(config, self.registry, self.pipeline)
         doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
-        endpoint = Endpoint(config.limits, doorway, self._authenticator(), self._methods, self.streams, self.tallies)
+        endpoint = Endpoint(config.limits, doorway, self._authenticator(), methods, self.streams, self.usage)
         self.app = public_app(resources_of(config), endpoint, lambda: self.ready)
+        for source in self._sources.values():
+            source.open()
 
     @property
     def ready(self) -> bool:
-        return self.registry.ledger.catalog is not None and not self.draining
+        return self.registry.states.catalog is not None and not self.draining
 
     def start(self) -> None:
         self.registry.start()
@@ -89,8 +85,8 @@ class Gateway:
             self.rate_limits.stop()
         await self.registry.stop()
         await self.history.stop()
-        for upstream in self._upstreams.values():
-            await upstream.close()
+        for source in self._sources.values():
+            await source.close()
         if self._redis:
             await self._redis.aclose()
         if self._tracing:
@@ -115,20 +111,19 @@ class Gateway:
         return RateLimits(self.config, self._redis)
 
     def _changed(self, changes: Changes) -> None:
-        catalog = self.registry.ledger.catalog
+        catalog = self.registry.states.catalog
         assert catalog
-        before, after = self._methods.shelves, shelves_of(catalog, self.config)
-        self._methods.shelves = after
-        self.streams.announce(lambda path, held: not before or before[path].listing(held) != after[path].listing(held))
-        self.breakers.keep_only(catalog.tools)
-        self.tallies.keep_only(catalog.tools)
+        self.streams.announce(self._listings, catalog.listings)
+        self._listings = catalog.listings
+        self.pipeline.breakers.keep_only(catalog.tools)
+        self.usage.keep_only(catalog.tools)
         self._report_unmatched(catalog)
         for replaced, adopted in changes.adopted:
             if replaced:
                 self.history.note(replaced, adopted.bundle)
 
     def _report_unmatched(self, catalog: Catalog) -> None:
-        unmatched = list(unmatched_patterns(self.config, catalog.tools))
+        unmatched = catalog.unmatched_patterns
         for key, pattern in unmatched:
             if (key, pattern) not in self.unmatched_patterns:
                 log("warning", "rule_matches_nothing", key=key, pattern=pattern)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from pydantic import BaseModel
 
 Path = tuple[str | int, ...]
 
@@ -24,6 +25,8 @@ _verbatim = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 def _fields_of(model: Any) -> Any:
     """A generated model is written with the fields that it was given, under their names in the contract."""
+    if not isinstance(model, BaseModel):
+        raise TypeError(f"{type(model).__name__} is not a JSON value")
     return model.model_dump(by_alias=True, exclude_unset=True)
 
 
@@ -83,12 +86,6 @@ def _offset(reason: str, text: bytes) -> int:
 def verbatim(text: bytes) -> Any:
     """Read text that `decode` accepted, into a value that `encode` writes with each number as it was spelt."""
     return _verbatim.decode(without_bom(text))
-
-
-def json_array(members: list[bytes]) -> bytes:
-    """The array of values that are encoded already, made in one copy."""
-    pieces = [piece for member in members for piece in (b",", member)]
-    return b"".join([b"[", *pieces[1:], b"]"])
 
 
 def depth(value: Any) -> int:

@@ -1,5 +1,6 @@
 """One JSON object a line, on standard error."""
 
+import asyncio
 import logging
 import sys
 import traceback
@@ -8,11 +9,28 @@ from typing import Any
 
 from bundlegate.jsontext import encode
 
+_held: list[bytes] = []
+
 
 def log(level: str, event: str, **fields: Any) -> None:
-    line = encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})
+    _write([encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})])
+
+
+def write_soon(line: bytes) -> None:
+    """On the event loop: the lines of one turn are written together, before the replies that follow them."""
+    _held.append(line)
+    if len(_held) == 1:
+        asyncio.get_running_loop().call_soon(_write_held)
+
+
+def _write_held() -> None:
+    _write(_held)
+    _held.clear()
+
+
+def _write(lines: list[bytes]) -> None:
     try:
-        sys.stderr.buffer.write(line + b"\n")
+        sys.stderr.buffer.write(b"\n".join([*lines, b""]))
         sys.stderr.buffer.flush()
     except OSError:
         pass  # a log that nobody reads must not fail a request

@@ -6,7 +6,7 @@ from typing import Any
 
 from bundlegate import jsontext
 from bundlegate.logs import log
-from bundlegate.sources.tool_service.replies import RESULT_MEDIA_TYPE
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 from bundlegate.toolservice import Raw, ToolError
 
 _MAX_DETAIL = 1500

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bundlegate.telemetry.counts import Tally
+from bundlegate.telemetry.usage import CallStats
 from tests.admin.operating import Operator
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT
@@ -95,6 +95,6 @@ def test_page_lists_exactly_the_metrics_of_a_gateway_with_every_part(lab):
 
 @pytest.mark.parametrize(("quick", "slow", "bound"), [(19, 1, 0.005), (18, 2, None)])
 def test_percentile_is_the_bound_of_its_bucket(quick, slow, bound):
-    tally = Tally()
-    tally.buckets[0], tally.buckets[-1] = quick, slow
-    assert tally.bound_seconds(0.95) == bound
+    stats = CallStats()
+    stats.buckets[0], stats.buckets[-1] = quick, slow
+    assert stats.bound_seconds(0.95) == bound

@@ -1,19 +1,45 @@
-"""Runs admission on a manifest, under the settings of a small deployment."""
+"""Runs translation and admission on a manifest, under the settings of a small deployment."""
 
 import json
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog.tools import Bundle, Catalog
-from bundlegate_contract.config_schema import BundleConfig, Limits
+from bundlegate.catalog.policy import Policy
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.catalog.tools import Bundle
+from bundlegate.sources.kinds import sources_of, translate_alone
+from bundlegate_contract.config_schema import Config
 from tests.support.manifests import manifest, tool
 
 BASE = "http://service.test:8080/tools"
+BUNDLE = {"id": "test", "manifestUrl": f"{BASE}/manifest", "baseEndpoint": BASE}
+
+
+def config_of(**settings):
+    return Config.model_validate({"bundles": [BUNDLE], **settings})
+
+
+def judge_under(config, text):
+    [bundle] = config.bundles
+    return admit(sources_of(config)[bundle.id].translate(text), Terms.of(bundle, config.limits))
+
+
+def judge_alone(text, *terms):
+    """As a command without a configuration does."""
+    return admit(translate_alone(text), Terms(*terms))
 
 
 def judge(document, *, limits=None, **settings):
-    config = {"id": "test", "manifestUrl": f"{BASE}/manifest", "baseEndpoint": BASE, **settings}
-    terms = Terms.of(BundleConfig.model_validate(config), Limits.model_validate(limits or {}))
-    return admit(document if isinstance(document, bytes) else json.dumps(document).encode(), terms)
+    config = config_of(bundles=[BUNDLE | settings], limits=limits or {})
+    return judge_under(config, document if isinstance(document, bytes) else json.dumps(document).encode())
+
+
+def catalog_of(bundles, **settings):
+    policy = Policy(config_of(**settings))
+    return Catalog(map(policy.place, bundles), policy)
+
+
+def listing_of(catalog, path="/mcp", scopes=()):
+    return b"".join(catalog.listings.pieces(path, frozenset(scopes)))
 
 
 def admitted(document, **settings):
@@ -33,7 +59,7 @@ def faults(document, **settings):
 
 
 def listing(document):
-    return Catalog.of([admitted(document)]).listing
+    return listing_of(catalog_of([admitted(document)]))
 
 
 def with_schema(schema):

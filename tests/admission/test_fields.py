@@ -2,8 +2,15 @@ import json
 
 import pytest
 
-from bundlegate.catalog.tools import Catalog
-from tests.admission.judging import admitted, faults, findings, judge, listing
+from tests.admission.judging import (
+    admitted,
+    catalog_of,
+    faults,
+    findings,
+    judge,
+    listing,
+    listing_of,
+)
 from tests.support.manifests import manifest, tool
 from tests.support.needs import outside_data
 
@@ -90,9 +97,9 @@ def test_timeout_may_be_written_with_a_zero_fraction():
 def test_disabled_unlisted_and_aliased_tools_are_listed_and_callable_as_declared():
     off = tool("off", meta={"enabled": False, "aliases": ["off2"]})
     document = manifest(off, tool("hidden", meta={"listed": False}), tool("new", meta={"aliases": ["old"]}))
-    catalog = Catalog.of([admitted(document)])
-    assert [entry["name"] for entry in json.loads(catalog.listing)] == ["new"]
-    assert {name: entry.name for name, entry in catalog.tools.items()} == {
+    catalog = catalog_of([admitted(document)])
+    assert [entry["name"] for entry in json.loads(listing_of(catalog))] == ["new"]
+    assert {name: entry.tool.name for name, entry in catalog.tools.items()} == {
         "hidden": "hidden",
         "new": "new",
         "old": "new",
@@ -122,8 +129,8 @@ def test_only_public_fields_are_published():
 
 
 def test_list_follows_the_order_of_bundles_and_then_of_tools():
-    catalog = Catalog.of(admitted(manifest(*map(tool, names))) for names in ("zb", "ya"))
-    assert [entry["name"] for entry in json.loads(catalog.listing)] == list("zbya")
+    catalog = catalog_of(admitted(manifest(*map(tool, names))) for names in ("zb", "ya"))
+    assert [entry["name"] for entry in json.loads(listing_of(catalog))] == list("zbya")
 
 
 def test_refusal_lists_every_fault_with_its_tool():
@@ -153,7 +160,7 @@ def test_refusal_lists_every_fault_with_its_tool():
 
 def test_real_tools_are_published_with_their_schemas_unchanged():
     text = outside_data("data/github-tools.manifest.json").read_bytes()
-    published = json.loads(Catalog.of([admitted(text, id="github")]).listing)
+    published = json.loads(listing_of(catalog_of([admitted(text, id="github")])))
     assert len(published) == 117
     for sent, entry in zip(json.loads(text)["tools"], published, strict=True):
         assert json.dumps(entry["inputSchema"]) == json.dumps(sent["inputSchema"])

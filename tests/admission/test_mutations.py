@@ -5,14 +5,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bundlegate.admission.manifest import Refusal
-from bundlegate.catalog.tools import Catalog
 from bundlegate.schemas.contract import Shape
-from bundlegate_contract.mcp_schema import PublicTool
-from tests.admission.judging import judge
+from bundlegate_contract.public_tool_schema import PublicTool
+from tests.admission.judging import catalog_of, judge, listing_of
 from tests.support.needs import EXAMPLES
 
 SEEDS = [path.read_bytes() for path in [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.json"))]]
-PUBLIC_TOOL = Shape(PublicTool, "mcp", in_defs=True)
+PUBLIC_TOOL = Shape(PublicTool, "public-tool")
 KEYS = st.sampled_from(
     [
         *["$ref", "$id", "$schema", "$anchor", "$dynamicRef", "$dynamicAnchor", "$recursiveRef", "$defs", "type"],
@@ -67,7 +66,7 @@ def test_any_mutation_ends_in_findings_or_in_a_valid_list():
             assert verdict.findings
             outcomes.update(finding.rule for finding in verdict.findings)
         else:
-            assert all(map(PUBLIC_TOOL.accepts, json.loads(Catalog.of([verdict]).listing)))
+            assert all(map(PUBLIC_TOOL.accepts, json.loads(listing_of(catalog_of([verdict])))))
             outcomes["admitted"] += 1
 
     check()

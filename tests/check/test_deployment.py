@@ -17,7 +17,7 @@ def test_each_bundle_is_fetched_with_its_headers_and_judged_by_its_terms(lab):
     service = lab.service(manifest(clean(endpoint="https://example.com/a")))
     run, found = checked(service.bundle("other", namePrefix="p_", headers={"X-Api-Key": "${KEY}"}))
     assert run.exit_code == 1
-    assert found == [("other", "bundle-id-mismatch"), ("other", "name-prefix"), ("other", "untrusted-endpoint")]
+    assert found == [("other", "bundle-id-mismatch"), ("other", "untrusted-endpoint"), ("other", "name-prefix")]
     assert service.fetches[0].headers["X-Api-Key"] == "k-1"
     run, found = checked(service.bundle(trustedOrigins=["https://example.com"]))
     assert (run.exit_code, found, run.stderr) == (0, [], "")

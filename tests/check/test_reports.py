@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bundlegate.check.rules import RULES
-from bundlegate.cli.inputs import UnusableInput, read_source
+from bundlegate.cli.inputs import UnusableInput, read_input
 from tests.check.running import check, clean, findings, taking, text_of
 from tests.support.needs import EXAMPLES
 
@@ -124,4 +124,4 @@ def test_rule_that_the_table_lacks_is_still_reported(monkeypatch, form):
 def test_closed_standard_input_is_unusable(monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
     with pytest.raises(UnusableInput, match="closed"):
-        read_source("-")
+        read_input("-")

@@ -1,7 +1,7 @@
 import pytest
 
-from bundlegate.admission.manifest import Terms, admit
 from bundlegate.check.rules import RULES
+from tests.admission.judging import judge_alone
 from tests.check.running import check, findings
 from tests.support.needs import EXAMPLES
 
@@ -24,7 +24,7 @@ def test_table_and_example_files_agree():
 
 def test_errors_are_those_of_admission():
     for path in [*EXAMPLES.glob("invalid/*"), *EXAMPLES.glob("valid/*")]:
-        refusals = getattr(admit(path.read_bytes(), Terms("insurance-processing", "processing.")), "findings", ())
+        refusals = getattr(judge_alone(path.read_bytes(), "insurance-processing", "processing."), "findings", ())
         arguments = path, "--bundle-id", "insurance-processing", "--name-prefix", "processing."
         errors = [(f["rule"], f["pointer"], f["message"]) for f in findings(*arguments) if f["severity"] == "error"]
         assert errors == [(refusal.rule, refusal.pointer, refusal.message) for refusal in refusals]

@@ -4,12 +4,13 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.admission.manifest import Refusal
+from bundlegate.catalog.tools import Bundle
 from bundlegate.check.rules import RULES
 from bundlegate.config.loading import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
+from tests.admission.judging import catalog_of, judge_under, listing_of
 from tests.support.contract import SCHEMAS, validator
 from tests.support.needs import EXAMPLES, ROOT
 
@@ -22,7 +23,7 @@ RULES_WITHOUT_A_FILE = {"name-taken", "portable-name-collision", "manifest-too-l
 
 def verdict_on(path):
     config = parse_config((EXAMPLES / "config.yaml").read_bytes(), {})
-    return admit(path.read_bytes(), Terms.of(config.bundles[0], config.limits))
+    return judge_under(config, path.read_bytes())
 
 
 def rule_of(path):
@@ -40,14 +41,14 @@ def test_valid_example_satisfies_schema_model_and_admission(path):
     assert len(Manifest.model_validate(document).tools) == len(document["tools"])
     bundle = verdict_on(path)
     assert isinstance(bundle, Bundle), bundle
-    result = {"tools": json.loads(Catalog.of([bundle]).listing)}
+    result = {"tools": json.loads(listing_of(catalog_of([bundle])))}
     validator("mcp.schema.json#/$defs/ListToolsResult").validate(result)
     ListToolsResult.model_validate(result)
 
 
 def test_example_list_is_the_projection_of_the_example_manifest():
     expected = json.loads((EXAMPLES / "tools-list-response.json").read_bytes())["result"]["tools"]
-    listing = Catalog.of([verdict_on(EXAMPLES / "manifest-response.json")]).listing
+    listing = listing_of(catalog_of([verdict_on(EXAMPLES / "manifest-response.json")]))
     assert listing.decode() == json.dumps(expected, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -12,8 +12,9 @@ from tests.support.needs import ROOT
 JUDGE = """
 import json, sys
 from bundlegate.admission.manifest import Terms, admit
+from bundlegate.sources.kinds import translate_alone
 
-verdict = admit(sys.stdin.buffer.read(), Terms())
+verdict = admit(translate_alone(sys.stdin.buffer.read()), Terms())
 print(json.dumps([[finding.rule, finding.pointer] for finding in getattr(verdict, "findings", [])]))
 """
 
@@ -58,12 +59,15 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
     (package / "config_schema.py").write_text("edited = True\n", encoding="utf-8")
     (package / "stray.py").touch()
     (checkout / "docs" / "rules.md").write_text("# Edited\n", encoding="utf-8")
+    page = checkout / "docs" / "admin.md"
+    page.write_text(page.read_text(encoding="utf-8").replace("Open event streams", "Edited"), encoding="utf-8")
     (package / "py.typed").unlink()
     run = generate(checkout, "--check")
     assert run.returncode == 1
     for name in ("manifest_schema.py", "manifest.schema.json", "config_schema.py", "stray.py", "py.typed"):
         assert name in run.stderr
     assert "rules.md" in run.stderr
+    assert "admin.md" in run.stderr
     assert (package / "config_schema.py").read_text(encoding="utf-8") == "edited = True\n"
 
 
@@ -83,5 +87,4 @@ def test_admission_follows_a_regenerated_schema(checkout):
         ["missing-field", "/tools/2/_meta/timeoutMillis"],
         ["placeholder-title", "/tools/1/title"],
     ]
-    # Only the model asserts a format.
     assert faults_under(checkout, tool(meta={"owner": "nobody"})) == [["invalid-value", "/tools/0/_meta/owner"]]

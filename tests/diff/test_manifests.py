@@ -48,7 +48,7 @@ CASES = [
     (
         [tool()],
         [tool(description="B", title="B", icons=[{"src": "b"}])],
-        "description-changed title-changed icons-changed",
+        "title-changed description-changed icons-changed",
     ),
     ([tool()], [tool(meta={"timeoutMillis": 5})], "timeout-changed"),
     ([tool()], [tool(endpoint="/elsewhere")], "endpoint-changed"),

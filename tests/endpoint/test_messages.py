@@ -34,11 +34,10 @@ def test_bare_list_equals_the_example_at_any_public_path(lab):
     ("asked", "agreed"),
     [(v, v) for v in ("2024-11-05", "2025-03-26", "2025-06-18", LEGACY)] + [(STATELESS, LEGACY), ("1.0", LEGACY)],
 )
-def test_initialize_agrees_on_a_version_and_issues_no_session(gateway, asked, agreed):
+def test_initialize_agrees_on_a_version(gateway, asked, agreed):
     reply = gateway.request("initialize", {"protocolVersion": asked, "capabilities": {}})
     assert reply.json()["result"]["protocolVersion"] == agreed
     assert reply.json()["result"]["capabilities"] == {"tools": {"listChanged": True}}
-    assert "mcp-session-id" not in reply.headers
     assert gateway.result("ping", version=agreed) == {}
     assert list(gateway.result("tools/list", version=agreed)) == ["tools"]
 

@@ -9,9 +9,9 @@ from bundlegate.schemas.validation import ToolSchema
 
 def leaked_meta():
     real = responses.CacheableResults.list_response
-    responses.CacheableResults.list_response = lambda *args: real(*args).replace(
-        b'"inputSchema":', b'"_meta":{"version":"1.0.0"},"inputSchema":'
-    )
+    responses.CacheableResults.list_response = lambda *args: [
+        piece.replace(b'"inputSchema":', b'"_meta":{"version":"1.0.0"},"inputSchema":') for piece in real(*args)
+    ]
 
 
 def changed_id_type():

@@ -21,8 +21,13 @@ const seen = {
   echoed: await call("test_custom_headers", { region: "서울" }),
   mixed: await call("test_multiple_content_types"),
   refused: await call("test_error_handling"),
+  progress: [],
   added: [],
 };
+const stop = new AbortController();
+const endless = client.callTool({ name: "test_endless_read" }, { signal: stop.signal, onprogress: () => stop.abort() });
+await endless.catch(() => {});
+await client.callTool({ name: "test_tool_with_progress" }, { onprogress: ({ progress }) => seen.progress.push(progress) });
 // Before 2026-07-28 the client opens its stream in the background, so it may miss a first change.
 while (!seen.toolsAfter && seen.added.length < 30) {
   seen.added.push((await call("test_trigger_tool_change")).content[0].text);

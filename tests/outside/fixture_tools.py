@@ -7,6 +7,7 @@ import wave
 
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
+from tests.support.streaming import progress, result, streamed
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 STRING = {"type": "string"}
@@ -58,6 +59,7 @@ _ANSWERS = {
     ),
     "test_error_handling": _text("This tool always refuses.", 422),
     "test_streaming_elicitation": _text("Nothing was asked."),
+    "test_tool_with_progress": streamed(*(progress(number, total=100) for number in (0, 50, 100)), result()),
     "test_logging_tool": _text("Nothing was logged."),
 }
 TOOLS = [
@@ -65,6 +67,7 @@ TOOLS = [
     tool("json_schema_2020_12_tool", inputSchema=CONTACT),
     tool("test_custom_headers", inputSchema=REGION, outputSchema={"type": "object", "required": ["region"]}),
     tool(CHANGE_TOOL),
+    tool("test_endless_read", annotations={"readOnlyHint": True}, meta={"timeoutMillis": 30_000}),
 ]
 
 
@@ -79,4 +82,5 @@ def fixture_gateway(lab):
         return _text(name)
 
     service.routes = {f"/tools/{name}": answer for name, answer in {**_ANSWERS, CHANGE_TOOL: change}.items()}
+    service.routes["/tools/test_endless_read"] = streamed(progress(1), lambda seen: seen.connection.recv(1))
     return lab.gateway(service.bundle(), refreshIntervalMillis=100)

@@ -1,4 +1,4 @@
-"""The official clients list, call and hear a list change, at each version that they can be made to ask for."""
+"""The official clients list, call, follow progress, cancel and hear a list change, at each version that they have."""
 
 import asyncio
 import contextlib
@@ -6,15 +6,14 @@ import json
 import subprocess
 from pathlib import Path
 
-import httpx2
 import pytest
 from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.types import ToolListChangedNotification
+from mcp.types import ProgressNotification, ToolListChangedNotification
 
 from tests.outside.fixture_tools import CHANGE_TOOL, PIXEL, TOOLS, fixture_gateway
 from tests.support.gateway import LEGACY, STATELESS, text_of
 from tests.support.needs import node
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -23,7 +22,10 @@ def gateway(lab):
     return fixture_gateway(lab)
 
 
-def assert_served(seen, version):
+def assert_served(gateway, seen, version):
+    assert seen["progress"] == [0, 50, 100]
+    ended = eventually(lambda: [line for line in gateway.events("tool_call") if line["tool"] == "test_endless_read"])
+    assert [line["outcome"] for line in ended] == ["cancelled"]
     assert seen["version"] == version
     assert seen["errors"] == []
     assert seen["tools"] == [{key: value for key, value in tool.items() if key != "_meta"} for tool in TOOLS]
@@ -41,13 +43,28 @@ def wire(model):
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+async def follow_and_cancel(client):
+    """The progress of one call. Another is cancelled at its first progress."""
+    values = asyncio.Queue()
+
+    def call(name):
+        return client.call_tool(name, progress_callback=lambda progress, *_: values.put(progress))
+
+    endless = asyncio.create_task(call("test_endless_read"))
+    await values.get()
+    endless.cancel()
+    await asyncio.wait([endless])
+    await call("test_tool_with_progress")
+    return [await values.get() for _ in range(3)]
+
+
 async def use_python_client(server, mode):
     changed, errors = asyncio.Event(), []
 
     async def on_message(message):
         if isinstance(message, ToolListChangedNotification):
             changed.set()
-        else:
+        elif not isinstance(message, ProgressNotification):
             errors.append(message)
 
     async with Client(server, mode=mode, message_handler=on_message) as client, contextlib.AsyncExitStack() as stack:
@@ -57,6 +74,7 @@ async def use_python_client(server, mode):
             "echoed": wire(await client.call_tool("test_custom_headers", {"region": "서울"})),
             "mixed": wire(await client.call_tool("test_multiple_content_types")),
             "refused": wire(await client.call_tool("test_error_handling")),
+            "progress": await follow_and_cancel(client),
             "added": [],
             "errors": errors,
         }
@@ -71,41 +89,9 @@ async def use_python_client(server, mode):
         return seen
 
 
-@contextlib.asynccontextmanager
-async def hooked_transport(url, on_response):
-    async with (
-        httpx2.AsyncClient(event_hooks={"response": [on_response]}, timeout=60, trust_env=False) as http,
-        streamable_http_client(url, http_client=http, terminate_on_close=False) as streams,
-    ):
-        yield streams
-
-
-def test_python_client_lists_calls_and_hears_a_change(gateway):
-    assert_served(asyncio.run(use_python_client(gateway.url, "auto")), STATELESS)
-
-
-def test_legacy_python_client_lists_and_calls_but_opens_no_stream(gateway):
-    """It opens one only after it was issued a session id. docs/conformance.md states this limit."""
-    methods = set()
-
-    async def record(response):
-        methods.add(response.request.method)
-
-    async def use():
-        async with Client(hooked_transport(gateway.url, record), mode="legacy") as client:
-            assert client.protocol_version == LEGACY
-            assert len((await client.list_tools()).tools) == len(TOOLS)
-            assert text_of(wire(await client.call_tool("test_simple_text"))) == "Some text."
-
-    asyncio.run(use())
-    assert methods == {"POST"}
-
-
-def test_legacy_python_client_hears_a_change_once_it_has_a_session_id(gateway):
-    async def add_session_id(response):
-        response.headers["Mcp-Session-Id"] = "mine"
-
-    assert_served(asyncio.run(use_python_client(hooked_transport(gateway.url, add_session_id), "legacy")), LEGACY)
+@pytest.mark.parametrize(("mode", "version"), [("auto", STATELESS), ("legacy", LEGACY)])
+def test_python_client_lists_calls_and_hears_a_change(gateway, mode, version):
+    assert_served(gateway, asyncio.run(use_python_client(gateway.url, mode)), version)
 
 
 @pytest.mark.parametrize(
@@ -121,4 +107,4 @@ def test_typescript_client_lists_calls_and_hears_a_change(gateway, version, opti
     run = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
 
     assert run.returncode == 0, run.stderr
-    assert_served(json.loads(run.stdout), version)
+    assert_served(gateway, json.loads(run.stdout), version)

@@ -21,6 +21,7 @@ SCENARIOS = {
     "tools-call-embedded-resource": ERAS,
     "tools-call-mixed-content": ERAS,
     "tools-call-error": ERAS,
+    "tools-call-with-progress": ERAS,
     "json-schema-2020-12": ERAS,
     "dns-rebinding-protection": ERAS,
     "http-header-validation": [STATELESS],
@@ -29,7 +30,6 @@ SCENARIOS = {
     "caching": [STATELESS],
 }
 EXCUSED = [
-    ("server-initialize", "server-session-id-visible-ascii", "INFO", "Needs a session id, which is optional"),
     ("server-stateless", "sep-2575-server-rejects-undeclared-capability", "FAILURE", "Needs sampling"),
     ("server-stateless", "sep-2575-missing-capability-http-400", "FAILURE", "Needs sampling"),
     ("server-stateless", "sep-2575-server-sends-prompts-list-changed-on-subscription", "SKIPPED", "Needs prompts"),

@@ -12,9 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
-from bundlegate.admission.manifest import Terms, admit
 from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
+from tests.admission.judging import judge_alone
 from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT, program
@@ -69,7 +69,7 @@ def test_relative_links_resolve():
 
 @pytest.mark.parametrize("text", examples("json", r'\A\{\s*"bundleId"'))
 def test_example_manifest_is_admitted(text):
-    verdict = admit(text.encode(), Terms())
+    verdict = judge_alone(text.encode())
     assert isinstance(verdict, Bundle), verdict
 
 
@@ -77,6 +77,22 @@ def test_example_manifest_is_admitted(text):
 def test_example_configuration_is_usable(text):
     env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "a-value-long-enough-for-a-secret")
     assert parse_config(text.encode(), env).bundles
+
+
+def test_architecture_page_names_files_that_exist():
+    table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## To change X")[2]
+    paths = re.findall(r"`([\w/.-]+(?:\.py|\.json|/))`", table)
+    assert len(paths) > 20
+    assert [
+        path for path in paths if not (ROOT / path).exists() and not (ROOT / "service/bundlegate" / path).exists()
+    ] == []
+
+
+def test_example_event_stream_is_read(lab):
+    service = lab.service(manifest(tool()))
+    reply = blocks("docs/tool-service.md", "http")[1].replace("\n", "\r\n").encode()
+    service.routes["/tools/echo"] = lambda seen: seen.connection.sendall(reply)
+    assert lab.gateway(service.bundle()).call("echo")["structuredContent"] == {"count": 2}
 
 
 def test_korean_page_has_the_same_structure_and_examples():
@@ -151,7 +167,7 @@ def test_contract_owner_sees_a_witness(tmp_path):
     [script] = blocks("docs/changing-the-contract.md", "sh")
     result = shell(script, tmp_path)
     assert result.returncode == 1, result
-    assert isinstance(admit(re.search("witness: (.*)", result.stdout)[1].encode(), Terms()), Bundle)
+    assert isinstance(judge_alone(re.search("witness: (.*)", result.stdout)[1].encode()), Bundle)
 
 
 def test_every_setting_and_log_event_is_in_the_manual():
@@ -160,5 +176,5 @@ def test_every_setting_and_log_event_is_in_the_manual():
     settings = {name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())}
     source = "".join(module.read_text(encoding="utf-8") for module in (ROOT / "service").rglob("*.py"))
     events = set(re.findall(r'\blog(?:\(\s*"\w+",\s+|_exception\()"(\w+)"', source))
-    assert {"tool_call", "refresh_failed"} <= events
+    assert {"stopping", "refresh_failed"} <= events
     assert [name for name in sorted(settings | events) if not re.search(rf"[`.]{name}[`.]", manual)] == []

@@ -8,10 +8,11 @@ import threading
 
 import pytest
 
-from bundlegate.admission.manifest import Terms, admit
+from bundlegate.catalog.policy import Policy
 from bundlegate.registry.redis_copy import key_of
-from bundlegate.registry.state import Copy, Ledger
+from bundlegate.registry.state import BundleStates, Copy
 from bundlegate_contract.config_schema import BundleConfig
+from tests.admission.judging import config_of, judge_alone
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 from tests.support.waiting import eventually
@@ -105,11 +106,14 @@ def test_hung_redis_holds_up_neither_the_start_nor_a_refresh_nor_the_stop(lab, r
 
 
 def test_late_copy_from_redis_does_not_replace_a_fetched_one():
-    fetched, late = (admit(json.dumps(manifest(tool(name))).encode(), Terms()) for name in ("fetched", "late"))
-    ledger = Ledger(["test"])
-    ledger.offer(Copy(fetched, "fetch", seen_at=1))
-    ledger.offer(Copy(late, "redis", seen_at=2))
-    assert list(ledger.catalog.tools) == ["fetched"]
+    policy = Policy(config_of())
+    fetched, late = (
+        policy.place(judge_alone(json.dumps(manifest(tool(name))).encode())) for name in ("fetched", "late")
+    )
+    states = BundleStates(["test"], policy)
+    states.offer(Copy(fetched, "fetch", seen_at=1))
+    states.offer(Copy(late, "redis", seen_at=2))
+    assert list(states.catalog.tools) == ["fetched"]
 
 
 def test_redis_that_is_down_fails_nothing_and_gets_the_copy_whenever_it_is_back(lab, redis):

@@ -14,10 +14,12 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from bundlegate.catalog.tools import Bundle
+from bundlegate.catalog.policy import PlacedBundle
 from bundlegate.config.loading import parse_config
 from bundlegate.registry.refresh import Registry
-from bundlegate.sources.tool_service.fetching import Fetched, FetchError
+from bundlegate.sources.kinds import translate_alone
+from bundlegate.sources.seam import Fetched, FetchError
+from tests.admission.judging import listing_of
 from tests.support.manifests import manifest, tool
 
 IDS = ("a", "b", "c")
@@ -43,6 +45,8 @@ class Service:
         names = [f"{self.id}.always", *CLAIMS[kind], f"{self.id}.v{version}"]
         tools = [tool(name, description=f"{self.id} {version}") for name in names]
         self.history.append((kind, json.dumps(manifest(*tools, bundle_id=self.id, revision=str(version))).encode()))
+
+    translate = staticmethod(translate_alone)
 
     async def fetch(self, etag):
         version = len(self.history) - 1
@@ -72,7 +76,7 @@ class Cache:
         text = self.texts.get(bundle_id)
         if not await self.world.pause("load", bundle_id) or text is None:
             return None
-        latest = self.world.registry.ledger.entries[bundle_id].latest
+        latest = self.world.registry.states.entries[bundle_id].latest
         if latest and latest.bundle.text != text:
             self.world.reach("other cached copy arrives after a fetch")
         self.world.delivered.add(text)
@@ -98,9 +102,9 @@ class HeldThreads(ThreadPoolExecutor):
 
     def admit(self, work):
         verdict = work()
-        if isinstance(verdict, Bundle):
-            latest = self.world.registry.ledger.entries[verdict.id].latest
-            if latest and int(verdict.revision) < int(latest.bundle.revision):
+        if isinstance(verdict, PlacedBundle):
+            latest = self.world.registry.states.entries[verdict.id].latest
+            if latest and int(verdict.bundle.revision) < int(latest.bundle.revision):
                 self.world.reach("fetch overtakes the admission of an older copy")
         return verdict
 
@@ -155,7 +159,7 @@ class World(RuleBasedStateMachine):
                 assert task.cancelled() or not task.exception()
 
     def changed(self, changes):
-        self.lists.append(json.loads(self.registry.ledger.catalog.listing))
+        self.lists.append(json.loads(listing_of(self.registry.states.catalog)))
         for before, copy in changes.adopted:
             self.reach(f"{'update' if before else 'first list'} from {copy.source}")
         if len(changes.adopted) > 1 and changes.adopted[0][0]:
@@ -240,8 +244,8 @@ class World(RuleBasedStateMachine):
             assert len({entry["name"] for entry in tools}) == len(tools)
             assert all(versions[id_] >= before[id_] for id_ in IDS), f"went back from {before} to {versions}"
             before = versions
-        catalog = self.registry.ledger.catalog
-        assert ([json.loads(catalog.listing)] if catalog else []) == self.lists[-1:]
+        catalog = self.registry.states.catalog
+        assert ([json.loads(listing_of(catalog))] if catalog else []) == self.lists[-1:]
 
     @invariant()
     def cache_is_never_overwritten_with_an_older_manifest(self):
@@ -252,7 +256,7 @@ class World(RuleBasedStateMachine):
     @invariant()
     def fetches_are_shared_and_raise_nothing_unexpected(self):
         assert not self.overlapped
-        for entry in self.registry.ledger.entries.values():
+        for entry in self.registry.states.entries.values():
             assert entry.attempt is None or entry.attempt.error in (None, "down")
             if entry.clashes:
                 self.reach("clash while serving" if entry.serving else "clash before the first list")

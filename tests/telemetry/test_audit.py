@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.contract import validator
 from tests.support.gateway import STATELESS, rpc
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -10,7 +11,6 @@ from tests.support.waiting import eventually
 
 CALLER = {"Authorization": "Bearer SECRET-token", "X-Employee-Id": "SECRET-employee"}
 ARGUMENTS = {"SECRET-key": "SECRET-value"}
-FIELDS = {"time", "level", "event", "caller", "path", "bundle", "tool", "version", "outcome", "durationMillis"}
 ANSWERS = {
     "ok": Answer("SECRET-result"),
     "tool_error": Answer("SECRET-result", 409),
@@ -57,7 +57,7 @@ def audited(gateway, name, headers=None, **options):
     params = {"name": name, "arguments": ARGUMENTS}
     gateway.request("tools/call", params, version=STATELESS, headers=CALLER | (headers or {}), **options)
     [line] = gateway.events("tool_call")[before:]
-    assert line.keys() == {*FIELDS, "requestId"}
+    validator("audit.schema.json").validate(line)
     assert "SECRET" not in gateway.output
     return line
 

@@ -57,7 +57,7 @@ def _admin_app(gateway: Gateway) -> Litestar:
 
     @post("/refresh", status_code=200)
     async def refresh(bundle: FromQuery[str | None] = None) -> Response[bytes]:
-        if bundle is not None and bundle not in gateway.registry.ledger.entries:
+        if bundle is not None and bundle not in gateway.registry.states.entries:
             raise NotFoundException(f"No bundle has the id {shown(bundle)}")
         await gateway.registry.refresh(*([bundle] if bundle else []))
         return await rendered(_status_text, "application/json")

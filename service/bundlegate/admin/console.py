@@ -9,11 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
-from bundlegate.admin.tool_list import Catalogue, Query, title_of
+from bundlegate.admin.tool_list import Query, ToolList, title_of
 from bundlegate.catalog.tools import Tool
-from bundlegate.jsontext import verbatim
+from bundlegate.jsontext import encode, verbatim
 from bundlegate.schemas.parameters import Row, parameter_rows
-from bundlegate.telemetry.counts import BUCKET_SECONDS
+from bundlegate.schemas.public_fields import further_fields
+from bundlegate.telemetry.usage import BUCKET_SECONDS
 from bundlegate_contract.status_schema import BundleStatus
 
 _MAX_ROWS = 100
@@ -25,13 +26,14 @@ class Details(NamedTuple):
     description: str
     rows: list[Row]
     has_more_rows: bool
+    further: list[tuple[str, str]]
 
 
 class Console:
     """For one thread at a time."""
 
     def __init__(self) -> None:
-        self._catalogue = Catalogue()
+        self._tool_list = ToolList()
         self._pages = Environment(
             loader=PackageLoader("bundlegate.admin", "pages"),
             autoescape=True,
@@ -47,8 +49,8 @@ class Console:
 
     def render(self, reading: Reading, query: Query) -> bytes:
         status = status_of(reading)
-        page = self._catalogue.page(reading, status, query)
-        totals = list(reading.tallies.by_bundle(reading.entries).values())
+        page = self._tool_list.page(reading, status, query)
+        totals = list(reading.usage.by_bundle(reading.entries).values())
         template = self._pages.get_template("console.html")
         return template.render(reading=reading, status=status, query=query, page=page, totals=totals).encode()
 
@@ -70,7 +72,10 @@ def _health(bundle: BundleStatus) -> tuple[str, str]:
 def _details(tool: Tool) -> Details:
     public = verbatim(tool.public)
     rows = list(islice(parameter_rows(public["inputSchema"]), _MAX_ROWS + 1))
-    return Details(title_of(public), public["description"], rows[:_MAX_ROWS], len(rows) > _MAX_ROWS)
+    further = [
+        (name, value if isinstance(value, str) else encode(value).decode()) for name, value in further_fields(public)
+    ]
+    return Details(title_of(public), public.get("description", ""), rows[:_MAX_ROWS], len(rows) > _MAX_ROWS, further)
 
 
 def _link(query: Query, **changes: Any) -> str:

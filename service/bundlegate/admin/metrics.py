@@ -1,8 +1,8 @@
-"""Prometheus metrics, worked out from the plain tallies when they are scraped. docs/admin.md lists them."""
+"""Prometheus metrics, worked out from the plain counts when they are scraped."""
 
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, product
+from typing import Any, cast, get_args
 
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -10,10 +10,12 @@ from prometheus_client.registry import Collector
 
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
-from bundlegate.telemetry.counts import BUCKET_SECONDS, Tallies
+from bundlegate.telemetry.metric_table import METRICS, PREFIX
+from bundlegate.telemetry.usage import BUCKET_SECONDS, Usage
 from bundlegate_contract.status_schema import BundleStatus, LastAttempt, Status
 
 _ATTEMPT_OUTCOMES = get_args(LastAttempt.model_fields["outcome"].annotation)
+_FAMILIES = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily, "histogram": HistogramMetricFamily}
 _BOUNDS = [*map(str, BUCKET_SECONDS), "+Inf"]
 
 
@@ -31,81 +33,72 @@ class _Collector(Collector):
         yield from _of_replica(status, reading)
         yield from _of_manifests(status.bundles)
         yield from _of_load(status.bundles, reading)
-        yield from _of_calls(reading.tallies)
+        yield from _of_calls(reading.usage)
         yield _durations(reading)
         yield from PROCESS_COLLECTOR.collect()
 
 
-def _gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"bundlegate_{name}", meaning, value)
+def _family(name: str) -> Any:
+    metric = METRICS[name]
+    return _FAMILIES[metric.type](PREFIX + name, metric.meaning, labels=metric.labels)
 
 
-def _by_bundle(name: str, meaning: str, values: dict[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"bundlegate_{name}", meaning, labels=["bundle"])
-    for bundle_id, value in values.items():
-        family.add_metric([bundle_id], value)
-    return family
+def _single(name: str, value: float) -> Metric:
+    return _labelled(name, [((), value)])
+
+
+def _by_bundle(name: str, values: Mapping[str, float]) -> Metric:
+    return _labelled(name, [((bundle_id,), value) for bundle_id, value in values.items()])
+
+
+def _labelled(name: str, samples: Iterable[tuple[Sequence[str], float]]) -> Metric:
+    family = _family(name)
+    for labels, value in samples:
+        family.add_metric(labels, value)
+    return cast(Metric, family)
 
 
 def _of_replica(status: Status, reading: Reading) -> Iterator[Metric]:
-    yield _gauge("ready", "1 while /readyz is 200.", status.ready)
-    yield _gauge("draining", "1 once the gateway is shutting down.", status.draining)
-    yield _gauge("open_streams", "Open event streams.", status.open_streams)
-    yield _gauge("open_streams_limit", "The setting limits.maxStreams.", reading.config.limits.max_streams)
-    yield _gauge("unmatched_patterns", "Configured patterns that match no tool.", len(status.unmatched_patterns))
+    yield _single("ready", status.ready)
+    yield _single("draining", status.draining)
+    yield _single("open_streams", status.open_streams)
+    yield _single("open_streams_limit", reading.config.limits.max_streams)
+    yield _single("unmatched_patterns", len(status.unmatched_patterns))
     if keys := status.issuer_keys:
-        yield _gauge("jwks_keys", "Usable keys of the issuer.", keys.keys)
-        yield _gauge("jwks_fetch_failing", "1 if the last fetch of the issuer's keys failed.", keys.error is not None)
+        yield _single("jwks_keys", keys.keys)
+        yield _single("jwks_fetch_failing", keys.error is not None)
     if status.rate_limits_shared is not None:
-        yield _gauge("rate_limits_shared", "1 while Redis holds the rate limits' counts.", status.rate_limits_shared)
+        yield _single("rate_limits_shared", status.rate_limits_shared)
 
 
 def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:
-    yield _by_bundle(
-        "snapshot_age_seconds",
-        "Time since the Tool Service last confirmed the manifest that is served.",
-        {b.id: b.serving.age_seconds for b in bundles if b.serving},
-    )
-    yield _by_bundle("snapshot_stale", "1 if nothing is served, or it is too old.", {b.id: b.stale for b in bundles})
-    yield _by_bundle("tools", "Tools that can be called.", {b.id: b.serving.tools if b.serving else 0 for b in bundles})
-    yield _by_bundle(
-        "manifest_last_attempt_timestamp_seconds",
-        "When the last fetch ended.",
-        {b.id: b.last_attempt.at.timestamp() for b in bundles if b.last_attempt},
-    )
-    meaning = "1 for the outcome of the last fetch."
-    attempts = GaugeMetricFamily("bundlegate_manifest_last_attempt", meaning, labels=["bundle", "outcome"])
-    for bundle in bundles:
-        last = bundle.last_attempt.outcome if bundle.last_attempt else None
-        for outcome in _ATTEMPT_OUTCOMES:
-            attempts.add_metric([bundle.id, outcome], outcome == last)
-    yield attempts
+    yield _by_bundle("snapshot_age_seconds", {b.id: b.serving.age_seconds for b in bundles if b.serving})
+    yield _by_bundle("snapshot_stale", {b.id: b.stale for b in bundles})
+    yield _by_bundle("tools", {b.id: b.serving.tools if b.serving else 0 for b in bundles})
+    attempts = {b.id: b.last_attempt for b in bundles if b.last_attempt}
+    yield _by_bundle("manifest_last_attempt_timestamp_seconds", {id_: a.at.timestamp() for id_, a in attempts.items()})
+    last = {(id_, attempt.outcome) for id_, attempt in attempts.items()}
+    pairs = product((b.id for b in bundles), _ATTEMPT_OUTCOMES)
+    yield _labelled("manifest_last_attempt", ((pair, pair in last) for pair in pairs))
 
 
 def _of_load(bundles: list[BundleStatus], reading: Reading) -> Iterator[Metric]:
-    limits: dict[str, float] = {b.id: b.max_concurrent_calls for b in reading.config.bundles}
-    yield _by_bundle("calls_in_flight", "Calls that wait for a reply.", {b.id: b.calls_in_flight for b in bundles})
-    yield _by_bundle("calls_in_flight_limit", "The setting maxConcurrentCalls.", limits)
-    yield _by_bundle("open_breakers", "Open circuit breakers.", {b.id: len(b.open_breakers) for b in bundles})
+    yield _by_bundle("calls_in_flight", {b.id: b.calls_in_flight for b in bundles})
+    yield _by_bundle("calls_in_flight_limit", {b.id: b.max_concurrent_calls for b in reading.config.bundles})
+    yield _by_bundle("open_breakers", {b.id: len(b.open_breakers) for b in bundles})
 
 
-def _of_calls(tallies: Tallies) -> Iterator[Metric]:
-    calls = CounterMetricFamily("bundlegate_tool_calls", "Calls.", labels=["bundle", "tool", "outcome"])
-    seconds = CounterMetricFamily("bundlegate_tool_call_seconds", "Time spent in calls.", labels=["bundle", "tool"])
-    for key, live in tallies.by_tool.items():
-        tally = live.copy()
-        for outcome, count in tally.outcomes.items():
-            calls.add_metric([*key, outcome], count)
-        seconds.add_metric(key, tally.seconds)
-    refused = CounterMetricFamily("bundlegate_refused_requests", "Refused MCP requests.", labels=["status"])
-    for status, count in tallies.refused_requests.items():
-        refused.add_metric([str(status)], count)
-    unknown = CounterMetricFamily("bundlegate_unknown_tool_calls", "Calls of no tool.", tallies.unknown_tool_calls)
-    yield from (calls, seconds, refused, unknown)
+def _of_calls(usage: Usage) -> Iterator[Metric]:
+    tools = {key: live.copy() for key, live in usage.by_tool.items()}
+    calls = (((*key, outcome), count) for key, stats in tools.items() for outcome, count in stats.outcomes.items())
+    yield _labelled("tool_calls_total", calls)
+    yield _labelled("tool_call_seconds_total", ((key, stats.seconds) for key, stats in tools.items()))
+    yield _labelled("refused_requests_total", (([str(status)], n) for status, n in usage.refused_requests.items()))
+    yield _single("unknown_tool_calls_total", usage.unknown_tool_calls)
 
 
 def _durations(reading: Reading) -> Metric:
-    family = HistogramMetricFamily("bundlegate_tool_call_duration_seconds", "Time of a call.", labels=["bundle"])
-    for bundle_id, total in reading.tallies.by_bundle(reading.entries).items():
+    family = _family("tool_call_duration_seconds")
+    for bundle_id, total in reading.usage.by_bundle(reading.entries).items():
         family.add_metric([bundle_id], list(zip(_BOUNDS, accumulate(total.buckets), strict=True)), total.seconds)
-    return family
+    return cast(Metric, family)

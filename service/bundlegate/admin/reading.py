@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from bundlegate.gateway import Gateway
 from bundlegate.registry.history import Summary
-from bundlegate.registry.state import Entry
-from bundlegate.telemetry.counts import Tallies
+from bundlegate.registry.state import BundleState
+from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
 
 
@@ -17,8 +17,8 @@ class Reading:
     config: Config
     ready: bool
     draining: bool
-    entries: Mapping[str, Entry]
-    tallies: Tallies
+    entries: Mapping[str, BundleState]
+    usage: Usage
     in_flight: Mapping[str, int]
     open_streams: int
     open_breakers: frozenset[str]
@@ -36,11 +36,11 @@ def reading_of(gateway: Gateway) -> Reading:
         config=gateway.config,
         ready=gateway.ready,
         draining=gateway.draining,
-        entries={id_: replace(entry) for id_, entry in gateway.registry.ledger.entries.items()},
-        tallies=gateway.tallies.view(),
-        in_flight={id_: forwarder.in_flight for id_, forwarder in gateway.forwarders.items()},
+        entries={id_: replace(entry) for id_, entry in gateway.registry.states.entries.items()},
+        usage=gateway.usage.view(),
+        in_flight=dict(gateway.pipeline.in_flight),
         open_streams=len(gateway.streams),
-        open_breakers=frozenset(gateway.breakers.open_tools()),
+        open_breakers=frozenset(gateway.pipeline.breakers.open_tools()),
         unmatched_patterns=gateway.unmatched_patterns,
         summaries=tuple(gateway.history.summaries),
         issuer_keys=(len(keys.keys), keys.error) if keys else None,

@@ -1,15 +1,13 @@
 """The status document, which the metrics and the console are made from too."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from bundlegate.admin.reading import Reading
 from bundlegate.catalog.tools import Bundle
-from bundlegate.findings import Finding
-from bundlegate.registry.state import Attempt, Copy
+from bundlegate.findings import first_findings
+from bundlegate.registry.state import Copy
 from bundlegate_contract.status_schema import Status
 
-_MAX_FINDINGS = 200
 _STALE_INTERVALS = 3
 
 
@@ -38,7 +36,7 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
         "stale": serving is None or serving["ageSeconds"] * 1000 > stale_millis,
         "serving": serving,
         "waiting": _waiting(bundle_id, reading),
-        "lastAttempt": _attempt(entry.attempt) if entry.attempt else None,
+        "lastAttempt": entry.attempt,
         "callsInFlight": reading.in_flight[bundle_id],
         "openBreakers": [tool.name for tool in tools if tool.name in reading.open_breakers],
     }
@@ -68,23 +66,9 @@ def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:
         **_identity(entry.latest),
         "reason": "name-taken" if entry.clashes else "other-bundles",
         "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.accepted is None],
-        **_findings(entry.clashes),
-    }
-
-
-def _attempt(attempt: Attempt) -> dict[str, Any]:
-    return {
-        "at": datetime.fromtimestamp(attempt.at, UTC),
-        "outcome": attempt.outcome,
-        "revision": attempt.revision,
-        "error": attempt.error,
-        **_findings(attempt.findings),
+        **first_findings(entry.clashes),
     }
 
 
 def _identity(copy: Copy) -> dict[str, Any]:
     return {"revision": copy.bundle.revision, "digest": copy.bundle.digest, "source": copy.source}
-
-
-def _findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
-    return {"findingCount": len(findings), "findings": list(findings[:_MAX_FINDINGS])}

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from bundlegate.admin.reading import Reading
+from bundlegate.catalog.policy import Placement
 from bundlegate.catalog.tools import Bundle, Tool
 from bundlegate.jsontext import verbatim
-from bundlegate.telemetry.counts import Tally
+from bundlegate.schemas.public_fields import further_fields
+from bundlegate.telemetry.usage import CallStats
 from bundlegate_contract.status_schema import Status
 
 PAGE_SIZE = 25
 Order = Literal["catalogue", "calls", "errors", "latency"]
-_NO_CALLS = Tally()
-_MEASURES: dict[Order, Callable[[Tally], float]] = {
-    "calls": lambda tally: tally.calls,
-    "errors": lambda tally: tally.errors,
-    "latency": lambda tally: tally.mean_seconds,
+_NO_CALLS = CallStats()
+_MEASURES: dict[Order, Callable[[CallStats], float]] = {
+    "calls": lambda stats: stats.calls,
+    "errors": lambda stats: stats.errors,
+    "latency": lambda stats: stats.mean_seconds,
 }
 
 
@@ -34,7 +36,8 @@ class Item(NamedTuple):
     name: str
     tool: Tool | None
     """None for a disabled tool, of which only the name is kept."""
-    tally: Tally
+    stats: CallStats
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,7 @@ class Page:
     matches: int
 
 
-class Catalogue:
+class ToolList:
     """For one thread at a time."""
 
     def __init__(self) -> None:
@@ -55,11 +58,11 @@ class Catalogue:
     def page(self, reading: Reading, status: Status, query: Query) -> Page:
         found = list(self._matches(reading, status, query))
         if measure := _MEASURES.get(query.sort):
-            found.sort(key=lambda item: measure(item.tally), reverse=True)
+            found.sort(key=lambda item: measure(item.stats), reverse=True)
         last_number = max(1, math.ceil(len(found) / PAGE_SIZE))
         number = min(max(1, query.page), last_number)
         shown = found[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]
-        return Page([item._replace(tally=item.tally.copy()) for item in shown], number, last_number, len(found))
+        return Page([item._replace(stats=item.stats.copy()) for item in shown], number, last_number, len(found))
 
     def _matches(self, reading: Reading, status: Status, query: Query) -> Iterator[Item]:
         words = set(_folded(query.q).split())
@@ -70,7 +73,8 @@ class Catalogue:
             texts = self._texts_of(copy.bundle) if words else []
             for index, tool in enumerate(copy.bundle.tools):
                 if all(word in texts[index] for word in words):
-                    yield Item(state.id, tool.name, tool, reading.tallies.by_tool.get((state.id, tool.name), _NO_CALLS))
+                    stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
+                    yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
             for name in state.serving.disabled_tools:
                 if all(word in _folded(name) for word in words):
                     yield Item(state.id, name, None, _NO_CALLS)
@@ -88,7 +92,8 @@ def title_of(public: dict[str, Any]) -> str:
 
 def _searchable(tool: Tool) -> str:
     public = verbatim(tool.public)
-    texts = [tool.name, *tool.aliases, title_of(public), public["description"]]
+    texts = [tool.name, *tool.aliases, title_of(public), public.get("description", "")]
+    texts += [str(value) for _, value in further_fields(public)]
     for name, schema in public["inputSchema"].get("properties", {}).items():
         texts += [name, schema.get("description", "") if isinstance(schema, dict) else ""]
     return _folded("\n".join(texts))

@@ -7,10 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from bundlegate import jsontext
-from bundlegate.admission.addresses import AddressError, Addresses, joined
-from bundlegate.admission.claims import portable_collision
+from bundlegate.admission.projection import SCHEMA_FIELDS, public_entry
 from bundlegate.admission.reading import Unreadable, read_manifest
-from bundlegate.catalog.policy import Placement, Policy, portable
+from bundlegate.admission.translation import Translation
 from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.findings import Finding, Place, tool_name_at
 from bundlegate.jsontext import Path, pointer, shown, value_at
@@ -18,14 +17,11 @@ from bundlegate.schemas import header_params
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.validation import ToolSchema, admit_schema
-from bundlegate_contract import manifest_schema, mcp_schema
+from bundlegate_contract import manifest_schema
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
 MANIFEST = Shape(manifest_schema.Manifest, "manifest")
 TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
-SCHEMA_FIELDS = ("inputSchema", "outputSchema")
-PUBLIC_FIELDS = {name: field.alias or name for name, field in mcp_schema.PublicTool.model_fields.items()}
-_DUMPED_FIELDS = {name for name, alias in PUBLIC_FIELDS.items() if alias not in SCHEMA_FIELDS}
 _RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
 
 
@@ -35,15 +31,11 @@ class Terms:
 
     bundle_id: str | None = None
     name_prefix: str = ""
-    addresses: Addresses = Addresses(None)  # noqa: RUF009 - never changed
-    ignore_endpoints: bool = False
     limits: Limits = Limits()  # noqa: RUF009 - frozen
-    policy: Policy | None = None
 
     @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits, policy: Policy | None = None) -> "Terms":
-        addresses = Addresses(bundle.base_endpoint, bundle.trusted_origins)
-        return cls(bundle.id, bundle.name_prefix, addresses, bundle.ignore_manifest_endpoints, limits, policy)
+    def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
+        return cls(bundle.id, bundle.name_prefix, limits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,27 +44,27 @@ class Refusal:
     revision: str | None = None
 
 
-def admit(text: bytes, terms: Terms) -> Bundle | Refusal:
+def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
     try:
-        document, tool_texts = read_manifest(text, terms.limits)
+        document, tool_texts = read_manifest(translation.manifest, terms.limits)
     except Unreadable as error:
         return Refusal((error.finding,))
-    return _Admission(document, terms).judge(text, tool_texts)
+    return _Admission(translation, document, terms).judge(tool_texts)
 
 
 class _Admission:
     """One run over one manifest. A field that breaks the contract is left out of the later checks."""
 
-    def __init__(self, document: Any, terms: Terms) -> None:
+    def __init__(self, translation: Translation, document: Any, terms: Terms) -> None:
+        self._translation = translation
         self._document = document
         self._terms = terms
         self._findings: list[Finding] = []
-        self._collisions: list[Finding] = []
         self._faulty: set[Path] = set()
         self._faulty_pointers: set[str] = set()
         self._claims: dict[str, Claim] = {}
 
-    def judge(self, text: bytes, tool_texts: list[bytes]) -> Bundle | Refusal:
+    def judge(self, tool_texts: list[bytes]) -> Bundle | Refusal:
         for fault in MANIFEST.faults(self._document):
             if fault.path not in self._faulty:
                 self._faulty.add(fault.path)
@@ -84,9 +76,13 @@ class _Admission:
                 f"is {shown(bundle_id)}, but the gateway's configuration has {shown(self._terms.bundle_id or '')}."
             )
             self._report("bundle-id-mismatch", ("bundleId",), problem + " Make them equal.")
-        prefix = self._address("endpoint") or self._terms.addresses.base
-        tools = [self._tool(index, tool_text, prefix) for index, tool_text in enumerate(tool_texts)]
-        self._findings += self._collisions
+        translation = self._translation
+        self._findings += [
+            found
+            for found in translation.findings
+            if found.severity == "error" and found.pointer not in self._faulty_pointers
+        ]
+        tools = [self._tool(index, tool_text) for index, tool_text in enumerate(tool_texts)]
         manifest = None if self._findings else self._built(MANIFEST, self._document, ())
         if tool_texts:
             _empty(self._document["tools"])
@@ -97,13 +93,15 @@ class _Admission:
         return Bundle(
             id=manifest.bundle_id,
             revision=manifest.revision,
-            digest=hashlib.sha256(text).hexdigest(),
-            text=text,
+            digest=hashlib.sha256(translation.received).hexdigest(),
+            received=translation.received,
+            text=translation.manifest,
             tools=tuple(tool for tool in tools if tool),
             claims=self._claims,
+            findings=translation.findings,
         )
 
-    def _tool(self, index: int, text: bytes, prefix: str) -> Tool | None:
+    def _tool(self, index: int, text: bytes) -> Tool | None:
         """Checks a tool, and returns it if it is enabled and the manifest has no fault so far."""
         at = ("tools", index)
         entry = self._document["tools"][index]
@@ -112,7 +110,6 @@ class _Admission:
         self._claim(*at, "name")
         for position in range(len(self._sound(*at, "_meta", "aliases") or ())):
             self._claim(*at, "_meta", "aliases", position)
-        addresses = self._address(*at, "endpoint"), self._address(*at, "_meta", "endpoint")
         received = jsontext.verbatim(text)
         arguments, output = (self._schema((*at, field), received.get(field)) for field in SCHEMA_FIELDS)
         mirrored = self._header_params((*at, "inputSchema"))
@@ -122,25 +119,23 @@ class _Admission:
         model = self._document["tools"][index] = self._built(TOOL, entry, at)
         if model is None or not model.meta.enabled:
             return None
-        read_only = bool(model.annotations and model.annotations.read_only_hint)
         return Tool(
             name=model.name,
             aliases=tuple(model.meta.aliases or ()),
             bundle_id=self._document["bundleId"],
             version=model.meta.version,
-            url=addresses[0] or addresses[1] or joined(prefix, model.name),
+            binding=self._translation.bindings[model.name],
             timeout_millis=model.meta.timeout_millis,
-            read_only=read_only,
+            read_only=bool(model.annotations and model.annotations.read_only_hint),
             listed=bool(model.meta.listed),
-            public=_projection(model, received),
+            public=public_entry(model, received),
             arguments=arguments,
             output=output,
             header_params=mirrored,
-            placement=self._place([model.name, *(model.meta.aliases or ())], read_only),
         )
 
     def _built(self, shape: Shape[Model], value: Any, at: Path) -> Model | None:
-        """A model can be stricter than its schema: it asserts `format`, and has another regex engine."""
+        """A model can be stricter than its schema: it has another regex engine."""
         try:
             return shape.build(value)
         except ValidationError as error:
@@ -161,26 +156,6 @@ class _Admission:
             self._report("duplicate-name", path, f"{shown(name)} is already used at {first.pointer}. Rename one.")
         else:
             self._claims[name] = Claim(pointer(path), tool_name_at(self._document, path))
-
-    def _place(self, names: list[str], read_only: bool) -> Placement:
-        placement = self._terms.policy.place(names, read_only) if self._terms.policy else Placement()
-        for view in placement.views:
-            for name in names if view.portable_names else ():
-                claim = Claim(self._claims[name].pointer, names[0], view.path)
-                if (first := self._claims.setdefault(f"{view.path} {portable(name)}", claim)).tool != claim.tool:
-                    self._collisions.append(
-                        portable_collision(portable(name), claim, f"the tool {shown(first.tool or '')}")
-                    )
-        return placement
-
-    def _address(self, *path: str | int) -> str | None:
-        if self._terms.ignore_endpoints or (endpoint := self._sound(*path)) is None:
-            return None
-        try:
-            return self._terms.addresses.resolve(endpoint)
-        except AddressError as error:
-            self._report(error.rule, path, str(error))
-            return None
 
     def _schema(self, path: Path, received: Any) -> ToolSchema | None:
         if (schema := self._sound(*path)) is None:
@@ -221,10 +196,3 @@ def _rule_of(fault: Fault) -> str:
     # A constant has one remedy, whether it is absent or different.
     general = None if "const" in schema and "x-rule" in schema else _RULES_BY_KEYWORD.get(fault.keyword)
     return general or str(schema.get("x-rule", "invalid-value"))
-
-
-def _projection(tool: manifest_schema.Tool, received: dict[str, Any]) -> bytes:
-    """The entry in tools/list: only the public fields, and each schema as it was received."""
-    known = tool.model_dump(by_alias=True, exclude_none=True, include=_DUMPED_FIELDS)
-    known.update((field, received[field]) for field in SCHEMA_FIELDS if received.get(field) is not None)
-    return jsontext.encode({field: known[field] for field in PUBLIC_FIELDS.values() if field in known})

@@ -5,26 +5,33 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bundlegate_contract.outcome_schema import Outcome
+
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.resources import Resource
 from bundlegate.calls.breaker import Breakers
-from bundlegate.catalog.tools import Tool
+from bundlegate.calls.control import CallControl, GivenUpError
+from bundlegate.catalog.policy import PlacedTool, Placement
 from bundlegate.logs import log
 from bundlegate.net.asgi import Headers
+from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.protocol import versions
 from bundlegate.protocol.errors import INVALID_PARAMS, RpcError
 from bundlegate.protocol.headers import check_param_headers
-from bundlegate.protocol.results import Result, failure
-from bundlegate.sources.tool_service.execution import Forwarder, request_id_of
-from bundlegate.telemetry.counts import Tallies
+from bundlegate.protocol.results import Completion, failure
+from bundlegate.sources.call_headers import request_id_of
+from bundlegate.sources.seam import Call, Source
+from bundlegate.telemetry.audit import audit
+from bundlegate.telemetry.usage import Usage
+from bundlegate_contract.config_schema import Config
 from bundlegate_contract.mcp_schema import CallToolParams
 
 if TYPE_CHECKING:
     from bundlegate.calls.rate_limits import RateLimits
     from bundlegate.telemetry.tracing import Tracing
 
-_OUTCOMES_BY_STATUS = {200: "unknown_tool", 403: "forbidden"}
+_OUTCOMES_BY_STATUS: dict[int, Outcome] = {200: "unknown_tool", 403: "forbidden"}
 
 
 class Context(NamedTuple):
@@ -35,94 +42,116 @@ class Context(NamedTuple):
     resource: Resource
 
 
-class Calls:
+class Pipeline:
     def __init__(
         self,
-        forwarders: Mapping[str, Forwarder],
-        breakers: Breakers,
-        tallies: Tallies,
+        config: Config,
+        sources: Mapping[str, Source],
+        usage: Usage,
         rate_limits: "RateLimits | None",
         tracing: "Tracing | None",
     ) -> None:
-        self._forwarders = forwarders
-        self._breakers = breakers
-        self._tallies = tallies
+        self.breakers = Breakers(config.circuit_breaker)
+        self.in_flight = dict.fromkeys(sources, 0)
+        """By bundle id."""
+        self._max_in_flight = {bundle.id: bundle.max_concurrent_calls for bundle in config.bundles}
+        self._config = config
+        self._sources = sources
+        self._usage = usage
         self._rate_limits = rate_limits
         self._tracing = tracing
 
     async def call(
-        self, tool: Tool | None, params: CallToolParams, received: dict[str, Any], version: str, context: Context
-    ) -> Result:
+        self,
+        placed: PlacedTool | None,
+        params: CallToolParams,
+        received: dict[str, Any],
+        version: str,
+        context: Context,
+        control: CallControl,
+    ) -> Completion:
         """`received` is the params with their numbers as they were spelt. However it ends, it is audited once."""
         started = time.monotonic()
-        outcome, request_id, span = "aborted", "", None
+        headers, caller, resource = context
+        outcome: Outcome = "aborted"
+        request_id, call, span = "", None, None
         try:
-            request_id = request_id_of(context.headers)
-            if tool is None:
+            request_id = request_id_of(headers)
+            if placed is None:
                 raise RpcError(200, INVALID_PARAMS, f"Unknown tool: {jsontext.shown(params.name)}.")
             if self._tracing:
-                span = self._tracing.start(tool, context.headers, received.get("_meta"))
-                context = context._replace(headers=span.passed_on(context.headers))
-            arguments = params.arguments or {}
-            if not tool.placement.scopes <= context.caller.scopes:
-                raise context.resource.forbidden(tool.placement.scopes)
-            if tool.header_params and version == versions.STATELESS:
-                check_param_headers(context.headers, tool.header_params, arguments)
-            if tool.placement.rate_limits and (refusal := await self._over_rate(tool, context.caller)):
-                result = refusal
-            elif mismatch := tool.arguments.mismatch(arguments):
-                result = failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{mismatch}")
-            else:
-                result = await self._send(tool, jsontext.encode(received.get("arguments") or {}), context, request_id)
-            outcome = result.outcome
-            return result
+                span = self._tracing.start(placed.tool, headers, received.get("_meta"))
+                headers = span.passed_on(headers)
+            call = Call(placed.tool, received.get("arguments") or {}, headers, caller, request_id, control.on_progress)
+            completion = await self._refusal(call, placed.placement, params.arguments or {}, version, resource)
+            completion = completion or await self._guarded(call, control)
+            outcome = completion.outcome
+            return completion
         except RpcError as error:
             outcome = _OUTCOMES_BY_STATUS.get(error.status, "bad_request")
             raise
         finally:
-            self._record(tool, context, outcome, time.monotonic() - started, request_id)
+            tool, seconds, sent = placed.tool if placed else None, time.monotonic() - started, bool(call and call.sent)
+            self._usage.count(tool, outcome, seconds)
+            audit(caller, resource.path, tool, request_id, outcome, seconds, sent=sent, cancelled=control.cancelled)
             if span:
                 span.end(outcome, request_id)
 
-    async def _over_rate(self, tool: Tool, caller: Caller) -> Result | None:
-        if self._rate_limits and (over := await self._rate_limits.spend(tool.placement.rate_limits, caller)):
+    async def _refusal(
+        self, call: Call, placement: Placement, arguments: dict[str, Any], version: str, resource: Resource
+    ) -> Completion | None:
+        """For what the caller lacks, has used up or got wrong."""
+        if not placement.scopes <= call.caller.scopes:
+            raise resource.forbidden(placement.scopes)
+        if call.tool.header_params and version == versions.STATELESS:
+            check_param_headers(call.headers, call.tool.header_params, arguments)
+        limits = self._rate_limits
+        if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
             reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
             return _not_sent("rate_limited", reason, over.wait_seconds)
+        if mismatch := call.tool.arguments.mismatch(arguments):
+            return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{mismatch}")
         return None
 
-    async def _send(self, tool: Tool, body: bytes, context: Context, request_id: str) -> Result:
-        forwarder = self._forwarders[tool.bundle_id]
-        headers = forwarder.headers_for(context.headers, context.caller, request_id)
-        if forwarder.in_flight >= forwarder.max_in_flight:
-            reason = f"its Tool Service is busy with {forwarder.in_flight} calls (maxConcurrentCalls)"
-            return _not_sent("overloaded", reason, 1)
-        if seconds := self._breakers.wait_seconds(tool.name, time.monotonic()):
+    async def _guarded(self, call: Call, control: CallControl) -> Completion:
+        """Behind the bundle's cap and the tool's breaker."""
+        name, bundle_id = call.tool.name, call.tool.bundle_id
+        source = self._sources[bundle_id]
+        if (busy := self.in_flight[bundle_id]) >= self._max_in_flight[bundle_id]:
+            return _not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
+        if seconds := self.breakers.wait_seconds(name, time.monotonic()):
             return _not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
+        self.in_flight[bundle_id] += 1
         try:
-            result = await forwarder.call(tool, body, headers, request_id)
+            completion = await self._executed(source, call, control)
+        except GivenUpError:
+            self.breakers.abandon(name)
+            return call.failure("cancelled", "The caller cancelled the call.")
         except BaseException:
-            self._breakers.abandon(tool.name)
+            self.breakers.abandon(name)
             raise
-        if change := self._breakers.record(tool.name, result.outcome, time.monotonic()):
-            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=tool.bundle_id, tool=tool.name)
-        return result
+        finally:
+            self.in_flight[bundle_id] -= 1
+        if change := self.breakers.record(name, completion.outcome, time.monotonic()):
+            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=bundle_id, tool=name)
+        return completion
 
-    def _record(self, tool: Tool | None, context: Context, outcome: str, seconds: float, request_id: str) -> None:
-        # The name of an unknown tool is the caller's own text, and could be anything that it holds.
-        self._tallies.count(tool, outcome, seconds)
-        log(
-            "info",
-            "tool_call",
-            caller=context.caller.subject,
-            path=context.resource.path,
-            bundle=tool and tool.bundle_id,
-            tool=tool and tool.name,
-            version=tool and tool.version,
-            outcome=outcome,
-            durationMillis=round(seconds * 1000, 1),
-            requestId=request_id,
-        )
+    async def _executed(self, source: Source, call: Call, control: CallControl) -> Completion:
+        """Under one deadline."""
+        millis = min(call.tool.timeout_millis or self._config.default_timeout_millis, self._config.max_timeout_millis)
+        outcome: Outcome
+        try:
+            return await control.run(source, call, millis / 1000)
+        except TimeoutError:
+            outcome, reason = "timeout", f"the call timed out (timeout: {millis} ms)"
+        except (NoConnectionError, DroppedError) as error:
+            outcome, reason = "unreachable", str(error)
+        except TooLargeError as error:
+            outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"
+        except UpstreamError as error:
+            outcome, reason = "bad_reply", str(error)
+        return call.failure(outcome, f"The {source.noun} failed: {reason}.")
 
 
-def _not_sent(outcome: str, reason: str, wait_seconds: float) -> Result:
+def _not_sent(outcome: Outcome, reason: str, wait_seconds: float) -> Completion:
     return failure(outcome, f"The tool was not called: {reason}. Retry in {max(1, math.ceil(wait_seconds))} s.")

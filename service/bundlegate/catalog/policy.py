@@ -1,60 +1,149 @@
-"""Which access rules, rate limits and views a tool falls under. It is decided once, when the tool is admitted."""
+"""Which access rules, rate limits and views each tool falls under.
+
+It is applied to an admitted bundle on its way into a catalog, so another configuration needs no new admission.
+"""
 
 import fnmatch
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
 
-from msgspec import Struct
+import msgspec
 
-from bundlegate_contract.config_schema import Config, View
+from bundlegate.catalog.claims import portable_collision
+from bundlegate.catalog.listings import Run, runs_of
+from bundlegate.catalog.tools import Bundle, Claim, Tool
+from bundlegate.findings import Finding
+from bundlegate.jsontext import encode, shown
+from bundlegate_contract.config_schema import Config
 
 _PORTABLE = str.maketrans("./", "__")
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-class Placement(Struct, frozen=True, gc=False):
-    scopes: frozenset[str] = frozenset()
-    rate_limits: tuple[int, ...] = ()
+class Placement(msgspec.Struct, frozen=True, gc=False):
+    scopes: frozenset[str]
+    rate_limits: tuple[int, ...]
     """Positions in the configuration's rateLimits."""
-    views: tuple[View, ...] = ()
+    paths: frozenset[str]
+    """publicPath, and the path of each view that has the tool."""
+
+
+class PlacedTool(msgspec.Struct, frozen=True, gc=False):
+    tool: Tool
+    placement: Placement
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class PlacedBundle:
+    bundle: Bundle
+    by_name: Mapping[str, PlacedTool]
+    """By name and alias."""
+    by_portable_name: Mapping[str, PlacedTool]
+    """By `name_in_view`, for the views with portableNames."""
+    claims: Mapping[str, Claim]
+    """The bundle's own, and its portable names."""
+    runs: tuple[Run, ...]
+    matched: frozenset[str]
+    """The configuration's patterns that match one of its tools."""
+    collisions: tuple[Finding, ...]
+    """With any, the bundle cannot be served under this policy."""
+
+    @property
+    def id(self) -> str:
+        return self.bundle.id
+
+
+def name_in_view(path: str, name: str) -> str:
+    return f"{path} {name}"
 
 
 class Policy:
     def __init__(self, config: Config) -> None:
-        self._access = [(_pattern(rule.tools), rule.scopes) for rule in config.access]
-        self._rate_limits = [_pattern(rule.tools) for rule in config.rate_limits]
-        self._views = [(_pattern(view.include), _pattern(view.exclude), view) for view in config.views]
+        self.portable_paths = frozenset(view.path for view in config.views if view.portable_names)
+        self._config = config
+        self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed_patterns()}
 
-    def place(self, names: Sequence[str], read_only: bool) -> Placement:
-        """`names` are a tool's name and aliases: no rule is escaped by calling another of them."""
-
-        def matches(pattern: re.Pattern[str]) -> bool:
-            return any(map(pattern.match, names))
-
-        return Placement(
-            frozenset(scope for pattern, scopes in self._access if matches(pattern) for scope in scopes),
-            tuple(index for index, pattern in enumerate(self._rate_limits) if matches(pattern)),
-            tuple(
-                view
-                for include, exclude, view in self._views
-                if matches(include) and not matches(exclude) and (read_only or not view.read_only)
-            ),
+    def place(self, bundle: Bundle) -> PlacedBundle:
+        """Its cost is the bundle's names times the configuration's patterns, so keep it off the event loop."""
+        tools = {name: tool for tool in bundle.tools for name in (tool.name, *tool.aliases)}
+        # A rule that matches any of a tool's names applies, so none is escaped by calling an alias.
+        matching: defaultdict[Tool, set[str]] = defaultdict(set)
+        for glob, pattern in self._patterns.items():
+            for name in filter(pattern.match, tools):
+                matching[tools[name]].add(glob)
+        placements: dict[tuple[frozenset[str], bool], Placement] = {}
+        placed = []
+        for tool in bundle.tools:
+            if (key := (frozenset(matching[tool]), tool.read_only)) not in placements:
+                placements[key] = self._placement(*key)
+            placed.append(PlacedTool(tool, placements[key]))
+        by_portable_name, claims, collisions = self._portable_names(bundle, placed)
+        return PlacedBundle(
+            bundle=bundle,
+            by_name={name: each for each in placed for name in (each.tool.name, *each.tool.aliases)},
+            by_portable_name=by_portable_name,
+            claims={**bundle.claims, **claims} if claims else bundle.claims,
+            runs=tuple(self._runs(placed)),
+            matched=frozenset().union(*(globs for globs, _ in placements)),
+            collisions=tuple(collisions),
         )
 
+    def unmatched_patterns(self, bundles: Iterable[PlacedBundle]) -> list[tuple[str, str]]:
+        """Each pattern that matches no tool of these bundles, after its key. A misspelt one protects nothing."""
+        matched = {"*"}.union(*(bundle.matched for bundle in bundles))
+        return [(key, glob) for key, glob in self._keyed_patterns() if glob not in matched]
 
-def portable(name: str) -> str:
-    return name.translate(_PORTABLE)
+    def _keyed_patterns(self) -> Iterator[tuple[str, str]]:
+        config = self._config
+        lists = [(f"access[{index}].tools", rule.tools) for index, rule in enumerate(config.access)]
+        lists += [(f"rateLimits[{index}].tools", rule.tools) for index, rule in enumerate(config.rate_limits)]
+        for index, view in enumerate(config.views):
+            lists += [(f"views[{index}].include", view.include), (f"views[{index}].exclude", view.exclude)]
+        return ((key, glob) for key, globs in lists for glob in globs)
+
+    def _placement(self, globs: frozenset[str], read_only: bool) -> Placement:
+        """Of a tool that these patterns match."""
+        config = self._config
+        views = (
+            view.path
+            for view in config.views
+            if not globs.isdisjoint(view.include)
+            and globs.isdisjoint(view.exclude)
+            and (read_only or not view.read_only)
+        )
+        return Placement(
+            frozenset(scope for rule in config.access if not globs.isdisjoint(rule.tools) for scope in rule.scopes),
+            tuple(index for index, rule in enumerate(config.rate_limits) if not globs.isdisjoint(rule.tools)),
+            frozenset([config.public_path, *views]),
+        )
+
+    def _portable_names(
+        self, bundle: Bundle, placed: list[PlacedTool]
+    ) -> tuple[dict[str, PlacedTool], dict[str, Claim], list[Finding]]:
+        by_name: dict[str, PlacedTool] = {}
+        claims: dict[str, Claim] = {}
+        collisions = []
+        for each in placed:
+            for path in sorted(each.placement.paths & self.portable_paths):
+                for name in (each.tool.name, *each.tool.aliases):
+                    portable = name.translate(_PORTABLE)
+                    key, claim = name_in_view(path, portable), Claim(bundle.claims[name].pointer, each.tool.name, path)
+                    claims.setdefault(key, claim)
+                    if (first := by_name.setdefault(key, each)) is not each:
+                        collisions.append(portable_collision(portable, claim, f"the tool {shown(first.tool.name)}"))
+        return by_name, claims, collisions
+
+    def _runs(self, placed: list[PlacedTool]) -> Iterator[Run]:
+        listed = (each for each in placed if each.tool.listed)
+        for (scopes, paths), group in groupby(listed, lambda each: (each.placement.scopes, each.placement.paths)):
+            tools = [each.tool for each in group]
+            yield from runs_of([tool.public for tool in tools], scopes, paths - self.portable_paths)
+            if portable_paths := paths & self.portable_paths:
+                yield from runs_of([_portable_entry(tool) for tool in tools], scopes, portable_paths)
 
 
-def unmatched_patterns(config: Config, names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each pattern that matches none of these names, after its key. A misspelt one protects nothing."""
-    names = list(names)
-    lists = [(f"access[{index}].tools", rule.tools) for index, rule in enumerate(config.access)]
-    lists += [(f"rateLimits[{index}].tools", rule.tools) for index, rule in enumerate(config.rate_limits)]
-    for index, view in enumerate(config.views):
-        lists += [(f"views[{index}].include", view.include), (f"views[{index}].exclude", view.exclude)]
-    for key, globs in lists:
-        yield from ((key, glob) for glob in globs if glob != "*" and not any(map(_pattern([glob]).match, names)))
-
-
-def _pattern(globs: list[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+def _portable_entry(tool: Tool) -> bytes:
+    return encode({**_members.decode(tool.public), "name": tool.name.translate(_PORTABLE)})

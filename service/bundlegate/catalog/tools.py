@@ -1,12 +1,12 @@
-"""What is served: admitted tools, their bundles, and the immutable snapshot of them all."""
+"""What is served: admitted tools and their bundles, before any policy applies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Struct
 
-from bundlegate.catalog.policy import Placement
-from bundlegate.jsontext import json_array
+from bundlegate.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
 from bundlegate.schemas.validation import ToolSchema
 
@@ -17,7 +17,8 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     aliases: tuple[str, ...]
     bundle_id: str
     version: str
-    url: str
+    binding: Any
+    """What its source needs to run it. Nothing else looks inside."""
     timeout_millis: int | None
     read_only: bool
     listed: bool
@@ -26,7 +27,6 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     arguments: ToolSchema
     output: ToolSchema | None
     header_params: tuple[HeaderParam, ...]
-    placement: Placement
 
 
 class Claim(Struct, frozen=True, gc=False):
@@ -45,24 +45,13 @@ class Bundle:
     id: str
     revision: str | None
     digest: str
+    received: bytes = field(repr=False)
+    """What its source sent. `digest` is of these bytes."""
     text: bytes = field(repr=False)
+    """The manifest that they were translated into."""
     tools: tuple[Tool, ...] = field(repr=False)
     """The enabled tools."""
     claims: Mapping[str, Claim] = field(repr=False)
-    """Every name and alias, also of disabled tools. A portable name follows its view's path and a space."""
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Catalog:
-    bundles: tuple[Bundle, ...]
-    tools: Mapping[str, Tool] = field(repr=False)
-    """By every name that can be called."""
-    listing: bytes = field(repr=False)
-    """The JSON array of tools/list."""
-
-    @classmethod
-    def of(cls, bundles: Iterable[Bundle]) -> "Catalog":
-        bundles = tuple(bundles)
-        tools = [tool for bundle in bundles for tool in bundle.tools]
-        by_name = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
-        return cls(bundles, by_name, json_array([tool.public for tool in tools if tool.listed]))
+    """Every name and alias, also of disabled tools."""
+    findings: tuple[Finding, ...] = ()
+    """What the translation left out."""

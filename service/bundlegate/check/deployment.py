@@ -2,17 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from bundlegate.admission.claims import settle
 from bundlegate.admission.manifest import Terms
-from bundlegate.catalog.policy import Policy, unmatched_patterns
-from bundlegate.catalog.tools import Catalog
+from bundlegate.catalog.claims import settle
+from bundlegate.catalog.policy import Policy
 from bundlegate.check.review import Review, reported, review
 from bundlegate.findings import finding
 from bundlegate.jsontext import pointer, shown
-from bundlegate.sources.tool_service.fetching import FetchError, ManifestSource, sources_of
+from bundlegate.sources.kinds import sources_of
+from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
 
 _UNMATCHED = "rule-matches-nothing"
@@ -20,45 +20,42 @@ _UNMATCHED = "rule-matches-nothing"
 
 def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
     """A review of each bundle that answered, and for each of the others the reason."""
-    reviews, unreachable = [], {}
-    for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(config)), strict=True):
+    reviews, unreachable, sources = [], {}, sources_of(config)
+    for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         if isinstance(fetched, bytes):
-            reviews.append(review(bundle.id, fetched, Terms.of(bundle, config.limits, Policy(config)), ignored))
+            translation = sources[bundle.id].translate(fetched)
+            reviews.append(review(bundle.id, translation, Terms.of(bundle, config.limits), ignored))
         elif fetched.findings:
             reviews.append(Review(bundle.id, tuple(map(reported, fetched.findings))))
         else:
             unreachable[bundle.id] = str(fetched)
-    reviews = _with_clashes(reviews)
+    policy = Policy(config)
+    placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
+    refusals = {id_: bundle.collisions for id_, bundle in placed.items() if bundle.collisions}
+    refusals |= settle({}, {id_: bundle for id_, bundle in placed.items() if id_ not in refusals})
+    reviews = [
+        replace(each, findings=(*map(reported, refusals.get(each.name, ())), *each.findings)) for each in reviews
+    ]
     # A pattern may be meant for a tool of the very bundle that is missing.
-    if _UNMATCHED not in ignored and not unreachable and all(each.bundle for each in reviews):
-        reviews.append(_of_patterns(config, Catalog.of(each.bundle for each in reviews if each.bundle)))
+    if _UNMATCHED not in ignored and not refusals and len(placed) == len(config.bundles):
+        reviews.append(_of_patterns(policy.unmatched_patterns(placed.values())))
     return reviews, unreachable
 
 
-def _of_patterns(config: Config, catalog: Catalog) -> Review:
+def _of_patterns(unmatched: list[tuple[str, str]]) -> Review:
     findings = []
-    for key, pattern in unmatched_patterns(config, catalog.tools):
+    for key, pattern in unmatched:
         message = f"{key} has {shown(pattern)}, which matches no enabled tool or alias. Correct it, or remove it."
         findings.append(reported(finding(_UNMATCHED, pointer(re.findall(r"\w+", key)), None, message, "warning")))
     return Review("the configuration", tuple(findings), is_bundle=False)
 
 
-def _with_clashes(reviews: list[Review]) -> list[Review]:
-    clashes = settle({}, {each.name: each.bundle for each in reviews if each.bundle})
-    return [
-        replace(each, findings=(*map(reported, clashes[each.name]), *each.findings), bundle=None)
-        if each.name in clashes
-        else each
-        for each in reviews
-    ]
+async def _fetch_all(sources: Iterable[Source]) -> list[bytes | FetchError]:
+    return await asyncio.gather(*map(_fetch, sources))
 
 
-async def _fetch_all(config: Config) -> list[bytes | FetchError]:
-    return await asyncio.gather(*map(_fetch, sources_of(config).values()))
-
-
-async def _fetch(source: ManifestSource) -> bytes | FetchError:
+async def _fetch(source: Source) -> bytes | FetchError:
     try:
-        return (await source.fetch()).text or b""
+        return (await source.fetch(None)).text or b""
     except FetchError as error:
         return error

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
-from bundlegate.admission.addresses import is_absolute
-from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.admission.manifest import Terms, admit
 from bundlegate.admission.reading import Unreadable, read_manifest
+from bundlegate.admission.translation import Translation
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.credentials import redacted
 from bundlegate.check.positions import Position, Positions
-from bundlegate.check.warnings import tools_of, warnings_on
+from bundlegate.check.warnings import warnings_on
 from bundlegate.findings import Finding
-from bundlegate.jsontext import value_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +37,18 @@ def reported(found: Finding, position: Position | None = None) -> Finding:
     return found.model_copy(update=texts | (position._asdict() if position else {}))
 
 
-def review(name: str, text: bytes, terms: Terms, ignored: Collection[str], *, is_file: bool = False) -> Review:
+def review(
+    name: str, translation: Translation, terms: Terms, ignored: Collection[str], *, is_file: bool = False
+) -> Review:
+    text = translation.manifest
     try:
         document, _ = read_manifest(text, terms.limits)
     except Unreadable as error:
         is_syntax = error.finding.rule == "invalid-json"
         position = Positions(text).of_syntax_error(terms.limits.max_json_depth) if is_syntax else None
         return Review(name, (reported(error.finding, position),), is_file)
-    verdict = admit(text, terms)
-    refusals = verdict.findings if isinstance(verdict, Refusal) else ()
+    verdict = admit(translation, terms)
+    refusals = verdict.findings
     # A field that is refused has to change anyway, but a credential in it still has to be revoked.
     refused = {each.pointer for each in refusals}
     found = [*refusals] + [
@@ -58,16 +59,4 @@ def review(name: str, text: bytes, terms: Terms, ignored: Collection[str], *, is
     positions = Positions(text) if is_file and found else None
     findings = [reported(each, positions.of(each.pointer) if positions else None) for each in found]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
-    notes = () if terms.addresses.base else _unjudged_endpoints(document)
-    return Review(name, tuple(findings), is_file, notes, verdict if isinstance(verdict, Bundle) else None)
-
-
-def _unjudged_endpoints(document: Any) -> tuple[str, ...]:
-    tools = [tool for _, tool in tools_of(document)]
-    endpoints = [value_at(holder, ("endpoint",)) for holder in (document, *tools, *(t.get("_meta") for t in tools))]
-    count = sum(isinstance(endpoint, str) and is_absolute(endpoint) for endpoint in endpoints)
-    note = (
-        f"The origin of an absolute endpoint cannot be judged without --config, and this manifest has {count}. "
-        "The gateway refuses one that is neither baseEndpoint's nor in trustedOrigins."
-    )
-    return (note,) if count else ()
+    return Review(name, tuple(findings), is_file, translation.notes, verdict if isinstance(verdict, Bundle) else None)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bundlegate.admission.manifest import SCHEMA_FIELDS
+from bundlegate.admission.projection import SCHEMA_FIELDS
 from bundlegate.check.credentials import credentials
 from bundlegate.check.samples import failing_samples
 from bundlegate.check.schema_warnings import mistakes, unportable, unportable_input

@@ -2,14 +2,15 @@
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
 from bundlegate.catalog.tools import Bundle
-from bundlegate.cli.inputs import Source, UnusableInput
+from bundlegate.cli.inputs import Input, UnusableInput
 from bundlegate.markdown import visible
+from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10
 
 
-def admitted(source: Source) -> Bundle:
-    verdict = admit(source.text, Terms())
+def admitted(source: Input) -> Bundle:
+    verdict = admit(translate_alone(source.text), Terms())
     if isinstance(verdict, Refusal):
         causes = [f"{found.rule} at {found.pointer or 'the root'}: {found.message}" for found in verdict.findings]
         raise refused(f"{source.name} is not a manifest that the gateway accepts:", causes)

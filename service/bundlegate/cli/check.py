@@ -13,7 +13,8 @@ from bundlegate.admission.manifest import Terms
 from bundlegate.check import reports
 from bundlegate.check.review import Review, reported, review
 from bundlegate.check.rules import RULES, Rule
-from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_source
+from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
+from bundlegate.sources.kinds import translate_alone
 
 
 def _rule(name: str) -> Rule:
@@ -75,10 +76,10 @@ def check(
 
 def _review_source(source: str, terms: Terms, ignored: tuple[str, ...]) -> Review:
     try:
-        name, text, is_file = read_source(source)
+        name, text, is_file = read_input(source)
     except RefusedInput as error:
         return Review(error.name, tuple(map(reported, error.findings)))
-    return review(name, text, terms, ignored, is_file=is_file)
+    return review(name, translate_alone(text), terms, ignored, is_file=is_file)
 
 
 def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Review], dict[str, str]]:

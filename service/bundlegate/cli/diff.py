@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bundlegate.cli.inputs import Source, UnusableInput, read_source
+from bundlegate.cli.inputs import Input, UnusableInput, read_input
 
 
 @click.command()
@@ -26,7 +26,7 @@ def diff(old: str, new: str, schemas: bool, style: str) -> None:
 
     if old == new == "-":
         raise UnusableInput("OLD and NEW cannot both be -: standard input can be read only once.")
-    before, after = read_source(old), read_source(new)
+    before, after = read_input(old), read_input(new)
     if schemas:
         changes = worst_first(contract_changes(_schema(before), _schema(after)))
     else:
@@ -39,7 +39,7 @@ def diff(old: str, new: str, schemas: bool, style: str) -> None:
         raise SystemExit(1)
 
 
-def _schema(source: Source) -> dict[str, Any]:
+def _schema(source: Input) -> dict[str, Any]:
     from bundlegate import jsontext
     from bundlegate.cli.admitted import refused
     from bundlegate.findings import Place

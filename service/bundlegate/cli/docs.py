@@ -2,7 +2,7 @@
 
 import click
 
-from bundlegate.cli.inputs import read_source
+from bundlegate.cli.inputs import read_input
 
 
 @click.command()
@@ -16,6 +16,6 @@ def docs(source: str) -> None:
     from bundlegate.cli.admitted import admitted
     from bundlegate.cli.reference_page import reference
 
-    bundle = admitted(read_source(source))
+    bundle = admitted(read_input(source))
     tools = [jsontext.verbatim(tool.public) for tool in bundle.tools if tool.listed]
     click.echo(reference(bundle.id, tools).encode(), nl=False)

@@ -13,7 +13,6 @@ from bundlegate_contract.config_schema import Limits
 
 PORT = click.IntRange(0, 65535)
 _LIMITS = Limits()
-_TIMEOUT_MILLIS = 30_000
 
 
 class UnusableInput(click.ClickException):
@@ -29,32 +28,32 @@ class RefusedInput(UnusableInput):
         self.findings = findings
 
 
-class Source(NamedTuple):
+class Input(NamedTuple):
     name: str
     """For messages. Of a URL it leaves out the query, which may hold a token."""
     text: bytes
     is_file: bool
 
 
-def read_source(source: str) -> Source:
+def read_input(source: str) -> Input:
     """Reads at most one byte more than a manifest may have, which is enough for admission to refuse it."""
     size = _LIMITS.max_manifest_bytes + 1
     if source == "-":
         if sys.stdin is None:
             raise UnusableInput("Standard input is closed.")
-        return Source("standard input", sys.stdin.buffer.read(size), is_file=False)
+        return Input("standard input", sys.stdin.buffer.read(size), is_file=False)
     if source.lower().startswith(("http://", "https://")):
         return _fetched(source)
     try:
         with Path(source).open("rb") as file:
-            return Source(source, file.read(size), is_file=True)
+            return Input(source, file.read(size), is_file=True)
     except OSError as error:
         raise UnusableInput(f"{source} cannot be read: {error.strerror}.") from None
 
 
-def _fetched(url: str) -> Source:
-    from bundlegate.net.egress import Egress
-    from bundlegate.sources.tool_service.fetching import FetchError, ManifestSource
+def _fetched(url: str) -> Input:
+    from bundlegate.sources.kinds import fetch_alone
+    from bundlegate.sources.seam import FetchError
 
     try:
         if "@" in urlsplit(url).netloc:
@@ -63,8 +62,7 @@ def _fetched(url: str) -> Source:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
     try:
-        fetched = asyncio.run(ManifestSource(url, {}, _TIMEOUT_MILLIS, _LIMITS, Egress()).fetch())
-        return Source(name, fetched.text or b"", is_file=False)
+        return Input(name, asyncio.run(fetch_alone(url, _LIMITS)), is_file=False)
     except FetchError as error:
         message = f"{name} cannot be fetched: {error}."
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

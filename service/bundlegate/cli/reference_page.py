@@ -1,10 +1,12 @@
 """The Markdown reference of a bundle, made from entries of tools/list and so from nothing private."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bundlegate.jsontext import encode
 from bundlegate.markdown import code, table, text
 from bundlegate.schemas.parameters import Row, parameter_rows
+from bundlegate.schemas.public_fields import further_fields
 
 _HINTS = {
     "readOnlyHint": "Read-only.",
@@ -14,17 +16,18 @@ _HINTS = {
 }
 
 
-def reference(title: str, tools: Sequence[Mapping[str, Any]]) -> str:
+def reference(title: str, tools: Sequence[dict[str, Any]]) -> str:
     count = "1 tool." if len(tools) == 1 else f"{len(tools)} tools."
     return "\n\n".join([f"# {text(title)}", count, *(block for tool in tools for block in _section(tool))]) + "\n"
 
 
-def _section(tool: Mapping[str, Any]) -> Iterator[str]:
+def _section(tool: dict[str, Any]) -> Iterator[str]:
     yield f"## {code(tool['name'])}"
     annotations = tool.get("annotations", {})
     if title := text(tool.get("title") or annotations.get("title", "")):
         yield f"**{title}**"
-    yield text(tool["description"])
+    yield text(tool.get("description", ""))
+    yield from (f"{code(name)}: {code(encode(value).decode())}" for name, value in further_fields(tool))
     if hints := [words for hint, words in _HINTS.items() if annotations.get(hint)]:
         yield " ".join(hints)
     yield _table("Parameter", tool["inputSchema"]) or "No declared parameters."

@@ -2,25 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from msgspec import UNSET
+from bundlegate_contract.diff_report_schema import Change
+from bundlegate_contract.verdict_schema import Verdict
 
-Verdict = Literal["breaking", "unproven", "compatible"]
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+__all__ = ["VERDICTS", "Change", "Verdict", "counted", "has_witness", "new_change", "worst_first"]
+
+VERDICTS: tuple[Verdict, ...] = get_args(Change.model_fields["verdict"].annotation)
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
-    rule: str
-    verdict: Verdict
-    tool: str | None
-    pointer: str
-    """Into the new manifest; into the old one for a tool or an alias that is gone."""
-    message: str
-    witness: Any = UNSET
-    """Encoding leaves out an unset one. Null is a value like any other."""
+def new_change(rule: str, verdict: Verdict, tool: str | None, pointer: str, message: str, **witness: Any) -> Change:
+    return Change(rule=rule, verdict=verdict, tool=tool, pointer=pointer, message=message, **witness)
+
+
+def has_witness(change: Change) -> bool:
+    """Null is a witness like any other."""
+    return "witness" in change.model_fields_set
 
 
 def worst_first(changes: Iterable[Change]) -> list[Change]:

@@ -6,7 +6,7 @@ import msgspec
 
 from bundlegate.admission.manifest import TOOL
 from bundlegate.admission.reading import read_manifest
-from bundlegate.diff.change import Change
+from bundlegate.diff.change import Change, new_change
 from bundlegate.diff.tools import Declared, call_changes, other_changes
 from bundlegate.jsontext import shown, without_bom
 from bundlegate_contract.config_schema import Limits
@@ -44,10 +44,10 @@ def manifest_changes(old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS) -
     before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
     if before.bundle_id != after.bundle_id:
         message = f"bundleId was {shown(before.bundle_id)}. A gateway with that id refuses the new manifest."
-        yield Change("bundle-id-changed", "breaking", None, "/bundleId", message)
+        yield new_change("bundle-id-changed", "breaking", None, "/bundleId", message)
     if before.endpoint != after.endpoint:
         message = "Tools without an endpoint of their own are called at another address."
-        yield Change("endpoint-changed", "compatible", None, "/endpoint", message)
+        yield new_change("endpoint-changed", "compatible", None, "/endpoint", message)
     old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
     yield from _tool_changes(_Side(old_texts, new_texts, limits), _Side(new_texts, old_texts, limits))
 

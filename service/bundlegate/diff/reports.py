@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import cast
 
-from msgspec import UNSET
+from bundlegate_contract.diff_report_schema import DiffReport
 
-from bundlegate.diff.change import Change, counted
+from bundlegate.diff.change import Change, counted, has_witness
 from bundlegate.jsontext import encode
 from bundlegate.markdown import code, table, text, visible
 
@@ -16,7 +16,7 @@ _COLOURS = {"breaking": "bold red", "unproven": "bold yellow", "compatible": "gr
 
 
 def as_json(changes: Sequence[Change]) -> str:
-    return visible(encode({"changes": changes}).decode())
+    return visible(encode(DiffReport(changes=list(changes))).decode())
 
 
 def as_markdown(changes: Sequence[Change]) -> str:
@@ -39,7 +39,7 @@ def print_text(changes: Sequence[Change]) -> None:
         for change in group:
             segments += [Segment(f"\n  {visible(change.message)}\n    ")]
             segments += [Segment(visible(f"{change.rule}  {change.pointer}".rstrip()), dim)]
-            if change.witness is not UNSET:
+            if has_witness(change):
                 segments += [Segment("\n    witness: "), Segment(visible(_witness(change)), Style(color="cyan"))]
         segments.append(Segment("\n\n"))
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
@@ -56,6 +56,6 @@ def _witness(change: Change) -> str:
 
 
 def _cells(change: Change) -> list[str]:
-    witness = "" if change.witness is UNSET else f"<br>Witness: {code(_witness(change))}"
+    witness = f"<br>Witness: {code(_witness(change))}" if has_witness(change) else ""
     tool, where = (code(words) if words else "" for words in (change.tool, change.pointer))
     return [tool, code(change.rule), text(change.message) + witness, where]

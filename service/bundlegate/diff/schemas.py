@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import UNSET
-
-from bundlegate.diff.change import Change
+from bundlegate.diff.change import Change, new_change
 from bundlegate.jsontext import Path, dotted, encode, pointer
 from bundlegate.schemas.inclusion import Gap, gaps
 from bundlegate.schemas.walking import Schema, walk
@@ -21,9 +19,11 @@ def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Cha
         yield from (_change(gap, gap.rule, tool, at) for gap in found)
         if not found:
             message = f"inputSchema accepts every call that it did. {_listed(edits)}"
-            yield Change("input-compatible", "compatible", tool, pointer(at), message)
+            yield new_change("input-compatible", "compatible", tool, pointer(at), message)
     elif edits:
-        yield Change("schema-reworded", "compatible", tool, pointer(at), f"inputSchema is reworded. {_listed(edits)}")
+        yield new_change(
+            "schema-reworded", "compatible", tool, pointer(at), f"inputSchema is reworded. {_listed(edits)}"
+        )
 
 
 def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
@@ -34,9 +34,11 @@ def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Ch
         yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
         if not found:
             message = f"outputSchema allows no result that it did not. {_listed(edits)}"
-            yield Change("output-compatible", "compatible", tool, pointer(at), message)
+            yield new_change("output-compatible", "compatible", tool, pointer(at), message)
     elif edits:
-        yield Change("schema-reworded", "compatible", tool, pointer(at), f"outputSchema is reworded. {_listed(edits)}")
+        yield new_change(
+            "schema-reworded", "compatible", tool, pointer(at), f"outputSchema is reworded. {_listed(edits)}"
+        )
 
 
 def contract_changes(old: Schema, new: Schema) -> list[Change]:
@@ -45,14 +47,14 @@ def contract_changes(old: Schema, new: Schema) -> list[Change]:
         return []
     found = [] if _only_wording(edits, old) else gaps(old, new)
     message = f"The schema accepts every document that it did. {_listed(edits)}"
-    compatible = Change("schema-compatible", "compatible", None, "", message)
+    compatible = new_change("schema-compatible", "compatible", None, "", message)
     return [_change(gap, gap.rule, None, ()) for gap in found] or [compatible]
 
 
 def _change(gap: Gap, rule: str, tool: str | None, at: Path, lead: str = "") -> Change:
     rule = rule if gap.verdict == "breaking" else gap.rule
-    witness = gap.witness if gap.has_witness else UNSET
-    return Change(rule, gap.verdict, tool, pointer((*at, *gap.path)), lead + gap.message, witness)
+    witness = {"witness": gap.witness} if gap.has_witness else {}
+    return new_change(rule, gap.verdict, tool, pointer((*at, *gap.path)), lead + gap.message, **witness)
 
 
 def _edits(old: Any, new: Any, path: Path = ()) -> list[tuple[str, Path]]:

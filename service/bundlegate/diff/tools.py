@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bundlegate.diff.change import Change, Verdict
+from bundlegate.admission.projection import SCHEMA_FIELDS, declared_fields
+from bundlegate.diff.change import Change, Verdict, new_change
 from bundlegate.diff.schemas import input_changes, output_changes
 from bundlegate.findings import Place
-from bundlegate.jsontext import Path, dotted, encode, pointer, shown
+from bundlegate.jsontext import Path, dotted, encode, pointer, shown, value_at
 from bundlegate.schemas.header_params import header_params
+from bundlegate.schemas.public_fields import MCP_FIELDS, public_paths
 from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
+
+_JUDGED_APART = ("name", "annotations", *SCHEMA_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +33,7 @@ class Declared:
         return self.model.annotations or ToolAnnotations()
 
     def change(self, rule: str, verdict: Verdict, place: Path, message: str) -> Change:
-        return Change(rule, verdict, self.model.name, pointer(("tools", self.index, *place)), message)
+        return new_change(rule, verdict, self.model.name, pointer(("tools", self.index, *place)), message)
 
 
 def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
@@ -78,9 +82,11 @@ def _headers(tool: Declared) -> dict[Path, str]:
 
 def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
     """What callers or operators notice, while calls go on as they were."""
-    for field in ("description", "title", "icons"):
-        if getattr(old.model, field) != getattr(new.model, field):
-            yield new.change(f"{field}-changed", "compatible", (field,), f"The tool's {field} changed.")
+    before, after = declared_fields(old.model), declared_fields(new.model)
+    for path in public_paths():
+        if path[0] not in _JUDGED_APART and encode(value_at(before, path)) != encode(value_at(after, path)):
+            rule = f"{path[0]}-changed" if path[0] in MCP_FIELDS else "public-field-changed"
+            yield new.change(rule, "compatible", path, f"The tool's {dotted(path)} changed.")
     hints = old.hints.model_dump(by_alias=True)
     for hint, value in new.hints.model_dump(by_alias=True).items():
         if value != hints[hint] and not (hint == "readOnlyHint" and hints[hint]):

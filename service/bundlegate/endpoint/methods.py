@@ -1,54 +1,96 @@
 """Answers one well-formed MCP request."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from bundlegate.calls.pipeline import Calls, Context
-from bundlegate.catalog.views import Shelf
+from bundlegate.calls.control import CallControl
+from bundlegate.calls.pipeline import Context, Pipeline
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.endpoint.cancellations import Cancellations, call_key
+from bundlegate.endpoint.pending_reply import PendingReply, WaitingReplies
 from bundlegate.endpoint.streams import Stream
-from bundlegate.protocol import responses
+from bundlegate.net.asgi import Pieces
+from bundlegate.net.connection import Connection
+from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import REFUSED, RpcError
-from bundlegate.protocol.requests import Request
+from bundlegate.protocol.requests import Request, progress_token_of
 from bundlegate.registry.refresh import Registry
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.config_schema import Auth, Config
 
 
+class Exchange(NamedTuple):
+    """One POST, as its messages see it."""
+
+    context: Context
+    connection: Connection
+    client_host: str | None
+    reply: PendingReply
+
+
 class Methods:
-    def __init__(self, config: Config, registry: Registry, calls: Calls) -> None:
-        self.shelves: Mapping[str, Shelf] = {}
-        """By path. Empty until there is a snapshot, and then replaced whole."""
+    def __init__(self, config: Config, registry: Registry, pipeline: Pipeline) -> None:
+        self.waiting_replies = WaitingReplies()
         self._registry = registry
-        self._calls = calls
+        self._pipeline = pipeline
+        self._cancellations = Cancellations()
         # A shared cache must not hand a list that needed a token to someone without one.
         self._results = responses.CacheableResults(
             config.refresh_interval_millis, private=isinstance(config.auth, Auth)
         )
 
-    async def answer(self, request: Request, received: dict[str, Any], context: Context) -> bytes | Stream:
-        """`received` is the message with its numbers as they were spelt."""
-        request_id, path = received["id"], context.resource.path
+    async def answer(self, request: Request, received: dict[str, Any], exchange: Exchange) -> Pieces | Stream:
+        """`received` is the message with its numbers as they were spelt. No pieces are no response."""
+        request_id, context = received.get("id"), exchange.context
         match request.message:
-            case mcp.CallToolRequest(params=params):
-                # No name holds the shelf, or a slow call would keep all of an old catalog alive.
-                tool = (self.shelves or await self._first_shelves())[path].tools.get(params.name)
-                result = await self._calls.call(tool, params, received["params"], request.version, context)
-                return responses.response(request_id, responses.call_result(result, request.version))
+            case mcp.CallToolRequest() as message:
+                return await self._call(message, received, request.version, exchange)
             case mcp.ListToolsRequest():
-                listing = (self.shelves or await self._first_shelves())[path].listing(context.caller.scopes)
+                catalog = self._registry.states.catalog or await self._first_catalog()
+                listing = catalog.listings.pieces(context.resource.path, context.caller.scopes)
                 return self._results.list_response(request_id, listing, request.version)
             case mcp.InitializeRequest(params=params):
                 return responses.response(request_id, responses.initialize_result(params.protocol_version))
             case mcp.DiscoverRequest():
                 return responses.response(request_id, self._results.discover)
             case mcp.ListenRequest(params=params):
-                wants_tools = bool(params.notifications.tools_list_changed)
-                return Stream(path, context.caller, *responses.subscription_messages(request_id, wants_tools))
+                messages = responses.subscription_messages(request_id, bool(params.notifications.tools_list_changed))
+                return Stream(context.resource.path, context.caller, *messages)
             case mcp.PingRequest():
                 return responses.response(request_id, b"{}")
+            case mcp.CancelledNotification(params=params):
+                self._cancellations.cancel(call_key(context, exchange.client_host, params.request_id))
+                return []
 
-    async def _first_shelves(self) -> Mapping[str, Shelf]:
-        if await self._registry.first_catalog():
-            return self.shelves
+    async def _call(
+        self, message: mcp.CallToolRequest, received: dict[str, Any], version: str, exchange: Exchange
+    ) -> Pieces:
+        context, connection, client_host, reply = exchange
+        # No name holds the catalog, or a slow call would keep all of an old one alive.
+        tool = (self._registry.states.catalog or await self._first_catalog()).find(
+            context.resource.path, message.params.name
+        )
+        token = progress_token_of(received["params"])
+        control = CallControl(None if token is None else reply.progress_reporter(token))
+        key = None
+        if version == versions.STATELESS:
+            connection.when_hung_up(control.cancel)
+        else:
+            self._cancellations.add(key := call_key(context, client_host, message.id), control)
+        self.waiting_replies.add(reply)
+        try:
+            outcome, result = await self._pipeline.call(
+                tool, message.params, received["params"], version, context, control
+            )
+        finally:
+            if key:
+                self._cancellations.remove(key, control)
+        if outcome == "cancelled" and reply.can_be_events:
+            reply.begin()  # a stream can end without a response, as MCP asks, and a JSON reply cannot
+            return []
+        return responses.response(received["id"], responses.call_result(result, version))
+
+    async def _first_catalog(self) -> Catalog:
+        if catalog := await self._registry.first_catalog():
+            return catalog
         problem = "The tool list is not available yet: a Tool Service has not delivered a valid manifest."
         raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])

@@ -3,17 +3,16 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 
 from bundlegate.auth.callers import Caller
-from bundlegate.net.asgi import EVENT_STREAM, Receive, Send, event
+from bundlegate.catalog.listings import Listings
+from bundlegate.net.asgi import Receive, Send, begin_stream, event, write
 from bundlegate.protocol.errors import REFUSED, RpcError
 
 HEARTBEAT_SECONDS = 15.0
-_HEARTBEAT = b": keep-alive\n\n"
-_HEADERS = [(b"content-type", EVENT_STREAM), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+HEARTBEAT = b": keep-alive\n\n"
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +30,7 @@ class Streams:
     def __init__(self, max_streams: int) -> None:
         self._max_streams = max_streams
         self._open: set[Stream] = set()
+        self._comparisons: set[asyncio.Task[None]] = set()
         self._closing = False
 
     def __len__(self) -> int:
@@ -41,12 +41,11 @@ class Streams:
             problem = f"{self._max_streams} streams are open, which is the limit (limits.maxStreams). Retry in 30 s."
             raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"30")])
 
-    def announce(self, has_changed: Callable[[str, frozenset[str]], bool]) -> None:
-        """Wakes the streams whose own list, by path and scopes, has changed."""
-        has_changed = cache(has_changed)
-        for stream in self._open:
-            if stream.notification and has_changed(stream.path, stream.caller.scopes):
-                stream.wake.set()
+    def announce(self, before: Listings | None, after: Listings) -> None:
+        """Wakes the streams whose own list, by path and scopes, has changed. The lists are compared on a thread."""
+        if streams := [stream for stream in self._open if stream.notification]:
+            self._comparisons.add(task := asyncio.create_task(_wake_changed(streams, before, after)))
+            task.add_done_callback(self._comparisons.discard)
 
     def close(self) -> None:
         self._closing = True
@@ -54,14 +53,11 @@ class Streams:
             stream.wake.set()
 
     async def serve(self, stream: Stream, receive: Receive, send: Send, headers: Iterable[tuple[bytes, bytes]]) -> None:
-        async def write(body: bytes, more: bool = True) -> None:
-            await send({"type": "http.response.body", "body": body, "more_body": more})
-
         self._open.add(stream)
         gone = asyncio.create_task(_until_disconnect(receive, stream))
         try:
-            await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS, *headers]})
-            await write(event(stream.opening) if stream.opening else _HEARTBEAT)
+            await begin_stream(send, headers)
+            await write(send, event(stream.opening) if stream.opening else [HEARTBEAT])
             while not self._closing:
                 seconds = min(stream.caller.expires_at, time.time() + HEARTBEAT_SECONDS) - time.time()
                 with contextlib.suppress(TimeoutError):
@@ -70,11 +66,19 @@ class Streams:
                     break
                 changed = stream.wake.is_set()
                 stream.wake.clear()
-                await write(event(stream.notification) if changed and stream.notification else _HEARTBEAT)
-            await write(event(stream.closing) if stream.closing else b"", more=False)
+                await write(send, event(stream.notification) if changed and stream.notification else [HEARTBEAT])
+            await write(send, event(stream.closing) if stream.closing else [], more=False)
         finally:
             self._open.discard(stream)
             gone.cancel()
+
+
+async def _wake_changed(streams: list[Stream], before: Listings | None, after: Listings) -> None:
+    lists = {(stream.path, stream.caller.scopes) for stream in streams}
+    changed = await asyncio.to_thread(lambda: {key for key in lists if not before or after.differs_from(before, *key)})
+    for stream in streams:
+        if (stream.path, stream.caller.scopes) in changed:
+            stream.wake.set()
 
 
 async def _until_disconnect(receive: Receive, stream: Stream) -> None:

@@ -1,34 +1,37 @@
 """MCP's Streamable HTTP transport. Whatever goes wrong here, the caller gets a JSON-RPC error."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from bundlegate import jsontext
 from bundlegate.auth.callers import ANONYMOUS, Authenticator
 from bundlegate.auth.resources import Resource
 from bundlegate.calls.pipeline import Context
-from bundlegate.endpoint.methods import Methods
+from bundlegate.endpoint.methods import Exchange, Methods
+from bundlegate.endpoint.pending_reply import PendingReply
 from bundlegate.endpoint.streams import Stream, Streams
 from bundlegate.gate import Doorway, preflight_headers
 from bundlegate.logs import log_exception
 from bundlegate.net import asgi
-from bundlegate.net.asgi import HeaderList, Headers
+from bundlegate.net.asgi import HeaderList, Headers, Pieces
+from bundlegate.net.connection import connection_of
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
-from bundlegate.telemetry.counts import Tallies
+from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.mcp_schema import InitializeRequest
 
 
 class Answer(NamedTuple):
     status: int
-    body: bytes | Stream
+    body: Pieces | Stream
     headers: Sequence[tuple[bytes, bytes]] = ()
 
 
-_ACCEPTED = Answer(202, b"")
+_ACCEPTED = Answer(202, [])
 
 
 class Endpoint:
@@ -39,31 +42,39 @@ class Endpoint:
         authenticator: Authenticator | None,
         methods: Methods,
         streams: Streams,
-        tallies: Tallies,
+        usage: Usage,
     ) -> None:
         self._limits = limits
         self._doorway = doorway
         self._authenticator = authenticator
         self._methods = methods
         self._streams = streams
-        self._tallies = tallies
+        self._usage = usage
 
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
         cors: HeaderList = []
+        reply = PendingReply(send, headers.get(b"accept", b""), cors)
         try:
-            cors = self._doorway.check(headers)
-            status, body, extra = await self._answer(resource, scope["method"], headers, receive)
+            cors += self._doorway.check(headers)
+            status, body, extra = await self._answer(resource, scope, headers, receive, reply)
         except asgi.DisconnectedError:
             return
         except Exception as error:
             status, body, extra = _failed(error, None, headers)
+        except asyncio.CancelledError:
+            reply.abandon()
+            raise
+        finally:
+            self._methods.waiting_replies.discard(reply)
         if status >= 400:
-            self._tallies.refused_requests[status] += 1
+            self._usage.refused_requests[status] += 1
         if isinstance(body, Stream):
             await self._streams.serve(body, receive, send, cors)
+        elif reply.has_begun:
+            await reply.end(body)
         elif status == 200 and not asgi.accepts(headers.get(b"accept", b""), asgi.JSON):
-            await asgi.respond(send, status, asgi.event(body), cors, asgi.EVENT_STREAM)
+            await asgi.respond(send, status, asgi.event(*body), [*cors, *extra], asgi.EVENT_STREAM)
         else:
             await asgi.respond(send, status, body, [*cors, *extra])
 
@@ -73,23 +84,27 @@ class Endpoint:
         try:
             cors = self._doorway.check(headers)
             if scope["method"] == "OPTIONS":
-                answer = Answer(204, b"", [*cors, *preflight_headers(headers)])
+                answer = Answer(204, [], [*cors, *preflight_headers(headers)])
             elif scope["method"] in ("GET", "HEAD"):
-                answer = Answer(200, resource.metadata, cors)
+                answer = Answer(200, [resource.metadata], cors)
             else:
                 raise RpcError(405, REFUSED, "Read the metadata with GET.", headers=[(b"allow", b"GET, HEAD")])
         except (RpcError, asgi.RefusedRequestError) as error:
             answer = _failed(error, None, headers)
-        assert isinstance(answer.body, bytes)
+        assert not isinstance(answer.body, Stream)
         await asgi.respond(send, answer.status, answer.body, answer.headers)
 
-    async def _answer(self, resource: Resource, method: str, headers: Headers, receive: asgi.Receive) -> Answer:
+    async def _answer(
+        self, resource: Resource, scope: Any, headers: Headers, receive: asgi.Receive, reply: PendingReply
+    ) -> Answer:
+        method = scope["method"]
         if method == "OPTIONS":  # a browser sends its preflight without credentials
-            return Answer(204, b"", preflight_headers(headers))
+            return Answer(204, [], preflight_headers(headers))
         caller = await self._authenticator.caller(headers, resource) if self._authenticator else ANONYMOUS
-        context = Context(headers, caller, resource)
         if method == "POST":
-            return await self._post(context, receive)
+            client_host = scope["client"][0] if scope["client"] else None
+            exchange = Exchange(Context(headers, caller, resource), connection_of(scope), client_host, reply)
+            return await self._post(exchange, receive)
         version = header_version(headers)
         if method != "GET" or version == versions.STATELESS:
             allowed = b"POST" if version == versions.STATELESS else b"GET, POST"
@@ -99,8 +114,8 @@ class Endpoint:
         self._streams.require_room()
         return Answer(200, Stream(resource.path, caller, None, responses.list_changed(), None))
 
-    async def _post(self, context: Context, receive: asgi.Receive) -> Answer:
-        headers = context.headers
+    async def _post(self, exchange: Exchange, receive: asgi.Receive) -> Answer:
+        headers = exchange.context.headers
         if headers.get(b"content-type", asgi.JSON).partition(b";")[0].strip().lower() != asgi.JSON:
             raise RpcError(415, INVALID_REQUEST, "Content-Type must be application/json.")
         _require_accepted(headers, asgi.JSON, asgi.EVENT_STREAM)
@@ -110,39 +125,44 @@ class Endpoint:
         except jsontext.JsonError as error:
             raise RpcError(400, PARSE_ERROR, f"The request cannot be read as JSON: {error}.") from None
         if type(message) is list:
-            return await self._batch(message, jsontext.verbatim(text), context)
-        return await self._message(message, jsontext.verbatim(text), context)
+            return await self._batch(message, jsontext.verbatim(text), exchange)
+        return await self._message(message, jsontext.verbatim(text), exchange)
 
-    async def _batch(self, messages: list[Any], received: list[Any], context: Context) -> Answer:
-        version, limit = header_version(context.headers), self._limits.max_batch_messages
+    async def _batch(self, messages: list[Any], received: list[Any], exchange: Exchange) -> Answer:
+        version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages
         require_supported(version)
         if version not in versions.WITH_BATCHES:
             raise RpcError(400, INVALID_REQUEST, f"Protocol version {version} has no batches.")
         if not 1 <= len(messages) <= limit:
             raise RpcError(400, INVALID_REQUEST, f"A batch holds 1 to {limit} messages (limits.maxBatchMessages).")
         answers = await asyncio.gather(
-            *(self._message(*pair, context, in_batch=True) for pair in zip(messages, received, strict=True))
+            *(self._message(*pair, exchange, in_batch=True) for pair in zip(messages, received, strict=True))
         )
-        bodies = [answer.body for answer in answers if answer.body and isinstance(answer.body, bytes)]
-        if not bodies:
+        given = [answer for answer in answers if answer.body and not isinstance(answer.body, Stream)]
+        if not given:
             return _ACCEPTED
-        if all(answer.status == 503 for answer in answers if answer.body):
-            return next(answer for answer in answers if answer.body)._replace(body=b"[%b]" % b",".join(bodies))
-        return Answer(200, b"[%b]" % b",".join(bodies))
+        pieces = [piece for answer in given for piece in (b",", *cast(Pieces, answer.body))]
+        body = [b"[", *pieces[1:], b"]"]
+        return given[0]._replace(body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
 
-    async def _message(self, message: Any, received: Any, context: Context, *, in_batch: bool = False) -> Answer:
+    async def _message(self, message: Any, received: Any, exchange: Exchange, *, in_batch: bool = False) -> Answer:
         try:
-            if (request := read_request(message, context.headers)) is None:
+            if (request := read_request(message, exchange.context.headers)) is None:
                 return _ACCEPTED
             if in_batch and isinstance(request.message, InitializeRequest):
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            body = await self._methods.answer(request, received, context)
+            body = await self._methods.answer(request, received, exchange)
             if isinstance(body, Stream):
-                _require_accepted(context.headers, asgi.EVENT_STREAM)
+                _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)
                 self._streams.require_room()
+            elif not body:
+                return _ACCEPTED
+            elif isinstance(request.message, InitializeRequest) and b"mcp-session-id" not in exchange.context.headers:
+                # It tells one client from another, and needs no memory: any replica takes any id.
+                return Answer(200, body, [(b"mcp-session-id", secrets.token_hex(16).encode())])
             return Answer(200, body)
         except Exception as error:
-            return _failed(error, None if id_of(message) is None else received["id"], context.headers)
+            return _failed(error, None if id_of(message) is None else received["id"], exchange.context.headers)
 
 
 def _require_accepted(headers: Headers, *media_types: bytes) -> None:
@@ -159,4 +179,4 @@ def _failed(error: Exception, request_id: Any, headers: Headers) -> Answer:
     elif not isinstance(error, RpcError):
         log_exception("request_failed", error)
         error = RpcError(500, INTERNAL_ERROR, "Internal error.")
-    return Answer(error.status, error.response(request_id, header_version(headers)), error.headers)
+    return Answer(error.status, [error.response(request_id, header_version(headers))], error.headers)

@@ -9,6 +9,8 @@ Send = Callable[[Any], Awaitable[None]]
 Headers = Mapping[bytes, bytes]
 """By lower-case name. The values of a repeated header are joined with commas."""
 HeaderList = list[tuple[bytes, bytes]]
+Pieces = list[bytes]
+"""A body that is joined only as it is written, so that many replies can share its larger parts."""
 JSON = b"application/json"
 EVENT_STREAM = b"text/event-stream"
 _MAX_WRITE_BYTES = 256 * 1024
@@ -63,19 +65,37 @@ async def read_body(receive: Receive, declared_length: bytes, max_bytes: int) ->
 
 
 async def respond(
-    send: Send, status: int, body: bytes, headers: Iterable[tuple[bytes, bytes]], media_type: bytes = JSON
+    send: Send, status: int, body: bytes | Pieces, headers: Iterable[tuple[bytes, bytes]], media_type: bytes = JSON
 ) -> None:
-    framing = [(b"content-type", media_type)] if body else []
+    pieces = [body] if isinstance(body, bytes) else body
+    size = sum(map(len, pieces))
+    framing = [(b"content-type", media_type)] if size else []
     if status != 204:
-        framing.append((b"content-length", b"%d" % len(body)))
+        framing.append((b"content-length", b"%d" % size))
     await send({"type": "http.response.start", "status": status, "headers": [*framing, *headers]})
+    if size <= _MAX_WRITE_BYTES:
+        await send({"type": "http.response.body", "body": b"".join(pieces)})
+    else:
+        await write(send, pieces, more=False)
+
+
+async def begin_stream(send: Send, headers: Iterable[tuple[bytes, bytes]], media_type: bytes = EVENT_STREAM) -> None:
+    unbuffered = [(b"content-type", media_type), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+    await send({"type": "http.response.start", "status": 200, "headers": [*unbuffered, *headers]})
+
+
+async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
     # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
-    start = 0
-    while len(body) - start > _MAX_WRITE_BYTES:
-        await send({"type": "http.response.body", "body": body[start : start + _MAX_WRITE_BYTES], "more_body": True})
-        start += _MAX_WRITE_BYTES
-    await send({"type": "http.response.body", "body": body[start:]})
+    held = bytearray()
+    for piece in pieces:
+        for start in range(0, len(piece), _MAX_WRITE_BYTES):
+            held += piece[start : start + _MAX_WRITE_BYTES]
+            if len(held) >= _MAX_WRITE_BYTES:
+                await send({"type": "http.response.body", "body": bytes(held), "more_body": True})
+                held.clear()
+    await send({"type": "http.response.body", "body": bytes(held), "more_body": more})
 
 
-def event(message: bytes) -> bytes:
-    return b"event: message\ndata: %b\n\n" % message
+def event(*data: bytes, name: bytes = b"message") -> Pieces:
+    """`data` has no line break."""
+    return [b"event: %b\ndata: " % name, *data, b"\n\n"]

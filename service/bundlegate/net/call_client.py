@@ -42,10 +42,11 @@ class CallClient:
         """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body."""
         address = _address(url)
         tls = self._egress.tls_context(address.scheme)
+        payload = None if body is None else aiohttp.BytesPayload(body)
         on_connected.set(on_sent)
         try:
             response = await self._session.request(
-                method, address, headers=headers, data=body, allow_redirects=False, ssl=tls
+                method, address, headers=headers, data=payload, allow_redirects=False, ssl=tls
             )
             try:
                 return await self._read(response, max_bytes, on_event)

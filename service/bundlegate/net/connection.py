@@ -63,10 +63,8 @@ class _Batching:
 
 
 class Connection(asyncio.Protocol):
-    on_hang_up: Callable[[], None] | None = None
-    """For the request that is being served: called when the client closes the connection, or only its own side."""
-    hung_up = False
-
+    _on_hang_up: Callable[[], None] | None = None
+    _hung_up = False
     _requests = 0
     _serving = 0
     _in_head = True
@@ -118,7 +116,7 @@ class Connection(asyncio.Protocol):
         async def watched_receive() -> Any:
             nonlocal body_is_whole
             self._in_body, self._receiving = not body_is_whole, True
-            if self.hung_up:
+            if self._hung_up:
                 self._close_once_idle()
             try:
                 message = await receive()
@@ -136,9 +134,15 @@ class Connection(asyncio.Protocol):
         finally:
             self._serving -= 1
             if not self._serving:
-                self._in_body, self.on_hang_up = False, None
-            if self.hung_up:
+                self._in_body, self._on_hang_up = False, None
+            if self._hung_up:
                 self._close_once_idle()
+
+    def when_hung_up(self, notify: Callable[[], None]) -> None:
+        """For the request that is being served: tells when its client closes the connection, or only its own side."""
+        self._on_hang_up = notify
+        if self._hung_up:
+            notify()
 
     def sweep(self) -> None:
         """Ends the connection if it has waited for the same thing from its client through a whole timeout."""
@@ -154,10 +158,10 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
 
     def _hang_up(self) -> None:
-        if not self.hung_up:
-            self.hung_up = True
-            if self.on_hang_up:
-                self.on_hang_up()
+        if not self._hung_up:
+            self._hung_up = True
+            if self._on_hang_up:
+                self._on_hang_up()
 
     def _close_once_idle(self) -> None:
         """After this turn of the loop, in which what has already arrived reaches its application."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from bundlegate.jsontext import encode
 from bundlegate.protocol import versions
+from bundlegate_contract.mcp_schema import Error
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -34,7 +35,9 @@ class RpcError(Exception):
         self.headers = headers
 
     def response(self, request_id: Any, version: str) -> bytes:
-        error = {"code": self.code, "message": str(self), **({"data": self.data} if self.data else {})}
+        error = Error.model_validate(
+            {"code": self.code, "message": str(self), **({"data": self.data} if self.data else {})}
+        )
         if request_id is None and version >= versions.OMITS_UNKNOWN_ID:
             return encode({"jsonrpc": "2.0", "error": error})
         return encode({"jsonrpc": "2.0", "id": request_id, "error": error})

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bundlegate.jsontext import dotted, shown
+from bundlegate.jsontext import shown
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol import versions
 from bundlegate.protocol.errors import (
@@ -23,11 +23,13 @@ AnyRequest = (
     | mcp.ListToolsRequest
     | mcp.CallToolRequest
     | mcp.ListenRequest
+    | mcp.CancelledNotification
 )
 
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _MESSAGE = Shape(mcp.Message, "mcp")
 _CLIENT_RESPONSE = Shape(mcp.ClientResponse, "mcp", in_defs=True)
+_CANCELLED = Shape(mcp.CancelledNotification, "mcp", in_defs=True)
 _STATELESS_META = Shape(mcp.StatelessMeta, "mcp", in_defs=True)
 _COMMON_METHODS: dict[str, Shape[Any]] = {
     "tools/list": Shape(mcp.ListToolsRequest, "mcp", in_defs=True),
@@ -66,16 +68,22 @@ def id_of(message: Any) -> Any:
     return None
 
 
+def progress_token_of(params: dict[str, Any]) -> str | int | None:
+    token = (params.get("_meta") or {}).get("progressToken")
+    return token if type(token) in (str, int) else None
+
+
 def read_request(message: Any, headers: Headers) -> Request | None:
-    """None is a message that takes no answer. Raises RpcError for one that cannot be served."""
+    """None is a message that asks for nothing. Raises RpcError for one that cannot be served."""
     version = header_version(headers)
     if not _MESSAGE.accepts(message):
         if version in versions.WITH_HANDSHAKE and _CLIENT_RESPONSE.accepts(message):
             return None
-        raise RpcError(400, INVALID_REQUEST, f"Not a JSON-RPC request: {_problems(_MESSAGE, message)}.")
+        raise RpcError(400, INVALID_REQUEST, f"Not a JSON-RPC request: {_MESSAGE.problems(message)}.")
     if "id" not in message:
         require_supported(version)
-        return None
+        cancels = version != versions.STATELESS and _CANCELLED.accepts(message)
+        return Request(version, _CANCELLED.build(message)) if cancels else None
     params = message.get("params") or {}
     meta = params.get("_meta")
     claimed = meta.get(_VERSION_KEY, version) if type(meta) is dict else version
@@ -88,21 +96,17 @@ def read_request(message: Any, headers: Headers) -> Request | None:
         problem = f"The method {shown(message['method'])} is not served at protocol version {version}."
         raise RpcError(404 if stateless else 200, METHOD_NOT_FOUND, problem)
     if not shape.accepts(message):
-        raise RpcError(400 if stateless else 200, INVALID_PARAMS, f"Invalid params: {_problems(shape, message)}.")
+        raise RpcError(400 if stateless else 200, INVALID_PARAMS, f"Invalid params: {shape.problems(message)}.")
     return Request(version, shape.build(message))
 
 
 def _check_stateless(message: dict[str, Any], params: dict[str, Any], headers: Headers) -> None:
     meta = params.get("_meta")
     if not _STATELESS_META.accepts(meta):
-        problems = _problems(_STATELESS_META, {} if meta is None else meta)
+        problems = _STATELESS_META.problems({} if meta is None else meta)
         raise RpcError(400, INVALID_PARAMS, f"Invalid params._meta: {problems}.")
     require_mirror(headers, "MCP-Protocol-Version", params["_meta"][_VERSION_KEY])
     require_supported(header_version(headers))
     require_mirror(headers, "Mcp-Method", message["method"])
     if message["method"] == "tools/call" and isinstance(params.get("name"), str):
         require_mirror(headers, "Mcp-Name", params["name"], encodable=True)
-
-
-def _problems(shape: Shape[Any], value: Any) -> str:
-    return "; ".join(f"{dotted(fault.path) or 'it'} {fault.problem}" for fault in shape.faults(value)[:5])

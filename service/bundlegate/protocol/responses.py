@@ -4,9 +4,10 @@ from importlib.metadata import version as package_version
 from typing import Any
 
 from bundlegate.jsontext import encode
+from bundlegate.net.asgi import Pieces
 from bundlegate.protocol import versions
-from bundlegate.protocol.results import Result
 from bundlegate_contract import mcp_schema as mcp
+from bundlegate_contract.tool_progress_schema import ToolProgress
 
 _SERVER_INFO = mcp.Implementation(name="bundlegate", version=package_version("bundlegate"))
 _CAPABILITIES = {"tools": {"listChanged": True}}
@@ -14,11 +15,12 @@ _COMPLETE = {
     "resultType": "complete",
     "_meta": {"io.modelcontextprotocol/serverInfo": _SERVER_INFO.model_dump()},
 }
+_COPIED_AS_IT_IS = {"structured_content"}  # it can be megabytes, and holds numbers as they were spelt
 _LIST_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 
 
-def response(request_id: Any, *result: bytes) -> bytes:
-    return b"".join((b'{"jsonrpc":"2.0","id":', encode(request_id), b',"result":', *result, b"}"))
+def response(request_id: Any, *result: bytes) -> Pieces:
+    return [b'{"jsonrpc":"2.0","id":%b,"result":' % encode(request_id), *result, b"}"]
 
 
 def initialize_result(requested: str) -> bytes:
@@ -37,16 +39,28 @@ class CacheableResults:
         result = mcp.DiscoverResult.model_validate(discover)
         self.discover = result.model_dump_json(by_alias=True, exclude_none=True).encode()
 
-    def list_response(self, request_id: Any, listing: bytes, version: str) -> bytes:
-        return response(request_id, b'{"tools":', listing, self._list_ending if version == versions.STATELESS else b"}")
+    def list_response(self, request_id: Any, listing: Pieces, version: str) -> Pieces:
+        return response(
+            request_id, b'{"tools":', *listing, self._list_ending if version == versions.STATELESS else b"}"
+        )
 
 
-def call_result(result: Result, version: str) -> bytes:
-    content = [_block_for(block, version) for block in result.content]
-    body = {"content": content, "isError": result.outcome != "ok"}
-    if result.structured is not None:
-        body["structuredContent"] = result.structured
+def call_result(result: mcp.CallToolResult, version: str) -> bytes:
+    body = result.model_dump(by_alias=True, exclude_none=True, exclude=_COPIED_AS_IT_IS)
+    if version < versions.HAS_ALL_BLOCKS:
+        body["content"] = [_block_for(block, version) for block in body["content"]]
+    if result.structured_content is not None:
+        body["structuredContent"] = result.structured_content
     return encode(body | _COMPLETE if version == versions.STATELESS else body)
+
+
+def progress_notification(token: str | int, progress: ToolProgress) -> bytes:
+    params = {"progressToken": token, **progress.model_dump(by_alias=True, exclude_none=True)}
+    return encode(
+        mcp.ProgressNotification.model_validate(
+            {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+        )
+    )
 
 
 def _block_for(block: dict[str, Any], version: str) -> dict[str, Any]:
@@ -76,5 +90,5 @@ def subscription_messages(request_id: Any, wants_tools: bool) -> tuple[bytes, by
             }
         ),
         encode({**_LIST_CHANGED, "params": meta}) if wants_tools else None,
-        response(request_id, encode({"resultType": "complete", **meta})),
+        b"".join(response(request_id, encode({"resultType": "complete", **meta}))),
     )

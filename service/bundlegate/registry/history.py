@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from msgspec import UNSET
-
 from bundlegate.catalog.tools import Bundle
-from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, worst_first
+from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, new_change, worst_first
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import after_admissions, off_loop
 from bundlegate_contract.config_schema import Limits
@@ -103,4 +101,6 @@ def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
     from bundlegate.diff.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
 
     for change in manifest_changes(step.old, step.new, limits):
-        yield replace(change, pointer=change.pointer[:_MAX_TEXT], message=change.message[:_MAX_TEXT], witness=UNSET)
+        yield new_change(
+            change.rule, change.verdict, change.tool, change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT]
+        )

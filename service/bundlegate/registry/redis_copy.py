@@ -81,7 +81,7 @@ class RedisStore:
 
 
 def _packed(copy: Copy) -> bytes:
-    stored = STORED.build({"format": 1, "fetchedAt": copy.seen_at, "manifest": copy.bundle.text.decode()})
+    stored = STORED.build({"format": 1, "fetchedAt": copy.seen_at, "manifest": copy.bundle.received.decode()})
     return stored.model_dump_json(by_alias=True).encode()
 
 

@@ -4,23 +4,22 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog.policy import Policy
-from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.catalog.policy import PlacedBundle, Policy
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.findings import Finding, first_findings
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import admitting, release
-from bundlegate.registry.state import Attempt, Changes, Copy, Ledger
-from bundlegate.sources.tool_service.fetching import Fetched, FetchError
+from bundlegate.registry.state import BundleStates, Changes, Copy
+from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
+from bundlegate_contract.status_schema import LastAttempt
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
-
-
-class Source(Protocol):
-    async def fetch(self, etag: str | None) -> Fetched: ...
 
 
 class Store(Protocol):
@@ -38,8 +37,8 @@ class Registry:
         store: Store | None,
         on_change: Callable[[Changes], None],
     ) -> None:
-        self.ledger = Ledger(bundle.id for bundle in config.bundles)
-        self._terms = {bundle.id: Terms.of(bundle, config.limits, Policy(config)) for bundle in config.bundles}
+        self.states = BundleStates((bundle.id for bundle in config.bundles), Policy(config))
+        self._terms = {bundle.id: Terms.of(bundle, config.limits) for bundle in config.bundles}
         self._interval_seconds = config.refresh_interval_millis / 1000
         self._sources = sources
         self._store = store
@@ -62,17 +61,17 @@ class Registry:
 
     async def first_catalog(self) -> Catalog | None:
         """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
-        entries = self.ledger.entries
+        entries = self.states.entries
         clash = any(entry.clashes for entry in entries.values())
         missing = {self._refresh(id_) for id_, entry in entries.items() if clash or entry.accepted is None}
         published = self._spawn(self._published.wait())
         try:
-            while missing and not self.ledger.catalog:
+            while missing and not self.states.catalog:
                 done, _ = await asyncio.wait([*missing, published], return_when=asyncio.FIRST_COMPLETED)
                 missing -= done
         finally:
             published.cancel()
-        return self.ledger.catalog
+        return self.states.catalog
 
     async def refresh(self, *bundle_ids: str) -> None:
         """Fetches these bundles, or all. A fetch that is under way is shared."""
@@ -80,9 +79,9 @@ class Registry:
 
     async def warm_start(self, bundle_id: str) -> None:
         stored = await self._store.load(bundle_id) if self._store else None
-        if stored is None or self.ledger.entries[bundle_id].latest:
+        if stored is None or self.states.entries[bundle_id].latest:
             return
-        verdict = await admitting(admit, stored[0], self._terms[bundle_id])
+        verdict = await admitting(self._placed, bundle_id, stored[0])
         if isinstance(verdict, Refusal):
             _log_refusal(bundle_id, verdict, source="redis")
         else:
@@ -101,11 +100,11 @@ class Registry:
             jitter = random.uniform(0.9, 1.1)
             seconds = self._interval_seconds
             # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
-            if self.ledger.catalog is None:
+            if self.states.catalog is None:
                 pause_seconds = min(seconds, retry_seconds)
                 retry_seconds = min(retry_seconds * 2, _MAX_RETRY_SECONDS)
                 await asyncio.sleep(pause_seconds * jitter)
-                seconds = seconds - pause_seconds if self.ledger.catalog else 0
+                seconds = seconds - pause_seconds if self.states.catalog else 0
             await asyncio.sleep(seconds * jitter)
 
     def _refresh(self, bundle_id: str) -> asyncio.Task[None]:
@@ -115,11 +114,11 @@ class Registry:
         return task
 
     async def _attempt(self, bundle_id: str) -> None:
-        entry = self.ledger.entries[bundle_id]
+        entry = self.states.entries[bundle_id]
         try:
             attempt = await self._fetch(bundle_id)
         except FetchError as error:
-            attempt = Attempt(time.time(), "refused" if error.findings else "failed", None, error.findings, str(error))
+            attempt = _attempt_now("refused" if error.findings else "failed", None, error.findings, str(error))
             if entry.attempt is None or entry.attempt.error != attempt.error:
                 if error.findings:
                     _log_refusal(bundle_id, Refusal(error.findings))
@@ -127,41 +126,49 @@ class Registry:
                     log("warning", "manifest_fetch_failed", bundle=bundle_id, error=attempt.error)
         except Exception as error:
             log_exception("refresh_failed", error, bundle=bundle_id)
-            attempt = Attempt(time.time(), "failed", error="an internal error; see the log")
+            attempt = _attempt_now("failed", error="an internal error; see the log")
         if entry.attempt and entry.attempt.outcome in ("failed", "refused") and attempt.outcome == "unchanged":
             log("info", "manifest_recovered", bundle=bundle_id, revision=attempt.revision)
         entry.attempt = attempt
         self._save(bundle_id)
 
-    async def _fetch(self, bundle_id: str) -> Attempt:
-        entry = self.ledger.entries[bundle_id]
+    async def _fetch(self, bundle_id: str) -> LastAttempt:
+        entry = self.states.entries[bundle_id]
         known = entry.accepted
         fetched = await self._sources[bundle_id].fetch(known.etag if known else None)
-        verdict = known.bundle if known and fetched.text is None else await self._judge(bundle_id, fetched.text or b"")
+        verdict = known.placed if known and fetched.text is None else await self._judge(bundle_id, fetched.text or b"")
         if isinstance(verdict, Refusal):
-            return Attempt(time.time(), "refused", verdict.revision, verdict.findings)
+            return _attempt_now("refused", verdict.revision, verdict.findings)
         self._last_refused.pop(bundle_id, None)
         self._offer(Copy(verdict, "fetch", time.time(), fetched.etag))
         if entry.clashes:
-            return Attempt(time.time(), "refused", verdict.revision, entry.clashes)
-        return Attempt(time.time(), "unchanged" if known and known.bundle is verdict else "accepted", verdict.revision)
+            return _attempt_now("refused", verdict.bundle.revision, entry.clashes)
+        return _attempt_now("unchanged" if known and known.placed is verdict else "accepted", verdict.bundle.revision)
 
-    async def _judge(self, bundle_id: str, text: bytes) -> Bundle | Refusal:
+    async def _judge(self, bundle_id: str, text: bytes) -> PlacedBundle | Refusal:
         """Bytes that were judged last time are not judged, or logged, again."""
-        entry = self.ledger.entries[bundle_id]
+        entry = self.states.entries[bundle_id]
         for copy in (entry.latest, entry.serving):
-            if copy and copy.bundle.text == text:
-                return copy.bundle
+            if copy and copy.bundle.received == text:
+                return copy.placed
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
-        verdict = await admitting(admit, text, self._terms[bundle_id])
+        verdict = await admitting(self._placed, bundle_id, text)
         if isinstance(verdict, Refusal):
             self._last_refused[bundle_id] = text, verdict
             _log_refusal(bundle_id, verdict)
         return verdict
 
+    def _placed(self, bundle_id: str, text: bytes) -> PlacedBundle | Refusal:
+        """Runs on a thread."""
+        bundle = admit(self._sources[bundle_id].translate(text), self._terms[bundle_id])
+        if isinstance(bundle, Refusal):
+            return bundle
+        placed = self.states.policy.place(bundle)
+        return Refusal(placed.collisions, bundle.revision) if placed.collisions else placed
+
     def _offer(self, copy: Copy) -> None:
-        changes = self.ledger.offer(copy)
+        changes = self.states.offer(copy)
         for bundle, findings in changes.refused:
             _log_refusal(bundle.id, Refusal(findings, bundle.revision))
         for replaced, adopted in changes.adopted:
@@ -169,7 +176,7 @@ class Registry:
                 self._spawn(release(list(replaced.tools)))
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
-            log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=[])
+            log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=bundle.findings)
             self._save(bundle.id)
         if changes.adopted:
             self._published.set()
@@ -181,10 +188,17 @@ class Registry:
 
     async def _save_accepted(self, bundle_id: str) -> None:
         """One writer for each bundle, so that an older manifest cannot overtake a newer one."""
-        entry, saved = self.ledger.entries[bundle_id], None
+        entry, saved = self.states.entries[bundle_id], None
         while self._store and (copy := entry.accepted) and copy.source == "fetch" and copy.bundle is not saved:
             await self._store.save(copy)
             saved = copy.bundle
+
+
+def _attempt_now(
+    outcome: str, revision: str | None = None, findings: tuple[Finding, ...] = (), error: str | None = None
+) -> LastAttempt:
+    facts = {"at": datetime.now(UTC), "outcome": outcome, "revision": revision, "error": error}
+    return LastAttempt.model_validate(facts | first_findings(findings))
 
 
 def _log_refusal(bundle_id: str, refusal: Refusal, source: str = "fetch") -> None:

@@ -4,38 +4,36 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bundlegate.admission.claims import settle
-from bundlegate.catalog.tools import Bundle, Catalog
+from bundlegate.catalog.claims import settle
+from bundlegate.catalog.policy import PlacedBundle, Policy
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
+from bundlegate_contract.status_schema import LastAttempt
 
 
 @dataclass(frozen=True, slots=True)
 class Copy:
     """An admitted manifest, and where and when it was last seen."""
 
-    bundle: Bundle
+    placed: PlacedBundle
     source: Literal["fetch", "redis"]
     seen_at: float
     etag: str | None = None
 
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    at: float
-    outcome: Literal["accepted", "unchanged", "refused", "failed"]
-    revision: str | None = None
-    findings: tuple[Finding, ...] = ()
-    error: str | None = None
+    @property
+    def bundle(self) -> Bundle:
+        return self.placed.bundle
 
 
 @dataclass(slots=True)
-class Entry:
+class BundleState:
     serving: Copy | None = None
     latest: Copy | None = None
     """The newest manifest that passed admission by itself."""
     clashes: tuple[Finding, ...] = ()
     """Why `latest` cannot be served beside the other bundles."""
-    attempt: Attempt | None = None
+    attempt: LastAttempt | None = None
 
     @property
     def accepted(self) -> Copy | None:
@@ -49,9 +47,10 @@ class Changes:
     refused: list[tuple[Bundle, tuple[Finding, ...]]] = field(default_factory=list)
 
 
-class Ledger:
-    def __init__(self, bundle_ids: Iterable[str]) -> None:
-        self.entries = {bundle_id: Entry() for bundle_id in bundle_ids}
+class BundleStates:
+    def __init__(self, bundle_ids: Iterable[str], policy: Policy) -> None:
+        self.policy = policy
+        self.entries = {bundle_id: BundleState() for bundle_id in bundle_ids}
         self.catalog: Catalog | None = None
 
     def offer(self, copy: Copy) -> Changes:
@@ -71,8 +70,8 @@ class Ledger:
         changes = Changes()
         entries = self.entries
         clashes = settle(
-            {id_: entry.serving.bundle for id_, entry in entries.items() if entry.serving},
-            {id_: entry.latest.bundle for id_, entry in entries.items() if entry.latest},
+            {id_: entry.serving.placed for id_, entry in entries.items() if entry.serving},
+            {id_: entry.latest.placed for id_, entry in entries.items() if entry.latest},
         )
         for id_, entry in entries.items():
             if entry.latest and clashes.get(id_, entry.clashes) != entry.clashes:
@@ -87,6 +86,5 @@ class Ledger:
                 changes.adopted.append((before, copy))
             entry.serving = copy
         if changes.adopted:
-            catalog = Catalog.of(copy.bundle for copy in copies)
-            self.catalog = catalog
+            self.catalog = Catalog((copy.placed for copy in copies), self.policy)
         return changes

@@ -9,6 +9,7 @@ from urllib.parse import urldefrag
 import jsonschema_rs
 from pydantic import BaseModel
 
+from bundlegate.jsontext import dotted
 from bundlegate.schemas.faults import MASK, Fault, faults_of
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -35,13 +36,19 @@ class Shape(Generic[Model]):
 
     @cached_property
     def _validator(self) -> jsonschema_rs.Validator:
-        return jsonschema_rs.Draft202012Validator({"$ref": self._uri}, registry=_registry(), mask=MASK, offline=True)
+        return jsonschema_rs.Draft202012Validator(
+            {"$ref": self._uri}, registry=_registry(), mask=MASK, offline=True, validate_formats=True
+        )
 
     def accepts(self, value: Any) -> bool:
         return self._validator.is_valid(value)
 
     def faults(self, value: Any) -> list[Fault]:
         return [] if self.accepts(value) else faults_of(self._validator.iter_errors(value), value)
+
+    def problems(self, value: Any) -> str:
+        """The first few faults in a row, or nothing for a valid value."""
+        return "; ".join(f"{dotted(fault.path) or 'it'} {fault.problem}" for fault in self.faults(value)[:5])
 
     def build(self, value: Any) -> Model:
         """The model of a value that the schema accepts."""

@@ -1,20 +1,22 @@
 """Turns a Tool Service's reply into the result of tools/call."""
 
-import base64
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from bundlegate_contract.outcome_schema import Outcome
+from pydantic import ValidationError
+
 from bundlegate import jsontext
 from bundlegate.catalog.tools import Tool
 from bundlegate.net import charsets
 from bundlegate.net.replies import Reply
-from bundlegate.protocol.results import Result, failure, text_block
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, binary_block, completed, failure, text_block
 from bundlegate.schemas.contract import Shape
+from bundlegate.sources.seam import Call
 from bundlegate_contract.tool_result_schema import ToolResult
 
-RESULT_MEDIA_TYPE = "application/vnd.bundlegate.result+json"
 TOOL_RESULT = Shape(ToolResult, "tool-result")
 _MAX_ERROR_BYTES = 4096
 _SPRING_INTERNALS = frozenset(["path", "instance", "trace", "exception"])
@@ -24,23 +26,17 @@ _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|
 _CHARSET = re.compile(r';\s*charset\s*=\s*"?([^\s";,]+)', re.I)
 
 
-def service_failure(tool: Tool, outcome: str, reason: str, request_id: str) -> Result:
-    text = f"The Tool Service failed: {reason}."
-    if not tool.read_only:
-        text += " The outcome is unknown: check whether the change was made before calling again."
-    return failure(outcome, f"{text} Request id: {request_id}")
-
-
 class _BadReply(Exception):
     pass
 
 
-def result_of(reply: Reply, tool: Tool, request_id: str, max_depth: int, secrets: Iterable[str] = ()) -> Result:
+def completion_of(reply: Reply, call: Call, max_depth: int, secrets: Iterable[str] = ()) -> Completion:
     if 200 <= reply.status < 300:
         try:
-            return _success(reply, tool, max_depth)
-        except _BadReply as problem:
-            text = f"The tool ran (HTTP {reply.status}), but its reply {problem}\nRequest id: {request_id}"
+            return _success(reply, call.tool, max_depth)
+        except (_BadReply, ValidationError) as error:
+            problem = error if isinstance(error, _BadReply) else f"breaks the contract: {error.errors()[0]['msg']}."
+            text = f"The tool ran (HTTP {reply.status}), but its reply {problem}\nRequest id: {call.request_id}"
             return failure("bad_reply", text)
     if 400 <= reply.status < 500:
         body = _error_body(reply, max_depth)
@@ -53,40 +49,27 @@ def result_of(reply: Reply, tool: Tool, request_id: str, max_depth: int, secrets
             "tool_error", f"The tool refused the call (HTTP {reply.status})" + (f": {body}" if body else ".")
         )
     kind = "a redirect, which is not followed" if 300 <= reply.status < 400 else "a server error"
-    outcome = "unavailable" if 502 <= reply.status <= 504 else "service_error"
-    return service_failure(tool, outcome, f"it answered HTTP {reply.status}, {kind}", request_id)
+    outcome: Outcome = "unavailable" if 502 <= reply.status <= 504 else "service_error"
+    return call.failure(outcome, f"The Tool Service failed: it answered HTTP {reply.status}, {kind}.")
 
 
-def _success(reply: Reply, tool: Tool, max_depth: int) -> Result:
+def _success(reply: Reply, tool: Tool, max_depth: int) -> Completion:
     media_type, charset = _parsed(reply.headers.get("Content-Type", ""))
-    if not reply.body:
-        result = Result([])
-    elif media_type == RESULT_MEDIA_TYPE:
+    if reply.body and media_type == RESULT_MEDIA_TYPE:
         return _declared_result(_text(reply.body, charset).encode(), tool, max_depth)
-    elif media_type.startswith(("image/", "audio/")):
-        block = {"type": media_type.partition("/")[0], "data": _base64(reply.body), "mimeType": media_type}
-        result = Result([block])
-    elif _TEXTUAL.match(media_type):
+    if reply.body and not media_type.startswith(("image/", "audio/")) and _TEXTUAL.match(media_type):
         text = _text(reply.body, charset)
         if tool.output is None:
-            return Result([text_block(text)])
+            return completed("ok", [text_block(text)])
         _check_output(tool, _json(encoded := text.encode(), max_depth))
-        return Result([text_block(text)], structured=jsontext.verbatim(encoded))
-    else:
-        resource = {
-            "uri": f"bundlegate:reply/{tool.name}",
-            "mimeType": media_type,
-            "blob": _base64(reply.body),
-        }
-        result = Result([{"type": "resource", "resource": resource}])
+        return completed("ok", [text_block(text)], jsontext.verbatim(encoded))
     _check_output(tool, None)
-    return result
+    return completed("ok", [binary_block(media_type, reply.body, tool.name)] if reply.body else [])
 
 
-def _declared_result(text: bytes, tool: Tool, max_depth: int) -> Result:
+def _declared_result(text: bytes, tool: Tool, max_depth: int) -> Completion:
     document = _json(text, max_depth)
-    if faults := TOOL_RESULT.faults(document):
-        problems = "; ".join(f"{jsontext.dotted(f.path) or 'it'} {f.problem}" for f in faults[:5])
+    if problems := TOOL_RESULT.problems(document):
         raise _BadReply(f"is not a valid {RESULT_MEDIA_TYPE}: {problems}.")
     declared = TOOL_RESULT.build(document)
     structured = declared.structured_content
@@ -94,9 +77,9 @@ def _declared_result(text: bytes, tool: Tool, max_depth: int) -> Result:
         _check_output(tool, structured)
     elif tool.output and not tool.output.validator.is_valid(structured):
         structured = None  # clients validate it even in an error, and would then hide the error's text
-    return Result(
-        [block.model_dump(by_alias=True, exclude_none=True) for block in declared.content],
+    return completed(
         "tool_error" if declared.is_error else "ok",
+        declared.content,
         None if structured is None else jsontext.verbatim(text)["structuredContent"],
     )
 
@@ -147,7 +130,3 @@ def _json(text: bytes, max_depth: int) -> Any:
         return jsontext.decode(text, max_depth)
     except jsontext.JsonError as error:
         raise _BadReply(f"cannot be read as JSON: {error}.") from None
-
-
-def _base64(body: bytes) -> str:
-    return base64.b64encode(body).decode()

@@ -18,7 +18,19 @@ from bundlegate import jsontext
 from bundlegate.gate import Doorway
 from bundlegate.logs import log_exception
 from bundlegate.net.asgi import JSON, DisconnectedError, Headers, RefusedRequestError, headers_of, read_body, respond
+from bundlegate.toolservice.progress import ProgressStream, current_stream, report_progress
 from bundlegate_contract.config_schema import Limits
+
+__all__ = [
+    "MANIFEST_PATH",
+    "TOOLS_PATH",
+    "Raw",
+    "ToolError",
+    "ToolFunction",
+    "report_progress",
+    "request_headers",
+    "tool_service",
+]
 
 MANIFEST_PATH = "/tool-manifest"
 TOOLS_PATH = "/tools"
@@ -113,6 +125,7 @@ def _route(method: str, path: str, guard: _Guard, answer: Callable[[Any, Headers
     @asgi(path, is_mount=path == TOOLS_PATH, copy_scope=False)
     async def serve(scope: Any, receive: Receive, send: Send) -> None:
         headers = headers_of(scope["headers"])
+        current_stream.set(stream := ProgressStream(send, headers))
         try:
             guard.check(headers)
             if scope["method"] == method:
@@ -127,7 +140,9 @@ def _route(method: str, path: str, guard: _Guard, answer: Callable[[Any, Headers
             request_id = headers.get(b"x-request-id", b"").decode("latin-1") or None
             log_exception("tool_failed", error, path=scope["raw_path"].decode("latin-1"), requestId=request_id)
             reply = _error(500, "Internal error.")
-        if reply.status == 304:  # `respond` would declare a length, which must be absent or that of the 200
+        if stream.has_begun:
+            await stream.end(reply.status, reply.media_type, reply.body, scope["path"].strip("/"))
+        elif reply.status == 304:  # `respond` would declare a length, which must be absent or that of the 200
             await send({"type": "http.response.start", "status": 304, "headers": reply.headers})
             await send({"type": "http.response.body", "body": b"", "more_body": False})
         else:

@@ -1,13 +1,21 @@
 """Settles which bundle gets a name that several want."""
 
 from collections.abc import Mapping
+from typing import Protocol
 
-from bundlegate.catalog.tools import Bundle, Claim
+from bundlegate.catalog.tools import Claim
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import shown
 
 
-def settle(serving: Mapping[str, Bundle], latest: Mapping[str, Bundle]) -> dict[str, tuple[Finding, ...]]:
+class Claimant(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def claims(self) -> Mapping[str, Claim]: ...
+
+
+def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> dict[str, tuple[Finding, ...]]:
     """The findings of each bundle whose latest manifest cannot be served. `latest` is in the config's order.
 
     The bundle that is serving a name keeps it, and otherwise the earlier one gets it. All changes are
@@ -28,7 +36,7 @@ def settle(serving: Mapping[str, Bundle], latest: Mapping[str, Bundle]) -> dict[
     return {id_: _clashes(latest[id_], chosen) for id_ in refused}
 
 
-def _next_loser(serving: Mapping[str, Bundle], chosen: Mapping[str, Bundle]) -> str | None:
+def _next_loser(serving: Mapping[str, Claimant], chosen: Mapping[str, Claimant]) -> str | None:
     later = None
     owners: dict[str, str] = {}
     for bundle in chosen.values() if len(chosen) > 1 else ():
@@ -46,7 +54,7 @@ def portable_collision(name: str, claim: Claim, rival: str) -> Finding:
     return finding("portable-name-collision", claim.pointer, claim.tool, f"{problem} Rename it, or exclude it there.")
 
 
-def _clashes(bundle: Bundle, chosen: Mapping[str, Bundle]) -> tuple[Finding, ...]:
+def _clashes(bundle: Claimant, chosen: Mapping[str, Claimant]) -> tuple[Finding, ...]:
     findings: dict[str, Finding] = {}
     for other in chosen.values():
         for name, claim in bundle.claims.items() if other.id != bundle.id else ():

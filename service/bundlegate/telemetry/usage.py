@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import add
 
+from bundlegate.catalog.policy import PlacedTool
 from bundlegate.catalog.tools import Tool
 
 BUCKET_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 
 
 @dataclass(slots=True)
-class Tally:
+class CallStats:
     outcomes: Counter[str] = field(default_factory=Counter)
     buckets: list[int] = field(default_factory=lambda: [0] * (len(BUCKET_SECONDS) + 1))
     """The calls up to each of BUCKET_SECONDS and above the one before, then the slower ones."""
@@ -36,21 +37,21 @@ class Tally:
         counts = zip(BUCKET_SECONDS, accumulate(self.buckets), strict=False)
         return next((bound for bound, count in counts if count >= share * sum(self.buckets)), None)
 
-    def copy(self) -> "Tally":
+    def copy(self) -> "CallStats":
         """Safe on another thread: each part is copied in one step, and is at most one call ahead of the others."""
-        return Tally(self.outcomes.copy(), self.buckets.copy(), self.seconds)
+        return CallStats(self.outcomes.copy(), self.buckets.copy(), self.seconds)
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "CallStats") -> None:
         self.outcomes.update(other.outcomes)
         self.buckets = list(map(add, self.buckets, other.buckets))
         self.seconds += other.seconds
 
 
 @dataclass(slots=True)
-class Tallies:
-    by_tool: dict[tuple[str, str], Tally] = field(default_factory=dict)
+class Usage:
+    by_tool: dict[tuple[str, str], CallStats] = field(default_factory=dict)
     """By bundle id and a tool's own name, never one that a caller chose."""
-    retired: dict[str, Tally] = field(default_factory=dict)
+    retired: dict[str, CallStats] = field(default_factory=dict)
     """By bundle id, the calls of tools that are gone. Prometheus would take a falling total for a restart."""
     unknown_tool_calls: int = 0
     refused_requests: Counter[int] = field(default_factory=Counter)
@@ -60,26 +61,26 @@ class Tallies:
         if tool is None:
             self.unknown_tool_calls += 1
             return
-        if (tally := self.by_tool.get(key := (tool.bundle_id, tool.name))) is None:
-            tally = self.by_tool[key] = Tally()
-        tally.outcomes[outcome] += 1
-        tally.buckets[bisect_left(BUCKET_SECONDS, seconds)] += 1
-        tally.seconds += seconds
+        if (stats := self.by_tool.get(key := (tool.bundle_id, tool.name))) is None:
+            stats = self.by_tool[key] = CallStats()
+        stats.outcomes[outcome] += 1
+        stats.buckets[bisect_left(BUCKET_SECONDS, seconds)] += 1
+        stats.seconds += seconds
 
-    def keep_only(self, tools: Mapping[str, Tool]) -> None:
+    def keep_only(self, tools: Mapping[str, PlacedTool]) -> None:
         for key in list(self.by_tool):
-            if (tool := tools.get(key[1])) is None or (tool.bundle_id, tool.name) != key:
-                self.retired.setdefault(key[0], Tally()).absorb(self.by_tool.pop(key))
+            if (placed := tools.get(key[1])) is None or (placed.tool.bundle_id, placed.tool.name) != key:
+                self.retired.setdefault(key[0], CallStats()).absorb(self.by_tool.pop(key))
 
-    def view(self) -> "Tallies":
-        """For another thread to go through. Each tool's tally goes on counting: copying thousands would be a pause."""
-        retired = {bundle_id: tally.copy() for bundle_id, tally in self.retired.items()}
+    def view(self) -> "Usage":
+        """For another thread to go through. Each tool's stats goes on counting: copying thousands would be a pause."""
+        retired = {bundle_id: stats.copy() for bundle_id, stats in self.retired.items()}
         return replace(
             self, by_tool=self.by_tool.copy(), retired=retired, refused_requests=self.refused_requests.copy()
         )
 
-    def by_bundle(self, bundle_ids: Iterable[str]) -> dict[str, Tally]:
-        totals = {bundle_id: self.retired.get(bundle_id, Tally()).copy() for bundle_id in bundle_ids}
-        for (bundle_id, _), tally in self.by_tool.items():
-            totals[bundle_id].absorb(tally.copy())
+    def by_bundle(self, bundle_ids: Iterable[str]) -> dict[str, CallStats]:
+        totals = {bundle_id: self.retired.get(bundle_id, CallStats()).copy() for bundle_id in bundle_ids}
+        for (bundle_id, _), stats in self.by_tool.items():
+            totals[bundle_id].absorb(stats.copy())
         return totals

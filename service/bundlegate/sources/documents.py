@@ -1,37 +1,24 @@
-"""Fetches a bundle's manifest from its Tool Service."""
+"""A source's list of tools, where that is one document at a URL."""
 
 from dataclasses import dataclass
 
 from bundlegate.admission.reading import too_large
-from bundlegate.findings import Finding
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import TooLargeError, UpstreamError
 from bundlegate.net.fetching import fetch
-from bundlegate_contract.config_schema import Config, Limits
-
-
-@dataclass(frozen=True, slots=True)
-class Fetched:
-    text: bytes | None
-    """None if the manifest is the one whose ETag was sent."""
-    etag: str | None = None
-
-
-class FetchError(Exception):
-    def __init__(self, reason: str, findings: tuple[Finding, ...] = ()) -> None:
-        super().__init__(reason)
-        self.findings = findings
+from bundlegate.sources.seam import Fetched, FetchError
+from bundlegate_contract.config_schema import Limits
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class ManifestSource:
+class Document:
     url: str
     headers: dict[str, str]
+    egress: Egress
     timeout_millis: int
     limits: Limits
-    egress: Egress
 
-    async def fetch(self, etag: str | None = None) -> Fetched:
+    async def fetch(self, etag: str | None) -> Fetched:
         has_own = "if-none-match" in map(str.lower, self.headers)
         headers = self.headers | ({"If-None-Match": etag} if etag and not has_own else {})
         try:
@@ -51,17 +38,3 @@ class ManifestSource:
             raise FetchError(f"the Tool Service answered HTTP {reply.status}{note}")
         tag = reply.headers.get("etag", "")
         return Fetched(reply.body, tag if tag and tag.isprintable() else None)
-
-
-def sources_of(config: Config) -> dict[str, ManifestSource]:
-    """By bundle id, each with connections of its own. Raises ConfigError."""
-    return {
-        bundle.id: ManifestSource(
-            bundle.manifest_url,
-            bundle.headers,
-            config.manifest_timeout_millis,
-            config.limits,
-            Egress.of(bundle, f"bundles[{index}]"),
-        )
-        for index, bundle in enumerate(config.bundles)
-    }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+from bundlegate.findings import Finding, Place
 from bundlegate.net.hosts import origin_of
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
@@ -11,12 +12,6 @@ _ABSOLUTE = re.compile(r"(https?://(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::[0-
 _UNSENDABLE = re.compile(r"[\x00-\x20\x7f#\\]")
 _ESCAPES = re.compile(r"^//|\\|[\x00-\x1f]|(^|/)\.\.\s*(;[^/]*)?(/|$)")
 _MAX_LENGTH = 8000  # RFC 9110, section 4.1: what every server is asked to support
-
-
-class AddressError(Exception):
-    def __init__(self, rule: str, problem: str) -> None:
-        super().__init__(problem)
-        self.rule = rule
 
 
 def is_absolute(endpoint: str) -> bool:
@@ -35,35 +30,37 @@ class Addresses:
         self.base = base_endpoint or ""
         self._origins = set(map(origin_of, [base_endpoint, *trusted_origins])) if base_endpoint else None
 
-    def resolve(self, endpoint: str) -> str:
+    def resolve(self, endpoint: str, at: Place) -> str | Finding:
         if len(endpoint) > _MAX_LENGTH:
-            raise AddressError("invalid-endpoint", f"is longer than {_MAX_LENGTH} characters.")
+            return at.error("invalid-endpoint", (), f"is longer than {_MAX_LENGTH} characters.")
         absolute = is_absolute(endpoint)
         if not absolute and _leaves_base(endpoint.partition("?")[0]):
-            raise AddressError(
+            return at.error(
                 "endpoint-leaves-base",
+                (),
                 "would leave baseEndpoint. Use a path without '..', '//' or a backslash.",
             )
         if _UNSENDABLE.search(endpoint):
-            raise AddressError("invalid-endpoint", "must have no space, control character, backslash or '#'.")
+            return at.error("invalid-endpoint", (), "must have no space, control character, backslash or '#'.")
         if absolute:
-            self._check_origin(endpoint)
-            return endpoint
+            return self._untrusted(endpoint, at) or endpoint
         return f"{self.base.rstrip('/')}/{endpoint.removeprefix('/')}"
 
-    def _check_origin(self, endpoint: str) -> None:
+    def _untrusted(self, endpoint: str, at: Place) -> Finding | None:
         match = _ABSOLUTE.fullmatch(endpoint)
         try:
             origin = origin_of(match[1]) if match else None
         except ValueError:
             origin = None
         if origin is None or (self._origins is not None and origin not in self._origins):
-            raise AddressError(
+            return at.error(
                 "untrusted-endpoint",
+                (),
                 "is not an http(s) URL, without credentials, on the origin of baseEndpoint or one in "
                 "trustedOrigins. Use a relative path, or have the operator add the origin to trustedOrigins "
                 "or set ignoreManifestEndpoints.",
             )
+        return None
 
 
 def _leaves_base(path: str) -> bool:

@@ -1,6 +1,6 @@
 from itertools import product
 
-from bundlegate.admission.claims import settle
+from bundlegate.catalog.claims import settle
 from tests.admission.judging import admitted
 from tests.support.manifests import manifest, tool
 

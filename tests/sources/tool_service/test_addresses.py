@@ -7,7 +7,7 @@ TRUSTED = {"trustedOrigins": ["https://other.test"]}
 
 
 def url_of(document, **settings):
-    return admitted(document, **settings).tools[0].url
+    return admitted(document, **settings).tools[0].binding
 
 
 def test_address_is_the_most_specific_one_declared():

@@ -1,0 +1,73 @@
+"""Ends the wait for a source: at the call's deadline, or when its caller gives the call up."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from bundlegate.protocol.results import Completion
+from bundlegate.sources.seam import Call, Source
+from bundlegate_contract.tool_progress_schema import ToolProgress
+
+_STALL_SECONDS = 0.05
+_MAX_EXTENSIONS = 3
+
+
+class GivenUpError(Exception):
+    """The caller cancelled the call before it had a result."""
+
+
+class CallControl:
+    """The hold that the caller's side has on one call."""
+
+    __slots__ = ("_call", "_extensions", "_interruption", "_task", "_timer", "cancelled", "on_progress")
+    _task: Any
+
+    def __init__(self, on_progress: Callable[[ToolProgress], None] | None = None) -> None:
+        self.on_progress = on_progress
+        self.cancelled = False
+        self._call: Call | None = None
+        self._interruption: type[Exception] | None = None
+        self._extensions = 0
+
+    def cancel(self) -> None:
+        """A write that has been sent runs on, since only its reply can tell what became of it."""
+        self.cancelled = True
+        if self._call and (self._call.tool.read_only or not self._call.sent):
+            self._interrupt(GivenUpError)
+
+    async def run(self, source: Source, call: Call, seconds: float) -> Completion:
+        """Raises TimeoutError, GivenUpError, or what the source does."""
+        # The calls of one turn of the loop are all checked, then all sent, which costs 5% less than taking turns.
+        await asyncio.sleep(0)
+        if self.cancelled:
+            raise GivenUpError
+        self._task = asyncio.current_task()
+        self._call = call
+        self._expire_after(seconds)
+        try:
+            return await source.execute(call)
+        except asyncio.CancelledError:
+            if self._interruption and self._task.uncancel() == 0:
+                raise self._interruption from None
+            raise
+        finally:
+            self._call = None
+            self._timer.cancel()
+
+    def _expire_after(self, seconds: float) -> None:
+        loop = self._task.get_loop()
+        self._timer: asyncio.TimerHandle = loop.call_later(seconds, self._expire, loop.time() + seconds, seconds)
+
+    def _expire(self, due: float, seconds: float) -> None:
+        late = self._task.get_loop().time() - due
+        # The gateway itself has stalled, so the reply may be waiting unread, or the request may not have left.
+        if late > _STALL_SECONDS and self._extensions < _MAX_EXTENSIONS:
+            self._extensions += 1
+            self._expire_after(min(late, seconds))
+        else:
+            self._interrupt(TimeoutError)
+
+    def _interrupt(self, reason: type[Exception]) -> None:
+        if self._interruption is None:
+            self._interruption = reason
+            self._task.cancel()

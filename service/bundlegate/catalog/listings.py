@@ -1,0 +1,66 @@
+"""The tools/list of each path and set of scopes. All lists share their tools' bytes, and none is held in one piece."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_RUN_BYTES = 64 * 1024
+_MAX_REMEMBERED = 256
+
+
+class Run(NamedTuple):
+    """Entries that follow each other in every list that has them, joined with commas."""
+
+    text: bytes
+    scopes: frozenset[str]
+    paths: frozenset[str]
+
+
+def runs_of(entries: list[bytes], scopes: frozenset[str], paths: frozenset[str]) -> Iterator[Run]:
+    start = size = 0
+    for end, entry in enumerate(entries, 1):
+        size += len(entry)
+        if size >= _RUN_BYTES or end == len(entries):
+            yield Run(b",".join(entries[start:end]), scopes, paths)
+            start, size = end, 0
+
+
+class Listings:
+    """It holds no tool, so keeping an old one for a comparison keeps no validator alive."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self._runs = list(runs)
+        self._scopes: frozenset[str] = frozenset().union(*{run.scopes for run in self._runs})
+        self._remembered: dict[tuple[str, frozenset[str]], list[bytes]] = {}
+
+    def pieces(self, path: str, scopes: frozenset[str]) -> list[bytes]:
+        """The pieces of the JSON array. Callers who hold the same of the scopes that matter get the same object."""
+        key = path, scopes & self._scopes
+        if (pieces := self._remembered.get(key)) is None:
+            if len(self._remembered) >= _MAX_REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
+            pieces = self._remembered[key] = self._assembled(*key)
+        return pieces
+
+    def differs_from(self, other: "Listings", path: str, scopes: frozenset[str]) -> bool:
+        """Safe on another thread."""
+        ours, theirs = self._assembled(path, scopes), other._assembled(path, scopes)
+        # The same list can be cut into other runs.
+        return ours != theirs and (_size(ours) != _size(theirs) or _digest(ours) != _digest(theirs))
+
+    def _assembled(self, path: str, scopes: frozenset[str]) -> list[bytes]:
+        texts = [run.text for run in self._runs if path in run.paths and run.scopes <= scopes]
+        pieces = [b","] * (2 * len(texts) - 1)
+        pieces[::2] = texts
+        return [b"[", *pieces, b"]"]
+
+
+def _size(pieces: list[bytes]) -> int:
+    return sum(map(len, pieces))
+
+
+def _digest(pieces: list[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()

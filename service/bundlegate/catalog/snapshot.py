@@ -1,0 +1,27 @@
+"""Everything that is served at one moment. It never changes, and publishing it is one assignment."""
+
+from collections.abc import Iterable
+
+from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, name_in_view
+
+
+class Catalog:
+    def __init__(self, bundles: Iterable[PlacedBundle], policy: Policy) -> None:
+        bundles = tuple(bundles)
+        self.tools: dict[str, PlacedTool] = {}
+        """By name and alias."""
+        self.listings = Listings(run for bundle in bundles for run in bundle.runs)
+        self.unmatched_patterns = policy.unmatched_patterns(bundles)
+        self._portable_paths = policy.portable_paths
+        self._by_portable_name: dict[str, PlacedTool] = {}
+        for bundle in bundles:
+            self.tools.update(bundle.by_name)
+            self._by_portable_name.update(bundle.by_portable_name)
+
+    def find(self, path: str, name: str) -> PlacedTool | None:
+        """The tool that this name calls on this MCP path."""
+        if path in self._portable_paths:
+            return self._by_portable_name.get(name_in_view(path, name))
+        found = self.tools.get(name)
+        return found if found and path in found.placement.paths else None

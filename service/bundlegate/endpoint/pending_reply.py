@@ -1,0 +1,115 @@
+"""The reply to a POST whose calls are under way. It begins before their end if they report progress, or are slow."""
+
+import asyncio
+import contextlib
+import math
+from collections import deque
+from collections.abc import Callable
+
+from bundlegate.endpoint import streams
+from bundlegate.net import asgi
+from bundlegate.protocol.responses import progress_notification
+from bundlegate_contract.tool_progress_schema import ToolProgress
+
+_TICKS_PER_HEARTBEAT = 3
+# Past it a caller that reads slowly loses the oldest progress, and never holds up its call.
+_MAX_UNSENT = 1000
+
+
+class PendingReply:
+    __slots__ = ("_accept", "_ended", "_headers", "_send", "_ticks", "_unsent", "_wake", "_wants_progress", "_writer")
+
+    def __init__(self, send: asgi.Send, accept: bytes, headers: asgi.HeaderList) -> None:
+        self._send = send
+        self._accept = accept
+        self._headers = headers
+        self._wants_progress = self._ended = False
+        self._ticks = 0
+        self._writer: asyncio.Task[None] | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return self._writer is not None
+
+    @property
+    def can_be_events(self) -> bool:
+        """A caller that accepts anything may well read only JSON, unless it has asked for progress."""
+        accept = self._accept
+        asked = self._wants_progress or asgi.EVENT_STREAM in accept.lower() or not asgi.accepts(accept, asgi.JSON)
+        return asked and asgi.accepts(accept, asgi.EVENT_STREAM)
+
+    def progress_reporter(self, token: str | int) -> Callable[[ToolProgress], None] | None:
+        if not asgi.accepts(self._accept, asgi.EVENT_STREAM) or (self.has_begun and not self.can_be_events):
+            return None
+        self._wants_progress = True
+        highest = -math.inf
+
+        def report(progress: ToolProgress) -> None:
+            nonlocal highest
+            if progress.progress > highest:  # MCP demands it, and a read that is sent again starts over
+                highest = progress.progress
+                self.begin()
+                self._unsent.append((token, progress))
+                self._wake.set()
+
+        return report
+
+    def tick(self) -> None:
+        self._ticks += 1
+        if self._ticks >= _TICKS_PER_HEARTBEAT:
+            self.begin()
+
+    def begin(self) -> None:
+        if self._writer is None:
+            self._unsent: deque[tuple[str | int, ToolProgress]] = deque(maxlen=_MAX_UNSENT)
+            self._wake = asyncio.Event()
+            self._writer = asyncio.create_task(self._write_meanwhile())
+
+    async def end(self, body: asgi.Pieces) -> None:
+        """Of a reply that has begun, or that is to be a stream without a response."""
+        self.begin()
+        self._ended = True
+        self._wake.set()
+        assert self._writer
+        await self._writer
+        await asgi.write(self._send, asgi.event(*body) if body and self.can_be_events else body, more=False)
+
+    def abandon(self) -> None:
+        if self._writer:
+            self._writer.cancel()
+
+    async def _write_meanwhile(self) -> None:
+        # JSON may start with white space, which keeps a router from closing the connection as a comment does.
+        media_type, heartbeat = (asgi.EVENT_STREAM, streams.HEARTBEAT) if self.can_be_events else (asgi.JSON, b" ")
+        await asgi.begin_stream(self._send, self._headers, media_type)
+        while self._unsent or not self._ended:
+            self._wake.clear()
+            await asgi.write(
+                self._send, asgi.event(progress_notification(*self._unsent.popleft())) if self._unsent else [heartbeat]
+            )
+            if not (self._unsent or self._ended):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), streams.HEARTBEAT_SECONDS)
+
+
+class WaitingReplies:
+    """Begins each reply that has waited for up to a heartbeat. One timer serves all, so a quick call sets none."""
+
+    def __init__(self) -> None:
+        self._replies: set[PendingReply] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, reply: PendingReply) -> None:
+        self._replies.add(reply)
+        self._timer = self._timer or self._next_tick()
+
+    def discard(self, reply: PendingReply) -> None:
+        self._replies.discard(reply)
+
+    def _next_tick(self) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(streams.HEARTBEAT_SECONDS / _TICKS_PER_HEARTBEAT, self._tick)
+
+    def _tick(self) -> None:
+        for reply in self._replies:
+            reply.tick()
+        self._timer = self._next_tick() if self._replies else None

@@ -1,0 +1,61 @@
+"""The headers of a call to another service: what is passed on from the caller, and what the bundle adds."""
+
+import json
+import random
+import re
+from urllib.parse import quote
+
+from bundlegate.net.asgi import Headers
+from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
+from bundlegate.sources.seam import Call
+from bundlegate_contract.config_schema import BundleConfig
+
+_ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate")
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_MIN_SECRET_LENGTH = 8
+
+
+class CallHeaders:
+    def __init__(self, bundle: BundleConfig, defaults: dict[str, str]) -> None:
+        """`defaults` are sent unless the bundle sets or forwards a header of that name."""
+        own = {name.lower() for name in (*bundle.headers, *bundle.identity_headers)}
+        names = {name.lower(): name for name in (*_ALWAYS_FORWARDED, *bundle.forward_headers)}
+        self._identity = bundle.identity_headers
+        self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
+        self._sends_request_id = "x-request-id" not in own
+        self._fixed = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
+        self._fixed |= bundle.headers
+        # Of "Bearer abc", a service may quote just the last word.
+        last_words = [word for value in bundle.headers.values() for word in value.split()[-1:]]
+        self.secrets = [word for word in last_words if len(word) >= _MIN_SECRET_LENGTH]
+
+    def of(self, call: Call) -> dict[str, str]:
+        received = call.headers
+        headers = {name: _text(name, received[key]) for key, name in self._forwarded if key in received}
+        for name, claim in self._identity.items():
+            if (value := call.caller.claims.get(claim)) is not None:
+                headers[name] = _claim_text(value)
+        if self._sends_request_id:
+            headers["X-Request-Id"] = call.request_id
+        return headers | self._fixed
+
+
+def request_id_of(headers: Headers) -> str:
+    sent = headers.get(b"x-request-id")
+    return _text("X-Request-Id", sent) if sent else random.randbytes(16).hex()
+
+
+def _text(name: str, value: bytes) -> str:
+    try:
+        if not _CONTROL.search(value):
+            return value.decode()
+    except UnicodeDecodeError:
+        pass
+    raise RpcError(400, INVALID_REQUEST, f"The header {name} must be UTF-8 text without control characters.")
+
+
+def _claim_text(value: object) -> str:
+    """Percent-encoded UTF-8, since servlet containers read headers as Latin-1. A list is joined with commas."""
+    items = value if isinstance(value, list) else [value]
+    texts = (item if isinstance(item, str) else json.dumps(item) for item in items)
+    return ",".join(quote(text, safe="@:/|=", errors="surrogatepass") for text in texts)

@@ -1,0 +1,73 @@
+"""What the rest of the gateway knows of a source: it can be fetched, translated and executed."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bundlegate.admission.translation import Translation
+from bundlegate.auth.callers import Caller
+from bundlegate.catalog.tools import Tool
+from bundlegate.findings import Finding
+from bundlegate.net.asgi import Headers
+from bundlegate.protocol.results import Completion, failure
+from bundlegate_contract.outcome_schema import Outcome
+from bundlegate_contract.tool_progress_schema import ToolProgress
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    text: bytes | None
+    """None if the source still holds what the ETag that was sent names."""
+    etag: str | None = None
+
+
+class FetchError(Exception):
+    def __init__(self, reason: str, findings: tuple[Finding, ...] = ()) -> None:
+        super().__init__(reason)
+        self.findings = findings
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call:
+    """One run of a tool."""
+
+    tool: Tool
+    arguments: dict[str, Any]
+    """Valid, and with each number as it was spelt, for `jsontext.encode`."""
+    headers: Headers
+    caller: Caller
+    request_id: str
+    on_progress: Callable[[ToolProgress], None] | None = None
+    """None unless the caller has asked for progress."""
+    sent: bool = False
+
+    def mark_sent(self) -> None:
+        """A source calls this at the last moment at which nothing has left."""
+        self.sent = True
+
+    def failure(self, outcome: Outcome, problem: str) -> Completion:
+        """Adds what a model must know before it tries again."""
+        if not self.sent:
+            problem += " The call was not sent."
+        elif not self.tool.read_only:
+            problem += " The outcome is unknown: check whether the change was made before calling again."
+        return failure(outcome, f"{problem} Request id: {self.request_id}")
+
+
+class Source(Protocol):
+    noun: str
+    """What messages call it, such as "Tool Service"."""
+
+    async def fetch(self, etag: str | None) -> Fetched:
+        """What the source holds now. Raises FetchError."""
+
+    def translate(self, text: bytes) -> Translation:
+        """A pure function, which runs on a thread."""
+
+    def open(self) -> None:
+        """Called on the event loop before the first call."""
+
+    def execute(self, call: Call) -> Awaitable[Completion]:
+        """Raises UpstreamError. It is cancelled at the call's deadline, or when its caller gives it up."""
+
+    async def close(self) -> None: ...

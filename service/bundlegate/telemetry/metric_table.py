@@ -1,0 +1,70 @@
+"""The one table of metrics, behind /metrics and docs/admin.md. The generator imports it: use no model."""
+
+from typing import Literal, NamedTuple
+
+PREFIX = "bundlegate_"
+
+
+class Definition(NamedTuple):
+    name: str
+    type: Literal["gauge", "counter", "histogram"]
+    labels: tuple[str, ...]
+    meaning: str
+
+
+_TABLE = [
+    Definition("ready", "gauge", (), "1 while /readyz is 200."),
+    Definition("draining", "gauge", (), "1 once the gateway is shutting down."),
+    Definition(
+        "snapshot_age_seconds",
+        "gauge",
+        ("bundle",),
+        "Time since the service last confirmed the manifest that is served, if one is.",
+    ),
+    Definition(
+        "snapshot_stale",
+        "gauge",
+        ("bundle",),
+        "1 if nothing is served, or that age is over 3 × refreshIntervalMillis + manifestTimeoutMillis.",
+    ),
+    Definition(
+        "manifest_last_attempt",
+        "gauge",
+        ("bundle", "outcome"),
+        "1 for the outcome of the last fetch, 0 for the others: accepted, unchanged, refused or failed.",
+    ),
+    Definition(
+        "manifest_last_attempt_timestamp_seconds",
+        "gauge",
+        ("bundle",),
+        "When the last fetch ended. Absent before the first.",
+    ),
+    Definition("tools", "gauge", ("bundle",), "Tools that can be called, unlisted ones included."),
+    Definition("tool_calls_total", "counter", ("bundle", "tool", "outcome"), "Calls. An alias counts as its tool."),
+    Definition(
+        "tool_call_duration_seconds",
+        "histogram",
+        ("bundle",),
+        "Time of a call inside the gateway, the Tool Service's included; buckets from 5 ms to 30 s.",
+    ),
+    Definition("tool_call_seconds_total", "counter", ("bundle", "tool"), "The same time, summed for each tool."),
+    Definition("unknown_tool_calls_total", "counter", (), "Calls of a name that is not served."),
+    Definition("calls_in_flight", "gauge", ("bundle",), "Calls that wait for the Tool Service."),
+    Definition("calls_in_flight_limit", "gauge", ("bundle",), "The bundle's maxConcurrentCalls."),
+    Definition("open_streams", "gauge", (), "Open event streams."),
+    Definition("open_streams_limit", "gauge", (), "limits.maxStreams."),
+    Definition("open_breakers", "gauge", ("bundle",), "Tools whose circuit breaker is open."),
+    Definition(
+        "refused_requests_total", "counter", ("status",), "MCP requests that got an HTTP status of 400 or more."
+    ),
+    Definition("unmatched_patterns", "gauge", (), "Patterns in access, rateLimits and views that match no tool."),
+    Definition("jwks_keys", "gauge", (), "Usable keys of the issuer. Only with auth.jwt."),
+    Definition("jwks_fetch_failing", "gauge", (), "1 if the last fetch of those keys failed. Only with auth.jwt."),
+    Definition(
+        "rate_limits_shared",
+        "gauge",
+        (),
+        "1 while Redis holds the counts, 0 while this replica counts alone. Only with rateLimits and redisUrl.",
+    ),
+]
+METRICS = {metric.name: metric for metric in _TABLE}
