@@ -85,7 +85,8 @@ def test_documented_rules_are_the_tested_ones():
     page = (ROOT / "docs/diff.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (`.*?) \| (breaking|compatible) \|", page, re.M)
     documented = {"!" * (verdict == "breaking") + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
-    assert documented == {rule for *_, expected in CASES for rule in expected.split()}
+    # tests/contract/test_output.py has the rule that needs a changed contract.
+    assert documented - {"public-field-changed"} == {rule for *_, expected in CASES for rule in expected.split()}
     assert [rule for rule in RULES if f"| `{rule}` |" not in page] == []
 
 
