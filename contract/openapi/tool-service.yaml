@@ -86,12 +86,13 @@ paths:
               schema:
                 type: string
                 description: >-
-                  Any number of `progress` events, then one `result`, each with JSON as its data. Comments, other events
-                  and what follows the result are ignored. A stream that ends without a result is an error. Progress does
+                  Any number of `progress` events, then one `result` or `error`, each with JSON as its data. Comments, other
+                  events and what follows are ignored. A stream that ends with neither is an error. Progress does
                   not extend the deadline, and the whole stream counts towards `limits.maxReplyBytes`.
               x-events:
                 progress: {$ref: ../schemas/tool-progress.schema.json}
                 result: {$ref: ../schemas/tool-result.schema.json}
+                error: {$ref: ../schemas/tool-failure.schema.json}
             image/*:
               schema: {description: Becomes an image block.}
             audio/*:

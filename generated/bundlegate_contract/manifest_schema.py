@@ -104,7 +104,7 @@ class Icon(BaseModel):
 
 class ToolMeta(BaseModel):
     """
-    Settings for the gateway. None of them is published.
+    Settings for the gateway. Only a field with x-public is published.
     """
 
     model_config = ConfigDict(
@@ -201,7 +201,7 @@ class Tool(BaseModel):
         ToolMeta,
         Field(
             alias="_meta",
-            description="Settings for the gateway, among them the required version. It is never published.",
+            description="Settings for the gateway, among them the required version.",
         ),
     ]
 

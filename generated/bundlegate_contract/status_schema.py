@@ -93,7 +93,7 @@ class WaitingCopy(BaseModel):
     reason: Annotated[
         Literal["name-taken", "other-bundles"],
         Field(
-            description="name-taken: another bundle has one of its names, as the findings say. other-bundles: the first snapshot needs a good copy of every bundle."
+            description="name-taken: another bundle, or in a portable view another tool, has one of its names, as the findings say. other-bundles: the first snapshot needs a good copy of every bundle."
         ),
     ]
     waits_for: Annotated[

@@ -86,8 +86,18 @@ def test_failed_probe_opens_it_again_and_an_abandoned_one_makes_room_for_the_nex
     breakers = Breakers(CircuitBreaker(failures=1))
     breakers.record("a", "timeout", 0)
     assert [breakers.wait_seconds("a", now) for now in (1, 5, 20)] == [4, 0, 5]
-    breakers.record("a", "timeout", 21)
+    breakers.end_probe("a")
+    breakers.record("a", "timeout", 21, is_probe=True)
     assert [breakers.wait_seconds("a", now) for now in (22, 26)] == [4, 0]
-    breakers.abandon("a")
+    breakers.end_probe("a")
     assert breakers.wait_seconds("a", 26) == 0
     assert breakers.open_tools() == ["a"]
+
+
+def test_only_a_probe_closes_an_open_breaker():
+    breakers = Breakers(CircuitBreaker(failures=1, openMillis=1000))
+    assert breakers.record("a", "timeout", 0) == "opened"
+    assert breakers.record("a", "ok", 0.5) is None
+    assert breakers.wait_seconds("a", 0.5) == 0.5
+    assert breakers.wait_seconds("a", 1) == 0
+    assert breakers.record("a", "ok", 1, is_probe=True) == "closed"

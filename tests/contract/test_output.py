@@ -63,6 +63,7 @@ def checkout(tmp_path_factory):
         entry["properties"] = {"sla": described(**{"x-public": True}), "cost": described(), **entry["properties"]}
         del entry["properties"]["title"]["x-public"]
         meta["properties"] |= {"owner": described(**{"x-public": True}), "pager": described()}
+        entry["properties"]["price"] = described(type="number", default=1, **{"x-public": True})
     with edited(checkout, "tool-result") as schema:
         schema["$defs"]["ResourceLinkBlock"]["properties"]["uri"]["format"] = "uri"
         schema["$defs"]["ResourceLinkBlock"]["properties"]["expires"] = described(format="date-time")
@@ -98,6 +99,17 @@ def test_list_follows_the_annotation_in_any_order_and_fits_the_generated_schema(
     registry = Registry().with_resources((f.name, Resource.from_contents(json.loads(f.read_bytes()))) for f in files)
     Draft202012Validator({"$ref": "mcp.schema.json#/$defs/ListToolsResult"}, registry=registry).validate(result)
     assert not validator("mcp.schema.json#/$defs/ListToolsResult").is_valid(result)
+
+
+def test_public_number_keeps_its_digits(env, tmp_path):
+    text = json.dumps(manifest(tool(price="PRICE"))).replace('"PRICE"', "0.10000000000000000001")
+    (tmp_path / "m").write_text(text, encoding="utf-8")
+    assert "`price`: `0.10000000000000000001`" in run(tmp_path, "docs", "m", env=env)
+
+
+def test_new_format_is_not_called_compatible(tmp_path):
+    old, new = ({"properties": {"a": {"type": "string", **more}}} for more in ({}, {"format": "uri"}))
+    assert "1 unproven" in run(tmp_path, "diff", "--schema", "a", "b", a=old, b=new)
 
 
 def test_docs_and_the_console_show_the_public_fields_and_no_others(gateway, env, tmp_path):

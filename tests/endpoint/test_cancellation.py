@@ -5,7 +5,9 @@ import json
 import select
 import socket
 import threading
+from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.net.test_wire import posted, read_reply
@@ -38,7 +40,7 @@ def gateway(module_lab, service):
 class HeldCall:
     """A call that has reached the Tool Service, which answers on `finish` unless it is hung up on first."""
 
-    def __init__(self, lab, gateway, service, name, version, headers=ONE, request_id=7):
+    def __init__(self, lab, gateway, service, name, version, headers=ONE, request_id=7, arguments=None):
         self.gateway, self.tag = gateway, f"call-{next(NUMBERS)}"
         self.aborted, self._finish, arrived = threading.Event(), threading.Event(), threading.Event()
 
@@ -50,7 +52,9 @@ class HeldCall:
             return Answer("done")
 
         service.routes[f"/tools/{name}"] = hold
-        body, mirrored = rpc("tools/call", {"name": name}, version=version, request_id=request_id)
+        body, mirrored = rpc(
+            "tools/call", {"name": name, "arguments": arguments}, version=version, request_id=request_id
+        )
         lines = "".join(
             f"{key}: {value}\r\n" for key, value in {**mirrored, **headers, "X-Request-Id": self.tag}.items()
         )
@@ -100,6 +104,20 @@ def test_cancelled_write_runs_to_its_end_and_is_audited_with_its_outcome(gateway
     call = held("write", version)
     give_up(gateway, call, version)
     assert call.finish() == ("ok", True, True)
+
+
+@pytest.mark.parametrize("size", range(50_000, 600_000, 50_000))
+def test_closing_cancels_a_call_with_a_body_of_any_size(held, size):
+    call = held("read", STATELESS, arguments={"text": "x" * size})
+    call.wire.close()
+    assert call.audited() == ("cancelled", True, True)
+
+
+def test_client_at_another_address_cancels_nothing_without_a_session(gateway, held):
+    call = held("read", LEGACY)
+    with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2"), trust_env=False) as other:
+        cancel(SimpleNamespace(http=other, url=gateway.url))
+    assert call.finish() == ("ok", True, False)
 
 
 def test_half_close_cancels_only_from_2026_on(held):

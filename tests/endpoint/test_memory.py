@@ -43,3 +43,17 @@ def test_idle_connection_does_not_keep_the_size_of_its_reply(lab):
     for _ in range(40):
         lab.callback(listed(gateway, description).close)
     assert megabytes(gateway) - before < 60
+
+
+def test_idle_connection_does_not_keep_its_last_call(lab):
+    service = lab.service(manifest(tool()))
+    service.routes["/tools/echo"] = lambda _: service.seen.clear() or "done"
+    gateway = lab.gateway(service.bundle())
+    body = json.dumps(rpc("tools/call", {"name": "echo", "arguments": {"text": "x" * 4_000_000}})[0])
+    before = megabytes(gateway)
+    for _ in range(40):
+        connection = http.client.HTTPConnection("127.0.0.1", gateway.port)
+        lab.callback(connection.close)
+        connection.request("POST", "/mcp", body)
+        assert b"done" in connection.getresponse().read()
+    assert megabytes(gateway) - before < 80

@@ -128,6 +128,8 @@ def test_every_spelling_of_an_event_is_read_byte_by_byte(gateway, service, text)
         ("work", [b"event: result\n\n"], "cannot be read as JSON"),
         ("work", [b": " + b"x" * 1_000_000], "limits.maxReplyBytes"),
         ("work", [result("No such contract.", isError=True)], "No such contract."),
+        ("work", [event("error", {"status": 409, "body": "이미 해지"})], "(HTTP 409): 이미 해지"),
+        ("work", [event("error", {"status": 200})], "its error event is not valid: status"),
         ("typed", [result(structuredContent={"total": "1"})], "total must be of type number"),
         ("hasty", [progress(1), lambda seen: seen.connection.recv(1)], "timed out"),
     ],
@@ -137,6 +139,16 @@ def test_stream_without_a_good_result_is_an_error_that_names_the_cause(gateway, 
     outcome = gateway.call(name)
     assert outcome["isError"]
     assert words in text_of(outcome)
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [(b";charset=EUC-KR", "완료"), (b"", 'the charset "utf-8"'), (b";charset=zlib", 'the charset "zlib"')],
+)
+def test_stream_is_read_in_its_charset_or_refused(gateway, service, label, words):
+    reply = HEAD.replace(b"event-stream", b"event-stream" + label) + result("완료").decode().encode("euc-kr")
+    service.routes["/tools/work"] = lambda seen: seen.connection.sendall(reply)
+    assert words in text_of(gateway.call("work"))
 
 
 def test_result_keeps_its_digits(gateway, service):

@@ -21,6 +21,7 @@ http {{
   server {{
     listen 127.0.0.1:{port};
     location /mcp {{ proxy_pass {gateway}; proxy_http_version 1.1; proxy_read_timeout 2s; }}
+    location /old/ {{ proxy_pass {gateway}/; proxy_http_version 1.0; proxy_read_timeout 2s; }}
     location /tools {{ proxy_pass {service}; proxy_read_timeout 2s; }}
   }}
 }}
@@ -61,8 +62,8 @@ def test_mcp_client_gets_comments_and_then_the_result(gateway, version):
     assert text_of(json.loads(reply.text.partition("data: ")[2])["result"]) == "done"
 
 
-@pytest.mark.parametrize("accept", ["*/*", "application/json"])
-def test_other_caller_gets_spaces_and_then_json(gateway, accept):
-    reply = gateway.request("tools/call", {"name": "slow"}, headers={"Accept": accept}, url=f"{gateway.router}/mcp")
+@pytest.mark.parametrize(("accept", "path"), [("*/*", "mcp"), ("application/json", "old/mcp")])
+def test_other_caller_gets_spaces_and_then_json(gateway, accept, path):
+    reply = gateway.request("tools/call", {"name": "slow"}, headers={"Accept": accept}, url=f"{gateway.router}/{path}")
     assert (reply.headers["content-type"], reply.text[0]) == ("application/json", " ")
     assert text_of(reply.json()["result"]) == "done"

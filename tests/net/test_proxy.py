@@ -55,6 +55,7 @@ def test_refusal_by_the_proxy_is_named_without_its_password(lab, tmp_path, schem
     text = text_of(gateway.call("echo"))
     assert "the proxy refused the connection (HTTP 407)" in text
     assert "(HTTP 407)" in eventually(lambda: gateway.events("manifest_fetch_failed"))[0]["error"]
+    assert "The call was not sent." in text
     assert "word" not in text + gateway.output
     assert not service.calls
 

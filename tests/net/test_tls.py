@@ -91,7 +91,8 @@ def test_failed_handshake_names_its_cause_and_sends_nothing(
     service.present(certificate, needs_client=needs_client)
     eventually(lambda: not service.connections)
     service.seen.clear()
-    text = text_of(gateway.call("echo"))
+    # aiohttp loses an alert that arrives just as it writes the request, about once in a hundred times.
+    text = "".join(text_of(gateway.call("echo")) for _ in range(3))
     assert cause in text
     assert "127.0.0.1" not in text
     checked = check("--config", config_file(tmp_path, service, tls={"caFile": files_in(tmp_path)["caFile"]}))

@@ -2,22 +2,31 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from bundlegate.jsontext import encode, value_at
 from bundlegate.schemas.public_fields import public_paths
 from bundlegate_contract.manifest_schema import Tool
 
 SCHEMA_FIELDS = ("inputSchema", "outputSchema")
-_NOT_DUMPED = {name for name, field in Tool.model_fields.items() if field.alias in SCHEMA_FIELDS}
 
 
-def declared_fields(tool: Tool) -> dict[str, Any]:
-    """All that the contract declares but the schemas. A model holds no unknown field, at any depth."""
-    return tool.model_dump(by_alias=True, exclude_none=True, exclude=_NOT_DUMPED)
+def declared(model: Any, received: Any) -> Any:
+    """A value as it was received, less the fields that its model does not declare, and those that are null."""
+    if isinstance(model, BaseModel) and model.model_extra is None:
+        fields = ((name, field.alias or name) for name, field in type(model).model_fields.items())
+        return {
+            key: declared(getattr(model, name), received[key]) for name, key in fields if received.get(key) is not None
+        }
+    if isinstance(model, list):
+        return [declared(*pair) for pair in zip(model, received, strict=True)]
+    if isinstance(model, dict):
+        return {key: declared(model.get(key), value) for key, value in received.items()}
+    return received
 
 
 def public_entry(tool: Tool, received: dict[str, Any]) -> bytes:
-    """Each schema is published as it was received."""
-    known = declared_fields(tool) | {field: received.get(field) for field in SCHEMA_FIELDS}
+    known = declared(tool, received)
     entry: dict[str, Any] = {}
     for path in public_paths():
         if (value := value_at(known, path)) is not None:

@@ -22,11 +22,15 @@ class Breakers:
         self._open_seconds = settings.open_millis / 1000
         self._streaks: dict[str, _Streak] = {}
 
+    def is_open(self, name: str) -> bool:
+        """A call that is let through while it is open is the probe."""
+        return name in self._streaks and self._streaks[name].failures >= self._threshold
+
     def wait_seconds(self, name: str, now: float) -> float:
         """0 lets the call through. Once an open breaker's time is up, that is one call, as a probe."""
-        streak = self._streaks.get(name)
-        if streak is None or streak.failures < self._threshold:
+        if not self.is_open(name):
             return 0
+        streak = self._streaks[name]
         if streak.probing:
             return self._open_seconds
         if now < streak.retry_at:
@@ -34,19 +38,21 @@ class Breakers:
         streak.probing = True
         return 0
 
-    def abandon(self, name: str) -> None:
-        """For a call that was let through and has no outcome to record."""
+    def end_probe(self, name: str) -> None:
+        """Whether or not it has an outcome to record."""
         if streak := self._streaks.get(name):
             streak.probing = False
 
-    def record(self, name: str, outcome: str, now: float) -> str | None:
+    def record(self, name: str, outcome: str, now: float, *, is_probe: bool = False) -> str | None:
         """Returns "opened" or "closed" if this outcome did that."""
+        was_open = self.is_open(name)
+        if was_open and not is_probe:  # it was sent before the breaker opened, and says nothing of the present
+            return None
         if outcome not in COUNTED:
-            ended = self._streaks.pop(name, None)
-            return "closed" if ended and ended.failures >= self._threshold else None
+            self._streaks.pop(name, None)
+            return "closed" if was_open else None
         streak = self._streaks.setdefault(name, _Streak())
         streak.failures += 1
-        streak.probing = False
         streak.retry_at = now + self._open_seconds
         return "opened" if streak.failures == self._threshold else None
 

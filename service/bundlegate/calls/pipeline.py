@@ -5,8 +5,6 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bundlegate_contract.outcome_schema import Outcome
-
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.resources import Resource
@@ -26,6 +24,7 @@ from bundlegate.telemetry.audit import audit
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.mcp_schema import CallToolParams
+from bundlegate_contract.outcome_schema import Outcome
 
 if TYPE_CHECKING:
     from bundlegate.calls.rate_limits import RateLimits
@@ -121,18 +120,17 @@ class Pipeline:
             return _not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
         if seconds := self.breakers.wait_seconds(name, time.monotonic()):
             return _not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
+        is_probe = self.breakers.is_open(name)
         self.in_flight[bundle_id] += 1
         try:
             completion = await self._executed(source, call, control)
         except GivenUpError:
-            self.breakers.abandon(name)
             return call.failure("cancelled", "The caller cancelled the call.")
-        except BaseException:
-            self.breakers.abandon(name)
-            raise
         finally:
             self.in_flight[bundle_id] -= 1
-        if change := self.breakers.record(name, completion.outcome, time.monotonic()):
+            if is_probe:
+                self.breakers.end_probe(name)
+        if change := self.breakers.record(name, completion.outcome, time.monotonic(), is_probe=is_probe):
             log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=bundle_id, tool=name)
         return completion
 
@@ -145,6 +143,8 @@ class Pipeline:
         except TimeoutError:
             outcome, reason = "timeout", f"the call timed out (timeout: {millis} ms)"
         except (NoConnectionError, DroppedError) as error:
+            if isinstance(error, NoConnectionError) and not call.tool.read_only:
+                call.sent = False  # a proxy that refuses it has received it, and the service has not
             outcome, reason = "unreachable", str(error)
         except TooLargeError as error:
             outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"

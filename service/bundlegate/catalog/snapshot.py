@@ -1,9 +1,11 @@
 """Everything that is served at one moment. It never changes, and publishing it is one assignment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from bundlegate.catalog.claims import settle
 from bundlegate.catalog.listings import Listings
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, name_in_view
+from bundlegate.findings import Finding
 
 
 class Catalog:
@@ -25,3 +27,12 @@ class Catalog:
             return self._by_portable_name.get(name_in_view(path, name))
         found = self.tools.get(name)
         return found if found and path in found.placement.paths else None
+
+
+def unservable(
+    serving: Mapping[str, PlacedBundle], latest: Mapping[str, PlacedBundle]
+) -> dict[str, tuple[Finding, ...]]:
+    """The findings of each bundle whose latest manifest cannot join a catalog: for its own names, or for others'."""
+    colliding = {id_: bundle.collisions for id_, bundle in latest.items() if bundle.collisions}
+    wanted = {id_: serving.get(id_) if id_ in colliding else bundle for id_, bundle in latest.items()}
+    return settle(serving, {id_: bundle for id_, bundle in wanted.items() if bundle}) | colliding

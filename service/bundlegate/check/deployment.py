@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from bundlegate.admission.manifest import Terms
-from bundlegate.catalog.claims import settle
 from bundlegate.catalog.policy import Policy
+from bundlegate.catalog.snapshot import unservable
 from bundlegate.check.review import Review, reported, review
 from bundlegate.findings import finding
 from bundlegate.jsontext import pointer, shown
@@ -31,8 +31,7 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
             unreachable[bundle.id] = str(fetched)
     policy = Policy(config)
     placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
-    refusals = {id_: bundle.collisions for id_, bundle in placed.items() if bundle.collisions}
-    refusals |= settle({}, {id_: bundle for id_, bundle in placed.items() if id_ not in refusals})
+    refusals = unservable({}, placed)
     reviews = [
         replace(each, findings=(*map(reported, refusals.get(each.name, ())), *each.findings)) for each in reviews
     ]

@@ -48,7 +48,16 @@ def contract_changes(old: Schema, new: Schema) -> list[Change]:
     found = [] if _only_wording(edits, old) else gaps(old, new)
     message = f"The schema accepts every document that it did. {_listed(edits)}"
     compatible = new_change("schema-compatible", "compatible", None, "", message)
-    return [_change(gap, gap.rule, None, ()) for gap in found] or [compatible]
+    return [*(_change(gap, gap.rule, None, ()) for gap in found), *_new_formats(edits, old)] or [compatible]
+
+
+def _new_formats(edits: list[tuple[str, Path]], old: Schema) -> Iterator[Change]:
+    """The gateway asserts `format` in its contract, and the comparison of schemas does not."""
+    subschemas = {path for path, _ in walk(old)}
+    for kind, path in edits:
+        if kind != "Removed" and path[-1] == "format" and path[:-1] in subschemas:
+            message = f"{dotted(path)} is new or has changed. Where formats are asserted, it can refuse a document."
+            yield new_change("constraint-changed", "unproven", None, pointer(path), message)
 
 
 def _change(gap: Gap, rule: str, tool: str | None, at: Path, lead: str = "") -> Change:

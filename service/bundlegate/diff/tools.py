@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bundlegate.admission.projection import SCHEMA_FIELDS, declared_fields
+from bundlegate.admission.projection import SCHEMA_FIELDS, declared
 from bundlegate.diff.change import Change, Verdict, new_change
 from bundlegate.diff.schemas import input_changes, output_changes
 from bundlegate.findings import Place
@@ -82,7 +82,7 @@ def _headers(tool: Declared) -> dict[Path, str]:
 
 def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
     """What callers or operators notice, while calls go on as they were."""
-    before, after = declared_fields(old.model), declared_fields(new.model)
+    before, after = declared(old.model, old.fields), declared(new.model, new.fields)
     for path in public_paths():
         if path[0] not in _JUDGED_APART and encode(value_at(before, path)) != encode(value_at(after, path)):
             rule = f"{path[0]}-changed" if path[0] in MCP_FIELDS else "public-field-changed"

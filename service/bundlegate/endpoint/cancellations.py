@@ -10,7 +10,7 @@ def call_key(context: Context, client_host: str | None, request_id: str | int) -
     """Each client counts its ids from the start, so an id alone tells nobody apart."""
     headers, caller, resource = context
     session = headers.get(b"mcp-session-id")
-    origin = None if session or caller.subject else client_host
+    origin = None if session else client_host
     return request_id, session, caller.subject, caller.claims.get("iss"), origin, resource.path
 
 

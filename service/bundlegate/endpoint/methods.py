@@ -92,5 +92,5 @@ class Methods:
     async def _first_catalog(self) -> Catalog:
         if catalog := await self._registry.first_catalog():
             return catalog
-        problem = "The tool list is not available yet: a Tool Service has not delivered a valid manifest."
+        problem = "The tool list is not available yet: a bundle has not delivered a valid manifest."
         raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])

@@ -74,8 +74,8 @@ class CallClient:
             raise failures.refused_by_proxy(status)
         codings = ",".join(headers.getall("Content-Encoding", ()))
         reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes)
-        if on_event and status < 300 and is_event_stream(headers.get("Content-Type", "")):
-            await read_events(_pieces(content, reader), on_event)
+        if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
+            await read_events(_pieces(content, reader), content_type, on_event)
             return Reply(status, headers, b"")
         pieces = []
         while not content.at_eof():

@@ -76,6 +76,8 @@ class Connection(asyncio.Protocol):
     def __init__(self, opened: set["Connection"], error_body: ErrorBody, **uvicorns: Any) -> None:
         self._opened = opened
         self._error_body = error_body
+        self._writable = asyncio.Event()
+        self._writable.set()
         self._http: asyncio.Protocol = ZttpProtocol(**{**uvicorns, "app_state": {"connection": self}})
 
     def connection_made(self, transport: Any) -> None:
@@ -98,15 +100,18 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._opened.discard(self)
+        self._writable.set()
         # The two refer to each other, and only a collection would free uvicorn's buffers.
         http, self._http = self._http, asyncio.Protocol()
         http.connection_lost(None)  # told of an error, it would leave its keep-alive timer running
         self._hang_up()
 
     def pause_writing(self) -> None:
+        self._writable.clear()
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
+        self._writable.set()
         self._http.resume_writing()
 
     async def serve(self, app: Callable[..., Any], scope: Any, receive: Receive, send: Send) -> None:
@@ -124,13 +129,15 @@ class Connection(asyncio.Protocol):
                 self._receiving = False
             self._in_body = message.get("more_body", False)
             body_is_whole = not self._in_body
+            if body_is_whole and len(message.get("body", b"")) > _MAX_HELD_BYTES and not self._transport.is_closing():
+                self._transport.resume_reading()  # uvicorn has paused until the reply, and no hang-up would be seen
             return message
 
         self._requests += 1
         self._serving += 1
         self._in_head = False
         try:
-            await app(scope, watched_receive, send)
+            await app(scope, watched_receive, self._unchunked(send) if scope["http_version"] == "1.0" else send)
         finally:
             self._serving -= 1
             if not self._serving:
@@ -156,6 +163,26 @@ class Connection(asyncio.Protocol):
             self._refuse(HTTPStatus.REQUEST_TIMEOUT, "The request did not arrive in time (clientTimeoutMillis).")
         else:
             self._transport.abort()
+
+    def _unchunked(self, send: Send) -> Send:
+        """HTTP/1.0 ends a stream by closing. uvicorn would send it in chunks, which that version does not have."""
+        is_stream = False
+
+        async def send_in_http_1_0(message: Any) -> None:
+            nonlocal is_stream
+            if message.get("status") == HTTPStatus.OK and b"content-length" not in dict(message["headers"]):
+                is_stream = True
+                lines = b"".join(b"%b: %b\r\n" % pair for pair in message["headers"])
+                self._transport.write(b"HTTP/1.1 200 OK\r\n%bconnection: close\r\n\r\n" % lines)
+            elif is_stream:
+                await self._writable.wait()
+                self._transport.write(message.get("body", b""))
+                if not message.get("more_body"):
+                    self._end()
+            else:
+                await send(message)
+
+        return send_in_http_1_0
 
     def _hang_up(self) -> None:
         if not self._hung_up:

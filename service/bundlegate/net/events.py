@@ -1,11 +1,16 @@
 """Reads another service's server-sent events."""
 
 import asyncio
+import codecs
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
 import httpx
 from httpx_sse import EventSource
+
+from bundlegate.jsontext import shown
+from bundlegate.net.charsets import codec_of, parsed_type
+from bundlegate.net.failures import UpstreamError
 
 EventHandler = Callable[[str, str], bool]
 """Takes an event's name and data, and returns whether to read on."""
@@ -18,20 +23,23 @@ def is_event_stream(content_type: str) -> bool:
     return content_type[: len(_MEDIA_TYPE)].lower() == _MEDIA_TYPE
 
 
-async def read_events(body: AsyncIterator[bytes], on_event: EventHandler) -> None:
-    # The format is always UTF-8, and may start with a byte order mark.
-    response = httpx.Response(
-        200, headers={"content-type": _MEDIA_TYPE}, content=_in_turns(body), default_encoding="utf-8-sig"
-    )
+async def read_events(body: AsyncIterator[bytes], content_type: str, on_event: EventHandler) -> None:
+    """Raises UpstreamError."""
+    text = _in_turns(body, parsed_type(content_type)[1])
+    response = httpx.Response(200, headers={"content-type": _MEDIA_TYPE}, content=text, default_encoding="utf-8-sig")
     async with contextlib.aclosing(EventSource(response).aiter_sse()) as events:
         async for event in events:
             if not on_event(event.event, event.data):
                 return
 
 
-async def _in_turns(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """A flood of small events must not keep other requests waiting."""
-    async for data in body:
-        for start in range(0, len(data), _PARSED_AT_ONCE):
-            yield data[start : start + _PARSED_AT_ONCE]
-            await asyncio.sleep(0)
+async def _in_turns(body: AsyncIterator[bytes], charset: str) -> AsyncIterator[bytes]:
+    """As UTF-8, in small pieces: a flood of events must not keep other requests waiting."""
+    try:
+        decoder = codecs.getincrementaldecoder(codec_of(charset))()  # httpx would replace what it cannot read
+        async for data in body:
+            for start in range(0, len(data), _PARSED_AT_ONCE):
+                yield decoder.decode(data[start : start + _PARSED_AT_ONCE]).encode()
+                await asyncio.sleep(0)
+    except (LookupError, UnicodeError):
+        raise UpstreamError(f"its event stream cannot be read as text in the charset {shown(charset)}") from None

@@ -31,6 +31,8 @@ def open_session(*, idle_seconds: float, max_connections: int = 0, **options: An
 
 class _Connector(aiohttp.TCPConnector):
     async def connect(self, *args: Any, **options: Any) -> Connection:
+        notify = on_connected.get()
+        on_connected.set(None)  # a new connection and every timer copy the context, and would keep the call alive
         for _ in range(_MAX_DISCARDED):
             connection = await super().connect(*args, **options)
             # aiohttp would take a reply that arrived while the connection was idle for the answer to this request.
@@ -39,7 +41,7 @@ class _Connector(aiohttp.TCPConnector):
             connection.close()
         else:
             raise NoConnectionError("the service closes each connection, or sends bytes that nobody asked for")
-        if notify := on_connected.get():
+        if notify:
             notify()
         return connection
 

@@ -162,10 +162,7 @@ class Registry:
     def _placed(self, bundle_id: str, text: bytes) -> PlacedBundle | Refusal:
         """Runs on a thread."""
         bundle = admit(self._sources[bundle_id].translate(text), self._terms[bundle_id])
-        if isinstance(bundle, Refusal):
-            return bundle
-        placed = self.states.policy.place(bundle)
-        return Refusal(placed.collisions, bundle.revision) if placed.collisions else placed
+        return bundle if isinstance(bundle, Refusal) else self.states.policy.place(bundle)
 
     def _offer(self, copy: Copy) -> None:
         changes = self.states.offer(copy)

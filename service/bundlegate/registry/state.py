@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bundlegate.catalog.claims import settle
 from bundlegate.catalog.policy import PlacedBundle, Policy
-from bundlegate.catalog.snapshot import Catalog
+from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
 from bundlegate_contract.status_schema import LastAttempt
@@ -69,7 +68,7 @@ class BundleStates:
     def _reconcile(self) -> Changes:
         changes = Changes()
         entries = self.entries
-        clashes = settle(
+        clashes = unservable(
             {id_: entry.serving.placed for id_, entry in entries.items() if entry.serving},
             {id_: entry.latest.placed for id_, entry in entries.items() if entry.latest},
         )

@@ -4,6 +4,7 @@ The gateway checks arguments against `inputSchema`, and this module does not che
 gateway reach the service: by the network, or with `key`.
 """
 
+import asyncio
 import hashlib
 import hmac
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -75,6 +76,7 @@ def tool_service(
     """An application for `listener.serving`. Without `doorway` it answers to loopback names only."""
     guard = _Guard(doorway or Doorway("127.0.0.1"), key, key_header)
     text = manifest if isinstance(manifest, bytes) else jsontext.encode(manifest)
+    reads = _read_only_names(text)
     etag = b'"%b"' % hashlib.sha256(text).hexdigest().encode()
 
     async def publish(scope: Any, headers: Headers, receive: Receive) -> Raw:
@@ -90,7 +92,8 @@ def tool_service(
             raise ToolError(404, f"There is no tool named {jsontext.shown(name)}.")
         arguments = await _read_arguments(headers, receive, max_body_bytes)
         request_headers.set(headers)
-        return _reply(await function(arguments))
+        work = function(arguments)
+        return _reply(await (_unless_hung_up(work, scope) if name in reads else work))
 
     return Litestar(
         [_route("GET", MANIFEST_PATH, guard, publish), _route("POST", TOOLS_PATH, guard, call)],
@@ -165,6 +168,27 @@ async def _read_arguments(headers: Headers, receive: Receive, max_bytes: int) ->
     if not isinstance(arguments, dict):
         raise ToolError(400, "The arguments must be a JSON object.")
     return arguments
+
+
+def _read_only_names(manifest: bytes) -> set[str]:
+    try:
+        tools = jsontext.decode(manifest, _LIMITS.max_json_depth)["tools"]
+        return {tool["name"] for tool in tools if jsontext.value_at(tool, ("annotations", "readOnlyHint")) is True}
+    except (jsontext.JsonError, LookupError, TypeError):
+        return set()  # it is published all the same, so that the gateway can say what is wrong with it
+
+
+async def _unless_hung_up(work: Awaitable[Any], scope: Any) -> Any:
+    """The gateway hangs up on a read that is cancelled or out of time, and nobody will have its result."""
+    task = asyncio.ensure_future(work)
+    if connection := scope.get("state", {}).get("connection"):
+        connection.when_hung_up(task.cancel)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise
+        raise ToolError(400, "The call was cancelled, because its connection was closed.") from None
 
 
 def _reply(value: Any) -> Raw:

@@ -8,7 +8,9 @@ import msgspec
 
 from bundlegate.jsontext import encode
 from bundlegate.net import asgi
-from bundlegate.protocol.results import RESULT_MEDIA_TYPE, binary_block, text_block
+from bundlegate.net.charsets import parsed_type
+from bundlegate.protocol.content import content_of
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 
 
 class ProgressStream:
@@ -25,11 +27,13 @@ class ProgressStream:
             await asgi.write(self._send, asgi.event(encode(progress), name=b"progress"))
 
     async def end(self, status: int, media_type: bytes, body: bytes, tool_name: str) -> None:
-        """With the reply that would have been sent. A 5xx has no result, so that its text stays hidden."""
-        result = _result(status, media_type.decode().partition(";")[0], body, tool_name) if status < 500 else None
+        """With the reply that would have been sent."""
+        if status >= 400:
+            name, data = b"error", encode({"status": status, "body": body.decode(errors="replace")})
+        else:
+            name, data = b"result", _result(media_type.decode(), body, tool_name)
         # In JSON a line break can only be white space.
-        pieces = asgi.event(result.translate(None, b"\r\n"), name=b"result") if result else []
-        await asgi.write(self._send, pieces, more=False)
+        await asgi.write(self._send, asgi.event(data.translate(None, b"\r\n"), name=name), more=False)
 
 
 current_stream: ContextVar[ProgressStream] = ContextVar("current_stream")
@@ -43,13 +47,10 @@ async def report_progress(
         await stream.report({"progress": progress, "total": total, "message": message})
 
 
-def _result(status: int, media_type: str, body: bytes, tool_name: str) -> bytes:
+def _result(content_type: str, body: bytes, tool_name: str) -> bytes:
+    media_type, _ = parsed_type(content_type)
     if media_type == RESULT_MEDIA_TYPE:
         return body
-    is_json = media_type == "application/json"
-    if is_json or media_type.startswith("text/"):
-        content = [text_block(body.decode(errors="replace"))] if body else []
-    else:
-        content = [binary_block(media_type, body, tool_name)]
-    structured = msgspec.Raw(body) if is_json and status < 300 and body.lstrip().startswith(b"{") else None
-    return encode({"content": content, "structuredContent": structured, "isError": status >= 300})
+    content = content_of(content_type, body, tool_name)
+    is_object = media_type == "application/json" and body.lstrip().startswith(b"{")
+    return encode({"content": content, "structuredContent": msgspec.Raw(content[0].text) if is_object else None})
