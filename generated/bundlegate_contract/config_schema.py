@@ -112,6 +112,14 @@ class Limits(BaseModel):
             ge=1,
         ),
     ] = 1000
+    max_bytes_in_flight: Annotated[
+        StrictInt,
+        Field(
+            alias="maxBytesInFlight",
+            description="The memory that all requests and replies under way may take together, as bytes and as decoded JSON.",
+            ge=1048576,
+        ),
+    ] = 402653184
 
 
 HeadersAdditionalProperty = TypeAliasType(
@@ -160,7 +168,7 @@ Scope = TypeAliasType(
 
 class AccessRule(BaseModel):
     """
-    A tool needs the scopes of every rule that matches its name or one of its aliases.
+    A rule matches the tools that fit all of its tools, bundles and writes. A tool needs the scopes of every rule that matches it.
     """
 
     model_config = ConfigDict(
@@ -169,13 +177,28 @@ class AccessRule(BaseModel):
     )
     tools: Annotated[
         list[Glob],
-        Field(description="The tools of the rule, at least one pattern.", min_length=1),
-    ]
+        Field(
+            description="The tools of the rule, by name or alias, at least one pattern. Without it, all.",
+            min_length=1,
+        ),
+    ] = ["*"]
+    bundles: Annotated[
+        list[StrictStr] | None,
+        Field(
+            description="The ids of the bundles that the rule is about, at least one. Without it, all.",
+            min_length=1,
+        ),
+    ] = None
+    writes: Annotated[
+        StrictBool | None,
+        Field(
+            description="True matches only the tools without readOnlyHint, and false only those with it. Without it, both."
+        ),
+    ] = None
     scopes: Annotated[
         list[Scope],
         Field(
-            description="The scopes that a caller must all hold, at least one. They are compared exactly, and none implies another.",
-            min_length=1,
+            description="The scopes that a caller must all hold. An empty list lets in every authenticated caller."
         ),
     ]
 
@@ -476,6 +499,20 @@ class BundleConfig(BaseModel):
             pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
         ),
     ] = None
+    lenient_arguments: Annotated[
+        StrictBool,
+        Field(
+            alias="lenientArguments",
+            description="True mends a call whose arguments do not match: a null in an optional field is dropped, and a string is read as the number, boolean, array or object that the schema wants.",
+        ),
+    ] = False
+    assert_formats: Annotated[
+        StrictBool,
+        Field(
+            alias="assertFormats",
+            description="True checks format, such as date or uuid, in arguments. Otherwise it is only a hint.",
+        ),
+    ] = False
 
 
 class Jwt(BaseModel):
@@ -668,7 +705,7 @@ class Config(BaseModel):
     access: Annotated[
         list[AccessRule],
         Field(
-            description="Which scopes a tool needs. It needs auth.tokens or auth.jwt. A tool that no rule matches is open to every authenticated caller.",
+            description="Which scopes a tool needs. It needs auth.tokens or auth.jwt. Once there is a rule, a tool that no rule matches is closed to everyone.",
             validate_default=True,
         ),
     ] = []

@@ -68,6 +68,13 @@ class ServingCopy(BaseModel):
             description="The tools with _meta.listed false, which are callable but not listed.",
         ),
     ]
+    closed_tools: Annotated[
+        list[StrictStr],
+        Field(
+            alias="closedTools",
+            description="The tools that no rule in access matches, which nobody can list or call.",
+        ),
+    ]
 
 
 class WaitingCopy(BaseModel):

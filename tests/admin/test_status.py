@@ -46,6 +46,7 @@ def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
         "source": "fetch",
         "tools": 2,
         "disabledTools": ["off"],
+        "closedTools": [],
         "unlistedTools": ["old"],
     }
     assert (status["ready"], bundle["stale"], bundle["waiting"]) == (True, False, None)

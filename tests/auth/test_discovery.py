@@ -15,7 +15,10 @@ from tests.support.service import Answer
 from tests.support.waiting import free_port
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
-POLICY = {"access": [{"tools": ["guarded"], "scopes": ["b", "a"]}], "views": [{"path": "/mcp/view"}]}
+POLICY = {
+    "access": [{"tools": ["guarded"], "scopes": ["b", "a"]}, {"tools": ["*"], "scopes": []}],
+    "views": [{"path": "/mcp/view"}],
+}
 HOSTS = [{}, {"Host": "mcp.example.com"}, {"Host": "other.example", "X-Forwarded-Host": "third.example"}]
 
 

@@ -16,7 +16,11 @@ TOOLS = [
     tool("renamed", meta={"aliases": ["pay.old"]}),
     tool("pay.hidden", meta={"listed": False}),
 ]
-ACCESS = [{"tools": ["pay.*"], "scopes": ["pay"]}, {"tools": ["*.delete", "mispelt.*"], "scopes": ["admin"]}]
+ACCESS = [
+    {"tools": ["*"], "scopes": []},
+    {"tools": ["pay.*"], "scopes": ["pay"]},
+    {"tools": ["*.delete", "mispelt.*"], "scopes": ["admin"]},
+]
 OTHER_NAMES = {"old_get": "pay.get", "pay.old": "renamed", "pay.hidden": "pay.get"}
 """Each needs the scopes of this listed tool."""
 
@@ -87,7 +91,7 @@ def test_list_must_not_be_shared_by_caches(gateway):
 
 def test_pattern_that_matches_nothing_is_logged(gateway):
     [line] = gateway.events("rule_matches_nothing")
-    assert (line["key"], line["pattern"]) == ("access[1].tools", "mispelt.*")
+    assert (line["key"], line["pattern"]) == ("access[2].tools", "mispelt.*")
 
 
 def test_change_reaches_only_the_streams_whose_list_changed(lab, issuer):

@@ -32,7 +32,7 @@ def service(module_lab):
 @pytest.fixture(scope="module")
 def gateway(module_lab, issuer, service):
     settings = issuer.settings(tokens=[{"subject": "batch job", "token": STATIC}])
-    access = [{"tools": ["guarded"], "scopes": ["b"]}]
+    access = [{"tools": ["*"], "scopes": []}, {"tools": ["guarded"], "scopes": ["b"]}]
     return module_lab.gateway(service.bundle(identityHeaders=IDENTITY), access=access, **settings)
 
 

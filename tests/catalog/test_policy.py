@@ -3,7 +3,7 @@ import json
 from tests.admission.judging import admitted, catalog_of, listing_of
 from tests.support.manifests import manifest, tool
 
-ADMIN = [{"tools": ["a.delete"], "scopes": ["admin"]}]
+ADMIN = [{"tools": ["a.delete"], "scopes": ["admin"]}, {"tools": ["*"], "scopes": []}]
 
 
 def names(catalog, *where):

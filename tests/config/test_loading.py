@@ -119,7 +119,7 @@ def test_command_line_wins_over_the_file():
         (f"publicUrl: https://u:{SECRET}@a", "publicUrl"),
         ("access: [{tools: [a], scopes: [b]}]", "access needs auth"),
         ("auth: none\naccess: [{tools: [a], scopes: [b]}]", "access needs auth"),
-        (TOKENS + "access: [{tools: [a], scopes: []}]", "access[0].scopes"),
+        (TOKENS + "access: [{tools: [a]}]", "access[0].scopes"),
         (TOKENS + "access: [{tools: ['a, b'], scopes: [b]}]", "access[0].tools[0]"),
         ("views: [{path: /a}, {path: /a/}]", "views[1].path is the same as views[0].path"),
         ("views: [{path: /a}, {path: /mcp/}]", "views[1].path is the same as publicPath"),

@@ -44,7 +44,7 @@ def gateway(module_lab, service):
     return module_lab.gateway(
         service.bundle(headers={"X-Api-Key": "SECRET-api"}, forwardHeaders=["X-Employee-Id"], maxConcurrentCalls=1),
         auth={"tokens": [{"subject": "agent", "token": "SECRET-token"}]},
-        access=[{"tools": ["forbidden"], "scopes": ["admin"]}],
+        access=[{"tools": ["forbidden"], "scopes": ["admin"]}, {"tools": ["*"], "scopes": []}],
         rateLimits=[{"tools": ["rate_limited"], "calls": 1, "perSeconds": 3600}],
         circuitBreaker={"failures": 1, "openMillis": 3_600_000},
         views=[{"path": "/view", "portableNames": True}],

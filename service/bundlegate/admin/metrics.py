@@ -75,6 +75,7 @@ def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:
     yield _by_bundle("snapshot_age_seconds", {b.id: b.serving.age_seconds for b in bundles if b.serving})
     yield _by_bundle("snapshot_stale", {b.id: b.stale for b in bundles})
     yield _by_bundle("tools", {b.id: b.serving.tools if b.serving else 0 for b in bundles})
+    yield _by_bundle("closed_tools", {b.id: len(b.serving.closed_tools) if b.serving else 0 for b in bundles})
     attempts = {b.id: b.last_attempt for b in bundles if b.last_attempt}
     yield _by_bundle("manifest_last_attempt_timestamp_seconds", {id_: a.at.timestamp() for id_, a in attempts.items()})
     last = {(id_, attempt.outcome) for id_, attempt in attempts.items()}

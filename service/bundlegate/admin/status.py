@@ -49,6 +49,7 @@ def _serving(copy: Copy, now: float) -> dict[str, Any]:
         "ageSeconds": round(max(0.0, now - copy.seen_at), 3),
         "tools": len(copy.bundle.tools),
         "disabledTools": _disabled(copy.bundle),
+        "closedTools": list(copy.placed.closed),
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
     }
 

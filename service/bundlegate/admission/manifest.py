@@ -32,10 +32,11 @@ class Terms:
     bundle_id: str | None = None
     name_prefix: str = ""
     limits: Limits = Limits()  # noqa: RUF009 - frozen
+    assert_formats: bool = False
 
     @classmethod
     def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
-        return cls(bundle.id, bundle.name_prefix, limits)
+        return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,7 +161,9 @@ class _Admission:
     def _schema(self, path: Path, received: Any) -> ToolSchema | None:
         if (schema := self._sound(*path)) is None:
             return None
-        admitted = admit_schema(schema, jsontext.encode(received), self._terms.limits, Place(self._document, path))
+        terms, at = self._terms, Place(self._document, path)
+        assert_formats = terms.assert_formats and path[-1] == "inputSchema"
+        admitted = admit_schema(schema, jsontext.encode(received), terms.limits, at, assert_formats=assert_formats)
         if isinstance(admitted, ToolSchema):
             return admitted
         self._findings += [found for found in admitted if found.pointer not in self._faulty_pointers]

@@ -1,13 +1,17 @@
 """An MCP path as an OAuth protected resource (RFC 9728). Its URLs come from publicUrl, never from a request."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from bundlegate.config.public_urls import public_urls
 from bundlegate.jsontext import encode
-from bundlegate.protocol.errors import REFUSED, RpcError
+from bundlegate.protocol.errors import REFUSED, ForbiddenError, RpcError
 from bundlegate_contract.config_schema import Auth, Config
 from bundlegate_contract.mcp_schema import ResourceMetadata
+
+if TYPE_CHECKING:
+    from bundlegate.auth.callers import Caller
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
@@ -25,7 +29,7 @@ class Resource:
         message = "A valid bearer token is required" + (f", and this one is refused: {reason}." if reason else ".")
         return self._challenge(401, message, {"error": "invalid_token"} if reason else {})
 
-    def forbidden(self, needed: frozenset[str]) -> RpcError:
+    def forbidden(self, needed: frozenset[str], caller: "Caller") -> RpcError:
         scopes = " ".join(sorted(needed))
         message = f"This tool needs a token with the scopes: {scopes}."
         return self._challenge(403, message, {"error": "insufficient_scope", "scope": scopes})
@@ -34,7 +38,8 @@ class Resource:
         if self.metadata_url:
             parameters["resource_metadata"] = self.metadata_url
         challenge = "Bearer " + ", ".join(f'{name}="{value}"' for name, value in parameters.items())
-        return RpcError(status, REFUSED, message, headers=[(b"www-authenticate", challenge.strip().encode())])
+        kind = ForbiddenError if status == 403 else RpcError
+        return kind(status, REFUSED, message, headers=[(b"www-authenticate", challenge.strip().encode())])
 
 
 def resources_of(config: Config) -> list[Resource]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.resources import Resource
+from bundlegate.calls.arguments import BadArgumentsError, checked_arguments
 from bundlegate.calls.breaker import Breakers
 from bundlegate.calls.control import CallControl, GivenUpError
 from bundlegate.catalog.policy import PlacedTool, Placement
@@ -15,7 +16,7 @@ from bundlegate.logs import log
 from bundlegate.net.asgi import Headers
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.protocol import versions
-from bundlegate.protocol.errors import INVALID_PARAMS, RpcError
+from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, failure
 from bundlegate.sources.call_headers import request_id_of
@@ -29,8 +30,6 @@ from bundlegate_contract.outcome_schema import Outcome
 if TYPE_CHECKING:
     from bundlegate.calls.rate_limits import RateLimits
     from bundlegate.telemetry.tracing import Tracing
-
-_OUTCOMES_BY_STATUS: dict[int, Outcome] = {200: "unknown_tool", 403: "forbidden"}
 
 
 class Context(NamedTuple):
@@ -53,7 +52,7 @@ class Pipeline:
         self.breakers = Breakers(config.circuit_breaker)
         self.in_flight = dict.fromkeys(sources, 0)
         """By bundle id."""
-        self._max_in_flight = {bundle.id: bundle.max_concurrent_calls for bundle in config.bundles}
+        self._bundles = {bundle.id: bundle for bundle in config.bundles}
         self._config = config
         self._sources = sources
         self._usage = usage
@@ -86,8 +85,11 @@ class Pipeline:
             completion = completion or await self._guarded(call, control)
             outcome = completion.outcome
             return completion
+        except ForbiddenError:
+            outcome = "forbidden"
+            raise
         except RpcError as error:
-            outcome = _OUTCOMES_BY_STATUS.get(error.status, "bad_request")
+            outcome = "unknown_tool" if error.code == INVALID_PARAMS else "bad_request"
             raise
         finally:
             tool, seconds, sent = placed.tool if placed else None, time.monotonic() - started, bool(call and call.sent)
@@ -100,23 +102,31 @@ class Pipeline:
         self, call: Call, placement: Placement, arguments: dict[str, Any], version: str, resource: Resource
     ) -> Completion | None:
         """For what the caller lacks, has used up or got wrong."""
+        if placement.is_closed:
+            raise ForbiddenError(200, REFUSED, "No rule in the gateway's access setting opens this tool to anyone.")
         if not placement.scopes <= call.caller.scopes:
-            raise resource.forbidden(placement.scopes)
+            raise resource.forbidden(placement.scopes, call.caller)
         if call.tool.header_params and version == versions.STATELESS:
             check_param_headers(call.headers, call.tool.header_params, arguments)
         limits = self._rate_limits
         if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
             reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
             return _not_sent("rate_limited", reason, over.wait_seconds)
-        if mismatch := call.tool.arguments.mismatch(arguments):
-            return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{mismatch}")
+        try:
+            checked = checked_arguments(
+                call.tool, arguments, lenient=self._bundles[call.tool.bundle_id].lenient_arguments
+            )
+        except BadArgumentsError as error:
+            return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{error}")
+        if checked is not arguments:
+            call.arguments = checked
         return None
 
     async def _guarded(self, call: Call, control: CallControl) -> Completion:
         """Behind the bundle's cap and the tool's breaker."""
         name, bundle_id = call.tool.name, call.tool.bundle_id
         source = self._sources[bundle_id]
-        if (busy := self.in_flight[bundle_id]) >= self._max_in_flight[bundle_id]:
+        if (busy := self.in_flight[bundle_id]) >= self._bundles[bundle_id].max_concurrent_calls:
             return _not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
         if seconds := self.breakers.wait_seconds(name, time.monotonic()):
             return _not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)

@@ -24,6 +24,8 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
+    is_closed: bool
+    """There are access rules, and none matches the tool."""
     scopes: frozenset[str]
     rate_limits: tuple[int, ...]
     """Positions in the configuration's rateLimits."""
@@ -48,6 +50,8 @@ class PlacedBundle:
     runs: tuple[Run, ...]
     matched: frozenset[str]
     """The configuration's patterns that match one of its tools."""
+    closed: tuple[str, ...]
+    """The tools that no access rule matches."""
     collisions: tuple[Finding, ...]
     """With any, the bundle cannot be served under this policy."""
 
@@ -78,7 +82,7 @@ class Policy:
         placed = []
         for tool in bundle.tools:
             if (key := (frozenset(matching[tool]), tool.read_only)) not in placements:
-                placements[key] = self._placement(*key)
+                placements[key] = self._placement(bundle.id, *key)
             placed.append(PlacedTool(tool, placements[key]))
         by_portable_name, claims, collisions = self._portable_names(bundle, placed)
         return PlacedBundle(
@@ -88,6 +92,7 @@ class Policy:
             claims={**bundle.claims, **claims} if claims else bundle.claims,
             runs=tuple(self._runs(placed)),
             matched=frozenset().union(*(globs for globs, _ in placements)),
+            closed=tuple(each.tool.name for each in placed if each.placement.is_closed),
             collisions=tuple(collisions),
         )
 
@@ -104,7 +109,7 @@ class Policy:
             lists += [(f"views[{index}].include", view.include), (f"views[{index}].exclude", view.exclude)]
         return ((key, glob) for key, globs in lists for glob in globs)
 
-    def _placement(self, globs: frozenset[str], read_only: bool) -> Placement:
+    def _placement(self, bundle_id: str, globs: frozenset[str], read_only: bool) -> Placement:
         """Of a tool that these patterns match."""
         config = self._config
         views = (
@@ -114,8 +119,16 @@ class Policy:
             and globs.isdisjoint(view.exclude)
             and (read_only or not view.read_only)
         )
+        rules = [
+            rule
+            for rule in config.access
+            if not globs.isdisjoint(rule.tools)
+            and bundle_id in (rule.bundles or [bundle_id])
+            and rule.writes != read_only
+        ]
         return Placement(
-            frozenset(scope for rule in config.access if not globs.isdisjoint(rule.tools) for scope in rule.scopes),
+            bool(config.access) and not rules,
+            frozenset(scope for rule in rules for scope in rule.scopes),
             tuple(index for index, rule in enumerate(config.rate_limits) if not globs.isdisjoint(rule.tools)),
             frozenset([config.public_path, *views]),
         )
@@ -137,7 +150,7 @@ class Policy:
         return by_name, claims, collisions
 
     def _runs(self, placed: list[PlacedTool]) -> Iterator[Run]:
-        listed = (each for each in placed if each.tool.listed)
+        listed = (each for each in placed if each.tool.listed and not each.placement.is_closed)
         for (scopes, paths), group in groupby(listed, lambda each: (each.placement.scopes, each.placement.paths)):
             tools = [each.tool for each in group]
             yield from runs_of([tool.public for tool in tools], scopes, paths - self.portable_paths)

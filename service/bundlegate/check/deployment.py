@@ -6,15 +6,16 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from bundlegate.admission.manifest import Terms
-from bundlegate.catalog.policy import Policy
+from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import unservable
 from bundlegate.check.review import Review, reported, review
-from bundlegate.findings import finding
+from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
 from bundlegate.sources.kinds import sources_of
 from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
 
+_CLOSED = "closed-tool"
 _UNMATCHED = "rule-matches-nothing"
 
 
@@ -32,13 +33,25 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     policy = Policy(config)
     placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
     refusals = unservable({}, placed)
+    closed = {} if _CLOSED in ignored else {id_: _of_closed_tools(bundle) for id_, bundle in placed.items()}
     reviews = [
-        replace(each, findings=(*map(reported, refusals.get(each.name, ())), *each.findings)) for each in reviews
+        replace(
+            each, findings=(*map(reported, refusals.get(each.name, ())), *each.findings, *closed.get(each.name, ()))
+        )
+        for each in reviews
     ]
     # A pattern may be meant for a tool of the very bundle that is missing.
     if _UNMATCHED not in ignored and not refusals and len(placed) == len(config.bundles):
         reviews.append(_of_patterns(policy.unmatched_patterns(placed.values())))
     return reviews, unreachable
+
+
+def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:
+    message = "No rule in access matches this tool, so nobody can call it. Add one."
+    return [
+        reported(finding(_CLOSED, placed.bundle.claims[name].pointer, name, message, "warning"))
+        for name in placed.closed
+    ]
 
 
 def _of_patterns(unmatched: list[tuple[str, str]]) -> Review:

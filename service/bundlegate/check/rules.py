@@ -242,6 +242,14 @@ _TABLE = [
         "Tool Service's key belongs in the bundle's `headers` in the gateway's configuration.",
     ),
     Rule(
+        "closed-tool",
+        "warning",
+        "The configuration has `access`, and none of its rules matches a tool.",
+        "Nobody can list or call it. Have the operator add a rule; one with `scopes: []` lets in every authenticated "
+        "caller. It is judged with `--config`.",
+        None,
+    ),
+    Rule(
         "rule-matches-nothing",
         "warning",
         "A pattern in `access`, `rateLimits` or `views` matches no tool of the deployment.",

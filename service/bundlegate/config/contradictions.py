@@ -25,6 +25,10 @@ def contradictions(config: Config) -> Iterator[str]:
         yield f"views[{paths.index(main)}].path is the same as publicPath."
     yield from list(_bad_addresses("publicUrl", [config.public_url or ""])) or _views_at_public_url(config)
     yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
+    known = {bundle.id for bundle in config.bundles}
+    for index, rule in enumerate(config.access):
+        for position in (position for position, id_ in enumerate(rule.bundles or ()) if id_ not in known):
+            yield f"access[{index}].bundles[{position}] is not the id of a bundle."
     yield from _bad_addresses("redisUrl", [config.redis_url or ""])
     yield from _bad_addresses("allowedOrigins", config.allowed_origins)
     for index, bundle in enumerate(config.bundles):

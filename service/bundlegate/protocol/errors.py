@@ -41,3 +41,7 @@ class RpcError(Exception):
         if request_id is None and version >= versions.OMITS_UNKNOWN_ID:
             return encode({"jsonrpc": "2.0", "error": error})
         return encode({"jsonrpc": "2.0", "id": request_id, "error": error})
+
+
+class ForbiddenError(RpcError):
+    """The caller may not call this tool, whichever HTTP status says so."""

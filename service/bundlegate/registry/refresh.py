@@ -20,6 +20,7 @@ from bundlegate_contract.status_schema import LastAttempt
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
+_MAX_LOGGED_NAMES = 50
 
 
 class Store(Protocol):
@@ -174,6 +175,8 @@ class Registry:
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
             log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=bundle.findings)
+            if closed := adopted.placed.closed:
+                log("warning", "tools_closed", bundle=bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])
             self._save(bundle.id)
         if changes.adopted:
             self._published.set()

@@ -30,7 +30,7 @@ def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
     return _DIALECTS.get(declared.removesuffix("#").partition(":")[2]) if isinstance(declared, str) else None
 
 
-def validator_for(schema: Schema) -> jsonschema_rs.Validator:
+def validator_for(schema: Schema, *, assert_formats: bool = False) -> jsonschema_rs.Validator:
     dialect = dialect_of(schema) or DEFAULT_DIALECT
     if "$schema" in schema:
         schema = {**schema, "$schema": dialect}
@@ -38,7 +38,7 @@ def validator_for(schema: Schema) -> jsonschema_rs.Validator:
     if b'"$ref"' in text:
         schema = _with_escaped_references(schema)
     keywords = _EXACT_BOUNDS if _INEXACT_BOUND.search(text) else None
-    return _VALIDATORS[dialect](schema, validate_formats=False, offline=True, mask=MASK, keywords=keywords)
+    return _VALIDATORS[dialect](schema, validate_formats=assert_formats, offline=True, mask=MASK, keywords=keywords)
 
 
 def _with_escaped_references(schema: Schema) -> Schema:

@@ -60,7 +60,9 @@ class ToolSchema(Struct, frozen=True, gc=False):
             return faults_of([first], value)
 
 
-def admit_schema(schema: Schema, text: bytes, limits: Limits, at: Place) -> ToolSchema | list[Finding]:
+def admit_schema(
+    schema: Schema, text: bytes, limits: Limits, at: Place, *, assert_formats: bool = False
+) -> ToolSchema | list[Finding]:
     """`text` is the encoded schema: a search in it spares most schemas a walk."""
     if b'"$schema"' in text and (findings := list(_unknown_dialects(schema, at))):
         return findings
@@ -68,7 +70,9 @@ def admit_schema(schema: Schema, text: bytes, limits: Limits, at: Place) -> Tool
     try:
         graph = ReferenceGraph(schema, dialect) if _MAY_FAN_OUT.search(text) else None
         if not (findings := list(_bad_references(graph, limits, at)) if graph else []):
-            return ToolSchema(validator_for(schema), graph if graph and graph.recursive else None)
+            return ToolSchema(
+                validator_for(schema, assert_formats=assert_formats), graph if graph and graph.recursive else None
+            )
     except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
         # The compiler stops at its first fault, and the graph at a keyword of the wrong shape.
         return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(schema, at)] or [_uncompilable(error, at)]

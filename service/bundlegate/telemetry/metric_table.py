@@ -57,6 +57,7 @@ _TABLE = [
     Definition(
         "refused_requests_total", "counter", ("status",), "MCP requests that got an HTTP status of 400 or more."
     ),
+    Definition("closed_tools", "gauge", ("bundle",), "Tools that no rule in access matches, so nobody can call them."),
     Definition("unmatched_patterns", "gauge", (), "Patterns in access, rateLimits and views that match no tool."),
     Definition("jwks_keys", "gauge", (), "Usable keys of the issuer. Only with auth.jwt."),
     Definition("jwks_fetch_failing", "gauge", (), "1 if the last fetch of those keys failed. Only with auth.jwt."),

@@ -13,6 +13,7 @@ from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import BadReplyError, content_of, text_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
+from bundlegate.sources.output import checked_output
 from bundlegate.sources.seam import Call
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
@@ -81,8 +82,7 @@ def _check_output(tool: Tool, value: Any) -> None:
         return
     if not isinstance(value, dict):
         raise BadReplyError("holds no JSON object, which its outputSchema requires.")
-    if mismatch := tool.output.mismatch(value):
-        raise BadReplyError(f"does not match its outputSchema:\n{mismatch}")
+    checked_output(tool.output, value)
 
 
 def _error_body(reply: Reply, max_depth: int) -> str:
