@@ -166,6 +166,9 @@ Scope = TypeAliasType(
 )
 
 
+ScopeClaim = TypeAliasType("ScopeClaim", Annotated[StrictStr, Field(min_length=1)])
+
+
 class AccessRule(BaseModel):
     """
     A rule matches the tools that fit all of its tools, bundles and writes. A tool needs the scopes of every rule that matches it.
@@ -534,7 +537,7 @@ class Jwt(BaseModel):
     audience: Annotated[
         StrictStr,
         Field(
-            description="What a token's aud must hold; usually the MCP endpoint's public URL.",
+            description="What a token's aud must hold; usually the MCP endpoint's public URL, or a client id for some issuers.",
             min_length=1,
         ),
     ]
@@ -559,6 +562,29 @@ class Jwt(BaseModel):
             pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
         ),
     ] = None
+    scope_claims: Annotated[
+        list[ScopeClaim],
+        Field(
+            alias="scopeClaims",
+            description="The claims that hold a caller's scopes, at least one, each separated by spaces or as a list. A dot reaches into an object, as in realm_access.roles.",
+            min_length=1,
+        ),
+    ] = ["scope", "scp"]
+    scope_prefix: Annotated[
+        StrictStr | None,
+        Field(
+            alias="scopePrefix",
+            description="What a client must put before a scope when it asks the issuer for it, and tokens leave out: visible ASCII characters, with no space, quote or backslash.",
+            pattern="^[!#-\\[\\]-~]+$",
+        ),
+    ] = None
+    advertised_scopes: Annotated[
+        list[Scope] | None,
+        Field(
+            alias="advertisedScopes",
+            description="The scopes that clients ask for when they log in, spelt in full. Without it, every scope in access, after scopePrefix.",
+        ),
+    ] = None
 
 
 class Auth(BaseModel):
@@ -578,6 +604,13 @@ class Auth(BaseModel):
         Jwt | None,
         Field(description="Access tokens from an OAuth authorization server."),
     ] = None
+    implied_scopes: Annotated[
+        dict[Scope, list[Scope]],
+        Field(
+            alias="impliedScopes",
+            description="Scopes, each with the scopes that its holder has too, and so on from those. It applies to static tokens and to JWTs.",
+        ),
+    ] = {}
 
 
 class Config(BaseModel):

@@ -19,6 +19,7 @@ POLICY = {
     "access": [{"tools": ["guarded"], "scopes": ["b", "a"]}, {"tools": ["*"], "scopes": []}],
     "views": [{"path": "/mcp/view"}],
 }
+PREFIX = "api://gateway/"
 HOSTS = [{}, {"Host": "mcp.example.com"}, {"Host": "other.example", "X-Forwarded-Host": "third.example"}]
 
 
@@ -37,7 +38,8 @@ def gateway(module_lab, issuer):
 def test_challenge_and_metadata_come_from_public_url_whatever_the_host(gateway, issuer, path, headers):
     reply = gateway.request("ping", headers=headers, url=gateway.origin + path)
     assert reply.status_code == 401
-    assert reply.headers["www-authenticate"] == f'Bearer resource_metadata="https://mcp.example.com{WELL_KNOWN}{path}"'
+    challenge = f'Bearer scope="a b", resource_metadata="https://mcp.example.com{WELL_KNOWN}{path}"'
+    assert reply.headers["www-authenticate"] == challenge
     assert gateway.http.get(gateway.origin + WELL_KNOWN + path, headers=headers).json() == {
         "resource": f"https://mcp.example.com{path}",
         "authorization_servers": [issuer.url],
@@ -113,11 +115,12 @@ class Login:
 
 
 def serve_oauth(issuer):
-    """The authorization code is the scope that it grants."""
+    """The authorization code is the scope that it grants. As Entra ID does, it writes scopes without PREFIX."""
 
     def grant(seen):
         form = parse_qs(seen.body.decode())
-        return {"access_token": issuer.token(aud=form["resource"], scope=form["code"][0]), "token_type": "Bearer"}
+        granted = form["code"][0].replace(PREFIX, "")
+        return {"access_token": issuer.token(aud=form["resource"], scp=granted), "token_type": "Bearer"}
 
     issuer.service.routes |= {
         "/.well-known/oauth-authorization-server": {
@@ -151,3 +154,22 @@ def test_official_client_finds_the_issuer_and_logs_in(lab):
     for url in (gateway.url, f"{gateway.url}/view"):
         asked = asyncio.run(log_in_and_call(url))
         assert (asked["resource"], asked["scope"]) == (url, "a b")
+
+
+def test_official_client_steps_up_with_scopes_as_the_issuer_spells_them(lab):
+    port = free_port()
+    issuer = Issuer(lab.service(manifest(tool("guarded"))), audience=f"http://127.0.0.1:{port}/mcp")
+    serve_oauth(issuer)
+    settings = issuer.settings(jwt={"scopePrefix": PREFIX, "advertisedScopes": [f"{PREFIX}a"]})
+    gateway = lab.gateway(issuer.service.bundle(), port=port, **POLICY, **settings)
+    assert f'scope="{PREFIX}a"' in gateway.request("ping").headers["www-authenticate"]
+    assert gateway.http.get(gateway.origin + WELL_KNOWN).json()["scopes_supported"] == [f"{PREFIX}a"]
+    assert asyncio.run(log_in_and_call(gateway.url))["scope"] == f"{PREFIX}a {PREFIX}b"
+
+
+def test_scopes_that_would_overflow_a_routers_buffer_are_only_in_the_metadata(lab, issuer):
+    scopes = [f"team-{number:03}.tools" for number in range(200)]
+    settings = issuer.settings(jwt={"scopePrefix": PREFIX})
+    gateway = lab.gateway(issuer.service.bundle(), access=[{"tools": ["*"], "scopes": scopes}], **settings)
+    assert "scope=" not in gateway.request("ping").headers["www-authenticate"]
+    assert gateway.http.get(gateway.origin + WELL_KNOWN).json()["scopes_supported"] == [PREFIX + s for s in scopes]

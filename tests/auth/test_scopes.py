@@ -67,13 +67,45 @@ def test_static_token_has_its_configured_scopes(gateway):
     assert gateway.names(headers=bearer("static")) == ["open", "pay.get", "renamed"]
 
 
-def test_refusal_names_every_scope_of_the_tool(gateway):
-    reply = gateway.request("tools/call", {"name": "pay.delete"}, headers=bearer("static"), request_id="mine")
+def test_refusal_names_every_scope_of_the_tool(gateway, issuer):
+    headers = bearer(issuer.token(scope="pay"))
+    reply = gateway.request("tools/call", {"name": "pay.delete"}, headers=headers, request_id="mine")
     assert reply.headers["www-authenticate"] == (
         'Bearer error="insufficient_scope", scope="admin pay", '
         'resource_metadata="https://mcp.example.com/.well-known/oauth-protected-resource/mcp"'
     )
     assert documented_message(reply)["id"] == "mine"
+
+
+@pytest.mark.parametrize("version", ERAS)
+def test_static_token_is_refused_in_a_200_since_it_cannot_step_up(gateway, service, version):
+    before = len(service.calls)
+    reply = gateway.request("tools/call", {"name": "pay.delete"}, headers=bearer("static"), version=version)
+    assert (reply.status_code, len(service.calls)) == (200, before)
+    assert "www-authenticate" not in reply.headers
+    assert "admin pay" in documented_message(reply)["error"]["message"]
+
+
+def test_scopes_come_from_the_named_claims_and_bring_those_that_they_imply(lab, issuer, service):
+    settings = issuer.settings(
+        jwt={"scopeClaims": ["scp", "roles", "realm_access.roles", "https://example.com/roles"]},
+        tokens=[{"subject": "job", "token": "static", "scopes": ["owner"]}],
+        impliedScopes={"owner": ["admin"], "admin": ["pay", "owner"]},
+    )
+    gateway = lab.gateway(service.bundle(), access=ACCESS, **settings)
+    for token, count in (
+        ("static", 4),
+        (issuer.token(roles=["owner"]), 4),
+        (issuer.token(scp="other", roles=["pay"]), 3),
+        (issuer.token(realm_access={"roles": ["pay"]}), 3),
+        (issuer.token(**{"https://example.com/roles": ["pay"]}), 3),
+        (issuer.token(scope="owner", realm_access="pay"), 1),
+    ):
+        assert len(gateway.names(headers=bearer(token))) == count
+
+
+def test_roles_are_no_scopes_unless_they_are_named(gateway, issuer):
+    assert gateway.names(headers=bearer(issuer.token(roles=["pay"]))) == ["open"]
 
 
 def test_each_message_of_a_batch_is_judged(gateway, service):

@@ -43,10 +43,10 @@ class Issuer:
     def fetches(self):
         return [seen for seen in self.service.seen if seen.path == JWKS_PATH]
 
-    def settings(self, **more_auth):
+    def settings(self, jwt=None, **more_auth):
         """A gateway's `auth` and `publicUrl`."""
         trusted = {"issuer": self.url, "audience": self.audience, "jwksUrl": self.url + JWKS_PATH}
-        return {"auth": {"jwt": trusted, **more_auth}, "publicUrl": self.audience}
+        return {"auth": {"jwt": trusted | (jwt or {}), **more_auth}, "publicUrl": self.audience}
 
     def token(self, *, key=None, algorithm="RS256", header=None, **claims):
         """Good for an hour, and signed with the first key. A claim or a header that is None is left out."""

@@ -9,6 +9,7 @@ from joserfc.errors import ClaimError, JoseError
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.keys import IssuerKeys, PublicKey
 from bundlegate.auth.resources import Resource
+from bundlegate.auth.token_kinds import other_kind
 from bundlegate.protocol.errors import REFUSED, RpcError
 
 _ASYMMETRIC = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA", "Ed25519"]
@@ -68,15 +69,24 @@ class AccessTokens:
             raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
         if claims is None:
             raise resource.unauthorized("none of the issuer's keys has signed it")
+        audiences = self._audiences(claims, resource)
+        if kind := other_kind(header, claims, audiences):
+            raise resource.unauthorized(f"it is {kind}, and not an access token")
+        caller = Caller(claims["sub"], resource.scopes.held(claims), claims, claims["exp"], can_step_up=True)
+        return _Verified(caller, audiences, self._keys.keys)
+
+    def _audiences(self, claims: dict[str, Any], resource: Resource) -> frozenset[str]:
+        """Checks the registered claims."""
+        if "aud" not in claims and claims.get("token_use") == "access":
+            # Cognito writes aud only if the client has named a resource.
+            claims = {**claims, "aud": claims.get("client_id")}
         try:
             self._claims.validate(claims)
             claims["sub"].encode()
         except _MALFORMED as error:
             name = error.claim if isinstance(error, ClaimError) else "sub"
             raise resource.unauthorized(f"its claim {name} is missing, out of date or wrong") from None
-        caller = Caller(claims["sub"], _scopes(claims), claims, claims["exp"])
-        audiences = [claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"]
-        return _Verified(caller, frozenset(audiences), self._keys.keys)
+        return frozenset([claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"])
 
 
 def _signed_claims(token: bytes, candidates: list[PublicKey]) -> dict[str, Any] | None:
@@ -86,10 +96,3 @@ def _signed_claims(token: bytes, candidates: list[PublicKey]) -> dict[str, Any] 
         except _MALFORMED:
             continue
     return None
-
-
-def _scopes(claims: dict[str, Any]) -> frozenset[str]:
-    """RFC 9068 has `scope`. Entra ID and Okta write `scp`, and Spring's authorization server writes a list."""
-    granted = claims.get("scope") or claims.get("scp")
-    names = granted.split(" ") if isinstance(granted, str) else granted if isinstance(granted, list) else []
-    return frozenset(name for name in names if isinstance(name, str))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from bundlegate.auth.resources import Resource
+from bundlegate.auth.scopes import with_implied
 from bundlegate.net.asgi import Headers
 from bundlegate_contract.config_schema import Auth
 
@@ -17,6 +18,8 @@ class Caller:
     scopes: frozenset[str] = frozenset()
     claims: Mapping[str, Any] = field(default_factory=dict, repr=False)
     expires_at: float = math.inf
+    can_step_up: bool = False
+    """Whether its client can ask an issuer for a token with more scopes."""
 
 
 ANONYMOUS = Caller()
@@ -38,7 +41,7 @@ class Authenticator:
         # Looked up by digest, so that the time of a lookup says nothing about a token.
         self._callers = {
             hashlib.sha256(entry.token.encode()).digest(): Caller(
-                entry.subject, frozenset(entry.scopes), {"sub": entry.subject}
+                entry.subject, with_implied(entry.scopes, auth.implied_scopes), {"sub": entry.subject}
             )
             for entry in auth.tokens or ()
         }

@@ -83,19 +83,20 @@ class IssuerKeys:
 
     def _adopt(self, text: bytes) -> str | None:
         if text != self._text:
-            if (entries := _entries(text)) is None:
+            if (keys := signing_keys(text)) is None:
                 return "the reply is not a JSON Web Key Set"
-            self.keys, self._text = tuple(filter(None, map(_signing_key, entries))), text
+            self.keys, self._text = keys, text
             log("info", "jwks_adopted", keys=len(self.keys))
         return None if self.keys else "the set has no RSA, EC or OKP key for signatures"
 
 
-def _entries(text: bytes) -> list[Any] | None:
+def signing_keys(text: bytes) -> tuple[PublicKey, ...] | None:
+    """None if the text is not a key set."""
     try:
         entries = json.loads(text)["keys"]
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
-    return entries if isinstance(entries, list) else None
+    return tuple(filter(None, map(_signing_key, entries))) if isinstance(entries, list) else None
 
 
 def _signing_key(entry: Any) -> PublicKey | None:

@@ -1,9 +1,10 @@
 """An MCP path as an OAuth protected resource (RFC 9728). Its URLs come from publicUrl, never from a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from bundlegate.auth.scopes import IssuerScopes
 from bundlegate.config.public_urls import public_urls
 from bundlegate.jsontext import encode
 from bundlegate.protocol.errors import REFUSED, ForbiddenError, RpcError
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from bundlegate.auth.callers import Caller
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
+# nginx answers 502 for a reply with over 4 KiB of headers. Without `scope`, a client reads the metadata.
+_MAX_CHALLENGE_SCOPES_BYTES = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,23 +26,29 @@ class Resource:
     metadata_url: str = ""
     metadata: bytes = b""
     audiences: frozenset[str] = frozenset()
+    scopes: IssuerScopes = field(default_factory=IssuerScopes)
 
     def unauthorized(self, reason: str | None = None) -> RpcError:
         """`reason` is why the token that was sent is not valid."""
         message = "A valid bearer token is required" + (f", and this one is refused: {reason}." if reason else ".")
-        return self._challenge(401, message, {"error": "invalid_token"} if reason else {})
+        parameters = {"error": "invalid_token"} if reason else {}
+        if 0 < len(scopes := " ".join(self.scopes.advertised)) <= _MAX_CHALLENGE_SCOPES_BYTES:
+            parameters["scope"] = scopes
+        return RpcError(401, REFUSED, message, headers=self._challenge(parameters))
 
-    def forbidden(self, needed: frozenset[str], caller: "Caller") -> RpcError:
-        scopes = " ".join(sorted(needed))
-        message = f"This tool needs a token with the scopes: {scopes}."
-        return self._challenge(403, message, {"error": "insufficient_scope", "scope": scopes})
+    def forbidden(self, needed: frozenset[str], caller: "Caller") -> ForbiddenError:
+        message = f"This tool needs a token with the scopes: {' '.join(sorted(needed))}."
+        if not caller.can_step_up:
+            # A 403 invites a client to get a wider token. Those on mcp 1.x that cannot end their session instead.
+            return ForbiddenError(200, REFUSED, message)
+        parameters = {"error": "insufficient_scope", "scope": " ".join(self.scopes.to_ask_for(needed))}
+        return ForbiddenError(403, REFUSED, message, headers=self._challenge(parameters))
 
-    def _challenge(self, status: int, message: str, parameters: dict[str, str]) -> RpcError:
+    def _challenge(self, parameters: dict[str, str]) -> list[tuple[bytes, bytes]]:
         if self.metadata_url:
             parameters["resource_metadata"] = self.metadata_url
         challenge = "Bearer " + ", ".join(f'{name}="{value}"' for name, value in parameters.items())
-        kind = ForbiddenError if status == 403 else RpcError
-        return kind(status, REFUSED, message, headers=[(b"www-authenticate", challenge.strip().encode())])
+        return [(b"www-authenticate", challenge.strip().encode())]
 
 
 def resources_of(config: Config) -> list[Resource]:
@@ -47,16 +56,17 @@ def resources_of(config: Config) -> list[Resource]:
     paths = [config.public_path, *(view.path for view in config.views)]
     if not (isinstance(config.auth, Auth) and (jwt := config.auth.jwt) and (urls := public_urls(config))):
         return [Resource(path) for path in paths]
-    scopes = sorted({scope for rule in config.access for scope in rule.scopes})
+    scopes = IssuerScopes.of(jwt, config.auth.implied_scopes, config.access)
     resources = []
     for path, url in zip(paths, urls, strict=True):
         seen = urlsplit(url).path
         facts = {"resource": url, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
-        metadata = ResourceMetadata.model_validate({**facts, "scopes_supported": scopes or None})
+        metadata = ResourceMetadata.model_validate({**facts, "scopes_supported": scopes.advertised or None})
         # Where the audience is the endpoint's URL, a client of a view is given a token for the view's URL.
         audiences = {jwt.audience, url} if jwt.audience.rstrip("/") == urls[0] else {jwt.audience}
         text = encode(metadata.model_dump(exclude_none=True))
-        resources.append(Resource(path, url, url.removesuffix(seen) + WELL_KNOWN + seen, text, frozenset(audiences)))
+        metadata_url = url.removesuffix(seen) + WELL_KNOWN + seen
+        resources.append(Resource(path, url, metadata_url, text, frozenset(audiences), scopes))
     return resources
 
 

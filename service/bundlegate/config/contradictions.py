@@ -43,6 +43,8 @@ def _views_at_public_url(config: Config) -> Iterator[str]:
 
 
 def _auth_contradictions(auth: Auth, config: Config) -> Iterator[str]:
+    if not (auth.tokens or auth.jwt):
+        yield "auth needs tokens or jwt: without one no caller is let in."
     yield from _repeats("auth.tokens", "token", [entry.token for entry in auth.tokens or ()])
     if auth.jwt:
         yield from _bad_addresses("auth.jwt.jwksUrl", [auth.jwt.jwks_url])

@@ -1,0 +1,44 @@
+"""The scopes that a caller holds, and how they are spelt for a client that must ask the issuer for them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bundlegate_contract.config_schema import AccessRule, Jwt
+
+
+def with_implied(scopes: Iterable[str], implied: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    held = set(scopes)
+    while more := {scope for wider in held for scope in implied.get(wider, ())} - held:
+        held |= more
+    return frozenset(held)
+
+
+@dataclass(frozen=True, slots=True)
+class IssuerScopes:
+    claims: Sequence[str] = ()
+    implied: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    prefix: str = ""
+    advertised: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, jwt: Jwt, implied: Mapping[str, Sequence[str]], access: Sequence[AccessRule]) -> "IssuerScopes":
+        prefix, advertised = jwt.scope_prefix or "", jwt.advertised_scopes
+        if advertised is None:
+            advertised = sorted({prefix + scope for rule in access for scope in rule.scopes})
+        return cls(jwt.scope_claims, implied, prefix, advertised)
+
+    def held(self, claims: Mapping[str, Any]) -> frozenset[str]:
+        return with_implied((scope for name in self.claims for scope in _scopes_in(claims, name)), self.implied)
+
+    def to_ask_for(self, needed: frozenset[str]) -> list[str]:
+        return [self.prefix + scope for scope in sorted(needed)]
+
+
+def _scopes_in(claims: Mapping[str, Any], name: str) -> list[str]:
+    value: Any = claims
+    for step in [name] if name in claims else name.split("."):  # a claim's own name may be a URL, with dots
+        value = value.get(step) if isinstance(value, Mapping) else None
+    if isinstance(value, str):
+        return value.split(" ")
+    return [scope for scope in value if isinstance(scope, str)] if isinstance(value, list) else []
