@@ -31,8 +31,19 @@ class ObjectSchema(BaseModel):
     )
     type: Annotated[
         Literal["object"],
-        Field(description='A tool\'s schema has "type": "object" at its root.'),
+        Field(description='An inputSchema has "type": "object" at its root.'),
     ]
+
+
+class AnySchema(BaseModel):
+    """
+    A JSON Schema (2020-12 by default, 2019-09 or draft-07) for a value of any type, written as an object.
+    """
+
+    model_config = ConfigDict(
+        extra="allow",
+        frozen=True,
+    )
 
 
 class ToolAnnotations(BaseModel):
@@ -177,10 +188,10 @@ class Tool(BaseModel):
         ),
     ]
     output_schema: Annotated[
-        ObjectSchema | None,
+        AnySchema | None,
         Field(
             alias="outputSchema",
-            description="The JSON Schema of a successful reply. It is published as received and enforced on every call.",
+            description="The JSON Schema of a successful reply, which may be of any type. It is enforced on every call.",
         ),
     ] = None
     annotations: Annotated[

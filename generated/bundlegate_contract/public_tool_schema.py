@@ -42,10 +42,10 @@ class PublicTool(BaseModel):
         ),
     ]
     output_schema: Annotated[
-        manifest_schema.ObjectSchema | None,
+        manifest_schema.AnySchema | None,
         Field(
             alias="outputSchema",
-            description="The JSON Schema of a successful reply. It is published as received and enforced on every call.",
+            description="The JSON Schema of a successful reply, which may be of any type. It is enforced on every call.",
         ),
     ] = None
     annotations: Annotated[

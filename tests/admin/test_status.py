@@ -117,6 +117,15 @@ def test_every_admitted_example_can_be_searched_and_shown(healthy):
             assert f'<code class="name">{name}</code>' in operator.request("/", params={"q": name}).text, path.name
 
 
+def test_console_shows_a_result_that_is_not_an_object(healthy):
+    operator, service, _ = healthy
+    service.manifest = manifest(tool(outputSchema={"type": "array", "items": {"properties": {"id": {}}}}))
+    operator.refresh()
+    page = operator.request("/").text
+    assert "<dd>a JSON array</dd>" in page
+    assert "<code>[].id</code>" in page
+
+
 def test_good_copy_says_which_bundle_it_waits_for(lab):
     service, other = lab.service(GOOD), lab.service(Answer(status=500))
     operator = Operator(lab, service.bundle(), other.bundle("other"), ready=False)

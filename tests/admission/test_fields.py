@@ -128,6 +128,13 @@ def test_only_public_fields_are_published():
     assert json.loads(listing(manifest(entry, owner="private"))) == [public]
 
 
+@pytest.mark.parametrize("schema", [{"type": "array", "items": {"default": None}}, {"type": ["string", "null"]}, {}])
+def test_output_schema_may_have_any_root_type(schema):
+    [entry] = admitted(manifest(tool(outputSchema=schema))).tools
+    assert json.loads(entry.public)["outputSchema"] == schema
+    assert entry.output.validator.is_valid(1) == (not schema)
+
+
 def test_list_follows_the_order_of_bundles_and_then_of_tools():
     catalog = catalog_of(admitted(manifest(*map(tool, names))) for names in ("zb", "ya"))
     assert [entry["name"] for entry in json.loads(listing_of(catalog))] == list("zbya")
@@ -138,7 +145,7 @@ def test_refusal_lists_every_fault_with_its_tool():
     document = manifest(
         tool("a b", description="", endpoint="../x"),
         tool("fine"),
-        tool("off", inputSchema=schema, outputSchema={}, meta={"enabled": False, "timeoutMillis": -1}),
+        tool("off", inputSchema=schema, outputSchema={"type": "list"}, meta={"enabled": False, "timeoutMillis": -1}),
         None,
         tool("fine"),
         bundle_id="other",
@@ -152,7 +159,7 @@ def test_refusal_lists_every_fault_with_its_tool():
         ("/tools/2/inputSchema/properties/a/type", "invalid-schema", "off"),
         ("/tools/2/inputSchema/properties/b/pattern", "invalid-schema", "off"),
         ("/tools/2/inputSchema/properties/c/$ref", "unresolved-ref", "off"),
-        ("/tools/2/outputSchema/type", "schema-not-object", "off"),
+        ("/tools/2/outputSchema/type", "invalid-schema", "off"),
         ("/tools/3", "wrong-type", None),
         ("/tools/4/name", "duplicate-name", "fine"),
     ]

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
 from bundlegate.admin.tool_list import Query, ToolList, title_of
+from bundlegate.admission.projection import root_type
 from bundlegate.catalog.tools import Tool
 from bundlegate.jsontext import encode, verbatim
 from bundlegate.schemas.parameters import Row, parameter_rows
@@ -24,8 +25,10 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 class Details(NamedTuple):
     title: str
     description: str
-    rows: list[Row]
-    has_more_rows: bool
+    parameters: list[Row]
+    result_type: str | None
+    """None without an outputSchema."""
+    result_fields: list[Row]
     further: list[tuple[str, str]]
 
 
@@ -45,7 +48,7 @@ class Console:
         self._pages.filters.update(
             age=_age, duration=_duration, details=_details, health=_health, moment=_moment, number="{:,}".format
         )
-        self._pages.globals.update(link=_link, slowest_bucket=BUCKET_SECONDS[-1])
+        self._pages.globals.update(link=_link, max_rows=_MAX_ROWS, slowest_bucket=BUCKET_SECONDS[-1])
 
     def render(self, reading: Reading, query: Query) -> bytes:
         status = status_of(reading)
@@ -71,11 +74,17 @@ def _health(bundle: BundleStatus) -> tuple[str, str]:
 
 def _details(tool: Tool) -> Details:
     public = verbatim(tool.public)
-    rows = list(islice(parameter_rows(public["inputSchema"]), _MAX_ROWS + 1))
+    output = public.get("outputSchema")
     further = [
         (name, value if isinstance(value, str) else encode(value).decode()) for name, value in further_fields(public)
     ]
-    return Details(title_of(public), public.get("description", ""), rows[:_MAX_ROWS], len(rows) > _MAX_ROWS, further)
+    kind, fields = (None, []) if output is None else (root_type(output), _rows(output))
+    return Details(title_of(public), public.get("description", ""), _rows(public["inputSchema"]), kind, fields, further)
+
+
+def _rows(schema: dict[str, Any]) -> list[Row]:
+    """One more than is shown, if there are more."""
+    return list(islice(parameter_rows(schema), _MAX_ROWS + 1))
 
 
 def _link(query: Query, **changes: Any) -> str:

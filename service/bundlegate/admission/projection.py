@@ -25,6 +25,12 @@ def declared(model: Any, received: Any) -> Any:
     return received
 
 
+def root_type(schema: dict[str, Any]) -> str:
+    """What an admitted schema says that it describes, in words that follow "a JSON"."""
+    kinds = schema.get("type", "value")
+    return " or ".join(kinds) if isinstance(kinds, list) else str(kinds)
+
+
 def public_entry(tool: Tool, received: dict[str, Any]) -> bytes:
     known = declared(tool, received)
     entry: dict[str, Any] = {}

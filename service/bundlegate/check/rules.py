@@ -125,8 +125,9 @@ _TABLE = [
     ),
     _error(
         "schema-not-object",
-        'A tool\'s schema lacks `"type": "object"` at its root.',
-        "Wrap any other value in a property of an object.",
+        'An `inputSchema` lacks `"type": "object"` at its root.',
+        "Arguments are always an object, so make any other value a property of one. An `outputSchema` may have any "
+        "type.",
     ),
     _error(
         "unsupported-dialect",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bundlegate.admission.projection import root_type
 from bundlegate.jsontext import encode
 from bundlegate.markdown import code, table, text
 from bundlegate.schemas.parameters import Row, parameter_rows
@@ -32,7 +33,15 @@ def _section(tool: dict[str, Any]) -> Iterator[str]:
         yield " ".join(hints)
     yield _table("Parameter", tool["inputSchema"]) or "No declared parameters."
     if "outputSchema" in tool:
-        yield _table("Result field", tool["outputSchema"]) or "The result is a JSON object."
+        yield from _result(tool["outputSchema"])
+
+
+def _result(schema: dict[str, Any]) -> Iterator[str]:
+    fields, kind = _table("Result field", schema), root_type(schema)
+    if kind != "object" or not fields:
+        yield f"The result is a JSON {text(kind)}."
+    if fields:
+        yield fields
 
 
 def _table(subject: str, schema: dict[str, Any]) -> str | None:

@@ -42,12 +42,15 @@ def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     yield from input_changes(old.fields["inputSchema"], new.fields["inputSchema"], name, (*at, "inputSchema"))
     yield from _header_changes(old, new)
     before, after = old.fields.get("outputSchema"), new.fields.get("outputSchema")
-    if before and after:
+    if before is not None and after is not None:
+        if (before.get("type") == "object") != (after.get("type") == "object"):
+            message = 'The root gained or lost "type": "object", so callers before MCP 2026-07-28 get another shape.'
+            yield new.change("output-root-changed", "breaking", ("outputSchema",), message)
         yield from output_changes(before, after, name, (*at, "outputSchema"))
-    elif before:
+    elif before is not None:
         message = "outputSchema is gone, so callers can no longer rely on structuredContent."
         yield new.change("output-schema-removed", "breaking", ("outputSchema",), message)
-    elif after:
+    elif after is not None:
         message = "outputSchema is new. Callers also get structuredContent, and an error for a reply that does not fit."
         yield new.change("output-schema-added", "compatible", ("outputSchema",), message)
     if old.hints.read_only_hint and not new.hints.read_only_hint:
