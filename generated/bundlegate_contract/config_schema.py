@@ -615,7 +615,7 @@ class Auth(BaseModel):
 
 class Config(BaseModel):
     """
-    The gateway's configuration. ${NAME} in a string value reads the environment. A known setting whose value is null counts as absent.
+    The gateway's configuration. ${NAME} in a string value reads the environment, and $${ is the text ${. A known setting whose value is null counts as absent.
     """
 
     model_config = ConfigDict(

@@ -55,6 +55,44 @@ def test_variables_fill_text_numbers_and_booleans_once():
     assert config.bundles[0].headers == {"A": f"Key {SECRET}", "B": "9000", "C": "a", "D": "${SECRET}"}
 
 
+@pytest.mark.parametrize(("text", "value"), [("True", True), ("TRUE", True), ("False", False)])
+def test_boolean_variable_is_read_in_any_case(text, value):
+    config = parse_config(f"{BUNDLE}  assertFormats: ${{FLAG}}".encode(), {"FLAG": text})
+    assert config.bundles[0].assert_formats is value
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("$${SECRET}", "${SECRET}"),
+        ("a$${b ${PORT}", "a${b 9000"),
+        ("Key $$SECRET", "Key $SECRET"),
+        *((text, text) for text in ("pa$$WORD", "pa$WORD", "$$word", "?$filter=a", "$2a$10$N9", "$Word", "5$")),
+    ],
+)
+def test_dollar_that_is_no_variable_stays_text(written, read):
+    assert parse(f"  headers: {{A: '{written}'}}").bundles[0].headers == {"A": read}
+
+
+def test_scheme_is_read_in_any_case_and_other_text_keeps_its_own():
+    text = (
+        BUNDLE + "  proxy: http://a\n  trustedOrigins: [https://b]\nredisUrl: redis://:Pw@c\npublicUrl: https://d/E\n"
+    )
+    shouted = text.replace("http", "HTTP").replace("redis:", "Redis:")
+    assert parse_config(shouted.encode(), {}) == parse_config(text.encode(), {})
+    assert parse("  headers: {A: 'HTTP://a'}").bundles[0].headers == {"A": "HTTP://a"}
+
+
+@pytest.mark.parametrize("end", ["---", "---\n# nothing\n", "...\n"])
+def test_document_markers_around_the_settings_are_ignored(end):
+    assert parse_config(f"---\n{BUNDLE}{end}".encode(), {}) == parse()
+
+
+def test_file_in_another_encoding_is_called_that():
+    with pytest.raises(ConfigError, match="not UTF-8 at position 2"):
+        parse_config(f"# 설정\n{BUNDLE}".encode("cp949"), {})
+
+
 def test_known_key_without_a_value_counts_as_absent():
     assert parse("  namePrefix:\nauth:\nport:\nredisUrl:\nlimits:\n  maxTools:\n") == parse()
 
@@ -138,7 +176,25 @@ def test_command_line_wins_over_the_file():
         ("admin: {port: 8080}", "admin.port"),
         (TOKENS + f"admin: {{token: {SECRET}}}", "admin.token is also in auth.tokens"),
         (f'redisUrl: "{SECRET}', "line 5"),
-        (f"redisUrl: *{SECRET}", "line 5"),
+        (f"redisUrl: *{SECRET}", "line 5, column 11: an alias names no anchor"),
+        ("views: [{path: /a, include: [*]}]", "a value that starts with * needs quotes"),
+        (f"redisUrl: !{SECRET} a", "tags are not read"),
+        ("limits:\n\tmaxTools: 1", "line 6, column 1: a tab"),
+        ('  tls: {caFile: "C:\\certs"}', "use single quotes"),
+        ("---\nport: 1", "2 YAML documents"),
+        ("port: \x01", "control character"),
+        ("  namePrefix: 2026-13-45", "a date"),
+        ('"\\ud800": 1', "half a character"),
+        *((f"  headers: {{A: '{text}'}}", "headers.A has $NAME") for text in ("$KEY", "Bearer $SECRET", "$(KEY)")),
+        (f"  headers: {{A: '${{{SECRET}'}}", "Write $${ for the text"),
+        ("  headers: {X-Key: a, x-key: b}", "both X-Key and x-key"),
+        ("  headers: {X-Version: 2}", "Put it in quotes"),
+        ("  maxConcurrentCalls: 1e30", "bundles[0].maxConcurrentCalls is a number that is too large"),
+        (f"limits: {{maxTools: {10**30}}}", "limits.maxTools is a number that is too large"),
+        ("  assertFormats: yes", "Write true or false"),
+        ("  assertFormats: ${PORT}", "It reads the environment variable PORT"),
+        ("maxTimeoutMillis: 30s", "without quotes or a unit"),
+        ("auth: {impliedScopes: {a: [b]}}", "auth needs tokens or jwt"),
         (f"redisUrl: !!bool {SECRET}", "YAML"),
     ],
 )

@@ -66,6 +66,10 @@ def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> It
         yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
     if bundle.identity_headers and not isinstance(config.auth, Auth):
         yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
+    first_spellings: dict[str, str] = {}
+    for name in bundle.headers:
+        if (first := first_spellings.setdefault(name.lower(), name)) != name:
+            yield f"{key}.headers has both {first} and {name}, which are one header. Keep it once."
     taken = set(map(_header_key, (*bundle.forward_headers, *bundle.headers)))
     for name in bundle.identity_headers:
         if _header_key(name) in taken:

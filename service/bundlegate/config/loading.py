@@ -5,11 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-
 from bundlegate.config.contradictions import contradictions
+from bundlegate.config.expansion import Expansion
+from bundlegate.config.yaml_text import read_yaml
 from bundlegate.errors import ConfigError
 from bundlegate.jsontext import Path, dotted, value_at
 from bundlegate.schemas.contract import Shape, explained, violated_schema
@@ -17,22 +15,25 @@ from bundlegate.schemas.faults import Fault
 from bundlegate_contract.config_schema import Config
 
 CONFIG = Shape(Config, "config")
-_VARIABLE = re.compile(r"\$\{([^}]*)\}")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_MAX_DEPTH = 16
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_TYPE_HINTS = {
+    "boolean": "Write true or false, without quotes.",
+    "integer": "Write digits alone, without quotes or a unit.",
+    "string": "Put it in quotes.",
+}
 
 
 def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping[str, Any] | None = None) -> Config:
-    document = _read_yaml(text)
+    document = read_yaml(text)
     if not isinstance(document, dict):
         raise ConfigError("the file must be a mapping of settings, with at least the key bundles")
     document.update({key: value for key, value in (overrides or {}).items() if value is not None})
-    expansion = _Expansion(environment)
+    expansion = Expansion(environment)
     document = expansion.expand(document, ())
-    expansion.read_numbers(document)
+    _respell(document, expansion.filled)
     _drop_empty_settings(document)
     faults = [fault for fault in CONFIG.faults(document) if fault.path not in expansion.failed]
-    problems = [*expansion.failed.values(), *(_sentence(fault, document) for fault in faults)]
+    problems = [*expansion.failed.values(), *(_sentence(fault, document, expansion.filled) for fault in faults)]
     if not problems:
         config = CONFIG.build(document)
         problems = list(contradictions(config))
@@ -41,67 +42,20 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
     return config
 
 
-def _read_yaml(text: bytes) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}"
-        if isinstance(error, DuplicateKeyError):
-            raise ConfigError(f"{place}: {error.problem.partition(' with value')[0]}") from None
-        hint = "check the indentation (no tabs), and quote values that hold ${...} or a colon"
-        raise ConfigError(f"{place}: this is not valid YAML; {hint}") from None
-    except (YAMLError, ValueError, TypeError, KeyError, RecursionError):
-        raise ConfigError("the file is not YAML in UTF-8") from None
-
-
-class _Expansion:
-    """Replaces ${NAME}, and notes the values that JSON cannot hold."""
-
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = environment
-        self._filled: set[Path] = set()
-        self.failed: dict[Path, str] = {}
-
-    def expand(self, value: Any, path: Path) -> Any:
-        if len(path) > _MAX_DEPTH:
-            raise ConfigError(f"{dotted(path)} is nested too deeply")
-        if isinstance(value, dict):
-            return {str(k): self.expand(v, (*path, str(k))) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
-        if isinstance(value, str):
-            if _SURROGATE.search(value):
-                self.failed[path] = f"{dotted(path)} has a \\u escape that is half a character; type the character."
-                return ""
-            return _VARIABLE.sub(lambda match: self._variable(match[1], path), value)
-        if not (value is None or isinstance(value, int | float)):
-            self.failed[path] = f"{dotted(path)} is a date or another YAML type; put it in quotes."
-            return None
-        return value
-
-    def _variable(self, name: str, path: Path) -> str:
-        # A Secret that was made from a file often ends in a line break, which no setting can hold.
-        value = self._environment.get(name, "").rstrip("\r\n")
-        if not re.fullmatch(r"\w+", name):
-            self.failed[path] = f"{dotted(path)} has a ${{...}} that is not just a variable's name."
-        elif not value or not value.isprintable():
-            problem = "holds a control character" if value else "is unset or empty"
-            self.failed[path] = f"{dotted(path)} reads the environment variable {name}, which {problem}."
-            return ""
-        self._filled.add(path)
-        return value
-
-    def read_numbers(self, document: dict[str, Any]) -> None:
-        """The environment holds only text, so `port: ${PORT}` is read as the number that it spells."""
-        for fault in CONFIG.faults(document):
-            if fault.keyword == "type" and fault.path in self._filled:
-                parent = value_at(document, fault.path[:-1])
-                text = parent[fault.path[-1]]
-                if re.fullmatch(r"[0-9]{1,18}", text):
-                    parent[fault.path[-1]] = int(text)
-                elif text in ("true", "false"):
-                    parent[fault.path[-1]] = text == "true"
+def _respell(document: dict[str, Any], filled: Mapping[Path, str]) -> None:
+    """Reads the other spellings that have only one meaning."""
+    for fault in CONFIG.faults(document):
+        if fault.keyword not in ("type", "pattern") or not isinstance(text := value_at(document, fault.path), str):
+            continue
+        parent, key = value_at(document, fault.path[:-1]), fault.path[-1]
+        if fault.keyword == "pattern" and (scheme := _SCHEME.match(text)):
+            parent[key] = scheme[0].lower() + text[scheme.end() :]
+        elif fault.path in filled:  # the environment holds only text
+            wanted = violated_schema(fault).get("type")
+            if wanted == "integer" and re.fullmatch(r"[0-9]{1,18}", text):
+                parent[key] = int(text)
+            elif wanted == "boolean" and text.lower() in ("true", "false"):
+                parent[key] = text.lower() == "true"
 
 
 def _drop_empty_settings(document: dict[str, Any]) -> None:
@@ -120,7 +74,7 @@ def _is_header(path: Path) -> bool:
     return path[-2:-1] in (("headers",), ("identityHeaders",))
 
 
-def _sentence(fault: Fault, document: dict[str, Any]) -> str:
+def _sentence(fault: Fault, document: dict[str, Any], filled: Mapping[Path, str]) -> str:
     if _has_no_value(fault, document) and (fault.path[0] == "auth" or _is_header(fault.path)):
         # YAML reads {token:abc} and {token: a,bc} as having such a key, so the key may be part of a secret.
         hint = "Put a space after each colon, and quote values that hold a comma."
@@ -130,4 +84,9 @@ def _sentence(fault: Fault, document: dict[str, Any]) -> str:
         known = violated_schema(fault).get("properties", {})
         for guess in difflib.get_close_matches(str(fault.path[-1]), known, n=1):
             sentence += f" Did you mean {guess}?"
+    elif fault.keyword == "type" and isinstance(value_at(document, fault.path), str | int | float):
+        hint = _TYPE_HINTS.get(str(violated_schema(fault).get("type")), "")
+        sentence = f"{sentence} {hint}".rstrip()
+    if fault.path in filled:
+        sentence += f" It reads the environment variable {filled[fault.path]}."
     return sentence

@@ -1,0 +1,49 @@
+"""The configuration's YAML. The library's messages quote the text, which may be a secret, so they are not passed on."""
+
+import warnings
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from bundlegate.errors import ConfigError
+
+_CAUSES = {
+    "undefined alias": "an alias names no anchor; if this is a value that starts with *, put it in quotes",
+    "scanning an alias": "a value that starts with * needs quotes",
+    "constructor for the tag": "YAML tags are not read; if this is a value that starts with !, put it in quotes",
+    "character '\\t'": "a tab is not valid YAML here; use spaces",
+    "unknown escape character": "a backslash in double quotes starts an escape; use single quotes",
+    "scanning a quoted scalar": "a quote is not closed",
+}
+_ANY_CAUSE = "this is not valid YAML; check the indentation, and quote values that hold ${...} or a colon"
+
+
+def read_yaml(text: bytes) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            documents = [each for each in YAML(typ="safe", pure=True).load_all(text) if each is not None]
+    except MarkedYAMLError as error:
+        raise ConfigError(_located_cause(error)) from None
+    except ReaderError as error:
+        cause = "has a control character" if error.encoding == "unicode" else "is not UTF-8"
+        raise ConfigError(f"the file {cause} at position {error.position}") from None
+    except RecursionError:
+        raise ConfigError("the file is nested too deeply") from None
+    except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError):
+        raise ConfigError("the file has a date, a number or a tag that is not valid YAML; put text in quotes") from None
+    if len(documents) > 1:
+        raise ConfigError(f"the file has {len(documents)} YAML documents; remove the --- between the settings")
+    return documents[0] if documents else None
+
+
+def _located_cause(error: MarkedYAMLError) -> str:
+    said = f"{error.context} {error.problem}"
+    mark = error.context_mark if "quoted scalar" in said else error.problem_mark or error.context_mark
+    if isinstance(error, DuplicateKeyError):
+        cause = error.problem.partition(" with value")[0]
+    else:
+        cause = next((cause for words, cause in _CAUSES.items() if words in said), _ANY_CAUSE)
+    return f"line {mark.line + 1}, column {mark.column + 1}: {cause}"
