@@ -46,3 +46,11 @@ def node():
         if not installed.exists() or json.loads(installed.read_bytes())["version"] != pinned:
             missing(f"the npm package {name} {pinned} is not installed")
     return path
+
+
+def agents_python():
+    """The Python of the environment in which scripts/test has installed the clients on mcp 1.x."""
+    installed, wanted = ROOT / ".agents" / "installed", ROOT / "tests" / "outside" / "agents" / "requirements.txt"
+    if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
+        missing("the clients on mcp 1.x are not in .agents, where scripts/test installs them")
+    return ROOT / ".agents" / "bin" / "python"
