@@ -22,6 +22,6 @@ class CheckReport(BaseModel):
     findings: Annotated[
         list[finding_schema.Finding],
         Field(
-            description="Every finding: for each document the errors, then the warnings."
+            description="For each document the errors, then up to 1,000 warnings of each rule."
         ),
     ]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 
 class Finding(BaseModel):
     """
-    Something that is wrong in a document. The log, /status and `bundlegate check` all write it in this form.
+    Something that is wrong in a document. The log, /status and `bundlegate check` all write it in this form. A credential in it reads (redacted), and a text that was cut ends in ….
     """
 
     model_config = ConfigDict(
@@ -25,16 +25,22 @@ class Finding(BaseModel):
         ),
     ]
     pointer: Annotated[
-        StrictStr, Field(description="A JSON Pointer into the document.")
+        StrictStr,
+        Field(
+            description="A JSON Pointer into the document, of at most 1,000 characters, and 200 for each key."
+        ),
     ]
     tool: Annotated[
         StrictStr | None,
         Field(
-            description="The name of the tool that it is about, or null outside a tool."
+            description="The name of the tool that it is about, in at most 200 characters, or null outside a tool."
         ),
     ]
     message: Annotated[
-        StrictStr, Field(description="What is wrong, and how to fix it.")
+        StrictStr,
+        Field(
+            description="What is wrong, and how to fix it, in at most 1,000 characters."
+        ),
     ]
     line: Annotated[
         StrictInt | None,

@@ -105,7 +105,8 @@ class Icon(BaseModel):
         StrictStr | None, Field(alias="mimeType", description="The image's media type.")
     ] = None
     sizes: Annotated[
-        list[StrictStr] | None, Field(description="Sizes such as 48x48, or any.")
+        list[StrictStr] | None,
+        Field(description="Sizes such as 48x48, or any.", max_length=256),
     ] = None
     theme: Annotated[
         Literal["light", "dark"] | None,
@@ -146,7 +147,10 @@ class ToolMeta(BaseModel):
     ] = True
     aliases: Annotated[
         list[ToolName] | None,
-        Field(description="Other names of the tool: callable, never listed."),
+        Field(
+            description="Other names of the tool: callable, never listed.",
+            max_length=256,
+        ),
     ] = None
     endpoint: Annotated[
         StrictStr | None,
@@ -199,12 +203,14 @@ class Tool(BaseModel):
     ] = None
     icons: Annotated[
         list[Icon] | None,
-        Field(description="Images that a client may show for the tool."),
+        Field(
+            description="Images that a client may show for the tool.", max_length=256
+        ),
     ] = None
     endpoint: Annotated[
         StrictStr | None,
         Field(
-            description="The tool's address: a path under the bundle's baseEndpoint, or a URL on a trusted origin. It is never published.",
+            description="The fixed address to which calls are POSTed: a path under the bundle's baseEndpoint, or a URL on a trusted origin. It is never published.",
             min_length=1,
         ),
     ] = None
@@ -219,7 +225,7 @@ class Tool(BaseModel):
 
 class Manifest(BaseModel):
     """
-    Manifest v0.2: the complete list of one bundle's tools. In an optional field, null means absent. Unknown fields are accepted and never published. A field of a tool is published only if it has x-public.
+    Manifest v0.2: the complete list of one bundle's tools. In an optional field, null means absent. Unknown fields are never published, and are accepted unless they read as a guard that is misspelt or misplaced, or as a REST route. A field of a tool is published only if it has x-public.
     """
 
     model_config = ConfigDict(

@@ -54,5 +54,7 @@ class PublicTool(BaseModel):
     ] = None
     icons: Annotated[
         list[manifest_schema.Icon] | None,
-        Field(description="Images that a client may show for the tool."),
+        Field(
+            description="Images that a client may show for the tool.", max_length=256
+        ),
     ] = None

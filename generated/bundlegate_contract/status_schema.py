@@ -15,65 +15,30 @@ from pydantic import (
     StrictInt,
     StrictStr,
 )
+from typing_extensions import TypeAliasType
 
 from . import finding_schema
 
+CountsAdditionalProperty = TypeAliasType(
+    "CountsAdditionalProperty", Annotated[StrictInt, Field(ge=1)]
+)
 
-class ServingCopy(BaseModel):
+
+class Warnings(BaseModel):
     """
-    The manifest that is served.
+    The warnings on one manifest.
     """
 
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
     )
-    revision: Annotated[
-        StrictStr | None, Field(description="The manifest's own label, if it has one.")
+    counts: Annotated[
+        dict[str, CountsAdditionalProperty],
+        Field(description="How many there are, by rule."),
     ]
-    digest: Annotated[
-        StrictStr,
-        Field(description="The SHA-256 of the manifest's bytes, in hexadecimal."),
-    ]
-    source: Annotated[
-        Literal["fetch", "redis"],
-        Field(description="Where this copy came from: the Tool Service, or the cache."),
-    ]
-    age_seconds: Annotated[
-        StrictFloat,
-        Field(
-            alias="ageSeconds",
-            description="The time since the Tool Service last confirmed this manifest.",
-            ge=0.0,
-        ),
-    ]
-    tools: Annotated[
-        StrictInt,
-        Field(
-            description="How many tools can be called, the unlisted ones included.",
-            ge=0,
-        ),
-    ]
-    disabled_tools: Annotated[
-        list[StrictStr],
-        Field(
-            alias="disabledTools",
-            description="The tools with _meta.enabled false, which are neither listed nor callable.",
-        ),
-    ]
-    unlisted_tools: Annotated[
-        list[StrictStr],
-        Field(
-            alias="unlistedTools",
-            description="The tools with _meta.listed false, which are callable but not listed.",
-        ),
-    ]
-    closed_tools: Annotated[
-        list[StrictStr],
-        Field(
-            alias="closedTools",
-            description="The tools that no rule in access matches, which nobody can list or call.",
-        ),
+    findings: Annotated[
+        list[finding_schema.Finding], Field(description="The first 10 of each rule.")
     ]
 
 
@@ -143,7 +108,11 @@ class LastAttempt(BaseModel):
     ]
     finding_count: Annotated[
         StrictInt,
-        Field(alias="findingCount", description="How many faults there are.", ge=0),
+        Field(
+            alias="findingCount",
+            description="How many findings there are. The search ends after 1,000 faults.",
+            ge=0,
+        ),
     ]
     findings: Annotated[
         list[finding_schema.Finding], Field(description="The first 200 of them.")
@@ -176,6 +145,70 @@ class IssuerKeysStatus(BaseModel):
     error: Annotated[
         StrictStr | None,
         Field(description="Why the last fetch of them failed, if it did."),
+    ]
+
+
+class ServingCopy(BaseModel):
+    """
+    The manifest that is served.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    revision: Annotated[
+        StrictStr | None, Field(description="The manifest's own label, if it has one.")
+    ]
+    digest: Annotated[
+        StrictStr,
+        Field(description="The SHA-256 of the manifest's bytes, in hexadecimal."),
+    ]
+    source: Annotated[
+        Literal["fetch", "redis"],
+        Field(description="Where this copy came from: the Tool Service, or the cache."),
+    ]
+    age_seconds: Annotated[
+        StrictFloat,
+        Field(
+            alias="ageSeconds",
+            description="The time since the Tool Service last confirmed this manifest.",
+            ge=0.0,
+        ),
+    ]
+    tools: Annotated[
+        StrictInt,
+        Field(
+            description="How many tools can be called, the unlisted ones included.",
+            ge=0,
+        ),
+    ]
+    disabled_tools: Annotated[
+        list[StrictStr],
+        Field(
+            alias="disabledTools",
+            description="The tools with _meta.enabled false, which are neither listed nor callable.",
+        ),
+    ]
+    unlisted_tools: Annotated[
+        list[StrictStr],
+        Field(
+            alias="unlistedTools",
+            description="The tools with _meta.listed false, which are callable but not listed.",
+        ),
+    ]
+    closed_tools: Annotated[
+        list[StrictStr],
+        Field(
+            alias="closedTools",
+            description="The tools that no rule in access matches, which nobody can list or call.",
+        ),
+    ]
+    warnings: Annotated[
+        Warnings | None,
+        Field(
+            description="What `bundlegate check` warns of in this manifest. Null until that is known, which is only after it is served."
+        ),
     ]
 
 

@@ -2,18 +2,35 @@
 
 from typing import Any, Literal, NamedTuple
 
+from bundlegate.credential_text import redacted
 from bundlegate.jsontext import Path, dotted, pointer, value_at
 from bundlegate_contract.finding_schema import Finding
 
-__all__ = ["Finding", "Place", "Severity", "finding", "first_findings", "tool_name_at"]
+__all__ = ["MAX_FAULTS", "Finding", "Place", "Severity", "finding", "first_findings", "quotable", "tool_name_at"]
 
 Severity = Literal["error", "warning"]
+MAX_FAULTS = 1000
+"""Where the search for what is wrong in one document ends."""
 _MAX_NAME_LENGTH = 200
+_MAX_SUBJECT_LENGTH = 300
+_MAX_TEXT_LENGTH = 1000
 _MAX_LISTED = 200
 
 
 def finding(rule: str, at: str, tool: str | None, message: str, severity: Severity = "error") -> Finding:
-    return Finding(rule=rule, severity=severity, pointer=at, tool=tool, message=message)
+    """Whatever it is given, a finding is small and repeats no credential."""
+    at, message = quotable(at, _MAX_TEXT_LENGTH), quotable(message, _MAX_TEXT_LENGTH)
+    return Finding(rule=rule, severity=severity, pointer=at, tool=tool and quotable(tool), message=message)
+
+
+def quotable(text: str, limit: int = _MAX_NAME_LENGTH) -> str:
+    """A document's text without credentials, in at most `limit` characters."""
+    # A credential that lies across the limit has to be seen whole.
+    return _cut(redacted(_cut(text, limit + _MAX_TEXT_LENGTH)), limit)
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def first_findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
@@ -39,10 +56,12 @@ class Place(NamedTuple):
         return self._finding("warning", rule, (*self.path, *steps), problem)
 
     def _finding(self, severity: Severity, rule: str, path: Path, problem: str) -> Finding:
+        tool = tool_name_at(self.manifest, path)
+        path = tuple(quotable(step) if isinstance(step, str) else step for step in path)
         subject = dotted(path[2:] if path[:1] == ("tools",) and path[2:] else path) or self.whole
-        return finding(rule, pointer(path), tool_name_at(self.manifest, path), f"{subject} {problem}", severity)
+        return finding(rule, pointer(path), tool, f"{_cut(subject, _MAX_SUBJECT_LENGTH)} {problem}", severity)
 
 
 def tool_name_at(manifest: Any, path: Path) -> str | None:
     name = value_at(manifest, (*path[:2], "name")) if path[:1] == ("tools",) and path[1:] else None
-    return name[:_MAX_NAME_LENGTH] if isinstance(name, str) else None
+    return _cut(name, _MAX_TEXT_LENGTH) if isinstance(name, str) else None

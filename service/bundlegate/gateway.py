@@ -19,6 +19,7 @@ from bundlegate.endpoint.transport import Endpoint
 from bundlegate.gate import Doorway
 from bundlegate.logs import log
 from bundlegate.net.egress import Egress
+from bundlegate.registry.advisor import Advisor
 from bundlegate.registry.history import History
 from bundlegate.registry.refresh import Registry
 from bundlegate.registry.state import Changes
@@ -55,6 +56,7 @@ class Gateway:
         self.usage = Usage()
         self.streams = Streams(config.limits.max_streams)
         self.history = History(config.limits)
+        self.advisor = Advisor(config)
         self.registry = Registry(config, self._sources, store, self._changed)
         self.pipeline = Pipeline(config, self._sources, self.usage, self.rate_limits, self._tracing)
         methods = Methods(config, self.registry, self.pipeline)
@@ -85,6 +87,7 @@ class Gateway:
             self.rate_limits.stop()
         await self.registry.stop()
         await self.history.stop()
+        await self.advisor.stop()
         for source in self._sources.values():
             await source.close()
         if self._redis:
@@ -119,6 +122,7 @@ class Gateway:
         self.usage.keep_only(catalog.tools)
         self._report_unmatched(catalog)
         for replaced, adopted in changes.adopted:
+            self.advisor.note(adopted.bundle)
             if replaced:
                 self.history.note(replaced, adopted.bundle)
 

@@ -4,6 +4,8 @@ import json
 import pytest
 
 from tests.admin.operating import Operator
+from tests.check.running import clean
+from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool
 from tests.support.needs import EXAMPLES
 from tests.support.service import Answer
@@ -39,7 +41,7 @@ def healthy(parts):
 def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
     status = healthy[0].status()
     bundle = status["bundles"][0]
-    del bundle["serving"]["ageSeconds"]
+    del bundle["serving"]["ageSeconds"], bundle["serving"]["warnings"]
     assert bundle["serving"] == {
         "revision": "1",
         "digest": hashlib.sha256(json.dumps(GOOD).encode()).hexdigest(),
@@ -115,6 +117,42 @@ def test_every_admitted_example_can_be_searched_and_shown(healthy):
         assert operator.refresh()["bundles"][0]["lastAttempt"]["outcome"] == "accepted", path.name
         for name in (entry["name"] for entry in service.manifest["tools"]):
             assert f'<code class="name">{name}</code>' in operator.request("/", params={"q": name}).text, path.name
+
+
+def test_warnings_on_the_served_manifest_are_counted_and_the_first_are_shown(healthy):
+    operator, service, _ = healthy
+
+    def warnings_on(*tools):
+        service.manifest = manifest(*tools)
+        operator.refresh()
+        return eventually(lambda: operator.status()["bundles"][0]["serving"]["warnings"])
+
+    found = warnings_on(*(clean(f"a.{n}") for n in range(300)), clean(meta={"timeoutMillis": 30_001}))
+    assert found["counts"] == {"unportable-name": 300, "timeout-over-cap": 1}
+    assert [finding["tool"] for finding in found["findings"]] == [*(f"a.{n}" for n in range(10)), "echo"]
+    page = operator.request("/").text
+    assert "300 warnings: <code>unportable-name</code>" in page
+    assert "And 290 more" in page
+    assert "a call ends after 30000 ms" in page
+    assert warnings_on(clean()) == {"counts": {}, "findings": []}
+
+
+def test_token_is_refused_and_repeated_nowhere(healthy):
+    operator, service, _ = healthy
+    token = "glpat-" + "a1B2" * 5
+    service.manifest = manifest(tool(token, description=token, meta={"aliases": [token]}), revision=token)
+    assert "leaked-token" in [found["rule"] for found in operator.refresh()["bundles"][0]["lastAttempt"]["findings"]]
+    eventually(lambda: "leaked-token" in operator.gateway.output)
+    pages = [operator.request(path).text for path in ("/", "/status", "/metrics")]
+    assert token not in "".join([*pages, operator.gateway.output, operator.gateway.request("tools/list").text])
+
+
+def test_endpoint_with_a_scheme_in_capitals_is_called(healthy):
+    operator, service, _ = healthy
+    service.manifest = manifest(tool("a", endpoint=f"{service.url.upper()}/tools/Other"))
+    service.routes["/tools/Other"] = Answer("reached")
+    operator.refresh()
+    assert text_of(operator.gateway.call("a")) == "reached"
 
 
 def test_console_shows_a_result_that_is_not_an_object(healthy):

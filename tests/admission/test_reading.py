@@ -32,6 +32,12 @@ def test_text_that_is_not_json_is_refused(text):
     assert faults(text) == [("invalid-json", "")]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wide_encoding_is_named(encoding):
+    [finding] = findings(TEXT.encode(encoding))
+    assert f"it is in {encoding.upper()}, not UTF-8" in finding.message
+
+
 @pytest.mark.parametrize("document", [None, [], "text", 1])
 def test_manifest_must_be_an_object(document):
     assert faults(document) == [("wrong-type", "")]

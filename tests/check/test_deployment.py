@@ -37,6 +37,12 @@ def test_limits_of_the_configuration_apply(lab):
     assert checked(bundle, limits={"maxManifestBytes": 1024})[1] == [("test", "manifest-too-large")]
 
 
+def test_timeout_is_held_to_the_cap_of_the_configuration(lab):
+    bundle = lab.service(manifest(clean(meta={"timeoutMillis": 60_000}))).bundle()
+    assert checked(bundle, maxTimeoutMillis=60_000)[1] == []
+    assert checked(bundle, maxTimeoutMillis=59_999)[1] == [("test", "timeout-over-cap")]
+
+
 def test_url_is_checked_like_a_file(lab, monkeypatch):
     url = lab.service(manifest(clean("a.b", title="x" * 2000))).bundle()["manifestUrl"]
     assert [finding["rule"] for finding in findings(url)] == ["unportable-name"]

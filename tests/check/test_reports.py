@@ -1,10 +1,11 @@
 import json
+from collections import Counter
 
 import pytest
 
 from bundlegate.check.rules import RULES
 from bundlegate.cli.inputs import UnusableInput, read_input
-from tests.check.running import check, clean, findings, taking, text_of
+from tests.check.running import check, clean, findings, found_in, taking, text_of
 from tests.support.needs import EXAMPLES
 
 KEYS = {"rule", "severity", "pointer", "tool", "message"}
@@ -28,7 +29,9 @@ def test_columns_count_characters(tmp_path, bom, newline):
         ("wrong-type", 1, lines[0].index('"bundleId') + 1),
         ("invalid-name", 2, lines[1].rindex('"name') + 1),
         ("missing-field", 2, lines[1].index('"_meta') + 1),
+        ("unportable-property", 3, lines[2].index('"주/소') + 1),
         ("boolean-schema", 3, lines[2].index('"\\uc8fc') + 1),
+        ("unportable-property", 3, lines[2].index('"\\uc8fc') + 1),
     ]
 
 
@@ -65,6 +68,15 @@ def test_repeats_of_a_warning_are_grouped_but_json_lists_them_all():
         assert "30 times" in report
         assert "25 more" in report
     assert len(findings("-", input=text)) == 30
+
+
+def test_report_is_bounded_and_says_what_it_leaves_out():
+    run = check("-", "--format", "json", input=text_of(*(clean(f"a.{n}") for n in range(1005)), clean(titel="A")))
+    rules = Counter(finding["rule"] for finding in json.loads(run.stdout)["findings"])
+    assert rules == {"unportable-name": 1000, "misspelt-field": 1}
+    assert "1005 warnings of unportable-name" in run.stderr
+    rules = Counter(rule for rule, _ in found_in(*(clean(f"a.{n}", description="") for n in range(1005))))
+    assert rules == {"blank-description": 1000, "too-many-faults": 1}
 
 
 def test_github_annotation_escapes_its_properties_and_message(tmp_path, monkeypatch):

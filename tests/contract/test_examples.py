@@ -17,8 +17,15 @@ from tests.support.needs import EXAMPLES, ROOT
 VALID = [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.json"))]
 INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
-# These need a second bundle or a huge file, and have tests in tests/admission.
-RULES_WITHOUT_A_FILE = {"name-taken", "portable-name-collision", "manifest-too-large", "too-many-tools"}
+# These need a second bundle, a huge file or text that secret scanners stop, and have tests in tests/admission.
+RULES_WITHOUT_A_FILE = {
+    "name-taken",
+    "portable-name-collision",
+    "manifest-too-large",
+    "too-many-tools",
+    "too-many-faults",
+    "leaked-token",
+}
 
 
 def verdict_on(path):

@@ -24,6 +24,14 @@ def mirrored(header):
     return tool(inputSchema=shaped(a={**TEXT, "x-mcp-header": header} if header else TEXT))
 
 
+def hinted(**hints):
+    return [tool(annotations={f"{name}Hint": value for name, value in hints.items()})]
+
+
+def defaulting(*value, **schema):
+    return [tool(inputSchema=shaped(a={"default": value[0]} if value else {}) | schema)]
+
+
 def changes(old, new):
     documents = (side if isinstance(side, dict) else manifest(*side) for side in (old, new))
     return list(manifest_changes(*(admitted(one, id=one["bundleId"]).text for one in documents)))
@@ -45,6 +53,25 @@ CASES = [
     ([tool(annotations=READ_ONLY)], [tool()], "!no-longer-read-only !version-not-moved"),
     ([tool(annotations=READ_ONLY)], [tool(meta=V2)], "!no-longer-read-only version-changed"),
     ([tool()], [tool(annotations=READ_ONLY)], "annotation-changed"),
+    (hinted(destructive=False), hinted(destructive=True), "!now-destructive !version-not-moved"),
+    (hinted(destructive=False), hinted(), "!now-destructive !version-not-moved"),
+    (hinted(readOnly=True), hinted(readOnly=True, destructive=True), "!now-destructive !version-not-moved"),
+    (hinted(), hinted(destructive=True), "annotation-changed"),
+    (hinted(destructive=True), hinted(destructive=False), "annotation-changed"),
+    (hinted(readOnly=True, destructive=False), hinted(readOnly=True), "annotation-changed"),
+    (hinted(idempotent=True), hinted(), "!no-longer-idempotent !version-not-moved"),
+    (hinted(idempotent=True), hinted(readOnly=True), "annotation-changed annotation-changed"),
+    (hinted(), hinted(idempotent=False), "annotation-changed"),
+    (hinted(openWorld=False), hinted(), "!now-open-world !version-not-moved"),
+    (hinted(), hinted(openWorld=True), "annotation-changed"),
+    (defaulting(True), defaulting(False), "!default-changed !version-not-moved"),
+    (defaulting(True), defaulting(1), "!default-changed !version-not-moved"),
+    (defaulting(None), defaulting("all"), "!default-changed !version-not-moved"),
+    (defaulting(True), defaulting(), "!default-removed !version-not-moved"),
+    (defaulting(None), defaulting(), "input-compatible"),
+    (defaulting(), defaulting(True), "input-compatible"),
+    (defaulting({"a": 1, "b": [2]}), defaulting({"b": [2.0], "a": 1}), "input-compatible"),
+    (defaulting(1, required=["a"]), defaulting(2, required=["a"]), "input-compatible"),
     (
         [tool()],
         [tool(description="B", title="B", icons=[{"src": "b"}])],
@@ -116,6 +143,36 @@ def test_renamed_tool_that_narrows_has_a_witness(before, after):
     assert change.pointer.startswith("/tools/1/inputSchema")
     assert jsonschema.Draft202012Validator(before).is_valid(change.witness)
     assert not jsonschema.Draft202012Validator(after).is_valid(change.witness)
+
+
+def test_default_is_followed_through_references_items_and_alternatives():
+    def found(old, new):
+        judged = changes([tool(inputSchema=old)], [tool(inputSchema=new, meta=V2)])
+        return [
+            (each.pointer.removeprefix("/tools/0/inputSchema"), each.message)
+            for each in judged
+            if each.verdict != "compatible"
+        ]
+
+    def job(dry_run, **more):
+        return shaped(dryRun={"default": dry_run}, **more)
+
+    def referring(dry_run):
+        reference = {"$ref": "#/$defs/Job"}
+        return shaped(jobs={"items": reference}) | {"$defs": {"Job": job(dry_run, next=reference)}}
+
+    assert found(shaped(jobs={"items": job(True)}), referring(True)) == []
+    [(pointer, message)] = found(referring(True), referring(False))
+    assert pointer == "/$defs/Job/properties/dryRun/default"
+    assert "The default of jobs.*.dryRun was true and is false" in message
+
+    def either(*defaults):
+        return shaped(a={"anyOf": [job(each, kind={"const": index}) for index, each in enumerate(defaults)]})
+
+    assert found(either(True), either(True, False)) == []
+    assert [pointer for pointer, _ in found(either(True, True), either(True, False))] == [
+        "/properties/a/anyOf/1/properties/dryRun/default"
+    ]
 
 
 def test_moved_alias_is_compared_with_the_tool_that_it_now_reaches():

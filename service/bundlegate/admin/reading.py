@@ -9,6 +9,7 @@ from bundlegate.registry.history import Summary
 from bundlegate.registry.state import BundleState
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
+from bundlegate_contract.status_schema import Warnings
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,7 @@ class Reading:
     ready: bool
     draining: bool
     entries: Mapping[str, BundleState]
+    warnings: Mapping[str, Warnings]
     usage: Usage
     in_flight: Mapping[str, int]
     open_streams: int
@@ -37,6 +39,7 @@ def reading_of(gateway: Gateway) -> Reading:
         ready=gateway.ready,
         draining=gateway.draining,
         entries={id_: replace(entry) for id_, entry in gateway.registry.states.entries.items()},
+        warnings=dict(gateway.advisor.warnings),
         usage=gateway.usage.view(),
         in_flight=dict(gateway.pipeline.in_flight),
         open_streams=len(gateway.streams),

@@ -28,7 +28,7 @@ def status_of(reading: Reading) -> Status:
 
 def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
     entry, config = reading.entries[bundle_id], reading.config
-    serving = _serving(entry.serving, reading.now) if entry.serving else None
+    serving = _serving(entry.serving, reading) if entry.serving else None
     stale_millis = _STALE_INTERVALS * config.refresh_interval_millis + config.manifest_timeout_millis
     tools = entry.serving.bundle.tools if entry.serving else ()
     return {
@@ -42,15 +42,16 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
     }
 
 
-def _serving(copy: Copy, now: float) -> dict[str, Any]:
+def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
     return {
         **_identity(copy),
         # A copy from Redis was dated by another replica's clock.
-        "ageSeconds": round(max(0.0, now - copy.seen_at), 3),
+        "ageSeconds": round(max(0.0, reading.now - copy.seen_at), 3),
         "tools": len(copy.bundle.tools),
         "disabledTools": _disabled(copy.bundle),
         "closedTools": list(copy.placed.closed),
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
+        "warnings": reading.warnings.get(copy.bundle.id),
     }
 
 

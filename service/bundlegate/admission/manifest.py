@@ -1,17 +1,21 @@
-"""All-or-nothing admission: a manifest's bytes become a bundle, or a list of every fault."""
+"""All-or-nothing admission: a manifest's bytes become a bundle, or a list of its faults."""
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 from bundlegate import jsontext
+from bundlegate.admission.guards import ignored_in_manifest, ignored_in_tool
 from bundlegate.admission.projection import SCHEMA_FIELDS, public_entry
 from bundlegate.admission.reading import Unreadable, read_manifest
+from bundlegate.admission.routes import routes_in
+from bundlegate.admission.tokens import leaked_tokens
 from bundlegate.admission.translation import Translation
 from bundlegate.catalog.tools import Bundle, Claim, Tool
-from bundlegate.findings import Finding, Place, tool_name_at
+from bundlegate.findings import MAX_FAULTS, Finding, Place, quotable, tool_name_at
 from bundlegate.jsontext import Path, pointer, shown, value_at
 from bundlegate.schemas import header_params
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
@@ -23,6 +27,8 @@ from bundlegate_contract.config_schema import BundleConfig, Limits
 MANIFEST = Shape(manifest_schema.Manifest, "manifest")
 TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
 _RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
+TOO_MANY_FAULTS = "too-many-faults"
+_LONGEST_LIST = 256  # the largest maxItems in a tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +49,10 @@ class Terms:
 class Refusal:
     findings: tuple[Finding, ...]
     revision: str | None = None
+
+
+class _TooManyFaults(Exception):
+    """Ends the search, whose time and memory would otherwise follow the number of faults."""
 
 
 def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
@@ -66,34 +76,26 @@ class _Admission:
         self._claims: dict[str, Claim] = {}
 
     def judge(self, tool_texts: list[bytes]) -> Bundle | Refusal:
-        for fault in MANIFEST.faults(self._document):
-            if fault.path not in self._faulty:
-                self._faulty.add(fault.path)
-                self._faulty_pointers.add(pointer(fault.path))
-                self._report(_rule_of(fault), fault.path, explained(fault))
-        bundle_id = self._sound("bundleId")
-        if bundle_id and self._terms.bundle_id not in (None, bundle_id):
-            problem = (
-                f"is {shown(bundle_id)}, but the gateway's configuration has {shown(self._terms.bundle_id or '')}."
-            )
-            self._report("bundle-id-mismatch", ("bundleId",), problem + " Make them equal.")
-        translation = self._translation
-        self._findings += [
-            found
-            for found in translation.findings
-            if found.severity == "error" and found.pointer not in self._faulty_pointers
-        ]
-        tools = [self._tool(index, tool_text) for index, tool_text in enumerate(tool_texts)]
-        manifest = None if self._findings else self._built(MANIFEST, self._document, ())
+        tools: list[Tool | None] = []
+        try:
+            self._whole()
+            tools.extend(self._tool(index, tool_text) for index, tool_text in enumerate(tool_texts))
+            manifest = None if self._findings else self._built(MANIFEST, self._document, ())
+        except _TooManyFaults:
+            problem = f"has over {MAX_FAULTS} faults, and the rest were not looked for. Fix these, and check again."
+            self._findings.append(Place().error(TOO_MANY_FAULTS, (), problem))
+            manifest = None
         if tool_texts:
             _empty(self._document["tools"])
         if manifest is None:
             _empty(tools)
-            return Refusal(tuple(self._findings), self._sound("revision"))
+            revision = self._sound("revision")
+            return Refusal(tuple(self._findings), quotable(revision) if isinstance(revision, str) else None)
         _empty(manifest.tools)
+        translation = self._translation
         return Bundle(
             id=manifest.bundle_id,
-            revision=manifest.revision,
+            revision=manifest.revision and quotable(manifest.revision),
             digest=hashlib.sha256(translation.received).hexdigest(),
             received=translation.received,
             text=translation.manifest,
@@ -102,12 +104,32 @@ class _Admission:
             findings=translation.findings,
         )
 
+    def _whole(self) -> None:
+        """The contract, and all that lies outside the tools."""
+        for path, fault in _contract_faults(self._document):
+            if path not in self._faulty:
+                self._faulty.add(path)
+                self._faulty_pointers.add(pointer(path))
+                self._report(_rule_of(fault), path, explained(fault))
+        bundle_id, wanted = self._sound("bundleId"), self._terms.bundle_id
+        if bundle_id and wanted is not None and wanted != bundle_id:
+            problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
+            self._report("bundle-id-mismatch", ("bundleId",), problem)
+        self._add_new(found for found in self._translation.findings if found.severity == "error")
+        if isinstance(self._document, dict):
+            head = {key: value for key, value in self._document.items() if key != "tools"}
+            for check in (leaked_tokens, routes_in, ignored_in_manifest):
+                self._add(check(head, Place()))
+
     def _tool(self, index: int, text: bytes) -> Tool | None:
         """Checks a tool, and returns it if it is enabled and the manifest has no fault so far."""
         at = ("tools", index)
         entry = self._document["tools"][index]
         if not isinstance(entry, dict):
             return None
+        place = Place(self._document, at)
+        for check in (leaked_tokens, routes_in, ignored_in_tool):
+            self._add(check(entry, place))
         self._claim(*at, "name")
         for position in range(len(self._sound(*at, "_meta", "aliases") or ())):
             self._claim(*at, "_meta", "aliases", position)
@@ -166,7 +188,7 @@ class _Admission:
         admitted = admit_schema(schema, jsontext.encode(received), terms.limits, at, assert_formats=assert_formats)
         if isinstance(admitted, ToolSchema):
             return admitted
-        self._findings += [found for found in admitted if found.pointer not in self._faulty_pointers]
+        self._add_new(admitted)
         return None
 
     def _header_params(self, path: Path) -> tuple[header_params.HeaderParam, ...]:
@@ -174,7 +196,7 @@ class _Admission:
         if schema is None or header_params.KEYWORD.encode() not in jsontext.encode(schema):
             return ()
         params, findings = header_params.header_params(schema, Place(self._document, path))
-        self._findings += findings
+        self._add(findings)
         return params
 
     def _sound(self, *path: str | int) -> Any:
@@ -185,7 +207,36 @@ class _Admission:
         return value
 
     def _report(self, rule: str, path: Path, problem: str) -> None:
-        self._findings.append(Place(self._document).error(rule, path, problem))
+        self._add([Place(self._document).error(rule, path, problem)])
+
+    def _add_new(self, findings: Iterable[Finding]) -> None:
+        self._add(found for found in findings if found.pointer not in self._faulty_pointers)
+
+    def _add(self, findings: Iterable[Finding]) -> None:
+        for found in findings:
+            if len(self._findings) == MAX_FAULTS:
+                raise _TooManyFaults
+            self._findings.append(found)
+
+
+def _contract_faults(document: Any) -> Iterator[tuple[Path, Fault]]:
+    """Tool by tool, because the validator builds every error of a value before it gives the first."""
+    if MANIFEST.accepts(document):
+        return
+    faulty = {}
+    if isinstance(tools := value_at(document, ("tools",)), list):
+        faulty = {index: tool for index, tool in enumerate(tools) if not TOOL.accepts(tool)}
+        document = {**document, "tools": [tool for index, tool in enumerate(tools) if index not in faulty]}
+    yield from ((fault.path, fault) for fault in MANIFEST.faults(document))
+    for index, tool in faulty.items():
+        yield from ((("tools", index, *fault.path), fault) for fault in TOOL.faults(_clipped(tool)))
+
+
+def _clipped(value: Any) -> Any:
+    """With each list cut where it is too long already."""
+    if isinstance(value, dict):
+        return {key: member if key in SCHEMA_FIELDS else _clipped(member) for key, member in value.items()}
+    return [_clipped(item) for item in value[: _LONGEST_LIST + 1]] if isinstance(value, list) else value
 
 
 def _empty(items: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """Reads a manifest's bytes, within the limits, into a value in which null already means absent."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from bundlegate_contract.config_schema import Limits
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw])
+UNREADABLE = frozenset(["invalid-json", "too-deep", "manifest-too-large", "too-many-tools"])
+"""The rules that `Unreadable` is raised with."""
 _SPLIT = "Split the bundle, or raise the limit."
 
 
@@ -25,33 +28,58 @@ def too_large(limits: Limits) -> Finding:
 
 def read_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     """The manifest, and the text of each tool."""
+    document, tool_texts = split_manifest(text, limits)
+    if tool_texts:
+        document["tools"] = [read_tool(tool_text, limits) for tool_text in tool_texts]
+    return document, tool_texts
+
+
+def split_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
+    """The manifest with an empty list of tools, and the text of each tool.
+
+    Decoding holds the interpreter lock, so a large manifest is decoded in pieces.
+    """
     if len(text) > limits.max_manifest_bytes:
         raise Unreadable("manifest-too-large", "", too_large(limits).message)
     try:
-        return _read(text, limits)
+        return _split(text, limits)
     except jsontext.JsonError as error:
-        deep = isinstance(error, jsontext.TooDeepError)
-        rule, fix = ("too-deep", "Flatten it.") if deep else ("invalid-json", "Send one JSON object in UTF-8.")
-        raise Unreadable(rule, "", f"The manifest cannot be read as JSON: {error}. {fix}") from None
+        raise _not_json(error, text) from None
 
 
-def _read(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
-    # Decoding holds the interpreter lock, so a large manifest is cut into tools and decoded in pieces.
+def read_tool(text: bytes, limits: Limits) -> Any:
+    try:
+        return _tool(jsontext.decode(text, limits.max_json_depth, outer_depth=2))
+    except jsontext.JsonError as error:
+        raise _not_json(error, text) from None
+
+
+def cause_of(error: jsontext.JsonError, text: bytes) -> str:
+    """Windows PowerShell's `>` writes UTF-16, in which a reader of UTF-8 sees only a bad first character."""
+    encoding = json.detect_encoding(text)
+    return str(error) if encoding.startswith("utf-8") else f"it is in {encoding.upper()}, not UTF-8"
+
+
+def _not_json(error: jsontext.JsonError, text: bytes) -> Unreadable:
+    deep = isinstance(error, jsontext.TooDeepError)
+    rule, fix = ("too-deep", "Flatten it.") if deep else ("invalid-json", "Send one JSON object in UTF-8.")
+    return Unreadable(rule, "", f"The manifest cannot be read as JSON: {cause_of(error, text)}. {fix}")
+
+
+def _split(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     max_depth = limits.max_json_depth
     if not jsontext.without_bom(text).lstrip().startswith(b"{"):
         return jsontext.decode(text, max_depth), []
     members = {key: bytes(raw) for key, raw in jsontext.decode_with(_members, text, max_depth).items()}
-    tools = None
+    pieces = []
     if members.get("tools", b"").startswith(b"["):
-        pieces = jsontext.decode_with(_items, members.pop("tools"), max_depth)
+        pieces = jsontext.decode_with(_items, members["tools"], max_depth)
         if len(pieces) > limits.max_tools:
             message = f"The manifest has over {limits.max_tools} tools (limits.maxTools). {_SPLIT}"
             raise Unreadable("too-many-tools", "/tools", message)
-        tools = [bytes(piece) for piece in pieces]
-    document = _present({key: jsontext.decode(raw, max_depth, outer_depth=1) for key, raw in members.items()})
-    if tools is not None:
-        document["tools"] = [_tool(jsontext.decode(tool, max_depth, outer_depth=2)) for tool in tools]
-    return document, tools or []
+        members["tools"] = b"[]"
+    head = _present({key: jsontext.decode(raw, max_depth, outer_depth=1) for key, raw in members.items()})
+    return head, [bytes(piece) for piece in pieces]
 
 
 def _tool(tool: Any) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bundlegate.admission.manifest import Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import unservable
-from bundlegate.check.review import Review, reported, review
+from bundlegate.check.review import Review, review
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
 from bundlegate.sources.kinds import sources_of
@@ -25,9 +25,10 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         if isinstance(fetched, bytes):
             translation = sources[bundle.id].translate(fetched)
-            reviews.append(review(bundle.id, translation, Terms.of(bundle, config.limits), ignored))
+            terms = Terms.of(bundle, config.limits)
+            reviews.append(review(bundle.id, translation, terms, ignored, max_timeout_millis=config.max_timeout_millis))
         elif fetched.findings:
-            reviews.append(Review(bundle.id, tuple(map(reported, fetched.findings))))
+            reviews.append(Review(bundle.id, fetched.findings))
         else:
             unreachable[bundle.id] = str(fetched)
     policy = Policy(config)
@@ -35,9 +36,7 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     refusals = unservable({}, placed)
     closed = {} if _CLOSED in ignored else {id_: _of_closed_tools(bundle) for id_, bundle in placed.items()}
     reviews = [
-        replace(
-            each, findings=(*map(reported, refusals.get(each.name, ())), *each.findings, *closed.get(each.name, ()))
-        )
+        replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *closed.get(each.name, ())))
         for each in reviews
     ]
     # A pattern may be meant for a tool of the very bundle that is missing.
@@ -48,17 +47,14 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:
     message = "No rule in access matches this tool, so nobody can call it. Add one."
-    return [
-        reported(finding(_CLOSED, placed.bundle.claims[name].pointer, name, message, "warning"))
-        for name in placed.closed
-    ]
+    return [finding(_CLOSED, placed.bundle.claims[name].pointer, name, message, "warning") for name in placed.closed]
 
 
 def _of_patterns(unmatched: list[tuple[str, str]]) -> Review:
     findings = []
     for key, pattern in unmatched:
         message = f"{key} has {shown(pattern)}, which matches no enabled tool or alias. Correct it, or remove it."
-        findings.append(reported(finding(_UNMATCHED, pointer(re.findall(r"\w+", key)), None, message, "warning")))
+        findings.append(finding(_UNMATCHED, pointer(re.findall(r"\w+", key)), None, message, "warning"))
     return Review("the configuration", tuple(findings), is_bundle=False)
 
 

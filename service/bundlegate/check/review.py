@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 
-from bundlegate.admission.manifest import Terms, admit
-from bundlegate.admission.reading import Unreadable, read_manifest
+from bundlegate.admission.manifest import TOO_MANY_FAULTS, Terms, admit
+from bundlegate.admission.reading import UNREADABLE
 from bundlegate.admission.translation import Translation
+from bundlegate.advice.warnings import DEFAULT_MAX_TIMEOUT_MILLIS, Tally, warnings_on
 from bundlegate.catalog.tools import Bundle
-from bundlegate.check.credentials import redacted
 from bundlegate.check.positions import Position, Positions
-from bundlegate.check.warnings import warnings_on
-from bundlegate.findings import Finding
+from bundlegate.findings import MAX_FAULTS, Finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,43 +20,48 @@ class Review:
     findings: tuple[Finding, ...]
     is_file: bool = False
     notes: tuple[str, ...] = ()
-    """What could not be judged."""
+    """What could not be judged, or is not reported."""
     bundle: Bundle | None = None
     """Set if the manifest is admitted."""
     is_bundle: bool = True
     """False for what is said of a configuration itself."""
 
 
-def reported(found: Finding, position: Position | None = None) -> Finding:
-    """With its position, and with no credential left in it."""
-    texts = {
-        "pointer": redacted(found.pointer),
-        "tool": found.tool and redacted(found.tool),
-        "message": redacted(found.message),
-    }
-    return found.model_copy(update=texts | (position._asdict() if position else {}))
-
-
 def review(
-    name: str, translation: Translation, terms: Terms, ignored: Collection[str], *, is_file: bool = False
+    name: str,
+    translation: Translation,
+    terms: Terms,
+    ignored: Collection[str],
+    *,
+    max_timeout_millis: int = DEFAULT_MAX_TIMEOUT_MILLIS,
+    is_file: bool = False,
 ) -> Review:
-    text = translation.manifest
-    try:
-        document, _ = read_manifest(text, terms.limits)
-    except Unreadable as error:
-        is_syntax = error.finding.rule == "invalid-json"
-        position = Positions(text).of_syntax_error(terms.limits.max_json_depth) if is_syntax else None
-        return Review(name, (reported(error.finding, position),), is_file)
-    verdict = admit(translation, terms)
-    refusals = verdict.findings
+    text, verdict = translation.manifest, admit(translation, terms)
+    rules = {each.rule for each in verdict.findings}
+    if rules & UNREADABLE:
+        position = Positions(text).of_syntax_error(terms.limits.max_json_depth) if "invalid-json" in rules else None
+        return Review(name, (_placed(verdict.findings[0], position),), is_file)
     # A field that is refused has to change anyway, but a credential in it still has to be revoked.
-    refused = {each.pointer for each in refusals}
-    found = [*refusals] + [
-        warning
-        for warning in warnings_on(document, terms.limits)
-        if warning.rule not in ignored and (warning.pointer not in refused or warning.rule == "credential")
-    ]
-    positions = Positions(text) if is_file and found else None
-    findings = [reported(each, positions.of(each.pointer) if positions else None) for each in found]
+    refused = {each.pointer for each in verdict.findings}
+    tally = Tally(MAX_FAULTS)
+    if TOO_MANY_FAULTS not in rules:
+        tally.add(
+            warning
+            for warning in chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
+            if warning.rule not in ignored and (warning.pointer not in refused or warning.rule == "credential")
+        )
+    findings = [*verdict.findings, *tally.kept]
+    if is_file and findings:
+        positions = Positions(text)
+        findings = [_placed(each, positions.of(each.pointer)) for each in findings]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
-    return Review(name, tuple(findings), is_file, translation.notes, verdict if isinstance(verdict, Bundle) else None)
+    notes = translation.notes + tuple(
+        f"There are {count} warnings of {rule}. Only the first {MAX_FAULTS} are reported."
+        for rule, count in tally.counts.items()
+        if count > MAX_FAULTS
+    )
+    return Review(name, tuple(findings), is_file, notes, verdict if isinstance(verdict, Bundle) else None)
+
+
+def _placed(found: Finding, position: Position | None) -> Finding:
+    return found.model_copy(update=position._asdict()) if position else found

@@ -26,7 +26,7 @@ _TABLE = [
     _error(
         "invalid-json",
         "The manifest is not JSON in UTF-8.",
-        "Comments, trailing commas and `NaN` are not JSON. A byte order mark is fine.",
+        "Comments, trailing commas and `NaN` are not JSON. A byte order mark is fine, but UTF-16 is not.",
     ),
     _error(
         "too-deep",
@@ -43,6 +43,12 @@ _TABLE = [
         "too-many-tools",
         "The manifest has more tools than `limits.maxTools`.",
         "Split the bundle, or have the operator raise the limit.",
+        None,
+    ),
+    _error(
+        "too-many-faults",
+        "The manifest has over 1,000 faults, and the rest were not looked for.",
+        "Fix those that are reported, and check again. Warnings are looked for then too.",
         None,
     ),
     _error(
@@ -124,6 +130,27 @@ _TABLE = [
         "`ignoreManifestEndpoints`. The origin is judged only with `--config`.",
     ),
     _error(
+        "rest-route",
+        "A tool has an HTTP `method` other than POST, or an endpoint with a template such as `/orders/{id}`.",
+        "A Tool Service is always called by POST to a fixed address, with the arguments as its JSON body, so "
+        "`GET /orders` would create an order. A REST route belongs in an OpenAPI bundle. In a manifest, give the tool "
+        "an address that takes that POST, and remove `method`.",
+    ),
+    _error(
+        "ignored-guard",
+        "A field that guards something is misspelt or in the wrong place, so it would be ignored.",
+        "`_meta.enable: false` would leave a tool enabled, and `maxlength` would limit nothing. Correct it, or start "
+        "a field of your own with `x-`.",
+    ),
+    _error(
+        "leaked-token",
+        "Some text is a private key, or a token in the exact shape of a well-known issuer.",
+        "Public fields reach every agent, and the whole manifest is kept in Redis. Remove it and revoke it. A Tool "
+        "Service's key belongs in the bundle's `headers` in the gateway's configuration. In a sample, write `xxxxx` "
+        "for the secret part.",
+        None,
+    ),
+    _error(
         "schema-not-object",
         'An `inputSchema` lacks `"type": "object"` at its root.',
         "Arguments are always an object, so make any other value a property of one. An `outputSchema` may have any "
@@ -170,6 +197,12 @@ _TABLE = [
         "the whole list. Use `_` or `-`, and keep the old name in `_meta.aliases`.",
     ),
     _warning(
+        "unportable-property",
+        "A property of an `inputSchema` has a name such as `ids[]`, or one that is not ASCII.",
+        "Anthropic's API refuses a request in which a tool has a property outside `[A-Za-z0-9_.-]{1,64}`. Rename it, "
+        "and put the old name in its `title` or `description`.",
+    ),
+    _warning(
         "root-composition",
         "An `inputSchema` has `anyOf`, `oneOf` or `allOf` at its root.",
         "Some clients lose the tool, or every tool. Move the choice into a property, or split the tool.",
@@ -179,6 +212,35 @@ _TABLE = [
         "An object in an `inputSchema` has no `properties`.",
         'Some clients lose the tool, or every tool. Declare the properties, or write `"properties": {}`. A nested '
         "map that describes its values with `additionalProperties` or `patternProperties` is not reported.",
+    ),
+    _warning(
+        "array-without-items",
+        "An array in an `inputSchema` has no `items`.",
+        "Some clients lose the tool, or every tool. Say what the items are.",
+    ),
+    _warning(
+        "tuple-schema",
+        "A schema describes an array by position, with `prefixItems` or a list in `items`.",
+        "Some clients lose a tool with such an `inputSchema`. In an `outputSchema` it is reported only beside `items`, "
+        "which a client that does not know `prefixItems` applies to every item. Use an object with named properties.",
+    ),
+    _warning(
+        "pattern-lookaround",
+        "A `pattern` in an `inputSchema` has a lookahead or a lookbehind.",
+        "OpenAI's API can refuse the whole request over it. Write the pattern without, or leave that part of the "
+        "check to the service.",
+    ),
+    _warning(
+        "output-dialect",
+        "An `outputSchema` declares draft-07 or 2019-09.",
+        "Some clients check results with 2020-12 alone, and fail every call of the tool. Leave `$schema` out, and "
+        "write 2020-12.",
+    ),
+    _warning(
+        "output-time-format",
+        "An `outputSchema` has the `format` `date-time` or `time`.",
+        "Some clients assert formats, and refuse a time without an offset, as Java's `LocalDateTime` writes it, after "
+        "the call has run. Drop `format`, or ignore this warning if the service always sends an offset.",
     ),
     _warning(
         "schema-ref",
@@ -195,7 +257,7 @@ _TABLE = [
         "boolean-schema",
         "A property's schema is `true` or `false`.",
         "MCP's schemas before 2026 want an object there, so a client may refuse the list. Write `{}` for `true`, "
-        "and remove a property that is `false`.",
+        "and remove a property that is `false`. In an `outputSchema` only the root's properties are reported.",
     ),
     _warning(
         "unsafe-integer",
@@ -211,8 +273,8 @@ _TABLE = [
     _warning(
         "misspelt-field",
         "An unknown field looks like a known one that is misspelt or in the wrong place.",
-        "Unknown fields and schema keywords are ignored, so `_meta.enable: false` leaves a tool enabled and "
-        "`maxlength` limits nothing. Correct it, or start a field of your own with `x-`.",
+        "Unknown fields and schema keywords are ignored, so `titel` gives a tool no title. Correct it, or start a "
+        "field of your own with `x-`. One that clearly guards something is the error `ignored-guard`.",
     ),
     _warning(
         "required-not-declared",
@@ -237,8 +299,14 @@ _TABLE = [
         "connection. Set `readOnlyHint` or `destructiveHint` to false.",
     ),
     _warning(
+        "timeout-over-cap",
+        "`_meta.timeoutMillis` is over the gateway's `maxTimeoutMillis`.",
+        "Calls end at the cap. Lower it, or have the operator raise the cap. Without `--config` it is judged by the "
+        "cap's default.",
+    ),
+    _warning(
         "credential",
-        "Some text looks like a key, a token or a password.",
+        "Some text may be a key, a token or a password.",
         "Public fields reach every agent, and the whole manifest is kept in Redis. Remove it and revoke it. A "
         "Tool Service's key belongs in the bundle's `headers` in the gateway's configuration.",
     ),
@@ -266,7 +334,7 @@ _INTRODUCTION = """\
 
 # Rules
 
-Every finding of [`bundlegate check`](check.md), and every refusal in the gateway's log, names one of these rules.
+Every finding of [`bundlegate check`](check.md), of the gateway's log and of its status names one of these rules.
 `bundlegate check --explain RULE` prints the same text."""
 MEANINGS: dict[Severity, str] = {
     "error": "The gateway refuses the whole manifest.",

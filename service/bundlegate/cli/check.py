@@ -11,7 +11,7 @@ from rich.console import Console
 
 from bundlegate.admission.manifest import Terms
 from bundlegate.check import reports
-from bundlegate.check.review import Review, reported, review
+from bundlegate.check.review import Review, review
 from bundlegate.check.rules import RULES, Rule
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
 from bundlegate.sources.kinds import translate_alone
@@ -78,7 +78,7 @@ def _review_source(source: str, terms: Terms, ignored: tuple[str, ...]) -> Revie
     try:
         name, text, is_file = read_input(source)
     except RefusedInput as error:
-        return Review(error.name, tuple(map(reported, error.findings)))
+        return Review(error.name, error.findings)
     return review(name, translate_alone(text), terms, ignored, is_file=is_file)
 
 

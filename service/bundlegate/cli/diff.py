@@ -41,6 +41,7 @@ def diff(old: str, new: str, schemas: bool, style: str) -> None:
 
 def _schema(source: Input) -> dict[str, Any]:
     from bundlegate import jsontext
+    from bundlegate.admission.reading import cause_of
     from bundlegate.cli.admitted import refused
     from bundlegate.findings import Place
     from bundlegate.schemas.validation import admit_schema
@@ -50,7 +51,7 @@ def _schema(source: Input) -> dict[str, Any]:
     try:
         schema = jsontext.decode(source.text, limits.max_json_depth)
     except jsontext.JsonError as error:
-        raise refused(heading, [f"It cannot be read as JSON: {error}."]) from None
+        raise refused(heading, [f"It cannot be read as JSON: {cause_of(error, source.text)}."]) from None
     if not isinstance(schema, dict):
         raise refused(heading, ["It is not a JSON object."])
     # Read as a schema, a manifest accepts everything, so every change to it would pass.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from bundlegate.admission.manifest import TOOL
-from bundlegate.admission.reading import read_manifest
+from bundlegate.admission.reading import read_tool
 from bundlegate.diff.change import Change, new_change
 from bundlegate.diff.tools import Declared, call_changes, other_changes
 from bundlegate.jsontext import shown, without_bom
@@ -31,8 +31,7 @@ class _Side:
         self._limits = limits
 
     def tool(self, index: int) -> Declared:
-        document, _ = read_manifest(b'{"tools":[%b]}' % self.texts[index], self._limits)
-        [fields] = document["tools"]
+        fields = read_tool(self.texts[index], self._limits)
         return Declared(index, TOOL.build(fields), fields)
 
     def __iter__(self) -> Iterator[Declared]:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import cast
 
-from bundlegate_contract.diff_report_schema import DiffReport
-
 from bundlegate.diff.change import Change, counted, has_witness
 from bundlegate.jsontext import encode
 from bundlegate.markdown import code, table, text, visible
+from bundlegate_contract.diff_report_schema import DiffReport
 
 _COLOURS = {"breaking": "bold red", "unproven": "bold yellow", "compatible": "green"}
 

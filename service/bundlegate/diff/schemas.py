@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bundlegate.diff.change import Change, new_change
+from bundlegate.diff.defaults import default_changes
 from bundlegate.jsontext import Path, dotted, encode, pointer
 from bundlegate.schemas.inclusion import Gap, gaps
 from bundlegate.schemas.walking import Schema, walk
@@ -15,8 +16,8 @@ _MAX_EDITS_SHOWN = 5
 def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
     edits = _edits(old, new)
     if not _only_wording(edits, old):
-        found = gaps(old, new)
-        yield from (_change(gap, gap.rule, tool, at) for gap in found)
+        found = _breaks(old, new, tool, at)
+        yield from found
         if not found:
             message = f"inputSchema accepts every call that it did. {_listed(edits)}"
             yield new_change("input-compatible", "compatible", tool, pointer(at), message)
@@ -45,10 +46,14 @@ def contract_changes(old: Schema, new: Schema) -> list[Change]:
     edits = _edits(old, new)
     if not edits:
         return []
-    found = [] if _only_wording(edits, old) else gaps(old, new)
+    found = [] if _only_wording(edits, old) else _breaks(old, new, None, ())
     message = f"The schema accepts every document that it did. {_listed(edits)}"
     compatible = new_change("schema-compatible", "compatible", None, "", message)
-    return [*(_change(gap, gap.rule, None, ()) for gap in found), *_new_formats(edits, old)] or [compatible]
+    return [*found, *_new_formats(edits, old)] or [compatible]
+
+
+def _breaks(old: Schema, new: Schema, tool: str | None, at: Path) -> list[Change]:
+    return [*(_change(gap, gap.rule, tool, at) for gap in gaps(old, new)), *default_changes(old, new, tool, at)]
 
 
 def _new_formats(edits: list[tuple[str, Path]], old: Schema) -> Iterator[Change]:

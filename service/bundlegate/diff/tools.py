@@ -14,6 +14,18 @@ from bundlegate.schemas.public_fields import MCP_FIELDS, public_paths
 from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
 
 _JUDGED_APART = ("name", "annotations", *SCHEMA_FIELDS)
+_WITHDRAWN = {
+    "readOnlyHint": (
+        "no-longer-read-only",
+        "The tool is no longer read-only, and callers may run it unasked or repeat it.",
+    ),
+    "destructiveHint": (
+        "now-destructive",
+        "The tool may now delete or overwrite data, and callers may run it unasked.",
+    ),
+    "idempotentHint": ("no-longer-idempotent", "The tool is no longer safe to repeat, and callers may retry it."),
+    "openWorldHint": ("now-open-world", "The tool may now reach outside systems, and callers may trust it with data."),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +43,17 @@ class Declared:
     @property
     def hints(self) -> ToolAnnotations:
         return self.model.annotations or ToolAnnotations()
+
+    @property
+    def promises(self) -> dict[str, bool]:
+        """Whether each hint reassures a caller. In MCP an absent one does not, and a read is harmless to repeat."""
+        hints, reads = self.hints, bool(self.hints.read_only_hint)
+        return {
+            "readOnlyHint": reads,
+            "destructiveHint": reads if hints.destructive_hint is None else not hints.destructive_hint,
+            "idempotentHint": reads or bool(hints.idempotent_hint),
+            "openWorldHint": hints.open_world_hint is False,
+        }
 
     def change(self, rule: str, verdict: Verdict, place: Path, message: str) -> Change:
         return new_change(rule, verdict, self.model.name, pointer(("tools", self.index, *place)), message)
@@ -53,9 +76,15 @@ def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     elif after is not None:
         message = "outputSchema is new. Callers also get structuredContent, and an error for a reply that does not fit."
         yield new.change("output-schema-added", "compatible", ("outputSchema",), message)
-    if old.hints.read_only_hint and not new.hints.read_only_hint:
-        message = "The tool is no longer read-only, and callers may run it unasked or repeat it."
-        yield new.change("no-longer-read-only", "breaking", ("annotations", "readOnlyHint"), message)
+    for hint in _withdrawn(old, new):
+        rule, message = _WITHDRAWN[hint]
+        yield new.change(rule, "breaking", ("annotations", hint), message)
+
+
+def _withdrawn(old: Declared, new: Declared) -> list[str]:
+    hints = [hint for hint, held in old.promises.items() if held and not new.promises[hint]]
+    implied = ("destructiveHint", "idempotentHint") if "readOnlyHint" in hints else ()
+    return [hint for hint in hints if hint not in implied]
 
 
 def _header_changes(old: Declared, new: Declared) -> Iterator[Change]:
@@ -90,9 +119,9 @@ def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
         if path[0] not in _JUDGED_APART and encode(value_at(before, path)) != encode(value_at(after, path)):
             rule = f"{path[0]}-changed" if path[0] in MCP_FIELDS else "public-field-changed"
             yield new.change(rule, "compatible", path, f"The tool's {dotted(path)} changed.")
-    hints = old.hints.model_dump(by_alias=True)
+    hints, withdrawn = old.hints.model_dump(by_alias=True), _withdrawn(old, new)
     for hint, value in new.hints.model_dump(by_alias=True).items():
-        if value != hints[hint] and not (hint == "readOnlyHint" and hints[hint]):
+        if value != hints[hint] and hint not in withdrawn:
             message = f"annotations.{hint} {_from_to(hints[hint], value)}."
             yield new.change("annotation-changed", "compatible", ("annotations", hint), message)
     was, now = old.model.meta, new.model.meta

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+from bundlegate.admission.routes import route_in_address
 from bundlegate.findings import Finding, Place
 from bundlegate.net.hosts import origin_of
 
@@ -33,6 +34,8 @@ class Addresses:
     def resolve(self, endpoint: str, at: Place) -> str | Finding:
         if len(endpoint) > _MAX_LENGTH:
             return at.error("invalid-endpoint", (), f"is longer than {_MAX_LENGTH} characters.")
+        if route := route_in_address(endpoint, at):
+            return route
         absolute = is_absolute(endpoint)
         if not absolute and _leaves_base(endpoint.partition("?")[0]):
             return at.error(

@@ -6,7 +6,7 @@ import msgspec
 
 from bundlegate import jsontext
 from bundlegate.admission.translation import Translation
-from bundlegate.findings import Finding, Place
+from bundlegate.findings import MAX_FAULTS, Finding, Place
 from bundlegate.sources.tool_service.addresses import Addresses, is_absolute, joined
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
@@ -38,6 +38,8 @@ def translate(text: bytes, bundle: BundleConfig | None, limits: Limits) -> Trans
     prefix = resolved("endpoint") or addresses.base
     bindings = {}
     for index, tool in enumerate(outline["tools"]):
+        if len(findings) > MAX_FAULTS:
+            break
         own, in_meta = resolved("tools", index, "endpoint"), resolved("tools", index, "_meta", "endpoint")
         if name := tool["name"]:
             bindings[name] = own or in_meta or joined(prefix, name)

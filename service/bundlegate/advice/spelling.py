@@ -1,4 +1,4 @@
-"""Unknown fields are ignored, so a misspelt one fails silently."""
+"""Unknown fields are ignored, so a misspelt one fails silently. Admission refuses those that guard something."""
 
 import difflib
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from bundlegate.admission.guards import MAX_NAME_LENGTH, folded
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, dotted, value_at
 from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED
@@ -43,7 +44,7 @@ _MIN_ABBREVIATION = 5
 
 def misspelt(holder: Any, known: frozenset[str], path: Path, at: Place) -> Iterator[Finding]:
     for key in holder if isinstance(holder, dict) else ():
-        guess = None if key in known else _guess(key, known)
+        guess = None if key in known or len(key) > MAX_NAME_LENGTH else _guess(key, known)
         # `descriptionKo` beside `description` is meant.
         if guess and not (guess in holder and key.startswith(guess)):
             yield at.warning(
@@ -83,4 +84,4 @@ def _guess(key: str, known: frozenset[str]) -> str | None:
 
 
 def _plain(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "").replace("$", "")
+    return folded(name).replace("$", "")

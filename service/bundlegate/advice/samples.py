@@ -15,22 +15,37 @@ from bundlegate_contract.config_schema import Limits
 
 # Admission bounds the work on each part of a value. These bound the parts, and the values.
 _MAX_VALUE_BYTES = 4096
-_MAX_CPU_SECONDS = 1.0
+_MAX_CPU_SECONDS = 5.0
+_MAX_CPU_SECONDS_FOR_SCHEMA = 1.0
 _ID = "https://bundlegate.invalid/schema"
 
 
-def failing_samples(schema: Schema, limits: Limits, at: Place) -> Iterator[Finding]:
-    holders = [(path, samples) for path, node in walk(schema) if (samples := list(_samples(node)))]
-    if not holders or (probe := _probe(schema, [path for path, _ in holders], limits)) is None:
-        return
-    deadline = time.process_time() + _MAX_CPU_SECONDS
-    for index, (path, samples) in enumerate(holders):
-        for rule, steps, value in samples:
-            if time.process_time() > deadline:
-                return
-            wrapped = {f"at{index}": value}
-            if len(encode(value)) <= _MAX_VALUE_BYTES and not probe.validator.is_valid(wrapped):
-                yield at.warning(rule, (*path, *steps), f"fails its own schema: {_reason(probe.faults(wrapped)[0])}.")
+class Samples:
+    """Judges those of one manifest."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._seconds_left = _MAX_CPU_SECONDS
+
+    def failing(self, schema: Schema, at: Place) -> Iterator[Finding]:
+        holders = [(path, samples) for path, node in walk(schema) if (samples := list(_samples(node)))]
+        if not holders or self._seconds_left <= 0:
+            return
+        if (probe := _probe(schema, [path for path, _ in holders], self._limits)) is None:
+            return
+        floor = max(0, self._seconds_left - _MAX_CPU_SECONDS_FOR_SCHEMA)
+        for index, (path, samples) in enumerate(holders):
+            for rule, steps, value in samples:
+                if self._seconds_left <= floor:
+                    return
+                if len(encode(value)) <= _MAX_VALUE_BYTES and (fault := self._fault(probe, {f"at{index}": value})):
+                    yield at.warning(rule, (*path, *steps), f"fails its own schema: {_reason(fault)}.")
+
+    def _fault(self, probe: ToolSchema, value: Any) -> Fault | None:
+        started = time.thread_time()
+        fault = None if probe.validator.is_valid(value) else probe.faults(value)[0]
+        self._seconds_left -= time.thread_time() - started
+        return fault
 
 
 def _samples(node: Schema) -> Iterator[tuple[str, Path, Any]]:
@@ -59,5 +74,5 @@ def _probe(schema: Schema, paths: list[Path], limits: Limits) -> ToolSchema | No
 
 def _reason(fault: Fault) -> str:
     # The allowed value may be the very password that another warning is about.
-    problem = "is not the value of `const`" if fault.keyword == "const" else fault.problem
+    problem = f"is not allowed by `{fault.keyword}`" if fault.keyword in ("const", "enum") else fault.problem
     return f"{dotted(fault.path[1:]) or 'it'} {problem}"

@@ -16,12 +16,18 @@ TOKEN = "ghp_" + "a1B2" * 9
         {"name": "a.b", "meta": {"listed": False}},
         {"meta": {"aliases": ["a.b"], "costCenter": 1}, "owner": "team", "descriptionKo": "설명"},
         {"annotations": {"readOnlyHint": True, "idempotentHint": False}},
-        {"inputSchema": taking({"enable": STRING, "default": STRING, "nullable": STRING, "$ref": STRING})},
+        {"inputSchema": taking({"enable": STRING, "default": STRING, "nullable": STRING, "items": STRING})},
         {"inputSchema": taking({"a": taking({"b": STRING}, anyOf=[{"type": "object", "required": ["b"]}])})},
         {"inputSchema": taking({"tags": {"type": "object", "additionalProperties": STRING}})},
         {"inputSchema": taking({"n": {"type": "integer", "maximum": 2**53, "default": 1, "examples": [2]}})},
         {"inputSchema": taking({"pageToken": {**STRING, "default": "abcd1234"}, "password": STRING})},
         {"description": "Send Bearer <token> to https://user:password@host, or api_key=YOUR_KEY_123."},
+        {"inputSchema": taking({"a.b-c": {"type": "array", "allOf": [{"items": STRING}]}})},
+        {"inputSchema": taking({"a": {"pattern": r"^\(?=[(?!](?:a)(?<n>b)$", "format": "date-time"}})},
+        {"inputSchema": taking(**{"$schema": "http://json-schema.org/draft-07/schema#"})},
+        {"outputSchema": taking({"계약[]": taking({"a": True}), "b": {"type": "array", "prefixItems": [STRING]}})},
+        {"outputSchema": {"type": "array", "items": taking({"a": True, "b": {"pattern": "(?=a)", "format": "date"}})}},
+        {"meta": {"timeoutMillis": 30_000}},
         {"name": "task-management-v2-create-the-task"},
         {"outputSchema": {"type": "object", "anyOf": [{"properties": {"a": {"type": ["string", "null"]}}}]}},
     ],
@@ -38,14 +44,13 @@ def test_real_tools_draw_one_warning():
 @pytest.mark.parametrize(
     ("fields", "pointer", "meant"),
     [
-        ({"meta": {"timeout": 1}}, "/_meta/timeout", "timeoutMillis"),
-        ({"meta": {"disabled": True}}, "/_meta/disabled", "enabled"),
+        ({"meta": {"timeout": "1s"}}, "/_meta/timeout", "timeoutMillis"),
+        ({"meta": {"disabled": False}}, "/_meta/disabled", "enabled"),
         ({"meta": {"alias": "a"}}, "/_meta/alias", "aliases"),
-        ({"enabled": False}, "/enabled", "_meta.enabled"),
-        ({"output_schema": {}}, "/output_schema", "outputSchema"),
+        ({"enabled": True}, "/enabled", "_meta.enabled"),
         ({"titel": "A"}, "/titel", "title"),
-        ({"annotations": {"readOnly": True}}, "/annotations/readOnly", "readOnlyHint"),
-        ({"inputSchema": taking(requried=[])}, "/inputSchema/requried", "required"),
+        ({"annotations": {"readOnly": False}}, "/annotations/readOnly", "readOnlyHint"),
+        ({"inputSchema": taking(descripton="A")}, "/inputSchema/descripton", "description"),
     ],
 )
 def test_misspelt_field_gets_a_suggestion(fields, pointer, meant):
@@ -54,8 +59,25 @@ def test_misspelt_field_gets_a_suggestion(fields, pointer, meant):
     assert f"Did you mean {meant}?" in finding["message"]
 
 
+@pytest.mark.parametrize(
+    ("field", "member", "rule", "below"),
+    [
+        ("inputSchema", {"anyOf": [{"type": "array"}, {"type": "null"}]}, "array-without-items", "/anyOf/0"),
+        ("inputSchema", taking({"ids[]": STRING}), "unportable-property", "/properties/ids[]"),
+        ("inputSchema", taking({"a" * 65: STRING}), "unportable-property", "/properties/" + "a" * 65),
+        ("inputSchema", {"pattern": r"\\(?<!a)b"}, "pattern-lookaround", "/pattern"),
+        ("inputSchema", taking({"b": True}), "boolean-schema", "/properties/b"),
+        ("outputSchema", True, "boolean-schema", ""),
+        ("outputSchema", {"prefixItems": [STRING], "items": False}, "tuple-schema", "/prefixItems"),
+        ("outputSchema", {"items": {"format": "time"}}, "output-time-format", "/items/format"),
+    ],
+)
+def test_what_clients_fail_on_is_found_at_any_depth(field, member, rule, below):
+    assert found_in(clean(**{field: taking({"a": member})})) == [(rule, f"/{field}/properties/a{below}")]
+
+
 def test_refused_manifest_gets_its_warnings_too():
-    assert found_in(clean(description=" ", meta={"enable": False})) == [
+    assert found_in(clean(description=" ", meta={"enable": True})) == [
         ("blank-description", "/description"),
         ("misspelt-field", "/_meta/enable"),
     ]
@@ -69,7 +91,7 @@ def test_samples_are_judged_through_references(root):
     number = {"allOf": [{"$ref": "#/definitions/수"}], "default": "x", "examples": [1, "y"]}
     schema = taking({"금/액 ~%": number}, definitions={"수": {"type": "integer"}}, **root)
     at = "/outputSchema/properties/금~1액 ~0%"
-    assert found_in(clean(outputSchema=schema)) == [
+    assert [each for each in found_in(clean(outputSchema=schema)) if each[0] != "output-dialect"] == [
         ("invalid-default", f"{at}/default"),
         ("invalid-example", f"{at}/examples/1"),
     ]
@@ -124,7 +146,8 @@ def test_any_field_may_have_any_type(tmp_path):
 )
 def test_credential_is_reported_and_never_printed(form, secret, fields):
     text = text_of(clean(**fields))
-    assert "credential" in [finding["rule"] for finding in findings("-", input=text)]
+    rules = {finding["rule"] for finding in findings("-", input=text)}
+    assert rules & {"credential", "leaked-token"} == {"leaked-token" if secret == TOKEN else "credential"}
     for options in ([], ["--ignore", "credential"]):
         assert secret not in check("-", "--format", form, *options, input=text).output
 
@@ -133,19 +156,17 @@ def test_credential_is_reported_and_never_printed(form, secret, fields):
     "parts",
     [
         ("-----BEGIN RSA PRIVATE ", "KEY-----"),
-        ("AKIA", "A1" * 8),
-        ("github_pat_", "a1" * 12),
-        ("glpat-", "a1" * 10),
-        ("xoxb-", "12" * 8),
-        ("https://hooks.slack.com/services/", "T1/B" * 6),
-        ("sk-", "a1" * 16),
-        ("sk_live_", "a1" * 12),
-        ("AIza", "a" * 35),
+        ("AKIA", "IOSFODNN7EXAMPLE"),
+        ("ASIA", "PACIFICNORTHEAST"),
+        ("ghp_", "x" * 36),
+        ("glpat-", "the-token-of-the-service"),
+        ("xoxb-", "your-bot-token"),
+        ("sk-", "telecom-billing-2026-v2"),
         ("eyJ" + "a" * 12, ".eyJ" + "a" * 12, ".a"),
         ("Bearer ", "a1" * 10),
         ("Basic ", "YWRt" * 4, "aW4="),
         ("password: ", "a1" * 5),
     ],
 )
-def test_each_form_of_credential_is_found(parts):
+def test_text_that_may_be_a_credential_is_only_a_warning(parts):
     assert found_in(clean(description=f"Use {''.join(parts)} here.")) == [("credential", "/description")]

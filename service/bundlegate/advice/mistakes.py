@@ -1,0 +1,60 @@
+"""What is valid in a tool's schema, and yet a mistake."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from bundlegate.advice.spelling import KEYWORDS, misspelt
+from bundlegate.findings import Finding, Place
+from bundlegate.jsontext import Path, shown
+from bundlegate.schemas.walking import IN_PLACE, Schema, children, walk
+
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+
+
+def mistakes(schema: Schema, at: Place) -> Iterator[Finding]:
+    for path, node in walk(schema):
+        yield from misspelt(node, KEYWORDS, path, at)
+        if node.get("nullable") is True and "null" not in types_of(node):
+            yield at.warning(
+                "openapi-nullable", (*path, "nullable"), "does nothing in JSON Schema. Allow null with anyOf."
+            )
+    for together in by_value(schema):
+        yield from _undeclared(together, at)
+
+
+def by_value(schema: Schema) -> Iterator[list[tuple[Path, Schema]]]:
+    """The subschemas in groups that apply to one value: each with its `allOf` branches, its `then` and so on."""
+    groups: list[list[tuple[Path, Schema]]] = [[((), schema)]]
+    for group in groups:
+        for path, node in group:
+            for steps, child in children(node):
+                if steps[0] == "not":  # it describes what is not sent
+                    continue
+                if steps[0] in IN_PLACE:
+                    group.append(((*path, *steps), child))
+                else:
+                    groups.append([((*path, *steps), child)])
+        yield group
+
+
+def _undeclared(together: list[tuple[Path, Schema]], at: Place) -> Iterator[Finding]:
+    nodes = [node for _, node in together]
+    if any(keyword in node for node in nodes for keyword in (*_REFERENCES, "patternProperties")):
+        return
+    # A bare `required` only adds a condition to an object that is declared elsewhere.
+    if not any("properties" in node or "type" in node for node in nodes):
+        return
+    declared = {name for node in nodes for name in properties_of(node)}
+    for path, node in together:
+        for index, name in enumerate(names if isinstance(names := node.get("required"), list) else ()):
+            if isinstance(name, str) and name not in declared:
+                problem = f"names {shown(name)}, which is not among the properties. Declare it, or correct the name."
+                yield at.warning("required-not-declared", (*path, "required", index), problem)
+
+
+def properties_of(node: Schema) -> dict[str, Any]:
+    return properties if isinstance(properties := node.get("properties"), dict) else {}
+
+
+def types_of(node: Schema) -> list[Any]:
+    return declared if isinstance(declared := node.get("type"), list) else [declared]

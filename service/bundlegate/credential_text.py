@@ -1,0 +1,119 @@
+"""Tells which text is a credential, and takes it out of what is reported.
+
+A token is *recognised* if it has its issuer's exact shape, which refuses a manifest. Anything less sure is a *guess*.
+"""
+
+import re
+from typing import NamedTuple
+
+
+class _Issued(NamedTuple):
+    kind: str
+    clues: tuple[bytes, ...]
+    """The exact shape holds one of these."""
+    start: str
+    exact: str
+    """What follows the start in a real one."""
+    loose: str
+    """What follows it in anything that might be one."""
+
+
+_ISSUED = [
+    _Issued(
+        "a private key",
+        (b"PRIVATE KEY",),
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY",
+        r"(?: BLOCK)?-----(?s:.{0,200}?)[A-Za-z0-9+/]{40}",
+        r"(?s:.*)",
+    ),
+    _Issued("an AWS access key", (b"AKIA",), r"A[KS]IA", r"(?<=AKIA)[0-9A-Z]{16}\b", r"[0-9A-Z]{16}\b"),
+    _Issued("a GitHub token", tuple(b"gh%c_" % c for c in b"pousr"), r"gh[pousr]_", r"[^\W_]{20}", r"[^\W_]{20,}"),
+    _Issued("a GitHub token", (b"github_pat_",), r"github_pat_", r"[^\W_]{20}", r"\w{20,}"),
+    _Issued("a GitLab token", (b"glpat-",), r"glpat-", r"(?![a-z]+[_-][a-z_-]+\b)[\w-]{20}", r"[\w-]{20}[\w.-]*"),
+    _Issued("a Slack token", (b"xox",), r"xox[abeprs]-", r"\d[\w-]{15}", r"[\w-]{10,}"),
+    _Issued("a Slack token", (b"hooks.slack",), r"hooks\.slack\.com/services/", r"T\w+/B\w+/\w{20}", r"T[\w/]{20,}"),
+    _Issued(
+        "an API key",
+        (b"sk-",),
+        r"sk-",
+        r"(?:proj|svcacct|admin|ant)-(?=[\w-]{0,60}[0-9A-Z])[\w-]{40}|[^\W_]{32}",
+        r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{20,}|[\w-]{32,}",
+    ),
+    _Issued("an API key", (b"k_live_",), r"[sr]k_live_", r"[^\W_]{24}", r"\w{16,}"),
+    _Issued("an API key", (b"AIza",), r"AIza", r"[\w-]{35}", r"[\w-]{35}"),
+    _Issued(
+        "a JSON Web Token",
+        (b".eyJ",),
+        r"eyJ",
+        # Not the sample of jwt.io, whose subject is 1234567890.
+        r"[\w-]{10,2000}\.eyJ(?!zdWIiOiIxMjM0NTY3ODkwI)[\w-]{10,}\.[\w-]{20}",
+        r"[\w-]{10,2000}\.eyJ[\w-]{10,}\.[\w-]*",
+    ),
+]
+SECRET_NAME = (
+    r"(?:passw(?:or)?d|secret|(?:api|access|private|secret)[_-]?key|(?:access|auth|api|refresh|private)[_-]?token"
+    r"|(?<![\w-])token|authorization)"
+)
+# These have no shape of their own, so the secret is the last group, and a placeholder there is let through.
+_IN_CONTEXT = {
+    "a password in a URL": r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@",
+    "an Authorization header": r"\b(?:bearer|basic) (?=[\w.~+/-]{0,80}[0-9=])([\w.~+/-]{16,}=*)",
+    "a key or a password": SECRET_NAME + r"[\"']? ?[=:] ?[\"']?(?=[^\s&\"']{0,80}\d)([^\s&\"']{8,})",
+}
+# Not inside a word, but after the escapes that a message or a JSON Pointer puts before it.
+_BOUNDARY = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|~[01])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4}))"
+# A message may quote a text in part, and so a token without its end.
+_CUT_SHORT = r"[\w./-]{0,2000}…"
+_EXACT = [(each.kind, re.compile(f"{_BOUNDARY}{each.start}(?:{each.exact})", re.ASCII)) for each in _ISSUED]
+_LOOSE = [
+    *((each.kind, re.compile(f"{_BOUNDARY}{each.start}(?:{each.loose}|{_CUT_SHORT})", re.ASCII)) for each in _ISSUED),
+    *((kind, re.compile(pattern, re.ASCII | re.IGNORECASE)) for kind, pattern in _IN_CONTEXT.items()),
+]
+_EXACT_CLUES = [clue for each in _ISSUED for clue in each.clues]
+# Every pattern needs one of these in the lower-cased text. Looking for them first spares most prose all the searches.
+_CLUE = re.compile(
+    r"key|a[ks]ia|gh._|github_pat|glpat|xox|slack|sk-|k_live|aiza|eyj|@|bearer|basic|passw|secret|token|authorization"
+)
+_SAMPLE = re.compile(r"xxxxx|00000000|example|your|placeholder|redacted", re.IGNORECASE)
+PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|pwd?|secret|token)$", re.IGNORECASE)
+
+
+def may_hold_token(text: bytes) -> bool:
+    """A quick test for `recognised` on all the strings in what `jsontext.encode` wrote."""
+    return any(clue in text for clue in _EXACT_CLUES)
+
+
+def recognised(text: str) -> str | None:
+    """The kind of token that the text holds, in words."""
+    if _CLUE.search(text.lower()):
+        for kind, pattern in _EXACT:
+            if not all(_SAMPLE.search(match[0]) for match in pattern.finditer(text)):
+                return kind
+    return None
+
+
+def guessed(text: str) -> str | None:
+    """The kind of credential that the text may hold, in words."""
+    if _CLUE.search(text.lower()):
+        for kind, pattern in _LOOSE:
+            if any(not _is_placeholder(match) and match[0][-1] != "…" for match in pattern.finditer(text)):
+                return kind
+    return None
+
+
+def redacted(text: str) -> str:
+    if _CLUE.search(text.lower()):
+        for _, pattern in _LOOSE:
+            text = pattern.sub(_without_secret, text)
+    return text
+
+
+def _without_secret(match: re.Match[str]) -> str:
+    if _is_placeholder(match):
+        return match[0]
+    start, end = match.span(match.lastindex or 0)
+    return f"{match.string[match.start() : start]}(redacted){match.string[end : match.end()]}"
+
+
+def _is_placeholder(match: re.Match[str]) -> bool:
+    return bool(match.lastindex and PLACEHOLDER.search(match[match.lastindex]))

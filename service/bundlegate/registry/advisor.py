@@ -1,0 +1,71 @@
+"""Finds the warnings on each adopted manifest, once it is being served."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from bundlegate.catalog.tools import Bundle
+from bundlegate.findings import Finding
+from bundlegate.logs import log_exception
+from bundlegate.offload import after_admissions, off_loop
+from bundlegate_contract.config_schema import Config
+from bundlegate_contract.status_schema import Warnings
+
+_KEPT_OF_EACH_RULE = 10
+# The collector, an admission and a shutdown all wait for the thread, and requests share the interpreter with it.
+_SLICE_SECONDS = 0.005
+
+
+class Advisor:
+    def __init__(self, config: Config) -> None:
+        self.warnings: dict[str, Warnings] = {}
+        """By bundle id, on the manifest that is served. A bundle is absent until its warnings are known."""
+        self._config = config
+        self._waiting: dict[str, Iterator[Warnings | None]] = {}
+        self._worker: asyncio.Task[None] | None = None
+
+    def note(self, bundle: Bundle) -> None:
+        """Returns at once. The work on the bundle's previous manifest is given up."""
+        self.warnings.pop(bundle.id, None)
+        self._waiting.pop(bundle.id, None)
+        # The text alone, because holding a bundle would keep its validators from being released bit by bit.
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, self._config)
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+
+    async def stop(self) -> None:
+        if self._worker:
+            self._worker.cancel()
+            await asyncio.wait([self._worker])
+
+    async def _work(self) -> None:
+        while self._waiting:
+            await after_admissions()
+            bundle_id, steps = next(iter(self._waiting.items()))
+            try:
+                if (warnings := await off_loop(_advanced, steps)) is None:
+                    continue
+            except Exception as error:
+                log_exception("warnings_failed", error, bundle=bundle_id)
+                warnings = None
+            if self._waiting[bundle_id] is steps:
+                del self._waiting[bundle_id]
+                if warnings:
+                    self.warnings[bundle_id] = warnings
+
+
+def _advanced(steps: Iterator[Warnings | None]) -> Warnings | None:
+    deadline = time.monotonic() + _SLICE_SECONDS
+    return next(result for result in steps if result or time.monotonic() > deadline)
+
+
+def _steps(text: bytes, of_source: tuple[Finding, ...], config: Config) -> Iterator[Warnings | None]:
+    """None after each tool, and at last the result."""
+    from bundlegate.advice.warnings import Tally, warnings_on  # on the thread, so that the start does not wait for it
+
+    tally = Tally(_KEPT_OF_EACH_RULE)
+    tally.add(of_source)
+    for warnings in warnings_on(text, config.limits, config.max_timeout_millis):
+        tally.add(warnings)
+        yield None
+    yield Warnings(counts=dict(tally.counts), findings=tally.kept)
