@@ -13,13 +13,27 @@ def merged_manifest(folder: Path) -> dict:
         for path in sorted(folder.glob("*.json"))
         for tool in json.loads(path.read_bytes())["tools"]
     ]
-    return {"bundleId": "gitlab", "tools": tools}
+    return {"bundleId": "gitlab", "tools": [each for tool in tools for each in _with_variants(tool)]}
+
+
+def _with_variants(tool: dict) -> list[dict]:
+    """An alias that changes what a call means becomes an unlisted tool: a service is not told which alias was used."""
+    meta = {key: value for key, value in tool["_meta"].items() if key != "variants"}
+    tools = [{**tool, "_meta": meta}]
+    for name, variant in tool["_meta"].get("variants", {}).items():
+        schema = {**tool["inputSchema"], "required": tool["inputSchema"]["required"] + variant.get("requires", [])}
+        own = {"listed": False, "variant": {"of": tool["name"], "implies": variant.get("implies", {})}}
+        description = f"Another name of {tool['name']}. {tool['description']}"
+        tools.append({**tool, "name": name, "description": description, "inputSchema": schema, "_meta": meta | own})
+    return tools
 
 
 def argument_schemas(manifest: dict) -> dict[str, dict]:
     """For each subject, a schema with a definition for each tool: get_project becomes GetProject."""
     subjects: dict[str, dict] = {}
     for tool in manifest["tools"]:
+        if "variant" in tool["_meta"]:
+            continue
         subject = tool["_meta"]["subject"]
         schema = subjects.setdefault(subject, {"title": f"{subject} arguments", "type": "object", "$defs": {}})
         schema["$defs"][tool["name"].title().replace("_", "")] = tool["inputSchema"]

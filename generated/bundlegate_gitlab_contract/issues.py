@@ -23,7 +23,7 @@ class CreateIssue(BaseModel):
     description: Annotated[
         StrictStr | None,
         Field(
-            description="The issue's description, in Markdown. No line may start with /, which GitLab could run as a quick action."
+            description="The issue's description, in Markdown. Outside fenced code, no line may be a quick action such as /close."
         ),
     ] = None
     assignee_ids: Annotated[

@@ -49,7 +49,7 @@ class SaveMergeRequest(BaseModel):
     source_branch: Annotated[
         StrictStr | None,
         Field(
-            description="The branch with the changes. Required when creating, ignored when updating."
+            description="The branch with the changes. Required when creating, and cannot be changed."
         ),
     ] = None
     target_branch: Annotated[
@@ -59,13 +59,13 @@ class SaveMergeRequest(BaseModel):
     target_project_id: Annotated[
         StrictInt | None,
         Field(
-            description="The numeric ID of the project to merge into, when project_id is a fork. Ignored when updating."
+            description="The numeric ID of the project to merge into, when project_id is a fork. It cannot be changed."
         ),
     ] = None
     description: Annotated[
         StrictStr | None,
         Field(
-            description="The description, in Markdown. It replaces the whole text, and an empty string clears it. No line may start with /, which GitLab could run as a quick action."
+            description="The description, in Markdown. It replaces the whole text, and an empty string clears it. Outside fenced code, no line may be a quick action such as /close."
         ),
     ] = None
     labels: Annotated[

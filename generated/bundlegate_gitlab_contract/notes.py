@@ -46,7 +46,7 @@ class SaveNote(BaseModel):
     body: Annotated[
         StrictStr,
         Field(
-            description="The comment, in Markdown. No line may start with /, which GitLab could run as a quick action.",
+            description="The comment, in Markdown. Outside fenced code, no line may be a quick action such as /close.",
             max_length=1048576,
             min_length=1,
         ),
@@ -54,7 +54,7 @@ class SaveNote(BaseModel):
     internal: Annotated[
         StrictBool,
         Field(
-            description="Show the comment only to members who may see internal notes."
+            description="Show the comment only to members who may see internal notes. Refused for a reply in a public thread, or if your role does not allow it."
         ),
     ] = False
     discussion_id: Annotated[

@@ -6,6 +6,7 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+from typing_extensions import TypeAliasType
 
 
 class GetPipeline(BaseModel):
@@ -267,6 +268,18 @@ class SavePipeline(BaseModel):
     ] = None
 
 
+Name = TypeAliasType(
+    "Name",
+    Annotated[
+        StrictStr,
+        Field(
+            description="The new name. A blank or null one is refused. WITHOUT name, THE PIPELINE IS DELETED.",
+            pattern="\\S",
+        ),
+    ],
+)
+
+
 class ManagePipeline(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -282,9 +295,8 @@ class ManagePipeline(BaseModel):
         StrictInt, Field(description="The pipeline's ID, as in its URL, not its iid.")
     ]
     name: Annotated[
-        StrictStr | None,
+        Name | None,
         Field(
-            description="The new name, which must not be blank. WITHOUT name, THE PIPELINE IS DELETED.",
-            pattern="\\S",
+            description="The new name. A blank or null one is refused. WITHOUT name, THE PIPELINE IS DELETED."
         ),
     ] = None

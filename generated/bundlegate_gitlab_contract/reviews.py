@@ -23,7 +23,7 @@ class ReviewComment(BaseModel):
     body: Annotated[
         StrictStr,
         Field(
-            description="The comment, in Markdown. No line may start with /, which GitLab could run as a quick action.",
+            description="The comment, in Markdown. Outside fenced code, no line may be a quick action such as /close.",
             pattern="\\S",
         ),
     ]
@@ -44,7 +44,7 @@ class ReviewComment(BaseModel):
     suggestion: Annotated[
         StrictStr | None,
         Field(
-            description="Code to offer in place of the line, without a fence. Needs new_line; an empty string is ignored. No line may look like a quick action, such as /merge; // and /* comments are fine."
+            description="Code to offer in place of the line, without a fence. Needs new_line; an empty string is ignored."
         ),
     ] = None
 
@@ -90,7 +90,7 @@ class SaveMergeRequestReview(BaseModel):
     body: Annotated[
         StrictStr | None,
         Field(
-            description="The comment, in Markdown. Required for create_note, reply_discussion and create_diff_note. No line may start with /, which GitLab could run as a quick action.",
+            description="The comment, in Markdown. Required for create_note, reply_discussion and create_diff_note. Outside fenced code, no line may be a quick action such as /close.",
             max_length=1048576,
         ),
     ] = None
@@ -147,13 +147,13 @@ class SaveMergeRequestReview(BaseModel):
     verdict: Annotated[
         StrictStr | None,
         Field(
-            description="For submit_review: the overall judgement, put at the top of the summary note. It is only text, and approves nothing. No line may start with /, which GitLab could run as a quick action."
+            description="For submit_review: the overall judgement, put at the top of the summary note. It is only text, and approves nothing. Outside fenced code, no line may be a quick action such as /close."
         ),
     ] = None
     summary: Annotated[
         StrictStr | None,
         Field(
-            description="For submit_review: a note posted after the diff comments. No line may start with /, which GitLab could run as a quick action."
+            description="For submit_review: a note posted after the diff comments. Outside fenced code, no line may be a quick action such as /close."
         ),
     ] = None
     summary_internal: Annotated[

@@ -35,7 +35,7 @@ class SaveWorkItem(BaseModel):
         StrictInt | None,
         Field(
             description="The number of the work item to update, such as 42 for #42. Leave it out to create one.",
-            ge=1,
+            ge=0,
         ),
     ] = None
     title: Annotated[
@@ -50,7 +50,7 @@ class SaveWorkItem(BaseModel):
     description: Annotated[
         StrictStr | None,
         Field(
-            description="The whole description, in Markdown. It replaces the present one, and an empty string clears it. No line may start with /, which GitLab could run as a quick action.",
+            description="The whole description, in Markdown. It replaces the present one, and an empty string clears it. Outside fenced code, no line may be a quick action such as /close.",
             max_length=1048576,
         ),
     ] = None
@@ -184,7 +184,7 @@ class SaveWorkItem(BaseModel):
     agent_plan: Annotated[
         StrictStr | None,
         Field(
-            description="The agent plan, in Markdown. No line may look like a quick action, such as /close. Needs Ultimate and the workplan feature."
+            description="The agent plan, in Markdown. Outside fenced code, no line may be a quick action such as /close. Needs Ultimate and the workplan feature."
         ),
     ] = None
     readiness_score: Annotated[

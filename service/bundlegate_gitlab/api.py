@@ -14,8 +14,9 @@ from yarl import URL
 
 from bundlegate import jsontext
 from bundlegate.net.failures import UpstreamError
-from bundlegate.net.sessions import open_session
+from bundlegate.net.sessions import on_connected, open_session
 from bundlegate.toolservice import ToolError
+from bundlegate_gitlab.credentials import Credentials
 from bundlegate_gitlab.errors import failed, graphql_error, http_error, invalid, not_found
 from bundlegate_gitlab.instance import Instance
 
@@ -24,6 +25,9 @@ _MAX_REDIRECTS = 3
 _MAX_CONNECTIONS = 100
 # Shorter than any server's, so that a write is not sent down a connection that the other side is closing.
 _IDLE_SECONDS = 4
+# As REST and GraphQL word it.
+_BAD_TOKEN = re.compile("invalid_token|Invalid token")
+_IN_PROJECT = re.compile(r"(/projects/[^/]+)(/.*)")
 
 write_sent = ContextVar("write_sent", default=False)
 """Whether the present call has sent anything that could change GitLab."""
@@ -58,8 +62,6 @@ class GitLab:
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
-        # Not the session's default, which aiohttp would also give to the proxy, as Proxy-Authorization.
-        self._authorization = {"Authorization": f"Bearer {instance.token}"}
         self._session = open_session(
             idle_seconds=_IDLE_SECONDS,
             max_connections=_MAX_CONNECTIONS,
@@ -67,8 +69,10 @@ class GitLab:
             # aiohttp's own trust_env would also read .netrc, and then refuse our Authorization header.
             proxy=_proxy_for(instance.url),
         )
+        self.credentials = Credentials(instance, self._session)
 
     async def close(self) -> None:
+        await self.credentials.settle()
         await self._session.close()
 
     async def get(self, path: str, /, **query: Any) -> Any:
@@ -97,16 +101,23 @@ class GitLab:
         return self._request("GET", f"/api/v4{path}{_query(query)}")
 
     async def write(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
-        write_sent.set(True)
-        async with self._request(method, f"/api/v4{path}", body) as response:
+        try:
+            return await self._write(method, path, body)
+        except ToolError as error:
+            # GitLab redirects a read of a renamed project, and refuses a write before it has done anything.
+            if not (error.status == 405 and "moved projects" in str(error) and (parts := _IN_PROJECT.fullmatch(path))):
+                raise
+        return await self._write(method, route("/projects/{}", (await self.get(parts[1]))["id"]) + parts[2], body)
+
+    async def _write(self, method: str, path: str, body: Mapping[str, Any] | None) -> Any:
+        async with self._request(method, f"/api/v4{path}", body, writes=True) as response:
             return await self._json(response)
 
     async def query(self, document: str, /, **variables: Any) -> dict[str, Any]:
         """The `data` of a GraphQL operation. A variable that is None is left out; None inside one is sent as null."""
         body = {"query": document, "variables": given(**variables)}
-        if mutation := document.lstrip().startswith("mutation"):
-            write_sent.set(True)
-        async with self._request("POST", "/api/graphql", body) as response:
+        mutation = document.lstrip().startswith("mutation")
+        async with self._request("POST", "/api/graphql", body, writes=mutation) as response:
             reply = await self._json(response)
         if isinstance(reply, dict) and reply.get("errors"):
             error = graphql_error(reply["errors"])
@@ -128,31 +139,47 @@ class GitLab:
 
     @contextlib.asynccontextmanager
     async def _request(
-        self, method: str, target: str, body: Mapping[str, Any] | None = None
+        self, method: str, target: str, body: Mapping[str, Any] | None = None, *, writes: bool = False
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url = self.instance.url + target
-        data = None if body is None else aiohttp.BytesPayload(jsontext.encode(body), content_type="application/json")
         try:
             for hops_left in range(_MAX_REDIRECTS, -1, -1):
-                async with self._session.request(
-                    method,
-                    URL(url, encoded=True),
-                    data=data,
-                    headers=self._authorization,
-                    allow_redirects=False,
-                    middlewares=() if method == "GET" else None,
-                ) as response:
+                token = self.credentials.token
+                async with await self._send(method, url, body, token, writes) as response:
                     if 200 <= response.status < 300:
                         yield response
                         return
-                    if not (method == "GET" and hops_left and (url := self._moved_to(url, response))):
-                        raise http_error(response.status, response.headers, await self._json(response))
+                    if method == "GET" and hops_left and (moved := self._moved_to(url, response)):
+                        url = moved
+                        continue
+                    document = await self._json(response)
+                # GitLab has done nothing with a request whose token it refused, so a write may go again too.
+                expired = response.status == 401 and bool(_BAD_TOKEN.search(str(document)))
+                if not (
+                    response.status == 401 and hops_left and await self.credentials.replace(token, expired=expired)
+                ):
+                    raise http_error(response.status, response.headers, document)
         except UpstreamError as error:
             raise failed(str(error)) from None
         except aiohttp.ClientSSLError:
             raise failed("the TLS handshake failed; for a private CA, set SSL_CERT_FILE", 500) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             raise failed(f"the connection failed ({type(error).__name__})") from None
+
+    async def _send(
+        self, method: str, url: str, body: Mapping[str, Any] | None, token: str, writes: bool
+    ) -> aiohttp.ClientResponse:
+        on_connected.set(_note_write if writes else None)
+        data = None if body is None else aiohttp.BytesPayload(jsontext.encode(body), content_type="application/json")
+        return await self._session.request(
+            method,
+            URL(url, encoded=True),
+            data=data,
+            # Not the session's default, which aiohttp would also give to the proxy, as Proxy-Authorization.
+            headers={"Authorization": f"Bearer {token}"},
+            allow_redirects=False,
+            middlewares=() if method == "GET" else None,
+        )
 
     def _moved_to(self, url: str, response: aiohttp.ClientResponse) -> str:
         """Where a moved project is now, if that is in this instance's API."""
@@ -176,6 +203,10 @@ class GitLab:
             if response.status < 300:
                 raise failed("its reply is not JSON; check GITLAB_URL", 500) from None
             return None
+
+
+def _note_write() -> None:
+    write_sent.set(True)
 
 
 def _proxy_for(url: str) -> str | None:

@@ -20,7 +20,7 @@ _read_only = click.option("--read-only", is_flag=True, help="Offer only the tool
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="bundlegate")
 def main() -> None:
-    """GitLab's tools for agents. Set GITLAB_URL and GITLAB_TOKEN: every call acts as that token's user."""
+    """GitLab's tools for agents. Set GITLAB_URL, and GITLAB_TOKEN or GITLAB_TOKEN_FILE: calls act as that user."""
 
 
 @main.command()

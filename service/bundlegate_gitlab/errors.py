@@ -41,7 +41,7 @@ def not_found(what: str) -> ToolError:
 
 
 def failed(reason: str, status: int = 502) -> ToolError:
-    """502 to 504 say that GitLab is down, and open the gateway's circuit breaker. 500 is for any other failure."""
+    """502 to 504 say that GitLab is down, and can open the gateway's breaker. 500 is for any other failure."""
     log("warning", "gitlab_failed", error=reason)
     return ToolError(status, f"GitLab failed: {reason}.")
 
@@ -55,14 +55,15 @@ def partly_done(message: str) -> Raw:
 def http_error(status: int, headers: Mapping[str, str], document: Any) -> ToolError:
     """`document` is the reply's JSON, if it is JSON."""
     if status >= 500:
-        return failed(f"it answered HTTP {status}", status if status in (502, 503, 504) else 500)
+        wait = f", and asks for a wait of {seconds} s" if (seconds := _seconds(headers)) else ""
+        return failed(f"it answered HTTP {status}{wait}", status if status in (502, 503, 504) else 500)
     if status < 400:
         return ToolError(409, "GitLab answered with a redirect, which was not followed. If it has moved, use its ID.")
     fields = document if isinstance(document, dict) else {}
     said = fields.get("message") or fields.get("error_description") or fields.get("error") or fields.get("errors")
     detail = f" GitLab said: {_text(said)}" if said else ""
     if status == 429:
-        return _rate_limited(headers.get("Retry-After", ""), detail)
+        return _rate_limited(_seconds(headers), detail)
     return ToolError(status, f"{_ADVICE.get(status, 'GitLab refused the request')}.{detail}")
 
 
@@ -78,9 +79,12 @@ def graphql_error(errors: list[Any]) -> ToolError:
     return ToolError(422, f"GitLab reported an error: {detail}")
 
 
-def _rate_limited(retry_after: str, detail: str) -> ToolError:
-    wait = f"{retry_after} s" if re.fullmatch(r"[0-9]{1,6}", retry_after) else "about 60 s"
-    return ToolError(429, f"GitLab's rate limit is reached. Retry in {wait}.{detail}")
+def _seconds(headers: Mapping[str, str]) -> str:
+    return value if re.fullmatch(r"[0-9]{1,6}", value := headers.get("Retry-After", "")) else ""
+
+
+def _rate_limited(seconds: str, detail: str) -> ToolError:
+    return ToolError(429, f"GitLab's rate limit is reached. Retry in {seconds or 'about 60'} s.{detail}")
 
 
 def _text(value: Any) -> str:

@@ -48,7 +48,7 @@ async def serve_with_gateway(instance: Instance, port: int, read_only: bool) -> 
     key = secrets.token_urlsafe()
     with bind(_LOOPBACK, port) as public, bind(_LOOPBACK, 0) as private:
         addresses = {"manifestUrl": url_of(private) + MANIFEST_PATH, "baseEndpoint": url_of(private) + TOOLS_PATH}
-        bundle = {"id": BUNDLE_ID, **addresses, "headers": {"X-Api-Key": key}}
+        bundle = {"id": BUNDLE_ID, **addresses, "headers": {"X-Api-Key": key}, "lenientArguments": True}
         config = parse_config(json.dumps({"bundles": [bundle]}).encode(), {})
         async with (
             _running_service(instance, private, read_only, Doorway(_LOOPBACK), key),

@@ -10,6 +10,7 @@ Arguments = Mapping[str, Any]
 _CLEARING = {"description": "", "milestone_id": 0} | {
     name: [] for name in ("labels", "assignees", "assignee_ids", "reviewers", "reviewer_ids")
 }
+_FROM_ONE = {"work_item_iid", "merge_request_iid", "pipeline_id", "target_project_id", "namespace_id", "epic_id"}
 
 
 class When(NamedTuple):
@@ -183,18 +184,32 @@ RULES: dict[str, list[Rule]] = {
         ),
     ],
 }
+RULES["update_merge_request"] = RULES["save_merge_request"]
+RULES["create_merge_request"] = [
+    Rule(lambda a: "merge_request_iid" not in a, "Leave out merge_request_iid, or update with save_merge_request"),
+    *RULES["save_merge_request"],
+]
+
+
+def without_nulls(tool: str, arguments: Arguments) -> dict[str, Any]:
+    """As in GitLab, a null counts as absent."""
+    if tool == "manage_pipeline" and arguments.get("name", "") is None:
+        raise invalid("name is null. Give a name to rename the pipeline, or leave name out to delete it.")
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def without_blanks(arguments: Arguments, required: Collection[str]) -> dict[str, Any]:
-    """Models fill unused parameters with "". A parameter for which that would be harmful forbids it in its schema."""
-    blank = [name for name, value in arguments.items() if value == "" and name not in (*required, "description")]
+    """Models fill unused parameters with "" or 0. One for which that would be harmful forbids it in its schema."""
+    unused = (name for name, value in arguments.items() if value == "" or (name in _FROM_ONE and value == 0))
+    blank = [name for name in unused if name not in (*required, "description")]
+    kept = {name: value for name, value in arguments.items() if name not in blank}
     cleared = [name for name, value in _CLEARING.items() if arguments.get(name) == value]
-    if blank and cleared and ("merge_request_iid" in arguments or names_work_item(arguments)):
+    if blank and cleared and ("merge_request_iid" in kept or names_work_item(kept)):
         raise invalid(
             f"This would clear {_listed(' '.join(cleared))}, but the empty {blank[0]} suggests that unused parameters "
             "were filled in. Nothing was changed. Leave out every parameter that you do not mean to set or clear."
         )
-    return {name: value for name, value in arguments.items() if name not in blank}
+    return kept
 
 
 def broken_rules(tool: str, arguments: Arguments) -> Iterator[str]:

@@ -13,10 +13,12 @@ from pydantic import ValidationError
 from bundlegate.gate import Doorway
 from bundlegate.schemas.compiling import validator_for
 from bundlegate.schemas.validation import ToolSchema
-from bundlegate.toolservice import Raw, ToolError, ToolFunction, tool_service
+from bundlegate.toolservice import ToolError, ToolFunction, tool_service
 from bundlegate_gitlab.api import GitLab, write_sent
-from bundlegate_gitlab.errors import failed, invalid, partly_done
-from bundlegate_gitlab.rules import broken_rules, without_blanks
+from bundlegate_gitlab.errors import failed, invalid
+from bundlegate_gitlab.failures import Failures
+from bundlegate_gitlab.rules import broken_rules, without_blanks, without_nulls
+from bundlegate_gitlab.targets import following_renames
 
 BUNDLE_ID = "gitlab"
 # Under the manifest's timeoutMillis, so that no step of a call is sent after the gateway has given up on it.
@@ -36,18 +38,21 @@ def gitlab_service(gitlab: GitLab, *, read_only: bool, doorway: Doorway, key: st
 
 
 def _checked(tool: dict[str, Any], gitlab: GitLab) -> ToolFunction:
-    name, required = tool["name"], tool["inputSchema"].get("required", ())
+    variant = tool["_meta"].get("variant", {})
+    name, required = variant.get("of", tool["name"]), tool["inputSchema"].get("required", ())
     module = import_module(f"bundlegate_gitlab.subjects.{tool['_meta']['subject']}")
     function: Callable[[GitLab, Any], Awaitable[Any]] = getattr(module, name)
     model = get_type_hints(function)["args"]
     schema = ToolSchema(validator_for(tool["inputSchema"]))
+    failures = Failures(writes=not tool["annotations"]["readOnlyHint"])
 
     async def call(arguments: dict[str, Any]) -> Any:
+        arguments = without_nulls(name, arguments)
         # The gateway has checked them, but a token stands behind this service, and it can be called directly.
         if mismatch := schema.mismatch(arguments):
             raise invalid(f"Invalid arguments:\n{mismatch}")
-        arguments = without_blanks(arguments, required)
-        if problems := list(broken_rules(name, arguments)):
+        arguments = without_blanks(arguments, required) | variant.get("implies", {})
+        if problems := list(broken_rules(tool["name"], arguments)):
             raise invalid(" ".join(problems[:20]))
         try:
             args = model.model_validate(arguments, strict=False)
@@ -57,20 +62,18 @@ def _checked(tool: dict[str, Any], gitlab: GitLab) -> ToolFunction:
             raise invalid(f"Invalid arguments: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
         write_sent.set(False)
         try:
-            async with asyncio.timeout(_DEADLINE_SECONDS):
-                return await function(gitlab, args)
-        except TimeoutError:
-            raise failed(f"it did not answer within {_DEADLINE_SECONDS} s", 504) from None
+            result = await _in_time(following_renames(gitlab, lambda: function(gitlab, args)))
         except ToolError as error:
-            message = gitlab.instance.without_token(str(error))
-            if error.status == 500:
-                return _explained(message)
-            raise ToolError(error.status, message) from None
+            return failures.report(error.status, gitlab.credentials.without_token(str(error)))
+        failures.reset()
+        return result
 
     return call
 
 
-def _explained(message: str) -> Raw:
-    """The gateway hides the text of a 5xx. Its breaker does not count a 500, so that one can be sent as a result."""
-    unknown = "The outcome is unknown: check whether the change was made before calling again."
-    return partly_done(f"{message} {unknown if write_sent.get() else 'Nothing was changed.'}")
+async def _in_time(work: Awaitable[Any]) -> Any:
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            return await work
+    except TimeoutError:
+        raise failed(f"it did not answer within {_DEADLINE_SECONDS} s", 504) from None

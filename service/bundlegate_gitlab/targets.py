@@ -4,12 +4,15 @@ A URL is parsed and never fetched.
 """
 
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from bundlegate.jsontext import shown
-from bundlegate_gitlab.api import GitLab, route
-from bundlegate_gitlab.errors import invalid
+from bundlegate.toolservice import ToolError
+from bundlegate_gitlab.api import GitLab, route, write_sent
+from bundlegate_gitlab.errors import invalid, not_found
 
 Kind = Literal["projects", "groups"]
 # An incident's page is /-/issues/incident/7.
@@ -21,6 +24,10 @@ class Namespace(NamedTuple):
     """None where a URL does not tell: https://host/a/b can be either."""
     id: str
     """A number or a full path, not encoded."""
+
+
+_paths: ContextVar[dict[Namespace, str]] = ContextVar("paths")
+"""The paths that the present call named, each with the path that it is taken to mean."""
 
 
 class Location(NamedTuple):
@@ -78,10 +85,39 @@ async def kind_of(gitlab: GitLab, namespace: Namespace) -> Kind:
 async def full_path(gitlab: GitLab, namespace: Namespace) -> str:
     """GraphQL takes no numeric ID."""
     if not (namespace.id.isascii() and namespace.id.isdigit()):
-        return namespace.id
+        return _paths.get().setdefault(namespace, namespace.id)
+    return await _present_path(gitlab, namespace)
+
+
+async def _present_path(gitlab: GitLab, namespace: Namespace) -> str:
     if namespace.kind == "groups":
         return str((await gitlab.get(route("/groups/{}", namespace.id), with_projects=False))["full_path"])
     return str((await gitlab.get(route("/projects/{}", namespace.id)))["path_with_namespace"])
+
+
+async def confirm_path(gitlab: GitLab, namespace: Namespace) -> None:
+    """As a filter, a path that is unknown or out of date gives an empty list."""
+    if (await _present_path(gitlab, namespace)).lower() != namespace.id.lower():
+        raise not_found(shown(namespace.id))
+
+
+async def following_renames(gitlab: GitLab, call: Callable[[], Awaitable[Any]]) -> Any:
+    """GraphQL knows only present paths, and REST earlier ones too. Asking only after a miss saves a request."""
+    paths: dict[Namespace, str] = {}
+    _paths.set(paths)
+    try:
+        return await call()
+    except ToolError as error:
+        if error.status != 404 or write_sent.get():
+            raise
+        for namespace in paths:
+            try:
+                paths[namespace] = await _present_path(gitlab, namespace)
+            except ToolError:
+                raise error from None
+        if all(path.lower() == namespace.id.lower() for namespace, path in paths.items()):
+            raise
+    return await call()
 
 
 async def project_path(gitlab: GitLab, project: str) -> str:

@@ -20,6 +20,7 @@ _FILLERS = {
     "vulnerabilities": [],
     **dict.fromkeys(["allowFailure", "autoMergeEnabled", "confidential", "conflicts", "draft", "mergeOngoing"], False),
     **dict.fromkeys(["hasPreviousPage", "resolvable", "resolved", "squash", "system"], False),
+    **dict.fromkeys(["squashOnMerge", "squashReadOnly"], False),
     **dict.fromkeys(["createdAt", "updatedAt", "sourceBranch", "targetBranch", "messageType"], "filler"),
 }
 

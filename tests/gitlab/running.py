@@ -11,8 +11,8 @@ COMMAND = (sys.executable, "-m", "bundlegate_gitlab")
 class Tools(GatewayProcess):
     """`bundlegate-gitlab mcp`: the service behind a real gateway."""
 
-    def __init__(self, url, *options, token=TOKEN):
-        env = {"GITLAB_URL": url, "GITLAB_TOKEN": token}
+    def __init__(self, url, *options, token=TOKEN, **variables):
+        env = {"GITLAB_URL": url, "GITLAB_TOKEN": token, **variables}
         super().__init__({}, env=env, command=COMMAND, arguments=("mcp", "--port", "0", *options))
         self.wait_listening()
         eventually(self.ready)

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 from tests.gitlab.graph import Execution
 from tests.gitlab.graph_spec import CURRENT, OLDER, faults_of_execution, schema
@@ -66,6 +66,11 @@ class StandIn(MockService):
         """Each GraphQL field that was resolved with arguments, as (name, arguments)."""
         self.older = False
         """True acts as GitLab 18.7, which refuses the fields that came later."""
+        self.token, self.expired = TOKEN, set()
+        self.oauth = None
+        """Answers /oauth/token, as a function of the form."""
+        self.moved = {}
+        """The ID of the project for each earlier path, encoded. GraphQL does not know those."""
 
     def arguments(self, field):
         """What the one use of a GraphQL field or mutation was given."""
@@ -85,9 +90,11 @@ class StandIn(MockService):
 
     def answer(self, seen):
         self.seen.append(seen)
-        if seen.headers["Authorization"] != f"Bearer {TOKEN}":
-            return Answer({"message": "401 Unauthorized"}, 401)
         url = urlsplit(seen.path)
+        if url.path == f"{ROOT}/oauth/token":
+            return self.oauth(dict(parse_qsl(seen.body.decode())))
+        if refusal := self._unauthorized(seen) or self._moved(seen):
+            return refusal
         body = json.loads(seen.body) if seen.body else None
         if (seen.method, url.path) == ("POST", f"{ROOT}/api/graphql"):
             return self.graph if isinstance(self.graph, Answer) else Answer(self._execute(body))
@@ -100,6 +107,22 @@ class StandIn(MockService):
         answer = self.rest.get(f"{request.method} {request.path}", Answer({"message": "404 Not Found"}, 404))
         answer = answer(request) if callable(answer) else answer
         return answer if answer is None or isinstance(answer, Answer) else Answer(answer)
+
+    def _unauthorized(self, seen):
+        token = seen.headers["Authorization"].removeprefix("Bearer ")
+        if token == self.token and token not in self.expired:
+            return None
+        if seen.path.endswith("/api/graphql"):
+            return Answer({"errors": [{"message": "Invalid token"}]}, 401)
+        return Answer({"error": "invalid_token"} if token in self.expired else {"message": "401 Unauthorized"}, 401)
+
+    def _moved(self, seen):
+        found = re.search("/api/v4/projects/([^/?]+)(.*)", seen.path)
+        if not (found and found[1] in self.moved):
+            return None
+        if seen.method != "GET":
+            return Answer({"message": "Non GET methods are not allowed for moved projects"}, 405)
+        return Answer("", 301, headers={"Location": f"{self.base}/api/v4/projects/{self.moved[found[1]]}{found[2]}"})
 
     def _execute(self, body):
         if len(body["query"]) > MAX_DOCUMENT_LENGTH:

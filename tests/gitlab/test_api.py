@@ -57,11 +57,32 @@ def test_server_error_says_whether_a_write_had_been_sent(gitlab, tools):
     assert "HTTP 500. Nothing was changed" in tools.error("save_merge_request", **target, assignees=["ann"])
 
 
-def test_gitlab_that_is_unavailable_is_logged_and_counts_for_the_breaker(gitlab, tools):
-    gitlab.rest[SHOP] = Answer("", 503)
-    tools.error("get_project", project_id="acme/shop")
-    assert tools.events("gitlab_failed")[-1]["error"] == "it answered HTTP 503"
-    assert tools.events("tool_call")[-1]["outcome"] == "unavailable"
+def test_an_outage_is_explained_at_first_and_then_counts_for_the_breaker(gitlab, tools):
+    def call():
+        return tools.error("get_user", me=True), tools.events("tool_call")[-1]["outcome"]
+
+    for _ in range(2):
+        gitlab.rest["GET /user"] = {"id": 1}
+        tools.ok("get_user", me=True)
+        gitlab.rest["GET /user"] = Answer("", 503, headers={"Retry-After": "30"})
+        for _ in range(3):
+            assert "HTTP 503, and asks for a wait of 30 s. Nothing was changed" in call()[0]
+        assert call()[1] == "unavailable"
+    assert "HTTP 503" in tools.events("gitlab_failed")[-1]["error"]
+
+
+def test_a_write_that_was_not_sent_never_has_an_unknown_outcome(gitlab, tools):
+    gitlab.rest["GET /users"] = Answer("", 502)
+    for _ in range(5):
+        text = tools.error("save_merge_request", project_id="7", merge_request_iid=1, assignees=["ann"])
+        assert "HTTP 502. Nothing was changed" in text
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_gitlabs_refusal_is_not_taken_for_a_refusal_of_the_gateways_key(gitlab, tools, status):
+    gitlab.rest[SHOP] = Answer({"message": "no"}, status)
+    assert "HTTP 422" in tools.error("get_project", project_id="acme/shop")
+    assert tools.events("tool_call")[-1]["outcome"] == "tool_error"
 
 
 @pytest.mark.parametrize(

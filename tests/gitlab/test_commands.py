@@ -29,6 +29,12 @@ def test_service_alone_is_a_bundle_for_any_gateway(gitlab, service, lab):
     assert '"id":7' in text_of(gateway.call("get_project", {"project_id": "7"}))
 
 
+def test_service_takes_null_as_absent(gitlab, service):
+    gitlab.rest["GET /projects/7"] = {"id": 7}
+    arguments = {"project_id": "7", "url": None}
+    assert service.http.post(f"{service.url}/tools/get_project", json=arguments, headers={"X-Api-Key": KEY}).is_success
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
@@ -48,7 +54,7 @@ def test_read_only_neither_lists_nor_runs_a_write(gitlab, tools, lab):
     lab.callback(reader.close)
     listed = tools.result("tools/list")["tools"]
     assert reader.names() == [tool["name"] for tool in listed if tool["annotations"]["readOnlyHint"]]
-    for name in ("add_branch", "create_branch", "create_issue"):
+    for name in ("add_branch", "create_branch", "create_issue", "create_merge_request"):
         assert reader.request("tools/call", {"name": name}).json()["error"]["code"] == -32602
     assert reader.url in reader.output.partition("mcpServers")[2]
     assert reader.terminate() == 0
@@ -57,7 +63,8 @@ def test_read_only_neither_lists_nor_runs_a_write(gitlab, tools, lab):
 def test_gitlab_that_is_down_is_logged_with_the_cause(lab):
     tools = Tools(f"http://127.0.0.1:{free_port()}")
     lab.callback(tools.close)
-    assert "HTTP 502" in tools.error("get_project", project_id="7")
+    assert "connection failed" in tools.error("get_project", project_id="7")
+    assert "Nothing was changed" in tools.error("add_branch", project_id="7", branch="b", ref="main")
     assert "connection failed" in tools.events("gitlab_failed")[0]["error"]
 
 
@@ -68,6 +75,8 @@ def test_gitlab_that_is_down_is_logged_with_the_cause(lab):
         ({"GITLAB_URL": f"http://user:{TOKEN}@127.0.0.1"}, ["mcp"], "GITLAB_URL"),
         ({"GITLAB_TOKEN": ""}, ["serve"], "GITLAB_TOKEN"),
         ({"GITLAB_TOKEN": f"Bearer {TOKEN}"}, ["serve"], "GITLAB_TOKEN"),
+        ({"GITLAB_TOKEN_FILE": "token"}, ["serve"], "not both"),
+        ({"GITLAB_TOKEN": "", "GITLAB_TOKEN_FILE": "no/such/file"}, ["serve"], "GITLAB_TOKEN_FILE cannot be read"),
         ({"GITLAB_SERVICE_KEY": ""}, ["serve", "--host", "service.invalid"], "GITLAB_SERVICE_KEY"),
     ],
 )

@@ -198,7 +198,8 @@ def test_every_page_of_a_commit_names_it(gitlab, tools, tail):
 
 
 def diff_of(gitlab, tools, changes, **options):
-    gitlab.rest |= {f"GET {R}/commits/main": COMMIT, f"GET {R}/commits/{SHA}/diff": paged(changes)}
+    commit = COMMIT | {"stats": {"additions": 200, "deletions": 100}}
+    gitlab.rest |= {f"GET {R}/commits/main": commit, f"GET {R}/commits/{SHA}/diff": paged(changes)}
     return tools.ok("get_commit", **SHOP, commit_sha="main", include=["diff"], **options)["diff"]
 
 

@@ -44,7 +44,7 @@ def test_sessions_are_filtered_by_project_and_status(gitlab, tools, by_url):
 def test_an_unknown_project_is_told_from_one_without_sessions(gitlab, tools):
     gitlab.graph = {"duoWorkflowWorkflows": nodes()}
     assert "Not found" in tools.error("list_duo_sessions", project_id="acme/shop")
-    gitlab.rest["GET /projects/acme%2Fshop"] = {"id": 7}
+    gitlab.rest["GET /projects/acme%2Fshop"] = {"path_with_namespace": "acme/shop"}
     assert tools.ok("list_duo_sessions", project_id="acme/shop")["sessions"] == []
 
 

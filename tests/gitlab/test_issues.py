@@ -34,7 +34,8 @@ def test_an_unknown_issue_is_not_found(tools):
 
 
 def test_create_issue_sends_every_field(gitlab, tools):
-    gitlab.rest["POST /projects/7/issues"] = Answer(ISSUE, 201)
+    kept = {"labels": ["bug"], "confidential": True}
+    gitlab.rest["POST /projects/7/issues"] = Answer(ISSUE | kept | {"milestone": {"id": 5}, "epic": {"id": 8}}, 201)
     fields = {
         "title": "Fix login",
         "description": "See a/b",
@@ -44,7 +45,7 @@ def test_create_issue_sends_every_field(gitlab, tools):
         "confidential": True,
         "epic_id": 8,
     }
-    assert tools.ok("create_issue", id="7", **fields) == COMPACT
+    assert tools.ok("create_issue", id="7", **fields) == COMPACT | kept
     assert gitlab.sent("POST").body == fields
 
 
@@ -57,3 +58,12 @@ def test_create_issue_sends_no_paid_field_unasked(gitlab, tools):
 def test_create_issue_refuses_a_quick_action(gitlab, tools):
     assert "Line 2 of description" in tools.error("create_issue", id="7", title="T", description="Hi\r\n/close")
     assert gitlab.seen == []
+
+
+@pytest.mark.parametrize(
+    "fields", [{"assignee_ids": [3, 4]}, {"milestone_id": 5}, {"labels": ["a"]}, {"confidential": True}, {"epic_id": 8}]
+)
+def test_create_issue_names_what_gitlab_dropped(gitlab, tools, fields):
+    gitlab.rest["POST /projects/7/issues"] = Answer(ISSUE, 201)
+    warning, _causes = tools.ok("create_issue", id="7", title="T", **fields)["warnings"]
+    assert next(iter(fields)) in warning

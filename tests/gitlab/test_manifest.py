@@ -10,7 +10,8 @@ from bundlegate_gitlab.rules import RULES
 from bundlegate_gitlab.service import manifest
 from tests.support.needs import ROOT, outside_data
 
-TOOLS = {tool["name"]: tool for tool in manifest()["tools"]}
+TOOLS = {tool["name"]: tool for tool in manifest()["tools"] if "variant" not in tool["_meta"]}
+VARIANTS = {tool["name"]: tool["_meta"]["variant"]["of"] for tool in manifest()["tools"] if tool["name"] not in TOOLS}
 
 
 @pytest.fixture(scope="module")
@@ -26,16 +27,17 @@ def test_manifest_passes_the_strict_check():
 
 def test_gateway_lists_48_of_the_50_tools(tools):
     assert len(TOOLS) == 50
-    assert TOOLS.keys() - set(tools.names()) == {"create_issue", "get_workitem_notes"}
+    assert set(tools.names()) == TOOLS.keys() - {"create_issue", "get_workitem_notes"}
 
 
 def test_names_aliases_and_annotations_are_the_references(reference):
     def ours(tool):
         hints = tool["annotations"]
-        return set(tool["_meta"].get("aliases", ())), tool["_meta"].get("listed", True), hints["readOnlyHint"]
+        aliases = {*tool["_meta"].get("aliases", ()), *(name for name, of in VARIANTS.items() if of == tool["name"])}
+        return aliases, tool["_meta"].get("listed", True), hints["readOnlyHint"]
 
     def theirs(tool):
-        aliases = {alias["name"] for alias in tool["aliases"] if alias["from"] == "reference"}
+        aliases = {alias["name"] for alias in tool["aliases"]}
         return aliases, tool["listed"], tool["read_only"]
 
     assert {name: ours(tool) for name, tool in TOOLS.items()} == {name: theirs(t) for name, t in reference.items()}
@@ -49,7 +51,7 @@ def test_parameters_are_the_references(reference, name):
     schema = TOOLS[name]["inputSchema"]
     parameters = reference[name]["parameters"]
     assert schema["additionalProperties"] is False
-    assert {key: each["type"] for key, each in schema["properties"].items()} == {
+    assert {key: each.get("anyOf", [each])[0]["type"] for key, each in schema["properties"].items()} == {
         each["name"]: each["type"] for each in parameters
     }
     assert set(schema.get("required", ())) == {each["name"] for each in parameters if each["required"]}
@@ -66,7 +68,7 @@ def test_only_tools_that_just_add_something_deny_being_destructive():
 
 
 def test_every_rule_is_about_a_real_tool():
-    assert RULES.keys() <= TOOLS.keys()
+    assert RULES.keys() <= TOOLS.keys() | VARIANTS.keys()
 
 
 def test_gateway_imports_nothing_of_the_gitlab_service():

@@ -27,13 +27,14 @@ def test_creating_resolves_names_and_takes_the_milestone_from_the_target_project
     milestones = [{"id": 5, "title": "v1", "group_id": 3}, {"id": 6, "title": "v1", "project_id": 8}]
     gitlab.rest["GET /projects/8/milestones"] = milestones
     saved = {"iid": 42, "sha": HEAD, "assignees": USERS[:1], "reviewers": USERS[1:], "milestone": milestones[1]}
-    gitlab.rest["POST /projects/acme%2Fshop/merge_requests"] = saved
     passed = NEW | {"target_project_id": 8, "squash": False, "labels": ["bug"], "description": "a/b"}
+    gitlab.rest["POST /projects/acme%2Fshop/merge_requests"] = saved | passed
     names = {"assignees": ["@ANN"], "reviewers": ["bob"], "milestone": "v1"}
     result = tools.ok("save_merge_request", project_id="acme/shop", **passed, **names)
     assert gitlab.sent("POST").body == passed | {"assignee_ids": [1], "reviewer_ids": [2], "milestone_id": 6}
     assert gitlab.sent("GET", "/projects/8/milestones").query == {"title": "v1", "include_ancestors": "true"}
-    assert result == {"iid": 42, "diff_head_sha": HEAD, "assignees": ["Ann"], "reviewers": ["bob"], "milestone": "v1"}
+    people = {"assignees": ["Ann"], "reviewers": ["bob"], "squash": False, "labels": ["bug"]}
+    assert result == {"iid": 42, "diff_head_sha": HEAD, "milestone": "v1", **people, **NEW}
 
 
 @pytest.mark.parametrize(
@@ -46,16 +47,44 @@ def test_creating_resolves_names_and_takes_the_milestone_from_the_target_project
     ],
 )
 def test_an_update_sends_only_what_was_given(gitlab, tools, arguments, body):
-    gitlab.rest[f"PUT {PATH}"] = {"iid": 42}
-    assert tools.ok("save_merge_request", **TARGET, **arguments) == {"iid": 42, "assignees": [], "reviewers": []}
+    saved = {"state": "closed", "source_branch": "x", "labels": arguments.get("add_labels", [])}
+    gitlab.rest[f"PUT {PATH}"] = saved | {"target_project_id": 8, "allow_collaboration": True}
+    assert tools.ok("save_merge_request", **TARGET, **arguments) == saved | {"assignees": [], "reviewers": []}
     assert gitlab.sent("PUT").body == (body or arguments)
 
 
-def test_what_gitlab_silently_drops_is_reported(gitlab, tools):
-    gitlab.rest[f"PUT {PATH}"] = {"assignees": USERS[:1], "milestone": None}
-    people, milestone = tools.ok("save_merge_request", **TARGET, assignee_ids=[1, 2], milestone_id=9)["warnings"]
-    assert "user 2 as assignee" in people
-    assert "milestone" in milestone
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ({"assignee_ids": [1, 2]}, "add [2] to assignee_ids"),
+        ({"reviewer_ids": []}, "remove [2] from reviewer_ids"),
+        ({"milestone_id": 9}, "milestone_id to 9: it is 5"),
+        ({"milestone_id": 0}, "milestone_id to 0: it is 5"),
+        ({"labels": ["ui"], "remove_labels": ["ui"]}, 'remove ["bug"] from labels'),
+        ({"add_labels": ["bug, ui"]}, 'add ["ui"] to labels'),
+        ({"remove_labels": ["bug"]}, 'remove ["bug"] from labels'),
+        ({"state_event": "reopen"}, 'state to "opened": it is "merged"'),
+        ({"squash": False}, "squash to false"),
+        ({"title": "T", "source_branch": "x"}, 'source_branch to "x"'),
+        ({"target_branch": "x"}, 'target_branch to "x"'),
+        *(({name: True}, name) for name in ("discussion_locked", "allow_collaboration", "remove_source_branch")),
+    ],
+)
+def test_what_gitlab_silently_drops_is_reported(gitlab, tools, arguments, told):
+    unchanged = {"assignees": USERS[:1], "reviewers": USERS[1:], "milestone": {"id": 5}, "labels": ["bug"]}
+    gitlab.rest[f"PUT {PATH}"] = unchanged | NEW | {"state": "merged", "squash": False, "squash_on_merge": True}
+    warning, _causes = tools.ok("save_merge_request", **TARGET, **arguments)["warnings"]
+    assert told in warning
+
+
+def test_the_older_names_of_a_save_keep_to_creating_and_to_updating(gitlab, tools):
+    gitlab.rest = dict.fromkeys([f"PUT {PATH}", "POST /projects/acme%2Fshop/merge_requests"], NEW)
+    assert "Leave out merge_request_iid" in tools.error("create_merge_request", **TARGET, **NEW)
+    assert "merge_request_iid" in tools.error("update_merge_request", project_id="acme/shop", **NEW)
+    assert gitlab.writes == []
+    tools.ok("create_merge_request", project_id="acme/shop", merge_request_iid=0, **NEW)
+    tools.ok("update_merge_request", **TARGET, title="T")
+    assert [write.method for write in gitlab.writes] == ["POST", "PUT"]
 
 
 @pytest.mark.parametrize(
@@ -145,9 +174,10 @@ def test_a_url_without_a_merge_requests_number_is_refused(gitlab, tools, tail):
 def test_a_diff_says_why_its_patch_is_missing(gitlab, tools):
     small = {"old_path": "a", "new_path": "a", "diff": "@@ -1 +1 @@\n-x\n+y\n"}
     large = {"new_path": "b", "diff": "", "too_large": True, "collapsed": True, "a_mode": "0", "b_mode": "100644"}
+    gitlab.rest[f"GET {PATH}"] = {"changes_count": "2"}
     gitlab.rest[f"GET {PATH}/diffs"] = paged([small | {"new_file": False, "a_mode": "1", "b_mode": "1"}, large])
     assert tools.ok("get_merge_request_diffs", **BY_ID)["diffs"] == [small, large]
-    assert gitlab.sent("GET").query == {"page": "1", "per_page": "20"}
+    assert gitlab.sent("GET", f"{PATH}/diffs").query == {"page": "1", "per_page": "20"}
     assert tools.ok("get_merge_request_diffs", **BY_ID, page=2, per_page=1)["diffs"] == [large]
 
 

@@ -10,7 +10,6 @@ import threading
 import pytest
 import trustme
 
-from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab
 from bundlegate_gitlab.instance import Instance
 from bundlegate_gitlab.service import _checked, manifest
@@ -137,6 +136,6 @@ def test_a_review_that_runs_out_of_time_names_what_was_posted(gitlab):
 
 def test_no_write_follows_a_read_that_used_up_the_time(gitlab):
     serve(gitlab)
-    with pytest.raises(ToolError) as raised:
-        stalled(gitlab, "project", 1, 29, "accept_merge_request", **TARGET, sha=HEAD)
-    assert (raised.value.status, gitlab.writes) == (504, [])
+    result = json.loads(stalled(gitlab, "project", 1, 29, "accept_merge_request", **TARGET, sha=HEAD).body)
+    assert "did not answer within 28 s. Nothing was changed" in result["content"][0]["text"]
+    assert gitlab.writes == []

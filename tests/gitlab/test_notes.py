@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gitlab.merge_request import GLOBAL_ID, TARGET, THREAD, accept_notes, serve
+from tests.gitlab.merge_request import GLOBAL_ID, PATH, TARGET, THREAD, accept_notes, serve
 from tests.gitlab.standin import nodes
 
 ITEM_ID = "gid://gitlab/WorkItem/77"
@@ -9,10 +9,12 @@ ITEM_ID = "gid://gitlab/WorkItem/77"
 @pytest.fixture
 def posted(gitlab):
     serve(gitlab)
-    pages = {None: nodes({"id": f"{THREAD}0"}, cursor="more"), "more": nodes({"id": THREAD})}
+    public, internal = {"id": f"{THREAD}0", "notes": nodes({"internal": False})}, nodes({"internal": True})
+    pages = {None: nodes(public, cursor="more"), "more": nodes({"id": THREAD, "notes": internal})}
     notes = {"__typename": "WorkItemWidgetNotes", "discussions": lambda after=None, **_: pages[after]}
     item = {"id": ITEM_ID, "widgets": [{"__typename": "WorkItemWidgetLabels"}, notes]}
-    gitlab.graph["namespace"] = {"workItem": lambda iid: item if iid == "5" else None}
+    items = {iid: item | {"userPermissions": {"markNoteAsInternal": iid == "5"}} for iid in ("5", "7")}
+    gitlab.graph["namespace"] = {"workItem": lambda iid: items.get(iid)}
     gitlab.rest["GET /groups/3"] = {"full_path": "acme"}
     gitlab.older = True
     return accept_notes(gitlab)
@@ -50,7 +52,10 @@ def test_an_internal_reply_goes_to_the_work_item(gitlab, tools, posted, target, 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (TARGET | {"body": "Fine\n  /merge"}, "Line 2 of body"),
+        (TARGET | {"body": "Fine\n/merge"}, "Line 2 of body"),
+        (TARGET | {"internal": True, "discussion_id": THREAD}, "thread is public"),
+        ({"url": "/acme/shop/-/issues/5", "internal": True, "discussion_id": f"{THREAD}0"}, "thread is public"),
+        ({"url": "/acme/shop/-/issues/7", "internal": True}, "may not write internal notes"),
         (TARGET | {"body": "\r/close"}, "quick action"),
         (TARGET | {"body": " \n"}, "body is blank"),
         (TARGET | {"discussion_id": "gid://gitlab/Note/1"}, "gid://gitlab/Discussion/<id>"),
@@ -76,3 +81,49 @@ def test_a_reply_without_a_note_is_a_failure(gitlab, tools, posted, errors, told
     gitlab.graph["createNote"] = {"errors": errors}
     assert told in tools.error("save_note", **TARGET, body="Hi")
     assert len(gitlab.writes) == 1
+
+
+def role(level, *, administrator=False):
+    project = {"maxAccessLevel": {"integerValue": level}}
+    return {"project": project, "userPermissions": {"adminMergeRequest": administrator}}
+
+
+REVIEW = {"method": "submit_review", "comments": [{"file": "a", "body": "b", "new_line": 1}]}
+INTERNAL = [
+    ("save_note", {"body": "Secret", "internal": True}),
+    ("save_merge_request_review", {"method": "create_note", "body": "Secret", "internal": True}),
+    ("save_merge_request_review", REVIEW | {"summary": "Secret", "summary_internal": True}),
+]
+REFS = dict.fromkeys(["baseSha", "startSha", "headSha"], "a")
+
+
+@pytest.mark.parametrize(("tool", "arguments"), INTERNAL)
+@pytest.mark.parametrize("level", [0, 10])
+def test_a_guests_internal_note_is_refused_before_anything_is_posted(gitlab, tools, tool, arguments, level):
+    serve(gitlab, diffRefs=REFS, **role(level))
+    posted = accept_notes(gitlab, may_be_internal=False)
+    assert "may not write internal notes" in tools.error(tool, **TARGET, **arguments)
+    assert posted == []
+
+
+@pytest.mark.parametrize("user", [role(15), role(0, administrator=True)])
+def test_a_planner_or_an_administrator_replies_in_an_internal_thread(gitlab, tools, posted, user):
+    serve(gitlab, **user)
+    gitlab.rest[f"GET {PATH}/discussions/6a9c"] = {"notes": [{"internal": True}]}
+    assert tools.ok("save_note", **TARGET, body="Secret", internal=True, discussion_id=THREAD)["internal"]
+
+
+@pytest.mark.parametrize(("tool", "arguments"), INTERNAL)
+@pytest.mark.parametrize(("errors", "told"), [([], "deleted at once"), (["No"], "may still be public")])
+def test_a_note_that_comes_out_public_all_the_same_is_withdrawn(gitlab, tools, tool, arguments, errors, told):
+    serve(gitlab, diffRefs=REFS)
+    posted = accept_notes(gitlab, may_be_internal=False)
+    gitlab.graph["destroyNote"] = {"errors": errors}
+    assert told in tools.error(tool, **TARGET, **arguments)
+    assert gitlab.arguments("destroyNote")["input"] == {"id": f"gid://gitlab/Note/{len(posted)}"}
+
+
+def test_code_that_starts_with_a_slash_is_posted(tools, posted):
+    body = "```js\n// why\n/close\n```\n/usr/bin is fine"
+    tools.ok("save_note", **TARGET, body=body)
+    assert posted[0]["body"] == body

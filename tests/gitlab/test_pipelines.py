@@ -238,3 +238,8 @@ def test_a_rename_without_a_usable_name_never_becomes_a_delete(gitlab, tools, se
     direct = service.http.post(f"{service.origin}/tools/manage_pipeline", json=TARGET | rename)
     assert (direct.status_code, "name" in direct.text) == (400, True)
     assert gitlab.seen == []
+
+
+def test_get_job_log_includes_the_log_unasked(gitlab, tools):
+    gitlab.rest = {f"GET {P}/jobs/9": {"id": 9, "status": "failed"}, f"GET {P}/jobs/9/trace": Answer("Boom")}
+    assert tools.ok("get_job_log", id="acme/shop", job_id=9)["log"]["content"] == "Boom"

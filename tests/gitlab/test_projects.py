@@ -115,7 +115,7 @@ def test_a_filter_that_leaves_subgroups_out_says_so(gitlab, tools, narrower, sen
 def test_an_unknown_group_is_told_from_an_empty_one(gitlab, tools, narrower):
     gitlab.graph = {"projects": nodes()}
     assert "not found" in tools.error("list_projects", group_id="acme", **narrower).lower()
-    gitlab.graph["group"], gitlab.rest["GET /groups/acme"] = {"projects": nodes()}, {"id": 4}
+    gitlab.graph["group"], gitlab.rest["GET /groups/acme"] = {"projects": nodes()}, {"full_path": "acme"}
     assert tools.ok("list_projects", group_id="acme", **narrower)["projects"] == []
 
 
@@ -190,3 +190,8 @@ def test_an_unknown_or_blank_username_finds_nobody(gitlab, tools, username):
 def test_a_user_is_named_in_exactly_one_way(gitlab, tools, arguments, said):
     assert said in tools.error("get_user", **arguments)
     assert gitlab.seen == []
+
+
+def test_a_fork_says_that_gitlab_lowered_its_visibility(gitlab, tools):
+    gitlab.rest["POST /projects/7/fork"] = {"id": 8, "visibility": "private"}
+    assert 'it is "private"' in tools.ok("fork_repository", id="7", visibility="public")["warnings"][0]

@@ -80,7 +80,7 @@ def test_a_review_posts_its_comments_in_order_and_then_the_summary(tools, posted
 
 
 def test_a_suggestion_may_hold_code_that_starts_with_a_slash(tools, posted):
-    code = "// why\n  /* how */\n/** doc */\n/usr/bin/env sh\n/ab+/.test(x)\n/>\n/ 2"
+    code = "// why\n  /* how */\n/** doc */\n/usr/bin/env sh\n/ab+/.test(x)\n/>\n/ 2\n/merge"
     tools.ok(REVIEW, **TARGET, method="submit_review", comments=[COMMENT | {"suggestion": code}])
     assert posted[0]["body"] == f"Why?\n\n```suggestion:-0+0\n{code}\n```"
 
@@ -97,7 +97,7 @@ def test_a_review_needs_no_summary(tools, posted):
         ("reply_discussion", {"body": "a\n\r/merge", "discussion_id": "6a9c"}, "quick action"),
         ("create_diff_note", {"body": " /close", "new_path": "a", "new_line": 1}, "quick action"),
         ("submit_review", {"comments": [COMMENT, COMMENT | {"body": "/merge"}]}, "comments[1].body"),
-        ("submit_review", {"comments": [COMMENT, COMMENT | {"suggestion": "```\n/merge"}]}, "quick action"),
+        ("submit_review", {"comments": [COMMENT, COMMENT | {"body": "````", "suggestion": "````\n/merge"}]}, "quick"),
         ("submit_review", {"comments": [COMMENT], "verdict": "/approve"}, "Line 1 of verdict"),
         ("submit_review", {"comments": [COMMENT], "summary": "Fine\n/merge"}, "Line 2 of summary"),
         ("submit_review", {"comments": [COMMENT, {"file": "a", "body": "b"}]}, "comments[1]: Give old_line or"),
@@ -109,8 +109,7 @@ def test_a_review_needs_no_summary(tools, posted):
         ("resolve_discussion", {"discussion_id": "6a9c", "resolved": True, "merge_request_iid": 43}, "not found"),
         ("resolve_discussion", {"discussion_id": "ffff", "resolved": True}, "discussion of acme/shop!42"),
         ("reply_discussion", {"discussion_id": "ffff", "body": "Hi"}, "discussion of acme/shop!42"),
-        ("submit_review", {"comments": [COMMENT | {"suggestion": "a\n/la\rbel ~x"}]}, "2 of comments[0].suggestion"),
-        ("submit_review", {"comments": [COMMENT | {"body": "// no", "suggestion": "a"}]}, "comments[0].body"),
+        ("submit_review", {"comments": [COMMENT | {"suggestion": "`\r``\n/la\rbel ~x"}]}, "with its suggestion"),
         ("approve", {"sha": ""}, "sha"),
         ("approve", {"sha": STALE}, f"which is {HEAD}"),
     ],
@@ -264,3 +263,26 @@ def test_a_refused_merge_says_why_and_is_sent_once(gitlab, tools, found, change,
     refuse_merge(gitlab, found, "This branch cannot be merged", **change)
     assert told in tools.error(ACCEPT, **TARGET, sha=HEAD)
     assert len(gitlab.writes) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "available", "advice"),
+    [
+        ("MERGEABLE", [], "Leave out strategy to merge now"),
+        ("MERGEABLE", ["merge_train"], "Use merge_train."),
+        ("DRAFT_STATUS", [], "No strategy is available"),
+    ],
+)
+def test_a_strategy_that_is_not_available_says_what_to_do(gitlab, tools, found, status, available, advice):
+    refuse_merge(gitlab, found, "The merge failed", detailedMergeStatus=status, availableAutoMergeStrategies=available)
+    assert advice in tools.error(ACCEPT, **TARGET, sha=HEAD, strategy="merge_when_checks_pass")
+    assert len(gitlab.writes) == 1
+
+
+@pytest.mark.parametrize(("enforced", "told"), [(True, "always squashes"), (False, "never squashes")])
+def test_a_merge_is_refused_if_the_project_would_overrule_squash(gitlab, tools, found, enforced, told):
+    found |= {"squashReadOnly": True, "squashOnMerge": enforced}
+    gitlab.graph["mergeRequestAccept"] = {"mergeRequest": found}
+    assert told in tools.error(ACCEPT, **TARGET, sha=HEAD, squash=not enforced)
+    assert gitlab.writes == []
+    assert tools.ok(ACCEPT, **TARGET, sha=HEAD, squash=enforced)["status"] == "merging"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.gitlab.standin import TOKEN, nodes, paged
-from tests.gitlab.work_item_data import SHOP, community_edition, item, located, row, serve
+from tests.gitlab.work_item_data import SHOP, community_edition, item, located, row, saving, serve
 
 NEW = {**SHOP, "title": "Fix login", "type_name": " tASK "}
 OLD = {**SHOP, "work_item_iid": 42}
@@ -23,10 +23,10 @@ def gid(model, *numbers):
 @pytest.fixture(autouse=True)
 def shop(gitlab):
     types = nodes({"id": "t1", "name": "Issue"}, {"id": "t2", "name": "Task"})
-    serve(gitlab, item(), item(40), item(41), workItemTypes=types)
-    saved = {"errors": [], "workItem": item()}
-    gitlab.graph |= {"workItemCreate": saved, "workItemUpdate": saved, "workItemAddLinkedItems": saved}
-    gitlab.rest["GET /projects/acme%2Fshop"] = {"id": 7}
+    mine, theirs = ({"userPermissions": {"setWorkItemMetadata": allowed}} for allowed in (True, False))
+    serve(gitlab, item(**mine), item(40, **theirs), item(41, **theirs, confidential=True), workItemTypes=types)
+    gitlab.graph |= saving() | {"workItemAddLinkedItems": {"errors": []}}
+    gitlab.rest["GET /projects/acme%2Fshop"] = {"id": 7, "path_with_namespace": "acme/shop"}
     for scope in ("projects/acme%2Fshop", "groups/acme"):
         gitlab.rest[f"GET /{scope}/labels"] = lambda request: paged(
             [label for label in LABELS if request.query.get("search", "").lower() in label["name"]]
@@ -93,7 +93,7 @@ def test_each_field_is_sent_alone_in_both_modes(gitlab, tools, fields, sent):
     ],
 )
 def test_an_update_sends_only_what_changes(gitlab, tools, fields, sent):
-    tools.ok("save_work_item", **OLD, **fields)
+    assert "warnings" not in tools.ok("save_work_item", **OLD, **fields)
     assert changes(gitlab) == sent
 
 
@@ -134,10 +134,11 @@ def test_many_label_names_do_not_cost_a_request_each(gitlab, tools):
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
-        (NEW | {"description": "Hi\n  /close"}, "Line 2 of description"),
+        (NEW | {"description": "Hi\n/close"}, "Line 2 of description"),
         (OLD | {"description": "\r/close"}, "quick action"),
         (OLD | {"agent_plan": "Steps\n/close"}, "Line 2 of agent_plan"),
         (OLD | {"state": "closed", "title": "", "description": ""}, "would clear description"),
+        (OLD | {"work_item_iid": 40, "confidential": True, "description": "Secret"}, "may not make this item"),
         (NEW | {"type_name": "Epic"}, "Its types: Issue, Task"),
         (NEW | {"labels": ["ui", "Bug", "bu"]}, r"named \"Bug\", \"bu\"."),
         (OLD | {"title": "T", "remove_labels": ["gone"]}, "gone"),
@@ -165,6 +166,43 @@ def test_many_label_names_do_not_cost_a_request_each(gitlab, tools):
 def test_a_bad_save_changes_nothing(gitlab, tools, arguments, problem):
     assert problem in tools.error("save_work_item", **located(gitlab, arguments))
     assert gitlab.writes == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (OLD | {"assignee_ids": [1, 4]}, "add [4] to assignee_ids"),
+        (OLD | {"assignee_ids": []}, "remove [1] from assignee_ids"),
+        (NEW | {"labels": ["ui"]}, "add [3] to the label IDs"),
+        (OLD | {"remove_label_ids": ["9"]}, "remove [9] from the label IDs"),
+        (NEW | {"confidential": True}, "confidential to true: it is false"),
+        (NEW | {"due_date": "2026-03-01"}, 'due_date to "2026-03-01": it is null'),
+        *(
+            (OLD | {name: value}, f"did not set {name} ")
+            for name, value in {
+                **{"start_date": "2026-03-01", "is_fixed": False, "milestone": "1.7", "parent_id": "97", "weight": 0},
+                **{"clear_weight": True, "health_status": "atRisk", "status_id": STATUS, "state": "closed"},
+            }.items()
+        ),
+    ],
+)
+def test_a_field_that_gitlab_drops_is_named(gitlab, tools, arguments, told):
+    gitlab.graph |= saving(may_set_metadata=False)
+    warning, _causes = tools.ok("save_work_item", **arguments)["warnings"]
+    assert told in warning
+
+
+def test_a_field_that_the_items_type_lacks_is_named(gitlab, tools):
+    gitlab.graph["workItemCreate"] = {"workItem": item(widgets=[])}
+    assert "did not set weight" in tools.ok("save_work_item", **NEW, weight=3)["warnings"][0]
+
+
+def test_anyone_may_say_that_a_confidential_item_is_confidential(tools):
+    assert tools.ok("save_work_item", **SHOP, work_item_iid=41, confidential=True)["action"] == "updated"
+
+
+def test_an_iid_of_zero_is_no_iid(tools):
+    assert tools.ok("save_work_item", **NEW, work_item_iid=0, assignee_ids=[])["action"] == "created"
 
 
 def test_gitlabs_refusal_of_a_save_is_passed_on_and_not_retried(gitlab, tools):

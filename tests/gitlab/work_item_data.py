@@ -79,3 +79,35 @@ def community_edition(gitlab, monkeypatch):
 
     monkeypatch.setattr(gitlab, "answer", without_paid_parts)
     gitlab.older = True
+
+
+def saving(*, may_set_metadata=True):
+    """workItemCreate and workItemUpdate. As in GitLab, what the user may not set is left out with no error."""
+
+    def save(input):
+        given = input if may_set_metadata else {}
+
+        def widget(name, field):
+            return given.get(f"{name}Widget", {}).get(field)
+
+        def linked(id_):
+            return id_ and {"id": id_}
+
+        labels = {"gid://gitlab/Label/9", *(widget("labels", "labelIds") or widget("labels", "addLabelIds") or ())}
+        labels -= set(widget("labels", "removeLabelIds") or ())
+        assignees = given.get("assigneesWidget", {"assigneeIds": ["gid://gitlab/User/1"]})["assigneeIds"]
+        widgets = {
+            "Assignees": {"assignees": nodes(*map(linked, assignees))},
+            "Labels": {"labels": nodes(*(linked(id_.replace("/Label", "/ProjectLabel")) for id_ in labels))},
+            "Milestone": {"milestone": linked(widget("milestone", "milestoneId"))},
+            "StartAndDueDate": {"isFixed": True, **given.get("startAndDueDateWidget", {})},
+            "Hierarchy": {"parent": linked(widget("hierarchy", "parentId"))},
+            "HealthStatus": given.get("healthStatusWidget", {}),
+            "Weight": given.get("weightWidget", {"weight": 7}),
+            "Status": {"status": linked(widget("status", "status"))},
+        }
+        typed = [{"__typename": f"WorkItemWidget{name}", **fields} for name, fields in widgets.items()]
+        state = "CLOSED" if given.get("stateEvent") == "CLOSE" else "OPEN"
+        return {"workItem": item(widgets=typed, state=state, confidential=given.get("confidential", False))}
+
+    return dict.fromkeys(["workItemCreate", "workItemUpdate"], save)

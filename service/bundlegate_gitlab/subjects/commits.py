@@ -82,7 +82,7 @@ async def get_commit(gitlab: GitLab, args: models.GetCommit) -> Json:
     # By SHA, because a branch may move between two requests.
     path = route("/projects/{}/repository/commits/{}", project, commit["id"])
     if args.include == ["diff"]:
-        result["diff"] = await _diff(gitlab, path, patches=args.diff_detail == "full_patch")
+        result["diff"] = await _diff(gitlab, path, commit.get("stats"), patches=args.diff_detail == "full_patch")
     if args.include == ["notes"]:
         result |= await _notes(gitlab, path, args.notes_first or 20, offset_of(args.notes_after))
     return result
@@ -109,18 +109,30 @@ def _revision_in(gitlab: GitLab, url: str) -> str | None:
     return None
 
 
-async def _diff(gitlab: GitLab, commit_path: str, *, patches: bool) -> Json:
+async def _diff(gitlab: GitLab, commit_path: str, stats: Json | None, *, patches: bool) -> Json:
     files: list[Json] = []
-    room = _MAX_PATCH_CHARACTERS
+    room, countable = _MAX_PATCH_CHARACTERS, True
     async for change in every(gitlab, f"{commit_path}/diff"):
-        if len(files) == _MAX_FILES:
-            return {"files": files, "truncated": True}
         files.append(file := _changed_file(change))
         if patches and (patch := change.get("diff")):
             fits = len(patch) <= room
             file |= {"patch": patch} if fits else {"patch_omitted": True}
             room -= len(patch) * fits
+        if len(files) == _MAX_FILES:
+            # GitLab's own default limit, at which its list ends with no sign of more.
+            return {"files": files, "truncated": True}
+        # Git counts the lines of a text file that .gitattributes makes GitLab show as binary.
+        countable &= file["additions"] is not None and not (change.get("diff") or "").startswith("Binary files")
+    if stats and _lines_are_missing(files, stats):
+        return {"files": files, "truncated": True if countable else "unknown"}
     return {"files": files, "file_count": len(files), "truncated": False}
+
+
+def _lines_are_missing(files: list[Json], stats: Json) -> bool:
+    """GitLab's list also ends, with no sign, at its limits on lines and bytes. The commit's totals have no limit."""
+    added, deleted = (stats[kind] - sum(file[kind] or 0 for file in files) for kind in ("additions", "deletions"))
+    # Totals that take a renamed file as deleted and added are higher by the same number on both sides.
+    return bool(added != deleted if any("renamed_file" in file for file in files) else max(added, deleted) > 0)
 
 
 def _changed_file(change: Json) -> Json:

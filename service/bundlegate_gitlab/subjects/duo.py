@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bundlegate_gitlab.api import GitLab, given, route
+from bundlegate_gitlab.api import GitLab, given
 from bundlegate_gitlab.errors import MissingFeature, not_found
 from bundlegate_gitlab.results import Json, connection, pick, plain, with_camel_page_info
-from bundlegate_gitlab.targets import global_id, number_of, project_of, project_path
+from bundlegate_gitlab.targets import Namespace, confirm_path, global_id, number_of, project_of, project_path
 from bundlegate_gitlab_contract import duo as models
 
 _MAX_GOAL = 160
@@ -43,8 +43,7 @@ async def list_duo_sessions(gitlab: GitLab, args: models.ListDuoSessions) -> Jso
     found = await _workflows(gitlab, _SESSIONS, project=project, group=group, first=args.first, after=args.after)
     page = connection("sessions", found)
     if project is not None and not page["sessions"]:
-        # As a filter, an unknown project gives an empty list.
-        await gitlab.get(route("/projects/{}", project))
+        await confirm_path(gitlab, Namespace("projects", project))
     return with_camel_page_info(page | {"sessions": [_row(session) for session in page["sessions"]]})
 
 

@@ -1,6 +1,7 @@
 """Issues through the REST API. The work item tools cover the same ground, and more."""
 
 from bundlegate_gitlab.api import GitLab, given, route
+from bundlegate_gitlab.dropped import differing, label_names, members, warnings
 from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json, pick
 from bundlegate_gitlab.targets import plain_id
@@ -23,7 +24,17 @@ async def create_issue(gitlab: GitLab, args: models.CreateIssue) -> Json:
         confidential=args.confidential,
         epic_id=args.epic_id,
     )
-    return _issue(await gitlab.write("POST", route("/projects/{}/issues", plain_id(args.id)), body))
+    issue = await gitlab.write("POST", route("/projects/{}/issues", plain_id(args.id)), body)
+    assignees = [user["id"] for user in issue.get("assignees") or ()]
+    return _issue(issue) | warnings(
+        members("assignee_ids", assignees, added=filter(None, args.assignee_ids or ())),
+        members("labels", issue.get("labels") or (), added=label_names(args.labels)),
+        differing(
+            milestone_id=(args.milestone_id or None, (issue.get("milestone") or {}).get("id")),
+            confidential=(args.confidential or None, issue.get("confidential")),
+            epic_id=(args.epic_id, (issue.get("epic") or {}).get("id")),
+        ),
+    )
 
 
 async def get_issue(gitlab: GitLab, args: models.GetIssue) -> Json:

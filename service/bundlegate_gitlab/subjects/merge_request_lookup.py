@@ -13,8 +13,8 @@ class MergeRequest(NamedTuple):
     """The full path, which both APIs take."""
     iid: str
 
-    def route(self, tail: str) -> str:
-        return route("/projects/{}/merge_requests/{}/{}", self.project, self.iid, tail)
+    def route(self, *tail: str) -> str:
+        return route("/projects/{}/merge_requests/{}" + "/{}" * len(tail), self.project, self.iid, *tail)
 
     async def read(self, gitlab: GitLab, fields: str, declarations: str = "", /, **variables: Any) -> Json:
         """`fields` is a GraphQL selection, and `declarations` declares the variables that it uses."""

@@ -1,7 +1,10 @@
 """Creates and updates merge requests."""
 
+from collections.abc import Iterator
+
 from bundlegate.jsontext import shown
 from bundlegate_gitlab.api import GitLab, given, route
+from bundlegate_gitlab.dropped import differing, label_names, members, warnings
 from bundlegate_gitlab.errors import invalid, not_found
 from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json, pick
@@ -10,6 +13,7 @@ from bundlegate_gitlab_contract import merge_requests as models
 
 _NOT_SENT = {"project_id", "merge_request_iid", "assignees", "reviewers", "milestone"}
 _CREATE_ONLY = {"source_branch", "target_project_id"}
+_STATES = {"close": "closed", "reopen": "opened"}
 _SAVED = (
     "iid project_id title state draft web_url source_branch target_branch diff_head_sha=sha labels "
     "milestone=milestone.title squash remove_source_branch=force_remove_source_branch"
@@ -35,7 +39,7 @@ async def save_merge_request(gitlab: GitLab, args: models.SaveMergeRequest) -> J
         raise invalid("Give at least one field to change. source_branch and target_project_id cannot be changed.")
     saved = await gitlab.write(method, path, body)
     people = {role: [user["username"] for user in saved.get(role) or ()] for role in ("assignees", "reviewers")}
-    return pick(saved, _SAVED) | people | given(warnings=_dropped(body, saved) or None)
+    return pick(saved, _SAVED) | people | warnings(_dropped(args.model_dump(include=_CREATE_ONLY) | body, saved))
 
 
 async def _user_ids(gitlab: GitLab, usernames: list[str] | None) -> list[int] | None:
@@ -61,16 +65,26 @@ async def _milestone_id(gitlab: GitLab, project: str | int, title: str | None) -
     return int(min(milestones, key=lambda milestone: not milestone.get("project_id"))["id"])
 
 
-def _dropped(body: Json, saved: Json) -> list[str]:
-    """What GitLab left out while it reported success."""
-    warnings = []
+def _dropped(asked: Json, saved: Json) -> Iterator[str]:
     for role in ("assignee", "reviewer"):
-        kept = {user["id"] for user in saved.get(f"{role}s") or ()}
-        if missing := [str(id_) for id_ in body.get(f"{role}_ids", ()) if id_ and id_ not in kept]:
-            warnings.append(
-                f"GitLab did not set user {', '.join(missing)} as {role}: "
-                "a permission is missing, or the tier allows only one."
-            )
-    if body.get("milestone_id") and body["milestone_id"] != (saved.get("milestone") or {}).get("id"):
-        warnings.append("GitLab did not set the milestone: it belongs elsewhere, or a permission is missing.")
-    return warnings
+        if (ids := asked.get(f"{role}_ids")) is not None:
+            present = [user["id"] for user in saved.get(f"{role}s") or ()]
+            yield from members(f"{role}_ids", present, exactly=[id_ for id_ in ids if id_])
+    yield from members(
+        "labels",
+        saved.get("labels") or (),
+        exactly=label_names(asked["labels"]) if "labels" in asked else None,
+        added=label_names(asked.get("add_labels")),
+        removed=label_names(asked.get("remove_labels")),
+    )
+    yield from differing(
+        **{
+            name: (asked.get(name), saved.get(name)) for name in ("source_branch", "target_branch", "target_project_id")
+        },
+        milestone_id=(asked.get("milestone_id"), (saved.get("milestone") or {}).get("id", 0)),
+        state=(_STATES.get(asked.get("state_event", "")), saved.get("state")),
+        squash=(asked.get("squash"), bool(saved.get("squash_on_merge", saved.get("squash")))),
+        remove_source_branch=(asked.get("remove_source_branch"), bool(saved.get("force_remove_source_branch"))),
+        discussion_locked=(asked.get("discussion_locked"), bool(saved.get("discussion_locked"))),
+        allow_collaboration=(asked.get("allow_collaboration"), bool(saved.get("allow_collaboration"))),
+    )

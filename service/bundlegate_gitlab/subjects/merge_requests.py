@@ -12,7 +12,9 @@ from bundlegate_gitlab_contract import merge_requests as models
 _FULL_PAGE = 100
 _ROW = """iid title state draft webUrl sourceBranch targetBranch createdAt updatedAt
   author { username } project { fullPath }"""
-_DETAILS = f"""{_ROW} description diffHeadSha conflicts detailedMergeStatus mergeError mergedAt mergeCommitSha
+_HAS_CONFLICTS = "state conflicts mergeStatusEnum"
+_UNCHECKED = ("UNCHECKED", "CHECKING", "CANNOT_BE_MERGED_RECHECK")
+_DETAILS = f"""{_ROW} {_HAS_CONFLICTS} description diffHeadSha detailedMergeStatus mergeError mergedAt mergeCommitSha
   squash autoMergeEnabled autoMergeStrategy milestone {{ title }} headPipeline {{ id status }}
   labels {{ nodes {{ title }} }} assignees {{ nodes {{ username }} }} reviewers {{ nodes {{ username }} }}
   approvedBy {{ nodes {{ username }} }}"""
@@ -41,7 +43,8 @@ _LISTS = {
 _SCOPE_ROLES = {"created_by_me": "author", "assigned_to_me": "assignee", "review_requested": "reviewer"}
 _NO_CONFLICT_FILES = {
     "NO_CONFLICTS": "The merge request has no conflicts.",
-    "UNCHECKED": "GitLab has not yet checked whether the merge request can be merged. Try again shortly.",
+    "UNCHECKED": "GitLab has not yet checked whether the merge request can be merged, and was asked to. "
+    "Try again shortly. It checks only for a user with the Developer role or a higher one.",
     "BRANCH_MISSING": "The merge request's source branch, target branch or diff refs are missing.",
     "NO_PUSH_ACCESS": "Reading conflicts needs permission to push to the source branch, which the token's user lacks.",
 }
@@ -49,7 +52,7 @@ _NO_CONFLICT_FILES = {
 
 async def get_merge_request(gitlab: GitLab, args: models.GetMergeRequest) -> Json:
     target = await merge_request_of(gitlab, args.url, args.project_id, args.merge_request_iid)
-    details = _details(await target.read(gitlab, _DETAILS))
+    details = _details(await _with_check(gitlab, target, _DETAILS))
     match args.include:
         case ["diffs"]:
             details |= plain(await target.read(gitlab, _DIFF_STATS))
@@ -64,7 +67,7 @@ async def get_merge_request(gitlab: GitLab, args: models.GetMergeRequest) -> Jso
         case ["discussions"]:
             details |= await _discussions(gitlab, target)
         case ["conflicts"]:
-            details |= await _conflicts(gitlab, target)
+            details |= await _conflicts(gitlab, target, details["conflicts"])
     return details
 
 
@@ -90,7 +93,12 @@ async def get_merge_request_commits(gitlab: GitLab, args: models.GetMergeRequest
 
 async def get_merge_request_diffs(gitlab: GitLab, args: models.GetMergeRequestDiffs) -> Json:
     page = await gitlab.page(_route(args.id, args.merge_request_iid, "diffs"), page=args.page, per_page=args.per_page)
-    return numbered("diffs", [_diff(file) for file in page.items], page)
+    result = numbered("diffs", [_diff(file) for file in page.items], page)
+    if page.next_page is None:
+        # The list just ends at GitLab's diff limits. Only the merge request's own count, such as "1000+", tells.
+        whole = await gitlab.get(MergeRequest(plain_id(args.id), str(args.merge_request_iid)).route())
+        result["truncated"] = (whole.get("changes_count") or "").endswith("+")
+    return result
 
 
 async def get_merge_request_pipelines(gitlab: GitLab, args: models.GetMergeRequestPipelines) -> Json:
@@ -98,7 +106,8 @@ async def get_merge_request_pipelines(gitlab: GitLab, args: models.GetMergeReque
 
 
 async def get_merge_request_conflicts(gitlab: GitLab, args: models.GetMergeRequestConflicts) -> str:
-    found = await _conflicts(gitlab, await merge_request_of(gitlab, None, args.project_id, args.merge_request_iid))
+    target = await merge_request_of(gitlab, None, args.project_id, args.merge_request_iid)
+    found = await _conflicts(gitlab, target, (await _with_check(gitlab, target, _HAS_CONFLICTS))["conflicts"])
     if not found["conflict_files"]:
         unknown = "GitLab gave no conflicting files. Fetch both branches and merge them locally to see any."
         raise ToolError(409, _NO_CONFLICT_FILES.get(found["conflict_status"], unknown))
@@ -174,13 +183,23 @@ def _note(note: Json) -> Json:
     return compact
 
 
-async def _conflicts(gitlab: GitLab, target: MergeRequest) -> Json:
+async def _with_check(gitlab: GitLab, target: MergeRequest, fields: str) -> Json:
+    """After a push, conflicts is false until GitLab has checked, and only a read by REST makes it check."""
+    found = await target.read(gitlab, fields)
+    if found.pop("mergeStatusEnum") in _UNCHECKED and found["state"] != "merged":
+        await gitlab.get(target.route())
+        found["conflicts"] = "unchecked"
+    return found
+
+
+async def _conflicts(gitlab: GitLab, target: MergeRequest, conflicts: bool | str) -> Json:
     try:
         found: Json = plain(await target.read(gitlab, _CONFLICTS))
     except MissingFeature:
-        has = "has" if (await target.read(gitlab, "conflicts"))["conflicts"] else "has no known"
+        known = {True: "The merge request has conflicts.", False: _NO_CONFLICT_FILES["NO_CONFLICTS"]}
+        state = known[conflicts] if isinstance(conflicts, bool) else _NO_CONFLICT_FILES["UNCHECKED"]
         problem = "This GitLab instance is too old to give the content of conflicts: that needs GitLab 19.4."
-        raise ToolError(422, f"{problem} The merge request {has} conflicts.") from None
+        raise ToolError(422, f"{problem} {state}") from None
     return found
 
 

@@ -94,7 +94,8 @@ async def save_pipeline(gitlab: GitLab, args: models.SavePipeline) -> Json:
 
 
 async def manage_pipeline(gitlab: GitLab, args: models.ManagePipeline) -> Json:
-    # The schema refuses a null or blank name, so None means that the caller left it out.
+    # A null or blank name has been refused, so None means that the caller left it out. The schema admits null only
+    # so that a gateway with lenientArguments does not drop it.
     if args.name is not None:
         return await _rename(gitlab, plain_id(args.id), args.pipeline_id, args.name)
     await gitlab.write("DELETE", route("/projects/{}/pipelines/{}", plain_id(args.id), args.pipeline_id))

@@ -3,9 +3,10 @@
 from bundlegate.jsontext import shown
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, given, route
+from bundlegate_gitlab.dropped import differing, warnings
 from bundlegate_gitlab.errors import not_found
 from bundlegate_gitlab.results import Json, connection, pick, window
-from bundlegate_gitlab.targets import Namespace, full_path, number_of, plain_id, project_of, project_path
+from bundlegate_gitlab.targets import Namespace, confirm_path, full_path, number_of, plain_id, project_of, project_path
 from bundlegate_gitlab_contract import projects as models
 
 _PROJECT = "id path_with_namespace default_branch visibility web_url"
@@ -67,7 +68,8 @@ async def fork_repository(gitlab: GitLab, args: models.ForkRepository) -> Json:
         if error.status not in causes:
             raise
         raise ToolError(error.status, f"{causes[error.status]} {error}") from None
-    return pick(fork, f"{_PROJECT} name description import_status forked_from=forked_from_project.path_with_namespace")
+    fields = f"{_PROJECT} name description import_status forked_from=forked_from_project.path_with_namespace"
+    return pick(fork, fields) | warnings(differing(visibility=(args.visibility, fork.get("visibility"))))
 
 
 async def list_projects(gitlab: GitLab, args: models.ListProjects) -> Json:
@@ -90,8 +92,7 @@ async def list_projects(gitlab: GitLab, args: models.ListProjects) -> Json:
     if group is None:
         return result
     if not result["projects"]:
-        # As a filter, an unknown group gives an empty list.
-        await gitlab.get(route("/groups/{}", group), with_projects=False)
+        await confirm_path(gitlab, Namespace("groups", group))
     return result | {"subgroupsIncluded": False}
 
 

@@ -8,6 +8,7 @@ from bundlegate_gitlab.api import GitLab, given
 from bundlegate_gitlab.errors import partly_done
 from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json
+from bundlegate_gitlab.subjects import note_visibility
 from bundlegate_gitlab.subjects.merge_request_lookup import MergeRequest
 from bundlegate_gitlab.subjects.notes import draft, post
 from bundlegate_gitlab_contract import reviews as models
@@ -26,6 +27,8 @@ async def submit_review(
     """`deadline` is on the event loop's clock."""
     noteable_id, refs = await _diff_of(gitlab, target)
     notes = _drafts(args, refs)
+    if "summary" in notes and args.summary_internal:
+        await note_visibility.check_merge_request(gitlab, target)
     posted: dict[str, Json] = {}
     for name, note in notes.items():
         try:
@@ -39,7 +42,7 @@ async def submit_review(
             continue
         if not posted:
             raise ToolError(failure.status, f"The review stopped at its first note, {name}. {failure}")
-        return partly_done(gitlab.instance.without_token(_account(list(notes), posted, failure)))
+        return partly_done(gitlab.credentials.without_token(_account(list(notes), posted, failure)))
     summary = posted.pop("summary", None)
     return {"comments": list(posted.values()), "summary": summary}
 
@@ -58,8 +61,9 @@ def _drafts(args: models.SaveMergeRequestReview, refs: Json) -> dict[str, Json]:
         position = refs | given(paths=paths, oldLine=comment.old_line, newLine=comment.new_line)
         notes[name] = draft(comment.body, f"{name}.body", position=position)
         if comment.suggestion:
-            # The fence is no protection: the body can open another, and old versions know only three backticks.
-            notes[name]["body"] += "\n\n" + _fenced(inert(comment.suggestion, f"{name}.suggestion", code=True))
+            # Checked as a whole, since the body can leave a fence open that the suggestion's then closes.
+            whole = f"{comment.body}\n\n{_fenced(comment.suggestion)}"
+            notes[name]["body"] = inert(whole, f"{name} with its suggestion")
     parts = {name: text for name, text in given(verdict=args.verdict, summary=args.summary).items() if text.strip()}
     if parts:
         notes["summary"] = draft("\n\n".join(parts.values()), " and ".join(parts), internal=args.summary_internal)

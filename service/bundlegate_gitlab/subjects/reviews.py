@@ -28,7 +28,7 @@ _REREVIEW = """mutation($path: ID!, $iid: String!, $user: UserID!) {
   mergeRequestReviewerRereview(input: {projectPath: $path, iid: $iid, userId: $user}) { errors }
 }"""
 _OUTCOME = "webUrl state diffHeadSha autoMergeStrategy"
-_MERGE_STATE = f"{_OUTCOME} squash autoMergeEnabled mergeOngoing detailedMergeStatus"
+_MERGE_STATE = f"{_OUTCOME} squash squashReadOnly squashOnMerge autoMergeEnabled mergeOngoing detailedMergeStatus"
 _ACCEPT = f"""mutation($input: MergeRequestAcceptInput!) {{
   mergeRequestAccept(input: $input) {{ errors mergeRequest {{ {_OUTCOME} }} }}
 }}"""
@@ -42,7 +42,8 @@ async def save_merge_request_review(gitlab: GitLab, args: models.SaveMergeReques
             # A reply is as visible as its thread.
             internal = None if args.discussion_id else args.internal
             note = draft(args.body or "", "body", internal=internal, discussion_id=args.discussion_id)
-            return await post(gitlab, await merge_request_id(gitlab, target, note.get("discussionId")), note)
+            noteable_id = await merge_request_id(gitlab, target, note.get("discussionId"), internal=bool(internal))
+            return await post(gitlab, noteable_id, note)
         case "create_diff_note":
             return await create_diff_note(gitlab, target, args)
         case "resolve_discussion":
@@ -62,6 +63,9 @@ async def accept_merge_request(gitlab: GitLab, args: models.AcceptMergeRequest) 
     found = await target.read(gitlab, _MERGE_STATE)
     if status := _settled(found, args):
         return _outcome(status, found)
+    if found["squashReadOnly"] and args.squash not in (None, found["squashOnMerge"]):
+        setting = "always" if found["squashOnMerge"] else "never"
+        raise ToolError(409, f"The project {setting} squashes, whatever squash says. Nothing was merged. Leave it out.")
     # GitLab would take a missing squash as false, and save that.
     squash = found["squash"] if args.squash is None else args.squash
     options = given(
@@ -78,10 +82,12 @@ async def accept_merge_request(gitlab: GitLab, args: models.AcceptMergeRequest) 
         if error.status != 422:
             raise
         # Another call may have got there first, or the head may have moved.
-        found = await target.read(gitlab, _MERGE_STATE)
+        found = await target.read(gitlab, f"{_MERGE_STATE} availableAutoMergeStrategies")
         if status := _settled(found, args):
             return _outcome(status, found)
-        raise ToolError(422, f"{error} (detailed_merge_status: {found['detailedMergeStatus']})") from None
+        raise ToolError(
+            422, f"{error} (detailed_merge_status: {found['detailedMergeStatus']}){_advice(found, args)}"
+        ) from None
     return _outcome("auto_merge_scheduled" if args.strategy else "merging", payload["mergeRequest"] or found)
 
 
@@ -96,6 +102,18 @@ def _settled(found: Json, args: models.AcceptMergeRequest) -> str | None:
     if found["mergeOngoing"]:
         return "merging"
     return "already_scheduled" if args.strategy and found["autoMergeEnabled"] else None
+
+
+def _advice(found: Json, args: models.AcceptMergeRequest) -> str:
+    """GitLab says only "The merge failed" of a strategy that is not available."""
+    available = found["availableAutoMergeStrategies"] or ()
+    if not args.strategy or args.strategy in available:
+        return ""
+    if available:
+        return f" The strategy is not available for this merge request. Use {' or '.join(available)}."
+    if found["detailedMergeStatus"] == "MERGEABLE":
+        return " Nothing is pending that an automatic merge could wait for. Leave out strategy to merge now."
+    return " No strategy is available for this merge request as it is."
 
 
 def _outcome(status: str, found: Json) -> Json:

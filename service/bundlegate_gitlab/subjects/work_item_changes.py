@@ -3,23 +3,29 @@
 import re
 from datetime import date
 
-from bundlegate.toolservice import Raw
+from bundlegate.toolservice import Raw, ToolError
 from bundlegate_gitlab.api import GitLab, given
 from bundlegate_gitlab.errors import graphql_error, invalid, not_found, partly_done
 from bundlegate_gitlab.quick_actions import inert
 from bundlegate_gitlab.results import Json
 from bundlegate_gitlab.rules import names_work_item
-from bundlegate_gitlab.subjects.work_item_lookup import ROW, Address, address_of, id_at, item_iid, row, scope_of
+from bundlegate_gitlab.subjects.work_item_lookup import (
+    ROW,
+    Address,
+    address_of,
+    id_at,
+    item_at,
+    item_iid,
+    row,
+    scope_of,
+)
 from bundlegate_gitlab.subjects.work_item_names import label_ids, labels_named, milestone_id, type_id
+from bundlegate_gitlab.subjects.work_item_outcome import dropped, selection
 from bundlegate_gitlab.targets import Namespace, global_id, locate
 from bundlegate_gitlab_contract import work_item_changes as models
 
-_CREATE = (
-    f"mutation($input: WorkItemCreateInput!) {{ workItemCreate(input: $input) {{ errors workItem {{ {ROW} }} }} }}"
-)
-_UPDATE = (
-    f"mutation($input: WorkItemUpdateInput!) {{ workItemUpdate(input: $input) {{ errors workItem {{ {ROW} }} }} }}"
-)
+_CREATE = "mutation($input: WorkItemCreateInput!) { workItemCreate(input: $input) { errors workItem { %s } } }"
+_UPDATE = "mutation($input: WorkItemUpdateInput!) { workItemUpdate(input: $input) { errors workItem { %s } } }"
 _LINK = "mutation($input: WorkItemAddLinkedItemsInput!) { workItemAddLinkedItems(input: $input) { errors } }"
 _LINK_TYPES = {"relates_to": "RELATED", "blocks": "BLOCKS", "blocked_by": "BLOCKED_BY"}
 _STATE_EVENTS = {"closed": "CLOSE", "opened": "REOPEN", None: None}
@@ -28,11 +34,15 @@ _STATE_EVENTS = {"closed": "CLOSE", "opened": "REOPEN", None: None}
 async def save_work_item(gitlab: GitLab, args: models.SaveWorkItem) -> Json:
     fields = _fields(args)
     if names_work_item(given(url=args.url, work_item_iid=args.work_item_iid)):
-        action, payload = "updated", await _update(gitlab, args, fields)
+        action, document, fields = "updated", _UPDATE, await _update(gitlab, args, fields)
     else:
-        action, payload = "created", await _create(gitlab, args, fields)
+        action, document, fields = "created", _CREATE, await _create(gitlab, args, fields)
+    item = (await gitlab.mutate(document % f"{ROW} {selection(fields)}", input=fields))["workItem"]
     # GitLab withholds an item that its user may no longer read, such as one just made confidential.
-    return {"action": action} | (row(payload["workItem"]) if payload["workItem"] else {})
+    if item is None:
+        return {"action": action}
+    summary = {name: value for name, value in row(item).items() if name not in ("widgets", "confidential")}
+    return {"action": action} | summary | dropped(fields, item)
 
 
 async def link_work_items(gitlab: GitLab, args: models.LinkWorkItems) -> Json | Raw:
@@ -52,7 +62,7 @@ async def link_work_items(gitlab: GitLab, args: models.LinkWorkItems) -> Json | 
         if len(targets) == 1:
             raise error
         # GitLab links the targets one by one, and keeps the links that it could make.
-        told = gitlab.instance.without_token(str(error))
+        told = gitlab.credentials.without_token(str(error))
         return partly_done(f"{told} Some of the other items may have been linked. Linking them again adds nothing.")
     return {"id": source, "link_type": args.link_type, "linked": targets}
 
@@ -65,7 +75,7 @@ async def _create(gitlab: GitLab, args: models.SaveWorkItem, fields: Json) -> Js
     fields |= {"namespacePath": scope.id, "workItemTypeId": await type_id(gitlab, scope, args.type_name or "")}
     labels += [ids[0] for ids in (await labels_named(gitlab, scope, args.labels or [])).values()]
     fields |= _widgets(labelsWidget={"labelIds": _distinct(labels)}) | await _milestone(gitlab, scope, args)
-    return await gitlab.mutate(_CREATE, input=fields)
+    return fields
 
 
 async def _update(gitlab: GitLab, args: models.SaveWorkItem, fields: Json) -> Json:
@@ -87,13 +97,22 @@ async def _update(gitlab: GitLab, args: models.SaveWorkItem, fields: Json) -> Js
         fields["weightWidget"] = {"weight": None}
     if not fields:
         raise invalid("Give at least one field to change.")
-    return await gitlab.mutate(_UPDATE, input={"id": item, **fields})
+    if args.confidential:
+        await _check_confidentiality(gitlab, Address(scope.id, iid))
+    return {"id": item, **fields}
+
+
+async def _check_confidentiality(gitlab: GitLab, address: Address) -> None:
+    """An author may edit the text without this permission, and GitLab would then save that in public."""
+    item = await item_at(gitlab, address, "confidential userPermissions { setWorkItemMetadata }")
+    if not (item["confidential"] or item["userPermissions"]["setWorkItemMetadata"]):
+        raise ToolError(403, "The token's user may not make this item confidential. Nothing was changed.")
 
 
 def _fields(args: models.SaveWorkItem) -> Json:
     """What both mutations take, and needs no look at GitLab."""
     dates = {"startDate": _day(args.start_date, "start_date"), "dueDate": _day(args.due_date, "due_date")}
-    plan = args.agent_plan and inert(args.agent_plan, "agent_plan", code=True)
+    plan = args.agent_plan and inert(args.agent_plan, "agent_plan")
     return given(title=args.title, confidential=args.confidential) | _widgets(
         descriptionWidget={"description": args.description and inert(args.description, "description")},
         assigneesWidget={"assigneeIds": args.assignee_ids and [global_id("User", id_) for id_ in args.assignee_ids]},
