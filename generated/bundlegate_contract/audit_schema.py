@@ -50,6 +50,7 @@ class AuditLine(Struct):
         Literal[
             "ok",
             "tool_error",
+            "denied",
             "unknown_tool",
             "forbidden",
             "bad_request",
@@ -62,6 +63,7 @@ class AuditLine(Struct):
             "unavailable",
             "service_error",
             "bad_reply",
+            "over_budget",
             "cancelled",
             "aborted",
         ],

@@ -14,8 +14,11 @@ from pydantic import (
     StrictInt,
     StrictStr,
 )
+from typing_extensions import TypeAliasType
 
 from . import public_tool_schema, tool_result_schema
+
+ParamsArray = TypeAliasType("ParamsArray", Annotated[list[Any], Field(max_length=0)])
 
 
 class ClientResponse(BaseModel):
@@ -47,7 +50,7 @@ class Implementation(BaseModel):
 
 class RequestMeta(BaseModel):
     """
-    Metadata of a request. In tools/call, a progressToken that is a string or an integer asks for ProgressNotifications.
+    Metadata of a request. In tools/call, a progressToken that is a string or an integer asks for ProgressNotifications. Its traceparent, tracestate and baggage are passed on as headers.
     """
 
     model_config = ConfigDict(
@@ -232,6 +235,11 @@ class InitializeRequest(BaseModel):
     params: Annotated[InitializeParams, Field(description="The parameters.")]
 
 
+Params = TypeAliasType(
+    "Params", Annotated[list[Any], Field(description="The parameters.", max_length=0)]
+)
+
+
 class PingRequest(BaseModel):
     """
     A liveness check, before 2026-07-28.
@@ -246,7 +254,9 @@ class PingRequest(BaseModel):
         Field(description="The request's id, which the response repeats exactly."),
     ]
     method: Annotated[Literal["ping"], Field(description="The method.")]
-    params: Annotated[PlainParams | None, Field(description="The parameters.")] = None
+    params: Annotated[
+        PlainParams | Params | None, Field(description="The parameters.")
+    ] = None
 
 
 class DiscoverRequest(BaseModel):
@@ -280,9 +290,9 @@ class ListToolsRequest(BaseModel):
         Field(description="The request's id, which the response repeats exactly."),
     ]
     method: Annotated[Literal["tools/list"], Field(description="The method.")]
-    params: Annotated[ListToolsParams | None, Field(description="The parameters.")] = (
-        None
-    )
+    params: Annotated[
+        ListToolsParams | Params | None, Field(description="The parameters.")
+    ] = None
 
 
 class CallToolRequest(BaseModel):
@@ -691,9 +701,12 @@ class Message(BaseModel):
         Field(description="The request's id. A notification has none."),
     ] = None
     method: Annotated[StrictStr, Field(description="The method.")]
-    params: Annotated[dict[str, Any] | None, Field(description="The parameters.")] = (
-        None
-    )
+    params: Annotated[
+        dict[str, Any] | ParamsArray | None,
+        Field(
+            description="The parameters. Some libraries write an empty array for none."
+        ),
+    ] = None
 
 
 class ListToolsResult(BaseModel):
@@ -760,8 +773,11 @@ class CallToolResult(BaseModel):
         Field(description="What the tool answered, or why it failed."),
     ]
     structured_content: Annotated[
-        dict[str, Any] | None,
-        Field(alias="structuredContent", description="The answer as data."),
+        Any | None,
+        Field(
+            alias="structuredContent",
+            description="The answer as data. Before 2026-07-28 it is sent only if it is an object.",
+        ),
     ] = None
     is_error: Annotated[
         StrictBool, Field(alias="isError", description="True if the call failed.")

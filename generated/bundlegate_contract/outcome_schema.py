@@ -14,6 +14,7 @@ Outcome = TypeAliasType(
         Literal[
             "ok",
             "tool_error",
+            "denied",
             "unknown_tool",
             "forbidden",
             "bad_request",
@@ -26,6 +27,7 @@ Outcome = TypeAliasType(
             "unavailable",
             "service_error",
             "bad_reply",
+            "over_budget",
             "cancelled",
             "aborted",
         ],

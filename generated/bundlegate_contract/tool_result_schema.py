@@ -201,11 +201,14 @@ class ToolResult(BaseModel):
         frozen=True,
     )
     content: Annotated[
-        list[TextBlock | ImageBlock | AudioBlock | ResourceLinkBlock | ResourceBlock],
-        Field(description="The blocks that the caller gets, in order."),
-    ]
+        list[TextBlock | ImageBlock | AudioBlock | ResourceLinkBlock | ResourceBlock]
+        | None,
+        Field(
+            description="The blocks that the caller gets, in order. Without a text block, structuredContent is added as one."
+        ),
+    ] = None
     structured_content: Annotated[
-        dict[str, Any] | None,
+        Any | None,
         Field(
             alias="structuredContent",
             description="The result as data. A tool with an outputSchema must send it, and it must match, unless isError is true.",

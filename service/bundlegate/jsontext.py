@@ -51,12 +51,12 @@ def without_bom(text: bytes) -> bytes:
     return text.removeprefix(codecs.BOM_UTF8)
 
 
-def decode(text: bytes, max_depth: int, *, outer_depth: int = 0) -> Any:
+def decode(text: bytes, max_depth: int, *, outer_depth: int = 0, decoder: "msgspec.json.Decoder[Any]" = _exact) -> Any:
     """Read JSON, with fractions as `Decimal`. Of a repeated key the last value counts.
 
     `outer_depth` is how deep the text already lies in the document that it was cut from.
     """
-    value = decode_with(_exact, text, max_depth)
+    value = decode_with(decoder, text, max_depth)
     room = max_depth - outer_depth
     if text.count(b"{") + text.count(b"[") > room and depth(value) > room:
         raise TooDeepError(max_depth)

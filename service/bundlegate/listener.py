@@ -5,6 +5,8 @@ import contextlib
 import os
 import signal
 import socket
+import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
@@ -12,11 +14,13 @@ from typing import Any
 import uvicorn
 
 from bundlegate.jsontext import encode
+from bundlegate.memory import Budget
 from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection, ErrorBody, connection_of
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
 _KEEP_ALIVE_SECONDS = 330
 LAST_REQUEST_SECONDS = 0.25
+_RECLAIM_SECONDS = 0.1
 
 
 class ListenError(Exception):
@@ -68,12 +72,15 @@ async def serving(
     grace_seconds: float = 30,
     client_timeout_seconds: float = 60,
     error_body: ErrorBody = _plain_error,
+    budget: Budget | None = None,
 ) -> AsyncIterator[None]:
     """On leaving, it serves for `delay_seconds` more, closes the socket, and lets open requests finish."""
     connections: set[Connection] = set()
+    budget = budget or Budget(sys.maxsize)
+    budget.reclaim = _closer_of_idle(connections)
     options: dict[str, Any] = {
         # httptools drops the body of a request with `Upgrade: h2c`, which Java sends; h11 is four times slower.
-        "http": partial(Connection, connections, error_body),
+        "http": partial(Connection, connections, budget, error_body),
         # Without it uvicorn would close a busy connection between two requests, and lose the one on its way.
         "timeout_lame_duck": delay_seconds or LAST_REQUEST_SECONDS,
         "timeout_graceful_shutdown": grace_seconds,
@@ -104,6 +111,20 @@ async def serving(
         sweeping = asyncio.create_task(_keep_sweeping(connections, min(client_timeout_seconds, grace_seconds / 10)))
         task.add_done_callback(lambda _: sweeping.cancel())
         await task
+
+
+def _closer_of_idle(connections: set[Connection]) -> Callable[[], None]:
+    """An idle connection keeps its buffers. It is looked for seldom, since refusals come in floods."""
+    next_time = 0.0
+
+    def close_idle() -> None:
+        nonlocal next_time
+        if time.monotonic() >= next_time:
+            next_time = time.monotonic() + _RECLAIM_SECONDS
+            for connection in list(connections):
+                connection.close_if_idle()
+
+    return close_idle
 
 
 async def _keep_sweeping(connections: set[Connection], timeout_seconds: float) -> None:

@@ -1,19 +1,61 @@
 """One JSON object a line, on standard error."""
 
 import asyncio
+import contextlib
 import logging
+import os
+import stat
 import sys
 import traceback
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from bundlegate.jsontext import encode
+from bundlegate.log_queue import LogQueue
+
+_EXIT_WAIT_SECONDS = 0.5
+_LINES_LOST_EXIT_CODE = 3
 
 _held: list[bytes] = []
+_queue: LogQueue | None = None
+_unwritten_lines = 0
 
 
 def log(level: str, event: str, **fields: Any) -> None:
-    _write([encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})])
+    _write([_line(level, event, **fields)])
+
+
+@contextlib.contextmanager
+def unblocking_log() -> Iterator[None]:
+    """For a server, whose probes and shutdown must not wait for whoever reads its log."""
+    global _queue
+    if stat.S_ISREG(os.fstat(2).st_mode):  # a file has no reader to wait for
+        yield
+        return
+    _queue = queue = LogQueue(2, _dropped_notice)
+    try:
+        yield
+    finally:
+        _queue, lost = None, queue.drain(_EXIT_WAIT_SECONDS)
+    if lost:
+        last_words = LogQueue(1, _dropped_notice)
+        last_words.put(_dropped_notice(lost))
+        if last_words.drain(_EXIT_WAIT_SECONDS):
+            raise SystemExit(_LINES_LOST_EXIT_CODE)
+
+
+def backlog() -> tuple[int, int]:
+    """The bytes that wait for the log's reader, and the lines that were dropped."""
+    return (_queue.backlog_bytes, _queue.dropped_lines) if _queue else (0, _unwritten_lines)
+
+
+def _line(level: str, event: str, **fields: Any) -> bytes:
+    return encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})
+
+
+def _dropped_notice(lines: int) -> bytes:
+    return _line("error", "log_lines_dropped", lines=lines) + b"\n"
 
 
 def write_soon(line: bytes) -> None:
@@ -29,11 +71,16 @@ def _write_held() -> None:
 
 
 def _write(lines: list[bytes]) -> None:
+    global _unwritten_lines
+    text = b"\n".join([*lines, b""])
+    if _queue:
+        _queue.put(text)
+        return
     try:
-        sys.stderr.buffer.write(b"\n".join([*lines, b""]))
+        sys.stderr.buffer.write(text)
         sys.stderr.buffer.flush()
-    except OSError:
-        pass  # a log that nobody reads must not fail a request
+    except OSError:  # a full disk must not fail a request
+        _unwritten_lines += len(lines)
 
 
 def log_exception(event: str, error: BaseException, **fields: Any) -> None:

@@ -13,7 +13,7 @@ import uvloop
 from bundlegate.endpoint.routes import unread_request_error
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
-from bundlegate.logs import capture_library_logs, log
+from bundlegate.logs import capture_library_logs, log, unblocking_log
 from bundlegate_contract.config_schema import Config
 
 _GC_THRESHOLD = 20_000
@@ -30,7 +30,8 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     gc.set_threshold(_GC_THRESHOLD)
     # A request gives up the interpreter at every read and write, and waits this long for it during an admission.
     sys.setswitchinterval(0.001)
-    uvloop.run(main)
+    with unblocking_log():
+        uvloop.run(main)
 
 
 @contextlib.asynccontextmanager
@@ -49,7 +50,9 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(gateway.app, listener, error_body=unread_request_error, **patience):
+        async with serving(
+            gateway.app, listener, error_body=unread_request_error, budget=gateway.pipeline.budget, **patience
+        ):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

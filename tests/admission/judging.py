@@ -3,6 +3,7 @@
 import json
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.policy import Policy
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.catalog.tools import Bundle
@@ -38,8 +39,8 @@ def catalog_of(bundles, **settings):
     return Catalog(map(policy.place, bundles), policy)
 
 
-def listing_of(catalog, path="/mcp", scopes=()):
-    return b"".join(catalog.listings.pieces(path, frozenset(scopes)))
+def listing_of(catalog, path="/mcp", scopes=(), stateless=True):
+    return b"".join(catalog.listings.pieces(Audience(path, frozenset(scopes), stateless)))
 
 
 def admitted(document, **settings):

@@ -1,5 +1,6 @@
 import json
 
+from bundlegate.catalog.listings import Audience
 from tests.admission.judging import admitted, catalog_of, listing_of
 from tests.support.manifests import manifest, tool
 
@@ -22,7 +23,11 @@ def test_one_admitted_bundle_serves_under_any_policy():
 def test_lists_of_all_paths_and_scopes_share_their_bytes():
     tools = [tool(f"a.{number}", description="x" * 1000) for number in range(300)]
     catalog = catalog_of([admitted(manifest(*tools, tool("a.delete")))], access=ADMIN, views=[{"path": "/view"}])
-    lists = [catalog.listings.pieces(path, frozenset(held)) for path in ("/mcp", "/view") for held in ([], ["admin"])]
+    lists = [
+        catalog.listings.pieces(Audience(path, frozenset(held), True))
+        for path in ("/mcp", "/view")
+        for held in ([], ["admin"])
+    ]
     held = sum({id(piece): len(piece) for pieces in lists for piece in pieces}.values())
     assert held < 1.01 * len(listing_of(catalog, "/mcp", ["admin"]))
 
@@ -33,6 +38,6 @@ def test_same_list_in_other_runs_is_no_change():
         catalog_of([admitted(manifest(tool("a"), second))], views=views).listings
         for second in (tool("b"), tool("b", meta={"aliases": ["old"]}), tool("b", description="The tool c."))
     )
-    assert not aliased.differs_from(plain, "/mcp", frozenset())
-    assert aliased.differs_from(plain, "/view", frozenset())
-    assert reworded.differs_from(plain, "/mcp", frozenset())
+    assert not aliased.differs_from(plain, Audience("/mcp", frozenset(), True))
+    assert aliased.differs_from(plain, Audience("/view", frozenset(), True))
+    assert reworded.differs_from(plain, Audience("/mcp", frozenset(), True))

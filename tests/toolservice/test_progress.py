@@ -62,7 +62,7 @@ def gateway(module_lab, client):
         ("record", False, '"structuredContent": {"total": 3}'),
         ("pretty", False, '"structuredContent": {"total": 3}'),
         ("text", False, '"text": "끝"'),
-        ("nothing", False, '"content": []'),
+        ("nothing", False, "The call succeeded."),
         ("image", False, '"data": "iVBORw=="'),
         ("refusal", True, "이미 해지된 계약입니다."),
         ("korean", False, '"text": "한글"'),

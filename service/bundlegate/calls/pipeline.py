@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
@@ -13,23 +13,26 @@ from bundlegate.calls.breaker import Breakers
 from bundlegate.calls.control import CallControl, GivenUpError
 from bundlegate.catalog.policy import PlacedTool, Placement
 from bundlegate.logs import log
+from bundlegate.memory import Account, Budget, OverBudgetError
 from bundlegate.net.asgi import Headers
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
-from bundlegate.protocol import versions
+from bundlegate.payloads import Payload
+from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, failure
-from bundlegate.sources.call_headers import request_id_of
+from bundlegate.sources.call_headers import request_id_of, with_trace_context
 from bundlegate.sources.seam import Call, Source
 from bundlegate.telemetry.audit import audit
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
-from bundlegate_contract.mcp_schema import CallToolParams
 from bundlegate_contract.outcome_schema import Outcome
 
 if TYPE_CHECKING:
     from bundlegate.calls.rate_limits import RateLimits
     from bundlegate.telemetry.tracing import Tracing
+
+_SHORT_RESULT_BYTES = 64 * 1024
 
 
 class Context(NamedTuple):
@@ -38,6 +41,8 @@ class Context(NamedTuple):
     headers: Headers
     caller: Caller
     resource: Resource
+    account: Account
+    """For the memory of the request, and of its response until that is written."""
 
 
 class Pipeline:
@@ -49,6 +54,7 @@ class Pipeline:
         rate_limits: "RateLimits | None",
         tracing: "Tracing | None",
     ) -> None:
+        self.budget = Budget(config.limits.max_bytes_in_flight)
         self.breakers = Breakers(config.circuit_breaker)
         self.in_flight = dict.fromkeys(sources, 0)
         """By bundle id."""
@@ -60,31 +66,26 @@ class Pipeline:
         self._tracing = tracing
 
     async def call(
-        self,
-        placed: PlacedTool | None,
-        params: CallToolParams,
-        received: dict[str, Any],
-        version: str,
-        context: Context,
-        control: CallControl,
-    ) -> Completion:
-        """`received` is the params with their numbers as they were spelt. However it ends, it is audited once."""
+        self, placed: PlacedTool | None, message: Payload, version: str, context: Context, control: CallControl
+    ) -> tuple[Outcome, bytes]:
+        """`message` is a valid tools/call. Gives the JSON of its result. However it ends, it is audited once."""
         started = time.monotonic()
-        headers, caller, resource = context
+        headers, caller, resource, account = context
+        params = message.value["params"]
         outcome: Outcome = "aborted"
         request_id, call, span = "", None, None
         try:
             request_id = request_id_of(headers)
             if placed is None:
-                raise RpcError(200, INVALID_PARAMS, f"Unknown tool: {jsontext.shown(params.name)}.")
+                raise RpcError(200, INVALID_PARAMS, f"Unknown tool: {jsontext.shown(params['name'])}.")
+            headers = with_trace_context(headers, params.get("_meta"))
             if self._tracing:
-                span = self._tracing.start(placed.tool, headers, received.get("_meta"))
+                span = self._tracing.start(placed.tool, headers)
                 headers = span.passed_on(headers)
-            call = Call(placed.tool, received.get("arguments") or {}, headers, caller, request_id, control.on_progress)
-            completion = await self._refusal(call, placed.placement, params.arguments or {}, version, resource)
-            completion = completion or await self._guarded(call, control)
-            outcome = completion.outcome
-            return completion
+            call = Call(placed.tool, headers, caller, request_id, Account(self.budget), control.on_progress)
+            completion = await self._refusal(call, placed.placement, message, version, resource)
+            outcome, text = _encoded(completion or await self._guarded(call, control), call, version, account)
+            return outcome, text
         except ForbiddenError:
             outcome = "forbidden"
             raise
@@ -92,6 +93,8 @@ class Pipeline:
             outcome = "unknown_tool" if error.code == INVALID_PARAMS else "bad_request"
             raise
         finally:
+            if call:
+                call.account.close()
             tool, seconds, sent = placed.tool if placed else None, time.monotonic() - started, bool(call and call.sent)
             self._usage.count(tool, outcome, seconds)
             audit(caller, resource.path, tool, request_id, outcome, seconds, sent=sent, cancelled=control.cancelled)
@@ -99,9 +102,10 @@ class Pipeline:
                 span.end(outcome, request_id)
 
     async def _refusal(
-        self, call: Call, placement: Placement, arguments: dict[str, Any], version: str, resource: Resource
+        self, call: Call, placement: Placement, message: Payload, version: str, resource: Resource
     ) -> Completion | None:
-        """For what the caller lacks, has used up or got wrong."""
+        """For what the caller lacks, has used up or got wrong. Without one, the call has its arguments."""
+        arguments = message.value["params"].get("arguments") or {}
         if placement.is_closed:
             raise ForbiddenError(200, REFUSED, "No rule in the gateway's access setting opens this tool to anyone.")
         if not placement.scopes <= call.caller.scopes:
@@ -118,8 +122,8 @@ class Pipeline:
             )
         except BadArgumentsError as error:
             return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{error}")
-        if checked is not arguments:
-            call.arguments = checked
+        is_as_sent = arguments and checked is arguments
+        call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
         return None
 
     async def _guarded(self, call: Call, control: CallControl) -> Completion:
@@ -156,11 +160,29 @@ class Pipeline:
             if isinstance(error, NoConnectionError) and not call.tool.read_only:
                 call.sent = False  # a proxy that refuses it has received it, and the service has not
             outcome, reason = "unreachable", str(error)
+        except OverBudgetError as error:
+            return _over_budget(call, error)
         except TooLargeError as error:
             outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"
         except UpstreamError as error:
             outcome, reason = "bad_reply", str(error)
         return call.failure(outcome, f"The {source.noun} failed: {reason}.")
+
+
+def _encoded(completion: Completion, call: Call, version: str, account: Account) -> tuple[Outcome, bytes]:
+    text = responses.call_result(completion.result, version)
+    call.account.close()
+    try:
+        # A short result is always given, since the tool has run.
+        charge = account.take if len(text) > _SHORT_RESULT_BYTES else account.add
+        charge(len(text))
+    except OverBudgetError as error:
+        return "over_budget", responses.call_result(_over_budget(call, error).result, version)
+    return completion.outcome, text
+
+
+def _over_budget(call: Call, error: OverBudgetError) -> Completion:
+    return call.failure("over_budget", f"The reply could not be passed on: {error}.")
 
 
 def _not_sent(outcome: Outcome, reason: str, wait_seconds: float) -> Completion:

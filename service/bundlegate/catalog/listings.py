@@ -14,14 +14,26 @@ class Run(NamedTuple):
     text: bytes
     scopes: frozenset[str]
     paths: frozenset[str]
+    stateless: bool | None = None
+    """For which era, where the two differ."""
 
 
-def runs_of(entries: list[bytes], scopes: frozenset[str], paths: frozenset[str]) -> Iterator[Run]:
+class Audience(NamedTuple):
+    """All that decides what a list holds."""
+
+    path: str
+    scopes: frozenset[str]
+    stateless: bool
+
+
+def runs_of(
+    entries: list[bytes], scopes: frozenset[str], paths: frozenset[str], stateless: bool | None
+) -> Iterator[Run]:
     start = size = 0
     for end, entry in enumerate(entries, 1):
         size += len(entry)
         if size >= _RUN_BYTES or end == len(entries):
-            yield Run(b",".join(entries[start:end]), scopes, paths)
+            yield Run(b",".join(entries[start:end]), scopes, paths, stateless)
             start, size = end, 0
 
 
@@ -31,25 +43,29 @@ class Listings:
     def __init__(self, runs: Iterable[Run]) -> None:
         self._runs = list(runs)
         self._scopes: frozenset[str] = frozenset().union(*{run.scopes for run in self._runs})
-        self._remembered: dict[tuple[str, frozenset[str]], list[bytes]] = {}
+        self._remembered: dict[tuple[str, frozenset[str], bool], list[bytes]] = {}
 
-    def pieces(self, path: str, scopes: frozenset[str]) -> list[bytes]:
+    def pieces(self, audience: Audience) -> list[bytes]:
         """The pieces of the JSON array. Callers who hold the same of the scopes that matter get the same object."""
-        key = path, scopes & self._scopes
+        key = audience.path, audience.scopes & self._scopes, audience.stateless
         if (pieces := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
             pieces = self._remembered[key] = self._assembled(*key)
         return pieces
 
-    def differs_from(self, other: "Listings", path: str, scopes: frozenset[str]) -> bool:
+    def differs_from(self, other: "Listings", audience: Audience) -> bool:
         """Safe on another thread."""
-        ours, theirs = self._assembled(path, scopes), other._assembled(path, scopes)
+        ours, theirs = self._assembled(*audience), other._assembled(*audience)
         # The same list can be cut into other runs.
         return ours != theirs and (_size(ours) != _size(theirs) or _digest(ours) != _digest(theirs))
 
-    def _assembled(self, path: str, scopes: frozenset[str]) -> list[bytes]:
-        texts = [run.text for run in self._runs if path in run.paths and run.scopes <= scopes]
+    def _assembled(self, path: str, scopes: frozenset[str], stateless: bool) -> list[bytes]:
+        texts = [
+            run.text
+            for run in self._runs
+            if path in run.paths and run.scopes <= scopes and run.stateless in (None, stateless)
+        ]
         pieces = [b","] * (2 * len(texts) - 1)
         pieces[::2] = texts
         return [b"[", *pieces, b"]"]

@@ -60,6 +60,10 @@ class PlacedBundle:
         return self.bundle.id
 
 
+def portable_name(name: str) -> str:
+    return name.translate(_PORTABLE)
+
+
 def name_in_view(path: str, name: str) -> str:
     return f"{path} {name}"
 
@@ -142,7 +146,7 @@ class Policy:
         for each in placed:
             for path in sorted(each.placement.paths & self.portable_paths):
                 for name in (each.tool.name, *each.tool.aliases):
-                    portable = name.translate(_PORTABLE)
+                    portable = portable_name(name)
                     key, claim = name_in_view(path, portable), Claim(bundle.claims[name].pointer, each.tool.name, path)
                     claims.setdefault(key, claim)
                     if (first := by_name.setdefault(key, each)) is not each:
@@ -151,12 +155,32 @@ class Policy:
 
     def _runs(self, placed: list[PlacedTool]) -> Iterator[Run]:
         listed = (each for each in placed if each.tool.listed and not each.placement.is_closed)
-        for (scopes, paths), group in groupby(listed, lambda each: (each.placement.scopes, each.placement.paths)):
+
+        def kind(each: PlacedTool) -> tuple[frozenset[str], frozenset[str], bool]:
+            return each.placement.scopes, each.placement.paths, _suits_both_eras(each.tool)
+
+        for (scopes, paths, suits_both), group in groupby(listed, kind):
             tools = [each.tool for each in group]
-            yield from runs_of([tool.public for tool in tools], scopes, paths - self.portable_paths)
-            if portable_paths := paths & self.portable_paths:
-                yield from runs_of([_portable_entry(tool) for tool in tools], scopes, portable_paths)
+            for portable, subset in ((False, paths - self.portable_paths), (True, paths & self.portable_paths)):
+                for stateless in ([None] if suits_both else [True, False]) if subset else ():
+                    entries = [_entry(tool, portable, as_text=stateless is False) for tool in tools]
+                    yield from runs_of(entries, scopes, subset, stateless)
 
 
-def _portable_entry(tool: Tool) -> bytes:
-    return encode({**_members.decode(tool.public), "name": tool.name.translate(_PORTABLE)})
+def _suits_both_eras(tool: Tool) -> bool:
+    """Before 2026-07-28 a client refuses the whole list over an outputSchema that is not an object's."""
+    schema = tool.output and _members.decode(tool.public).get("outputSchema")
+    return not schema or (
+        bytes(schema).startswith(b"{") and bytes(_members.decode(schema).get("type", b"")) == b'"object"'
+    )
+
+
+def _entry(tool: Tool, portable: bool, *, as_text: bool) -> bytes:
+    if not (portable or as_text):
+        return tool.public
+    entry: dict[str, object] = {**_members.decode(tool.public)}
+    if portable:
+        entry["name"] = portable_name(tool.name)
+    if as_text:
+        del entry["outputSchema"]
+    return encode(entry)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from bundlegate.auth.callers import Caller
-from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.net.asgi import Receive, Send, begin_stream, event, write
 from bundlegate.protocol.errors import REFUSED, RpcError
 
@@ -24,6 +24,10 @@ class Stream:
     closing: bytes | None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     """Changes that a slow reader has not heard yet fold into this one flag, so nothing queues up."""
+
+    @property
+    def audience(self) -> Audience:
+        return Audience(self.path, self.caller.scopes, stateless=self.opening is not None)
 
 
 class Streams:
@@ -74,10 +78,10 @@ class Streams:
 
 
 async def _wake_changed(streams: list[Stream], before: Listings | None, after: Listings) -> None:
-    lists = {(stream.path, stream.caller.scopes) for stream in streams}
-    changed = await asyncio.to_thread(lambda: {key for key in lists if not before or after.differs_from(before, *key)})
+    lists = {stream.audience for stream in streams}
+    changed = await asyncio.to_thread(lambda: {key for key in lists if not before or after.differs_from(before, key)})
     for stream in streams:
-        if (stream.path, stream.caller.scopes) in changed:
+        if stream.audience in changed:
             stream.wake.set()
 
 

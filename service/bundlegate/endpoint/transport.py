@@ -3,7 +3,10 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, cast
+
+import msgspec
 
 from bundlegate import jsontext
 from bundlegate.auth.callers import ANONYMOUS, Authenticator
@@ -14,9 +17,11 @@ from bundlegate.endpoint.pending_reply import PendingReply
 from bundlegate.endpoint.streams import Stream, Streams
 from bundlegate.gate import Doorway, preflight_headers
 from bundlegate.logs import log_exception
+from bundlegate.memory import Account, OverBudgetError
 from bundlegate.net import asgi
 from bundlegate.net.asgi import HeaderList, Headers, Pieces
 from bundlegate.net.connection import connection_of
+from bundlegate.payloads import Payload, TooDenseError, read_payload
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
@@ -54,29 +59,33 @@ class Endpoint:
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
         cors: HeaderList = []
+        account = Account(self._methods.budget)
         reply = PendingReply(send, headers.get(b"accept", b""), cors)
         try:
-            cors += self._doorway.check(headers)
-            status, body, extra = await self._answer(resource, scope, headers, receive, reply)
-        except asgi.DisconnectedError:
-            return
-        except Exception as error:
-            status, body, extra = _failed(error, None, headers)
-        except asyncio.CancelledError:
-            reply.abandon()
-            raise
+            try:
+                cors += self._doorway.check(headers)
+                answer = await self._answer(resource, scope, headers, receive, reply, account)
+            except asgi.DisconnectedError:
+                return
+            except Exception as error:
+                answer = _failed(error, None, headers)
+                account.close()
+            finally:
+                self._methods.waiting_replies.discard(reply)
+            status, body, extra = answer
+            if status >= 400:
+                self._usage.refused_requests[status] += 1
+            if isinstance(body, Stream):
+                await self._streams.serve(body, receive, send, cors)
+            elif reply.has_begun:
+                await reply.end(body)
+            elif status == 200 and not asgi.accepts(headers.get(b"accept", b""), asgi.JSON):
+                await asgi.respond(send, status, asgi.event(*body), [*cors, *extra], asgi.EVENT_STREAM)
+            else:
+                await asgi.respond(send, status, body, [*cors, *extra])
         finally:
-            self._methods.waiting_replies.discard(reply)
-        if status >= 400:
-            self._usage.refused_requests[status] += 1
-        if isinstance(body, Stream):
-            await self._streams.serve(body, receive, send, cors)
-        elif reply.has_begun:
-            await reply.end(body)
-        elif status == 200 and not asgi.accepts(headers.get(b"accept", b""), asgi.JSON):
-            await asgi.respond(send, status, asgi.event(*body), [*cors, *extra], asgi.EVENT_STREAM)
-        else:
-            await asgi.respond(send, status, body, [*cors, *extra])
+            reply.abandon()
+            account.close()
 
     async def describe(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         """Serves the resource's metadata, which needs no token."""
@@ -95,7 +104,13 @@ class Endpoint:
         await asgi.respond(send, answer.status, answer.body, answer.headers)
 
     async def _answer(
-        self, resource: Resource, scope: Any, headers: Headers, receive: asgi.Receive, reply: PendingReply
+        self,
+        resource: Resource,
+        scope: Any,
+        headers: Headers,
+        receive: asgi.Receive,
+        reply: PendingReply,
+        account: Account,
     ) -> Answer:
         method = scope["method"]
         if method == "OPTIONS":  # a browser sends its preflight without credentials
@@ -103,7 +118,7 @@ class Endpoint:
         caller = await self._authenticator.caller(headers, resource) if self._authenticator else ANONYMOUS
         if method == "POST":
             client_host = scope["client"][0] if scope["client"] else None
-            exchange = Exchange(Context(headers, caller, resource), connection_of(scope), client_host, reply)
+            exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
             return await self._post(exchange, receive)
         version = header_version(headers)
         if method != "GET" or version == versions.STATELESS:
@@ -119,25 +134,24 @@ class Endpoint:
         if headers.get(b"content-type", asgi.JSON).partition(b";")[0].strip().lower() != asgi.JSON:
             raise RpcError(415, INVALID_REQUEST, "Content-Type must be application/json.")
         _require_accepted(headers, asgi.JSON, asgi.EVENT_STREAM)
-        text = await asgi.read_body(receive, headers.get(b"content-length", b""), self._limits.max_request_bytes)
+        limits, account = self._limits, exchange.context.account
+        text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
         try:
-            message = jsontext.decode(text, self._limits.max_json_depth)
+            payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
+        except TooDenseError as error:
+            raise RpcError(413, INVALID_REQUEST, f"The request is too large: {error}.") from None
         except jsontext.JsonError as error:
             raise RpcError(400, PARSE_ERROR, f"The request cannot be read as JSON: {error}.") from None
-        if type(message) is list:
-            return await self._batch(message, jsontext.verbatim(text), exchange)
-        return await self._message(message, jsontext.verbatim(text), exchange)
+        return await (self._batch if type(payload.value) is list else self._message)(payload, exchange)
 
-    async def _batch(self, messages: list[Any], received: list[Any], exchange: Exchange) -> Answer:
+    async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
         version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages
         require_supported(version)
         if version not in versions.WITH_BATCHES:
             raise RpcError(400, INVALID_REQUEST, f"Protocol version {version} has no batches.")
-        if not 1 <= len(messages) <= limit:
+        if not 1 <= len(batch.value) <= limit:
             raise RpcError(400, INVALID_REQUEST, f"A batch holds 1 to {limit} messages (limits.maxBatchMessages).")
-        answers = await asyncio.gather(
-            *(self._message(*pair, exchange, in_batch=True) for pair in zip(messages, received, strict=True))
-        )
+        answers = await asyncio.gather(*(self._message(item, exchange, in_batch=True) for item in batch.items()))
         given = [answer for answer in answers if answer.body and not isinstance(answer.body, Stream)]
         if not given:
             return _ACCEPTED
@@ -145,13 +159,16 @@ class Endpoint:
         body = [b"[", *pieces[1:], b"]"]
         return given[0]._replace(body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
 
-    async def _message(self, message: Any, received: Any, exchange: Exchange, *, in_batch: bool = False) -> Answer:
+    async def _message(self, payload: Payload, exchange: Exchange, *, in_batch: bool = False) -> Answer:
+        request_id = id_of(message := payload.value)
+        if type(request_id) is Decimal:
+            request_id = msgspec.Raw(payload.take_spelt("id"))
         try:
             if (request := read_request(message, exchange.context.headers)) is None:
                 return _ACCEPTED
             if in_batch and isinstance(request.message, InitializeRequest):
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            body = await self._methods.answer(request, received, exchange)
+            body = await self._methods.answer(request, payload, request_id, exchange)
             if isinstance(body, Stream):
                 _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)
                 self._streams.require_room()
@@ -162,7 +179,7 @@ class Endpoint:
                 return Answer(200, body, [(b"mcp-session-id", secrets.token_hex(16).encode())])
             return Answer(200, body)
         except Exception as error:
-            return _failed(error, None if id_of(message) is None else received["id"], exchange.context.headers)
+            return _failed(error, request_id, exchange.context.headers)
 
 
 def _require_accepted(headers: Headers, *media_types: bytes) -> None:
@@ -176,6 +193,8 @@ def _require_accepted(headers: Headers, *media_types: bytes) -> None:
 def _failed(error: Exception, request_id: Any, headers: Headers) -> Answer:
     if isinstance(error, asgi.RefusedRequestError):
         error = RpcError(error.status, REFUSED if error.status == 403 else INVALID_REQUEST, str(error))
+    elif isinstance(error, OverBudgetError):
+        error = RpcError(503, REFUSED, f"Not served: {error}. Retry in 1 s.", headers=[(b"retry-after", b"1")])
     elif not isinstance(error, RpcError):
         log_exception("request_failed", error)
         error = RpcError(500, INTERNAL_ERROR, "Internal error.")

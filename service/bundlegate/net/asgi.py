@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from bundlegate.memory import Account
+
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 Headers = Mapping[bytes, bytes]
@@ -14,6 +16,7 @@ Pieces = list[bytes]
 JSON = b"application/json"
 EVENT_STREAM = b"text/event-stream"
 _MAX_WRITE_BYTES = 256 * 1024
+_LINE_SEPARATORS = [(chr(code).encode(), b"\\u%04x" % code) for code in (0x85, 0x2028, 0x2029)]
 
 
 class RefusedRequestError(Exception):
@@ -49,19 +52,29 @@ def accepts(accept: bytes, media_type: bytes) -> bool:
     return next((weights[media_range] for media_range in ranges if media_range in weights), False)
 
 
-async def read_body(receive: Receive, declared_length: bytes, max_bytes: int) -> bytes:
+async def read_body(receive: Receive, declared_length: bytes, max_bytes: int, account: Account | None = None) -> bytes:
+    """Raises OverBudgetError too. Only what has arrived is taken, so a declared length alone holds no memory."""
     chunks = []
     size = 0
     declared = int(declared_length) if declared_length.isdigit() else 0
+    if account and _MAX_WRITE_BYTES < declared <= max_bytes:
+        account.budget.require_room(declared)
     while max(size, declared) <= max_bytes:
         message = await receive()
         if message["type"] != "http.request":
             raise DisconnectedError
         chunks.append(message["body"])
         size += len(message["body"])
+        if account:
+            account.take(len(message["body"]))
         if size <= max_bytes and not message["more_body"]:
             return b"".join(chunks)
     raise RefusedRequestError(413, f"The request is larger than {max_bytes} bytes (limits.maxRequestBytes).")
+
+
+def bytes_held_while_writing(body: Pieces) -> int:
+    """For a body whose pieces are shared, or are counted already."""
+    return 2 * min(sum(map(len, body)), _MAX_WRITE_BYTES)
 
 
 async def respond(
@@ -86,16 +99,21 @@ async def begin_stream(send: Send, headers: Iterable[tuple[bytes, bytes]], media
 
 async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
     # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
-    held = bytearray()
+    held: Pieces = []
+    size = 0
     for piece in pieces:
         for start in range(0, len(piece), _MAX_WRITE_BYTES):
-            held += piece[start : start + _MAX_WRITE_BYTES]
-            if len(held) >= _MAX_WRITE_BYTES:
-                await send({"type": "http.response.body", "body": bytes(held), "more_body": True})
-                held.clear()
-    await send({"type": "http.response.body", "body": bytes(held), "more_body": more})
+            part = piece[start : start + _MAX_WRITE_BYTES]
+            if size + len(part) > _MAX_WRITE_BYTES:
+                await send({"type": "http.response.body", "body": b"".join(held), "more_body": True})
+                held, size = [], 0
+            held.append(part)
+            size += len(part)
+    await send({"type": "http.response.body", "body": b"".join(held), "more_body": more})
 
 
 def event(*data: bytes, name: bytes = b"message") -> Pieces:
-    """`data` has no line break."""
+    """`data` is JSON on one line. Some parsers also end a line at these characters, which JSON may hold as they are."""
+    for character, escape in _LINE_SEPARATORS:
+        data = tuple(piece.replace(character, escape) for piece in data)
     return [b"event: %b\ndata: " % name, *data, b"\n\n"]

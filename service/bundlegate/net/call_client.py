@@ -7,6 +7,7 @@ import aiohttp
 import httpx
 from yarl import URL
 
+from bundlegate.memory import Account
 from bundlegate.net import failures
 from bundlegate.net.egress import USER_AGENT, Egress
 from bundlegate.net.events import EventHandler, is_event_stream, read_events
@@ -36,6 +37,7 @@ class CallClient:
         body: bytes | None,
         max_bytes: int,
         *,
+        account: Account | None = None,
         on_sent: Callable[[], None] | None = None,
         on_event: EventHandler | None = None,
     ) -> Reply:
@@ -49,7 +51,7 @@ class CallClient:
                 method, address, headers=headers, data=payload, allow_redirects=False, ssl=tls
             )
             try:
-                return await self._read(response, max_bytes, on_event)
+                return await self._read(response, max_bytes, account, on_event)
             finally:
                 response.close()  # a reply that was read to its end has given its connection back already
         except aiohttp.ClientConnectorError as error:
@@ -66,14 +68,16 @@ class CallClient:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _read(self, response: aiohttp.ClientResponse, max_bytes: int, on_event: EventHandler | None) -> Reply:
+    async def _read(
+        self, response: aiohttp.ClientResponse, max_bytes: int, account: Account | None, on_event: EventHandler | None
+    ) -> Reply:
         status, headers, content = response.status, response.headers, response.content
         if status < 200:
             raise failures.not_http()
         if status == 407 and self._egress.proxy:
             raise failures.refused_by_proxy(status)
         codings = ",".join(headers.getall("Content-Encoding", ()))
-        reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes)
+        reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes, account)
         if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
             await read_events(_pieces(content, reader), content_type, on_event)
             return Reply(status, headers, b"")

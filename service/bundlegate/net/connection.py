@@ -11,10 +11,15 @@ from typing import Any, cast
 import zttp
 from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
+from bundlegate.memory import Account, Budget, OverBudgetError
 from bundlegate.net.asgi import Receive, Send
+from bundlegate.net.batching import BatchingTransport
+from bundlegate.net.old_forms import BlankLines, read_absolute_target, unchunked
 
 SWEEPS_PER_TIMEOUT = 10
-_MAX_HELD_BYTES = 64 * 1024
+_PAUSING_BYTES = 64 * 1024
+_MAX_HEAD_BYTES = 64 * 1024
+_BYTES_OF_A_CONNECTION = 24 * 1024
 
 ErrorBody = Callable[[str], bytes]
 """The JSON body of a refusal that no application sees, from its sentence."""
@@ -24,69 +29,43 @@ def connection_of(scope: Any) -> "Connection":
     return cast(Connection, scope["state"]["connection"])
 
 
-class _Batching:
-    """A transport that writes once for each turn of the loop.
-
-    A response's head and body then make one pass through TCP, and the writes of all connections follow each other,
-    which costs less than alternating between the interpreter and the kernel.
-    """
-
-    def __init__(self, transport: asyncio.Transport, on_bad_request: Callable[[], None]) -> None:
-        self.is_closing = transport.is_closing
-        self._transport = transport
-        self._on_bad_request = on_bad_request
-        self._loop = asyncio.get_running_loop()
-        self._held: list[bytes] = []
-
-    def write(self, data: bytes) -> None:
-        self._held.append(data)
-        if len(data) > _MAX_HELD_BYTES:  # flow control must see it before the next piece is written
-            self.flush()
-        elif len(self._held) == 1:
-            self._loop.call_soon(self.flush)
-
-    def flush(self) -> None:
-        held, self._held = self._held, []
-        if held and not self.is_closing():
-            self._transport.writelines(held)
-
-    def close(self) -> None:
-        # uvicorn writes its own 400 in one piece and closes. An application's response ends with a further write.
-        if self._held and self._held[-1].startswith(b"HTTP/1.1 400 "):
-            self._held.pop()
-            self._on_bad_request()
-        self.flush()
-        self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-
 class Connection(asyncio.Protocol):
     _on_hang_up: Callable[[], None] | None = None
     _hung_up = False
     _requests = 0
     _serving = 0
     _in_head = True
+    _head_bytes = _largest_read = _unread_bytes = 0
     _in_body = False
     _receiving = False
     _awaited: object = None
     _sweeps = 0
 
-    def __init__(self, opened: set["Connection"], error_body: ErrorBody, **uvicorns: Any) -> None:
+    def __init__(self, opened: set["Connection"], budget: Budget, error_body: ErrorBody, **uvicorns: Any) -> None:
         self._opened = opened
+        self._account = Account(budget)
         self._error_body = error_body
-        self._writable = asyncio.Event()
-        self._writable.set()
+        self._blank_lines = BlankLines()
         self._http: asyncio.Protocol = ZttpProtocol(**{**uvicorns, "app_state": {"connection": self}})
 
     def connection_made(self, transport: Any) -> None:
-        self._transport = _Batching(transport, self._refuse_bad_request)
+        self._transport = BatchingTransport(transport, self._account, self._refuse_bad_request)
         self._opened.add(self)
         self._http.connection_made(cast(asyncio.Transport, self._transport))
+        self._take(_BYTES_OF_A_CONNECTION)
 
     def data_received(self, data: bytes) -> None:
+        if not (data := self._blank_lines.dropped_from(data)):
+            return
         self._in_head = not self._serving
+        # The parser's buffer grows to the size of a read, and of a head that comes in many.
+        self._head_bytes = self._head_bytes + len(data) if not self._in_body else 0
+        if (size := max(len(data), min(self._head_bytes, _MAX_HEAD_BYTES))) > self._largest_read:
+            grown, self._largest_read = size - self._largest_read, size
+            if self._in_body:  # the application refuses a body in its own way
+                self._account.add(grown)
+            elif not self._take(grown):
+                return
         try:
             self._http.data_received(data)
         except zttp.LocalProtocolError:  # uvicorn tried to send a 400 in the middle of another response
@@ -100,18 +79,22 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._opened.discard(self)
-        self._writable.set()
+        self._transport.writable.set()
+        self._account.close()
         # The two refer to each other, and only a collection would free uvicorn's buffers.
         http, self._http = self._http, asyncio.Protocol()
         http.connection_lost(None)  # told of an error, it would leave its keep-alive timer running
         self._hang_up()
 
     def pause_writing(self) -> None:
-        self._writable.clear()
+        self._unread_bytes = self._transport.get_write_buffer_size()
+        self._account.add(self._unread_bytes)
+        self._transport.writable.clear()
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
-        self._writable.set()
+        self._account.add(-min(self._unread_bytes, self._account.held))
+        self._transport.writable.set()
         self._http.resume_writing()
 
     async def serve(self, app: Callable[..., Any], scope: Any, receive: Receive, send: Send) -> None:
@@ -129,15 +112,19 @@ class Connection(asyncio.Protocol):
                 self._receiving = False
             self._in_body = message.get("more_body", False)
             body_is_whole = not self._in_body
-            if body_is_whole and len(message.get("body", b"")) > _MAX_HELD_BYTES and not self._transport.is_closing():
+            if body_is_whole and len(message.get("body", b"")) > _PAUSING_BYTES and not self._transport.is_closing():
                 self._transport.resume_reading()  # uvicorn has paused until the reply, and no hang-up would be seen
             return message
 
         self._requests += 1
         self._serving += 1
-        self._in_head = False
+        self._in_head, self._head_bytes = False, 0
+        if scope["raw_path"][:1] != b"/":
+            read_absolute_target(scope)
+        if scope["http_version"] == "1.0":
+            send = unchunked(send, self._transport, self._end)
         try:
-            await app(scope, watched_receive, self._unchunked(send) if scope["http_version"] == "1.0" else send)
+            await app(scope, watched_receive, send)
         finally:
             self._serving -= 1
             if not self._serving:
@@ -164,25 +151,23 @@ class Connection(asyncio.Protocol):
         else:
             self._transport.abort()
 
-    def _unchunked(self, send: Send) -> Send:
-        """HTTP/1.0 ends a stream by closing. uvicorn would send it in chunks, which that version does not have."""
-        is_stream = False
+    def close_if_idle(self) -> None:
+        """Only for its buffers. A small one is left open, since closing can cross a request that is on its way."""
+        is_idle = not (self._serving or self._in_head or self._transport.get_write_buffer_size())
+        if is_idle and self._account.held > 2 * _BYTES_OF_A_CONNECTION:
+            self._end()
+            self._account.close()
 
-        async def send_in_http_1_0(message: Any) -> None:
-            nonlocal is_stream
-            if message.get("status") == HTTPStatus.OK and b"content-length" not in dict(message["headers"]):
-                is_stream = True
-                lines = b"".join(b"%b: %b\r\n" % pair for pair in message["headers"])
-                self._transport.write(b"HTTP/1.1 200 OK\r\n%bconnection: close\r\n\r\n" % lines)
-            elif is_stream:
-                await self._writable.wait()
-                self._transport.write(message.get("body", b""))
-                if not message.get("more_body"):
-                    self._end()
+    def _take(self, size: int) -> bool:
+        try:
+            self._account.take(size)
+        except OverBudgetError as error:
+            if self._serving:
+                self._end()
             else:
-                await send(message)
-
-        return send_in_http_1_0
+                self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"Not served: {error}. Retry in 1 s.")
+            return False
+        return True
 
     def _hang_up(self) -> None:
         if not self._hung_up:

@@ -6,8 +6,9 @@ inflates without a bound.
 
 import zlib
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from bundlegate.memory import Account
 from bundlegate.net.failures import TooLargeError, UpstreamError
 
 ACCEPTED_CODINGS = "gzip"
@@ -27,9 +28,12 @@ class Reply(NamedTuple):
 class BodyReader:
     """Takes a body in pieces. Its size is limited both before and after decompression. Raises UpstreamError."""
 
-    __slots__ = ("_inflater", "_max_bytes", "_size", "_wire_size")
+    __slots__ = ("_account", "_inflater", "_max_bytes", "_size", "_wire_size")
 
-    def __init__(self, status: int, declared_length: str, codings: str, max_bytes: int) -> None:
+    def __init__(
+        self, status: int, declared_length: str, codings: str, max_bytes: int, account: Account | None = None
+    ) -> None:
+        self._account = account
         self._max_bytes = max_bytes
         self._size = self._wire_size = 0
         self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if codings and _is_compressed(codings) else None
@@ -37,21 +41,27 @@ class BodyReader:
             self._limit(int(declared_length))
 
     def decoded(self, data: bytes) -> bytes:
+        """Raises OverBudgetError too."""
         self._wire_size += len(data)
         self._limit(self._wire_size)
-        if self._inflater is None:
-            return data
+        if self._inflater:
+            data = self._inflated(self._inflater, data)
+        if self._account:
+            self._account.take(len(data))
+        return data
+
+    def _inflated(self, inflater: Any, data: bytes) -> bytes:
         pieces = []
         while data:
-            if self._inflater.eof:  # gzip allows several members
-                self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            if inflater.eof:  # gzip allows several members
+                inflater = self._inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
             try:
-                pieces.append(self._inflater.decompress(data, self._max_bytes - self._size + 1))
+                pieces.append(inflater.decompress(data, self._max_bytes - self._size + 1))
             except zlib.error:
                 raise UpstreamError("the reply could not be decompressed") from None
             self._size += len(pieces[-1])
             self._limit(self._size)
-            data = self._inflater.unused_data
+            data = inflater.unused_data
         return b"".join(pieces)
 
     def end(self) -> None:

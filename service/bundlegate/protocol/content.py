@@ -1,28 +1,51 @@
-"""An HTTP body as the content of a result."""
+"""An HTTP body as content that a model can read."""
 
 import base64
 import re
 from typing import Any
+from urllib.parse import quote
 
 from bundlegate.jsontext import shown
 from bundlegate.net import charsets
 from bundlegate_contract import tool_result_schema as blocks
 
 _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|graphql|javascript|urlencoded)$")
+# The model APIs refuse a whole conversation over an image of any other type.
+_IMAGES = frozenset(["image/png", "image/jpeg", "image/gif", "image/webp"])
+_SPELLINGS = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
+_NEEDED_ESCAPE = re.compile(r"\\(?=u00(?:[01][0-9a-fA-F]|22|5[cC]))")
 
 
 class BadReplyError(Exception):
     """The message continues "its reply"."""
 
 
-def content_of(content_type: str, body: bytes, tool_name: str) -> list[Any]:
-    """Raises BadReplyError."""
+def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | None = None) -> list[Any]:
+    """The body's own block comes first. Raises BadReplyError."""
     media_type, charset = charsets.parsed_type(content_type)
+    media_type = _SPELLINGS.get(media_type, media_type)
     if not body:
         return []
-    if media_type.startswith(("image/", "audio/")) or not _TEXTUAL.match(media_type):
-        return [_binary_block(media_type, body, tool_name)]
-    return [text_block(text_of(body, charset))]
+    if is_text(media_type):
+        text = text_of(body, charset)
+        block: Any = text_block(_unescaped(text) if media_type.endswith("json") and b"\\u" in body else text)
+    else:
+        block = _binary_block(media_type, body, f"{tool_name}/{quote(file_name, safe='')}" if file_name else tool_name)
+    if not file_name and block.type in ("text", "image"):
+        return [block]
+    named = f"the file {shown(file_name, 300)}" if file_name else "a file"
+    return [block, text_block(f"The reply is {named}: {media_type or 'text'}, {len(body)} bytes.")]
+
+
+def readable(block: Any, tool_name: str) -> list[Any]:
+    """A block that a service has made itself, in a form that a model's API takes."""
+    if block.type != "image" or block.mime_type in _IMAGES:
+        return [block]
+    return content_of(block.mime_type, base64.b64decode(block.data), tool_name)
+
+
+def is_text(media_type: str) -> bool:
+    return _TEXTUAL.match(media_type) is not None
 
 
 def text_of(body: bytes, charset: str, errors: str = "strict") -> str:
@@ -36,12 +59,25 @@ def text_block(text: str) -> blocks.TextBlock:
     return blocks.TextBlock(type="text", text=text)
 
 
-def _binary_block(media_type: str, body: bytes, tool_name: str) -> Any:
+def _unescaped(json_text: str) -> str:
+    """The same JSON with its \\u escapes as characters, which a model reads better. Nothing else in it changes."""
+    if "\0" in json_text or "\1" in json_text:  # it is not JSON, and these two stand in for backslashes below
+        return json_text
+    hidden = _NEEDED_ESCAPE.sub("\1", json_text.replace("\\\\", "\0"))
+    try:
+        halves = hidden.encode("raw_unicode_escape").decode("raw_unicode_escape")
+        whole = halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+    except UnicodeError:
+        return json_text
+    return whole.replace("\0", "\\\\").replace("\1", "\\")
+
+
+def _binary_block(media_type: str, body: bytes, name: str) -> Any:
     """Not validated, which would be a regular expression's pass over megabytes of Base64 that were made here."""
     data = base64.b64encode(body).decode()
-    if media_type.startswith("image/"):
+    if media_type in _IMAGES:
         return blocks.ImageBlock.model_construct(type="image", data=data, mime_type=media_type)
     if media_type.startswith("audio/"):
         return blocks.AudioBlock.model_construct(type="audio", data=data, mime_type=media_type)
-    resource = blocks.BlobResource.model_construct(uri=f"bundlegate:reply/{tool_name}", mime_type=media_type, blob=data)
+    resource = blocks.BlobResource.model_construct(uri=f"bundlegate:reply/{name}", mime_type=media_type, blob=data)
     return blocks.ResourceBlock.model_construct(type="resource", resource=resource)

@@ -49,8 +49,9 @@ def call_result(result: mcp.CallToolResult, version: str) -> bytes:
     body = result.model_dump(by_alias=True, exclude_none=True, exclude=_COPIED_AS_IT_IS)
     if version < versions.HAS_ALL_BLOCKS:
         body["content"] = [_block_for(block, version) for block in body["content"]]
-    if result.structured_content is not None:
-        body["structuredContent"] = result.structured_content
+    structured = result.structured_content
+    if structured is not None and (version == versions.STATELESS or memoryview(structured)[0] == ord("{")):
+        body["structuredContent"] = structured
     return encode(body | _COMPLETE if version == versions.STATELESS else body)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
+
 from bundlegate_contract import tool_result_schema as blocks
 from bundlegate_contract.mcp_schema import CallToolResult
 from bundlegate_contract.outcome_schema import Outcome
@@ -14,9 +16,13 @@ class Completion(NamedTuple):
     result: CallToolResult
 
 
-def completed(outcome: Outcome, content: list[Any], structured: dict[str, Any] | None = None) -> Completion:
-    """Any outcome but "ok" is an error."""
-    fields = {"content": content, "isError": outcome != "ok", "structuredContent": structured}
+def completed(outcome: Outcome, content: list[Any], structured: bytes | None = None) -> Completion:
+    """Any outcome but "ok" is an error. `structured` is JSON."""
+    fields = {
+        "content": content,
+        "isError": outcome != "ok",
+        "structuredContent": structured and msgspec.Raw(structured),
+    }
     return Completion(outcome, CallToolResult.model_validate(fields))
 
 

@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
-from bundlegate.catalog.policy import PlacedBundle, Policy
+from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.findings import Finding, first_findings
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import admitting, release
+from bundlegate.registry.allowance import Allowance
 from bundlegate.registry.state import BundleStates, Changes, Copy
 from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
@@ -21,6 +22,10 @@ from bundlegate_contract.status_schema import LastAttempt
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
 _MAX_LOGGED_NAMES = 50
+_LOOKING_SECONDS = 1.0
+_MAX_NAME_LENGTH = 64
+_ASKED_FETCHES_AT_ONCE = 3
+_ASKED_FETCHES_PER_SECOND = 10
 
 
 class Store(Protocol):
@@ -44,6 +49,9 @@ class Registry:
         self._sources = sources
         self._store = store
         self._on_change = on_change
+        # With many bundles each waits longer, so that callers cannot cause more fetches in all.
+        seconds = max(1, len(sources) / _ASKED_FETCHES_PER_SECOND)
+        self._allowances = {bundle_id: Allowance(_ASKED_FETCHES_AT_ONCE, seconds) for bundle_id in sources}
         self._published = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._fetches: dict[str, asyncio.Task[None]] = {}
@@ -64,7 +72,7 @@ class Registry:
         """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
         entries = self.states.entries
         clash = any(entry.clashes for entry in entries.values())
-        missing = {self._refresh(id_) for id_, entry in entries.items() if clash or entry.accepted is None}
+        missing = self._asked_for([id_ for id_, entry in entries.items() if clash or entry.accepted is None])
         published = self._spawn(self._published.wait())
         try:
             while missing and not self.states.catalog:
@@ -72,6 +80,18 @@ class Registry:
                 missing -= done
         finally:
             published.cancel()
+        return self.states.catalog
+
+    async def catalog_after_looking_for(self, name: str) -> Catalog:
+        """For a call of a name that the snapshot lacks: briefly waits for fetches of the bundles that could have it."""
+        assert self.states.catalog
+        spelt = portable_name(name[:_MAX_NAME_LENGTH])
+        owners = [id_ for id_, terms in self._terms.items() if spelt.startswith(portable_name(terms.name_prefix))]
+        is_known = name in self.states.catalog.tools  # a view leaves it out
+        fetches = set() if is_known else self._asked_for(owners)
+        deadline = time.monotonic() + _LOOKING_SECONDS
+        while fetches and name not in self.states.catalog.tools and (seconds := deadline - time.monotonic()) > 0:
+            _, fetches = await asyncio.wait(fetches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return self.states.catalog
 
     async def refresh(self, *bundle_ids: str) -> None:
@@ -107,6 +127,12 @@ class Registry:
                 await asyncio.sleep(pause_seconds * jitter)
                 seconds = seconds - pause_seconds if self.states.catalog else 0
             await asyncio.sleep(seconds * jitter)
+
+    def _asked_for(self, bundle_ids: list[str]) -> set[asyncio.Task[None]]:
+        """The fetches of these bundles that are under way, and those that their allowances let a request start."""
+        now = time.monotonic()
+        under_way = {id_ for id_ in bundle_ids if id_ in self._fetches and not self._fetches[id_].done()}
+        return {self._refresh(id_) for id_ in bundle_ids if id_ in under_way or self._allowances[id_].take(now)}
 
     def _refresh(self, bundle_id: str) -> asyncio.Task[None]:
         task = self._fetches.get(bundle_id)
@@ -202,5 +228,5 @@ def _attempt_now(
 
 
 def _log_refusal(bundle_id: str, refusal: Refusal, source: str = "fetch") -> None:
-    facts = {"revision": refusal.revision, "source": source, "findings": refusal.findings}
+    facts = {"revision": refusal.revision, "source": source, **first_findings(refusal.findings)}
     log("warning", "manifest_refused", bundle=bundle_id, **facts)

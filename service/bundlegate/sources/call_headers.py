@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from typing import Any
 from urllib.parse import quote
 
 from bundlegate.net.asgi import Headers
@@ -10,9 +11,14 @@ from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.sources.seam import Call
 from bundlegate_contract.config_schema import BundleConfig
 
-_ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate")
+_ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate", "baggage")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
-_MIN_SECRET_LENGTH = 8
+_NAMES_A_SECRET = re.compile("auth|key|token|secret|pass|pwd|credential|cookie|signature|session", re.I)
+_MIN_SECRET_LENGTH = 4
+# Long, and neither a word nor a name such as seoul-branch-01 or 2024-01-01.
+_OPAQUE = re.compile(r"[A-Za-z0-9+/]{20}|(?=[A-Za-z0-9]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{12}")
+_TRACE_PARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{0,200})?")
+_TRACE_VALUE = re.compile(r"[ -~]{1,8192}")
 
 
 class CallHeaders:
@@ -25,18 +31,16 @@ class CallHeaders:
         self._sends_request_id = "x-request-id" not in own
         self._fixed = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
         self._fixed |= bundle.headers
-        # Of "Bearer abc", a service may quote just the last word.
-        last_words = [word for value in bundle.headers.values() for word in value.split()[-1:]]
-        self.secrets = [word for word in last_words if len(word) >= _MIN_SECRET_LENGTH]
+        self.secrets = [secret for name, value in bundle.headers.items() for secret in _secrets_in(name, value)]
 
     def of(self, call: Call) -> dict[str, str]:
         received = call.headers
-        headers = {name: _text(name, received[key]) for key, name in self._forwarded if key in received}
+        headers = {name: _passed_on(_text(name, received[key])) for key, name in self._forwarded if key in received}
         for name, claim in self._identity.items():
             if (value := call.caller.claims.get(claim)) is not None:
                 headers[name] = _claim_text(value)
         if self._sends_request_id:
-            headers["X-Request-Id"] = call.request_id
+            headers["X-Request-Id"] = _passed_on(call.request_id)
         return headers | self._fixed
 
 
@@ -52,6 +56,27 @@ def _text(name: str, value: bytes) -> str:
     except UnicodeDecodeError:
         pass
     raise RpcError(400, INVALID_REQUEST, f"The header {name} must be UTF-8 text without control characters.")
+
+
+def with_trace_context(headers: Headers, meta: Any) -> Headers:
+    """MCP carries the caller's trace in params._meta, and HTTP in headers. The first is nearer to the call."""
+    if not meta or ("traceparent" not in meta and "baggage" not in meta):
+        return headers
+    given = {name: value for name, value in meta.items() if isinstance(value, str) and _TRACE_VALUE.fullmatch(value)}
+    names = ["traceparent", "tracestate"] if _TRACE_PARENT.fullmatch(given.get("traceparent", "")) else []
+    kept = {name: value for name, value in headers.items() if not (names and name == b"tracestate")}
+    return kept | {name.encode(): given[name].encode() for name in [*names, "baggage"] if name in given}
+
+
+def _secrets_in(name: str, value: str) -> list[str]:
+    """Of "Bearer abc" or "a=abc; b=def", a service may quote just one word."""
+    words = value.split()[-1:] if name.lower() != "cookie" else [pair.partition("=")[2] for pair in value.split(";")]
+    is_named = _NAMES_A_SECRET.search(name)
+    return [word for word in words if (is_named and len(word) >= _MIN_SECRET_LENGTH) or _OPAQUE.search(word)]
+
+
+def _passed_on(text: str) -> str:
+    return text if text.isascii() else _claim_text(text)
 
 
 def _claim_text(value: object) -> str:

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from bundlegate.admission.translation import Translation
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.tools import Tool
 from bundlegate.findings import Finding
+from bundlegate.memory import Account
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.results import Completion, failure
 from bundlegate_contract.outcome_schema import Outcome
@@ -32,13 +33,15 @@ class Call:
     """One run of a tool."""
 
     tool: Tool
-    arguments: dict[str, Any]
-    """Valid, and with each number as it was spelt, for `jsontext.encode`."""
     headers: Headers
     caller: Caller
     request_id: str
+    account: Account
+    """For the memory of the reply, while it is read."""
     on_progress: Callable[[ToolProgress], None] | None = None
     """None unless the caller has asked for progress."""
+    arguments: bytes = b"{}"
+    """A valid JSON object, encoded again from what was validated, with each number as it was spelt."""
     sent: bool = False
 
     def mark_sent(self) -> None:
@@ -68,6 +71,6 @@ class Source(Protocol):
         """Called on the event loop before the first call."""
 
     def execute(self, call: Call) -> Awaitable[Completion]:
-        """Raises UpstreamError. It is cancelled at the call's deadline, or when its caller gives it up."""
+        """Raises UpstreamError or OverBudgetError. The deadline or the caller may cancel it."""
 
     async def close(self) -> None: ...

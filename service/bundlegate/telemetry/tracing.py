@@ -3,10 +3,8 @@
 import logging
 import os
 import threading
-from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -55,11 +53,9 @@ class Tracing:
             raise ConfigError(f"An OTEL_ variable is not valid: {error}") from None
         self._tracer = self._provider.get_tracer("bundlegate")
 
-    def start(self, tool: Tool, headers: Headers, meta: Any) -> CallSpan:
-        """MCP carries the caller's trace in params._meta, and HTTP in headers. The first is nearer to the call."""
-        parent = _parent_in(meta if isinstance(meta, dict) else {}) or _parent_in(
-            {name: headers.get(name.encode(), b"").decode("latin-1") for name in _FIELDS}
-        )
+    def start(self, tool: Tool, headers: Headers) -> CallSpan:
+        sent = {name: headers[name.encode()].decode("latin-1") for name in _FIELDS if name.encode() in headers}
+        parent = _W3C.extract(sent)
         facts = {"mcp.method.name": "tools/call", "gen_ai.tool.name": tool.name, "bundlegate.bundle": tool.bundle_id}
         return CallSpan(self._tracer.start_span(f"tools/call {tool.name}", parent, trace.SpanKind.SERVER, facts))
 
@@ -68,11 +64,6 @@ class Tracing:
         flush = threading.Thread(target=self._provider.shutdown, daemon=True)
         flush.start()
         flush.join(_FLUSH_SECONDS)
-
-
-def _parent_in(sent: dict[str, Any]) -> Context:
-    """Empty unless there is a valid traceparent."""
-    return _W3C.extract({name: value for name in _FIELDS if isinstance(value := sent.get(name), str) and value})
 
 
 def _without_values(record: logging.LogRecord) -> bool:

@@ -12,6 +12,8 @@ from bundlegate.net.charsets import parsed_type
 from bundlegate.protocol.content import content_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 
+_MAX_ERROR_BYTES = 8192
+
 
 class ProgressStream:
     def __init__(self, send: asgi.Send, headers: asgi.Headers) -> None:
@@ -29,7 +31,7 @@ class ProgressStream:
     async def end(self, status: int, media_type: bytes, body: bytes, tool_name: str) -> None:
         """With the reply that would have been sent."""
         if status >= 400:
-            name, data = b"error", encode({"status": status, "body": body.decode(errors="replace")})
+            name, data = b"error", encode({"status": status, "body": body[:_MAX_ERROR_BYTES].decode(errors="replace")})
         else:
             name, data = b"result", _result(media_type.decode(), body, tool_name)
         # In JSON a line break can only be white space.
@@ -52,5 +54,9 @@ def _result(content_type: str, body: bytes, tool_name: str) -> bytes:
     if media_type == RESULT_MEDIA_TYPE:
         return body
     content = content_of(content_type, body, tool_name)
-    is_object = media_type == "application/json" and body.lstrip().startswith(b"{")
-    return encode({"content": content, "structuredContent": msgspec.Raw(content[0].text) if is_object else None})
+    return encode(
+        {
+            "content": content,
+            "structuredContent": msgspec.Raw(content[0].text) if body and media_type == "application/json" else None,
+        }
+    )

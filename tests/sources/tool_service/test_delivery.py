@@ -109,7 +109,7 @@ def test_no_connection_shows_the_request_id_and_no_address(gateway):
     result = gateway.call("gone", headers={"X-Request-Id": "req-1"})
     assert result["isError"]
     assert "no connection" in text_of(result)
-    assert "req-1" in text_of(result)
+    assert "The call was not sent. Request id: req-1" in text_of(result)
     assert "127.0.0.1" not in text_of(result)
 
 

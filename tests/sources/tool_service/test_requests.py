@@ -7,6 +7,7 @@ from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 
 TOKEN = "agent-token-0123456789"
+PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 API_KEY = "service-key-0123456789"
 PAYMENT = {
     "type": "object",
@@ -130,7 +131,7 @@ def test_aliases_unlisted_and_disabled_tools_are_not_listed(gateway):
 @pytest.mark.parametrize("name", ["nothing", "disabled", "disabled-alias", "ECHO"])
 def test_unknown_or_disabled_tool_is_invalid_params(gateway, service, name, version):
     assert gateway.request("tools/call", {"name": name}, version=version).json()["error"]["code"] == -32602
-    assert not service.seen
+    assert not service.calls
 
 
 @pytest.mark.parametrize("params", [{}, {"arguments": None}])
@@ -212,9 +213,24 @@ def test_header_settings_of_one_bundle_do_not_apply_to_another(gateway, service)
     assert not {"x-employee-id", "x-api-key"} & {name.lower() for name in service.seen[0].headers}
 
 
-def test_forwarded_header_keeps_its_utf8_bytes(gateway, service):
+def test_forwarded_header_beyond_ascii_is_percent_encoded(gateway, service):
     gateway.call("echo", headers={"X-Employee-Id": "홍길동".encode()})
-    assert service.seen[0].headers["X-Employee-Id"].encode("latin-1") == "홍길동".encode()
+    assert service.seen[0].headers["X-Employee-Id"] == "%ED%99%8D%EA%B8%B8%EB%8F%99"
+
+
+@pytest.mark.parametrize(
+    ("meta", "expected"),
+    [
+        ({"traceparent": PARENT, "baggage": "a=1"}, [PARENT, None, "a=1"]),
+        ({"traceparent": PARENT, "tracestate": "m=1"}, [PARENT, "m=1", "h=2"]),
+        ({"traceparent": "nonsense", "tracestate": "m=1", "baggage": "a\r\nX: 1"}, ["header", "h=1", "h=2"]),
+        ({"traceparent": 1, "baggage": None}, ["header", "h=1", "h=2"]),
+    ],
+)
+def test_trace_in_meta_is_continued_without_tracing(gateway, service, meta, expected):
+    headers = {"traceparent": "header", "tracestate": "h=1", "baggage": "h=2"}
+    gateway.result("tools/call", {"name": "echo", "_meta": meta}, headers=headers)
+    assert [service.seen[0].headers[name] for name in headers] == expected
 
 
 def test_header_that_cannot_be_forwarded_is_refused_by_name(gateway, service):

@@ -131,34 +131,41 @@ def test_structured_content_is_decoded_by_the_charset(result_for):
     ("answer", "cause"),
     [
         (Answer({"total": "1"}), "total"),
-        (Answer([1]), "no JSON object"),
-        (Answer(b"", 204), "no JSON object"),
-        (Answer(BINARY, 200, "image/png"), "no JSON object"),
+        (Answer([1]), "must be of type object"),
+        (Answer(b"", 204), "holds no JSON"),
+        (Answer(BINARY, 200, "image/png"), "holds no JSON"),
         (Answer('{"total": NaN}'), "JSON"),
         (Answer("[" * 129 + "]" * 129), "maxJsonDepth"),
-        (Answer({"content": []}, 200, RESULT), "no JSON object"),
+        (Answer({"content": []}, 200, RESULT), "holds no structuredContent"),
         (Answer({"content": [], "structuredContent": {}}, 200, RESULT), "total"),
     ],
 )
 def test_output_schema_mismatch_is_an_error(result_for, answer, cause):
-    assert cause in error_of(result_for(answer, "typed"))
+    assert cause in result_for(answer, "typed")["content"][0]["text"]
+    assert result_for(answer, "typed")["isError"]
 
 
 @pytest.mark.parametrize("status", [200, 202, 204])
-def test_empty_reply_is_success(result_for, status):
-    assert result_for(Answer(b"", status)) == {"content": [], "isError": False}
+def test_empty_reply_is_success_that_says_so(result_for, status):
+    assert result_for(Answer(b"", status)) == text_result(
+        f"The call succeeded (HTTP {status}), and the reply is empty."
+    )
 
 
 @pytest.mark.parametrize(("kind", "media_type"), [("image", "image/png"), ("audio", "audio/wav")])
 def test_image_and_audio_become_blocks(result_for, kind, media_type):
     result = result_for(Answer(BINARY, 200, f"{media_type};charset=UTF-8"))
-    assert result == {"content": [{"type": kind, "data": BINARY_64, "mimeType": media_type}], "isError": False}
+    assert (result["content"][0], result["isError"]) == (
+        {"type": kind, "data": BINARY_64, "mimeType": media_type},
+        False,
+    )
 
 
 # Spring's CharacterEncodingFilter can put a charset on any reply.
 @pytest.mark.parametrize("parameter", ["", ";charset=UTF-8", ";charset=ISO-8859-1"])
 def test_other_binary_reply_is_an_embedded_resource(result_for, parameter):
-    [block] = result_for(Answer(BINARY, 200, "application/pdf" + parameter))["content"]
+    block, note = result_for(Answer(BINARY, 200, "application/pdf" + parameter))["content"]
+    assert note["text"] == "The reply is a file: application/pdf, 256 bytes."
     assert block["resource"] == {"uri": "bundlegate:reply/write", "mimeType": "application/pdf", "blob": BINARY_64}
 
 

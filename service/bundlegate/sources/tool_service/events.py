@@ -11,6 +11,7 @@ from bundlegate.sources.seam import Call
 from bundlegate_contract.tool_failure_schema import ToolFailure
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
+_MAX_SMALL_EVENT = 64 * 1024
 _PROGRESS = Shape(ToolProgress, "tool-progress")
 _FAILURE = Shape(ToolFailure, "tool-failure")
 
@@ -55,6 +56,8 @@ class ReplyEvents:
             return None
 
     def _read(self, shape: Shape[Model], data: str) -> Model:
+        if len(data) > _MAX_SMALL_EVENT:
+            raise ValueError(f"it is longer than {_MAX_SMALL_EVENT} characters")
         try:
             value = jsontext.decode(data.encode(), self._max_depth)
         except jsontext.JsonError as error:

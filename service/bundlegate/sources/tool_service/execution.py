@@ -1,6 +1,5 @@
 """Sends a call to its Tool Service. Only a read is ever sent a second time."""
 
-from bundlegate.jsontext import encode
 from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import DroppedError
@@ -8,7 +7,7 @@ from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.seam import Call
 from bundlegate.sources.tool_service.events import ReplyEvents
-from bundlegate.sources.tool_service.replies import completion_of
+from bundlegate.sources.tool_service.replies import Replies
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
 _HEADERS = {
@@ -21,6 +20,7 @@ class Executor:
     def __init__(self, bundle: BundleConfig, egress: Egress, limits: Limits) -> None:
         self._client = CallClient(egress)
         self._headers = CallHeaders(bundle, _HEADERS)
+        self._replies = Replies(limits.max_json_depth, self._headers.secrets)
         self._limits = limits
 
     async def execute(self, call: Call) -> Completion:
@@ -41,9 +41,10 @@ class Executor:
             "POST",
             call.tool.binding,
             self._headers.of(call),
-            encode(call.arguments),
+            call.arguments,
             limits.max_reply_bytes,
+            account=call.account,
             on_sent=call.mark_sent,
             on_event=events.take,
         )
-        return completion_of(events.as_plain(reply), call, limits.max_json_depth, self._headers.secrets)
+        return self._replies.completion_of(events.as_plain(reply), call)

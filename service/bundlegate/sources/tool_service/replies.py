@@ -1,111 +1,124 @@
 """Turns a Tool Service's reply into the result of tools/call."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
 from bundlegate import jsontext
-from bundlegate.catalog.tools import Tool
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
-from bundlegate.protocol.content import BadReplyError, content_of, text_of
+from bundlegate.payloads import Payload, read_payload
+from bundlegate.protocol.content import BadReplyError, content_of, is_text, readable, text_block, text_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
+from bundlegate.schemas.validation import ToolSchema
+from bundlegate.sources import reply_headers
+from bundlegate.sources.error_bodies import error_body, without_secrets
 from bundlegate.sources.output import checked_output
 from bundlegate.sources.seam import Call
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
 
-TOOL_RESULT = Shape(ToolResult, "tool-result")
-_MAX_ERROR_BYTES = 4096
-_SPRING_INTERNALS = frozenset(["path", "instance", "trace", "exception"])
-_HTML = re.compile(r"\s*<(!doctype\s+html|html|head|body)\b", re.I)
-_SPRING_KEY = re.compile(rf'"({"|".join(_SPRING_INTERNALS)})"\s*:')
+_TOOL_RESULT = Shape(ToolResult, "tool-result")
+_MAX_BLOCKS = 10_000
 
 
-def completion_of(reply: Reply, call: Call, max_depth: int, secrets: Iterable[str] = ()) -> Completion:
-    if 200 <= reply.status < 300:
+class Replies:
+    def __init__(self, max_depth: int, secrets: Sequence[str]) -> None:
+        self._max_depth = max_depth
+        self._secrets = secrets
+
+    def completion_of(self, reply: Reply, call: Call) -> Completion:
+        status = reply.status
+        if status < 300:
+            return self._success(reply, call)
+        wait = reply_headers.wait_advice(reply.headers)
+        if 400 <= status < 500:
+            body = error_body(reply, self._max_depth, self._secrets)
+            text = f"The tool refused the call (HTTP {status})" + (f": {body}" if body else ".")
+            return failure(
+                "denied" if status in (401, 403) else "tool_error", text + (f"\n{wait.strip()}" if wait else "")
+            )
+        kind = "a redirect, which is not followed" if status < 400 else "a server error"
+        outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
+        return call.failure(outcome, f"The Tool Service failed: it answered HTTP {status}, {kind}.{wait}")
+
+    def _success(self, reply: Reply, call: Call) -> Completion:
+        content: list[Any] = []
         try:
-            return _success(reply, call.tool, max_depth)
+            if reply.body and parsed_type(reply.headers.get("Content-Type", ""))[0] == RESULT_MEDIA_TYPE:
+                completion = self._declared(reply, call, content)
+            else:
+                completion = self._plain(reply, call, content)
         except (BadReplyError, ValidationError) as error:
             problem = error if isinstance(error, BadReplyError) else f"breaks the contract: {error.errors()[0]['msg']}."
-            text = f"The tool ran (HTTP {reply.status}), but its reply {problem}\nRequest id: {call.request_id}"
-            return failure("bad_reply", text)
-    if 400 <= reply.status < 500:
-        body = _error_body(reply, max_depth)
-        for secret in secrets:
-            for spelling in (jsontext.encode(secret).decode()[1:-1], secret):
-                body = body.replace(spelling, "[secret]")
-        if len(encoded := body.encode()) > _MAX_ERROR_BYTES:
-            body = encoded[:_MAX_ERROR_BYTES].decode(errors="ignore") + "… (cut)"
-        return failure(
-            "tool_error", f"The tool refused the call (HTTP {reply.status})" + (f": {body}" if body else ".")
+            warning = "" if call.tool.read_only else "Do not call it again for this: the change has been made.\n"
+            text = (
+                f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
+            )
+            # What it answered may hold the very number of the order that it has made.
+            completion = failure("bad_reply", text + ("\nIts reply follows.\n" if content else ""))
+            completion.result.content.extend(content)
+        if completion.outcome != "ok" and self._secrets:
+            completion.result.content[:] = map(self._without_secrets, completion.result.content)
+        return completion
+
+    def _plain(self, reply: Reply, call: Call, content: list[Any]) -> Completion:
+        """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
+        content_type, tool = reply.headers.get("Content-Type", ""), call.tool
+        content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
+        notes = [] if content else [f"The call succeeded (HTTP {reply.status}), and the reply is empty."]
+        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, tool.binding)):
+            notes.append(location)
+        if notes:
+            content.append(text_block(" ".join(notes)))
+        if tool.output is None:
+            return completed("ok", content)
+        if not (reply.body and is_text(parsed_type(content_type)[0])):
+            raise BadReplyError("holds no JSON, which its outputSchema requires.")
+        return completed("ok", content, _structured(tool.output, self._read(content[0].text, call)))
+
+    def _declared(self, reply: Reply, call: Call, content: list[Any]) -> Completion:
+        text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
+        content.append(text_block(text))
+        payload, schema = self._read(text, call), call.tool.output
+        if isinstance(blocks := jsontext.value_at(payload.value, ("content",)), list) and len(blocks) > _MAX_BLOCKS:
+            raise BadReplyError(f"has more than {_MAX_BLOCKS} content blocks.")
+        if problems := _TOOL_RESULT.problems(payload.value):
+            raise BadReplyError(f"is not a valid {RESULT_MEDIA_TYPE}: {problems}.")
+        declared, structured = _TOOL_RESULT.build(payload.value), None
+        content[:] = [each for block in declared.content or () for each in readable(block, call.tool.name)]
+        value = declared.structured_content
+        if value is not None and not any(block.type == "text" for block in content):
+            content.append(text_block(jsontext.encode(value).decode()))
+        if not content:
+            content.append(
+                text_block("The tool failed, and gave no reason." if declared.is_error else "The call succeeded.")
+            )
+        if schema and not declared.is_error:
+            if value is None:
+                raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
+            structured = _structured(schema, payload, "structuredContent")
+        # Clients validate it even in an error, and would then hide the error's text.
+        elif value is not None and (schema is None or schema.mismatch(value) is None):
+            structured = payload.take_spelt("structuredContent")
+        return completed("tool_error" if declared.is_error else "ok", content, structured)
+
+    def _read(self, text: str, call: Call) -> Payload:
+        try:
+            return read_payload(text.encode(), self._max_depth, call.account)
+        except jsontext.JsonError as error:
+            raise BadReplyError(f"cannot be read as JSON: {error}.") from None
+
+    def _without_secrets(self, block: Any) -> Any:
+        return (
+            block.model_copy(update={"text": without_secrets(block.text, self._secrets)})
+            if block.type == "text"
+            else block
         )
-    kind = "a redirect, which is not followed" if 300 <= reply.status < 400 else "a server error"
-    outcome: Outcome = "unavailable" if 502 <= reply.status <= 504 else "service_error"
-    return call.failure(outcome, f"The Tool Service failed: it answered HTTP {reply.status}, {kind}.")
 
 
-def _success(reply: Reply, tool: Tool, max_depth: int) -> Completion:
-    media_type, charset = parsed_type(reply.headers.get("Content-Type", ""))
-    if reply.body and media_type == RESULT_MEDIA_TYPE:
-        return _declared_result(text_of(reply.body, charset).encode(), tool, max_depth)
-    content = content_of(reply.headers.get("Content-Type", ""), reply.body, tool.name)
-    if tool.output is None or not (content and content[0].type == "text"):
-        _check_output(tool, None)
-        return completed("ok", content)
-    _check_output(tool, _json(encoded := content[0].text.encode(), max_depth))
-    return completed("ok", content, jsontext.verbatim(encoded))
-
-
-def _declared_result(text: bytes, tool: Tool, max_depth: int) -> Completion:
-    document = _json(text, max_depth)
-    if problems := TOOL_RESULT.problems(document):
-        raise BadReplyError(f"is not a valid {RESULT_MEDIA_TYPE}: {problems}.")
-    declared = TOOL_RESULT.build(document)
-    structured = declared.structured_content
-    if not declared.is_error:
-        _check_output(tool, structured)
-    elif tool.output and not tool.output.validator.is_valid(structured):
-        structured = None  # clients validate it even in an error, and would then hide the error's text
-    return completed(
-        "tool_error" if declared.is_error else "ok",
-        declared.content,
-        None if structured is None else jsontext.verbatim(text)["structuredContent"],
-    )
-
-
-def _check_output(tool: Tool, value: Any) -> None:
-    if tool.output is None:
-        return
-    if not isinstance(value, dict):
-        raise BadReplyError("holds no JSON object, which its outputSchema requires.")
-    checked_output(tool.output, value)
-
-
-def _error_body(reply: Reply, max_depth: int) -> str:
-    media_type, charset = parsed_type(reply.headers.get("Content-Type", ""))
-    try:
-        text = text_of(reply.body, charset, errors="replace")
-    except BadReplyError:
-        return ""
-    if "html" in media_type or _HTML.match(text):
-        return ""
-    try:
-        document = jsontext.decode(encoded := text.encode(), max_depth)
-    except jsontext.JsonError:
-        return _SPRING_KEY.split(text, maxsplit=1)[0]  # the keys cannot be picked out, so it ends at the first
-    if not isinstance(document, dict):
-        return text
-    # Encoded again in any case, so that Korean which was sent as \u escapes is readable and short.
-    kept = {key: value for key, value in jsontext.verbatim(encoded).items() if key not in _SPRING_INTERNALS}
-    return jsontext.encode(kept).decode()
-
-
-def _json(text: bytes, max_depth: int) -> Any:
-    try:
-        return jsontext.decode(text, max_depth)
-    except jsontext.JsonError as error:
-        raise BadReplyError(f"cannot be read as JSON: {error}.") from None
+def _structured(schema: ToolSchema, payload: Payload, *path: str) -> bytes:
+    checked = checked_output(schema, value := jsontext.value_at(payload.value, path))
+    return payload.take_spelt(*path) if checked is value else jsontext.encode(checked)

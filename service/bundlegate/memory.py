@@ -1,0 +1,52 @@
+"""One budget for the memory that connections, requests and replies hold."""
+
+from collections.abc import Callable
+
+# The last eighth is kept for small holders, so that large bodies cannot shut out ordinary calls and probes.
+_LARGE_BYTES = 1 << 20
+_SHARE_FOR_LARGE = 7 / 8
+
+
+class OverBudgetError(Exception):
+    def __init__(self, total: int) -> None:
+        super().__init__(f"the gateway's {total} bytes for requests and replies are used up (limits.maxBytesInFlight)")
+
+
+class Budget:
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.used = 0
+        self.reclaim: Callable[[], None] = lambda: None
+        """Asked to free what it can, before something is refused."""
+        self._for_large = int(total * _SHARE_FOR_LARGE)
+
+    def require_room(self, size: int, held: int = 0) -> None:
+        limit = self._for_large if held + size > _LARGE_BYTES else self.total
+        if self.used + size > limit:
+            self.reclaim()
+            if self.used + size > limit:
+                raise OverBudgetError(self.total)
+
+
+class Account:
+    """What one holder has taken. It must be closed."""
+
+    __slots__ = ("budget", "held")
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.held = 0
+
+    def take(self, size: int) -> None:
+        """Raises OverBudgetError."""
+        self.budget.require_room(size, self.held)
+        self.held += size
+        self.budget.used += size
+
+    def add(self, size: int) -> None:
+        """For memory that is in use already. A negative size gives some back."""
+        self.held += size
+        self.budget.used += size
+
+    def close(self) -> None:
+        self.add(-self.held)

@@ -1,0 +1,83 @@
+"""The body of a 4xx as a model may see it: short, and without Spring's internals or the bundle's secrets."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.net.charsets import parsed_type
+from bundlegate.net.replies import Reply
+from bundlegate.protocol.content import BadReplyError, text_of
+
+_MAX_SHOWN_BYTES = 4096
+# Enough for a few stack traces before the message. Of a longer body only the start is read, as text.
+_MAX_READ_BYTES = 256 * 1024
+_HTML = re.compile(r"\s*<(!doctype\s+html|html|head|body)\b", re.I)
+_JAVA_CLASS = r"(?:[a-z_]\w{0,99}\.){1,20}[A-Z]"
+_STARTS_WITH_CLASS = re.compile(_JAVA_CLASS, re.ASCII)
+_TRACE_KEYS = ("trace", "exception", "stackTrace")
+_TRACE_IN_TEXT = re.compile(rf'\\?"(?:trace|exception|stackTrace)\\?"\s?:\s?(?:\\?"{_JAVA_CLASS}|\[\s?\{{)', re.ASCII)
+_FRAMES = re.compile(r"(?:\r?\n|\\n)(?:\t|\\t| {2,8})at [\w$.<>/@-]{1,300}\([^()\n]{0,200}\)", re.ASCII)
+
+
+def error_body(reply: Reply, max_depth: int, secrets: Iterable[str]) -> str:
+    media_type, charset = parsed_type(reply.headers.get("Content-Type", ""))
+    try:
+        text = text_of(reply.body[:_MAX_READ_BYTES], charset, errors="replace")
+    except BadReplyError:
+        return ""
+    if "html" in media_type or _HTML.match(text):
+        return ""
+    try:
+        jsontext.decode(encoded := text.encode(), max_depth)
+    except jsontext.JsonError:
+        text = _without_trace(text)
+    else:
+        # Encoded again in any case, so that Korean which was sent as \u escapes is readable and short.
+        text = jsontext.encode(_cleaned(jsontext.verbatim(encoded))).decode()
+    text = without_secrets(text, secrets)
+    if len(encoded := text.encode()) > _MAX_SHOWN_BYTES:
+        return encoded[:_MAX_SHOWN_BYTES].decode(errors="ignore") + "… (cut)"
+    return text
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        for spelling in (jsontext.encode(secret).decode()[1:-1], secret):
+            text = text.replace(spelling, "[secret]")
+    return text
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_cleaned(item) for item in value]
+    if isinstance(value, dict):
+        internal = _internal_keys(value)
+        return {key: _cleaned(member) for key, member in value.items() if key not in internal}
+    return _without_trace(value) if isinstance(value, str) else value
+
+
+def _internal_keys(holder: dict[str, Any]) -> tuple[str, ...]:
+    """None in a service's own object, where `path` may well name the file that the model got wrong."""
+    has_status = isinstance(holder.get("status"), int)
+    if (has_status and "timestamp" in holder and "error" in holder) or any(
+        _is_trace(holder.get(key)) for key in _TRACE_KEYS
+    ):
+        return ("path", "instance", *_TRACE_KEYS)
+    is_problem_detail = has_status and "title" in holder
+    return ("instance", *_TRACE_KEYS) if is_problem_detail else ()
+
+
+def _is_trace(value: Any) -> bool:
+    """As Spring Boot writes one, or as Jackson writes a Throwable's."""
+    first = value[0] if isinstance(value, list) and value else value
+    if isinstance(first, dict):
+        return "className" in first and "methodName" in first
+    return isinstance(first, str) and bool(_STARTS_WITH_CLASS.match(first) or _FRAMES.search(first))
+
+
+def _without_trace(text: str) -> str:
+    """Text cannot be taken apart, so it ends where a trace begins."""
+    for pattern in (_TRACE_IN_TEXT, _FRAMES):
+        text = pattern.split(text, maxsplit=1)[0]
+    return text

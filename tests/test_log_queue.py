@@ -1,0 +1,66 @@
+"""Nobody reads the log."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.gateway import rpc
+from tests.support.manifests import manifest, tool
+from tests.support.waiting import eventually
+
+CALLS = 150
+SMALL_BACKLOG = "from bundlegate import log_queue; log_queue._MAX_BACKLOG_BYTES = 300_000"
+
+
+@pytest.fixture
+def stalled(lab, tmp_path):
+    """Starts a gateway whose standard error is a pipe, and makes calls whose lines overfill that and the backlog."""
+
+    def start(stdout):
+        config = tmp_path / "config"
+        config.write_text(json.dumps({"port": 0, "bundles": [lab.service(manifest(tool())).bundle()]}))
+        command = [sys.executable, "-c", f"{SMALL_BACKLOG}; from bundlegate.cli.main import main; main()"]
+        process = lab.enter_context(
+            subprocess.Popen([*command, "serve", "--config", config], stderr=subprocess.PIPE, stdout=stdout)
+        )
+        lab.callback(process.kill)
+        url = json.loads(process.stderr.readline())["url"]
+        http = lab.enter_context(httpx.Client(trust_env=False, timeout=20, headers={"X-Request-Id": "x" * 4000}))
+        eventually(lambda: http.get(url.replace("/mcp", "/readyz")).is_success)
+        for _ in range(CALLS):
+            assert "result" in http.post(url, json=rpc("tools/call", {"name": "echo"})[0]).json()
+        assert http.get(url.replace("/mcp", "/healthz")).is_success
+        return process
+
+    return start
+
+
+def test_each_audit_line_is_written_or_counted_once_the_reader_is_back(stalled):
+    process = stalled(subprocess.DEVNULL)
+    audited = 0
+    while (line := json.loads(process.stderr.readline()))["event"] != "log_lines_dropped":
+        audited += line["event"] == "tool_call"
+    assert line["lines"] > 0
+    assert audited + line["lines"] == CALLS
+
+
+def test_sigterm_ends_it_and_standard_output_tells_what_was_lost(stalled):
+    process = stalled(subprocess.PIPE)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 0
+    written = process.stderr.read().rpartition(b"\n")[0].count(b'"tool_call"')
+    assert written + json.loads(process.stdout.read())["lines"] == CALLS + 1  # and the line `stopping`
+
+
+def test_exit_code_tells_when_no_output_can(stalled):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = stalled(writer)
+    os.close(writer)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 3
