@@ -10,15 +10,16 @@ from typing import Any, BinaryIO, NamedTuple
 
 import click
 
-from bench import scale
+from bench import many_bundles, scale
 from bench.gitlab import costs
 from bench.load import measure, median
+from bench.pressure import under_pressure
 from bench.rig import LOAD_CORE, Rig
 from bench.servers import SERVERS, package_of, start_servers
 from tests.support.gateway import ERAS, STATELESS
 from tests.support.needs import DATA, has_data
 
-PARTS = ["peers", "connections", "admission", "start", "gitlab"]
+PARTS = ["peers", "connections", "admission", "deployment", "pressure", "start", "gitlab"]
 TOOLS = "data/github-tools.manifest.json"
 
 
@@ -69,6 +70,19 @@ def admission(rig: Rig, options: Options) -> None:
         seconds, slowest, megabytes = scale.admission(rig, size, options.rounds)
         rows.append([f"{size:,}", f"{seconds:.2f}", f"{slowest:.0f}", f"{megabytes:.0f}"])
     table(["Tools", "Seconds until served", "Slowest call meanwhile, ms", "Peak memory, MB"], *rows)
+
+
+def deployment(rig: Rig, options: Options) -> None:
+    slowest, megabytes = many_bundles.changes(rig, options.rounds)
+    table(["Slowest call while 10 bundles change, ms", "Peak memory, MB"], [f"{slowest:.0f}", f"{megabytes:.0f}"])
+
+
+def pressure(rig: Rig, _options: Options) -> None:
+    rows = [
+        [name, answers["served"], answers["refused"], answers["other"], ordinary, f"{megabytes:.0f}"]
+        for name, answers, ordinary, megabytes in under_pressure(rig)
+    ]
+    table(["Callers", "Served", "Refused", "Waiting or closed", "An ordinary call", "Peak memory, MB"], *rows)
 
 
 def start(rig: Rig, options: Options) -> None:
@@ -122,7 +136,7 @@ def main(manifest: BinaryIO | None, parts: tuple[str, ...], **options: Any) -> N
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
     print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
-    for part in (peers, connections, admission, start, gitlab):
+    for part in (peers, connections, admission, deployment, pressure, start, gitlab):
         if part.__name__ in (parts or PARTS):
             with Rig(document) as rig:
                 part(rig, Options(**options))

@@ -22,12 +22,13 @@ REPLY = json.dumps(
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{ worker_connections 2048; }}
+events {{ worker_connections 4096; }}
 http {{
   access_log off; keepalive_requests 100000000; default_type application/json;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   server {{
     listen 127.0.0.1:{port}; root .; etag off;
+    location /reply- {{ error_page 405 =200 $uri; }}
     location /tools/ {{ return 200 '{reply}'; }}
   }}
 }}

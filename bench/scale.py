@@ -1,11 +1,12 @@
 """What a large manifest costs: the time to admit it, and how long a call waits meanwhile."""
 
+import contextlib
 import http.client
 import itertools
 import json
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from bench.load import request_for
 from bench.rig import Rig, Server
@@ -30,21 +31,28 @@ def admission(rig: Rig, size: int, rounds: int) -> tuple[float, float, float]:
     seconds = [_adopt(rig, server, next(revisions)) for _ in range(rounds)]
     slowest = 0.0
     body, headers = request_for(server, "tools/call", STATELESS)
-    connection = http.client.HTTPConnection("127.0.0.1", server.port)
     with ThreadPoolExecutor() as pool:
         for text in list(itertools.islice(revisions, rounds)):
             adoption = pool.submit(_adopt, rig, server, text, then_wait=2)
-            while not adoption.done():
-                started = time.perf_counter()
-                connection.request("POST", "/mcp", body, headers)
-                if b'"isError":false' not in connection.getresponse().read():
-                    raise SystemExit("A call failed during admission.")
-                slowest = max(slowest, time.perf_counter() - started)
-                time.sleep(0.005)
-            adoption.result()
+            slowest = max(slowest, slowest_call(server, body, headers, adoption))
     megabytes = server.peak_megabytes()
     server.process.kill()
     return statistics.median(seconds), slowest * 1000, megabytes
+
+
+def slowest_call(server: Server, body: str, headers: dict[str, str], work: Future) -> float:
+    """In seconds, of one caller that calls every 5 ms until the work is done."""
+    slowest = 0.0
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        while not work.done():
+            started = time.perf_counter()
+            connection.request("POST", "/mcp", body, headers)
+            if b'"isError":false' not in (reply := connection.getresponse().read()):
+                raise SystemExit(f"A call failed during a change: {reply[:300]}")
+            slowest = max(slowest, time.perf_counter() - started)
+            time.sleep(0.005)
+    work.result()
+    return slowest
 
 
 def _adopt(rig: Rig, server: Server, text: str, then_wait: float = 0) -> float:

@@ -67,7 +67,7 @@ def test_id_comes_back_as_it_was_sent(gateway, version, method, spelt):
         *[(text, -32600) for text in (b"null", b"1.5", b'"ping"', b"{}", b"[]")],
         *[
             (json.dumps(PING | change).encode(), -32600)
-            for change in ({"id": None}, {"id": 1.5}, {"id": True}, {"id": []}, {"jsonrpc": "1.0"}, {"params": []})
+            for change in ({"id": None}, {"id": 1.5}, {"id": True}, {"id": []}, {"jsonrpc": "1.0"}, {"params": [1]})
         ],
     ],
     ids=lambda value: str(value)[:60],

@@ -106,7 +106,7 @@ def test_numbers_keep_their_digits(http):
     ("kind", "content"),
     [
         ("text", [{"type": "text", "text": "안녕"}]),
-        ("nothing", []),
+        ("nothing", [{"type": "text", "text": "The call succeeded (HTTP 204), and the reply is empty."}]),
         ("image", [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}]),
     ],
 )
