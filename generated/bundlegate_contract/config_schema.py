@@ -703,8 +703,8 @@ class Config(BaseModel):
         StrictStr | None,
         Field(
             alias="redisUrl",
-            description="A redis://, rediss:// or unix:// URL. It holds a copy of accepted manifests, for a start while a Tool Service is down, and the counts of rateLimits.",
-            pattern="^(rediss?|unix)://",
+            description="A redis://, rediss:// or unix:// URL, or one that starts with redis+sentinel:// or redis+cluster://. Redis holds a copy of accepted manifests, for a start while a Tool Service is down, and the counts of rateLimits.",
+            pattern="^(rediss?(\\+sentinel|\\+cluster)?|unix)://",
         ),
     ] = None
     allowed_hosts: Annotated[

@@ -45,9 +45,9 @@ class Gateway:
         self._key_refresh: asyncio.Task[None] | None = None
         self._redis = store = None
         if config.redis_url:
-            from bundlegate.registry import redis_copy
+            from bundlegate.registry import redis_client, redis_copy
 
-            self._redis = redis_copy.connect(config.redis_url)
+            self._redis = redis_client.connect(config.redis_url)
             store = redis_copy.RedisStore(self._redis, config)
         self._sources = sources_of(config)
         self._tracing = _tracing()

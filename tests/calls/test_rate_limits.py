@@ -12,7 +12,7 @@ from bundlegate.auth.callers import ANONYMOUS
 from bundlegate.calls.rate_limits import RateLimits
 from bundlegate.calls.rate_windows import MovingWindows
 from bundlegate.config.loading import parse_config
-from bundlegate.registry.redis_copy import connect
+from bundlegate.registry.redis_client import connect
 from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
 from tests.support.waiting import eventually
@@ -162,10 +162,13 @@ def test_replicas_count_alone_without_redis_and_together_once_it_is_back(replica
 
 def test_calls_stop_waiting_for_a_redis_that_is_silent(lab, service):
     silent = lab.enter_context(socket.create_server(("127.0.0.1", 0)))
-    config = parse_config(json.dumps({"bundles": [service.bundle()], "rateLimits": RULES}).encode(), {})
+    url = f"redis://127.0.0.1:{silent.getsockname()[1]}"
+    config = parse_config(
+        json.dumps({"bundles": [service.bundle()], "rateLimits": RULES, "redisUrl": url}).encode(), {}
+    )
 
     async def scenario():
-        async with connect(f"redis://127.0.0.1:{silent.getsockname()[1]}") as client:
+        async with connect(url) as client:
             limits = RateLimits(config, client)
             assert await limits.spend((0,), ANONYMOUS) is None
             assert not limits.is_shared

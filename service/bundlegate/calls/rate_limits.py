@@ -7,20 +7,23 @@ import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from limits import RateLimitItem, RateLimitItemPerSecond
-from limits.aio.storage import RedisStorage
+from limits.aio.storage import RedisClusterStorage, RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter
 
 from bundlegate.auth.callers import Caller
 from bundlegate.calls.rate_windows import MovingWindows
+from bundlegate.config.redis_url import redis_address
 from bundlegate.jsontext import encode
 from bundlegate.logs import log
+from bundlegate.registry.redis_failures import cause_of
 from bundlegate_contract.config_schema import Config
 
 if TYPE_CHECKING:
-    from redis.asyncio import Redis
+    from bundlegate.registry.redis_client import Client
 
 _REDIS_WAIT_SECONDS = 0.25
 _PROBE_SECONDS = 1.0
+_RECONNECT_SECONDS = 5.0
 _CLOCK_SKEW_SECONDS = 60
 # What Redis says when a key is not a list, or not one of numbers.
 _GARBAGE_ERRORS = ("WRONGTYPE", "attempt to compare")
@@ -34,7 +37,7 @@ class Exceeded(NamedTuple):
 
 
 class RateLimits:
-    def __init__(self, config: Config, redis: "Redis | None") -> None:
+    def __init__(self, config: Config, redis: "Client | None") -> None:
         # Replicas of one deployment share a count. Another deployment on the same Redis has its own.
         deployment = [config.public_url, sorted((bundle.id, bundle.manifest_url) for bundle in config.bundles)]
         self._items: list[RateLimitItem] = [
@@ -44,10 +47,8 @@ class RateLimits:
         self._local = {item: MovingWindows(item.amount, item.multiples) for item in self._items}
         self._shared = None
         self._probe: asyncio.Task[None] | None = None
-        if redis:
-            options: dict[str, Any] = {"connection_pool": redis.connection_pool, "key_prefix": "bundlegate:rate"}
-            counts = RedisStorage("async+redis://", implementation="redispy", **options)
-            self._shared = MovingWindowRateLimiter(counts)
+        if redis and config.redis_url:
+            self._shared = MovingWindowRateLimiter(_counts_in(redis, config.redis_url))
 
     @property
     def is_shared(self) -> bool:
@@ -82,7 +83,7 @@ class RateLimits:
                 return await _spend_in_redis(shared, items, who)
         except Exception as error:  # redis-py raises ones of any kind when a reply is not what it expects
             if self._probe is None:
-                log("warning", "rate_limits_not_shared", error=type(error).__name__)
+                log("warning", "rate_limits_not_shared", error=cause_of(error))
                 self._probe = asyncio.create_task(self._wait_for_redis(shared))
         return None
 
@@ -90,10 +91,25 @@ class RateLimits:
         while self._probe:
             await asyncio.sleep(_PROBE_SECONDS)
             with contextlib.suppress(Exception):
-                async with asyncio.timeout(_REDIS_WAIT_SECONDS):
-                    await shared.hit(_PROBE, str(id(self)))
+                # The first try has the time to pass over a silent Sentinel or node.
+                for seconds in (_RECONNECT_SECONDS, _REDIS_WAIT_SECONDS):
+                    async with asyncio.timeout(seconds):
+                        await shared.hit(_PROBE, str(id(self)))
                 log("info", "rate_limits_shared")
                 self._probe = None
+
+
+def _counts_in(redis: "Client", url: str) -> RedisStorage:
+    from redis.asyncio import Redis
+
+    from bundlegate.registry.redis_client import cluster_options
+
+    options: dict[str, Any] = {"implementation": "redispy", "key_prefix": "bundlegate:rate"}
+    if isinstance(redis, Redis):
+        options["connection_pool"] = redis.connection_pool
+        return RedisStorage("async+redis://", **options)
+    # A cluster has no one pool to share, so limits makes a client of its own.
+    return RedisClusterStorage("async+redis+cluster://", **options, **cluster_options(redis_address(url)))
 
 
 class _GarbageError(Exception):

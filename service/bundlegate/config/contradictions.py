@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from bundlegate.config.public_urls import public_urls
+from bundlegate.config.redis_url import redis_address
+from bundlegate.errors import ConfigError
 from bundlegate.net.hosts import is_loopback
 from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
@@ -29,10 +31,18 @@ def contradictions(config: Config) -> Iterator[str]:
     for index, rule in enumerate(config.access):
         for position in (position for position, id_ in enumerate(rule.bundles or ()) if id_ not in known):
             yield f"access[{index}].bundles[{position}] is not the id of a bundle."
-    yield from _bad_addresses("redisUrl", [config.redis_url or ""])
+    yield from _redis_contradictions(config.redis_url)
     yield from _bad_addresses("allowedOrigins", config.allowed_origins)
     for index, bundle in enumerate(config.bundles):
         yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
+
+
+def _redis_contradictions(url: str | None) -> Iterator[str]:
+    try:
+        if url:
+            redis_address(url)
+    except ConfigError as error:
+        yield str(error)
 
 
 def _views_at_public_url(config: Config) -> Iterator[str]:

@@ -3,14 +3,10 @@
 import asyncio
 import hashlib
 
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
-
 from bundlegate import jsontext
-from bundlegate.errors import ConfigError
 from bundlegate.logs import log
+from bundlegate.registry.redis_client import Client
+from bundlegate.registry.redis_failures import cause_of
 from bundlegate.registry.state import Copy
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract.config_schema import BundleConfig, Config
@@ -26,21 +22,10 @@ def key_of(bundle: BundleConfig) -> str:
     return f"bundlegate:manifest:{bundle.id}:{hashlib.sha256(jsontext.encode(request)).hexdigest()[:32]}"
 
 
-def connect(url: str) -> Redis:
-    """Opens no connection yet."""
-    try:
-        # Past its size the default pool fails a command, where a burst of calls should wait its turn.
-        client: Redis = Redis.from_pool(BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1)))
-        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
-    except (ValueError, TypeError, RedisError):
-        raise ConfigError("redisUrl has an option that is not valid.") from None
-    return client
-
-
 class RedisStore:
     """Catches every exception, since redis-py raises ones of any kind when a reply is not what it expects."""
 
-    def __init__(self, client: Redis, config: Config) -> None:
+    def __init__(self, client: Client, config: Config) -> None:
         self._client = client
         self._keys = {bundle.id: key_of(bundle) for bundle in config.bundles}
         self._written: dict[str, str] = {}
@@ -76,7 +61,7 @@ class RedisStore:
 
     def _report(self, error: Exception) -> None:
         if self._healthy:
-            log("warning", "redis_unavailable", error=type(error).__name__)
+            log("warning", "redis_unavailable", error=cause_of(error))
         self._healthy = False
 
 
