@@ -88,6 +88,10 @@ def test_document_markers_around_the_settings_are_ignored(end):
     assert parse_config(f"---\n{BUNDLE}{end}".encode(), {}) == parse()
 
 
+def test_emoji_is_read_as_json_escapes_it():
+    assert parse(f"  namePrefix: {json.dumps('🙂')}").bundles[0].name_prefix == "🙂"
+
+
 def test_file_in_another_encoding_is_called_that():
     with pytest.raises(ConfigError, match="not UTF-8 at position 2"):
         parse_config(f"# 설정\n{BUNDLE}".encode("cp949"), {})
@@ -186,6 +190,9 @@ def test_command_line_wins_over_the_file():
         (f"redisUrl: !{SECRET} a", "tags are not read"),
         ("limits:\n\tmaxTools: 1", "line 6, column 1: a tab"),
         ('  tls: {caFile: "C:\\certs"}', "use single quotes"),
+        ("limits:\u00a0\n  maxTools: 1", "line 5 has a no-break space"),
+        ("// a note\nport: 1", "line 5 has a // comment"),
+        ("```", "Markdown fence"),
         ("---\nport: 1", "2 YAML documents"),
         ("port: \x01", "control character"),
         ("  namePrefix: 2026-13-45", "a date"),

@@ -39,7 +39,9 @@ class Expansion:
         if isinstance(value, list):
             return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str):
-            if _SURROGATE.search(value):
+            try:  # JSON escapes an emoji as a pair of surrogates, which the YAML library leaves apart
+                value = value.encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeDecodeError:
                 return self._fail(path, f"has {_HALF_A_CHARACTER}")
             return _REFERENCE.sub(lambda match: self._replacement(match, path), value)
         if isinstance(value, int | float) and not abs(value) < _NUMBER_BOUND:
