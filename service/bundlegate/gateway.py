@@ -68,7 +68,8 @@ class Gateway:
 
     @property
     def ready(self) -> bool:
-        return self.registry.states.catalog is not None and not self.draining
+        has_keys = self.issuer_keys is None or bool(self.issuer_keys.keys)
+        return self.registry.states.catalog is not None and has_keys and not self.draining
 
     def start(self) -> None:
         self.registry.start()

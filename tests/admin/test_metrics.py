@@ -84,8 +84,8 @@ def test_page_lists_exactly_the_metrics_of_a_gateway_with_every_part(lab):
     jwt = {"issuer": service.url, "audience": "gateway", "jwksUrl": f"{service.url}/keys"}
     limits = [{"tools": ["*"], "calls": 1, "perSeconds": 1}]
     settings = {"auth": {"jwt": jwt}, "publicUrl": "https://mcp.example.com", "rateLimits": limits}
-    operator = Operator(lab, service.bundle(), redisUrl=redis.url, **settings)
-    eventually(lambda: operator.metrics()["jwks_fetch_failing",])
+    operator = Operator(lab, service.bundle(), redisUrl=redis.url, ready=False, **settings)
+    eventually(lambda: operator.gateway.events("manifest_adopted") and operator.metrics()["jwks_fetch_failing",])
 
     page = (ROOT / "docs" / "admin.md").read_text(encoding="utf-8")
     served = re.findall(r"^# TYPE (bundlegate_\w+) (\w+)", operator.request("/metrics").text, re.M)

@@ -63,6 +63,19 @@ def test_without_keys_a_token_gets_503_until_the_issuer_is_back(lab, issuer):
     eventually(lambda: status(gateway, issuer.token()) == 200)
 
 
+def test_gateway_is_ready_only_with_keys_and_stays_so_when_the_issuer_fails(lab, issuer):
+    issuer.service.routes[JWKS_PATH] = Answer(status=500)
+    gateway = start(lab, issuer, HURRIED)
+    assert gateway.names(headers=bearer("static")) == ["echo"]
+    assert not gateway.ready()
+    publish(issuer, issuer.key_set)
+    assert gateway.ready()
+    publish(issuer, Answer(status=500))
+    assert gateway.ready()
+    publish(issuer, {"keys": []})
+    assert not gateway.ready()
+
+
 def test_hung_issuer_holds_up_nobody_with_a_known_key(lab, issuer):
     gateway = start(lab, issuer)
     assert status(gateway, issuer.token()) == 200

@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
+from tests.support.issuer import Issuer
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT
 from tests.support.waiting import eventually
@@ -23,7 +24,7 @@ def block(language):
 @pytest.fixture(scope="module")
 def gateway(module_lab):
     service = module_lab.service(manifest(tool()))
-    jwt = {"issuer": service.url, "audience": "gateway", "jwksUrl": f"{service.url}/keys"}
+    jwt = Issuer(service).settings()["auth"]["jwt"]
     gateway = module_lab.gateway(
         service.bundle(),
         auth={"tokens": [{"subject": "agent", "token": "the-agents-token"}], "jwt": jwt},

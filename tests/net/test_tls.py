@@ -119,12 +119,12 @@ def test_issuer_keys_are_fetched_with_the_private_ca_and_the_client_certificate(
     issuer = Issuer(TlsService(lab, needs_client=True))
     settings = issuer.settings()
     settings["auth"]["jwt"]["tls"] = files_in(tmp_path, ca=OTHER_CA)
-    gateway = lab.gateway(lab.service(manifest(clean())).bundle(), **settings)
+    gateway = lab.gateway(lab.service(manifest(clean())).bundle(), ready=False, **settings)
     headers = bearer(issuer.token())
     assert gateway.request("tools/list", headers=headers).status_code == 503
     assert "not trusted" in gateway.events("jwks_fetch_failed")[0]["error"]
     files_in(tmp_path)
-    eventually(lambda: gateway.events("jwks_adopted"))
+    eventually(gateway.ready)
     assert gateway.names(headers=headers) == ["echo"]
 
 
