@@ -4,7 +4,7 @@ import sys
 
 from bundlegate.cli.main import main
 from bundlegate.protocol import responses
-from bundlegate.schemas.validation import ToolSchema
+from bundlegate.schemas.compiling import Validator
 
 
 def leaked_meta():
@@ -21,7 +21,7 @@ def changed_id_type():
 
 
 def skipped_validation():
-    ToolSchema.mismatch = lambda *_: None
+    Validator.judge = lambda _, value, *__: ([], value)
 
 
 def renamed_field():

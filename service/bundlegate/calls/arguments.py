@@ -1,8 +1,13 @@
 """Whether a call's arguments may be sent."""
 
-from typing import Any
+from typing import Any, cast
 
 from bundlegate.catalog.tools import Tool
+from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.validation import listed
+
+_STRICTLY = Manner(checks_spelling=True)
+_LENIENTLY = Manner(checks_spelling=True, drops_nulls=True, reads_strings=True)
 
 
 class BadArgumentsError(Exception):
@@ -11,6 +16,7 @@ class BadArgumentsError(Exception):
 
 def checked_arguments(tool: Tool, arguments: dict[str, Any], *, lenient: bool) -> dict[str, Any]:
     """What is to be sent: the same object, or with `lenient` a mended copy. Raises BadArgumentsError."""
-    if mismatch := tool.arguments.mismatch(arguments):
-        raise BadArgumentsError(mismatch)
-    return arguments
+    faults, checked = tool.arguments.validator.judge(arguments, _LENIENTLY if lenient else _STRICTLY)
+    if faults:
+        raise BadArgumentsError(listed(faults))
+    return cast(dict[str, Any], checked)

@@ -1,28 +1,39 @@
-"""Turns a schema into a validator, and makes up for the two places where the validator differs from our rules."""
+"""Turns a schema into a validator whose work has a limit.
+
+jsonschema-rs gives the verdict wherever it is sure to stay within the limit. Otherwise a metered evaluation does, and
+that one also names the faults.
+"""
 
 import copy
-import operator
+import itertools
 import re
-from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
-from urllib.parse import quote
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import jsonschema_rs
+import msgspec
 
-from bundlegate.jsontext import encode
-from bundlegate.schemas.faults import MASK
-from bundlegate.schemas.walking import Schema, walk
+from bundlegate.jsontext import depth, encode
+from bundlegate.schemas import native
+from bundlegate.schemas.evaluation import Evaluation
+from bundlegate.schemas.faults import TOO_COSTLY, Fault
+from bundlegate.schemas.linking import Linker
+from bundlegate.schemas.mending import Mender
+from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError, allowance_for
+from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.rules import Rule
+from bundlegate.schemas.spelling import Misspellings, is_plainly_declared
+from bundlegate.schemas.walking import Schema
 
 DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
-_VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
-    DEFAULT_DIALECT: jsonschema_rs.Draft202012Validator,
-    "https://json-schema.org/draft/2019-09/schema": jsonschema_rs.Draft201909Validator,
-    "http://json-schema.org/draft-07/schema": jsonschema_rs.Draft7Validator,
-}
-_DIALECTS = {uri.partition(":")[2]: uri for uri in _VALIDATORS}
-# The validator compares a fraction with a bound such as 100.0, or one past 2^53, as doubles.
-_INEXACT_BOUND = re.compile(rb'imum":-?(?:\d{16}|\d+[.eE])')
+MAX_FAULTS_SHOWN = 50
+_DIALECTS = {uri.partition(":")[2]: uri for uri in native.VALIDATORS}
+# The rules of most tools are never needed, so they wait for the first call, unless that would hold it up.
+_MAX_LAZY_SUBSCHEMAS = 60
+_MAX_LAZY_BYTES = 16 * 1024
+_MAY_FAIL_TO_LINK = re.compile(rb'"(?:\$(?:id|anchor|dynamic|recursive)|patternProperties")')
+_NO_CHARGE = LEAST_ALLOWANCE // 4
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
@@ -30,44 +41,85 @@ def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
     return _DIALECTS.get(declared.removesuffix("#").partition(":")[2]) if isinstance(declared, str) else None
 
 
-def validator_for(schema: Schema, *, assert_formats: bool = False) -> jsonschema_rs.Validator:
-    dialect = dialect_of(schema) or DEFAULT_DIALECT
-    if "$schema" in schema:
-        schema = {**schema, "$schema": dialect}
-    text = encode(schema)
-    if b'"$ref"' in text:
-        schema = _with_escaped_references(schema)
-    keywords = _EXACT_BOUNDS if _INEXACT_BOUND.search(text) else None
-    return _VALIDATORS[dialect](schema, validate_formats=assert_formats, offline=True, mask=MASK, keywords=keywords)
+class Manner(NamedTuple):
+    drops_nulls: bool = False
+    reads_strings: bool = False
+    checks_spelling: bool = False
+    patience: int = 1
+    """Multiplies the work that is allowed."""
 
 
-def _with_escaped_references(schema: Schema) -> Schema:
-    """Generators write `#/$defs/주소` and `#/$defs/List<Item>`, which the validator wants percent-encoded."""
-    schema = copy.deepcopy(schema)
-    for _, node in walk(schema):
-        if isinstance(reference := node.get("$ref"), str):
-            document, mark, fragment = reference.partition("#")
-            node["$ref"] = document + mark + quote(fragment, safe="/?%:@!$&'()*+,;=")
-    return schema
+_EXACTLY = Manner()
 
 
-def _bound(holds: Callable[[Any, Any], bool], wording: str) -> type:
-    class Bound:
-        def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]) -> None:
-            if type(value) not in (int, float, Decimal):
-                raise ValueError("a bound must be a number")
-            self._limit = Decimal(str(value))
-
-        def validate(self, instance: Any) -> None:
-            if type(instance) in (int, float, Decimal) and not holds(instance, self._limit):
-                raise ValueError(f"the value must be {wording} {self._limit}")
-
-    return Bound
+class _Linked(NamedTuple):
+    root: Rule
+    price_per_unit: int
+    recursive: bool
+    free_bytes: int
+    """The verdict on a value up to this size costs too little to count."""
 
 
-_EXACT_BOUNDS: dict[str, Any] = {
-    "minimum": _bound(operator.ge, "at least"),
-    "maximum": _bound(operator.le, "at most"),
-    "exclusiveMinimum": _bound(operator.gt, "more than"),
-    "exclusiveMaximum": _bound(operator.lt, "less than"),
-}
+class Validator:
+    def __init__(self, schema: Schema, *, assert_formats: bool = False, graph: ReferenceGraph | None = None) -> None:
+        self._text = text = encode(schema)
+        self._dialect, self._assert_formats = dialect_of(schema) or DEFAULT_DIALECT, assert_formats
+        self._replaced = native.replaced_keywords(text, assert_formats=assert_formats)
+        if b'"$ref"' in text:
+            native.escape_references(schema := copy.deepcopy(schema))
+        self._is_valid = native.compile_native(schema, self._dialect, self._replaced).is_valid
+        is_large = len(text) > _MAX_LAZY_BYTES or text.count(b"{") > _MAX_LAZY_SUBSCHEMAS
+        if is_large or (graph and graph.recursive) or _MAY_FAIL_TO_LINK.search(text):
+            self._linked = self._link(graph)
+
+    @cached_property
+    def _linked(self) -> _Linked:
+        return self._link(None)
+
+    def _link(self, graph: ReferenceGraph | None) -> _Linked:
+        graph = graph or ReferenceGraph(_decode(self._text), self._dialect)
+        linker = Linker(graph, assert_formats=self._assert_formats)
+        price = native.price_per_unit(graph, linker.used(), self._replaced)
+        free_bytes = _NO_CHARGE // (price * native.MAX_UNITS_PER_BYTE) * (not graph.recursive)
+        return _Linked(linker.root, price, graph.recursive, free_bytes)
+
+    def is_valid(self, value: Any) -> bool:
+        """False also where the verdict would cost too much."""
+        return not self.judge(value)[0]
+
+    def judge(self, value: Any, manner: Manner = _EXACTLY) -> tuple[list[Fault], Any]:
+        """The first faults, and the value that they are of: the same object, or a mended copy."""
+        linked, text = self._linked, encode(value)
+        if (
+            len(text) <= linked.free_bytes
+            and self._is_valid(value)
+            and (not manner.checks_spelling or is_plainly_declared(linked.root, value))
+        ):
+            return [], value
+        meter = Meter(allowance_for(len(text)) * manner.patience)
+        try:
+            faults = self._faults(value, text, meter, 1 if manner.drops_nulls else MAX_FAULTS_SHOWN + 1)
+            if faults and manner.drops_nulls:
+                value = Mender(meter, reads_strings=manner.reads_strings).mended(linked.root, value)
+                faults = self._faults(value, encode(value), meter, MAX_FAULTS_SHOWN + 1)
+            if manner.checks_spelling and not faults:
+                faults += itertools.islice(Misspellings(meter).within(linked.root, value), MAX_FAULTS_SHOWN + 1)
+        except (TooCostlyError, RecursionError):
+            return [TOO_COSTLY], value
+        return faults, value
+
+    def _faults(self, value: Any, text: bytes, meter: Meter, limit: int) -> list[Fault]:
+        linked = self._linked
+        bound = linked.price_per_unit * native.units(text)
+        # Half is kept for naming the faults.
+        is_cheap = bound <= meter.left / 2 and not (linked.recursive and depth(value) > native.RECURSION_DEPTH)
+        if is_cheap:
+            meter.spend(bound)
+            if self._is_valid(value):
+                return []
+        return Evaluation(meter, suggests=True).faults(linked.root, value, limit, known_invalid=is_cheap)
+
+
+def validator_for(schema: Schema, *, assert_formats: bool = False) -> Validator:
+    """For a schema that is known to be sound. `admit_schema` takes any."""
+    return Validator(schema, assert_formats=assert_formats)

@@ -4,16 +4,24 @@ import json
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, Generic, TypeVar, cast
-from urllib.parse import urldefrag
 
 import jsonschema_rs
 from pydantic import BaseModel
+from referencing import Registry
 
-from bundlegate.jsontext import dotted
-from bundlegate.schemas.faults import MASK, Fault, faults_of
+from bundlegate.jsontext import encode
+from bundlegate.schemas.compiling import DEFAULT_DIALECT
+from bundlegate.schemas.evaluation import Evaluation
+from bundlegate.schemas.faults import MASK, UNNAMED, Fault, place
+from bundlegate.schemas.linking import Linker
+from bundlegate.schemas.meter import Meter, allowance_for
+from bundlegate.schemas.native import own_keywords
+from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.rules import Rule
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MAX_PROBLEMS = 5
 _BASE = "contract://bundlegate/"
 _SCHEMAS = files("bundlegate_contract") / "schemas"
 
@@ -23,8 +31,18 @@ def schema_text(name: str) -> str:
 
 
 @cache
+def _documents() -> list[tuple[str, Any]]:
+    return [(_BASE + file.name, json.loads(file.read_bytes())) for file in _SCHEMAS.iterdir()]
+
+
+@cache
 def _registry() -> jsonschema_rs.Registry:
-    return jsonschema_rs.Registry([(_BASE + f.name, json.loads(f.read_bytes())) for f in _SCHEMAS.iterdir()])
+    return jsonschema_rs.Registry(_documents())
+
+
+@cache
+def _resources() -> Registry[Any]:
+    return Registry[Any]().with_contents(_documents()).crawl()
 
 
 class Shape(Generic[Model]):
@@ -37,18 +55,32 @@ class Shape(Generic[Model]):
     @cached_property
     def _validator(self) -> jsonschema_rs.Validator:
         return jsonschema_rs.Draft202012Validator(
-            {"$ref": self._uri}, registry=_registry(), mask=MASK, offline=True, validate_formats=True
+            {"$ref": self._uri},
+            registry=_registry(),
+            mask=MASK,
+            offline=True,
+            validate_formats=True,
+            keywords=own_keywords(["uniqueItems"]),
         )
 
     def accepts(self, value: Any) -> bool:
         return self._validator.is_valid(value)
 
+    @cached_property
+    def _rule(self) -> Rule:
+        return Linker(ReferenceGraph({"$ref": self._uri}, DEFAULT_DIALECT, _resources()), assert_formats=True).root
+
     def faults(self, value: Any) -> list[Fault]:
-        return [] if self.accepts(value) else faults_of(self._validator.iter_errors(value), value)
+        """All of them, for a document. For a request or a reply there is `problems`."""
+        return [] if self.accepts(value) else Evaluation(Meter()).faults(self._rule, value) or [UNNAMED]
 
     def problems(self, value: Any) -> str:
         """The first few faults in a row, or nothing for a valid value."""
-        return "; ".join(f"{dotted(fault.path) or 'it'} {fault.problem}" for fault in self.faults(value)[:5])
+        if self.accepts(value):
+            return ""
+        evaluation = Evaluation(Meter(allowance_for(len(encode(value)))))
+        faults = evaluation.faults(self._rule, value, _MAX_PROBLEMS, known_invalid=True)
+        return "; ".join(f"{place(fault.path) or 'it'} {fault.problem}" for fault in faults)
 
     def build(self, value: Any) -> Model:
         """The model of a value that the schema accepts."""
@@ -58,19 +90,9 @@ class Shape(Generic[Model]):
 
 def violated_schema(fault: Fault) -> dict[str, Any]:
     """The part of the contract that describes the field of a fault."""
-    return _schema_at(fault.keyword_location, fault.path[-1] if fault.keyword == "required" else None)
-
-
-@cache
-def _schema_at(keyword_location: str | None, child: str | None) -> dict[str, Any]:
-    if keyword_location is None:
-        return {}
-    document, fragment = urldefrag(keyword_location)
-    schema = _registry().resolver(document).lookup("#" + fragment.rpartition("/")[0]).contents
-    if not isinstance(schema, dict):
-        return {}
-    described: Any = schema
-    return dict(described if child is None else described.get("properties", {}).get(child) or {})
+    if fault.keyword != "required":
+        return fault.schema
+    return dict(fault.schema.get("properties", {}).get(fault.path[-1]) or {})
 
 
 def explained(fault: Fault) -> str:

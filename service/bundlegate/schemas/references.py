@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from referencing import Registry, Specification
+from referencing import Anchor, Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
@@ -14,6 +14,21 @@ from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED, Schema,
 
 _REFERENCES = {"$ref": None, "$dynamicRef": "$dynamicAnchor", "$recursiveRef": "$recursiveAnchor"}
 _ANY_MEMBER: Path = ()
+_HINTS_ONLY = {"contentEncoding", "contentMediaType"}
+_UNKNOWN_IN = {
+    "draft-07": {
+        *UNEVALUATED,
+        "dependentRequired",
+        "dependentSchemas",
+        "minContains",
+        "maxContains",
+        "prefixItems",
+        "$recursiveRef",
+        "$dynamicRef",
+    },
+    "2019-09": {*_HINTS_ONLY, "prefixItems", "$dynamicRef"},
+    "2020-12": {*_HINTS_ONLY, "$recursiveRef"},
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -22,22 +37,34 @@ class Node:
     path: Path
     resource: object
     """One object for all subschemas under the same `$id`."""
+    dialect: str
+    targets: dict[str, Any] = field(default_factory=dict)
+    """The schema that each of its references names."""
     in_place: list["Node"] = field(default_factory=list)
     members: list[tuple[Path, "Node"]] = field(default_factory=list)
     """The subschemas for parts of the value, each with the property or index that it is confined to."""
+
+    def applied(self) -> Schema:
+        """The keywords that count in its dialect."""
+        draft = next((name for name in _UNKNOWN_IN if name in self.dialect), "2020-12")
+        if draft == "draft-07" and "$ref" in self.schema:
+            return {"$ref": self.schema["$ref"]}
+        unknown = _UNKNOWN_IN[draft] | (set() if isinstance(self.schema.get("items"), list) else {"additionalItems"})
+        return {key: value for key, value in self.schema.items() if key not in unknown}
 
     def successors(self) -> list["Node"]:
         return [*self.in_place, *(node for _, node in self.members)]
 
 
 class ReferenceGraph:
-    def __init__(self, schema: Schema, dialect: str) -> None:
+    def __init__(self, schema: Schema, dialect: str, others: Registry[Any] | None = None) -> None:
+        self._dialect = dialect
         self.unresolved: list[Path] = []
         self._specification = specification_of(dialect)
         self._nodes: dict[int, Node] = {}
         self._dynamic: list[tuple[Node, list[Node]]] = []
         self._scopes_known = True
-        self._link(schema)
+        self._link(schema, others or Registry())
         self.nodes = list(self._nodes.values())
         if self._dynamic and self._scopes_known:
             self._drop_shadowed_candidates(dialect)
@@ -45,11 +72,14 @@ class ReferenceGraph:
         self._order, recursion = _postorder(self.nodes, Node.successors)
         self.recursive = recursion is not None
 
-    def _link(self, schema: Schema) -> None:
+    def node_of(self, schema: Schema) -> Node:
+        return self._nodes[id(schema)]
+
+    def _link(self, schema: Schema, others: Registry[Any]) -> None:
         resource = self._specification.create_resource(schema)
         base = resource.id() or ""
-        resolver = Registry().with_resource(base, resource).crawl().resolver(base)
-        pending = list(self._add(schema, (), resolver))
+        resolver = others.with_resource(base, resource).crawl().resolver(base)
+        pending = list(self._add(schema, (), resolver, self._dialect))
         for node, resolver in pending:
             for keyword, anchor in _REFERENCES.items():
                 if not isinstance(reference := node.schema.get(keyword), str):
@@ -60,10 +90,12 @@ class ReferenceGraph:
                     resolved = None
                 if resolved is None or not isinstance(resolved.contents, dict | bool):
                     self.unresolved.append((*node.path, keyword))
-                elif isinstance(target := resolved.contents, dict):
+                    continue
+                target = node.targets[keyword] = resolved.contents
+                if isinstance(target, dict):
                     if id(target) not in self._nodes:  # under a keyword that no dialect knows
                         self._scopes_known = False
-                        pending.extend(self._add(target, (*node.path, keyword), resolved.resolver))
+                        pending.extend(self._add(target, (*node.path, keyword), resolved.resolver, node.dialect))
                     node.in_place.extend(candidates := self._candidates(target, anchor))
                     if keyword == "$dynamicRef" and len(candidates) > 1:
                         self._dynamic.append((node, candidates))
@@ -96,13 +128,13 @@ class ReferenceGraph:
                 seen |= fresh
         return resources & {id(node.resource) for node in seen}
 
-    def _add(self, schema: Schema, path: Path, resolver: Any) -> Iterator[tuple[Node, Any]]:
-        node = self._nodes[id(schema)] = Node(schema, path, resolver)
+    def _add(self, schema: Schema, path: Path, resolver: Any, dialect: str) -> Iterator[tuple[Node, Any]]:
+        node = self._nodes[id(schema)] = Node(schema, path, resolver, str(schema.get("$schema", dialect)))
         yield node, resolver
         for steps, child in children(schema):
             if id(child) not in self._nodes:
                 inner = resolver.in_subresource(self._specification.create_resource(child))
-                yield from self._add(child, (*path, *steps), inner)
+                yield from self._add(child, (*path, *steps), inner, node.dialect)
             if steps[0] in IN_PLACE:
                 node.in_place.append(self._nodes[id(child)])
             elif steps[0] not in UNAPPLIED:
@@ -135,12 +167,29 @@ class ReferenceGraph:
                 return True
         return False
 
+    def heaviest_path(self, prices: dict[Node, int], depth: int) -> int:
+        """A bound on the prices of the subschemas along one path into a value. `depth` bounds the recursion."""
+        totals: dict[Node, int] = {}
+        if not self.recursive:
+            self._weigh(self._order, totals, totals, prices=prices)
+        for _ in range(depth + 1 if self.recursive else 0):
+            below, totals = totals, {}
+            self._weigh(self._in_place_order, below, totals, prices=prices)
+        return totals[self.nodes[0]]
+
     @staticmethod
-    def _weigh(order: list[Node], below: dict[Node, int], totals: dict[Node, int], *, recheck: bool = True) -> None:
+    def _weigh(
+        order: list[Node],
+        below: dict[Node, int],
+        totals: dict[Node, int],
+        *,
+        recheck: bool = True,
+        prices: dict[Node, int] | None = None,
+    ) -> None:
         # Subschemas for the same member add up. Of different members, one path visits only one.
         weights: dict[Node, Counter[Path | None]] = {}
         for node in order:
-            weight = weights[node] = Counter({None: 1})
+            weight = weights[node] = Counter({None: prices.get(node, 0) if prices else 1})
             # To learn what is left for an `unevaluated*` keyword, the validator applies these once more.
             for other in node.in_place * (2 if recheck and not UNEVALUATED.isdisjoint(node.schema) else 1):
                 weight.update(weights.get(other, {None: 1}))
@@ -157,7 +206,8 @@ def specification_of(dialect: str) -> Specification[Any]:
         name=known.name,
         id_of=known.id_of,
         subresources_of=lambda schema: (child for _, child in children(schema)),
-        anchors_in=lambda _, schema: known.anchors_in(schema),
+        # A lookup is static: those who follow a dynamic reference keep the scope themselves.
+        anchors_in=lambda _, schema: [Anchor(found.name, found.resource) for found in known.anchors_in(schema)],  # type: ignore[call-arg]
         maybe_in_subresource=known.maybe_in_subresource,
     )
 

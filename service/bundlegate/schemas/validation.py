@@ -1,7 +1,7 @@
 """Admits a tool's schema and compiles it, once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -9,10 +9,16 @@ import jsonschema_rs
 from msgspec import Struct
 
 from bundlegate.findings import Finding, Place
-from bundlegate.jsontext import Path, depth, dotted, encode, value_at
-from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of, validator_for
-from bundlegate.schemas.faults import MASK, Fault, faults_of
+from bundlegate.jsontext import Path, value_at
+from bundlegate.schemas import patterns
+from bundlegate.schemas.compiling import DEFAULT_DIALECT, MAX_FAULTS_SHOWN, Validator, dialect_of
+from bundlegate.schemas.evaluation import Evaluation
+from bundlegate.schemas.faults import MASK, Fault, place
+from bundlegate.schemas.linking import Linker, TooManyScopesError
+from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.rules import Rule
 from bundlegate.schemas.walking import UNEVALUATED, Schema, walk
 from bundlegate_contract.config_schema import Limits
 
@@ -22,10 +28,6 @@ _UNREMEMBERED = UNEVALUATED | {"$dynamicRef", "$recursiveRef"}
 # The validator recurses on the native stack, and an overflow there would end the process.
 _MAX_CHAIN = 1000
 _MAX_CHAIN_IN_PLACE = 100
-# Listing faults costs some 100 times more than the verdict, and nothing is remembered while it runs.
-_MAX_EXPLAINED_BYTES = 64 * 1024
-_MAX_EXPLAINED_FAN_OUT = 50
-_MAX_FAULTS_SHOWN = 50
 # What generators for OpenAPI 3.0 and older drafts write.
 _HINTS: dict[tuple[str | int, type], str] = {
     ("required", bool): "List the property's name in the `required` of the object that holds it.",
@@ -36,28 +38,21 @@ _HINTS: dict[tuple[str | int, type], str] = {
 
 
 class ToolSchema(Struct, frozen=True, gc=False):
-    validator: jsonschema_rs.Validator
-    graph: ReferenceGraph | None = None
+    validator: Validator
 
     def mismatch(self, value: Any) -> str | None:
-        """A line for each bad field, or None if the value is valid."""
-        if self.validator.is_valid(value):
-            return None
-        faults = self.faults(value)
-        lines = [f"- {dotted(fault.path) or 'the whole value'} {fault.problem}" for fault in faults]
-        if len(lines) > _MAX_FAULTS_SHOWN:
-            lines[_MAX_FAULTS_SHOWN:] = [f"- and {len(lines) - _MAX_FAULTS_SHOWN} more"]
-        return "\n".join(line[:600] for line in lines)
+        """A line for each of the first bad fields, or None if the value is valid."""
+        return listed(self.faults(value)) or None
 
     def faults(self, value: Any) -> list[Fault]:
-        if self.graph and self.graph.fans_out_beyond(_MAX_EXPLAINED_FAN_OUT, depth(value)):
-            return [Fault((), "", "does not match, and is nested too deeply to name the field")]
-        try:
-            if len(encode(value)) > _MAX_EXPLAINED_BYTES:
-                self.validator.validate(value)
-            return faults_of(self.validator.iter_errors(value), value)
-        except jsonschema_rs.ValidationError as first:
-            return faults_of([first], value)
+        return self.validator.judge(value)[0]
+
+
+def listed(faults: list[Fault]) -> str:
+    lines = [f"- {place(fault.path) or 'the whole value'} {fault.problem}" for fault in faults]
+    if len(lines) > MAX_FAULTS_SHOWN:
+        lines[MAX_FAULTS_SHOWN:] = ["- and more"]
+    return "\n".join(lines)
 
 
 def admit_schema(
@@ -67,22 +62,29 @@ def admit_schema(
     if b'"$schema"' in text and (findings := list(_unknown_dialects(schema, at))):
         return findings
     dialect = dialect_of(schema) or DEFAULT_DIALECT
+    graph, findings = None, []
     try:
-        graph = ReferenceGraph(schema, dialect) if _MAY_FAN_OUT.search(text) else None
-        if not (findings := list(_bad_references(graph, limits, at)) if graph else []):
-            return ToolSchema(
-                validator_for(schema, assert_formats=assert_formats), graph if graph and graph.recursive else None
-            )
-    except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
+        if _MAY_FAN_OUT.search(text):
+            graph = ReferenceGraph(schema, dialect)
+            findings += _bad_references(graph, limits, at)
+        if b'"pattern' in text:
+            findings += _invalid_patterns([(n.path, n.schema) for n in graph.nodes] if graph else walk(schema), at)
+        if not findings:
+            return ToolSchema(Validator(schema, assert_formats=assert_formats, graph=graph))
+    except TooManyScopesError:
+        return [at.error("ref-fan-out", (), "reaches its dynamic anchors in too many ways. Use $ref.")]
+    except (ValueError, TypeError, LookupError, AttributeError, jsonschema_rs.ReferencingError) as error:
         # The compiler stops at its first fault, and the graph at a keyword of the wrong shape.
-        return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(schema, at)] or [_uncompilable(error, at)]
-    return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(schema, at), *findings]
+        return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(walk(schema), at)] or [
+            _uncompilable(error, at)
+        ]
+    return [*_invalid_keywords(schema, dialect, at), *findings]
 
 
 def _uncompilable(error: Exception, at: Place) -> Finding:
-    place = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
+    path = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
     reason = str(error).partition("\n")[0].replace(MASK, "it")[:300]
-    return at.error("invalid-schema", place, f"cannot be compiled: {reason}.")
+    return at.error("invalid-schema", path, f"cannot be compiled: {reason}.")
 
 
 def _unknown_dialects(schema: Schema, at: Place) -> Iterator[Finding]:
@@ -93,12 +95,14 @@ def _unknown_dialects(schema: Schema, at: Place) -> Iterator[Finding]:
 
 
 @cache
-def _metaschema(dialect: str) -> jsonschema_rs.Validator:
-    return validator_for({"$schema": dialect, "$ref": dialect})
+def _metaschema(dialect: str) -> Rule:
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]  # only a bad schema needs it
+
+    return Linker(ReferenceGraph({"$ref": dialect}, dialect, REGISTRY), assert_formats=False).root
 
 
 def _invalid_keywords(schema: Schema, dialect: str, at: Place) -> list[Finding]:
-    faults = faults_of(_metaschema(dialect).iter_errors(schema), schema)
+    faults = Evaluation(Meter()).faults(_metaschema(dialect), schema)
     problems: dict[Path, Finding] = {}
     for fault in faults:
         value = value_at(schema, fault.path)
@@ -108,22 +112,27 @@ def _invalid_keywords(schema: Schema, dialect: str, at: Place) -> list[Finding]:
     return list(problems.values())
 
 
-def _invalid_patterns(schema: Schema, at: Place) -> Iterator[Finding]:
-    for path, node in walk(schema):
-        patterns: list[tuple[Path, Any]] = [(("pattern",), node.get("pattern"))]
+def _invalid_patterns(subschemas: Iterable[tuple[Path, Schema]], at: Place) -> Iterator[Finding]:
+    for path, node in subschemas:
+        sources: list[tuple[Path, Any]] = [(("pattern",), node.get("pattern"))]
         if isinstance(keyed := node.get("patternProperties"), dict):
-            patterns += [(("patternProperties", key), key) for key in keyed]
-        for steps, pattern in patterns:
-            if isinstance(pattern, str) and not _compiles(pattern):
-                yield at.error("invalid-schema", (*path, *steps), "is not a regular expression. Use ECMA-262 syntax.")
+            sources += [(("patternProperties", key), key) for key in keyed]
+        for steps, source in sources:
+            if isinstance(source, str) and (problem := _pattern_problem(source, at)):
+                yield at.error("invalid-schema", (*path, *steps), problem)
 
 
-def _compiles(pattern: str) -> bool:
+def _pattern_problem(source: str, at: Place) -> str | None:
     try:
-        validator_for({"pattern": pattern})
-    except jsonschema_rs.ValidationError:
-        return False
-    return True
+        is_ecma = patterns.compiled(source).is_ecma
+    except PatternError as error:
+        return f"is not a regular expression: {error}. Use ECMA-262 syntax."
+    if not is_ecma and at.path[-1:] == ("outputSchema",):
+        return (
+            "is not ECMA-262 with the u flag, so a JavaScript client that compiles it loses every tool. "
+            "Write [Aa] for (?i)a and $ for \\z, and escape only characters that have a meaning."
+        )
+    return None
 
 
 def _bad_references(graph: ReferenceGraph, limits: Limits, at: Place) -> Iterator[Finding]:

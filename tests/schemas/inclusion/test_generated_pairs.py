@@ -6,12 +6,11 @@ import json
 import random
 from collections import Counter
 
-import jsonschema_rs
 from jsonschema import Draft202012Validator
 
 from bundlegate.jsontext import encode, value_at
 from bundlegate.schemas.inclusion import automata, gaps
-from bundlegate.schemas.inclusion.terms import Budget
+from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.walking import walk
 
 NAMES = ["a", "b", "ab"]
@@ -147,13 +146,16 @@ def test_an_automaton_matches_what_the_validator_matches():
     compared = 0
     for _ in range(1500):
         pattern = "".join(rng.choices(pieces, k=rng.randint(1, 5)))
-        machine = automata.exact(pattern)
-        if machine is None or not jsonschema_rs.is_valid({"format": "regex"}, pattern, validate_formats=True):
+        try:
+            machine = automata.exact(pattern)
+        except PatternError:
+            continue
+        if machine is None:
             continue
         compared += 1
         for text in texts:
             state = machine.start
             for letter in text:
-                state = machine.step(state, ord(letter), Budget(100))
+                state = machine.step(state, ord(letter))
             assert machine.accepts(state, empty=not text) == automata.matches(pattern, text), (pattern, text)
     assert compared > 500

@@ -9,6 +9,8 @@ from typing import Any
 
 from bundlegate.schemas.inclusion import automata
 from bundlegate.schemas.inclusion.terms import Budget, Claim, NoValue, Op, OutOfStepsError, Term, size_range
+from bundlegate.schemas.patterns.automaton import Automaton
+from bundlegate.schemas.patterns.charsets import END
 
 _MAX_STEPS = 100_000
 _MAX_LENGTH = 2**21
@@ -130,12 +132,12 @@ def _strings(claims: list[Claim], excluded: set[str], budget: Budget) -> Iterato
 
 
 def _accepted(
-    machines: list[tuple[automata.Automaton, bool]], least: int, most: float, excluded: set[str], budget: Budget
+    machines: list[tuple[Automaton, bool]], least: int, most: float, excluded: set[str], budget: Budget
 ) -> Iterator[str]:
     """Breadth first, through one string of each sort that the machines, the lengths and `excluded` can tell apart."""
     budget.spend(sum(len(text) for text in excluded) // 8)
     prefixes = {text[:end] for text in excluded for end in range(len(text) + 1)}
-    borders = {0, 0xD800, 0xE000, automata.END}.union(*(machine.borders for machine, _ in machines))
+    borders = {0, 0xD800, 0xE000, END}.union(*(machine.borders for machine, _ in machines))
     borders |= {ord(letter) + offset for text in excluded for letter in text for offset in (0, 1)}
     letters = [_letter(low, high) for low, high in itertools.pairwise(sorted(borders)) if not 0xD800 <= low < 0xE000]
     letters.sort(key=lambda letter: (letter not in _READABLE, not letter.isprintable(), _READABLE.find(letter)))
@@ -151,7 +153,7 @@ def _accepted(
         if len(text) >= most:
             continue
         if states not in moves:
-            moves[states] = [tuple(m.step(s, ord(letter), budget) for (m, _), s in paired) for letter in letters]
+            moves[states] = [tuple(automata.step(m, s, letter, budget) for (m, _), s in paired) for letter in letters]
         for letter, following in zip(letters, moves[states], strict=True):
             longer = text + letter
             sort = (following, min(len(longer), least), longer if longer in prefixes else None)

@@ -1,0 +1,177 @@
+"""Finds a name that the schema lets through but does not declare, and that is all but a declared one.
+
+A Tool Service ignores `dry_run` where it reads `dryRun`, and then does the real thing.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bundlegate.jsontext import Path
+from bundlegate.schemas.faults import Fault
+from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.rules import NEVER, Rule
+
+NOT_KNOWN = "is not a known field"
+# At the start they mean something: `_id` is not `id`.
+_SEPARATORS = re.compile(r"(?<=[^\W_])[-_ ]+")
+_MIN_TYPO_LENGTH = 5
+_MAX_NAME_LENGTH = 100
+_MAX_TYPO_SEARCHES = 50
+
+
+def folded(name: str) -> str:
+    return _SEPARATORS.sub("", name[:_MAX_NAME_LENGTH]).casefold() + name[_MAX_NAME_LENGTH:]
+
+
+def _is_slip(given: str, declared: str) -> bool:
+    """One letter too many, too few, swapped or changed. `line1`, `height` and `pointX` have honest neighbours."""
+    at = len(os.path.commonprefix([given, declared]))  # noqa: RUF071 - these are no paths
+    one, other = given[at:], declared[at:]
+    if len(one) != len(other):
+        short, long = sorted((one, other), key=len)
+        return long[1:] == short and long[0].isalpha()
+    swapped = one[2:] == other[2:] and one[:2] == other[1::-1]
+    changed = at > 0 and len(one) > 1 and one[1:] == other[1:]
+    return (swapped or changed) and (one[:1] + other[:1]).isalpha()
+
+
+def _typos(spelling: str, names: dict[str, str], meter: Meter) -> Iterator[str]:
+    meter.spend(150 * len(names))
+    for other, name in names.items():
+        # One slip leaves one end of such a name as it was.
+        near = abs(len(other) - len(spelling)) < 2 and (other[:2] == spelling[:2] or other[-2:] == spelling[-2:])
+        if near and _MIN_TYPO_LENGTH <= len(other) <= _MAX_NAME_LENGTH:
+            meter.spend(2000 + 40 * len(other))
+            if _is_slip(spelling, other):
+                yield name
+
+
+def _by_spelling(names: list[str], meter: Meter) -> dict[str, str]:
+    meter.spend(800 * len(names))
+    return {folded(name): name for name in names}
+
+
+def _problem(meant: str | None) -> str:
+    return f"{NOT_KNOWN}. Did you mean {meant}?" if meant else NOT_KNOWN
+
+
+def not_known(name: str, holder: Rule, meter: Meter) -> str:
+    """The problem of a name that a closed object refuses."""
+    spellings = _by_spelling([other for rule in holder.certain() for other in rule.properties], meter)
+    meter.spend(5000 + holder.price)
+    spelling = folded(name)
+    meant = spellings.get(spelling) or next(_typos(spelling, spellings, meter), None)
+    return _problem(meant if meant != name else None)
+
+
+def is_plainly_declared(rule: Rule, value: Any) -> bool:
+    """A quick look that settles most calls. False means that a closer one is needed."""
+    rule = rule.same_as or rule
+    if (
+        rule.all_of
+        or rule.choices
+        or rule.condition
+        or rule.dependent
+        or rule.patterned
+        or rule.leading
+        or rule.contains
+    ):
+        return False
+    if type(value) is list:
+        nested = (item for item in value if type(item) is dict or type(item) is list)
+        return all(rule.items and is_plainly_declared(rule.items, item) for item in nested)
+    for name, member in value.items():
+        if (sub := rule.properties.get(name)) is None:
+            return False
+        if (type(member) is dict or type(member) is list) and not is_plainly_declared(sub, member):
+            return False
+    return True
+
+
+class _Outline:
+    """All that a schema may say about the members of one value, whichever of its alternatives holds."""
+
+    def __init__(self, rules: list[Rule], meter: Meter) -> None:
+        seen = set(rules)
+        for rule in rules:
+            linked = [*rule.all_of, *rule.alternatives(), *(rule.condition or ())[:1]]
+            meter.spend(2500 + 150 * (len(linked) + len(rule.properties) + len(rule.required)))
+            rules += [other for other in dict.fromkeys(linked) if other not in seen]
+            seen.update(linked)
+        self.rules = rules
+        self.declared = dict.fromkeys(name for rule in rules for name in (*rule.properties, *rule.required))
+        self.patterns = [pattern for rule in rules for pattern, _ in rule.patterned]
+        self.rests = [rest for rule in rules for rest in (rule.additional, rule.unevaluated.get(dict)) if rest]
+        self.is_map = any(rest.checks or rest.nested_kinds for rest in self.rests if rest is not NEVER)
+        self.is_open = any(rest is not NEVER for rest in self.rests)
+        self.tuple_length = max((len(rule.leading) for rule in rules), default=0)
+        self.spellings: dict[str, str] | None = None
+        self.below: dict[str | int | None, _Outline | None] = {}
+        self.honest: set[str] = set()
+
+    def member(self, key: str | int, meter: Meter) -> list[Rule]:
+        meter.spend(500 * len(self.rules))
+        found: list[Rule | None] = []
+        for rule in self.rules:
+            if isinstance(key, str):
+                found += rule.declaring(key, meter) or [rule.additional or rule.unevaluated.get(dict)]
+            else:
+                found.append(rule.leading[key] if key < len(rule.leading) else rule.items or rule.unevaluated.get(list))
+                found.append(rule.contains[0] if rule.contains else None)
+        return [rule for rule in found if rule and rule.nested_kinds]
+
+
+class Misspellings:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._outlines: dict[frozenset[Rule], _Outline] = {}
+        self._searches_left = _MAX_TYPO_SEARCHES
+
+    def within(self, rule: Rule, value: Any) -> Iterator[Fault]:
+        """Raises TooCostlyError."""
+        pending: list[tuple[Path, Any, _Outline]] = [((), value, _Outline([rule], self._meter))]
+        while pending:
+            path, value, outline = pending.pop()
+            self._meter.spend(500 + 70 * len(value) + 10 * len(path))
+            is_object = type(value) is dict
+            if is_object and outline.declared and not outline.is_map and not value.keys() <= outline.declared.keys():
+                yield from self._strays(path, value, outline)
+            for key, member in value.items() if is_object else enumerate(value):
+                if type(member) in (dict, list) and member:
+                    self._meter.spend(300)
+                    if inner := self._below(outline, key):
+                        pending.append(((*path, key), member, inner))
+
+    def _below(self, outline: _Outline, key: str | int) -> _Outline | None:
+        sort: str | int | None = min(key, outline.tuple_length) if isinstance(key, int) else key
+        if isinstance(key, str) and key not in outline.declared and not outline.patterns:
+            sort = None
+        if sort not in outline.below:
+            rules = frozenset(found := outline.member(key, self._meter))
+            if rules and rules not in self._outlines:
+                self._outlines[rules] = _Outline(found, self._meter)
+            outline.below[sort] = self._outlines.get(rules)
+        return outline.below[sort]
+
+    def _strays(self, path: Path, value: dict[str, Any], outline: _Outline) -> Iterator[Fault]:
+        if outline.spellings is None:
+            outline.spellings = _by_spelling(list(outline.declared), self._meter)
+        self._meter.spend(500 + 70 * len(value))
+        for name in value:
+            if name in outline.declared or name in outline.honest:
+                continue
+            self._meter.spend(900 + 20 * len(name))
+            spelling = folded(name)
+            meant = [outline.spellings[spelling]] if spelling in outline.spellings else []
+            # A schema that invites further names gets the benefit of the doubt, and so does a value with many.
+            if not meant and not outline.is_open and self._searches_left:
+                self._searches_left -= 1
+                meant = list(_typos(spelling, outline.spellings, self._meter))
+                if meant and all(other in value for other in meant):
+                    continue
+            if not meant or any(pattern.search(name, self._meter) for pattern in outline.patterns):
+                outline.honest.add(name)
+            else:
+                yield Fault((*path, name), "additionalProperties", _problem(meant[0]))

@@ -1,0 +1,165 @@
+"""Work is counted as lines of Python run, and as subschemas that jsonschema-rs applies. Neither knows our prices."""
+
+import copy
+import random
+import sys
+from decimal import Decimal
+
+import jsonschema_rs
+import pytest
+
+from bundlegate.jsontext import encode
+from bundlegate.schemas import native
+from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.contract import Shape
+from bundlegate.schemas.faults import TOO_COSTLY
+from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.walking import walk
+from bundlegate_contract.tool_result_schema import ToolResult
+from tests.admission.judging import nested
+from tests.schemas.generating import admit, document, value
+
+SIZE = 64 * 1024
+MAX_LINES = 400_000
+EVERYTHING = Manner(drops_nulls=True, reads_strings=True, checks_spelling=True)
+
+
+def lines_run(function, *arguments):
+    count = 0
+
+    def trace(*_):
+        nonlocal count
+        count += 1
+        assert count < MAX_LINES
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        result = function(*arguments)
+    finally:
+        sys.settrace(previous)
+    return count, result
+
+
+def filled(make):
+    return [make(index) for index in range(SIZE // (len(encode(make(9999))) + 1))]
+
+
+def large_value(rng):
+    seed = value(rng)
+    return rng.choice(
+        [
+            lambda: filled(lambda _: copy.deepcopy(seed)),
+            lambda: filled(lambda index: [index, seed]),
+            lambda: filled(lambda index: {"a": index, "b": None}),
+            lambda: filled(lambda index: Decimal(f"{index}e-390")),
+            lambda: filled(lambda index: index * (2**61 - 1)),
+            lambda: dict(filled(lambda index: (f"a{index}", seed))),
+            lambda: nested(lambda inner: rng.choice([[inner, seed], {"a": inner, "b": seed}]), 100, seed),
+            lambda: "a" * SIZE + "!",
+            lambda: filled(lambda _: "a" * 25 + "!"),
+        ]
+    )()
+
+
+def test_no_generated_pair_runs_more_than_its_share_of_python():
+    rng, heavy, refused = random.Random(1), 0, 0
+    instances = [large_value(rng) for _ in range(25)]
+    for _ in range(120):
+        schema = document(rng, 2, rng.choice([3, 20]))
+        schema |= {"items": schema["allOf"][0], "additionalProperties": schema["allOf"][0]}
+        if not isinstance(admitted := admit(schema), list):
+            admitted.validator.is_valid(None)
+            count, (faults, _) = lines_run(admitted.validator.judge, rng.choice(instances), EVERYTHING)
+            heavy += count > MAX_LINES / 10
+            refused += faults == [TOO_COSTLY]
+    assert heavy > 20
+    assert refused > 3
+
+
+def test_the_library_applies_no_more_subschemas_than_the_bound_says():
+    rng, applied, closest = random.Random(2), [], 0
+
+    class Count:
+        def __init__(self, *_):
+            pass
+
+        validate = applied.append
+
+    for _ in range(500):
+        schema = document(rng, 3)
+        if not isinstance(admit(schema), list):
+            for _, node in walk(schema):
+                node["$count"] = True
+            graph = ReferenceGraph(schema, schema["$schema"])
+            bound = graph.heaviest_path(dict.fromkeys(graph.nodes, 1), native.RECURSION_DEPTH)
+            validator = jsonschema_rs.validator_for(schema, keywords={"$count": Count}, offline=True)
+            for instance in (value(rng, 4) for _ in range(10)):
+                applied.clear()
+                validator.is_valid(instance)
+                closest = max(closest, len(applied) / bound / native.units(encode(instance)))
+    assert 0.5 < closest <= 1
+
+
+@pytest.mark.parametrize(
+    ("schema", "make"),
+    [
+        ({"items": {"enum": list(range(2, 502))}}, lambda _: 1),
+        ({"items": {"oneOf": [{"required": [f"a{n}"]} for n in range(20)]}}, lambda _: {}),
+    ],
+)
+def test_only_the_faults_that_are_shown_are_built(schema, make):
+    lines = lines_run(admit(schema).mismatch, filled(make))[1].splitlines()
+    assert (len(lines), lines[-1]) == (51, "- and more")
+
+
+def test_only_the_problems_of_a_reply_that_are_shown_are_built():
+    shape, block = Shape(ToolResult, "tool-result"), {"type": "txt", "text": ""}
+    expected = shape.problems({"content": [block] * 5})
+    count, problems = lines_run(shape.problems, {"content": [block] * 30_000})
+    assert problems == expected != ""
+    assert count < 20_000
+
+
+@pytest.mark.parametrize(
+    ("schema", "instance"),
+    [
+        ({"uniqueItems": True}, filled(lambda index: Decimal(f"{index}e-390"))),
+        ({"uniqueItems": True}, filled(lambda index: index * (2**61 - 1))),
+        ({"items": {"enum": list(range(500))}}, filled(lambda _: 1)),
+        ({"items": {"type": "integer", "minimum": 0}}, filled(lambda index: 100_000 + index)),
+        ({"items": {"multipleOf": Decimal("0.01")}}, filled(lambda index: Decimal(f"{index}.25"))),
+        ({"items": {"properties": {"name": {"pattern": r"^(?!-)[\w-]+$"}}}}, filled(lambda n: {"name": f"item-{n}"})),
+        ({"pattern": "^([A-Za-z0-9+/]{4})*$"}, "abcd" * 1_000_000),
+        ({"pattern": r"^[\p{L} ]{1,100000}$"}, "한글 " * 20_000),
+        ({"not": {"pattern": r"\bpassword\b"}}, "some plain and honest words " * 1000),
+    ],
+    ids=range(9),
+)
+def test_honest_large_value_gets_its_verdict(schema, instance):
+    assert admit(schema).mismatch(instance) is None
+
+
+def test_fault_at_the_end_of_a_large_value_is_named():
+    mismatch = admit({"items": {"type": "integer"}}).mismatch([*[1] * 30_000, "x"])
+    assert mismatch == "- [30000] must be of type integer, not string"
+
+
+@pytest.mark.parametrize("wrap", [dict, lambda schema: {"not": schema}])
+def test_pair_that_cannot_be_cheap_is_refused_by_the_name_of_the_limit(wrap):
+    assert "validation work limit" in admit(wrap({"pattern": r"^(a|aa)+\1$"})).mismatch("a" * 80 + "!")
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"uniqueItems": True}, [1, True, "1", [1], 10**25, 10**25 + 1], [{"a": [100]}, {"a": [Decimal("1e2")]}]),
+        ({"uniqueItems": True}, [Decimal("0.1"), Decimal("0.1000000000000000000001")], [0, Decimal("-0.0")]),
+        ({"enum": [10**30, None]}, Decimal("1e30"), 10**30 + 1),
+        ({"const": 1}, Decimal("1.00"), True),
+        ({"multipleOf": Decimal("0.01")}, Decimal("1e400"), Decimal("1" * 90 + ".001")),
+    ],
+)
+def test_numbers_are_compared_exactly(schema, good, bad):
+    assert list(map(admit(schema).validator.is_valid, [good, bad])) == [True, False]

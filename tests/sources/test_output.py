@@ -1,0 +1,48 @@
+import copy
+
+import pytest
+
+from bundlegate.protocol.content import BadReplyError
+from bundlegate.sources.output import checked_output
+from tests.schemas.generating import admit
+
+TEXT, NULL = {"type": "string"}, {"type": "null"}
+ORDER = {"type": "object", "properties": {"id": TEXT, "memo": TEXT, "note": {"type": ["string", "null"]}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "wrap"),
+    [
+        (ORDER, dict),
+        ({"items": {"$ref": "#/$defs/order"}}, lambda inner: [dict(inner) for _ in range(20_000)]),
+        ({"properties": {"a": {"anyOf": [ORDER, NULL]}}}, lambda inner: {"a": inner}),
+        ({"oneOf": [{"required": ["other"]}, ORDER]}, dict),
+        ({"additionalProperties": {"allOf": [ORDER]}}, lambda inner: {"k": inner}),
+        ({"if": True, "then": ORDER}, dict),
+    ],
+)
+def test_null_in_an_optional_field_counts_as_absent(schema, wrap):
+    reply = wrap({"id": "1", "memo": None, "note": None})
+    before = copy.deepcopy(reply)
+    assert checked_output(admit({**schema, "$defs": {"order": ORDER}}), reply) == wrap({"id": "1", "note": None})
+    assert reply == before
+
+
+def test_matching_reply_is_not_copied():
+    reply = {"id": "1", "Memo": 1, "note": None}
+    assert checked_output(admit(ORDER), reply) is reply
+
+
+@pytest.mark.parametrize(
+    ("schema", "reply", "said"),
+    [
+        (ORDER | {"required": ["id"]}, {"id": None, "memo": None}, "- id must be of type string, not null"),
+        ({"allOf": [ORDER], "required": ["id"]}, {"id": None}, "- id must be of type string, not null"),
+        ({"items": TEXT}, [None], "- [0] must be of type string, not null"),
+        ({"items": {"type": "integer"}}, ["5"], "- [0] must be of type integer, not string"),
+    ],
+)
+def test_any_other_mismatch_stands(schema, reply, said):
+    with pytest.raises(BadReplyError) as refusal:
+        checked_output(admit(schema), reply)
+    assert str(refusal.value).endswith(f":\n{said}")
