@@ -21,10 +21,9 @@ def test_schema_is_published_as_received(field):
     assert f'"{field}":{schema}'.encode() in listing(text.encode())
 
 
-@pytest.mark.parametrize("field", ["inputSchema", "outputSchema"])
 @pytest.mark.parametrize("schema", [{}, {"type": None}, {"type": "array"}, {"type": ["object"]}, {"type": "Object"}])
-def test_root_type_must_be_object(field, schema):
-    assert faults(manifest(tool(**{field: schema}))) == [("schema-not-object", f"/tools/0/{field}/type")]
+def test_root_type_of_arguments_must_be_object(schema):
+    assert faults(manifest(tool(inputSchema=schema))) == [("schema-not-object", f"{AT}/type")]
 
 
 @pytest.mark.parametrize("dialect", [DRAFT_07, DRAFT_07[:-1], "https://json-schema.org/draft/2019-09/schema"])

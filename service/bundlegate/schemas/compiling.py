@@ -19,7 +19,7 @@ from bundlegate.schemas.evaluation import Evaluation
 from bundlegate.schemas.faults import TOO_COSTLY, Fault
 from bundlegate.schemas.linking import Linker
 from bundlegate.schemas.mending import Mender
-from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError, allowance_for
+from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError, allowance_for, with_stack_room
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.rules import Rule
 from bundlegate.schemas.spelling import Misspellings, is_plainly_declared
@@ -96,6 +96,11 @@ class Validator:
             and (not manner.checks_spelling or is_plainly_declared(linked.root, value))
         ):
             return [], value
+        return self._judge_metered(value, text, manner)
+
+    @with_stack_room
+    def _judge_metered(self, value: Any, text: bytes, manner: Manner) -> tuple[list[Fault], Any]:
+        linked = self._linked
         meter = Meter(allowance_for(len(text)) * manner.patience)
         try:
             faults = self._faults(value, text, meter, 1 if manner.drops_nulls else MAX_FAULTS_SHOWN + 1)

@@ -57,6 +57,7 @@ class Evaluation:
         verdict = next(iter(self._apply(rule, value, own)), None) is None
         self._explaining = explaining
         if key:
+            self.meter.spend(_NESTED_PRICE)
             if len(self._verdicts) > _MAX_REMEMBERED:
                 self._verdicts.clear()
             # The value is kept so that no other takes its id.

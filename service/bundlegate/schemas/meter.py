@@ -4,10 +4,15 @@ A unit of work is about a nanosecond of CPU. The prices beside the code are meas
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 _WORK_PER_BYTE = 170
 _SMALL_BYTES = 64 * 1024
 LEAST_ALLOWANCE = _WORK_PER_BYTE * _SMALL_BYTES
+_STACK_WORDS = 33_000
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class TooCostlyError(Exception):
@@ -28,6 +33,16 @@ class Meter:
 
 def allowance_for(size_bytes: int) -> int:
     return _WORK_PER_BYTE * max(size_bytes, _SMALL_BYTES)
+
+
+def with_stack_room(function: Function) -> Function:
+    """Keeps the price of a call the same at any depth.
+
+    CPython maps its stack in 16 KiB chunks, and unmaps one as soon as it is left. A caller can nest a value so that
+    every item crosses that border. A frame of just over 256 KiB gets a chunk of 512, and the rest of it is never left.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=_STACK_WORDS)
+    return function
 
 
 UNMETERED = Meter()

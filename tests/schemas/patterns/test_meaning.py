@@ -24,14 +24,13 @@ const verdicts = (source) => {
 };
 console.log(JSON.stringify(patterns.map(verdicts)));
 """
-ATOMS = [
-    *"aab1.^$ 😀",
-    *[r"\d", r"\D", r"\w", r"\W", r"\s", r"\S", r"\b", r"\B", r"\n", r"\1", r"\2", r"\k<n>", r"\x61", r"\u0062", r"\u{1F600}", r"\ud83d\ude00", r"\cJ", r"\0", r"\.", r"\/", r"\p{L}", r"\P{Nd}"],
-    *[r"[ab]", r"[^a]", r"[^]", r"[]", r"[a-]", r"[\w-]", r"[^\s\d]", r"[\b]", r"[a&&b]", r"[[a]", r"[\-]", r"[\ud800-\udfff]", r"[^\W1]", r"\p{Script=Hangul}"],
-]
+ESCAPES = r"\d \D \w \W \s \S \b \B \n \1 \2 \k<n> \x61 \u0062 \u{1F600} \ud83d\ude00 \cJ \0 \. \/ \p{L} \P{Nd}"
+CLASSES = r"[ab] [^a] [^] [] [a-] [\w-] [^\s\d] [\b] [a&&b] [[a] [\-] [\ud800-\udfff] [^\W1] \p{Script=Hangul}"
+FOREIGN = r"(?i) (?i: (?> (?P<m> \A \z \- \_ \a \8 \00 \c \x \u \k \p \p{ {2,1} {,1}"
+ATOMS = [*"aab1.^$ 😀", *ESCAPES.split(), *CLASSES.split()]
 OPENINGS = ["(", "(", "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?<n>"]
 QUANTIFIERS = ["*", "+", "?", "*?", "+?", "??", "{2}", "{0,2}", "{1,}", "{0}"]
-DEBRIS = [*"()[]{}|*+?\\-^,<>&:", *[r"(?i)", r"(?i:", r"(?>", r"(?P<m>", r"\A", r"\z", r"\-", r"\_", r"\a", r"\8", r"\00", r"\c", r"\x", r"\u", r"\k", r"\p", r"\p{", r"{2,1}", r"{,1}"]]
+DEBRIS = [*"()[]{}|*+?\\-^,<>&:", *FOREIGN.split()]
 TEXTS = ["".join(text) for length in range(3) for text in itertools.product("ab1１ \n\r\u2028한😀-", repeat=length)]
 TEXTS += ["".join(text) for length in (3, 4) for text in itertools.product("ab", repeat=length)]
 
