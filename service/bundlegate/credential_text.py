@@ -10,7 +10,7 @@ from typing import NamedTuple
 class _Issued(NamedTuple):
     kind: str
     clues: tuple[bytes, ...]
-    """The exact shape holds one of these."""
+    """The exact shape holds one of these. Each ends in a character that is rare in prose."""
     start: str
     exact: str
     """What follows the start in a real one."""
@@ -21,17 +21,19 @@ class _Issued(NamedTuple):
 _ISSUED = [
     _Issued(
         "a private key",
-        (b"PRIVATE KEY",),
+        (b"-----",),
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY",
         r"(?: BLOCK)?-----(?s:.{0,200}?)[A-Za-z0-9+/]{40}",
         r"(?s:.*)",
     ),
-    _Issued("an AWS access key", (b"AKIA",), r"A[KS]IA", r"(?<=AKIA)[0-9A-Z]{16}\b", r"[0-9A-Z]{16}\b"),
+    _Issued("an AWS access key", (b"AKI",), r"A[KS]IA", r"(?<=AKIA)[0-9A-Z]{16}\b", r"[0-9A-Z]{16}\b"),
     _Issued("a GitHub token", tuple(b"gh%c_" % c for c in b"pousr"), r"gh[pousr]_", r"[^\W_]{20}", r"[^\W_]{20,}"),
     _Issued("a GitHub token", (b"github_pat_",), r"github_pat_", r"[^\W_]{20}", r"\w{20,}"),
     _Issued("a GitLab token", (b"glpat-",), r"glpat-", r"(?![a-z]+[_-][a-z_-]+\b)[\w-]{20}", r"[\w-]{20}[\w.-]*"),
-    _Issued("a Slack token", (b"xox",), r"xox[abeprs]-", r"\d[\w-]{15}", r"[\w-]{10,}"),
-    _Issued("a Slack token", (b"hooks.slack",), r"hooks\.slack\.com/services/", r"T\w+/B\w+/\w{20}", r"T[\w/]{20,}"),
+    _Issued("a Slack token", tuple(b"xox%c-" % c for c in b"abeprs"), r"xox[abeprs]-", r"\d[\w-]{15}", r"[\w-]{10,}"),
+    _Issued(
+        "a Slack token", (b"slack.com/services/",), r"hooks\.slack\.com/services/", r"T\w+/B\w+/\w{20}", r"T[\w/]{20,}"
+    ),
     _Issued(
         "an API key",
         (b"sk-",),
@@ -40,7 +42,7 @@ _ISSUED = [
         r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{20,}|[\w-]{32,}",
     ),
     _Issued("an API key", (b"k_live_",), r"[sr]k_live_", r"[^\W_]{24}", r"\w{16,}"),
-    _Issued("an API key", (b"AIza",), r"AIza", r"[\w-]{35}", r"[\w-]{35}"),
+    _Issued("an API key", (b"AIz",), r"AIza", r"[\w-]{35}", r"[\w-]{35}"),
     _Issued(
         "a JSON Web Token",
         (b".eyJ",),
@@ -69,7 +71,12 @@ _LOOSE = [
     *((each.kind, re.compile(f"{_BOUNDARY}{each.start}(?:{each.loose}|{_CUT_SHORT})", re.ASCII)) for each in _ISSUED),
     *((kind, re.compile(pattern, re.ASCII | re.IGNORECASE)) for kind, pattern in _IN_CONTEXT.items()),
 ]
-_EXACT_CLUES = [clue for each in _ISSUED for clue in each.clues]
+_EXACT_CLUES = [re.escape(clue) for each in _ISSUED for clue in each.clues]
+# One pass that stops only at the clues' last characters is several times faster than a search for each.
+_EXACT_CLUE = re.compile(
+    b"[%b](?:%b)"
+    % (re.escape(bytes({clue[-1] for clue in _EXACT_CLUES})), b"|".join(b"(?<=%b)" % clue for clue in _EXACT_CLUES))
+)
 # Every pattern needs one of these in the lower-cased text. Looking for them first spares most prose all the searches.
 _CLUE = re.compile(
     r"key|a[ks]ia|gh._|github_pat|glpat|xox|slack|sk-|k_live|aiza|eyj|@|bearer|basic|passw|secret|token|authorization"
@@ -80,7 +87,7 @@ PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|p
 
 def may_hold_token(text: bytes) -> bool:
     """A quick test for `recognised` on all the strings in what `jsontext.encode` wrote."""
-    return any(clue in text for clue in _EXACT_CLUES)
+    return _EXACT_CLUE.search(text) is not None
 
 
 def recognised(text: str) -> str | None:

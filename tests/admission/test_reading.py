@@ -38,6 +38,10 @@ def test_wide_encoding_is_named(encoding):
     assert f"it is in {encoding.upper()}, not UTF-8" in finding.message
 
 
+def test_empty_text_is_called_empty():
+    assert "it is empty" in findings(b"\r\n")[0].message
+
+
 @pytest.mark.parametrize("document", [None, [], "text", 1])
 def test_manifest_must_be_an_object(document):
     assert faults(document) == [("wrong-type", "")]

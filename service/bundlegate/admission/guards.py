@@ -60,6 +60,8 @@ _OF_SCHEMA = tuple(
     }.items()
     for keyword in keywords.split()
 )
+# Short cuts, which change no verdict.
+USUAL_IN_TOOL = {"name", "title", "description", "inputSchema", "version", "icons"}
 _USUAL_IN_SCHEMA = {guard.home[0] for guard in _OF_SCHEMA} | {"description", "title", "default", "format", "$ref"}
 _LEAF_KEYWORDS = {"type", "description", "title", "default", "enum", "format", "pattern", "minimum", "maximum"}
 _HOLDERS = (_Guard(("_meta",)), _Guard(("annotations",)))
@@ -93,7 +95,7 @@ def ignored_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
 
 def _in_holder(tool: dict[str, Any], holder: dict[str, Any], path: Path, at: Place) -> Iterator[Finding]:
     for key, value in holder.items():
-        if (place := (*path, key)) in _IN_PLACE:
+        if key in USUAL_IN_TOOL or (place := (*path, key)) in _IN_PLACE:
             continue
         if guard := _meant("tool", key):
             stated = value_at(tool, guard.home)
@@ -127,8 +129,7 @@ def _in_schema(schema: Schema, at: Place) -> Iterator[Finding]:
                 guard = _meant("schema", key)
                 if guard and type(value) in guard.types and guard.home[0] not in node:
                     yield _ignored(at, (*path, key), dotted(guard.home))
-        if not _LEAF_KEYWORDS.issuperset(node):
-            pending += [((*path, *steps), child) for steps, child in children(node)]
+        pending += [((*path, *steps), child) for steps, child in children(node) if not _LEAF_KEYWORDS.issuperset(child)]
 
 
 def _ignored(at: Place, path: Path, meant: str) -> Finding:

@@ -1,5 +1,6 @@
 """A tool's entry in tools/list, built from the public fields alone."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,8 +14,8 @@ SCHEMA_FIELDS = ("inputSchema", "outputSchema")
 
 def declared(model: Any, received: Any) -> Any:
     """A value as it was received, less the fields that its model does not declare, and those that are null."""
-    if isinstance(model, BaseModel) and model.model_extra is None:
-        fields = ((name, field.alias or name) for name, field in type(model).model_fields.items())
+    kind: type = type(model)
+    if (fields := _closed_fields(kind)) is not None:
         return {
             key: declared(getattr(model, name), received[key]) for name, key in fields if received.get(key) is not None
         }
@@ -23,6 +24,14 @@ def declared(model: Any, received: Any) -> Any:
     if isinstance(model, dict):
         return {key: declared(model.get(key), value) for key, value in received.items()}
     return received
+
+
+@cache
+def _closed_fields(kind: type) -> list[tuple[str, str]] | None:
+    """Each field's name in Python and in JSON, if this is a model that keeps no others. Asking pydantic is slow."""
+    if not issubclass(kind, BaseModel) or kind.model_config.get("extra") == "allow":
+        return None
+    return [(name, field.alias or name) for name, field in kind.model_fields.items()]
 
 
 def root_type(schema: dict[str, Any]) -> str:

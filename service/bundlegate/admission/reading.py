@@ -56,6 +56,8 @@ def read_tool(text: bytes, limits: Limits) -> Any:
 
 def cause_of(error: jsontext.JsonError, text: bytes) -> str:
     """Windows PowerShell's `>` writes UTF-16, in which a reader of UTF-8 sees only a bad first character."""
+    if not text.strip():
+        return "it is empty"
     encoding = json.detect_encoding(text)
     return str(error) if encoding.startswith("utf-8") else f"it is in {encoding.upper()}, not UTF-8"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bundlegate.admission.guards import folded
+from bundlegate.admission.guards import USUAL_IN_TOOL, folded
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path
 
@@ -35,6 +35,8 @@ def route_in_address(address: str, at: Place) -> Finding | None:
 def routes_in(fields: dict[str, Any], at: Place, path: Path = ()) -> Iterator[Finding]:
     """In the unknown fields of a tool or a manifest. A `method` that is no HTTP method is somebody's own field."""
     for key, value in fields.items():
+        if key in USUAL_IN_TOOL:
+            continue
         word = folded(key)
         if word in _METHOD_FIELDS and (method := _other_method(value)):
             yield at.error("rest-route", (*path, key), f"is {method}, which would be ignored. {_ONLY_POST}")

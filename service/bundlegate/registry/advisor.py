@@ -13,7 +13,8 @@ from bundlegate_contract.status_schema import Warnings
 
 _KEPT_OF_EACH_RULE = 10
 # The collector, an admission and a shutdown all wait for the thread, and requests share the interpreter with it.
-_SLICE_SECONDS = 0.005
+# So it works in short slices, and rests as long after each.
+_SLICE_SECONDS = 0.002
 
 
 class Advisor:
@@ -40,6 +41,7 @@ class Advisor:
 
     async def _work(self) -> None:
         while self._waiting:
+            await asyncio.sleep(_SLICE_SECONDS)
             await after_admissions()
             bundle_id, steps = next(iter(self._waiting.items()))
             try:
