@@ -88,10 +88,11 @@ def _cpu_millis(server: Server) -> float:
 def _call(client: httpx.Client, server: Server, value: str) -> str:
     message, _ = rpc("tools/call", {"name": "costly", "arguments": {"a": "VALUE"}})
     body = json.dumps(message).replace('"VALUE"', value)
-    result = client.post(server.url, content=body, headers={"Content-Type": "application/json"}).json()["result"]
-    if not result["isError"]:
-        return "sent"
-    return "limit" if "work limit" in result["content"][0]["text"] else "invalid"
+    reply = client.post(server.url, content=body, headers={"Content-Type": "application/json"})
+    if "result" not in reply.json():
+        return f"HTTP {reply.status_code}"
+    # The stand-in for a Tool Service refuses a body over 1 MB, which has been checked and sent all the same.
+    return "limit" if "work limit" in reply.text else "invalid" if "Invalid arguments" in reply.text else "sent"
 
 
 def _cell(client: httpx.Client, server: Server, value: str, rounds: int, idle_megabytes: float) -> str:

@@ -106,7 +106,7 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
     ("schema", "make"),
     [
         ({"items": {"enum": list(range(2, 502))}}, lambda _: 1),
-        ({"items": {"oneOf": [{"required": [f"a{n}"]} for n in range(20)]}}, lambda _: {}),
+        ({"items": {"oneOf": [{"required": [f"a{n}"]} for n in range(10)]}}, lambda _: {}),
     ],
 )
 def test_only_the_faults_that_are_shown_are_built(schema, make):

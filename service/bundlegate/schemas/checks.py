@@ -1,6 +1,7 @@
 """The keywords that look at one value and hold no subschema: their verdicts, their sentences and their prices."""
 
 import decimal
+import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable
@@ -126,26 +127,28 @@ def _multiple(argument: Any) -> Check:
 
 
 def _identity(value: Any, meter: Meter) -> Hashable:
-    """Equal for equal JSON values. A number becomes bytes, since a caller can choose numbers that have one hash."""
+    """Equal for equal JSON values. It is made of bytes, since a caller could choose numbers that have one hash."""
     kind = type(value)
+    if kind is str:
+        meter.spend(len(value))
+        return b"s%b" % value.encode(errors="surrogatepass")
     if kind is int and value % 10:
         return b"%d" % value
     if kind in NUMBERS:
         return str(_EXACT.normalize(_decimal(value)) or 0).encode()
     if kind is list:
         meter.spend(400 + 450 * len(value))
-        return tuple([_identity(item, meter) for item in value])
+        return (b"[", *[_identity(item, meter) for item in value])
     if kind is dict:
         meter.spend(500 + 550 * len(value))
         return frozenset([(name, _identity(member, meter)) for name, member in value.items()])
-    identity: Hashable = value
-    return identity
+    return repr(value).encode()
 
 
 def _among(keyword: str, options: list[Any], problem: str) -> Check:
     identities = frozenset(_identity(option, Meter()) for option in options)
     kinds = {kind for option in options for kind in (NUMBERS if type(option) in NUMBERS else [type(option)])}
-    price = 200 if NUMBERS.isdisjoint(kinds) else 550
+    price = 350 if NUMBERS.isdisjoint(kinds) else 550
     return Check(
         keyword,
         EVERYTHING,
@@ -156,12 +159,16 @@ def _among(keyword: str, options: list[Any], problem: str) -> Check:
 
 
 def _are_distinct(items: list[Any], meter: Meter) -> bool:
-    seen = set()
-    for item in items:
-        meter.spend(150 if type(item) is str else 600)
-        if (identity := _identity(item, meter)) in seen:
-            return False
-        seen.add(identity)
+    # Identities take more memory than the items do, so only their hashes are kept.
+    hashes = set()
+    for index, item in enumerate(items):
+        meter.spend(600)
+        if (digest := hash(identity := _identity(item, meter))) in hashes:
+            for earlier in itertools.islice(items, index):
+                meter.spend(500)
+                if _identity(earlier, meter) == identity:
+                    return False
+        hashes.add(digest)
     return True
 
 

@@ -19,6 +19,7 @@ _SEPARATORS = re.compile(r"(?<=[^\W_])[-_ ]+")
 _MIN_TYPO_LENGTH = 5
 _MAX_NAME_LENGTH = 100
 _MAX_TYPO_SEARCHES = 50
+_MAX_REMEMBERED = 1000
 
 
 def folded(name: str) -> str:
@@ -131,18 +132,18 @@ class Misspellings:
 
     def within(self, rule: Rule, value: Any) -> Iterator[Fault]:
         """Raises TooCostlyError."""
-        pending: list[tuple[Path, Any, _Outline]] = [((), value, _Outline([rule], self._meter))]
-        while pending:
-            path, value, outline = pending.pop()
-            self._meter.spend(500 + 70 * len(value) + 10 * len(path))
-            is_object = type(value) is dict
-            if is_object and outline.declared and not outline.is_map and not value.keys() <= outline.declared.keys():
-                yield from self._strays(path, value, outline)
-            for key, member in value.items() if is_object else enumerate(value):
-                if type(member) in (dict, list) and member:
-                    self._meter.spend(300)
-                    if inner := self._below(outline, key):
-                        pending.append(((*path, key), member, inner))
+        return self._walk((), value, _Outline([rule], self._meter))
+
+    def _walk(self, path: Path, value: Any, outline: _Outline) -> Iterator[Fault]:
+        self._meter.spend(600 + 70 * len(value) + 10 * len(path))
+        is_object = type(value) is dict
+        if is_object and outline.declared and not outline.is_map and not value.keys() <= outline.declared.keys():
+            yield from self._strays(path, value, outline)
+        for key, member in value.items() if is_object else enumerate(value):
+            if type(member) in (dict, list) and member:
+                self._meter.spend(300)
+                if inner := self._below(outline, key):
+                    yield from self._walk((*path, key), member, inner)
 
     def _below(self, outline: _Outline, key: str | int) -> _Outline | None:
         sort: str | int | None = min(key, outline.tuple_length) if isinstance(key, int) else key
@@ -172,6 +173,7 @@ class Misspellings:
                 if meant and all(other in value for other in meant):
                     continue
             if not meant or any(pattern.search(name, self._meter) for pattern in outline.patterns):
-                outline.honest.add(name)
+                if len(outline.honest) < _MAX_REMEMBERED:
+                    outline.honest.add(name)
             else:
                 yield Fault((*path, name), "additionalProperties", _problem(meant[0]))
