@@ -32,6 +32,7 @@ class Evaluation:
         self.meter = meter
         self._verdicts: dict[tuple[Rule, int], tuple[bool, Any]] = {}
         self._explaining = True
+        self._nesting = 0
 
     def faults(self, rule: Rule, value: Any, limit: int | None = None, *, known_invalid: bool = False) -> list[Fault]:
         faults: dict[Fault, None] = {}
@@ -47,14 +48,17 @@ class Evaluation:
 
     def holds(self, rule: Rule, value: Any, seen: Seen = None) -> bool:
         """Raises TooCostlyError."""
-        self.meter.spend(_FAULT_PRICE)
+        # A generator costs more to close, the more of them are running around it.
+        self.meter.spend(_FAULT_PRICE + 70 * self._nesting)
         # Alternatives that recurse alike would otherwise visit a value once for each way down to it.
         key = (rule, id(value)) if seen is None and type(value) in (dict, list) else None
         if key and (known := self._verdicts.get(key)):
             return known[0]
         explaining, self._explaining = self._explaining, False
         own: Seen = None if seen is None else set()
+        self._nesting += 1
         verdict = next(iter(self._apply(rule, value, own)), None) is None
+        self._nesting -= 1
         self._explaining = explaining
         if key:
             self.meter.spend(_NESTED_PRICE)
