@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 # The last eighth is kept for small holders, so that large bodies cannot shut out ordinary calls and probes.
-_LARGE_BYTES = 1 << 20
+_SMALL_REQUEST_BYTES = 256 * 1024
 _SHARE_FOR_LARGE = 7 / 8
 
 
@@ -20,8 +20,8 @@ class Budget:
         """Asked to free what it can, before something is refused."""
         self._for_large = int(total * _SHARE_FOR_LARGE)
 
-    def require_room(self, size: int, held: int = 0) -> None:
-        limit = self._for_large if held + size > _LARGE_BYTES else self.total
+    def require_room(self, size: int, *, is_small: bool = False) -> None:
+        limit = self.total if is_small else self._for_large
         if self.used + size > limit:
             self.reclaim()
             if self.used + size > limit:
@@ -31,15 +31,16 @@ class Budget:
 class Account:
     """What one holder has taken. It must be closed."""
 
-    __slots__ = ("budget", "held")
+    __slots__ = ("_small_bytes", "budget", "held")
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, small_bytes: int = _SMALL_REQUEST_BYTES) -> None:
+        self._small_bytes = small_bytes
         self.budget = budget
         self.held = 0
 
     def take(self, size: int) -> None:
         """Raises OverBudgetError."""
-        self.budget.require_room(size, self.held)
+        self.budget.require_room(size, is_small=self.held + size <= self._small_bytes)
         self.held += size
         self.budget.used += size
 

@@ -118,7 +118,8 @@ def _decoded_bytes(text: bytes, refuse_dense: bool) -> int:
     """An estimate from the sizes of CPython's objects."""
     skeleton = b"".join(_outside_strings(text))
     objects, arrays, members = skeleton.count(b"{"), skeleton.count(b"["), skeleton.count(b":")
-    containers = 184 * objects - 120 * skeleton.count(b"{}") + 88 * arrays - 32 * skeleton.count(b"[]")
+    empty_objects = skeleton.count(b"{}")
+    containers = 184 * objects - 120 * empty_objects + 88 * arrays - 32 * skeleton.count(b"[]")
     fractions = min(104 * skeleton.count(b"."), 14 * len(skeleton))
     strings = 56 * (skeleton.count(b'"') - members)
     certain = containers + fractions + strings + 9 * skeleton.count(b",")
@@ -127,4 +128,5 @@ def _decoded_bytes(text: bytes, refuse_dense: bool) -> int:
     # One emoji makes every character of its string take four bytes. Keys and integers need not be shared.
     characters = len(text) * (1 if text.isascii() and b"\\u" not in text else 4)
     exponents = min(104 * (skeleton.count(b"e") + skeleton.count(b"E")), 14 * len(skeleton))
-    return certain + characters + max(0, exponents - fractions) + 80 * members + 4 * len(skeleton) + 2 * len(text)
+    wide = 80 * max(0, members - 5 * (objects - empty_objects))  # the smallest dict has room for five
+    return certain + characters + max(0, exponents - fractions) + wide + 4 * len(skeleton) + 2 * len(text)

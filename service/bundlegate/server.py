@@ -1,6 +1,7 @@
 """The life of a gateway process."""
 
 import contextlib
+import ctypes
 import gc
 import resource
 import socket
@@ -17,6 +18,7 @@ from bundlegate.logs import capture_library_logs, log, unblocking_log
 from bundlegate_contract.config_schema import Config
 
 _GC_THRESHOLD = 20_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -25,6 +27,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS refuses its own hard limit when that is "unlimited"
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    _return_large_blocks()
     # What the imports made lives as long as the process, so no collection needs to look at it again.
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
@@ -32,6 +35,13 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     sys.setswitchinterval(0.001)
     with unblocking_log():
         uvloop.run(main)
+
+
+def _return_large_blocks() -> None:
+    """After a few large bodies glibc would keep blocks of up to 32 MB in its heap, where the gaps add hundreds of MB."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 @contextlib.asynccontextmanager

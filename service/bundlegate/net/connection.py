@@ -20,6 +20,7 @@ SWEEPS_PER_TIMEOUT = 10
 _PAUSING_BYTES = 64 * 1024
 _MAX_HEAD_BYTES = 64 * 1024
 _BYTES_OF_A_CONNECTION = 24 * 1024
+_SMALL_CONNECTION_BYTES = 48 * 1024
 
 ErrorBody = Callable[[str], bytes]
 """The JSON body of a refusal that no application sees, from its sentence."""
@@ -43,7 +44,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, opened: set["Connection"], budget: Budget, error_body: ErrorBody, **uvicorns: Any) -> None:
         self._opened = opened
-        self._account = Account(budget)
+        self._account = Account(budget, _SMALL_CONNECTION_BYTES)
         self._error_body = error_body
         self._blank_lines = BlankLines()
         self._http: asyncio.Protocol = ZttpProtocol(**{**uvicorns, "app_state": {"connection": self}})
@@ -154,7 +155,7 @@ class Connection(asyncio.Protocol):
     def close_if_idle(self) -> None:
         """Only for its buffers. A small one is left open, since closing can cross a request that is on its way."""
         is_idle = not (self._serving or self._in_head or self._transport.get_write_buffer_size())
-        if is_idle and self._account.held > 2 * _BYTES_OF_A_CONNECTION:
+        if is_idle and self._account.held > _SMALL_CONNECTION_BYTES:
             self._end()
             self._account.close()
 
