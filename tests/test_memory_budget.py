@@ -33,7 +33,7 @@ def gateway(module_lab, service):
 def connect(lab, gateway, service):
     yield lambda: lab.enter_context(socket.create_connection(("127.0.0.1", gateway.port), timeout=20))
     lab.close()
-    service.routes["/tools/large"] = Answer(b"x" * 15 * MB, content_type="text/plain")
+    service.routes["/tools/large"] = Answer(b"x" * 4 * MB, content_type="text/plain")
     eventually(lambda: not gateway.call("large")["isError"])
     assert not gateway.events("request_failed")
 

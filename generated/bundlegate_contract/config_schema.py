@@ -116,10 +116,10 @@ class Limits(BaseModel):
         StrictInt,
         Field(
             alias="maxBytesInFlight",
-            description="The memory that all requests and replies under way may take together, as bytes and as decoded JSON.",
+            description="The memory that all connections, requests and replies may take together, decoded JSON included.",
             ge=1048576,
         ),
-    ] = 402653184
+    ] = 335544320
 
 
 HeadersAdditionalProperty = TypeAliasType(

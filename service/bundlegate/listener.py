@@ -113,16 +113,15 @@ async def serving(
         await task
 
 
-def _closer_of_idle(connections: set[Connection]) -> Callable[[], None]:
+def _closer_of_idle(connections: set[Connection]) -> Callable[[bool], None]:
     """An idle connection keeps its buffers. It is looked for seldom, since refusals come in floods."""
-    next_time = 0.0
+    next_times = {False: 0.0, True: 0.0}
 
-    def close_idle() -> None:
-        nonlocal next_time
-        if time.monotonic() >= next_time:
-            next_time = time.monotonic() + _RECLAIM_SECONDS
+    def close_idle(small_ones_too: bool) -> None:
+        if time.monotonic() >= next_times[small_ones_too]:
+            next_times[small_ones_too] = time.monotonic() + _RECLAIM_SECONDS
             for connection in list(connections):
-                connection.close_if_idle()
+                connection.close_if_idle(small_ones_too)
 
     return close_idle
 

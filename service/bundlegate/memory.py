@@ -16,14 +16,14 @@ class Budget:
     def __init__(self, total: int) -> None:
         self.total = total
         self.used = 0
-        self.reclaim: Callable[[], None] = lambda: None
-        """Asked to free what it can, before something is refused."""
+        self.reclaim: Callable[[bool], None] = lambda _: None
+        """Asked to free what it can before something is refused, and told whether that is something small."""
         self._for_large = int(total * _SHARE_FOR_LARGE)
 
     def require_room(self, size: int, *, is_small: bool = False) -> None:
         limit = self.total if is_small else self._for_large
         if self.used + size > limit:
-            self.reclaim()
+            self.reclaim(is_small)
             if self.used + size > limit:
                 raise OverBudgetError(self.total)
 

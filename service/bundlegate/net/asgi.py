@@ -54,21 +54,19 @@ def accepts(accept: bytes, media_type: bytes) -> bool:
 
 async def read_body(receive: Receive, declared_length: bytes, max_bytes: int, account: Account | None = None) -> bytes:
     """Raises OverBudgetError too. Only what has arrived is taken, so a declared length alone holds no memory."""
-    chunks = []
-    size = 0
+    body = bytearray()  # a list of pieces would leave gaps of their size all over the heap
     declared = int(declared_length) if declared_length.isdigit() else 0
     if account and _MAX_WRITE_BYTES < declared <= max_bytes:
         account.budget.require_room(declared)
-    while max(size, declared) <= max_bytes:
+    while max(len(body), declared) <= max_bytes:
         message = await receive()
         if message["type"] != "http.request":
             raise DisconnectedError
-        chunks.append(message["body"])
-        size += len(message["body"])
+        body += message["body"]
         if account:
             account.take(len(message["body"]))
-        if size <= max_bytes and not message["more_body"]:
-            return b"".join(chunks)
+        if len(body) <= max_bytes and not message["more_body"]:
+            return bytes(body)
     raise RefusedRequestError(413, f"The request is larger than {max_bytes} bytes (limits.maxRequestBytes).")
 
 

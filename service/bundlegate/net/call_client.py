@@ -81,11 +81,11 @@ class CallClient:
         if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
             await read_events(_pieces(content, reader), content_type, on_event)
             return Reply(status, headers, b"")
-        pieces = []
+        body = bytearray()
         while not content.at_eof():
-            pieces.append(reader.decoded(await content.readany()))
+            body += reader.decoded(await content.readany())
         reader.end()
-        return Reply(status, headers, b"".join(pieces))
+        return Reply(status, headers, bytes(body))
 
 
 async def _pieces(content: aiohttp.StreamReader, reader: BodyReader) -> AsyncIterator[bytes]:

@@ -152,10 +152,10 @@ class Connection(asyncio.Protocol):
         else:
             self._transport.abort()
 
-    def close_if_idle(self) -> None:
-        """Only for its buffers. A small one is left open, since closing can cross a request that is on its way."""
+    def close_if_idle(self, even_if_small: bool) -> None:
+        """A small one goes last, since closing can cross a request that is on its way."""
         is_idle = not (self._serving or self._in_head or self._transport.get_write_buffer_size())
-        if is_idle and self._account.held > _SMALL_CONNECTION_BYTES:
+        if is_idle and (even_if_small or self._account.held > _SMALL_CONNECTION_BYTES):
             self._end()
             self._account.close()
 

@@ -13,6 +13,8 @@ _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|
 # The model APIs refuse a whole conversation over an image of any other type.
 _IMAGES = frozenset(["image/png", "image/jpeg", "image/gif", "image/webp"])
 _SPELLINGS = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
+_SMALL_BYTES = 16 * 1024
+_CONTROL_BYTES = bytes(range(32))
 _NEEDED_ESCAPE = re.compile(r"\\(?=u00(?:[01][0-9a-fA-F]|22|5[cC]))")
 
 
@@ -35,6 +37,14 @@ def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | 
         return [block]
     named = f"the file {shown(file_name, 300)}" if file_name else "a file"
     return [block, text_block(f"The reply is {named}: {media_type or 'text'}, {len(body)} bytes.")]
+
+
+def bytes_to_convert(body: bytes) -> int:
+    """The memory that it takes to turn a large body into a string, and that into JSON."""
+    if len(body) < _SMALL_BYTES:
+        return 0
+    escaped = len(body) - len(body.translate(None, _CONTROL_BYTES))
+    return len(body) * (3 if body.isascii() else 6) + 8 * escaped
 
 
 def readable(block: Any, tool_name: str) -> list[Any]:

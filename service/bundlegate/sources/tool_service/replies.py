@@ -9,7 +9,7 @@ from bundlegate import jsontext
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.payloads import Payload, read_payload
-from bundlegate.protocol.content import BadReplyError, content_of, is_text, readable, text_block, text_of
+from bundlegate.protocol.content import BadReplyError, bytes_to_convert, content_of, is_text, readable, text_block, text_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.schemas.validation import ToolSchema
@@ -46,6 +46,7 @@ class Replies:
 
     def _success(self, reply: Reply, call: Call) -> Completion:
         content: list[Any] = []
+        call.account.take(bytes_to_convert(reply.body))
         try:
             if reply.body and parsed_type(reply.headers.get("Content-Type", ""))[0] == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, content)
