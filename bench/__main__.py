@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import click
 
 from bench import many_bundles, scale
+from bench.costly import cost_rows
 from bench.gitlab import costs
 from bench.load import measure, median
 from bench.pressure import under_pressure
@@ -19,7 +20,7 @@ from bench.servers import SERVERS, package_of, start_servers
 from tests.support.gateway import ERAS, STATELESS
 from tests.support.needs import DATA, has_data
 
-PARTS = ["peers", "connections", "admission", "deployment", "pressure", "start", "gitlab"]
+PARTS = ["peers", "connections", "admission", "deployment", "costly", "pressure", "start", "gitlab"]
 TOOLS = "data/github-tools.manifest.json"
 
 
@@ -75,6 +76,10 @@ def admission(rig: Rig, options: Options) -> None:
 def deployment(rig: Rig, options: Options) -> None:
     slowest, megabytes = many_bundles.changes(rig, options.rounds)
     table(["Slowest call while 10 bundles change, ms", "Peak memory, MB"], [f"{slowest:.0f}", f"{megabytes:.0f}"])
+
+
+def costly(rig: Rig, options: Options) -> None:
+    table(["Request", "64 KiB", "10 times", "100 times"], *cost_rows(rig, options.rounds))
 
 
 def pressure(rig: Rig, _options: Options) -> None:
@@ -136,7 +141,7 @@ def main(manifest: BinaryIO | None, parts: tuple[str, ...], **options: Any) -> N
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
     print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
-    for part in (peers, connections, admission, deployment, pressure, start, gitlab):
+    for part in (peers, connections, admission, deployment, costly, pressure, start, gitlab):
         if part.__name__ in (parts or PARTS):
             with Rig(document) as rig:
                 part(rig, Options(**options))

@@ -3,9 +3,8 @@
 import json
 import random
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import httpx
 
@@ -104,8 +103,7 @@ def _cell(client: httpx.Client, server: Server, value: str, rounds: int, idle_me
     return f"{statistics.median(times):,.0f} ms, {server.peak_megabytes() - idle_megabytes:.0f} MB, {outcome}"
 
 
-def costly(rig: Rig, options: Any) -> None:
-    print("| Request | 64 KiB | 10 times | 100 times |\n| --- | --- | --- | --- |")
+def cost_rows(rig: Rig, rounds: int) -> Iterator[list[str]]:
     with httpx.Client(trust_env=False, timeout=60) as client:
         for name, (schema, make) in CASES.items():
             entry = tool("costly", inputSchema={"type": "object", "properties": {"a": schema}})
@@ -113,8 +111,6 @@ def costly(rig: Rig, options: Any) -> None:
             server = rig.gateway({"manifestUrl": url, "lenientArguments": "to mend" in name})
             _call(client, server, "0")
             idle = server.peak_megabytes()
-            sizes = ((SIZE, options.rounds), (10 * SIZE, 1), (100 * SIZE, 1))
-            cells = [_cell(client, server, make(size), rounds, idle) for size, rounds in sizes]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            sizes = ((SIZE, rounds), (10 * SIZE, 1), (100 * SIZE, 1))
+            yield [name, *(_cell(client, server, make(size), times, idle) for size, times in sizes)]
             server.process.kill()
-    print()

@@ -21,15 +21,17 @@ SMALL_BACKLOG = "from bundlegate import log_queue; log_queue._MAX_BACKLOG_BYTES 
 def stalled(lab, tmp_path):
     """Starts a gateway whose standard error is a pipe, and makes calls whose lines overfill that and the backlog."""
 
-    def start(stdout):
+    def start(stdout, **settings):
         config = tmp_path / "config"
-        config.write_text(json.dumps({"port": 0, "bundles": [lab.service(manifest(tool())).bundle()]}))
+        config.write_text(json.dumps({"port": 0, "bundles": [lab.service(manifest(tool())).bundle()], **settings}))
         command = [sys.executable, "-c", f"{SMALL_BACKLOG}; from bundlegate.cli.main import main; main()"]
         process = lab.enter_context(
             subprocess.Popen([*command, "serve", "--config", config], stderr=subprocess.PIPE, stdout=stdout)
         )
         lab.callback(process.kill)
-        url = json.loads(process.stderr.readline())["url"]
+        while (line := json.loads(process.stderr.readline()))["event"] != "listening":
+            process.admin_url = line["url"]
+        url = line["url"]
         http = lab.enter_context(httpx.Client(trust_env=False, timeout=20, headers={"X-Request-Id": "x" * 4000}))
         eventually(lambda: http.get(url.replace("/mcp", "/readyz")).is_success)
         for _ in range(CALLS):
@@ -64,3 +66,11 @@ def test_exit_code_tells_when_no_output_can(stalled):
     os.close(writer)
     process.send_signal(signal.SIGTERM)
     assert process.wait(20) == 3
+
+
+def test_metrics_tell_of_the_backlog_while_the_log_cannot(stalled):
+    process = stalled(subprocess.DEVNULL, admin={"port": 0})
+    lines = httpx.get(f"{process.admin_url}/metrics", trust_env=False).text.splitlines()
+    metrics = dict(line.rsplit(" ", 1) for line in lines)
+    assert 200_000 < float(metrics["bundlegate_log_backlog_bytes"]) <= 300_000
+    assert 0 < float(metrics["bundlegate_log_lines_dropped_total"]) < CALLS

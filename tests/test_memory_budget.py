@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.admin.operating import Operator
 from tests.net.test_wire import POST, posted, read_reply
 from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
@@ -93,3 +94,12 @@ def test_idle_connections_give_their_buffers_up_to_new_ones(connect):
 
     first, *_ = [eventually(served) for _ in range(200)]
     assert first.recv(1) == b""
+
+
+def test_metrics_show_what_an_upload_holds_and_gives_back(lab, service):
+    operator = Operator(lab, service.bundle(), limits={"maxBytesInFlight": 24 * MB})
+    with socket.create_connection(("127.0.0.1", operator.gateway.port)) as wire:
+        wire.sendall(POST + b"Content-Length: %d\r\n\r\n" % (8 * MB) + b" " * (7 * MB))
+        eventually(lambda: operator.metrics()["bytes_in_flight",] >= 7 * MB)
+    eventually(lambda: operator.metrics()["bytes_in_flight",] < MB)
+    assert operator.metrics()["bytes_in_flight_limit",] == 24 * MB

@@ -18,6 +18,7 @@ from bundlegate.endpoint.streams import Streams
 from bundlegate.endpoint.transport import Endpoint
 from bundlegate.gate import Doorway
 from bundlegate.logs import log
+from bundlegate.memory import Budget
 from bundlegate.net.egress import Egress
 from bundlegate.registry.advisor import Advisor
 from bundlegate.registry.history import History
@@ -53,12 +54,13 @@ class Gateway:
         self._tracing = _tracing()
         self._listings: Listings | None = None
         self.rate_limits = self._rate_limits()
+        self.budget = Budget(config.limits.max_bytes_in_flight)
         self.usage = Usage()
         self.streams = Streams(config.limits.max_streams)
         self.history = History(config.limits)
         self.advisor = Advisor(config)
         self.registry = Registry(config, self._sources, store, self._changed)
-        self.pipeline = Pipeline(config, self._sources, self.usage, self.rate_limits, self._tracing)
+        self.pipeline = Pipeline(config, self._sources, self.budget, self.usage, self.rate_limits, self._tracing)
         methods = Methods(config, self.registry, self.pipeline)
         doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
         endpoint = Endpoint(config.limits, doorway, self._authenticator(), methods, self.streams, self.usage)

@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from bundlegate.jsontext import encode
 from bundlegate.log_queue import LogQueue
@@ -45,9 +45,13 @@ def unblocking_log() -> Iterator[None]:
             raise SystemExit(_LINES_LOST_EXIT_CODE)
 
 
-def backlog() -> tuple[int, int]:
-    """The bytes that wait for the log's reader, and the lines that were dropped."""
-    return (_queue.backlog_bytes, _queue.dropped_lines) if _queue else (0, _unwritten_lines)
+class Backlog(NamedTuple):
+    waiting_bytes: int
+    dropped_lines: int
+
+
+def backlog() -> Backlog:
+    return Backlog(_queue.backlog_bytes, _queue.dropped_lines) if _queue else Backlog(0, _unwritten_lines)
 
 
 def _line(level: str, event: str, **fields: Any) -> bytes:

@@ -38,7 +38,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 
 
 def _return_large_blocks() -> None:
-    """After a few large bodies glibc would keep blocks of up to 32 MB in its heap, where the gaps add hundreds of MB."""
+    """After a few large bodies glibc would keep blocks of up to 32 MB in its heap, whose gaps add 100 MB."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 1 << 20)
         mallopt(_M_TRIM_THRESHOLD, 16 << 20)
@@ -60,9 +60,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(
-            gateway.app, listener, error_body=unread_request_error, budget=gateway.pipeline.budget, **patience
-        ):
+        async with serving(gateway.app, listener, error_body=unread_request_error, budget=gateway.budget, **patience):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import threading
 
@@ -6,13 +7,16 @@ import httpx
 import pytest
 
 from bundlegate.admin import app, console, metrics, status
+from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
 from bundlegate.listener import bind, url_of
 from bundlegate.server import running_gateway
 from tests.support.gateway import rpc
 from tests.support.manifests import manifest, tool
+from tests.support.waiting import eventually
 
 CLIENT = {"timeout": 60, "trust_env": False, "verify": False}
+THRESHOLDS = gc.get_threshold()
 
 
 @pytest.mark.parametrize(("path", "module"), [("/", console), ("/metrics", metrics), ("/status", app)])
@@ -37,3 +41,27 @@ def test_mcp_is_answered_in_the_middle_of_a_rendering(lab, monkeypatch, path, mo
 
     monkeypatch.setattr(module, "status_of", held_up)
     assert asyncio.run(use()) == (200, 200)
+
+
+@pytest.mark.parametrize("path", ["/?q=echo", "/metrics", "/status"])
+def test_rendering_keeps_no_replaced_bundle_alive(lab, path):
+    service = lab.service(manifest(tool(), revision=f"first of {path}"))
+    settings = {"admin": {"port": 0}, "shutdownDelayMillis": 0, "bundles": [service.bundle()]}
+
+    def is_alive():
+        return any(type(each) is Bundle and each.revision == f"first of {path}" for each in gc.get_objects())
+
+    async def use():
+        with bind("127.0.0.1", 0) as listener:
+            config = parse_config(json.dumps(settings).encode(), {})
+            async with running_gateway(config, listener) as gateway, httpx.AsyncClient(**CLIENT) as client:
+                await gateway.registry.refresh()
+                assert (await client.get(gateway.admin_url + path)).is_success
+                assert is_alive()
+                service.manifest = manifest(tool(), revision="second")
+                await gateway.registry.refresh()
+                await asyncio.to_thread(eventually, lambda: not is_alive())
+
+    gc.set_threshold(0)  # a gateway collects seldom, so a cycle would hold the bundle for long
+    lab.callback(gc.set_threshold, *THRESHOLDS)
+    asyncio.run(use())

@@ -44,6 +44,12 @@ def test_a_fork_is_sent_as_asked_and_reports_its_progress(gitlab, tools):
     assert "runners_token" not in fork
 
 
+def test_null_for_an_optional_argument_counts_as_absent(gitlab, tools):
+    gitlab.rest["POST /projects/7/fork"] = PROJECT
+    tools.ok("fork_repository", id="7", namespace_id=4, name=None, visibility=None)
+    assert gitlab.sent("POST").body == {"namespace_id": 4}
+
+
 def test_blank_arguments_leave_a_fork_with_the_originals_values(gitlab, tools):
     gitlab.rest["POST /projects/7/fork"] = PROJECT
     tools.ok("fork_repository", id="7", namespace_id=4, namespace_path="", name="", description="")

@@ -5,6 +5,9 @@ import pytest
 from bundlegate.protocol.content import BadReplyError
 from bundlegate.sources.output import checked_output
 from tests.schemas.generating import admit
+from tests.support.gateway import LEGACY, STATELESS, text_of
+from tests.support.manifests import manifest, tool
+from tests.support.service import Answer
 
 TEXT, NULL = {"type": "string"}, {"type": "null"}
 ORDER = {"type": "object", "properties": {"id": TEXT, "memo": TEXT, "note": {"type": ["string", "null"]}}}
@@ -46,3 +49,25 @@ def test_any_other_mismatch_stands(schema, reply, said):
     with pytest.raises(BadReplyError) as refusal:
         checked_output(admit(schema), reply)
     assert str(refusal.value).endswith(f":\n{said}")
+
+
+@pytest.fixture(scope="module")
+def typed(module_lab):
+    rows = tool("rows", outputSchema={"type": "array", "items": {"type": "number"}})
+    service = module_lab.service(manifest(rows, tool("order", outputSchema=ORDER)))
+    service.routes |= {"/tools/rows": Answer("[1.50]"), "/tools/order": Answer({"id": "A-1", "memo": None})}
+    return module_lab.gateway(service.bundle())
+
+
+def test_order_with_a_null_memo_is_a_success(typed):
+    result = typed.call("order")
+    assert (result["isError"], result["structuredContent"]) == (False, {"id": "A-1"})
+
+
+@pytest.mark.parametrize(("version", "is_typed"), [(STATELESS, True), (LEGACY, False), (None, False)])
+def test_array_is_structured_where_the_version_allows_it_and_always_text(typed, version, is_typed):
+    rows, order = typed.result("tools/list", version=version)["tools"]
+    assert ("outputSchema" in rows, order["outputSchema"]) == (is_typed, ORDER)
+    reply = typed.request("tools/call", {"name": "rows"}, version=version)
+    assert ('"structuredContent":[1.50]' in reply.text) == ("structuredContent" in reply.text) == is_typed
+    assert text_of(reply.json()["result"]) == "[1.50]"

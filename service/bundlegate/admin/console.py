@@ -1,5 +1,6 @@
 """Renders the console's one page."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, NamedTuple
@@ -54,6 +55,8 @@ class Console:
         status = status_of(reading)
         page = self._tool_list.page(reading, status, query)
         totals = list(reading.usage.by_bundle(reading.entries).values())
+        # Jinja's macros put their context in a cycle, which would keep a replaced bundle until the next collection.
+        reading = replace(reading, entries={})
         template = self._pages.get_template("console.html")
         return template.render(reading=reading, status=status, query=query, page=page, totals=totals).encode()
 

@@ -63,6 +63,10 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Metric]:
     yield _single("draining", status.draining)
     yield _single("open_streams", status.open_streams)
     yield _single("open_streams_limit", reading.config.limits.max_streams)
+    yield _single("bytes_in_flight", reading.bytes_in_flight)
+    yield _single("bytes_in_flight_limit", reading.config.limits.max_bytes_in_flight)
+    yield _single("log_backlog_bytes", reading.log_backlog.waiting_bytes)
+    yield _single("log_lines_dropped_total", reading.log_backlog.dropped_lines)
     yield _single("unmatched_patterns", len(status.unmatched_patterns))
     if keys := status.issuer_keys:
         yield _single("jwks_keys", keys.keys)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bundlegate.gateway import Gateway
+from bundlegate.logs import Backlog, backlog
 from bundlegate.registry.history import Summary
 from bundlegate.registry.state import BundleState
 from bundlegate.telemetry.usage import Usage
@@ -22,6 +23,8 @@ class Reading:
     warnings: Mapping[str, Warnings]
     usage: Usage
     in_flight: Mapping[str, int]
+    bytes_in_flight: int
+    log_backlog: Backlog
     open_streams: int
     open_breakers: frozenset[str]
     unmatched_patterns: list[tuple[str, str]]
@@ -42,6 +45,8 @@ def reading_of(gateway: Gateway) -> Reading:
         warnings=dict(gateway.advisor.warnings),
         usage=gateway.usage.view(),
         in_flight=dict(gateway.pipeline.in_flight),
+        bytes_in_flight=gateway.budget.used,
+        log_backlog=backlog(),
         open_streams=len(gateway.streams),
         open_breakers=frozenset(gateway.pipeline.breakers.open_tools()),
         unmatched_patterns=gateway.unmatched_patterns,

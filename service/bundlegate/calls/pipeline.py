@@ -50,11 +50,12 @@ class Pipeline:
         self,
         config: Config,
         sources: Mapping[str, Source],
+        budget: Budget,
         usage: Usage,
         rate_limits: "RateLimits | None",
         tracing: "Tracing | None",
     ) -> None:
-        self.budget = Budget(config.limits.max_bytes_in_flight)
+        self.budget = budget
         self.breakers = Breakers(config.circuit_breaker)
         self.in_flight = dict.fromkeys(sources, 0)
         """By bundle id."""

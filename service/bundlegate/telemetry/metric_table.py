@@ -53,6 +53,10 @@ _TABLE = [
     Definition("calls_in_flight_limit", "gauge", ("bundle",), "The bundle's maxConcurrentCalls."),
     Definition("open_streams", "gauge", (), "Open event streams."),
     Definition("open_streams_limit", "gauge", (), "limits.maxStreams."),
+    Definition("bytes_in_flight", "gauge", (), "Memory that connections, requests and replies are counted to hold."),
+    Definition("bytes_in_flight_limit", "gauge", (), "limits.maxBytesInFlight."),
+    Definition("log_backlog_bytes", "gauge", (), "Log and audit lines that wait for the reader of standard error."),
+    Definition("log_lines_dropped_total", "counter", (), "Log and audit lines that could not be written or held."),
     Definition("open_breakers", "gauge", ("bundle",), "Tools whose circuit breaker is open."),
     Definition(
         "refused_requests_total", "counter", ("status",), "MCP requests that got an HTTP status of 400 or more."

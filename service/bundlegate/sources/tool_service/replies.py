@@ -9,7 +9,15 @@ from bundlegate import jsontext
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.payloads import Payload, read_payload
-from bundlegate.protocol.content import BadReplyError, bytes_to_convert, content_of, is_text, readable, text_block, text_of
+from bundlegate.protocol.content import (
+    BadReplyError,
+    bytes_to_convert,
+    content_of,
+    is_text,
+    readable,
+    text_block,
+    text_of,
+)
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.schemas.validation import ToolSchema
