@@ -43,8 +43,9 @@ paths:
         - {name: X-Request-Id, in: header, description: "Forwarded, and made up if absent.", schema: {type: string}}
         - {name: Mcp-Session-Id, in: header, description: "Forwarded. It also says whose call a cancellation means.", schema: {type: string}}
         - {name: guid, in: header, description: Forwarded., schema: {type: string}}
-        - {name: traceparent, in: header, description: Forwarded., schema: {type: string}}
-        - {name: tracestate, in: header, description: Forwarded., schema: {type: string}}
+        - {name: traceparent, in: header, description: "Forwarded, unless `params._meta` has one.", schema: {type: string}}
+        - {name: tracestate, in: header, description: "Forwarded, unless `params._meta` has a `traceparent`.", schema: {type: string}}
+        - {name: baggage, in: header, description: "Forwarded, unless `params._meta` has one.", schema: {type: string}}
       requestBody:
         required: true
         content:
@@ -57,9 +58,10 @@ paths:
       responses:
         "200":
           description: >-
-            A result or an error, with the id as it was sent. Errors with this status are an unknown tool (-32602) and,
-            before 2026-07-28, an unknown method (-32601) or invalid params (-32602). Invalid arguments and a failed
-            tool are results with `isError`.
+            A result or an error, with the id as it was sent. Errors with this status are an unknown tool (-32602); a
+            tool that no rule in `access` matches, or whose scopes a static token lacks (-31000); and, before 2026-07-28,
+            an unknown method (-32601) or invalid params (-32602). Invalid arguments and a failed tool are results with
+            `isError`.
           headers:
             Mcp-Session-Id:
               description: A random id, in the reply to an initialize that had none. The gateway does not remember it.
@@ -99,7 +101,7 @@ paths:
           description: The body did not arrive within `clientTimeoutMillis`.
         "413":
           $ref: "#/components/responses/Error"
-          description: The body is larger than `limits.maxRequestBytes`.
+          description: The body is larger than `limits.maxRequestBytes`, or would take over 20 times its size in memory.
         "415":
           $ref: "#/components/responses/Error"
           description: "`Content-Type` is not `application/json`."
@@ -109,7 +111,7 @@ paths:
         "503":
           description: >-
             There is no tool list yet, because a bundle has not delivered a valid manifest; the issuer's keys are not
-            available; or `limits.maxStreams` streams are open.
+            available; `limits.maxStreams` streams are open; or `limits.maxBytesInFlight` is used up.
           headers:
             Retry-After:
               description: Seconds to wait.
@@ -214,10 +216,10 @@ paths:
     description: Needs neither a token nor a known `Host`. HEAD works too.
     get:
       operationId: readiness
-      summary: Whether there is a tool list to serve
+      summary: Whether there is a tool list to serve and, with `auth.jwt`, a key of the issuer
       responses:
-        "200": {$ref: "#/components/responses/Probe", description: There is.}
-        "503": {$ref: "#/components/responses/Probe", description: "There is none yet, or the gateway is stopping."}
+        "200": {$ref: "#/components/responses/Probe", description: The gateway can serve.}
+        "503": {$ref: "#/components/responses/Probe", description: "The list or the keys are missing, or the gateway is stopping."}
 
 components:
   securitySchemes:
@@ -249,19 +251,21 @@ components:
           schema: {$ref: "../schemas/mcp.schema.json#/$defs/ErrorResponse"}
     BadRequest:
       description: >-
-        Not JSON, or nested too deep (-32700); not a JSON-RPC message, or a batch that is not allowed (-32600); invalid
-        params at 2026-07-28 (-32602); a header that disagrees with the body (-32020); an unsupported version (-32022).
+        Not JSON, nested too deep, or a number that is too long (-32700); not a JSON-RPC message, or a batch that is not
+        allowed (-32600); invalid params at 2026-07-28 (-32602); a header that disagrees with the body (-32020); an
+        unsupported version (-32022).
       content: *error
     Unauthorized:
       description: >-
-        The bearer token is missing or not valid. With `auth.jwt` the challenge has `resource_metadata`.
+        The bearer token is missing or not valid. With `auth.jwt` the challenge has `resource_metadata`, and in
+        `scope` the scopes to ask for, if there are any and they fit in 2 KiB.
       headers:
         WWW-Authenticate: {required: true, schema: {type: string, pattern: ^Bearer}}
       content: *error
     Forbidden:
       description: >-
-        The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`), or the caller of a tool lacks one
-        of its scopes (`access`).
+        The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`), or a JWT lacks one of a tool's
+        scopes (`access`). A static token gets that error in a 200.
       headers:
         WWW-Authenticate:
           description: For a missing scope, `error="insufficient_scope"` and all of the tool's scopes in `scope`.
