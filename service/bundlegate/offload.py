@@ -1,4 +1,8 @@
-"""Keeps the work on a large manifest from pausing requests."""
+"""Keeps the work on a large manifest from pausing requests.
+
+A request waits for the interpreter at each read and write, and the longer the more threads are busy. So each kind of
+work has one thread. malloc also keeps for each thread the memory that it has freed.
+"""
 
 import asyncio
 import gc
@@ -9,28 +13,28 @@ from typing import Any, TypeVar
 Outcome = TypeVar("Outcome")
 
 _RELEASED_AT_ONCE = 100
-# Always the same thread, because malloc keeps for each thread the memory that it has freed.
 _admitter: Executor = ThreadPoolExecutor(1, "admission")
+_renderer: Executor = ThreadPoolExecutor(1, "rendering")
+_idler: Executor = ThreadPoolExecutor(1, "idle")
 _running: set[asyncio.Future[Any]] = set()
-_admissions: set[asyncio.Future[Any]] = set()
-
-
-async def off_loop(work: Callable[..., Outcome], *args: Any) -> Outcome:
-    """Runs work on a thread, and holds back the collector, whose pass over a decoded manifest stops every thread."""
-    return await _uncollected(asyncio.get_running_loop().run_in_executor(None, work, *args))
+_urgent: set[asyncio.Future[Any]] = set()
 
 
 async def admitting(work: Callable[..., Outcome], *args: Any) -> Outcome:
-    """As `off_loop`, for an admission."""
-    _admissions.add(outcome := asyncio.get_running_loop().run_in_executor(_admitter, work, *args))
-    outcome.add_done_callback(_admissions.discard)
-    return await _uncollected(outcome)
+    """For the steps from a source's bytes to a list that is served and announced."""
+    return await _on(_admitter, work, args, is_urgent=True)
 
 
-async def after_admissions() -> None:
-    """For work that can wait: threads share one interpreter, so it would halve the speed of an admission."""
-    if _admissions:
-        await asyncio.wait(_admissions)
+async def rendering(work: Callable[..., Outcome], *args: Any) -> Outcome:
+    """For what an operator waits for, which no admission may hold up."""
+    return await _on(_renderer, work, args, is_urgent=True)
+
+
+async def when_idle(work: Callable[..., Outcome], *args: Any) -> Outcome:
+    """For a slice of work that can wait: threads share one interpreter, so it would halve an admission's speed."""
+    if _urgent:
+        await asyncio.wait(_urgent)
+    return await _on(_idler, work, args, is_urgent=False)
 
 
 async def release(items: list[Any]) -> None:
@@ -40,12 +44,16 @@ async def release(items: list[Any]) -> None:
         del items[-_RELEASED_AT_ONCE:]
 
 
-async def _uncollected(outcome: asyncio.Future[Outcome]) -> Outcome:
-    _running.add(outcome)
+async def _on(thread: Executor, work: Callable[..., Outcome], args: tuple[Any, ...], *, is_urgent: bool) -> Outcome:
+    """Holds back the collector, whose pass over a decoded manifest stops every thread."""
     gc.disable()
+    _running.add(outcome := asyncio.get_running_loop().run_in_executor(thread, work, *args))
+    if is_urgent:
+        _urgent.add(outcome)
     try:
         return await outcome
     finally:
         _running.discard(outcome)
+        _urgent.discard(outcome)
         if not _running:
             gc.enable()

@@ -22,7 +22,7 @@ from bundlegate.gateway import Gateway
 from bundlegate.jsontext import shown
 from bundlegate.listener import ListenError, bind, serving, url_of
 from bundlegate.logs import log, log_exception
-from bundlegate.offload import off_loop
+from bundlegate.offload import rendering
 from bundlegate_contract.config_schema import Admin
 
 
@@ -47,9 +47,9 @@ def _admin_app(gateway: Gateway) -> Litestar:
     style = files("bundlegate.admin").joinpath("pages/console.css").read_bytes()
 
     async def rendered(render: Callable[[Reading], bytes], media_type: str) -> Response[bytes]:
-        # One at a time, since each further thread would take its share of the interpreter from MCP requests.
+        # A reading is taken only when its turn has come, since one that waits would keep replaced bundles alive.
         async with turn:
-            return Response(await off_loop(render, reading_of(gateway)), media_type=media_type)
+            return Response(await rendering(render, reading_of(gateway)), media_type=media_type)
 
     @get("/status")
     async def status() -> Response[bytes]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from bundlegate.admin.reading import Reading
-from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import first_findings
 from bundlegate.registry.state import Copy
 from bundlegate_contract.status_schema import Status
@@ -30,7 +29,7 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
     entry, config = reading.entries[bundle_id], reading.config
     serving = _serving(entry.serving, reading) if entry.serving else None
     stale_millis = _STALE_INTERVALS * config.refresh_interval_millis + config.manifest_timeout_millis
-    tools = entry.serving.bundle.tools if entry.serving else ()
+    tools = entry.serving.bundle.tools if entry.serving and reading.open_breakers else ()
     return {
         "id": bundle_id,
         "stale": serving is None or serving["ageSeconds"] * 1000 > stale_millis,
@@ -48,16 +47,11 @@ def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
         # A copy from Redis was dated by another replica's clock.
         "ageSeconds": round(max(0.0, reading.now - copy.seen_at), 3),
         "tools": len(copy.bundle.tools),
-        "disabledTools": _disabled(copy.bundle),
+        "disabledTools": list(copy.bundle.disabled),
         "closedTools": list(copy.placed.closed),
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
         "warnings": reading.warnings.get(copy.bundle.id),
     }
-
-
-def _disabled(bundle: Bundle) -> list[str]:
-    enabled = {tool.name for tool in bundle.tools}
-    return [name for name, claim in bundle.claims.items() if name == claim.tool and name not in enabled]
 
 
 def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:

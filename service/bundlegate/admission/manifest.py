@@ -74,6 +74,7 @@ class _Admission:
         self._faulty: set[Path] = set()
         self._faulty_pointers: set[str] = set()
         self._claims: dict[str, Claim] = {}
+        self._disabled: list[str] = []
 
     def judge(self, tool_texts: list[bytes]) -> Bundle | Refusal:
         tools: list[Tool | None] = []
@@ -100,6 +101,7 @@ class _Admission:
             received=translation.received,
             text=translation.manifest,
             tools=tuple(tool for tool in tools if tool),
+            disabled=tuple(self._disabled),
             claims=self._claims,
             findings=translation.findings,
         )
@@ -140,7 +142,10 @@ class _Admission:
             return None
         # Built one by one, so that no single step keeps the interpreter from serving requests.
         model = self._document["tools"][index] = self._built(TOOL, entry, at)
-        if model is None or not model.meta.enabled:
+        if model is None:
+            return None
+        if not model.meta.enabled:
+            self._disabled.append(model.name)
             return None
         return Tool(
             name=model.name,

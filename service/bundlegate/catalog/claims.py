@@ -21,6 +21,8 @@ def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> d
     The bundle that is serving a name keeps it, and otherwise the earlier one gets it. All changes are
     tried together, so two bundles can trade names.
     """
+    if len(latest) == 1 or _are_apart(serving, latest):
+        return {}
     chosen = dict(latest)
     refused = []
     while loser := _next_loser(serving, chosen):
@@ -36,10 +38,18 @@ def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> d
     return {id_: _clashes(latest[id_], chosen) for id_ in refused}
 
 
+def _are_apart(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> bool:
+    """Those that are served together already share no name, so only the changed ones' names are looked for."""
+    changed = [bundle.claims for id_, bundle in latest.items() if serving.get(id_) is not bundle]
+    names: set[str] = set().union(*changed)
+    kept = (bundle.claims.keys() for id_, bundle in latest.items() if serving.get(id_) is bundle)
+    return len(names) == sum(map(len, changed)) and all(claims.isdisjoint(names) for claims in kept)
+
+
 def _next_loser(serving: Mapping[str, Claimant], chosen: Mapping[str, Claimant]) -> str | None:
     later = None
     owners: dict[str, str] = {}
-    for bundle in chosen.values() if len(chosen) > 1 else ():
+    for bundle in chosen.values():
         for name in owners.keys() & bundle.claims.keys():
             for holder, rival in ((owners[name], bundle.id), (bundle.id, owners[name])):
                 if holder in serving and name in serving[holder].claims:

@@ -57,8 +57,12 @@ class Listings:
     def differs_from(self, other: "Listings", audience: Audience) -> bool:
         """Safe on another thread."""
         ours, theirs = self._assembled(*audience), other._assembled(*audience)
-        # The same list can be cut into other runs.
-        return ours != theirs and (_size(ours) != _size(theirs) or _digest(ours) != _digest(theirs))
+        for one, another in zip(ours, theirs, strict=False):
+            if one != another:
+                # The same list can be cut into other runs.
+                may_be_recut = one.startswith(another) or another.startswith(one)
+                return not may_be_recut or _size(ours) != _size(theirs) or _digest(ours) != _digest(theirs)
+        return False
 
     def _assembled(self, path: str, scopes: frozenset[str], stateless: bool) -> list[bytes]:
         texts = [

@@ -9,15 +9,25 @@ from bundlegate.findings import Finding
 
 
 class Catalog:
-    def __init__(self, bundles: Iterable[PlacedBundle], policy: Policy) -> None:
-        bundles = tuple(bundles)
-        self.tools: dict[str, PlacedTool] = {}
+    def __init__(self, bundles: Iterable[PlacedBundle], policy: Policy, previous: "Catalog | None" = None) -> None:
+        """Of `previous`, the names of the bundles that stay are copied, which is many times faster than adding them."""
+        self._bundles: tuple[PlacedBundle, ...] = tuple(bundles)
+        bundles = self._bundles
+        before = set(previous._bundles if previous else ())
+        if before.isdisjoint(bundles):
+            previous, before = None, set()
+        self.tools: dict[str, PlacedTool] = previous.tools.copy() if previous else {}
         """By name and alias."""
         self.listings = Listings(run for bundle in bundles for run in bundle.runs)
         self.unmatched_patterns = policy.unmatched_patterns(bundles)
         self._portable_paths = policy.portable_paths
-        self._by_portable_name: dict[str, PlacedTool] = {}
-        for bundle in bundles:
+        self._by_portable_name: dict[str, PlacedTool] = previous._by_portable_name.copy() if previous else {}
+        for bundle in before.difference(bundles):
+            for name in bundle.by_name:
+                del self.tools[name]
+            for name in bundle.by_portable_name:
+                del self._by_portable_name[name]
+        for bundle in (bundle for bundle in bundles if bundle not in before):
             self.tools.update(bundle.by_name)
             self._by_portable_name.update(bundle.by_portable_name)
 

@@ -51,6 +51,8 @@ class Bundle:
     """The manifest that they were translated into."""
     tools: tuple[Tool, ...] = field(repr=False)
     """The enabled tools."""
+    disabled: tuple[str, ...] = field(repr=False)
+    """The names of the others."""
     claims: Mapping[str, Claim] = field(repr=False)
     """Every name and alias, also of disabled tools."""
     findings: tuple[Finding, ...] = ()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.net.asgi import Receive, Send, begin_stream, event, write
+from bundlegate.offload import admitting
 from bundlegate.protocol.errors import REFUSED, RpcError
 
 HEARTBEAT_SECONDS = 15.0
@@ -79,7 +80,7 @@ class Streams:
 
 async def _wake_changed(streams: list[Stream], before: Listings | None, after: Listings) -> None:
     lists = {stream.audience for stream in streams}
-    changed = await asyncio.to_thread(lambda: {key for key in lists if not before or after.differs_from(before, key)})
+    changed = await admitting(lambda: {key for key in lists if not before or after.differs_from(before, key)})
     for stream in streams:
         if stream.audience in changed:
             stream.wake.set()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
 from bundlegate.logs import log_exception
-from bundlegate.offload import after_admissions, off_loop
+from bundlegate.offload import when_idle
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.status_schema import Warnings
 
@@ -42,10 +42,9 @@ class Advisor:
     async def _work(self) -> None:
         while self._waiting:
             await asyncio.sleep(_SLICE_SECONDS)
-            await after_admissions()
             bundle_id, steps = next(iter(self._waiting.items()))
             try:
-                if (warnings := await off_loop(_advanced, steps)) is None:
+                if (warnings := await when_idle(_advanced, steps)) is None:
                     continue
             except Exception as error:
                 log_exception("warnings_failed", error, bundle=bundle_id)

@@ -10,7 +10,7 @@ from itertools import islice
 from bundlegate.catalog.tools import Bundle
 from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, new_change, worst_first
 from bundlegate.logs import log, log_exception
-from bundlegate.offload import after_admissions, off_loop
+from bundlegate.offload import when_idle
 from bundlegate_contract.config_schema import Limits
 
 _MAX_SUMMARIES = 20
@@ -90,10 +90,9 @@ class History:
         counts: Counter[Verdict] = Counter()
         kept: list[Change] = []
         # In batches, because the collector and a shutdown both wait for the thread.
-        while batch := await off_loop(lambda: list(islice(found, _BATCH))):
+        while batch := await when_idle(lambda: list(islice(found, _BATCH))):
             counts.update(counted(batch))
             kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
-            await after_admissions()
         return replace(step.summary, counts={verdict: counts[verdict] for verdict in VERDICTS}, changes=tuple(kept))
 
 

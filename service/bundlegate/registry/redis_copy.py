@@ -5,6 +5,7 @@ import hashlib
 
 from bundlegate import jsontext
 from bundlegate.logs import log
+from bundlegate.offload import admitting
 from bundlegate.registry.redis_client import Client
 from bundlegate.registry.redis_failures import cause_of
 from bundlegate.registry.state import Copy
@@ -38,7 +39,7 @@ class RedisStore:
         except Exception as error:
             self._report(error)
             return None
-        stored = await asyncio.to_thread(_unpacked, value) if isinstance(value, bytes) else None
+        stored = await admitting(_unpacked, value) if isinstance(value, bytes) else None
         if value is not None and stored is None:
             log("warning", "redis_copy_unreadable", bundle=bundle_id)
         return stored
@@ -50,8 +51,10 @@ class RedisStore:
         digest = self._written.pop(bundle.id, None)
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                if digest != bundle.digest or not await self._client.exists(key):
-                    value = await asyncio.to_thread(_packed, copy)
+                is_there = digest == bundle.digest and await self._client.exists(key)
+            if not is_there:
+                value = await admitting(_packed, copy)
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
                     await self._client.set(key, value)
         except Exception as error:
             self._report(error)

@@ -85,5 +85,5 @@ class BundleStates:
                 changes.adopted.append((before, copy))
             entry.serving = copy
         if changes.adopted:
-            self.catalog = Catalog((copy.placed for copy in copies), self.policy)
+            self.catalog = Catalog((copy.placed for copy in copies), self.policy, self.catalog)
         return changes
