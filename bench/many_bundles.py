@@ -13,6 +13,7 @@ from bench.scale import enlarged, slowest_call
 from tests.support.gateway import STATELESS
 
 _BUNDLES, _TOOLS, _SCOPES, _CHANGED = 200, 50, 6, 10
+_SETTLING_SECONDS = 3  # the start is no change
 
 
 def _deployment(rig: Rig, tools: list[dict]) -> Server:
@@ -79,6 +80,7 @@ def changes(rig: Rig, rounds: int) -> tuple[float, float]:
         time.sleep(1)
 
     slowest = 0.0
+    time.sleep(_SETTLING_SECONDS)
     with ThreadPoolExecutor(_CHANGED + 1) as pool:
         for revision in range(1, rounds + 1):
             slowest = max(slowest, slowest_call(server, body, headers, pool.submit(change, revision)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -74,3 +75,15 @@ def test_metrics_tell_of_the_backlog_while_the_log_cannot(stalled):
     metrics = dict(line.rsplit(" ", 1) for line in lines)
     assert 200_000 < float(metrics["bundlegate_log_backlog_bytes"]) <= 300_000
     assert 0 < float(metrics["bundlegate_log_lines_dropped_total"]) < CALLS
+
+
+def test_lines_that_a_full_disk_refused_are_told_of_once_it_has_room(lab):
+    gateway = lab.gateway(lab.service(manifest(tool())).bundle())
+    unlimited = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
+    for _ in range(5):
+        assert not gateway.call("echo", headers={"X-Request-Id": "x" * 10_000})["isError"]
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    gateway.call("echo")
+    (notice,) = eventually(lambda: gateway.events("log_lines_dropped"))
+    assert notice["lines"] + len(gateway.events("tool_call")) == 6

@@ -45,7 +45,7 @@ def test_unfinished_uploads_are_refused_and_small_calls_go_on(gateway, connect):
         with contextlib.suppress(ConnectionError):
             wire.sendall(POST + b"Content-Length: %d\r\n\r\n" % (8 * MB) + b" " * (7 * MB))
     status, body = read_reply(wires[-1])
-    assert (status, LIMIT in body.decode()) == (503, True)
+    assert (status, LIMIT in body.decode(), json.loads(body)["error"]["code"]) == (503, True, -31000)
     assert not gateway.call("echo")["isError"]
     assert gateway.ready()
 
@@ -60,7 +60,7 @@ def test_request_of_tiny_objects_is_refused(gateway, connect):
     assert (reply.status_code, "20 times its size" in reply.text) == (413, True)
 
 
-def test_replies_past_the_budget_say_that_the_write_may_have_run(gateway, service, connect):
+def test_replies_past_the_budget_say_that_the_write_has_run(gateway, service, connect):
     together = threading.Barrier(4, timeout=20)
 
     def most_of_a_reply(seen):
@@ -74,7 +74,7 @@ def test_replies_past_the_budget_say_that_the_write_may_have_run(gateway, servic
     with ThreadPoolExecutor(4) as pool:
         refused = [text_of(result) for result in pool.map(gateway.call, ["large"] * 4) if result["isError"]]
     assert len(refused) >= 2
-    assert all(LIMIT in text and "outcome is unknown" in text for text in refused)
+    assert all(LIMIT in text and "The tool ran" in text for text in refused)
     assert "over_budget" in [line["outcome"] for line in gateway.events("tool_call")]
 
 

@@ -272,7 +272,7 @@ components:
           schema: {type: string, pattern: ^Bearer}
       content: *error
     Unavailable:
-      description: The issuer's keys are not available, so the token cannot be checked.
+      description: The issuer's keys are not available, or `limits.maxBytesInFlight` is used up.
       headers:
         Retry-After: {required: true, description: Seconds to wait., schema: {type: integer}}
       content: *error

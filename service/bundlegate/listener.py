@@ -59,7 +59,7 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _plain_error(problem: str) -> bytes:
+def _plain_error(_status: int, problem: str) -> bytes:
     return encode({"error": problem})
 
 

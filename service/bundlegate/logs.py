@@ -19,7 +19,7 @@ _LINES_LOST_EXIT_CODE = 3
 
 _held: list[bytes] = []
 _queue: LogQueue | None = None
-_unwritten_lines = 0
+_unwritten_lines = _untold_lines = 0
 
 
 def log(level: str, event: str, **fields: Any) -> None:
@@ -32,12 +32,13 @@ def unblocking_log() -> Iterator[None]:
     global _queue
     if stat.S_ISREG(os.fstat(2).st_mode):  # a file has no reader to wait for
         yield
-        return
-    _queue = queue = LogQueue(2, _dropped_notice)
-    try:
-        yield
-    finally:
-        _queue, lost = None, queue.drain(_EXIT_WAIT_SECONDS)
+        lost = _untold_lines
+    else:
+        _queue = queue = LogQueue(2, _dropped_notice)
+        try:
+            yield
+        finally:
+            _queue, lost = None, queue.drain(_EXIT_WAIT_SECONDS)
     if lost:
         last_words = LogQueue(1, _dropped_notice)
         last_words.put(_dropped_notice(lost))
@@ -75,16 +76,19 @@ def _write_held() -> None:
 
 
 def _write(lines: list[bytes]) -> None:
-    global _unwritten_lines
+    global _unwritten_lines, _untold_lines
     text = b"\n".join([*lines, b""])
     if _queue:
         _queue.put(text)
         return
     try:
-        sys.stderr.buffer.write(text)
+        # The last line may have been cut short.
+        sys.stderr.buffer.write(b"\n" + _dropped_notice(_untold_lines) + text if _untold_lines else text)
         sys.stderr.buffer.flush()
+        _untold_lines = 0
     except OSError:  # a full disk must not fail a request
         _unwritten_lines += len(lines)
+        _untold_lines += len(lines)
 
 
 def log_exception(event: str, error: BaseException, **fields: Any) -> None:

@@ -11,7 +11,7 @@ from functools import cache
 import jsonschema
 import pytest
 
-from bundlegate.sources.tool_service.replies import RESULT_MEDIA_TYPE
+from bundlegate.sources.replies import RESULT_MEDIA_TYPE
 from tests.support.arguments import minimal_arguments
 from tests.support.gateway import LEGACY, STATELESS, rpc
 from tests.support.manifests import manifest, tool

@@ -49,9 +49,9 @@ def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable
     )
 
 
-def unread_request_error(problem: str) -> bytes:
+def unread_request_error(status: int, problem: str) -> bytes:
     """For a request that never reached a route, so that its protocol version is not known."""
-    return RpcError(400, INVALID_REQUEST, problem).response(None, versions.ASSUMED)
+    return RpcError(status, REFUSED if status == 503 else INVALID_REQUEST, problem).response(None, versions.ASSUMED)
 
 
 def _as_json_rpc(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

@@ -39,9 +39,13 @@ class CallClient:
         *,
         account: Account | None = None,
         on_sent: Callable[[], None] | None = None,
+        on_success: Callable[[], None] | None = None,
         on_event: EventHandler | None = None,
     ) -> Reply:
-        """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body."""
+        """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body.
+
+        `on_success` is called at the head of any other 2xx reply, whose body may yet fail.
+        """
         address = _address(url)
         tls = self._egress.tls_context(address.scheme)
         payload = None if body is None else aiohttp.BytesPayload(body)
@@ -51,6 +55,12 @@ class CallClient:
                 method, address, headers=headers, data=payload, allow_redirects=False, ssl=tls
             )
             try:
+                if (
+                    on_success
+                    and 200 <= response.status < 300
+                    and not is_event_stream(response.headers.get("Content-Type", ""))
+                ):
+                    on_success()
                 return await self._read(response, max_bytes, account, on_event)
             finally:
                 response.close()  # a reply that was read to its end has given its connection back already

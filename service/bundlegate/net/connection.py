@@ -22,8 +22,8 @@ _MAX_HEAD_BYTES = 64 * 1024
 _BYTES_OF_A_CONNECTION = 24 * 1024
 _SMALL_CONNECTION_BYTES = 48 * 1024
 
-ErrorBody = Callable[[str], bytes]
-"""The JSON body of a refusal that no application sees, from its sentence."""
+ErrorBody = Callable[[int, str], bytes]
+"""The JSON body of a refusal that no application sees, from its status and its sentence."""
 
 
 def connection_of(scope: Any) -> "Connection":
@@ -189,8 +189,10 @@ class Connection(asyncio.Protocol):
         self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP, or its headers are too large.")
 
     def _refuse(self, status: HTTPStatus, problem: str) -> None:
-        body = self._error_body(problem)
+        body = self._error_body(status, problem)
         headers = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
+        if status == HTTPStatus.SERVICE_UNAVAILABLE:
+            headers += b"\r\nretry-after: 1"
         self._transport.write(b"HTTP/1.1 %d %b\r\n%b\r\n\r\n%b" % (status, status.phrase.encode(), headers, body))
         self._end()
 

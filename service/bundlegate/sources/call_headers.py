@@ -13,10 +13,6 @@ from bundlegate_contract.config_schema import BundleConfig
 
 _ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate", "baggage")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
-_NAMES_A_SECRET = re.compile("auth|key|token|secret|pass|pwd|credential|cookie|signature|session", re.I)
-_MIN_SECRET_LENGTH = 4
-# Long, and neither a word nor a name such as seoul-branch-01 or 2024-01-01.
-_OPAQUE = re.compile(r"[A-Za-z0-9+/]{20}|(?=[A-Za-z0-9]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{12}")
 _TRACE_PARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{0,200})?")
 _TRACE_VALUE = re.compile(r"[ -~]{1,8192}")
 
@@ -31,7 +27,6 @@ class CallHeaders:
         self._sends_request_id = "x-request-id" not in own
         self._fixed = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
         self._fixed |= bundle.headers
-        self.secrets = [secret for name, value in bundle.headers.items() for secret in _secrets_in(name, value)]
 
     def of(self, call: Call) -> dict[str, str]:
         received = call.headers
@@ -66,13 +61,6 @@ def with_trace_context(headers: Headers, meta: Any) -> Headers:
     names = ["traceparent", "tracestate"] if _TRACE_PARENT.fullmatch(given.get("traceparent", "")) else []
     kept = {name: value for name, value in headers.items() if not (names and name == b"tracestate")}
     return kept | {name.encode(): given[name].encode() for name in [*names, "baggage"] if name in given}
-
-
-def _secrets_in(name: str, value: str) -> list[str]:
-    """Of "Bearer abc" or "a=abc; b=def", a service may quote just one word."""
-    words = value.split()[-1:] if name.lower() != "cookie" else [pair.partition("=")[2] for pair in value.split(";")]
-    is_named = _NAMES_A_SECRET.search(name)
-    return [word for word in words if (is_named and len(word) >= _MIN_SECRET_LENGTH) or _OPAQUE.search(word)]
 
 
 def _passed_on(text: str) -> str:

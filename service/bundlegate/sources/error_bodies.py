@@ -1,13 +1,13 @@
 """The body of a 4xx as a model may see it: short, and without Spring's internals or the bundle's secrets."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from bundlegate import jsontext
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import BadReplyError, text_of
+from bundlegate.sources.secrets import Secrets
 
 _MAX_SHOWN_BYTES = 4096
 # Enough for a few stack traces before the message. Of a longer body only the start is read, as text.
@@ -20,7 +20,7 @@ _TRACE_IN_TEXT = re.compile(rf'\\?"(?:trace|exception|stackTrace)\\?"\s?:\s?(?:\
 _FRAMES = re.compile(r"(?:\r?\n|\\n)(?:\t|\\t| {2,8})at [\w$.<>/@-]{1,300}\([^()\n]{0,200}\)", re.ASCII)
 
 
-def error_body(reply: Reply, max_depth: int, secrets: Iterable[str]) -> str:
+def error_body(reply: Reply, max_depth: int, secrets: Secrets) -> str:
     media_type, charset = parsed_type(reply.headers.get("Content-Type", ""))
     try:
         text = text_of(reply.body[:_MAX_READ_BYTES], charset, errors="replace")
@@ -35,16 +35,9 @@ def error_body(reply: Reply, max_depth: int, secrets: Iterable[str]) -> str:
     else:
         # Encoded again in any case, so that Korean which was sent as \u escapes is readable and short.
         text = jsontext.encode(_cleaned(jsontext.verbatim(encoded))).decode()
-    text = without_secrets(text, secrets)
+    text = secrets.hidden_in_error(text)
     if len(encoded := text.encode()) > _MAX_SHOWN_BYTES:
         return encoded[:_MAX_SHOWN_BYTES].decode(errors="ignore") + "… (cut)"
-    return text
-
-
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        for spelling in (jsontext.encode(secret).decode()[1:-1], secret):
-            text = text.replace(spelling, "[secret]")
     return text
 
 

@@ -43,15 +43,22 @@ class Call:
     arguments: bytes = b"{}"
     """A valid JSON object, encoded again from what was validated, with each number as it was spelt."""
     sent: bool = False
+    done: bool = False
 
     def mark_sent(self) -> None:
         """A source calls this at the last moment at which nothing has left."""
         self.sent = True
 
+    def mark_done(self) -> None:
+        """The service has said that the call succeeded, whatever becomes of the rest of its reply."""
+        self.done = True
+
     def failure(self, outcome: Outcome, problem: str) -> Completion:
         """Adds what a model must know before it tries again."""
         if not self.sent:
             problem += " The call was not sent."
+        elif self.done and outcome in ("bad_reply", "over_budget") and not self.tool.read_only:
+            problem += " The tool ran, and answered with a success: do not call it again for this."
         elif not self.tool.read_only:
             problem += " The outcome is unknown: check whether the change was made before calling again."
         return failure(outcome, f"{problem} Request id: {self.request_id}")

@@ -14,6 +14,7 @@ from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import content_of
 from bundlegate.sources import reply_headers
 from bundlegate.sources.error_bodies import error_body
+from bundlegate.sources.secrets import Secrets
 from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -23,6 +24,7 @@ ORDER = {"type": "object", "properties": {"orderNo": {"type": "string"}, "total"
 TRACE = "java.lang.IllegalStateException: no\n\tat com.example.Internal.run(Internal.java:12)"
 BOOT = {"timestamp": "2027-01-01", "status": 400, "error": "Bad Request", "path": "/Internal", "message": "why"}
 HEADERS = {"X-Tenant": "production", "X-Branch": "seoul-branch-01", "X-Api-Key": "hush", "X-Odd": "a1b2c3d4e5f6"}
+HEADERS["Authorization"] = "Bearer long-credential"
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,11 @@ def test_springs_internals_are_dropped_at_any_depth(result_for, body):
 )
 def test_services_own_words_and_keys_are_kept(result_for, body):
     assert text_of(result_for(Answer(body, 400))) == f"The tool refused the call (HTTP 400): {body}"
+
+
+def test_success_that_echoes_the_headers_loses_only_the_credential(result_for):
+    result = result_for(Answer(HEADERS))
+    assert json.loads(text_of(result)) == HEADERS | {"Authorization": "Bearer [secret]"}
 
 
 def test_secrets_are_hidden_in_every_kind_of_error(result_for):
@@ -184,7 +191,7 @@ def test_unescaping_never_changes_a_value(text):
 )
 def test_any_header_or_error_body_gives_text(text):
     headers = dict.fromkeys(["Retry-After", "Content-Disposition", "Location"], text)
-    body = error_body(Reply(400, {}, text.encode(errors="surrogateescape")), 128, ["secret"])
+    body = error_body(Reply(400, {}, text.encode(errors="surrogateescape")), 128, Secrets([("X-Key", "secret")]))
     told = [
         reply_headers.wait_advice(headers),
         reply_headers.file_name(headers),

@@ -262,7 +262,9 @@ def test_reply_limit_counts_bytes_after_decompression(result_for, encoding):
         for size in (MAX_REPLY_BYTES, MAX_REPLY_BYTES + 1)
     )
     assert len(text_of(result_for(fits))) == MAX_REPLY_BYTES
-    assert "maxReplyBytes" in error_of(result_for(too_large))
+    text = error_of(result_for(too_large))
+    assert "maxReplyBytes" in text
+    assert "The tool ran" in text
 
 
 def test_reply_that_declares_too_much_is_refused_unread(result_for):

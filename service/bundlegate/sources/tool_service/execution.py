@@ -5,9 +5,10 @@ from bundlegate.net.egress import Egress
 from bundlegate.net.failures import DroppedError
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
 from bundlegate.sources.call_headers import CallHeaders
+from bundlegate.sources.replies import Replies
 from bundlegate.sources.seam import Call
+from bundlegate.sources.secrets import Secrets
 from bundlegate.sources.tool_service.events import ReplyEvents
-from bundlegate.sources.tool_service.replies import Replies
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
 _HEADERS = {
@@ -20,7 +21,7 @@ class Executor:
     def __init__(self, bundle: BundleConfig, egress: Egress, limits: Limits) -> None:
         self._client = CallClient(egress)
         self._headers = CallHeaders(bundle, _HEADERS)
-        self._replies = Replies(limits.max_json_depth, self._headers.secrets)
+        self._replies = Replies("Tool Service", limits.max_json_depth, Secrets(bundle.headers.items()))
         self._limits = limits
 
     async def execute(self, call: Call) -> Completion:
@@ -45,6 +46,7 @@ class Executor:
             limits.max_reply_bytes,
             account=call.account,
             on_sent=call.mark_sent,
+            on_success=call.mark_done,
             on_event=events.take,
         )
-        return self._replies.completion_of(events.as_plain(reply), call)
+        return self._replies.completion_of(events.as_plain(reply), call, call.tool.binding)

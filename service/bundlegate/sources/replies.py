@@ -1,6 +1,5 @@
-"""Turns a Tool Service's reply into the result of tools/call."""
+"""Turns a service's HTTP reply into the result of tools/call."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,9 +21,10 @@ from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed
 from bundlegate.schemas.contract import Shape
 from bundlegate.schemas.validation import ToolSchema
 from bundlegate.sources import reply_headers
-from bundlegate.sources.error_bodies import error_body, without_secrets
+from bundlegate.sources.error_bodies import error_body
 from bundlegate.sources.output import checked_output
 from bundlegate.sources.seam import Call
+from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
 
@@ -33,33 +33,37 @@ _MAX_BLOCKS = 10_000
 
 
 class Replies:
-    def __init__(self, max_depth: int, secrets: Sequence[str]) -> None:
+    def __init__(self, noun: str, max_depth: int, secrets: Secrets) -> None:
+        self._noun = noun
         self._max_depth = max_depth
-        self._secrets = secrets
+        self.secrets = secrets
 
-    def completion_of(self, reply: Reply, call: Call) -> Completion:
+    def completion_of(self, reply: Reply, call: Call, url: str) -> Completion:
         status = reply.status
         if status < 300:
-            return self._success(reply, call)
+            return self._success(reply, call, url)
         wait = reply_headers.wait_advice(reply.headers)
         if 400 <= status < 500:
-            body = error_body(reply, self._max_depth, self._secrets)
+            body = error_body(reply, self._max_depth, self.secrets)
             text = f"The tool refused the call (HTTP {status})" + (f": {body}" if body else ".")
             return failure(
                 "denied" if status in (401, 403) else "tool_error", text + (f"\n{wait.strip()}" if wait else "")
             )
         kind = "a redirect, which is not followed" if status < 400 else "a server error"
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
-        return call.failure(outcome, f"The Tool Service failed: it answered HTTP {status}, {kind}.{wait}")
+        return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, {kind}.{wait}")
 
-    def _success(self, reply: Reply, call: Call) -> Completion:
+    def _success(self, reply: Reply, call: Call, url: str) -> Completion:
         content: list[Any] = []
         call.account.take(bytes_to_convert(reply.body))
+        media_type = parsed_type(reply.headers.get("Content-Type", ""))[0]
+        if (body := self.secrets.hidden_in_data(reply.body)) is not reply.body and is_text(media_type):
+            reply = reply._replace(body=body)
         try:
-            if reply.body and parsed_type(reply.headers.get("Content-Type", ""))[0] == RESULT_MEDIA_TYPE:
+            if reply.body and media_type == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, content)
             else:
-                completion = self._plain(reply, call, content)
+                completion = self._plain(reply, call, url, content)
         except (BadReplyError, ValidationError) as error:
             problem = error if isinstance(error, BadReplyError) else f"breaks the contract: {error.errors()[0]['msg']}."
             warning = "" if call.tool.read_only else "Do not call it again for this: the change has been made.\n"
@@ -69,16 +73,16 @@ class Replies:
             # What it answered may hold the very number of the order that it has made.
             completion = failure("bad_reply", text + ("\nIts reply follows.\n" if content else ""))
             completion.result.content.extend(content)
-        if completion.outcome != "ok" and self._secrets:
+        if completion.outcome != "ok":
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
-    def _plain(self, reply: Reply, call: Call, content: list[Any]) -> Completion:
+    def _plain(self, reply: Reply, call: Call, url: str, content: list[Any]) -> Completion:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
         notes = [] if content else [f"The call succeeded (HTTP {reply.status}), and the reply is empty."]
-        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, tool.binding)):
+        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, url)):
             notes.append(location)
         if notes:
             content.append(text_block(" ".join(notes)))
@@ -122,7 +126,7 @@ class Replies:
 
     def _without_secrets(self, block: Any) -> Any:
         return (
-            block.model_copy(update={"text": without_secrets(block.text, self._secrets)})
+            block.model_copy(update={"text": self.secrets.hidden_in_error(block.text)})
             if block.type == "text"
             else block
         )
