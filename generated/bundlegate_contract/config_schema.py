@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
 from typing_extensions import TypeAliasType
@@ -384,6 +384,85 @@ class Admin(BaseModel):
     ] = []
 
 
+Selector = TypeAliasType(
+    "Selector",
+    Annotated[
+        StrictStr,
+        Field(
+            description="A tool name in which * stands for any characters, ? for one, and [a-z] for one of a set. For an OpenAPI document also tag:NAME.",
+            pattern="^([A-Za-z0-9_./*?\\[\\]!-]+|tag:.+)$",
+        ),
+    ],
+)
+
+
+class Hints(BaseModel):
+    """
+    MCP's hints about a tool's behaviour.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    title: Annotated[StrictStr | None, Field(description="A name for people.")] = None
+    read_only_hint: Annotated[
+        StrictBool | None,
+        Field(
+            alias="readOnlyHint",
+            description="True if the tool changes nothing. Such a call is sent again after a dropped connection.",
+        ),
+    ] = None
+    destructive_hint: Annotated[
+        StrictBool | None,
+        Field(
+            alias="destructiveHint",
+            description="True if the tool may delete or overwrite data.",
+        ),
+    ] = None
+    idempotent_hint: Annotated[
+        StrictBool | None,
+        Field(
+            alias="idempotentHint",
+            description="True if repeating a call has no further effect.",
+        ),
+    ] = None
+    open_world_hint: Annotated[
+        StrictBool | None,
+        Field(
+            alias="openWorldHint",
+            description="True if the tool reaches systems outside a closed domain.",
+        ),
+    ] = None
+
+
+class OAuthClient(BaseModel):
+    """
+    A client of an OAuth authorization server, for the client credentials grant.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    token_url: Annotated[
+        StrictStr,
+        Field(
+            alias="tokenUrl",
+            description="The http or https URL of the token endpoint, without credentials.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ]
+    client_id: Annotated[
+        StrictStr, Field(alias="clientId", description="The client's id.", min_length=1)
+    ]
+    client_secret: Annotated[
+        StrictStr,
+        Field(alias="clientSecret", description="The client's secret.", min_length=1),
+    ]
+    scopes: Annotated[list[Scope], Field(description="The scopes to ask for.")] = []
+
+
 class StaticToken(BaseModel):
     """
     One caller with a fixed bearer token.
@@ -406,116 +485,6 @@ class StaticToken(BaseModel):
     scopes: Annotated[
         list[Scope], Field(description="The scopes that the caller holds.")
     ] = []
-
-
-class BundleConfig(BaseModel):
-    """
-    One Tool Service.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    id: Annotated[
-        StrictStr,
-        Field(
-            description="The bundle's id, which its manifest repeats as bundleId.",
-            pattern="[^\\s\\x85]",
-        ),
-    ]
-    manifest_url: Annotated[
-        StrictStr,
-        Field(
-            alias="manifestUrl",
-            description="The http or https URL of the manifest, without credentials; those go in headers.",
-            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
-        ),
-    ]
-    base_endpoint: Annotated[
-        StrictStr,
-        Field(
-            alias="baseEndpoint",
-            description="The http or https URL under which tools are called, without credentials or a query.",
-            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[^\\s?#]*)?$",
-        ),
-    ]
-    name_prefix: Annotated[
-        StrictStr,
-        Field(
-            alias="namePrefix",
-            description="What every tool name and alias of the bundle must start with.",
-        ),
-    ] = ""
-    trusted_origins: Annotated[
-        list[Origin],
-        Field(
-            alias="trustedOrigins",
-            description="The origins, besides baseEndpoint's, that a manifest's absolute endpoints may name. They are sent the bundle's headers too.",
-        ),
-    ] = []
-    ignore_manifest_endpoints: Annotated[
-        StrictBool,
-        Field(
-            alias="ignoreManifestEndpoints",
-            description="True calls every tool at {baseEndpoint}/{name}, whatever the manifest says.",
-        ),
-    ] = False
-    forward_headers: Annotated[
-        list[HeaderName],
-        Field(
-            alias="forwardHeaders",
-            description="The caller's headers that are passed on with a call, on top of the defaults. With auth, not Authorization.",
-        ),
-    ] = []
-    headers: Annotated[
-        dict[HeaderName, HeadersAdditionalProperty],
-        Field(
-            description="Headers sent with manifest fetches and calls. They win over a caller's."
-        ),
-    ] = {}
-    identity_headers: Annotated[
-        dict[HeaderName, IdentityHeadersAdditionalProperty],
-        Field(
-            alias="identityHeaders",
-            description="Header names, each with the top-level claim of the verified token that fills it in a call. A caller cannot set them. It needs auth.tokens or auth.jwt.",
-        ),
-    ] = {}
-    max_concurrent_calls: Annotated[
-        StrictInt,
-        Field(
-            alias="maxConcurrentCalls",
-            description="The calls that one replica may have under way to this bundle. Further ones are refused.",
-            ge=1,
-        ),
-    ] = 512
-    tls: Annotated[
-        Tls | None,
-        Field(
-            description="A private CA and a client certificate for the manifest and the calls."
-        ),
-    ] = None
-    proxy: Annotated[
-        StrictStr | None,
-        Field(
-            description="The HTTP proxy through which the manifest is fetched and the tools are called.",
-            pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
-        ),
-    ] = None
-    lenient_arguments: Annotated[
-        StrictBool,
-        Field(
-            alias="lenientArguments",
-            description="True mends a call whose arguments do not match: a null in an optional field is dropped, and a string is read as the number, boolean, array or object that the schema wants.",
-        ),
-    ] = False
-    assert_formats: Annotated[
-        StrictBool,
-        Field(
-            alias="assertFormats",
-            description="True checks format, such as date or uuid, in arguments. Otherwise it is only a hint.",
-        ),
-    ] = False
 
 
 class Jwt(BaseModel):
@@ -587,6 +556,41 @@ class Jwt(BaseModel):
     ] = None
 
 
+class Override(BaseModel):
+    """
+    What an operator changes in one tool.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    name: Annotated[
+        StrictStr | None,
+        Field(
+            description="A new name, of 1 to 64 of the characters A-Z a-z 0-9 _ . and -. It gets the namePrefix unless it starts with it.",
+            pattern="^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,63}$",
+        ),
+    ] = None
+    description: Annotated[
+        StrictStr | None,
+        Field(
+            description="A new description, which must not be blank.",
+            pattern="[^\\s\\x85]",
+        ),
+    ] = None
+    annotations: Annotated[
+        Hints | None, Field(description="Hints that replace those of the same name.")
+    ] = None
+    fixed_arguments: Annotated[
+        dict[str, Any],
+        Field(
+            alias="fixedArguments",
+            description="Arguments that are sent with every call, and hidden from the tool's schema.",
+        ),
+    ] = {}
+
+
 class Auth(BaseModel):
     """
     The callers that are let in: by tokens, by jwt, or by both.
@@ -611,6 +615,168 @@ class Auth(BaseModel):
             description="Scopes, each with the scopes that its holder has too, and so on from those. It applies to static tokens and to JWTs.",
         ),
     ] = {}
+
+
+class BundleConfig(BaseModel):
+    """
+    One source of tools: a Tool Service, or a REST service with an OpenAPI document.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    id: Annotated[
+        StrictStr,
+        Field(
+            description="The bundle's id. A manifest repeats it as bundleId.",
+            pattern="[^\\s\\x85]",
+        ),
+    ]
+    manifest_url: Annotated[
+        StrictStr | None,
+        Field(
+            alias="manifestUrl",
+            description="For a Tool Service: the http or https URL of the manifest, without credentials; those go in headers.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ] = None
+    openapi_url: Annotated[
+        StrictStr | None,
+        Field(
+            alias="openapiUrl",
+            description="For a REST service: the http or https URL of its OpenAPI document, without credentials; those go in headers.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ] = None
+    openapi_file: Annotated[
+        StrictStr | None,
+        Field(
+            alias="openapiFile",
+            description="For a REST service: the path of its OpenAPI document, which is read again at each refresh.",
+            pattern="^[^\\x00]+$",
+        ),
+    ] = None
+    base_endpoint: Annotated[
+        StrictStr | None,
+        Field(
+            alias="baseEndpoint",
+            description="The http or https URL under which tools are called, without credentials or a query. It is required with manifestUrl and openapiFile. With openapiUrl the default is that URL's origin.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[^\\s?#]*)?$",
+        ),
+    ] = None
+    name_prefix: Annotated[
+        StrictStr,
+        Field(
+            alias="namePrefix",
+            description="What every tool name and alias of a manifest must start with. It is put in front of the names from an OpenAPI document.",
+        ),
+    ] = ""
+    include: Annotated[
+        list[Selector] | None,
+        Field(
+            description="Patterns for the tools to publish, on the name before the prefix. Without it, all tools are, but of an OpenAPI document only the GET and HEAD operations outside Spring's actuator."
+        ),
+    ] = None
+    exclude: Annotated[
+        list[Selector],
+        Field(
+            description="Patterns for the tools not to publish. It wins over include."
+        ),
+    ] = []
+    overrides: Annotated[
+        dict[str, Override],
+        Field(
+            description="Changes to the tools from an OpenAPI document, by the name before the prefix. Under *, fixedArguments go to every tool that takes them.",
+            validate_default=True,
+        ),
+    ] = {}
+    output_schemas: Annotated[
+        StrictBool,
+        Field(
+            alias="outputSchemas",
+            description="True publishes and enforces the reply schemas of an OpenAPI document.",
+        ),
+    ] = False
+    optional: Annotated[
+        StrictBool,
+        Field(description="True lets the first list be served without this bundle."),
+    ] = False
+    trusted_origins: Annotated[
+        list[Origin],
+        Field(
+            alias="trustedOrigins",
+            description="The origins, besides baseEndpoint's, that a manifest's absolute endpoints may name. They are sent the bundle's headers too.",
+        ),
+    ] = []
+    ignore_manifest_endpoints: Annotated[
+        StrictBool,
+        Field(
+            alias="ignoreManifestEndpoints",
+            description="True calls every tool at {baseEndpoint}/{name}, whatever the manifest says.",
+        ),
+    ] = False
+    forward_headers: Annotated[
+        list[HeaderName],
+        Field(
+            alias="forwardHeaders",
+            description="The caller's headers that are passed on with a call, on top of the defaults. With auth, not Authorization.",
+        ),
+    ] = []
+    headers: Annotated[
+        dict[HeaderName, HeadersAdditionalProperty],
+        Field(
+            description="Headers sent with fetches and calls. They win over a caller's."
+        ),
+    ] = {}
+    identity_headers: Annotated[
+        dict[HeaderName, IdentityHeadersAdditionalProperty],
+        Field(
+            alias="identityHeaders",
+            description="Header names, each with the top-level claim of the verified token that fills it in a call. A caller cannot set them. It needs auth.tokens or auth.jwt.",
+        ),
+    ] = {}
+    oauth: Annotated[
+        OAuthClient | None,
+        Field(
+            description="OAuth client credentials, with which the gateway gets the bearer token for this bundle's fetches and calls."
+        ),
+    ] = None
+    max_concurrent_calls: Annotated[
+        StrictInt,
+        Field(
+            alias="maxConcurrentCalls",
+            description="The calls that one replica may have under way to this bundle. Further ones are refused.",
+            ge=1,
+        ),
+    ] = 512
+    tls: Annotated[
+        Tls | None,
+        Field(
+            description="A private CA and a client certificate for the manifest and the calls."
+        ),
+    ] = None
+    proxy: Annotated[
+        StrictStr | None,
+        Field(
+            description="The HTTP proxy through which the manifest is fetched and the tools are called.",
+            pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
+        ),
+    ] = None
+    lenient_arguments: Annotated[
+        StrictBool,
+        Field(
+            alias="lenientArguments",
+            description="True mends a call whose arguments do not match: a null in an optional field is dropped, and a string is read as the number, boolean, array or object that the schema wants.",
+        ),
+    ] = False
+    assert_formats: Annotated[
+        StrictBool,
+        Field(
+            alias="assertFormats",
+            description="True checks format, such as date or uuid, in arguments. Otherwise it is only a hint.",
+        ),
+    ] = False
 
 
 class Config(BaseModel):

@@ -159,6 +159,13 @@ class ToolMeta(BaseModel):
             min_length=1,
         ),
     ] = None
+    bundlegate_operation: Annotated[
+        StrictStr | None,
+        Field(
+            alias="bundlegate/operation",
+            description="Written by the gateway for a tool that it makes from an OpenAPI operation: the method and the path. Only `diff` reads it.",
+        ),
+    ] = None
 
 
 class Tool(BaseModel):

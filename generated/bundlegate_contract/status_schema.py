@@ -204,6 +204,22 @@ class ServingCopy(BaseModel):
             description="The tools that no rule in access matches, which nobody can list or call.",
         ),
     ]
+    not_included: Annotated[
+        StrictInt,
+        Field(
+            alias="notIncluded",
+            description="How many of the source's tools are not published because of include, its default, or exclude.",
+            ge=0,
+        ),
+    ]
+    left_out: Annotated[
+        StrictInt,
+        Field(
+            alias="leftOut",
+            description="How many of the source's tools cannot be served faithfully. Each has a warning that says why.",
+            ge=0,
+        ),
+    ]
     warnings: Annotated[
         Warnings | None,
         Field(

@@ -33,5 +33,7 @@ class StoredManifest(BaseModel):
     ]
     manifest: Annotated[
         StrictStr,
-        Field(description="The manifest's text, as the Tool Service sent it."),
+        Field(
+            description="The text that the source sent: a manifest, an OpenAPI document, or a DocumentSet."
+        ),
     ]

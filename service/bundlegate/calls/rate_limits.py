@@ -12,6 +12,7 @@ from limits.aio.strategies import MovingWindowRateLimiter
 
 from bundlegate.auth.callers import Caller
 from bundlegate.calls.rate_windows import MovingWindows
+from bundlegate.config.bundles import locator_of
 from bundlegate.config.redis_url import redis_address
 from bundlegate.jsontext import encode
 from bundlegate.logs import log
@@ -39,7 +40,7 @@ class Exceeded(NamedTuple):
 class RateLimits:
     def __init__(self, config: Config, redis: "Client | None") -> None:
         # Replicas of one deployment share a count. Another deployment on the same Redis has its own.
-        deployment = [config.public_url, sorted((bundle.id, bundle.manifest_url) for bundle in config.bundles)]
+        deployment = [config.public_url, sorted((bundle.id, locator_of(bundle)) for bundle in config.bundles)]
         self._items: list[RateLimitItem] = [
             RateLimitItemPerSecond(rule.calls, rule.per_seconds, _digest(deployment, rule.tools))
             for rule in config.rate_limits

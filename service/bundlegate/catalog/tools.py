@@ -57,3 +57,7 @@ class Bundle:
     """Every name and alias, also of disabled tools."""
     findings: tuple[Finding, ...] = ()
     """What the translation left out."""
+    not_included: int = 0
+    """How many of the source's tools the configuration does not publish."""
+    left_out: int = 0
+    """How many cannot be served faithfully."""

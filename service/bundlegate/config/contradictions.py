@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from bundlegate.config.bundles import addresses_of, bundle_contradictions
 from bundlegate.config.public_urls import public_urls
 from bundlegate.config.redis_url import redis_address
 from bundlegate.errors import ConfigError
 from bundlegate.net.hosts import is_loopback
-from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+from bundlegate_contract.config_schema import Auth, Config
 
 
 def contradictions(config: Config) -> Iterator[str]:
@@ -34,7 +35,9 @@ def contradictions(config: Config) -> Iterator[str]:
     yield from _redis_contradictions(config.redis_url)
     yield from _bad_addresses("allowedOrigins", config.allowed_origins)
     for index, bundle in enumerate(config.bundles):
-        yield from _bundle_contradictions(f"bundles[{index}]", bundle, config)
+        for key, urls in addresses_of(bundle).items():
+            yield from _bad_addresses(f"bundles[{index}].{key}", urls)
+        yield from bundle_contradictions(f"bundles[{index}]", bundle, config)
 
 
 def _redis_contradictions(url: str | None) -> Iterator[str]:
@@ -65,34 +68,6 @@ def _auth_contradictions(auth: Auth, config: Config) -> Iterator[str]:
             yield "auth.jwt.tls has no effect, because auth.jwt.jwksUrl is not an https URL."
     if config.admin and config.admin.token in [entry.token for entry in auth.tokens or ()]:
         yield "admin.token is also in auth.tokens, which would make that caller an operator."
-
-
-def _bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
-    yield from _bad_addresses(f"{key}.manifestUrl", [bundle.manifest_url])
-    yield from _bad_addresses(f"{key}.baseEndpoint", [bundle.base_endpoint])
-    yield from _bad_addresses(f"{key}.trustedOrigins", bundle.trusted_origins)
-    yield from _bad_addresses(f"{key}.proxy", [bundle.proxy or ""])
-    if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
-        yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the Tool Service."
-    if bundle.identity_headers and not isinstance(config.auth, Auth):
-        yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
-    first_spellings: dict[str, str] = {}
-    for name in bundle.headers:
-        if (first := first_spellings.setdefault(name.lower(), name)) != name:
-            yield f"{key}.headers has both {first} and {name}, which are one header. Keep it once."
-    taken = set(map(_header_key, (*bundle.forward_headers, *bundle.headers)))
-    for name in bundle.identity_headers:
-        if _header_key(name) in taken:
-            yield f"{key}.identityHeaders names {name} twice, or it is in forwardHeaders or headers too. Keep it once."
-        taken.add(_header_key(name))
-    urls = (bundle.manifest_url, bundle.base_endpoint, *bundle.trusted_origins, bundle.proxy or "")
-    if bundle.tls and not any(url.startswith("https:") for url in urls):
-        yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
-
-
-def _header_key(name: str) -> str:
-    """CGI and WSGI servers read X-User and X_User as one header."""
-    return name.lower().replace("_", "-")
 
 
 def _repeats(key: str, field: str, values: list[str]) -> Iterator[str]:

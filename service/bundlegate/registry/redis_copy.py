@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 
 from bundlegate import jsontext
+from bundlegate.config.bundles import locator_of
 from bundlegate.logs import log
 from bundlegate.offload import admitting
 from bundlegate.registry.redis_client import Client
@@ -19,7 +20,7 @@ _TIMEOUT_SECONDS = 5
 
 def key_of(bundle: BundleConfig) -> str:
     """Gateways share a copy only if they would have made the same request for it."""
-    request = [bundle.manifest_url, sorted((name.lower(), value) for name, value in bundle.headers.items())]
+    request = [locator_of(bundle), sorted((name.lower(), value) for name, value in bundle.headers.items())]
     return f"bundlegate:manifest:{bundle.id}:{hashlib.sha256(jsontext.encode(request)).hexdigest()[:32]}"
 
 

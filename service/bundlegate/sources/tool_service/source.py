@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from bundlegate.admission.translation import Translation
+from bundlegate.config.bundles import locator_of
 from bundlegate.net.egress import Egress
 from bundlegate.protocol.results import Completion
 from bundlegate.sources.documents import Document
@@ -25,7 +26,7 @@ class ToolService:
         self._limits = config.limits
         self._egress = Egress.of(bundle, key)
         self._manifest = Document(
-            bundle.manifest_url, bundle.headers, self._egress, config.manifest_timeout_millis, config.limits
+            locator_of(bundle), bundle.headers, self._egress, config.manifest_timeout_millis, config.limits
         )
 
     async def fetch(self, etag: str | None) -> Fetched:

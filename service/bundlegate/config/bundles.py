@@ -1,0 +1,86 @@
+"""The rules between the settings of one bundle."""
+
+import re
+from collections.abc import Iterator
+
+from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+
+_LOCATORS = ("manifest_url", "openapi_url", "openapi_file")
+_OPENAPI = ("openapi_url", "openapi_file")
+_ONLY_WITH = {
+    "trusted_origins": ("manifest_url",),
+    "ignore_manifest_endpoints": ("manifest_url",),
+    "overrides": _OPENAPI,
+    "output_schemas": _OPENAPI,
+}
+_PREFIX = re.compile(r"(?:[A-Za-z0-9_-][A-Za-z0-9_.-]*/?)?")
+_MAX_PREFIX_LENGTH = 48
+
+
+def locator_of(bundle: BundleConfig) -> str:
+    """Where the bundle's list of tools is."""
+    return str(next(value for field in _LOCATORS if (value := getattr(bundle, field))))
+
+
+def addresses_of(bundle: BundleConfig) -> dict[str, list[str]]:
+    """Every URL that the bundle reaches, by key."""
+    fields = ("manifest_url", "openapi_url", "base_endpoint", "proxy")
+    found = {_key(field): [url] for field in fields if (url := getattr(bundle, field))}
+    return found | {
+        "trustedOrigins": bundle.trusted_origins,
+        "oauth.tokenUrl": [bundle.oauth.token_url] if bundle.oauth else [],
+    }
+
+
+def bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
+    given = [field for field in _LOCATORS if getattr(bundle, field)]
+    if len(given) != 1:
+        yield f"{key} needs exactly one of {', '.join(map(_key, _LOCATORS))}."
+    else:
+        yield from _of_kind(key, bundle, given[0])
+    yield from _of_headers(key, bundle, config)
+    if bundle.tls and not any(url.startswith("https:") for urls in addresses_of(bundle).values() for url in urls):
+        yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
+
+
+def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
+    if bundle.base_endpoint is None and locator in ("manifest_url", "openapi_file"):
+        yield f"{key}.baseEndpoint is required with {_key(locator)}: it is the URL under which tools are called."
+    for field, locators in _ONLY_WITH.items():
+        if getattr(bundle, field) and locator not in locators:
+            yield f"{key}.{_key(field)} has no effect with {_key(locator)}. Remove it."
+    for name, patterns in (("include", bundle.include or ()), ("exclude", bundle.exclude)):
+        if locator not in _OPENAPI and any(pattern.startswith("tag:") for pattern in patterns):
+            yield f"{key}.{name} has a tag: pattern, but only an OpenAPI document has tags."
+    prefix = bundle.name_prefix
+    if locator != "manifest_url" and not (_PREFIX.fullmatch(prefix) and len(prefix) <= _MAX_PREFIX_LENGTH):
+        yield f"{key}.namePrefix must be at most {_MAX_PREFIX_LENGTH} of the characters A-Z a-z 0-9 _ . and -."
+    if (shared := bundle.overrides.get("*")) and shared.model_fields_set - {"fixed_arguments"}:
+        yield f"{key}.overrides.* can have only fixedArguments."
+
+
+def _of_headers(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
+    if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
+        yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the service."
+    if bundle.identity_headers and not isinstance(config.auth, Auth):
+        yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
+    first_spellings: dict[str, str] = {}
+    for name in bundle.headers:
+        if (first := first_spellings.setdefault(name.lower(), name)) != name:
+            yield f"{key}.headers has both {first} and {name}, which are one header. Keep it once."
+    taken = set(map(header_key, (*bundle.forward_headers, *bundle.headers)))
+    for name in bundle.identity_headers:
+        if header_key(name) in taken:
+            yield f"{key}.identityHeaders names {name} twice, or it is in forwardHeaders or headers too. Keep it once."
+        taken.add(header_key(name))
+    if bundle.oauth and "authorization" in taken:
+        yield f"{key}.oauth fills the Authorization header, so no other setting of the bundle may name it."
+
+
+def header_key(name: str) -> str:
+    """CGI and WSGI servers read X-User and X_User as one header."""
+    return name.lower().replace("_", "-")
+
+
+def _key(field: str) -> str:
+    return BundleConfig.model_fields[field].alias or field
