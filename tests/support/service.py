@@ -53,9 +53,13 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {**typed, "Content-Length": len(body), **answer.headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = respond
+    def __getattr__(self, name):
+        if name.startswith("do_"):
+            return self.respond
+        raise AttributeError(name)
 
     def handle(self):
         self.server.connections.add(self.connection)

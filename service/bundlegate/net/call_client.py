@@ -32,7 +32,7 @@ class CallClient:
     async def send(
         self,
         method: str,
-        url: str,
+        url: str | URL,
         headers: Mapping[str, str],
         body: bytes | None,
         max_bytes: int,
@@ -44,15 +44,23 @@ class CallClient:
     ) -> Reply:
         """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body.
 
-        `on_success` is called at the head of any other 2xx reply, whose body may yet fail.
+        `on_success` is called at the head of any other 2xx reply, whose body may yet fail. A `URL` is sent as it is.
         """
-        address = _address(url)
+        address = _address(url) if isinstance(url, str) else url
         tls = self._egress.tls_context(address.scheme)
         payload = None if body is None else aiohttp.BytesPayload(body)
+        # aiohttp would call the missing body of a POST application/octet-stream, which Spring refuses with 415.
+        skipped = ("Content-Type",) if body is None else None
         on_connected.set(on_sent)
         try:
             response = await self._session.request(
-                method, address, headers=headers, data=payload, allow_redirects=False, ssl=tls
+                method,
+                address,
+                headers=headers,
+                data=payload,
+                skip_auto_headers=skipped,
+                allow_redirects=False,
+                ssl=tls,
             )
             try:
                 if (
@@ -86,6 +94,8 @@ class CallClient:
             raise failures.not_http()
         if status == 407 and self._egress.proxy:
             raise failures.refused_by_proxy(status)
+        if response.method == "HEAD":
+            return Reply(status, headers, b"")
         codings = ",".join(headers.getall("Content-Encoding", ()))
         reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes, account)
         if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):

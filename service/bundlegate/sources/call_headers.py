@@ -3,9 +3,11 @@
 import json
 import random
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from bundlegate.config.bundles import header_key
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.sources.seam import Call
@@ -25,10 +27,15 @@ class CallHeaders:
         self._identity = bundle.identity_headers
         self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
         self._sends_request_id = "x-request-id" not in own
-        self._fixed = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
-        self._fixed |= bundle.headers
+        self._defaults = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
+        self._fixed = bundle.headers
+        # Also where the caller has no such header or claim, since a model must not choose who it is.
+        self._reserved = set(
+            map(header_key, (*own, *bundle.forward_headers, *(["Authorization"] if bundle.oauth else [])))
+        )
 
-    def of(self, call: Call) -> dict[str, str]:
+    def of(self, call: Call, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """`extra` wins only over the defaults. Its cookies are added to the bundle's."""
         received = call.headers
         headers = {name: _passed_on(_text(name, received[key])) for key, name in self._forwarded if key in received}
         for name, claim in self._identity.items():
@@ -36,7 +43,25 @@ class CallHeaders:
                 headers[name] = _claim_text(value)
         if self._sends_request_id:
             headers["X-Request-Id"] = _passed_on(call.request_id)
-        return headers | self._fixed
+        headers |= self._fixed
+        return self._with_extra(headers, extra) if extra else headers | self._defaults
+
+    def _with_extra(self, headers: dict[str, str], extra: Mapping[str, str]) -> dict[str, str]:
+        spellings = {header_key(name): name for name in headers}
+        for name, value in extra.items():
+            key = header_key(name)
+            if key == "cookie" and key in spellings:
+                headers[spellings[key]] = _joined_cookies(headers[spellings[key]], value)
+            elif key == "cookie" or (key not in spellings and key not in self._reserved):
+                headers[name] = value
+        given = set(map(str.lower, headers))
+        return headers | {name: value for name, value in self._defaults.items() if name.lower() not in given}
+
+
+def _joined_cookies(own: str, extra: str) -> str:
+    taken = {pair.partition("=")[0].strip() for pair in own.split(";")}
+    added = [pair.strip() for pair in extra.split(";") if pair.partition("=")[0].strip() not in taken]
+    return "; ".join(filter(None, [own.rstrip("; "), *added]))
 
 
 def request_id_of(headers: Headers) -> str:

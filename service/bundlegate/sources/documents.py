@@ -17,10 +17,13 @@ class Document:
     egress: Egress
     timeout_millis: int
     limits: Limits
+    noun: str = "Tool Service"
+    accept: str = "application/json"
 
     async def fetch(self, etag: str | None) -> Fetched:
-        has_own = "if-none-match" in map(str.lower, self.headers)
-        headers = self.headers | ({"If-None-Match": etag} if etag and not has_own else {})
+        own = set(map(str.lower, self.headers))
+        usual = {"Accept": self.accept, "If-None-Match": etag}
+        headers = {name: value for name, value in usual.items() if value and name.lower() not in own} | self.headers
         try:
             reply = await fetch(
                 self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000
@@ -34,7 +37,12 @@ class Document:
         if reply.status == 304 and etag:
             return Fetched(None, etag)
         if reply.status != 200:
-            note = ", and redirects are not followed" if 300 <= reply.status < 400 else ""
-            raise FetchError(f"the Tool Service answered HTTP {reply.status}{note}")
+            raise FetchError(f"the {self.noun} answered HTTP {reply.status}{_hint(reply.status)}", status=reply.status)
         tag = reply.headers.get("etag", "")
         return Fetched(reply.body, tag if tag and tag.isprintable() else None)
+
+
+def _hint(status: int) -> str:
+    if 300 <= status < 400:
+        return ", and redirects are not followed: give the final URL, or credentials if it leads to a login page"
+    return ": check the credentials in the bundle's headers or oauth" if status in (401, 403) else ""

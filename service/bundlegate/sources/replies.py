@@ -3,6 +3,7 @@
 from typing import Any
 
 from pydantic import ValidationError
+from yarl import URL
 
 from bundlegate import jsontext
 from bundlegate.net.charsets import parsed_type
@@ -38,7 +39,7 @@ class Replies:
         self._max_depth = max_depth
         self.secrets = secrets
 
-    def completion_of(self, reply: Reply, call: Call, url: str) -> Completion:
+    def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         status = reply.status
         if status < 300:
             return self._success(reply, call, url)
@@ -53,7 +54,7 @@ class Replies:
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
         return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, {kind}.{wait}")
 
-    def _success(self, reply: Reply, call: Call, url: str) -> Completion:
+    def _success(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         content: list[Any] = []
         call.account.take(bytes_to_convert(reply.body))
         media_type = parsed_type(reply.headers.get("Content-Type", ""))[0]
@@ -77,12 +78,12 @@ class Replies:
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
-    def _plain(self, reply: Reply, call: Call, url: str, content: list[Any]) -> Completion:
+    def _plain(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
         notes = [] if content else [f"The call succeeded (HTTP {reply.status}), and the reply is empty."]
-        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, url)):
+        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, str(url))):
             notes.append(location)
         if notes:
             content.append(text_block(" ".join(notes)))
@@ -130,6 +131,12 @@ class Replies:
             if block.type == "text"
             else block
         )
+
+
+def head_completion(reply: Reply) -> Completion:
+    """A successful HEAD says all that it has to say in its headers."""
+    lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
+    return completed("ok", [text_block("\n".join(lines))])
 
 
 def _structured(schema: ToolSchema, payload: Payload, *path: str) -> bytes:

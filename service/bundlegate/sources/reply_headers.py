@@ -13,6 +13,8 @@ from aiohttp import content_disposition_filename, parse_content_disposition
 from bundlegate.jsontext import shown
 
 _MAX_LOCATION_LENGTH = 2000
+_MAX_VALUE_LENGTH = 200
+_DESCRIBING = ("Content-Type", "Content-Length", "Last-Modified")
 
 
 def wait_advice(headers: Mapping[str, str]) -> str:
@@ -43,6 +45,11 @@ def location(headers: Mapping[str, str], service_url: str) -> str | None:
                 value = urlunsplit(("", "", *parts[2:]))
             return f"Location: {shown(value, _MAX_LOCATION_LENGTH)}"
     return None
+
+
+def description(headers: Mapping[str, str]) -> list[str]:
+    """A line for each header that describes a body which was not sent."""
+    return [f"{name}: {_text(value)[:_MAX_VALUE_LENGTH]}" for name in _DESCRIBING if (value := headers.get(name))]
 
 
 def _text(header: str) -> str:

@@ -23,9 +23,11 @@ class Fetched:
 
 
 class FetchError(Exception):
-    def __init__(self, reason: str, findings: tuple[Finding, ...] = ()) -> None:
+    def __init__(self, reason: str, findings: tuple[Finding, ...] = (), status: int | None = None) -> None:
+        """`status` is the HTTP status, where the source answered with one that is no success."""
         super().__init__(reason)
         self.findings = findings
+        self.status = status
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,33 +1,31 @@
 """A Tool Service as a source."""
 
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
 
 from bundlegate.admission.translation import Translation
 from bundlegate.config.bundles import locator_of
-from bundlegate.net.egress import Egress
-from bundlegate.protocol.results import Completion
-from bundlegate.sources.documents import Document
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
 from bundlegate.sources.seam import Call, Fetched
+from bundlegate.sources.tool_service.events import ReplyEvents
 from bundlegate.sources.tool_service.translation import translate
+from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
-if TYPE_CHECKING:
-    from bundlegate.sources.tool_service.execution import Executor
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": f"application/json, {RESULT_MEDIA_TYPE};q=0.9, text/event-stream;q=0.9, */*;q=0.8",
+}
 
 
 class ToolService:
     noun = "Tool Service"
-    _executor: "Executor"
 
     def __init__(self, bundle: BundleConfig, key: str, config: Config) -> None:
         """`key` is the bundle's place in the configuration. Raises ConfigError."""
         self._bundle = bundle
         self._limits = config.limits
-        self._egress = Egress.of(bundle, key)
-        self._manifest = Document(
-            locator_of(bundle), bundle.headers, self._egress, config.manifest_timeout_millis, config.limits
-        )
+        self._upstream = Upstream(bundle, key, config)
+        self._manifest = self._upstream.document(locator_of(bundle), self.noun)
 
     async def fetch(self, etag: str | None) -> Fetched:
         return await self._manifest.fetch(etag)
@@ -36,12 +34,10 @@ class ToolService:
         return translate(text, self._bundle, self._limits)
 
     def open(self) -> None:
-        from bundlegate.sources.tool_service.execution import Executor  # `check` is spared the import of aiohttp
-
-        self._executor = Executor(self._bundle, self._egress, self._limits)
+        self._upstream.open(self.noun, _HEADERS)
 
     def execute(self, call: Call) -> Awaitable[Completion]:
-        return self._executor.execute(call)
+        return self._upstream.calls.send(call, "POST", call.tool.binding, None, call.arguments, ReplyEvents)
 
     async def close(self) -> None:
-        await self._executor.close()
+        await self._upstream.close()

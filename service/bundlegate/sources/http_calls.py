@@ -1,0 +1,78 @@
+"""Sends a call over HTTP, for any kind of source. Only a read is ever sent a second time."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from yarl import URL
+
+from bundlegate.net.call_client import CallClient
+from bundlegate.net.egress import Egress
+from bundlegate.net.failures import DroppedError
+from bundlegate.net.replies import Reply
+from bundlegate.protocol.results import Completion
+from bundlegate.sources.call_headers import CallHeaders
+from bundlegate.sources.replies import Replies, head_completion
+from bundlegate.sources.seam import Call
+from bundlegate.sources.secrets import Secrets
+from bundlegate_contract.config_schema import BundleConfig, Limits
+
+
+class Events(Protocol):
+    """Reads one reply, if that is an event stream."""
+
+    def take(self, name: str, data: str) -> bool:
+        """False ends the stream."""
+
+    def as_plain(self, reply: Reply) -> Reply:
+        """The reply that the stream stands for. Any other reply stays as it is."""
+
+
+class HttpCalls:
+    def __init__(
+        self, bundle: BundleConfig, egress: Egress, limits: Limits, noun: str, default_headers: dict[str, str]
+    ) -> None:
+        self._client = CallClient(egress)
+        self._headers = CallHeaders(bundle, default_headers)
+        self._replies = Replies(noun, limits.max_json_depth, Secrets(bundle.headers.items()))
+        self._limits = limits
+
+    async def send(
+        self,
+        call: Call,
+        method: str,
+        url: str | URL,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        events: Callable[[Call, int], Events] | None = None,
+    ) -> Completion:
+        """Raises UpstreamError or OverBudgetError.
+
+        A `URL` is sent as it is, so make it with encoded=True. `headers` win over the default ones, and lose to the
+        bundle's. `events` is given the call and the depth to which JSON may nest.
+        """
+        limits, may_repeat = self._limits, call.tool.read_only
+        while True:
+            reader = events(call, limits.max_json_depth) if events else None
+            try:
+                reply = await self._client.send(
+                    method,
+                    url,
+                    self._headers.of(call, headers),
+                    body,
+                    limits.max_reply_bytes,
+                    account=call.account,
+                    on_sent=call.mark_sent,
+                    on_success=call.mark_done,
+                    on_event=reader.take if reader else None,
+                )
+                break
+            except DroppedError:
+                if not may_repeat:
+                    raise
+            may_repeat = False
+        if method == "HEAD" and reply.status < 300:
+            return head_completion(reply)
+        return self._replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
+
+    async def close(self) -> None:
+        await self._client.close()

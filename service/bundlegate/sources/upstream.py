@@ -1,0 +1,35 @@
+"""How one bundle's service is reached over HTTP, and with which credentials, for its fetches and its calls."""
+
+from typing import TYPE_CHECKING
+
+from bundlegate.net.egress import Egress
+from bundlegate.sources.documents import Document
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+if TYPE_CHECKING:
+    from bundlegate.sources.http_calls import HttpCalls
+
+
+class Upstream:
+    calls: "HttpCalls"
+    """There once it is open."""
+
+    def __init__(self, bundle: BundleConfig, key: str, config: Config) -> None:
+        """`key` is the bundle's place in the configuration. Raises ConfigError."""
+        self._bundle = bundle
+        self._config = config
+        self._egress = Egress.of(bundle, key)
+
+    def document(self, url: str, noun: str, accept: str = "application/json") -> Document:
+        """It is sent the bundle's credentials, so the URL must be one that the configuration allows."""
+        config, headers = self._config, self._bundle.headers
+        return Document(url, headers, self._egress, config.manifest_timeout_millis, config.limits, noun, accept)
+
+    def open(self, noun: str, default_headers: dict[str, str]) -> None:
+        """Call it on the event loop. `default_headers` go with each call that has none of the same name."""
+        from bundlegate.sources.http_calls import HttpCalls  # `check` is spared the import of aiohttp
+
+        self.calls = HttpCalls(self._bundle, self._egress, self._config.limits, noun, default_headers)
+
+    async def close(self) -> None:
+        await self.calls.close()
