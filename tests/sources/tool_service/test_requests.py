@@ -131,7 +131,7 @@ def test_aliases_unlisted_and_disabled_tools_are_not_listed(gateway):
 @pytest.mark.parametrize("name", ["nothing", "disabled", "disabled-alias", "ECHO"])
 def test_unknown_or_disabled_tool_is_invalid_params(gateway, service, name, version):
     assert gateway.request("tools/call", {"name": name}, version=version).json()["error"]["code"] == -32602
-    assert not service.calls
+    assert all(seen.method == "GET" for seen in service.seen)  # an unknown name has the manifests fetched
 
 
 @pytest.mark.parametrize("params", [{}, {"arguments": None}])
