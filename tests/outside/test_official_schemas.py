@@ -58,13 +58,13 @@ SUCCESSES = {
     "hinted": declared(content=[{**block, "annotations": HINTS} for block in BLOCKS]),
     "null-hints": declared(content=[{**block, "annotations": dict.fromkeys(HINTS)} for block in BLOCKS]),
     "odd-extras": declared(content=[{**block, "_meta": 1, "icons": 1} for block in BLOCKS], _meta=1, resultType=1),
+    "array-structure": declared(content=[], structuredContent=[1]),
     "typed.json": Answer({"a": None}),
     "typed.declared": declared(content=[], structuredContent={"a": 1}),
 }
 FAILURES = {
     "declared-error": declared(content=BLOCKS, isError=True),
     "bad-block": declared(content=[{"type": "video"}]),
-    "bad-structure": declared(content=[], structuredContent=[1]),
     "typed.mismatch": Answer({}),
     "typed.array": Answer([1]),
     "refused": Answer({"message": "no"}, 422),
