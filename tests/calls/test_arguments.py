@@ -5,7 +5,7 @@ import pytest
 
 from bundlegate.calls.arguments import BadArgumentsError, checked_arguments
 from tests.admission.judging import admitted, with_schema
-from tests.support.gateway import text_of
+from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
 
 FLAG, INTEGER, TEXT, NULL = ({"type": name} for name in ("boolean", "integer", "string", "null"))
@@ -137,3 +137,19 @@ def test_tool_service_gets_the_mended_arguments_and_never_a_misspelt_call(lab):
     assert 'day is not a "date"' in text_of(gateway.call("cancel", {"day": "soon"}))
     gateway.call("cancel", {"dryRun": "true", "memo": None})
     assert [seen.body for seen in service.calls] == [b'{"dryRun":true}']
+
+
+def test_calls_of_a_batch_share_one_work_limit(lab):
+    schema = {"type": "object", "properties": {"a": {"pattern": r"^(a|aa)+\1$"}}}
+    gateway = lab.gateway(lab.service(manifest(tool("match", inputSchema=schema))).bundle())
+
+    def answers(*texts):
+        calls = [rpc("tools/call", {"name": "match", "arguments": {"a": text}})[0] for text in texts]
+        return [text_of(answer["result"]) for answer in gateway.http.post(gateway.url, json=calls).json()]
+
+    costly = "a" * 14 + "!"
+    assert "does not match" in text_of(gateway.call("match", {"a": costly}))
+    first, *_, last = answers(*[costly] * 20)
+    assert "does not match" in first
+    assert "work limit" in last
+    assert answers(*["aaaa"] * 20) == ['{"a":"aaaa"}'] * 20

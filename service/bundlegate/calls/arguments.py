@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from bundlegate.catalog.tools import Tool
 from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.validation import listed
 
 _STRICTLY = Manner(checks_spelling=True)
@@ -14,9 +15,11 @@ class BadArgumentsError(Exception):
     """The message has a line for each bad field, and repeats no value."""
 
 
-def checked_arguments(tool: Tool, arguments: dict[str, Any], *, lenient: bool) -> dict[str, Any]:
+def checked_arguments(
+    tool: Tool, arguments: dict[str, Any], *, lenient: bool, shared: Meter | None = None
+) -> dict[str, Any]:
     """What is to be sent: the same object, or with `lenient` a mended copy. Raises BadArgumentsError."""
-    faults, checked = tool.arguments.validator.judge(arguments, _LENIENTLY if lenient else _STRICTLY)
+    faults, checked = tool.arguments.validator.judge(arguments, _LENIENTLY if lenient else _STRICTLY, shared)
     if faults:
         raise BadArgumentsError(listed(faults))
     return cast(dict[str, Any], checked)

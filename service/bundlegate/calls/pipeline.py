@@ -21,6 +21,7 @@ from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, failure
+from bundlegate.schemas.meter import Meter
 from bundlegate.sources.call_headers import request_id_of, with_trace_context
 from bundlegate.sources.seam import Call, Source
 from bundlegate.telemetry.audit import audit
@@ -43,6 +44,8 @@ class Context(NamedTuple):
     resource: Resource
     account: Account
     """For the memory of the request, and of its response until that is written."""
+    batch_meter: Meter | None = None
+    """The calls of a batch share one work limit, since they are all checked in one turn of the loop."""
 
 
 class Pipeline:
@@ -71,7 +74,7 @@ class Pipeline:
     ) -> tuple[Outcome, bytes]:
         """`message` is a valid tools/call. Gives the JSON of its result. However it ends, it is audited once."""
         started = time.monotonic()
-        headers, caller, resource, account = context
+        headers, caller, resource, account, _ = context
         params = message.value["params"]
         outcome: Outcome = "aborted"
         request_id, call, span = "", None, None
@@ -84,7 +87,7 @@ class Pipeline:
                 span = self._tracing.start(placed.tool, headers)
                 headers = span.passed_on(headers)
             call = Call(placed.tool, headers, caller, request_id, Account(self.budget), control.on_progress)
-            completion = await self._refusal(call, placed.placement, message, version, resource)
+            completion = await self._refusal(call, placed.placement, message, version, context)
             outcome, text = _encoded(completion or await self._guarded(call, control), call, version, account)
             return outcome, text
         except ForbiddenError:
@@ -103,24 +106,23 @@ class Pipeline:
                 span.end(outcome, request_id)
 
     async def _refusal(
-        self, call: Call, placement: Placement, message: Payload, version: str, resource: Resource
+        self, call: Call, placement: Placement, message: Payload, version: str, context: Context
     ) -> Completion | None:
         """For what the caller lacks, has used up or got wrong. Without one, the call has its arguments."""
         arguments = message.value["params"].get("arguments") or {}
         if placement.is_closed:
             raise ForbiddenError(200, REFUSED, "No rule in the gateway's access setting opens this tool to anyone.")
         if not placement.scopes <= call.caller.scopes:
-            raise resource.forbidden(placement.scopes, call.caller)
+            raise context.resource.forbidden(placement.scopes, call.caller)
         if call.tool.header_params and version == versions.STATELESS:
             check_param_headers(call.headers, call.tool.header_params, arguments)
         limits = self._rate_limits
         if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
             reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
             return _not_sent("rate_limited", reason, over.wait_seconds)
+        lenient = self._bundles[call.tool.bundle_id].lenient_arguments
         try:
-            checked = checked_arguments(
-                call.tool, arguments, lenient=self._bundles[call.tool.bundle_id].lenient_arguments
-            )
+            checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
         except BadArgumentsError as error:
             return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{error}")
         is_as_sent = arguments and checked is arguments

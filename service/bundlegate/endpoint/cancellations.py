@@ -8,7 +8,7 @@ from bundlegate.calls.pipeline import Context
 
 def call_key(context: Context, client_host: str | None, request_id: str | int) -> Hashable:
     """Each client counts its ids from the start, so an id alone tells nobody apart."""
-    headers, caller, resource, _ = context
+    headers, caller, resource = context.headers, context.caller, context.resource
     session = headers.get(b"mcp-session-id")
     origin = None if session else client_host
     return request_id, session, caller.subject, caller.claims.get("iss"), origin, resource.path

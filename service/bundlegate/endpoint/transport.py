@@ -25,6 +25,7 @@ from bundlegate.payloads import Payload, TooDenseError, read_payload
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
+from bundlegate.schemas.meter import Meter, allowance_for
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.mcp_schema import InitializeRequest
@@ -142,7 +143,10 @@ class Endpoint:
             raise RpcError(413, INVALID_REQUEST, f"The request is too large: {error}.") from None
         except jsontext.JsonError as error:
             raise RpcError(400, PARSE_ERROR, f"The request cannot be read as JSON: {error}.") from None
-        return await (self._batch if type(payload.value) is list else self._message)(payload, exchange)
+        if type(payload.value) is not list:
+            return await self._message(payload, exchange)
+        context = exchange.context._replace(batch_meter=Meter(allowance_for(len(text))))
+        return await self._batch(payload, exchange._replace(context=context))
 
     async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
         version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages

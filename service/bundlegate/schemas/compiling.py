@@ -87,21 +87,24 @@ class Validator:
         """False also where the verdict would cost too much."""
         return not self.judge(value)[0]
 
-    def judge(self, value: Any, manner: Manner = _EXACTLY) -> tuple[list[Fault], Any]:
-        """The first faults, and the value that they are of: the same object, or a mended copy."""
+    def judge(self, value: Any, manner: Manner = _EXACTLY, shared: Meter | None = None) -> tuple[list[Fault], Any]:
+        """The first faults, and the value that they are of: the same object, or a mended copy.
+
+        With `shared`, the value has no allowance of its own.
+        """
         linked, text = self._linked, encode(value)
         if (
-            len(text) <= linked.free_bytes
+            shared is None
+            and len(text) <= linked.free_bytes
             and self._is_valid(value)
             and (not manner.checks_spelling or is_plainly_declared(linked.root, value))
         ):
             return [], value
-        return self._judge_metered(value, text, manner)
+        return self._judge_metered(value, text, manner, shared or Meter(allowance_for(len(text)) * manner.patience))
 
     @with_stack_room
-    def _judge_metered(self, value: Any, text: bytes, manner: Manner) -> tuple[list[Fault], Any]:
+    def _judge_metered(self, value: Any, text: bytes, manner: Manner, meter: Meter) -> tuple[list[Fault], Any]:
         linked = self._linked
-        meter = Meter(allowance_for(len(text)) * manner.patience)
         try:
             faults = self._faults(value, text, meter, 1 if manner.drops_nulls else MAX_FAULTS_SHOWN + 1)
             if faults and manner.drops_nulls:
