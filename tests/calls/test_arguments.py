@@ -92,6 +92,16 @@ def test_lenient_bundle_guesses_nothing(schema, given):
     assert checked({"properties": {"a": schema}, "required": ["a"]}, {"a": given}, lenient=True).startswith("- a must")
 
 
+@pytest.mark.parametrize(
+    "given",
+    [["1e-4000"], ["9" * 101], ["[" + "[[]]," * 200_000 + "0]"], ["[" + "[[]]," * 10_000 + "0]"] * 20],
+    ids=["exponent", "digits", "one dense string", "many dense strings"],
+)
+def test_string_is_no_way_round_the_limits_on_numbers_and_memory(given):
+    schema = {"properties": {"a": {"items": {"type": ["number", "array"]}}}}
+    assert checked(schema, {"a": given}, lenient=True).endswith("not string")
+
+
 def test_near_spelling_inside_a_mended_string_is_refused():
     schema = {"properties": {"a": {"type": "object", **ORDER}}}
     assert checked(schema, {"a": '{"dry_run": true}'}, lenient=True).endswith("Did you mean dryRun?")

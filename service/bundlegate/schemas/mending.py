@@ -3,19 +3,24 @@
 import operator
 from typing import Any
 
-from bundlegate import jsontext
+from bundlegate.jsontext import JsonError
+from bundlegate.memory import Account, Budget, OverBudgetError
+from bundlegate.payloads import read_payload
 from bundlegate.schemas.evaluation import Evaluation
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.rules import Choice, Rule
 
 _MAX_DEPTH_IN_STRING = 32
 _VISIT_PRICE = 900
+# The request was charged for strings. What they become is outside the budget, for one call at a time.
+_MAX_DECODED_BYTES = 16 << 20
 
 
 class Mender:
     def __init__(self, meter: Meter, *, reads_strings: bool) -> None:
         self._meter, self._reads_strings = meter, reads_strings
         self._holds = Evaluation(meter).holds
+        self._decoded = Account(Budget(_MAX_DECODED_BYTES))
 
     def mended(self, rule: Rule, value: Any, required: frozenset[str] = frozenset()) -> Any:
         """The same object if there is nothing to mend. Raises TooCostlyError."""
@@ -40,10 +45,10 @@ class Mender:
         return value
 
     def _read(self, rule: Rule, text: str) -> Any:
-        self._meter.spend(3 * _VISIT_PRICE + 60 * len(text))
+        self._meter.spend(5 * _VISIT_PRICE + 60 * len(text))
         try:
-            value = jsontext.decode(text.encode(), _MAX_DEPTH_IN_STRING)
-        except jsontext.JsonError:
+            value = read_payload(text.encode(), _MAX_DEPTH_IN_STRING, self._decoded).value
+        except (JsonError, OverBudgetError):
             return text
         if value is None or type(value) is str:
             return text
