@@ -100,6 +100,16 @@ def test_request_takes_no_more_memory_than_it_is_charged_nor_20_times_its_size(s
     assert peak <= min(account.held, 20 * len(text)) + slack
 
 
+@pytest.mark.parametrize("shape", ["{}", '{"a":1}', "[[1]]"])
+def test_dense_request_is_read_only_while_it_is_small(shape):
+    def dense(size):
+        return read("[" + f"{shape}," * (size // (len(shape) + 1)) + "0]", refuse_dense=True)
+
+    assert dense(128 * 1024).value[0] == json.loads(shape)
+    with pytest.raises(TooDenseError):
+        dense(512 * 1024)
+
+
 def test_punctuation_in_a_string_is_not_charged_as_values():
     account = Account(Budget(1 << 40))
     read(json.dumps(["{},[1.5]" * 500_000]), account, refuse_dense=True)

@@ -28,6 +28,7 @@ _UNMEASURED_BYTES = 4096
 _WORST_GROWTH = 48
 # With the text itself, its copy for the service and the socket's, this makes 20.
 _MAX_GROWTH = 17
+# Any request may take this much, or 100 KB of coordinates would be refused.
 _FREE_BYTES = 8 << 20
 _SCANNED_AT_ONCE = 256 * 1024
 _SHARED_NUMBERS = 1 << 15
@@ -123,7 +124,7 @@ def _decoded_bytes(text: bytes, refuse_dense: bool) -> int:
     fractions = min(104 * skeleton.count(b"."), 14 * len(skeleton))
     strings = 56 * (skeleton.count(b'"') - members)
     certain = containers + fractions + strings + 9 * skeleton.count(b",")
-    if refuse_dense and certain > _MAX_GROWTH * len(text) + _FREE_BYTES:
+    if refuse_dense and certain > max(_MAX_GROWTH * len(text), _FREE_BYTES):
         raise TooDenseError
     # One emoji makes every character of its string take four bytes. Keys and integers need not be shared.
     characters = len(text) * (1 if text.isascii() and b"\\u" not in text else 4)
