@@ -20,10 +20,12 @@ def checked(schema, arguments, *, lenient=False, **settings):
         return str(error)
 
 
-@pytest.mark.parametrize("closed", [{}, {"additionalProperties": False}, {"unevaluatedProperties": False}])
+@pytest.mark.parametrize(
+    "rest", [{}, {"unevaluatedProperties": False}, *({"additionalProperties": each} for each in (False, True, {}))]
+)
 @pytest.mark.parametrize("name", ["dry_run", "dry-run", "dryrun", "DRY_RUN", "dyrRun", "dryRuns", "dryRn", "dryRan"])
-def test_near_spelling_is_refused_with_the_right_name(name, closed):
-    assert checked(ORDER | closed, {name: True}) == f"- {name} is not a known field. Did you mean dryRun?"
+def test_near_spelling_is_refused_with_the_right_name(name, rest):
+    assert checked(ORDER | rest, {name: True}) == f"- {name} is not a known field. Did you mean dryRun?"
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_near_spelling_is_found_at_any_depth(schema, wrap, place):
         ({}, {"userId": 1, "userIds": [2]}),
         ({}, {"free": {"dry_run": 1}, "date": {"dry_run": 1}}),
         ({"additionalProperties": FLAG}, {"dry_run": True}),
-        ({"additionalProperties": True}, {"userIds": [2]}),
+        ({"additionalProperties": {"type": "array"}}, {"userIds": [2]}),
         ({"patternProperties": {"_": FLAG}}, {"dry_run": True}),
         ({"anyOf": [{"properties": {"dry_run": FLAG}}, True]}, {"dry_run": True}),
     ],

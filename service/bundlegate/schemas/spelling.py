@@ -104,9 +104,8 @@ class _Outline:
         self.rules = rules
         self.declared = dict.fromkeys(name for rule in rules for name in (*rule.properties, *rule.required))
         self.patterns = [pattern for rule in rules for pattern, _ in rule.patterned]
-        self.rests = [rest for rule in rules for rest in (rule.additional, rule.unevaluated.get(dict)) if rest]
-        self.is_map = any(rest.checks or rest.nested_kinds for rest in self.rests if rest is not NEVER)
-        self.is_open = any(rest is not NEVER for rest in self.rests)
+        rests = [rest for rule in rules for rest in (rule.additional, rule.unevaluated.get(dict)) if rest]
+        self.is_map = any(rest.checks or rest.nested_kinds for rest in rests if rest is not NEVER)
         self.tuple_length = max((len(rule.leading) for rule in rules), default=0)
         self.spellings: dict[str, str] | None = None
         self.below: dict[str | int | None, _Outline | None] = {}
@@ -166,8 +165,8 @@ class Misspellings:
             self._meter.spend(900 + 20 * len(name))
             spelling = folded(name)
             meant = [outline.spellings[spelling]] if spelling in outline.spellings else []
-            # A schema that invites further names gets the benefit of the doubt, and so does a value with many.
-            if not meant and not outline.is_open and self._searches_left:
+            # A value with many further names gets the benefit of the doubt.
+            if not meant and self._searches_left:
                 self._searches_left -= 1
                 meant = list(_typos(spelling, outline.spellings, self._meter))
                 if meant and all(other in value for other in meant):
