@@ -29,7 +29,8 @@ def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | 
     if not body:
         return []
     if is_text(media_type):
-        text = text_of(body, charset)
+        if _is_blank(text := text_of(body, charset)):
+            return []
         block: Any = text_block(_unescaped(text) if media_type.endswith("json") and b"\\u" in body else text)
     else:
         block = _binary_block(media_type, body, f"{tool_name}/{quote(file_name, safe='')}" if file_name else tool_name)
@@ -49,6 +50,8 @@ def bytes_to_convert(body: bytes) -> int:
 
 def readable(block: Any, tool_name: str) -> list[Any]:
     """A block that a service has made itself, in a form that a model's API takes."""
+    if block.type == "text" and _is_blank(block.text):
+        return []
     if block.type != "image" or block.mime_type in _IMAGES:
         return [block]
     return content_of(block.mime_type, base64.b64decode(block.data), tool_name)
@@ -67,6 +70,11 @@ def text_of(body: bytes, charset: str, errors: str = "strict") -> str:
 
 def text_block(text: str) -> blocks.TextBlock:
     return blocks.TextBlock(type="text", text=text)
+
+
+def _is_blank(text: str) -> bool:
+    """It tells a model nothing, and some model APIs refuse such a block."""
+    return not text or text.isspace()
 
 
 def _unescaped(json_text: str) -> str:

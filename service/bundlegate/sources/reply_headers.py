@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Mapping
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from urllib.parse import unquote, urlsplit, urlunsplit
 
@@ -21,9 +22,15 @@ def wait_advice(headers: Mapping[str, str]) -> str:
     """A sentence with a space before it, or nothing."""
     value = headers.get("Retry-After", "")
     with contextlib.suppress(ValueError, OverflowError):
-        seconds = int(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time.time()
+        seconds = int(value) if value.isdecimal() else _timestamp(value) - time.time()
         return f" Retry in {max(1, math.ceil(seconds))} s."
     return ""
+
+
+def _timestamp(date: str) -> float:
+    """An HTTP date is in UTC, also in the form that names no zone."""
+    moment = parsedate_to_datetime(date)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def file_name(headers: Mapping[str, str]) -> str | None:

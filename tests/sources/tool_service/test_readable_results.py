@@ -34,7 +34,7 @@ def service(module_lab):
 
 @pytest.fixture(scope="module")
 def gateway(module_lab, service):
-    return module_lab.gateway(service.bundle(headers=HEADERS), circuitBreaker={"failures": 1000})
+    return module_lab.gateway(service.bundle(headers=HEADERS), circuitBreaker={"failures": 1000}, env={"TZ": "KST-9"})
 
 
 @pytest.fixture
@@ -152,11 +152,25 @@ def test_escapes_become_characters_and_digits_stay(result_for):
     assert texts(result_for(Answer(body))) == [body.replace(r"\ud64d\uae38 \ud83d\ude00", "홍길 😀")]
 
 
+@pytest.mark.parametrize(
+    ("answer", "text"),
+    [
+        (Answer("\r\n"), "The call succeeded (HTTP 200), and the reply is empty."),
+        (Answer("\ufeff", content_type="text/plain"), "The call succeeded (HTTP 200), and the reply is empty."),
+        (Answer({"content": [{"type": "text", "text": " "}]}, content_type=RESULT), "The call succeeded."),
+        (Answer({"content": [{"type": "text", "text": ""}], "structuredContent": {}}, content_type=RESULT), "{}"),
+    ],
+)
+def test_blank_text_counts_as_none(result_for, answer, text):
+    assert texts(result_for(answer)) == [text]
+
+
 @pytest.mark.parametrize("status", [429, 503])
 def test_wait_is_stated(result_for, status):
     assert "Retry in 120 s." in text_of(result_for(Answer(status=status, headers={"Retry-After": "120"})))
-    date = formatdate(time.time() + 3630, usegmt=True)
-    assert "Retry in 36" in text_of(result_for(Answer(status=status, headers={"Retry-After": date})))
+    due = time.time() + 3630
+    for date in (formatdate(due, usegmt=True), time.asctime(time.gmtime(due))):
+        assert "Retry in 36" in text_of(result_for(Answer(status=status, headers={"Retry-After": date})))
     assert "Retry" not in text_of(result_for(Answer(status=status, headers={"Retry-After": "soon"})))
 
 
