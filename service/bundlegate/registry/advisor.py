@@ -8,6 +8,7 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
 from bundlegate.logs import log_exception
 from bundlegate.offload import when_idle
+from bundlegate.registry.worker import Worker
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.status_schema import Warnings
 
@@ -23,7 +24,7 @@ class Advisor:
         """By bundle id, on the manifest that is served. A bundle is absent until its warnings are known."""
         self._config = config
         self._waiting: dict[str, Iterator[Warnings | None]] = {}
-        self._worker: asyncio.Task[None] | None = None
+        self._worker = Worker(self._work)
 
     def note(self, bundle: Bundle) -> None:
         """Returns at once. The work on the bundle's previous manifest is given up."""
@@ -31,13 +32,10 @@ class Advisor:
         self._waiting.pop(bundle.id, None)
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
         self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, self._config)
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        self._worker.wake()
 
     async def stop(self) -> None:
-        if self._worker:
-            self._worker.cancel()
-            await asyncio.wait([self._worker])
+        await self._worker.stop()
 
     async def _work(self) -> None:
         while self._waiting:

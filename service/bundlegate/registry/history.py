@@ -1,6 +1,5 @@
 """Says what each adopted manifest changed, once it is being served."""
 
-import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, new_change, worst_first
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import when_idle
+from bundlegate.registry.worker import Worker
 from bundlegate_contract.config_schema import Limits
 
 _MAX_SUMMARIES = 20
@@ -48,7 +48,7 @@ class History:
         """Oldest first."""
         self._limits = limits
         self._waiting: dict[str, _Step] = {}
-        self._worker: asyncio.Task[None] | None = None
+        self._worker = Worker(self._work)
 
     def note(self, old: Bundle, new: Bundle) -> None:
         """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
@@ -57,13 +57,10 @@ class History:
             span = replace(earlier.summary, at=time.time(), revision=new.revision)
             step = _Step(earlier.old, new.text, replace(span, adoptions=span.adoptions + 1))
         self._waiting[new.id] = step
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        self._worker.wake()
 
     async def stop(self) -> None:
-        if self._worker:
-            self._worker.cancel()
-            await asyncio.wait([self._worker])
+        await self._worker.stop()
 
     async def _work(self) -> None:
         while self._waiting:
