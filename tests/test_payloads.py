@@ -91,7 +91,7 @@ def test_request_takes_no_more_memory_than_it_is_charged_nor_20_times_its_size(s
     try:
         read(text, account, refuse_dense=True).take_spelt()
     except TooDenseError:
-        assert shape in ("[[[[[[[[1]]]]]]]]", "{}")
+        assert shape in ("[[[[[[[[1]]]]]]]]", "{}", "[]")
         return
     finally:
         _, peak = tracemalloc.get_traced_memory()

@@ -159,7 +159,7 @@ def test_calls_of_a_batch_share_one_work_limit(lab):
         calls = [rpc("tools/call", {"name": "match", "arguments": {"a": text}})[0] for text in texts]
         return [text_of(answer["result"]) for answer in gateway.http.post(gateway.url, json=calls).json()]
 
-    costly = "a" * 14 + "!"
+    costly = "a" * 11 + "!"
     assert "does not match" in text_of(gateway.call("match", {"a": costly}))
     first, *_, last = answers(*[costly] * 20)
     assert "does not match" in first
