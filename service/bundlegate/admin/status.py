@@ -63,7 +63,7 @@ def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:
     return {
         **_identity(entry.latest),
         "reason": "name-taken" if entry.clashes else "other-bundles",
-        "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.accepted is None],
+        "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.holds_first_list],
         **first_findings(entry.clashes),
     }
 

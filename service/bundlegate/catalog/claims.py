@@ -32,10 +32,10 @@ def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> d
         else:
             del chosen[loser]
     # A bundle may have lost to one that was then refused itself.
-    while freed := next((id_ for id_ in latest if id_ in refused and not _clashes(latest[id_], chosen)), None):
+    while freed := next((id_ for id_ in latest if id_ in refused and not clashes(latest[id_], chosen)), None):
         refused.remove(freed)
         chosen[freed] = latest[freed]
-    return {id_: _clashes(latest[id_], chosen) for id_ in refused}
+    return {id_: clashes(latest[id_], chosen) for id_ in refused}
 
 
 def _are_apart(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> bool:
@@ -64,10 +64,13 @@ def portable_collision(name: str, claim: Claim, rival: str) -> Finding:
     return finding("portable-name-collision", claim.pointer, claim.tool, f"{problem} Rename it, or exclude it there.")
 
 
-def _clashes(bundle: Claimant, chosen: Mapping[str, Claimant]) -> tuple[Finding, ...]:
+def clashes(bundle: Claimant, chosen: Mapping[str, Claimant]) -> tuple[Finding, ...]:
+    """A finding for each of its names that another of these bundles has."""
     findings: dict[str, Finding] = {}
     for other in chosen.values():
-        for name, claim in bundle.claims.items() if other.id != bundle.id else ():
+        if other.id == bundle.id or bundle.claims.keys().isdisjoint(other.claims.keys()):
+            continue
+        for name, claim in bundle.claims.items():
             if name in other.claims:
                 findings.setdefault(claim.pointer, _clash(name, claim, f"the bundle {shown(other.id)}"))
     return tuple(findings.values())

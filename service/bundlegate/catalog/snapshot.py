@@ -1,16 +1,29 @@
 """Everything that is served at one moment. It never changes, and publishing it is one assignment."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 
-from bundlegate.catalog.claims import settle
+from bundlegate.catalog.claims import clashes, settle
 from bundlegate.catalog.listings import Listings
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, name_in_view
 from bundlegate.findings import Finding
 
+_Bundles = Mapping[str, PlacedBundle]
+_Refusals = dict[str, tuple[Finding, ...]]
+
 
 class Catalog:
-    def __init__(self, bundles: Iterable[PlacedBundle], policy: Policy, previous: "Catalog | None" = None) -> None:
-        """Of `previous`, the names of the bundles that stay are copied, which is many times faster than adding them."""
+    def __init__(
+        self,
+        bundles: Iterable[PlacedBundle],
+        policy: Policy,
+        previous: "Catalog | None" = None,
+        absent_prefixes: Collection[str] = (),
+    ) -> None:
+        """Of `previous`, the names of the bundles that stay are copied, which is many times faster than adding them.
+
+        `absent_prefixes` are those of the bundles that are left out, for whose tools a pattern may be meant.
+        """
         self._bundles: tuple[PlacedBundle, ...] = tuple(bundles)
         bundles = self._bundles
         before = set(previous._bundles if previous else ())
@@ -19,7 +32,8 @@ class Catalog:
         self.tools: dict[str, PlacedTool] = previous.tools.copy() if previous else {}
         """By name and alias."""
         self.listings = Listings(run for bundle in bundles for run in bundle.runs)
-        self.unmatched_patterns = policy.unmatched_patterns(bundles)
+        unmatched = policy.unmatched_patterns(bundles)
+        self.unmatched_patterns = [each for each in unmatched if not _may_match_under(each[1], absent_prefixes)]
         self._portable_paths = policy.portable_paths
         self._by_portable_name: dict[str, PlacedTool] = previous._by_portable_name.copy() if previous else {}
         for bundle in before.difference(bundles):
@@ -39,10 +53,30 @@ class Catalog:
         return found if found and path in found.placement.paths else None
 
 
-def unservable(
-    serving: Mapping[str, PlacedBundle], latest: Mapping[str, PlacedBundle]
-) -> dict[str, tuple[Finding, ...]]:
-    """The findings of each bundle whose latest manifest cannot join a catalog: for its own names, or for others'."""
-    colliding = {id_: bundle.collisions for id_, bundle in latest.items() if bundle.collisions}
-    wanted = {id_: serving.get(id_) if id_ in colliding else bundle for id_, bundle in latest.items()}
-    return settle(serving, {id_: bundle for id_, bundle in wanted.items() if bundle}) | colliding
+def _may_match_under(glob: str, prefixes: Collection[str]) -> bool:
+    start = re.split(r"[*?\[]", glob, maxsplit=1)[0]
+    return any(start.startswith(prefix) or (start != glob and prefix.startswith(start)) for prefix in prefixes)
+
+
+def unservable(serving: _Bundles, latest: _Bundles, optional: Collection[str] = ()) -> _Refusals:
+    """The findings of each bundle whose latest manifest cannot join a catalog: for its own names, or for others'.
+
+    Required bundles are settled as if there were no optional ones, which get the names that are left.
+    """
+    required = {id_: bundle for id_, bundle in latest.items() if id_ not in optional}
+    refused = _settled({id_: serving[id_] for id_ in required if id_ in serving}, required, {})
+    held = _chosen(serving, required, refused)
+    others = {id_: bundle for id_, bundle in latest.items() if id_ in optional}
+    standing = {id_: serving[id_] for id_ in others if id_ in serving and not clashes(serving[id_], held)}
+    taken = {id_: findings for id_, bundle in others.items() if (findings := clashes(bundle, held))}
+    return refused | _settled(standing, others, taken)
+
+
+def _settled(serving: _Bundles, latest: _Bundles, refused: _Refusals) -> _Refusals:
+    refused = refused | {id_: bundle.collisions for id_, bundle in latest.items() if bundle.collisions}
+    return settle(serving, _chosen(serving, latest, refused)) | refused
+
+
+def _chosen(serving: _Bundles, latest: _Bundles, refused: _Refusals) -> _Bundles:
+    wanted = {id_: serving.get(id_) if id_ in refused else bundle for id_, bundle in latest.items()}
+    return {id_: bundle for id_, bundle in wanted.items() if bundle}

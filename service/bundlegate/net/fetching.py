@@ -12,11 +12,16 @@ from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
 _STANDARD_HEADERS = {"Accept": "application/json", "Accept-Encoding": ACCEPTED_CODINGS, "User-Agent": USER_AGENT}
 
 
-async def fetch(url: str, headers: Mapping[str, str], egress: Egress, max_bytes: int, seconds: float) -> Reply:
-    """Follows no redirect. Raises UpstreamError, or TimeoutError if the whole of it takes longer than `seconds`."""
+async def fetch(
+    url: str, headers: Mapping[str, str], egress: Egress, max_bytes: int, seconds: float, body: bytes | None = None
+) -> Reply:
+    """A GET, or with `body` a POST. It follows no redirect.
+
+    Raises UpstreamError, or TimeoutError if the whole of it takes longer than `seconds`.
+    """
     try:
         async with asyncio.timeout(seconds):
-            return await _get(httpx.URL(url), httpx.Headers(headers, encoding="utf-8"), egress, max_bytes)
+            return await _send(httpx.URL(url), httpx.Headers(headers, encoding="utf-8"), body, egress, max_bytes)
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError, OverflowError):
         raise failures.NoConnectionError("its address is not valid") from None
     except httpx.LocalProtocolError:
@@ -35,13 +40,13 @@ async def fetch(url: str, headers: Mapping[str, str], egress: Egress, max_bytes:
         raise failures.dropped(error) from None
 
 
-async def _get(url: httpx.URL, headers: httpx.Headers, egress: Egress, max_bytes: int) -> Reply:
+async def _send(url: httpx.URL, headers: httpx.Headers, body: bytes | None, egress: Egress, max_bytes: int) -> Reply:
     tls = egress.tls_context(url.scheme)
     proxy = httpx.Proxy(egress.proxy, ssl_context=tls if egress.has_tls_proxy else None) if egress.proxy else None
     # A client for each fetch, so that no cookie and no byte of one reply can reach the next.
     async with (
         httpx.AsyncClient(headers=_STANDARD_HEADERS, verify=tls, proxy=proxy, timeout=None, trust_env=False) as client,
-        client.stream("GET", url, headers=headers) as response,
+        client.stream("GET" if body is None else "POST", url, headers=headers, content=body) as response,
     ):
         status, received = response.status_code, response.headers
         if status == 407 and proxy:

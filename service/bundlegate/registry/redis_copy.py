@@ -20,7 +20,12 @@ _TIMEOUT_SECONDS = 5
 
 def key_of(bundle: BundleConfig) -> str:
     """Gateways share a copy only if they would have made the same request for it."""
-    request = [locator_of(bundle), sorted((name.lower(), value) for name, value in bundle.headers.items())]
+    request: list[object] = [
+        locator_of(bundle),
+        sorted((name.lower(), value) for name, value in bundle.headers.items()),
+    ]
+    if oauth := bundle.oauth:
+        request.append([oauth.token_url, oauth.client_id, sorted(set(oauth.scopes))])
     return f"bundlegate:manifest:{bundle.id}:{hashlib.sha256(jsontext.encode(request)).hexdigest()[:32]}"
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import UTC, datetime
 from typing import Any, Protocol
+from weakref import WeakSet
 
 from bundlegate.admission.manifest import Refusal, Terms, admit
 from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
@@ -21,6 +22,9 @@ from bundlegate_contract.status_schema import LastAttempt
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
+_MAX_OPTIONAL_RETRY_SECONDS = 5.0
+_GRACE_TO_ANSWER_SECONDS = 1.5
+_GRACE_TO_BE_ADMITTED_SECONDS = 3.5
 _MAX_LOGGED_NAMES = 50
 _LOOKING_SECONDS = 1.0
 _MAX_NAME_LENGTH = 64
@@ -43,7 +47,8 @@ class Registry:
         store: Store | None,
         on_change: Callable[[Changes], None],
     ) -> None:
-        self.states = BundleStates((bundle.id for bundle in config.bundles), Policy(config))
+        optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
+        self.states = BundleStates((bundle.id for bundle in config.bundles), Policy(config), optional)
         self._terms = {bundle.id: Terms.of(bundle, config.limits) for bundle in config.bundles}
         self._interval_seconds = config.refresh_interval_millis / 1000
         self._sources = sources
@@ -56,12 +61,19 @@ class Registry:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._fetches: dict[str, asyncio.Task[None]] = {}
         self._saves: dict[str, asyncio.Task[None]] = {}
+        self._answered: WeakSet[Any] = WeakSet()
+        """The fetches and warm starts that have a text, and only its admission left to do."""
         self._last_refused: dict[str, tuple[bytes, Refusal]] = {}
 
     def start(self) -> None:
-        for bundle_id in self._terms:
+        for bundle_id, entry in self.states.entries.items():
             self._spawn(self._keep_fresh(bundle_id))
-            self._spawn(self.warm_start(bundle_id))
+            warm_start = self._spawn(self.warm_start(bundle_id))
+            if entry.is_optional:
+                self._spawn(self._give_grace(bundle_id, warm_start))
+
+    def end_grace(self, bundle_id: str) -> None:
+        self._apply(self.states.end_grace(bundle_id))
 
     async def stop(self) -> None:
         for task in self._tasks:
@@ -70,7 +82,7 @@ class Registry:
 
     async def first_catalog(self) -> Catalog | None:
         """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
-        entries = self.states.entries
+        entries = {id_: entry for id_, entry in self.states.entries.items() if not entry.is_optional}
         clash = any(entry.clashes for entry in entries.values())
         missing = self._asked_for([id_ for id_, entry in entries.items() if clash or entry.accepted is None])
         published = self._spawn(self._published.wait())
@@ -78,6 +90,8 @@ class Registry:
             while missing and not self.states.catalog:
                 done, _ = await asyncio.wait([*missing, published], return_when=asyncio.FIRST_COMPLETED)
                 missing -= done
+            if all(entry.accepted for entry in entries.values()):
+                await published  # at the latest when the optional bundles' grace ends
         finally:
             published.cancel()
         return self.states.catalog
@@ -102,6 +116,7 @@ class Registry:
         stored = await self._store.load(bundle_id) if self._store else None
         if stored is None or self.states.entries[bundle_id].latest:
             return
+        self._answered.add(asyncio.current_task())
         verdict = await admitting(self._placed, bundle_id, stored[0])
         if isinstance(verdict, Refusal):
             _log_refusal(bundle_id, verdict, source="redis")
@@ -114,18 +129,29 @@ class Registry:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    async def _give_grace(self, bundle_id: str, warm_start: asyncio.Task[None]) -> None:
+        """Clients keep the first list that they get, so it should have each optional bundle that answers promptly."""
+        _, pending = await asyncio.wait([self._refresh(bundle_id), warm_start], timeout=_GRACE_TO_ANSWER_SECONDS)
+        if answered := [task for task in pending if task in self._answered]:
+            await asyncio.wait(answered, timeout=_GRACE_TO_BE_ADMITTED_SECONDS)
+        self.end_grace(bundle_id)
+
+    def _is_hurried(self, bundle_id: str) -> bool:
+        # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
+        return self.states.catalog is None or self.states.entries[bundle_id].latest is None
+
     async def _keep_fresh(self, bundle_id: str) -> None:
         retry_seconds = _FIRST_RETRY_SECONDS
+        longest = _MAX_OPTIONAL_RETRY_SECONDS if self.states.entries[bundle_id].is_optional else _MAX_RETRY_SECONDS
         while True:
             await self.refresh(bundle_id)
             jitter = random.uniform(0.9, 1.1)
             seconds = self._interval_seconds
-            # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
-            if self.states.catalog is None:
+            if self._is_hurried(bundle_id):
                 pause_seconds = min(seconds, retry_seconds)
-                retry_seconds = min(retry_seconds * 2, _MAX_RETRY_SECONDS)
+                retry_seconds = min(retry_seconds * 2, longest)
                 await asyncio.sleep(pause_seconds * jitter)
-                seconds = seconds - pause_seconds if self.states.catalog else 0
+                seconds = 0 if self._is_hurried(bundle_id) else seconds - pause_seconds
             await asyncio.sleep(seconds * jitter)
 
     def _asked_for(self, bundle_ids: list[str]) -> set[asyncio.Task[None]]:
@@ -163,6 +189,7 @@ class Registry:
         entry = self.states.entries[bundle_id]
         known = entry.accepted
         fetched = await self._sources[bundle_id].fetch(known.etag if known else None)
+        self._answered.add(asyncio.current_task())
         verdict = known.placed if known and fetched.text is None else await self._judge(bundle_id, fetched.text or b"")
         if isinstance(verdict, Refusal):
             return _attempt_now("refused", verdict.revision, verdict.findings)
@@ -192,7 +219,11 @@ class Registry:
         return bundle if isinstance(bundle, Refusal) else self.states.policy.place(bundle)
 
     def _offer(self, copy: Copy) -> None:
-        changes = self.states.offer(copy)
+        self._apply(self.states.offer(copy))
+
+    def _apply(self, changes: Changes) -> None:
+        for bundle in changes.withdrawn:
+            log("warning", "manifest_withdrawn", bundle=bundle.id, revision=bundle.revision)
         for bundle, findings in changes.refused:
             _log_refusal(bundle.id, Refusal(findings, bundle.revision))
         for replaced, adopted in changes.adopted:
@@ -204,7 +235,7 @@ class Registry:
             if closed := adopted.placed.closed:
                 log("warning", "tools_closed", bundle=bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])
             self._save(bundle.id)
-        if changes.adopted:
+        if changes.is_published:
             self._published.set()
             self._on_change(changes)
 

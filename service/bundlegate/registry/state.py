@@ -1,9 +1,10 @@
 """What is known of each bundle, and the snapshot that follows from it. No I/O, and no clock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bundlegate.catalog.claims import clashes
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
@@ -33,10 +34,17 @@ class BundleState:
     clashes: tuple[Finding, ...] = ()
     """Why `latest` cannot be served beside the other bundles."""
     attempt: LastAttempt | None = None
+    is_optional: bool = False
+    is_in_grace: bool = True
+    """Whether the first list still gives an optional bundle time to answer."""
 
     @property
     def accepted(self) -> Copy | None:
         return self.serving if self.clashes else self.latest
+
+    @property
+    def holds_first_list(self) -> bool:
+        return self.is_in_grace and self.latest is None if self.is_optional else self.accepted is None
 
 
 @dataclass(slots=True)
@@ -44,12 +52,17 @@ class Changes:
     adopted: list[tuple[Bundle | None, Copy]] = field(default_factory=list)
     """Each new manifest, after the one that it replaces."""
     refused: list[tuple[Bundle, tuple[Finding, ...]]] = field(default_factory=list)
+    withdrawn: list[Bundle] = field(default_factory=list)
+    """The optional bundles that are no longer served, because a required one now has one of their names."""
+    is_published: bool = False
 
 
 class BundleStates:
-    def __init__(self, bundle_ids: Iterable[str], policy: Policy) -> None:
+    def __init__(self, bundle_ids: Iterable[str], policy: Policy, optional: Mapping[str, str] | None = None) -> None:
+        """`optional` has the namePrefix of each optional bundle, by id."""
+        self._optional = optional or {}
         self.policy = policy
-        self.entries = {bundle_id: BundleState() for bundle_id in bundle_ids}
+        self.entries = {bundle_id: BundleState(is_optional=bundle_id in self._optional) for bundle_id in bundle_ids}
         self.catalog: Catalog | None = None
 
     def offer(self, copy: Copy) -> Changes:
@@ -65,25 +78,42 @@ class BundleStates:
         entry.clashes = ()
         return self._reconcile()
 
+    def end_grace(self, bundle_id: str) -> Changes:
+        """The first list waits no longer for this optional bundle."""
+        self.entries[bundle_id].is_in_grace = False
+        return Changes() if self.catalog else self._reconcile()
+
     def _reconcile(self) -> Changes:
         changes = Changes()
         entries = self.entries
-        clashes = unservable(
+        refusals = unservable(
             {id_: entry.serving.placed for id_, entry in entries.items() if entry.serving},
             {id_: entry.latest.placed for id_, entry in entries.items() if entry.latest},
+            self._optional,
         )
         for id_, entry in entries.items():
-            if entry.latest and clashes.get(id_, entry.clashes) != entry.clashes:
-                changes.refused.append((entry.latest.bundle, clashes[id_]))
-            entry.clashes = clashes.get(id_, ())
-        copies = [copy for entry in entries.values() if (copy := entry.accepted)]
-        if len(copies) < len(entries):
-            return changes
-        for entry, copy in zip(entries.values(), copies, strict=True):
-            before = entry.serving.bundle if entry.serving else None
-            if before is not copy.bundle:
+            if entry.latest and refusals.get(id_, entry.clashes) != entry.clashes:
+                changes.refused.append((entry.latest.bundle, refusals[id_]))
+            entry.clashes = refusals.get(id_, ())
+        if not any(entry.holds_first_list for entry in entries.values()):
+            self._publish(changes)
+        return changes
+
+    def _publish(self, changes: Changes) -> None:
+        entries = self.entries
+        required = {
+            id_: copy.placed for id_, each in entries.items() if not each.is_optional and (copy := each.accepted)
+        }
+        for entry in entries.values():
+            before, copy = entry.serving.bundle if entry.serving else None, entry.accepted
+            if copy and entry.is_optional and entry.clashes and clashes(copy.placed, required):
+                changes.withdrawn.append(copy.bundle)
+                copy = None
+            if copy and before is not copy.bundle:
                 changes.adopted.append((before, copy))
             entry.serving = copy
-        if changes.adopted:
-            self.catalog = Catalog((copy.placed for copy in copies), self.policy, self.catalog)
-        return changes
+        if changes.adopted or changes.withdrawn or self.catalog is None:
+            served = (entry.serving.placed for entry in entries.values() if entry.serving)
+            absent = [prefix for id_, prefix in self._optional.items() if entries[id_].serving is None]
+            self.catalog = Catalog(served, self.policy, self.catalog, absent)
+            changes.is_published = True

@@ -6,6 +6,8 @@ from bundlegate.admission.reading import too_large
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import TooLargeError, UpstreamError
 from bundlegate.net.fetching import fetch
+from bundlegate.net.replies import Reply
+from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate.sources.seam import Fetched, FetchError
 from bundlegate_contract.config_schema import Limits
 
@@ -19,15 +21,14 @@ class Document:
     limits: Limits
     noun: str = "Tool Service"
     accept: str = "application/json"
+    tokens: Tokens | None = None
 
     async def fetch(self, etag: str | None) -> Fetched:
         own = set(map(str.lower, self.headers))
         usual = {"Accept": self.accept, "If-None-Match": etag}
         headers = {name: value for name, value in usual.items() if value and name.lower() not in own} | self.headers
         try:
-            reply = await fetch(
-                self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000
-            )
+            reply = await (self._get_with_token(headers, self.tokens) if self.tokens else self._get(headers))
         except TimeoutError:
             raise FetchError(f"timeout: no whole reply in {self.timeout_millis} ms (manifestTimeoutMillis)") from None
         except TooLargeError as error:
@@ -40,6 +41,18 @@ class Document:
             raise FetchError(f"the {self.noun} answered HTTP {reply.status}{_hint(reply.status)}", status=reply.status)
         tag = reply.headers.get("etag", "")
         return Fetched(reply.body, tag if tag and tag.isprintable() else None)
+
+    async def _get(self, headers: dict[str, str]) -> Reply:
+        return await fetch(self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000)
+
+    async def _get_with_token(self, headers: dict[str, str], tokens: Tokens) -> Reply:
+        for _ in range(2):
+            token = await tokens.get()
+            reply = await self._get(headers | {"Authorization": token.header})
+            if reply.status != 401 or not tokens.drop(token):
+                break
+        # A document goes to clients and to Redis.
+        return reply._replace(body=token.secrets.hidden_in_data(reply.body))
 
 
 def _hint(status: int) -> str:

@@ -7,11 +7,13 @@ from yarl import URL
 
 from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
+from bundlegate.net.events import EventHandler
 from bundlegate.net.failures import DroppedError
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.results import Completion
 from bundlegate.sources.call_headers import CallHeaders
-from bundlegate.sources.replies import Replies, head_completion
+from bundlegate.sources.oauth_tokens import Tokens
+from bundlegate.sources.replies import Replies
 from bundlegate.sources.seam import Call
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits
@@ -29,11 +31,18 @@ class Events(Protocol):
 
 class HttpCalls:
     def __init__(
-        self, bundle: BundleConfig, egress: Egress, limits: Limits, noun: str, default_headers: dict[str, str]
+        self,
+        bundle: BundleConfig,
+        egress: Egress,
+        tokens: Tokens | None,
+        limits: Limits,
+        noun: str,
+        default_headers: dict[str, str],
     ) -> None:
         self._client = CallClient(egress)
         self._headers = CallHeaders(bundle, default_headers)
         self._replies = Replies(noun, limits.max_json_depth, Secrets(bundle.headers.items()))
+        self._tokens = tokens
         self._limits = limits
 
     async def send(
@@ -50,29 +59,43 @@ class HttpCalls:
         A `URL` is sent as it is, so make it with encoded=True. `headers` win over the default ones, and lose to the
         bundle's. `events` is given the call and the depth to which JSON may nest.
         """
-        limits, may_repeat = self._limits, call.tool.read_only
+        limits, tokens = self._limits, self._tokens
+        may_resend = may_change_token = call.tool.read_only
         while True:
+            sent = self._headers.of(call, headers)
             reader = events(call, limits.max_json_depth) if events else None
+            on_event: EventHandler | None = reader.take if reader else None
+            if token := await tokens.get() if tokens else None:
+                sent["Authorization"] = token.header
+                on_event = on_event and _without_secrets(on_event, token.secrets)
             try:
                 reply = await self._client.send(
                     method,
                     url,
-                    self._headers.of(call, headers),
+                    sent,
                     body,
                     limits.max_reply_bytes,
                     account=call.account,
                     on_sent=call.mark_sent,
                     on_success=call.mark_done,
-                    on_event=reader.take if reader else None,
+                    on_event=on_event,
                 )
-                break
             except DroppedError:
-                if not may_repeat:
+                if not may_resend:
                     raise
-            may_repeat = False
+                may_resend = False
+                continue
+            if not (reply.status == 401 and tokens and token and tokens.drop(token) and may_change_token):
+                break
+            may_change_token = False
+        replies = self._replies.hiding(token.secrets) if token else self._replies
         if method == "HEAD" and reply.status < 300:
-            return head_completion(reply)
-        return self._replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
+            return replies.completion_of_head(reply)
+        return replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _without_secrets(on_event: EventHandler, secrets: Secrets) -> EventHandler:
+    return lambda name, data: on_event(name, secrets.hidden_in_text(data))

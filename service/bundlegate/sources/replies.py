@@ -39,6 +39,14 @@ class Replies:
         self._max_depth = max_depth
         self.secrets = secrets
 
+    def hiding(self, secrets: Secrets) -> "Replies":
+        return Replies(self._noun, self._max_depth, secrets)
+
+    def completion_of_head(self, reply: Reply) -> Completion:
+        """A successful HEAD says all that it has to say in its headers."""
+        lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
+        return completed("ok", [text_block(self.secrets.hidden_in_text("\n".join(lines)))])
+
     def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         status = reply.status
         if status < 300:
@@ -83,7 +91,9 @@ class Replies:
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
         notes = [] if content else [f"The call succeeded (HTTP {reply.status}), and the reply is empty."]
-        if (reply.status != 200 or not content) and (location := reply_headers.location(reply.headers, str(url))):
+        if (reply.status != 200 or not content) and (
+            location := reply_headers.location(reply.headers, str(url), self.secrets)
+        ):
             notes.append(location)
         if notes:
             content.append(text_block(" ".join(notes)))
@@ -131,12 +141,6 @@ class Replies:
             if block.type == "text"
             else block
         )
-
-
-def head_completion(reply: Reply) -> Completion:
-    """A successful HEAD says all that it has to say in its headers."""
-    lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
-    return completed("ok", [text_block("\n".join(lines))])
 
 
 def _structured(schema: ToolSchema, payload: Payload, *path: str) -> bytes:

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from aiohttp import content_disposition_filename, parse_content_disposition
 
 from bundlegate.jsontext import shown
+from bundlegate.sources.secrets import Secrets
 
 _MAX_LOCATION_LENGTH = 2000
 _MAX_VALUE_LENGTH = 200
@@ -43,9 +44,9 @@ def file_name(headers: Mapping[str, str]) -> str | None:
     return None
 
 
-def location(headers: Mapping[str, str], service_url: str) -> str | None:
+def location(headers: Mapping[str, str], service_url: str, secrets: Secrets) -> str | None:
     """Without its origin where that is the service's own, which callers are never shown."""
-    if value := _text(headers.get("Location", "")):
+    if value := secrets.hidden_in_text(_text(headers.get("Location", ""))):
         with contextlib.suppress(ValueError):
             parts = urlsplit(value)
             if parts.hostname == urlsplit(service_url).hostname:

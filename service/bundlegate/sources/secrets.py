@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from bundlegate import jsontext
 
@@ -20,7 +21,7 @@ class Secrets:
         for name, value in headers:
             is_named = _NAMES_A_SECRET.search(name)
             for word in _words_in(name, value):
-                spellings = dict.fromkeys([jsontext.encode(word).decode()[1:-1], word])
+                spellings = _spellings(word)
                 if (is_named and len(word) >= _MIN_SECRET_LENGTH) or _OPAQUE.search(word):
                     self._suspected += spellings
                 # A cookie may well hold a tenant's name.
@@ -37,6 +38,15 @@ class Secrets:
         for secret in self._certain:
             body = body.replace(secret, _HIDDEN.encode())
         return body
+
+    def hidden_in_text(self, text: str) -> str:
+        return self.hidden_in_data(text.encode()).decode()
+
+
+def _spellings(word: str) -> list[str]:
+    """In JSON, where PHP escapes a slash too, and in a URL."""
+    in_json = jsontext.encode(word).decode()[1:-1]
+    return list(dict.fromkeys([in_json.replace("/", "\\/"), in_json, quote(word, safe=""), word]))
 
 
 def _words_in(name: str, value: str) -> list[str]:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from bundlegate.net.egress import Egress
 from bundlegate.sources.documents import Document
+from bundlegate.sources.oauth_grant import Grants
+from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 if TYPE_CHECKING:
@@ -19,17 +21,24 @@ class Upstream:
         self._bundle = bundle
         self._config = config
         self._egress = Egress.of(bundle, key)
+        self._tokens: Tokens | None = None
+        if bundle.oauth:
+            self._tokens = Tokens(bundle, Grants(bundle.oauth, self._egress, config.manifest_timeout_millis))
 
     def document(self, url: str, noun: str, accept: str = "application/json") -> Document:
         """It is sent the bundle's credentials, so the URL must be one that the configuration allows."""
-        config, headers = self._config, self._bundle.headers
-        return Document(url, headers, self._egress, config.manifest_timeout_millis, config.limits, noun, accept)
+        millis, limits = self._config.manifest_timeout_millis, self._config.limits
+        return Document(url, self._bundle.headers, self._egress, millis, limits, noun, accept, self._tokens)
 
     def open(self, noun: str, default_headers: dict[str, str]) -> None:
         """Call it on the event loop. `default_headers` go with each call that has none of the same name."""
         from bundlegate.sources.http_calls import HttpCalls  # `check` is spared the import of aiohttp
 
-        self.calls = HttpCalls(self._bundle, self._egress, self._config.limits, noun, default_headers)
+        self.calls = HttpCalls(self._bundle, self._egress, self._tokens, self._config.limits, noun, default_headers)
+        if self._tokens:
+            self._tokens.open()
 
     async def close(self) -> None:
         await self.calls.close()
+        if self._tokens:
+            await self._tokens.close()
