@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from unittest import mock
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -24,7 +25,6 @@ from tests.support.manifests import manifest, tool
 
 IDS = ("a", "b", "c")
 BUNDLES = [{"id": id_, "manifestUrl": "http://127.0.0.1/m", "baseEndpoint": "http://127.0.0.1/t"} for id_ in IDS]
-CONFIG = parse_config(json.dumps({"bundles": BUNDLES}).encode(), {})
 CLAIMS = {"good": [], "claims x": ["x"], "claims y": ["y"], "claims both": ["x", "y"], "bad": ["not a name"]}
 TURNS_TO_REST = 12
 
@@ -110,8 +110,10 @@ class HeldThreads(ThreadPoolExecutor):
 
 
 class World(RuleBasedStateMachine):
-    def __init__(self, reached):
+    def __init__(self, reached, optional):
         super().__init__()
+        bundles = [{**bundle, "optional": bundle["id"] in optional} for bundle in BUNDLES]
+        self.config, self.optional = parse_config(json.dumps({"bundles": bundles}).encode(), {}), optional
         self.reached, self.registry, self.overlapped = reached, None, False
         self.loop = asyncio.new_event_loop()
         self.threads = mock.patch("bundlegate.offload._admitter", HeldThreads(self))
@@ -162,6 +164,10 @@ class World(RuleBasedStateMachine):
         self.lists.append(json.loads(listing_of(self.registry.states.catalog)))
         for before, copy in changes.adopted:
             self.reach(f"{'update' if before else 'first list'} from {copy.source}")
+        if changes.withdrawn:
+            self.reach("optional bundle makes way")
+        if not all(entry.serving for entry in self.registry.states.entries.values()):
+            self.reach("list without an optional bundle")
         if len(changes.adopted) > 1 and changes.adopted[0][0]:
             self.reach("freed name lets another bundle in")
 
@@ -173,7 +179,7 @@ class World(RuleBasedStateMachine):
             self.cache.texts[id_] = self.cache.texts.get(id_) if state == "kept" else texts.get(state)
             self.reach(f"{state} cache")
         self.waiting, self.tasks, self.lists, self.delivered, self.cache.written = [], [], [], set(), []
-        self.registry = Registry(CONFIG, self.services, self.cache, self.changed)
+        self.registry = Registry(self.config, self.services, self.cache, self.changed)
         self.run(self.registry.refresh(), *map(self.registry.warm_start, IDS))
         self.release(lambda what, _: fast != "neither" and what in (fast, "admit"))
 
@@ -211,6 +217,14 @@ class World(RuleBasedStateMachine):
     def begin_refresh(self, bundle_id):
         self.run(self.registry.refresh(bundle_id))
 
+    @rule(bundle_id=bundle_ids)
+    def grace_ends(self, bundle_id):
+        async def end():
+            self.registry.end_grace(bundle_id)
+
+        if bundle_id in self.optional:
+            self.run(end())
+
     @rule()
     def request_arrives(self):
         self.run(self.registry.first_catalog())
@@ -238,14 +252,21 @@ class World(RuleBasedStateMachine):
         before = dict.fromkeys(IDS, 0)
         for tools in self.lists:
             versions = {id_: int(version) for id_, version in (entry["description"].split() for entry in tools)}
-            sources = [self.services[id_].history[versions[id_]] for id_ in IDS]
+            sources = [self.services[id_].history[versions[id_]] for id_ in IDS if id_ in versions]
+            assert set(IDS) - set(versions) <= set(self.optional)
             assert all(kind != "bad" and text in self.delivered for kind, text in sources)
             assert tools == [entry for _, text in sources for entry in public(text)]
             assert len({entry["name"] for entry in tools}) == len(tools)
-            assert all(versions[id_] >= before[id_] for id_ in IDS), f"went back from {before} to {versions}"
-            before = versions
+            assert all(versions[id_] >= before[id_] for id_ in versions), f"went back from {before} to {versions}"
+            before |= versions
         catalog = self.registry.states.catalog
         assert ([json.loads(listing_of(catalog))] if catalog else []) == self.lists[-1:]
+
+    @invariant()
+    def optional_bundle_never_keeps_a_required_one_out(self):
+        required = [entry for id_, entry in self.registry.states.entries.items() if id_ not in self.optional]
+        reasons = [finding.message for entry in required for finding in entry.clashes]
+        assert not any(f'bundle "{id_}"' in reason for reason in reasons for id_ in self.optional)
 
     @invariant()
     def cache_is_never_overwritten_with_an_older_manifest(self):
@@ -267,7 +288,8 @@ def public(text):
     return [{key: value for key, value in entry.items() if key != "_meta"} for entry in json.loads(text)["tools"]]
 
 
-def test_list_is_always_whole_accepted_manifests_and_never_goes_back():
+@pytest.mark.parametrize("optional", ["", "ac"])
+def test_list_is_always_whole_accepted_manifests_and_never_goes_back(optional):
     reached = Counter()
     options = {
         "deadline": None,
@@ -281,10 +303,11 @@ def test_list_is_always_whole_accepted_manifests_and_never_goes_back():
         *("failed fetch", "bad manifest", "not modified", "slow fetch is out of date"),
         *("clash while serving", "clash before the first list", "freed name lets another bundle in"),
         *("other cached copy arrives after a fetch", "fetch overtakes the admission of an older copy"),
+        *(("optional bundle makes way", "list without an optional bundle") if optional else ()),
     ]
     # Hypothesis also draws on the constants of whatever modules are loaded, so one seed's reach varies.
     for number in range(1, 11):
-        machine = seed(number)(lambda: World(reached))
+        machine = seed(number)(lambda: World(reached, optional))
         run_state_machine_as_test(machine, settings=settings(max_examples=50, stateful_step_count=30, **options))
         if not (rare := [state for state in wanted if reached[state] < 3]):
             break
