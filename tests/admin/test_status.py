@@ -49,6 +49,8 @@ def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
         "tools": 2,
         "disabledTools": ["off"],
         "closedTools": [],
+        "notIncluded": 0,
+        "leftOut": 0,
         "unlistedTools": ["old"],
     }
     assert (status["ready"], bundle["stale"], bundle["waiting"]) == (True, False, None)

@@ -209,7 +209,7 @@ def test_any_header_or_error_body_gives_text(text):
     told = [
         reply_headers.wait_advice(headers),
         reply_headers.file_name(headers),
-        reply_headers.location(headers, "http://a"),
+        reply_headers.location(headers, "http://a", Secrets()),
         body,
     ]
     assert "".join(filter(None, told)).encode().decode() == "".join(filter(None, told))
