@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 
 
 class Change(BaseModel):
@@ -31,10 +31,20 @@ class Change(BaseModel):
     pointer: Annotated[
         StrictStr,
         Field(
-            description="A JSON Pointer into the new manifest; into the old one for a tool or an alias that is gone."
+            description="A JSON Pointer into the new manifest or OpenAPI document; into the old one for a tool or an alias that is gone. In the log it is into the manifest that a document becomes."
         ),
     ]
     message: Annotated[StrictStr, Field(description="What changed.")]
+    file: Annotated[
+        StrictStr | None,
+        Field(
+            description="From diff, for an OpenAPI document: the file or the URL that the pointer leads into."
+        ),
+    ] = None
+    line: Annotated[
+        StrictInt | None,
+        Field(description="With file: the line, counted from 1.", ge=1),
+    ] = None
     witness: Annotated[
         Any | None,
         Field(

@@ -27,7 +27,7 @@ class Finding(BaseModel):
     pointer: Annotated[
         StrictStr,
         Field(
-            description="A JSON Pointer into the document, of at most 1,000 characters, and 200 for each key."
+            description="A JSON Pointer into the document, of at most 1,000 characters, and 200 for each key. In a file beside an OpenAPI document, that file's relative path and # come first."
         ),
     ]
     tool: Annotated[
@@ -45,7 +45,7 @@ class Finding(BaseModel):
     line: Annotated[
         StrictInt | None,
         Field(
-            description="From check, for a file or a syntax error: the line, counted from 1.",
+            description="The line, counted from 1. check gives it for a file, an OpenAPI document and a syntax error.",
             ge=1,
         ),
     ] = None

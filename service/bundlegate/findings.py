@@ -19,7 +19,7 @@ _MAX_LISTED = 200
 
 def finding(rule: str, at: str, tool: str | None, message: str, severity: Severity = "error") -> Finding:
     """Whatever it is given, a finding is small and repeats no credential."""
-    at, message = quotable(at, _MAX_TEXT_LENGTH), quotable(message, _MAX_TEXT_LENGTH)
+    at, message = quotable_pointer(at), quotable(message, _MAX_TEXT_LENGTH)
     return Finding(rule=rule, severity=severity, pointer=at, tool=tool and quotable(tool), message=message)
 
 
@@ -27,6 +27,10 @@ def quotable(text: str, limit: int = _MAX_NAME_LENGTH) -> str:
     """A document's text without credentials, in at most `limit` characters."""
     # A credential that lies across the limit has to be seen whole.
     return _cut(redacted(_cut(text, limit + _MAX_TEXT_LENGTH)), limit)
+
+
+def quotable_pointer(at: str) -> str:
+    return quotable(at, _MAX_TEXT_LENGTH)
 
 
 def _cut(text: str, limit: int) -> str:

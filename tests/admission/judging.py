@@ -2,7 +2,8 @@
 
 import json
 
-from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.admission.bundles import admit
+from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.policy import Policy
 from bundlegate.catalog.snapshot import Catalog

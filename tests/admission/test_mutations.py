@@ -4,7 +4,7 @@ from collections import Counter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bundlegate.admission.manifest import Refusal
+from bundlegate.admission.verdicts import Refusal
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract.public_tool_schema import PublicTool
 from tests.admission.judging import catalog_of, judge, listing_of

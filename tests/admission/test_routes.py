@@ -17,7 +17,7 @@ from tests.support.manifests import manifest, tool
 def test_rest_route_is_refused(fields, pointer):
     [finding] = findings(manifest(tool(**fields)))
     assert (finding.rule, finding.pointer) == ("rest-route", f"/tools/0{pointer}")
-    assert "OpenAPI bundle" in finding.message
+    assert "OpenAPI document" in finding.message
 
 
 @pytest.mark.parametrize(

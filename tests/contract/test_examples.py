@@ -4,7 +4,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from bundlegate.admission.manifest import Refusal
+from bundlegate.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.rules import RULES
 from bundlegate.config.loading import parse_config

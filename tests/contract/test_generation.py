@@ -11,7 +11,8 @@ from tests.support.needs import ROOT
 
 JUDGE = """
 import json, sys
-from bundlegate.admission.manifest import Terms, admit
+from bundlegate.admission.bundles import admit
+from bundlegate.admission.verdicts import Terms
 from bundlegate.sources.kinds import translate_alone
 
 verdict = admit(translate_alone(sys.stdin.buffer.read()), Terms())

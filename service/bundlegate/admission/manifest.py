@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,8 +11,10 @@ from bundlegate.admission.guards import ignored_in_manifest, ignored_in_tool
 from bundlegate.admission.projection import SCHEMA_FIELDS, public_entry
 from bundlegate.admission.reading import Unreadable, read_manifest
 from bundlegate.admission.routes import routes_in
+from bundlegate.admission.selection import Selection
 from bundlegate.admission.tokens import leaked_tokens
 from bundlegate.admission.translation import Translation
+from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.findings import MAX_FAULTS, Finding, Place, quotable, tool_name_at
 from bundlegate.jsontext import Path, pointer, shown, value_at
@@ -22,7 +23,6 @@ from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate_contract import manifest_schema
-from bundlegate_contract.config_schema import BundleConfig, Limits
 
 MANIFEST = Shape(manifest_schema.Manifest, "manifest")
 TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
@@ -31,31 +31,11 @@ TOO_MANY_FAULTS = "too-many-faults"
 _LONGEST_LIST = 256  # the largest maxItems in a tool
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """What a deployment asks of a manifest. The defaults ask only what every deployment does."""
-
-    bundle_id: str | None = None
-    name_prefix: str = ""
-    limits: Limits = Limits()  # noqa: RUF009 - frozen
-    assert_formats: bool = False
-
-    @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
-        return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats)
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    findings: tuple[Finding, ...]
-    revision: str | None = None
-
-
 class _TooManyFaults(Exception):
     """Ends the search, whose time and memory would otherwise follow the number of faults."""
 
 
-def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
+def admit_manifest(translation: Translation, terms: Terms) -> Bundle | Refusal:
     try:
         document, tool_texts = read_manifest(translation.manifest, terms.limits)
     except Unreadable as error:
@@ -75,6 +55,8 @@ class _Admission:
         self._faulty_pointers: set[str] = set()
         self._claims: dict[str, Claim] = {}
         self._disabled: list[str] = []
+        self._selection = Selection(terms.include, terms.exclude)
+        self._not_included = 0
 
     def judge(self, tool_texts: list[bytes]) -> Bundle | Refusal:
         tools: list[Tool | None] = []
@@ -103,7 +85,8 @@ class _Admission:
             tools=tuple(tool for tool in tools if tool),
             disabled=tuple(self._disabled),
             claims=self._claims,
-            findings=translation.findings,
+            findings=(*translation.findings, *self._selection.unmatched("")),
+            not_included=self._not_included,
         )
 
     def _whole(self) -> None:
@@ -144,6 +127,8 @@ class _Admission:
         model = self._document["tools"][index] = self._built(TOOL, entry, at)
         if model is None:
             return None
+        if not self._is_selected([model.name, *(model.meta.aliases or ())]):
+            return None
         if not model.meta.enabled:
             self._disabled.append(model.name)
             return None
@@ -161,6 +146,15 @@ class _Admission:
             output=output,
             header_params=mirrored,
         )
+
+    def _is_selected(self, names: list[str]) -> bool:
+        """A tool that is not gives up its names, so that `exclude` can end a clash between two bundles."""
+        if self._selection.takes([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]):
+            return True
+        self._not_included += 1
+        for name in names:
+            del self._claims[name]
+        return False
 
     def _built(self, shape: Shape[Model], value: Any, at: Path) -> Model | None:
         """A model can be stricter than its schema: it has another regex engine."""

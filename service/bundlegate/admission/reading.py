@@ -22,7 +22,9 @@ class Unreadable(Exception):
 
 
 def too_large(limits: Limits) -> Finding:
-    message = f"The manifest is larger than {limits.max_manifest_bytes} bytes (limits.maxManifestBytes). {_SPLIT}"
+    message = (
+        f"The manifest or document is larger than {limits.max_manifest_bytes} bytes (limits.maxManifestBytes). {_SPLIT}"
+    )
     return finding("manifest-too-large", "", None, message)
 
 
@@ -58,6 +60,10 @@ def cause_of(error: jsontext.JsonError, text: bytes) -> str:
     """Windows PowerShell's `>` writes UTF-16, in which a reader of UTF-8 sees only a bad first character."""
     if not text.strip():
         return "it is empty"
+    if jsontext.without_bom(text).lstrip().startswith(b"<"):
+        return "it is an HTML or XML page, such as a login page"
+    if jsontext.without_bom(text).lstrip().startswith((b"//", b"/*", b"```")):
+        return "it starts with a comment or a Markdown fence"
     encoding = json.detect_encoding(text)
     return str(error) if encoding.startswith("utf-8") else f"it is in {encoding.upper()}, not UTF-8"
 

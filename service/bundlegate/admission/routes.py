@@ -10,7 +10,7 @@ from bundlegate.jsontext import Path
 
 _ONLY_POST = (
     "A Tool Service is always called by POST to a fixed address, with the arguments as its JSON body. A REST route "
-    "such as this belongs in an OpenAPI bundle, not in a manifest."
+    "such as this is served from its OpenAPI document, with openapiUrl. In a manifest, name a POST route."
 )
 _OTHER_METHODS = ("GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
 _METHOD_FIELDS = {"method", "methods", "httpmethod", "httpmethods", "requestmethod", "verb", "httpverb"}

@@ -1,10 +1,25 @@
 """What admission is given: a source's bytes, in the form that all kinds of source share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bundlegate.catalog.origins import Origin
 from bundlegate.findings import Finding
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Foreign:
+    """What there is to know of a source that was not written as a manifest."""
+
+    origins: Mapping[str, Origin]
+    """By tool name."""
+    texts: Mapping[str, bytes]
+    """What pointers point into, by the file in front of their `#`. Without one, that is the empty name."""
+    follow: Callable[[str, Sequence[str]], str] = lambda pointer, _steps: pointer
+    """From a schema's pointer, as far along these steps as the source goes."""
+    not_included: int = 0
+    left_out: int = 0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -17,3 +32,5 @@ class Translation:
     """An error refuses the bundle. A warning says what was left out."""
     notes: tuple[str, ...] = ()
     """What could not be judged without a configuration."""
+    foreign: Foreign | None = None
+    """With this, a faulty tool is left out and the rest is served."""

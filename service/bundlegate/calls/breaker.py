@@ -48,6 +48,8 @@ class Breakers:
         was_open = self.is_open(name)
         if was_open and not is_probe:  # it was sent before the breaker opened, and says nothing of the present
             return None
+        if outcome == "invalid_arguments":  # its source could not send it
+            return None
         if outcome not in COUNTED:
             self._streaks.pop(name, None)
             return "closed" if was_open else None

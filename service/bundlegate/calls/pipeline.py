@@ -23,7 +23,7 @@ from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, failure
 from bundlegate.schemas.meter import Meter
 from bundlegate.sources.call_headers import request_id_of, with_trace_context
-from bundlegate.sources.seam import Call, Source
+from bundlegate.sources.seam import Call, Source, invalid_arguments
 from bundlegate.telemetry.audit import audit
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
@@ -124,7 +124,7 @@ class Pipeline:
         try:
             checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
         except BadArgumentsError as error:
-            return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{error}")
+            return invalid_arguments(str(error))
         is_as_sent = arguments and checked is arguments
         call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
         return None

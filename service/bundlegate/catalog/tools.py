@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from bundlegate.catalog.origins import Origin
 from bundlegate.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
 from bundlegate.schemas.validation import ToolSchema
@@ -57,6 +58,8 @@ class Bundle:
     """Every name and alias, also of disabled tools."""
     findings: tuple[Finding, ...] = ()
     """What the translation left out."""
+    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
+    """By tool name, if the source is no manifest."""
     not_included: int = 0
     """How many of the source's tools the configuration does not publish."""
     left_out: int = 0

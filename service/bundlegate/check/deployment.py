@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from bundlegate.admission.manifest import Terms
+from bundlegate.admission.verdicts import Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import unservable
 from bundlegate.check.review import Review, review

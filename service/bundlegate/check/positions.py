@@ -1,8 +1,9 @@
-"""Where a finding is in a manifest's text. Lines and columns start at 1, and a column counts characters."""
+"""Where a pointer leads in a source's text. Lines and columns start at 1, and a column counts characters."""
 
 import json
 import re
 from bisect import bisect_right
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bundlegate import jsontext
@@ -17,8 +18,57 @@ class Position(NamedTuple):
     column: int
 
 
+class SourcePositions:
+    """Of a source's texts, by the file in front of a pointer's `#`."""
+
+    def __init__(self, texts: Mapping[str, bytes], max_depth: int) -> None:
+        self._texts = texts
+        self._max_depth = max_depth
+        self._files: dict[str, Positions | _YamlPositions] = {}
+
+    def of(self, pointer: str) -> Position | None:
+        file, path = split_pointer(pointer)
+        if file not in self._texts:
+            return None
+        if file not in self._files:
+            is_json = jsontext.without_bom(text := self._texts[file]).lstrip().startswith((b"{", b"["))
+            self._files[file] = Positions(text) if is_json else _YamlPositions(text, self._max_depth)
+        return self._files[file].of(path)
+
+
+def split_pointer(pointer: str) -> tuple[str, str]:
+    """The file beside the document, if any, and the pointer within it."""
+    file, _, path = ("", "", pointer) if pointer.startswith("/") else pointer.partition("#")
+    return file, path
+
+
+def file_of(pointer: str, document: str) -> str:
+    """The path or the URL of the text that a pointer leads into."""
+    file = split_pointer(pointer)[0]
+    return document[: document.rfind("/") + 1] + file if file else document
+
+
+def _steps(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+class _YamlPositions:
+    def __init__(self, text: bytes, max_depth: int) -> None:
+        from bundlegate import yamltext
+
+        self._marks: yamltext.Marks = {}
+        self._root = yamltext.decode(text, max_depth, self._marks)
+
+    def of(self, pointer: str) -> Position:
+        value, mark = self._root, (1, 1)
+        for step in _steps(pointer):
+            mark = self._marks.get(id(value), {}).get(step, mark)
+            value = jsontext.value_at(value, (int(step) if type(value) is list and step.isdecimal() else step,))
+        return Position(*mark)
+
+
 class Positions:
-    """Reads only the objects and arrays that a pointer passes through, each of them once."""
+    """In JSON. Reads only the objects and arrays that a pointer passes through, each of them once."""
 
     def __init__(self, text: bytes) -> None:
         self._bytes = jsontext.without_bom(text)
@@ -29,10 +79,10 @@ class Positions:
     def of(self, pointer: str) -> Position:
         """Of a member, its key. Of something that is missing, the nearest thing that would hold it."""
         start = value = self._skip(0)
-        for step in pointer.split("/")[1:]:
+        for step in _steps(pointer):
             if value not in self._members:
                 self._members[value] = self._members_at(value)
-            if (member := self._members[value].get(step.replace("~1", "/").replace("~0", "~"))) is None:
+            if (member := self._members[value].get(step)) is None:
                 break
             start, value = member
         return self._at(start)

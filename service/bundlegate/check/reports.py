@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT
+from bundlegate.check.positions import file_of, split_pointer
 from bundlegate.check.review import Review
 from bundlegate.check.rules import MEANINGS, RULES, Rule
 from bundlegate.findings import Finding
@@ -34,7 +36,7 @@ def as_github(reviews: Sequence[Review]) -> Iterator[str]:
     for review in reviews:
         for group in _groups(review):
             first = group[0]
-            properties: dict[str, object] = {"file": review.name} if review.is_file else {}
+            properties: dict[str, object] = {"file": file_of(first.pointer, review.name)} if review.is_file else {}
             if review.is_file and first.line:
                 properties |= {"line": first.line, "col": first.column}
             lines = [f"{_place(review, finding)}: {finding.message}" for finding in group[:_PLACES_SHOWN]]
@@ -90,10 +92,11 @@ def _escaped(character: str) -> str:
 
 
 def _groups(review: Review) -> list[list[Finding]]:
-    """Each error alone, then the warnings of each rule together."""
+    """Each error alone, and each tool that is left out. Then the other warnings of each rule together."""
     groups: dict[str | int, list[Finding]] = {}
     for index, finding in enumerate(review.findings):
-        groups.setdefault(finding.rule if finding.severity == "warning" else index, []).append(finding)
+        is_alone = finding.severity == "error" or finding.rule in (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF)
+        groups.setdefault(index if is_alone else finding.rule, []).append(finding)
     return list(groups.values())
 
 
@@ -103,9 +106,9 @@ def _title(group: list[Finding]) -> str:
 
 
 def _place(review: Review, finding: Finding) -> str:
-    where = ":".join(map(str, [review.name, *filter(None, (finding.line, finding.column))]))
+    where = ":".join(map(str, [file_of(finding.pointer, review.name), *filter(None, (finding.line, finding.column))]))
     tool = finding.tool
-    return " ".join(part for part in (where, finding.pointer, tool and f"({tool})") if part)
+    return " ".join(part for part in (where, split_pointer(finding.pointer)[1], tool and f"({tool})") if part)
 
 
 def _rest(group: list[Finding]) -> list[str]:

@@ -1,15 +1,18 @@
-"""All that there is to say about one manifest: admission's errors, the warnings, and their places."""
+"""All that there is to say about one source: admission's errors, the warnings, and their places."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from bundlegate.admission.manifest import TOO_MANY_FAULTS, Terms, admit
+from bundlegate.admission.bundles import admit
+from bundlegate.admission.manifest import TOO_MANY_FAULTS
 from bundlegate.admission.reading import UNREADABLE
 from bundlegate.admission.translation import Translation
+from bundlegate.admission.verdicts import Terms
 from bundlegate.advice.warnings import DEFAULT_MAX_TIMEOUT_MILLIS, Tally, warnings_on
+from bundlegate.catalog.origins import at_origin
 from bundlegate.catalog.tools import Bundle
-from bundlegate.check.positions import Position, Positions
+from bundlegate.check.positions import Position, Positions, SourcePositions
 from bundlegate.findings import MAX_FAULTS, Finding
 
 
@@ -36,23 +39,28 @@ def review(
     max_timeout_millis: int = DEFAULT_MAX_TIMEOUT_MILLIS,
     is_file: bool = False,
 ) -> Review:
-    text, verdict = translation.manifest, admit(translation, terms)
+    verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth
     rules = {each.rule for each in verdict.findings}
-    if rules & UNREADABLE:
-        position = Positions(text).of_syntax_error(terms.limits.max_json_depth) if "invalid-json" in rules else None
+    if rules & UNREADABLE or (foreign and not translation.manifest):
+        source = foreign.texts[""] if foreign else translation.manifest
+        position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
         return Review(name, (_placed(verdict.findings[0], position),), is_file)
     # A field that is refused has to change anyway, but a credential in it still has to be revoked.
     refused = {each.pointer for each in verdict.findings}
     tally = Tally(MAX_FAULTS)
-    if TOO_MANY_FAULTS not in rules:
-        tally.add(
-            warning
-            for warning in chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
-            if warning.rule not in ignored and (warning.pointer not in refused or warning.rule == "credential")
-        )
-    findings = [*verdict.findings, *tally.kept]
-    if is_file and findings:
-        positions = Positions(text)
+    warnings: Iterable[Finding] = ()
+    if TOO_MANY_FAULTS not in rules and (isinstance(verdict, Bundle) or not foreign):
+        text = verdict.text if isinstance(verdict, Bundle) else translation.manifest
+        warnings = chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
+        warnings = (each for each in warnings if each.pointer not in refused or each.rule == "credential")
+    if foreign:  # a schema that several tools share is at fault once
+        moved = (at_origin(each, foreign.origins, foreign.follow) for each in warnings)
+        warnings = {(each.rule, each.pointer): each for each in moved}.values()
+    of_source = (each for each in verdict.findings if each.severity == "warning")
+    tally.add(each for each in chain(of_source, warnings) if each.rule not in ignored)
+    findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
+    if is_file or foreign:
+        positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [_placed(each, positions.of(each.pointer)) for each in findings]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
     notes = translation.notes + tuple(

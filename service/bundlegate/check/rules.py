@@ -22,6 +22,10 @@ def _warning(id_: str, summary: str, advice: str) -> Rule:
     return Rule(id_, "warning", summary, advice, f"warnings/{id_}.json")
 
 
+def _of_source(id_: str, severity: Severity, summary: str, advice: str) -> Rule:
+    return Rule(id_, severity, summary, advice, None)
+
+
 _TABLE = [
     _error(
         "invalid-json",
@@ -309,6 +313,62 @@ _TABLE = [
         "Some text may be a key, a token or a password.",
         "Public fields reach every agent, and the whole manifest is kept in Redis. Remove it and revoke it. A "
         "Tool Service's key belongs in the bundle's `headers` in the gateway's configuration.",
+    ),
+    _of_source(
+        "not-openapi",
+        "error",
+        "The document is not Swagger 2.0 or OpenAPI 3.0 to 3.2.",
+        "An HTML page is usually a login page or Swagger UI. Give the address of the JSON or YAML itself, such as "
+        "`/v3/api-docs`, and its credentials in the bundle's `headers`.",
+    ),
+    _of_source(
+        "invalid-yaml",
+        "error",
+        "The document cannot be read as YAML 1.2.",
+        "The finding has the line. Aliases may expand a document to 1 MiB more than ten times its size.",
+    ),
+    _of_source(
+        "nothing-served",
+        "error",
+        "Every tool that was to be published is left out.",
+        "Each has a warning of its own, which says why.",
+    ),
+    _of_source(
+        "broken-reference",
+        "error",
+        "A `$ref` that loops or cannot be read would withdraw a tool that is being served.",
+        "Mend the reference, or remove the operation. Only a running gateway knows what is being served.",
+    ),
+    _of_source(
+        "left-out",
+        "warning",
+        "An operation cannot be served faithfully, so it is no tool.",
+        "The finding says why. The others are served.",
+    ),
+    _of_source(
+        "circular-ref",
+        "warning",
+        "An operation is left out, because a `$ref` leads back to itself.",
+        "A schema may refer to itself in a property or an item, but it cannot be only a reference to itself.",
+    ),
+    _of_source(
+        "external-ref",
+        "warning",
+        "An operation is left out, because a `$ref` leads to a file that is not read.",
+        "A file must be on the document's origin, or in its folder or below. Put it there, or into the document.",
+    ),
+    _of_source(
+        "dropped-keyword",
+        "warning",
+        "A part of the document has no meaning in a tool's schema, and is dropped.",
+        "The tool is served, and accepts what that part might have refused. Correct it, or start a keyword of your "
+        "own with `x-`.",
+    ),
+    _of_source(
+        "setting-matches-nothing",
+        "warning",
+        "A name in a bundle's `include`, `exclude` or `overrides` matches no tool of its source.",
+        "It is misspelt, or the tool has been renamed. `bundlegate import` shows the names.",
     ),
     Rule(
         "closed-tool",

@@ -29,7 +29,12 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
         raise ConfigError("the file must be a mapping of settings, with at least the key bundles")
     document.update({key: value for key, value in (overrides or {}).items() if value is not None})
     expansion = Expansion(environment)
-    document = expansion.expand(document, ())
+    return config_of(expansion.expand(document, ()), expansion)
+
+
+def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> Config:
+    """From settings in which no variable is left to expand."""
+    expansion = expansion or Expansion({})
     _respell(document, expansion.filled)
     _drop_empty_settings(document)
     faults = [fault for fault in CONFIG.faults(document) if fault.path not in expansion.failed]

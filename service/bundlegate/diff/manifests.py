@@ -104,6 +104,7 @@ def _alias_changes(old: Declared, position: int, new: Declared | None) -> Iterat
 
 def _with_version_note(old: Declared, new: Declared, changes: list[Change]) -> Iterator[Change]:
     yield from changes
-    if old.model.meta.version == new.model.meta.version and any(change.verdict == "breaking" for change in changes):
+    is_stuck = old.model.meta.version == new.model.meta.version and not new.route
+    if is_stuck and any(change.verdict == "breaking" for change in changes):
         message = f"The tool has a breaking change, but _meta.version is still {shown(new.model.meta.version)}."
         yield new.change("version-not-moved", "breaking", ("_meta", "version"), message)

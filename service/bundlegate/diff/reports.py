@@ -37,7 +37,7 @@ def print_text(changes: Sequence[Change]) -> None:
         segments += [Segment(verdict, Style.parse(_COLOURS[verdict])), Segment(f"  {tool}" if tool else "", bold)]
         for change in group:
             segments += [Segment(f"\n  {visible(change.message)}\n    ")]
-            segments += [Segment(visible(f"{change.rule}  {change.pointer}".rstrip()), dim)]
+            segments += [Segment(visible(f"{change.rule}  {_where(change)}".rstrip()), dim)]
             if has_witness(change):
                 segments += [Segment("\n    witness: "), Segment(visible(_witness(change)), Style(color="cyan"))]
         segments.append(Segment("\n\n"))
@@ -50,11 +50,15 @@ def _totals(changes: Sequence[Change]) -> str:
     return f"{counts}." if changes else "No changes."
 
 
+def _where(change: Change) -> str:
+    return f"{change.file}:{change.line} {change.pointer}" if change.line else change.pointer
+
+
 def _witness(change: Change) -> str:
     return encode(change.witness).decode()
 
 
 def _cells(change: Change) -> list[str]:
     witness = f"<br>Witness: {code(_witness(change))}" if has_witness(change) else ""
-    tool, where = (code(words) if words else "" for words in (change.tool, change.pointer))
+    tool, where = (code(words) if words else "" for words in (change.tool, _where(change)))
     return [tool, code(change.rule), text(change.message) + witness, where]

@@ -1,5 +1,6 @@
 """The changes between the tool that a name reached, and the one that it reaches now."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from bundlegate.schemas.header_params import header_params
 from bundlegate.schemas.public_fields import MCP_FIELDS, public_paths
 from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
 
+_VARIABLE = re.compile(r"\{[^{}]*\}")
 _JUDGED_APART = ("name", "annotations", *SCHEMA_FIELDS)
 _WITHDRAWN = {
     "readOnlyHint": (
@@ -41,6 +43,12 @@ class Declared:
         return self.model.meta.aliases or []
 
     @property
+    def route(self) -> str | None:
+        """For a tool from an OpenAPI operation, its method and its path without the names of the variables."""
+        operation = self.model.meta.bundlegate_operation
+        return operation and _VARIABLE.sub(lambda found: "" if found[0][1] in "?&" else "{}", operation)
+
+    @property
     def hints(self) -> ToolAnnotations:
         return self.model.annotations or ToolAnnotations()
 
@@ -62,6 +70,9 @@ class Declared:
 def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     """What can make a call fail, or mean something else."""
     name, at = new.model.name, ("tools", new.index)
+    if old.route and new.route and old.route != new.route:
+        was, now = (shown(each.model.meta.bundlegate_operation or "", 200) for each in (old, new))
+        yield new.change("operation-moved", "breaking", (), f"The name stood for {was}, and now stands for {now}.")
     yield from input_changes(old.fields["inputSchema"], new.fields["inputSchema"], name, (*at, "inputSchema"))
     yield from _header_changes(old, new)
     before, after = old.fields.get("outputSchema"), new.fields.get("outputSchema")
@@ -132,7 +143,7 @@ def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
     if was.timeout_millis != now.timeout_millis:
         message = f"_meta.timeoutMillis {_from_to(was.timeout_millis, now.timeout_millis)}."
         yield new.change("timeout-changed", "compatible", ("_meta", "timeoutMillis"), message)
-    if was.version != now.version:
+    if was.version != now.version and not new.route:  # an operation has only its document's
         message = f"_meta.version {_from_to(was.version, now.version)}."
         yield new.change("version-changed", "compatible", ("_meta", "version"), message)
     # Reports end up in logs and merge requests, so the address itself stays out.

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from bundlegate.catalog.origins import Origin, at_origin
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
 from bundlegate.logs import log_exception
@@ -13,6 +14,7 @@ from bundlegate_contract.config_schema import Config
 from bundlegate_contract.status_schema import Warnings
 
 _KEPT_OF_EACH_RULE = 10
+_KEPT_OF_THE_SOURCES = 200  # of each rule that says what was left out
 # The collector, an admission and a shutdown all wait for the thread, and requests share the interpreter with it.
 # So it works in short slices, and rests as long after each.
 _SLICE_SECONDS = 0.002
@@ -31,7 +33,7 @@ class Advisor:
         self.warnings.pop(bundle.id, None)
         self._waiting.pop(bundle.id, None)
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, self._config)
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, self._config)
         self._worker.wake()
 
     async def stop(self) -> None:
@@ -58,13 +60,17 @@ def _advanced(steps: Iterator[Warnings | None]) -> Warnings | None:
     return next(result for result in steps if result or time.monotonic() > deadline)
 
 
-def _steps(text: bytes, of_source: tuple[Finding, ...], config: Config) -> Iterator[Warnings | None]:
+def _steps(
+    text: bytes, of_source: tuple[Finding, ...], origins: Mapping[str, Origin], config: Config
+) -> Iterator[Warnings | None]:
     """None after each tool, and at last the result."""
     from bundlegate.advice.warnings import Tally, warnings_on  # on the thread, so that the start does not wait for it
 
     tally = Tally(_KEPT_OF_EACH_RULE)
-    tally.add(of_source)
     for warnings in warnings_on(text, config.limits, config.max_timeout_millis):
         tally.add(warnings)
         yield None
-    yield Warnings(counts=dict(tally.counts), findings=tally.kept)
+    own = Tally(_KEPT_OF_THE_SOURCES)
+    own.add(of_source)
+    findings = [*own.kept, *(at_origin(found, origins) for found in tally.kept)]
+    yield Warnings(counts=dict(own.counts + tally.counts), findings=findings)

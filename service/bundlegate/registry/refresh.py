@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from bundlegate.admission.manifest import Refusal, Terms, admit
+from bundlegate.admission.bundles import admit, as_successor
+from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.findings import Finding, first_findings
@@ -208,6 +209,8 @@ class Registry:
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
         verdict = await admitting(self._placed, bundle_id, text)
+        if entry.accepted and not isinstance(verdict, Refusal):
+            verdict = as_successor(entry.accepted.bundle, verdict.bundle) or verdict
         if isinstance(verdict, Refusal):
             self._last_refused[bundle_id] = text, verdict
             _log_refusal(bundle_id, verdict)
@@ -231,7 +234,8 @@ class Registry:
                 self._spawn(release(list(replaced.tools)))
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
-            log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source, findings=bundle.findings)
+            facts |= {"notIncluded": bundle.not_included, "leftOut": bundle.left_out, **first_findings(bundle.findings)}
+            log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
             if closed := adopted.placed.closed:
                 log("warning", "tools_closed", bundle=bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])
             self._save(bundle.id)

@@ -13,7 +13,7 @@ from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
 from bundlegate.sources.seam import Call
 from bundlegate_contract.config_schema import BundleConfig
 
-_ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate", "baggage")
+ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate", "baggage")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _TRACE_PARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{0,200})?")
 _TRACE_VALUE = re.compile(r"[ -~]{1,8192}")
@@ -23,7 +23,7 @@ class CallHeaders:
     def __init__(self, bundle: BundleConfig, defaults: dict[str, str]) -> None:
         """`defaults` are sent unless the bundle sets or forwards a header of that name."""
         own = {name.lower() for name in (*bundle.headers, *bundle.identity_headers)}
-        names = {name.lower(): name for name in (*_ALWAYS_FORWARDED, *bundle.forward_headers)}
+        names = {name.lower(): name for name in (*ALWAYS_FORWARDED, *bundle.forward_headers)}
         self._identity = bundle.identity_headers
         self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
         self._sends_request_id = "x-request-id" not in own

@@ -66,6 +66,10 @@ class Call:
         return failure(outcome, f"{problem} Request id: {self.request_id}")
 
 
+def invalid_arguments(lines: str) -> Completion:
+    return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{lines}")
+
+
 class Source(Protocol):
     noun: str
     """What messages call it, such as "Tool Service"."""

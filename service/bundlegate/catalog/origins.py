@@ -1,0 +1,27 @@
+"""Where the tools of a translated manifest come from, so that a finding can point into what a team has written."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+from bundlegate.findings import Finding, quotable_pointer
+
+
+class Origin(Struct, frozen=True, gc=False):
+    pointer: str
+    schemas: Mapping[str, str] = {}
+    """By a pointer within the tool, the pointer of the schema that was put there."""
+
+    def of(self, in_manifest: str, follow: Callable[[str, Sequence[str]], str] | None = None) -> str:
+        steps = in_manifest.split("/")[3:]
+        for length in (3, 1):
+            if start := self.schemas.get("/".join(["", *steps[:length]])):
+                return follow(start, steps[length:]) if follow else start
+        return self.pointer
+
+
+def at_origin(
+    found: Finding, origins: Mapping[str, Origin], follow: Callable[[str, Sequence[str]], str] | None = None
+) -> Finding:
+    origin = origins.get(found.tool or "")
+    return found.model_copy(update={"pointer": quotable_pointer(origin.of(found.pointer, follow))}) if origin else found

@@ -1,0 +1,1 @@
+"""A REST service: an OpenAPI document, and a request for each call."""

@@ -1,0 +1,88 @@
+"""Puts a converted schema together with what it refers to, so that it stands alone and stays linear in size."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from bundlegate.findings import Finding
+from bundlegate.schemas.walking import Schema
+from bundlegate.sources.openapi.conversion import Converter, Link, Piece, Target
+
+_REPEATED_BYTES = 32 * 1024
+"""What one schema may grow by, so as to need no `$ref`."""
+_MAX_INLINED_DEPTH = 20
+_UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]+")
+_without_links = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda link: link.notes).encode
+
+
+def assembled(schema: Any, root: Piece, converter: Converter) -> tuple[bytes, list[Finding]]:
+    """Its JSON, and what was dropped from any part of it. Raises LeftOutError."""
+    pieces, recursive = _reached(root, converter)
+    names = _definitions(root, pieces, recursive)
+
+    def written(link: Link) -> Schema:
+        notes: Schema = {}
+        inner: Any = link
+        while isinstance(inner, Link):
+            notes = inner.notes | notes
+            name = names.get(inner.target)
+            inner = {"$ref": f"#/$defs/{name}"} if name else pieces[inner.target].schema
+        return (inner | notes) if inner is not False else {"not": {}}
+
+    if names:
+        definitions = {name: pieces[target].schema for target, name in names.items()}
+        if isinstance(schema, Link):  # clients look for the type at the root
+            schema = _expanded(schema, pieces)
+        schema = schema | {"$defs": definitions}
+    text = msgspec.json.Encoder(decimal_format="number", enc_hook=written).encode(schema)
+    return text, [warning for piece in (root, *pieces.values()) for warning in piece.warnings]
+
+
+def _expanded(schema: Any, pieces: dict[Target, Piece]) -> Schema:
+    for _ in pieces:
+        if isinstance(schema, Link):
+            schema = pieces[schema.target].schema
+    return schema if isinstance(schema, dict) else {"allOf": [schema]}
+
+
+def _reached(root: Piece, converter: Converter) -> tuple[dict[Target, Piece], set[Target]]:
+    """Each target after those that it links to, and the targets at which a circle closes."""
+    done: dict[Target, Piece] = {}
+    recursive = set()
+    for start in root.links:
+        trail = {} if start in done else {start: iter(converter.piece(start).links)}
+        while trail:
+            target = next(reversed(trail))
+            following = next(trail[target], None)
+            if following is None:
+                done[trail.popitem()[0]] = converter.piece(target)
+            elif following in trail:
+                recursive.add(following)
+            elif following not in done:
+                trail[following] = iter(converter.piece(following).links)
+    return done, recursive
+
+
+def _definitions(root: Piece, pieces: dict[Target, Piece], recursive: set[Target]) -> dict[Target, str]:
+    """The targets that are not written in place, each with its name in `$defs`."""
+    uses = Counter(link for piece in (root, *pieces.values()) for link in piece.links)
+    room = _REPEATED_BYTES
+    sizes: dict[Target, int] = {}
+    depths: dict[Target, int] = {}
+    names: dict[Target, str] = {}
+    spellings: Counter[str] = Counter()
+    for target, piece in pieces.items():
+        piece.size = piece.size or len(_without_links(piece.schema))
+        size = piece.size + sum(sizes.get(link, 0) for link in piece.links)
+        depth = piece.depth + max((depths.get(link, 0) for link in piece.links), default=0)
+        growth = (uses[target] - 1) * size
+        if target in recursive or growth > room or depth > _MAX_INLINED_DEPTH:
+            name = _UNSAFE_IN_NAME.sub("_", piece.name)[:60] or "_"
+            spellings[name] += 1
+            names[target] = name if spellings[name] == 1 else f"{name}+{spellings[name]}"
+        else:
+            room -= growth
+            sizes[target], depths[target] = size, depth
+    return names

@@ -1,0 +1,53 @@
+"""All that a call needs to know of an operation. It holds nothing of the document."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from bundlegate.sources.openapi.routes import Routes, Template
+
+
+class Field(Struct, frozen=True, gc=False):
+    """A parameter, or a property of a form."""
+
+    argument: str
+    name: str
+    place: str
+    """path, query, querystring, header, cookie or body."""
+    style: str = "form"
+    explode: bool = True
+    delimiters: tuple[str, ...] = (",",)
+    """Between the items of a list that is not exploded, then between those of the lists in it."""
+    media_type: str = ""
+    """Given in place of a style."""
+    keeps_reserved: bool = False
+    is_file: bool = False
+    whole: frozenset[str] = frozenset()
+    """The members that are integers. The empty name stands for the value itself, or its items."""
+    taken: frozenset[str] = frozenset()
+    """The names of other fields, which a member of this one must not be sent under."""
+
+
+class Body(Struct, frozen=True, gc=False):
+    kind: Literal["json", "lines", "form", "multipart", "text", "bytes"]
+    media_type: str
+    is_required: bool
+    is_flat: bool
+    """Its members are arguments. Otherwise it is the argument `body`."""
+    fields: Mapping[str, Field] = {}
+    """Of a form, by name."""
+
+
+class Binding(Struct, frozen=True, gc=False):
+    method: str
+    origin: str
+    template: Template
+    routes: Routes
+    parameters: tuple[Field, ...]
+    body: Body | None
+    fixed: Mapping[str, Raw]
+    """Arguments that the configuration gives."""
+    withheld: frozenset[str]
+    """Those, and the others that a caller may not give."""
+    accept: str

@@ -1,0 +1,114 @@
+"""Writes the body of a request."""
+
+import binascii
+import mimetypes
+import re
+import secrets
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import httpx
+
+from bundlegate import jsontext
+from bundlegate.sources.openapi import styles
+from bundlegate.sources.openapi.bindings import Body, Field
+from bundlegate.sources.openapi.styles import UnsendableError
+
+BYTES = "application/octet-stream"
+_DATA_URL = re.compile(r"data:([\w.+-]{1,100}/[\w.+-]{1,200})?((?:;[^;,]{1,1000}){0,8}?);base64,", re.ASCII)
+_FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
+_UNSAFE_IN_FILE_NAME = re.compile(r"[/\\\x00-\x1f\x7f]")
+
+_Part = tuple[str, tuple[str | None, bytes, str | None]]
+
+
+def written(value: Any, body: Body) -> tuple[bytes, str]:
+    """The bytes and their content type. `value` is Raw JSON, or a dict of it. Raises UnsendableError."""
+    text = jsontext.encode(value)
+    if body.kind == "json":
+        return text, body.media_type
+    value = jsontext.verbatim(text)
+    if body.kind == "lines":
+        start = b"\x1e" if "json-seq" in body.media_type else b""
+        return b"".join(start + jsontext.encode(item) + b"\n" for item in value), body.media_type
+    if body.kind == "text":
+        return _encoded_text(value, body.media_type)
+    if body.kind == "bytes":
+        _, content, media_type = _file(value, "body", body.media_type)
+        return content, media_type
+    if body.kind == "form":
+        return as_form(value, body).encode(), body.media_type
+    return _multipart([part for each, field in _fields(value, body) for part in _parts(each, field)], body.media_type)
+
+
+def as_form(members: Any, body: Body) -> str:
+    pairs = []
+    for value, field in _fields(members, body):
+        if not field.media_type:
+            pairs += styles.in_query(value, field)
+        else:
+            name = styles.escaped(field.name)
+            pairs += [f"{name}={styles.escaped(styles.as_media(item, field))}" for item in _items(value, field)]
+    return "&".join(pairs)
+
+
+def _fields(members: Any, body: Body) -> Iterator[tuple[Any, Field]]:
+    if type(members) is not dict:
+        raise UnsendableError("body", "is sent as a form, so it must be an object")
+    for name, value in members.items():
+        if value is not None:
+            yield value, body.fields.get(name) or Field(name, name, "body", media_type="*/*")
+
+
+def _items(value: Any, field: Field) -> list[Any]:
+    """A list is a field for each item, unless the document asks for JSON."""
+    return value if type(value) is list and (field.is_file or not styles.is_json(field.media_type)) else [value]
+
+
+def _parts(value: Any, field: Field) -> Iterator[_Part]:
+    if not field.media_type:
+        yield from ((name, (None, text.encode(), None)) for name, text in styles.pairs(value, field, str))
+        return
+    for item in _items(value, field):
+        if field.is_file and type(item) is str:
+            yield field.name, _file(item, field.argument, field.media_type)
+            continue
+        stated = None if "*" in field.media_type or "," in field.media_type else field.media_type
+        media_type = stated or ("application/json" if type(item) in (dict, list) else None)
+        yield field.name, (None, styles.as_media(item, field).encode(), media_type)
+
+
+def _multipart(parts: list[_Part], media_type: str) -> tuple[bytes, str]:
+    boundary = secrets.token_hex(16)
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    content = httpx.Request("POST", "", headers=headers, files=parts).read() or f"--{boundary}--\r\n".encode()
+    return content, f"{media_type}; boundary={boundary}"
+
+
+def _file(text: str, argument: str, media_types: str) -> tuple[str, bytes, str]:
+    """From Base64 or a data: URL, its name, its bytes and its media type."""
+    head = _DATA_URL.match(text)
+    try:
+        content = binascii.a2b_base64("".join(text[head.end() if head else 0 :].split()), strict_mode=True)
+    except ValueError:
+        raise UnsendableError(argument, "is a file, so it must be its content in Base64, with padding") from None
+    stated = next((each.strip() for each in media_types.split(",") if "*" not in each), BYTES)
+    named = _FILE_NAME.search(head[2]) if head else None
+    name = _UNSAFE_IN_FILE_NAME.sub("_", unquote(named[1])) if named else ""
+    media_type = (head and head[1]) or (mimetypes.guess_type(name)[0] if stated == BYTES else None) or stated
+    if argument == "body" and stated != BYTES:  # it may choose among a service's handlers
+        media_type = stated
+    extension = "" if media_type == BYTES else mimetypes.guess_extension(media_type) or ""
+    return name.strip(".") or f"file{extension}", content, media_type
+
+
+def _encoded_text(value: Any, media_type: str) -> tuple[bytes, str]:
+    text = value if type(value) is str else jsontext.encode(value).decode()
+    charset = re.search(r'charset="?([\w-]+)', media_type, re.I)
+    if charset is None:  # a servlet container would take it for Latin-1
+        return text.encode(), media_type if text.isascii() else f"{media_type}; charset=utf-8"
+    try:
+        return text.encode(charset[1]), media_type
+    except (LookupError, UnicodeError):
+        raise UnsendableError("body", f"has a character that cannot be written in {charset[1]}") from None

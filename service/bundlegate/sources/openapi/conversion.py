@@ -1,0 +1,267 @@
+"""Turns a schema of any version of OpenAPI into JSON Schema 2020-12 with the same meaning.
+
+The target of a reference is converted once. Until a tool is put together, a `Link` stands for it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from bundlegate.findings import Finding
+from bundlegate.schemas.walking import Schema
+from bundlegate.sources.openapi import keywords
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.outlines import Outlines
+from bundlegate.sources.openapi.references import DanglingError, Documents
+
+_ONE = frozenset(
+    [
+        *["additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema"],
+        *["items", "unevaluatedItems", "contains", "not", "if", "then", "else"],
+    ]
+)
+_LISTS = frozenset(["allOf", "anyOf", "oneOf", "prefixItems"])
+_BY_NAME = frozenset(["properties", "patternProperties", "dependentSchemas"])
+_READ_APART = frozenset(
+    [
+        *["type", "example", "examples", "nullable", "readOnly", "writeOnly", "discriminator", "additionalItems"],
+        *["$ref", "$dynamicRef", "$id", "$schema", "$anchor", "$dynamicAnchor", "$comment", "$defs", "definitions"],
+        *["xml", "externalDocs", "summary", "originalRef", "allowEmptyValue", "collectionFormat"],
+    ]
+)
+_NOTHING: frozenset[str] = frozenset()
+
+
+class Target(NamedTuple):
+    """A schema that is referred to, in one of its readings."""
+
+    pointer: str
+    hidden: frozenset[str]
+    """Properties that the referring schema has marked."""
+    as_base: bool
+    """Without the alternatives that include it again."""
+
+
+class Link:
+    """No dataclass, which the JSON encoder would write by itself."""
+
+    __slots__ = ("notes", "target")
+
+    def __init__(self, target: Target, notes: Schema | None = None) -> None:
+        self.target = target
+        self.notes = notes or {}
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    """What is gathered while a target, or the root of a tool's schema, is converted."""
+
+    schema: Any = None
+    name: str = ""
+    links: list[Target] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    depth: int = 0
+    """In schemas, without those behind links."""
+    size: int = 0
+    fault: LeftOutError | None = None
+
+    def drop(self, node: Node, problem: str) -> None:
+        self.warnings.append(node.dropped(f"The keyword {node.path[-1]} {problem}, so it is dropped."))
+
+
+class Converter:
+    def __init__(self, documents: Documents, outlines: Outlines, *, for_output: bool) -> None:
+        self._documents = documents
+        self._outlines = outlines
+        self._for_output = for_output
+        self._mark = "writeOnly" if for_output else "readOnly"
+        version = str(documents.root.get("openapi") or "3.0")
+        self._siblings_count = not version.startswith("3.0")
+        self._nodes: dict[Target, Node] = {}
+        self._pieces: dict[Target, Piece] = {}
+
+    def piece(self, target: Target) -> Piece:
+        """Raises LeftOutError."""
+        if (piece := self._pieces.get(target)) is None:
+            node = self._nodes[target]
+            piece = self._pieces[target] = Piece(name=str(node.path[-1]) if node.path else node.file)
+            try:
+                piece.schema = self._schema(node, piece, 1, target.hidden, as_base=target.as_base)
+            except LeftOutError as error:
+                piece.fault = error
+        if piece.fault:
+            raise piece.fault.with_traceback(None)
+        return piece
+
+    def converted(self, node: Node, piece: Piece) -> Any:
+        """A schema or a Link. Raises LeftOutError."""
+        return self._schema(node, piece, 1)
+
+    def _schema(
+        self,
+        node: Node,
+        piece: Piece,
+        depth: int,
+        hidden: frozenset[str] = _NOTHING,
+        *,
+        as_base: bool = False,
+        links_to_base: bool = False,
+    ) -> Any:
+        value = node.value
+        if type(value) is not dict:
+            if value is not None and type(value) is not bool:
+                piece.drop(node, "is no schema")
+            return False if value is False else {}
+        piece.depth = max(piece.depth, depth)
+        if "required" in value or "properties" in value or "allOf" in value:
+            hidden |= self._outlines.marked(node, self._mark)
+        reference = "$ref" if node.text("$ref") else "$dynamicRef" if node.text("$dynamicRef") else None
+        schema: Schema = {}
+        for keyword, member in value.items():
+            if keyword in _READ_APART or (reference and not self._siblings_count and keyword not in keywords.NOTES):
+                continue
+            if is_valid := keywords.PLAIN.get(keyword):
+                if is_valid(member) and (member is not None or keyword in ("const", "default")):
+                    schema[keyword] = member
+                elif member is not None:
+                    piece.drop(node.at(keyword), "has a value that JSON Schema does not allow")
+            elif member is not None and not (as_base and keyword in ("oneOf", "anyOf")):
+                self._nested(schema, node, keyword, piece, depth + 1, hidden)
+        if self._siblings_count or not reference:
+            keywords.settle(schema, node, piece.drop, ecma_only=self._for_output)
+        if reference:
+            link = self._link(node, reference, piece, hidden, as_base=links_to_base)
+            schema["allOf"] = [link, *schema.get("allOf", ())]
+        is_nullable = value.get("nullable") is True or value.get("x-nullable") is True
+        return _or_null(_tidied(schema)) if is_nullable else _tidied(schema)
+
+    def _link(self, node: Node, keyword: str, piece: Piece, hidden: frozenset[str], *, as_base: bool) -> Any:
+        try:
+            found = self._documents.target(node, keyword)
+            self._documents.resolved(found)
+        except DanglingError as error:
+            piece.warnings.append(node.at(keyword).dropped(f"Any value is accepted here, because {error}"))
+            return {}
+        if hidden:
+            hidden = (hidden - self._outlines.marked(found, self._mark)) & self._outlines.names(found)
+        target = Target(found.pointer, hidden, as_base)
+        self._nodes[target] = found
+        piece.links.append(target)
+        return Link(target)
+
+    def _nested(
+        self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, hidden: frozenset[str]
+    ) -> None:
+        """A keyword that is not plain."""
+        member, warned = node.value[keyword], len(piece.warnings)
+        if keyword in ("allOf", "anyOf", "oneOf") and type(member) is list and member:
+            self._combined(schema, node, keyword, piece, depth, hidden)
+        elif keyword in ("items", "prefixItems") and type(member) is list and member:
+            schema["prefixItems"] = [self._schema(item, piece, depth) for item in node.items(keyword)]
+            if keyword == "items" and "additionalItems" in node.value:
+                schema["items"] = self._schema(node.at("additionalItems"), piece, depth)
+        elif keyword in _ONE and type(member) in (dict, bool):
+            inner = self._schema(node.at(keyword), piece, depth, hidden if keyword in ("then", "else") else _NOTHING)
+            # Under `not`, a schema that has lost a keyword would refuse more.
+            if keyword != "not" or len(piece.warnings) == warned:
+                schema[keyword] = True if member is True and keyword != "items" else inner
+        elif keyword == "required" and keywords.is_names(member):
+            if names := [name for name in dict.fromkeys(member) if name not in hidden]:
+                schema["required"] = names
+        elif (keyword in _BY_NAME or keyword in ("dependencies", "dependentRequired")) and type(member) is dict:
+            self._by_name(schema, node.at(keyword), piece, depth, hidden)
+        elif not keyword.startswith("x-") and member is not False:
+            is_known = keyword in _ONE or keyword in _LISTS or keyword in _BY_NAME or keyword == "required"
+            problem = "has a value that JSON Schema does not allow" if is_known else "is not one of JSON Schema"
+            piece.drop(node.at(keyword), problem)
+
+    def _by_name(self, schema: Schema, holder: Node, piece: Piece, depth: int, hidden: frozenset[str]) -> None:
+        keyword = str(holder.path[-1])
+        if keyword == "properties":
+            schema[keyword] = {
+                name: self._schema(member, piece, depth) for name, member in holder.members() if name not in hidden
+            }
+            return
+        for name, member in holder.members():
+            if keyword != "patternProperties" and keywords.is_names(member.value):
+                names = [each for each in dict.fromkeys(member.value) if each not in hidden]
+                schema.setdefault("dependentRequired", {})[name] = names
+            elif keyword != "patternProperties":
+                schema.setdefault("dependentSchemas", {})[name] = self._schema(member, piece, depth, hidden)
+            elif problem := keywords.pattern_problem(name, ecma_only=self._for_output):
+                piece.drop(member, problem)
+                schema.setdefault(keyword, {})[""] = {}  # its members must not fall to additionalProperties
+            else:
+                schema.setdefault(keyword, {})[name] = self._schema(member, piece, depth)
+
+    def _combined(
+        self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, hidden: frozenset[str]
+    ) -> None:
+        """A parent may list its children while each includes it. A child then includes what is left of the parent."""
+        branches, converted, warned = node.items(keyword), [], len(piece.warnings)
+        targets = [
+            parts[1] if branch.text("$ref") and len(parts := self._outlines.parts(branch)) > 1 else branch
+            for branch in branches
+        ]
+        for branch, target in zip(branches, targets, strict=True):
+            is_back = keyword == "allOf" or target.value is node.value
+            to_base = is_back and id(node.value) in self._outlines.family(target)
+            converted.append(self._schema(branch, piece, depth, hidden, links_to_base=to_base))
+        if keyword != "allOf" and (discriminator := self._discriminator(node, branches)):
+            converted = [_discriminated(*each, discriminator) for each in zip(converted, targets, strict=True)]
+            keyword = "anyOf"  # the discriminator chooses, however many of them a value matches
+        elif keyword == "oneOf" and (len(piece.warnings) > warned or self._outlines.family(node)):
+            keyword = "anyOf"
+        if keyword == "allOf":
+            schema["allOf"] = [*schema.get("allOf", ()), *converted]
+        elif keyword in schema:
+            schema["allOf"] = [*schema.get("allOf", ()), {keyword: converted}]
+        else:
+            schema[keyword] = converted
+
+    def _discriminator(self, node: Node, branches: list[Node]) -> Node | None:
+        """springdoc puts it on the parent that the alternatives include."""
+        parts = [node, *(part for branch in branches for part in self._outlines.parts(branch) if len(branches) > 1)]
+        own = (
+            part
+            for part in parts
+            if part is node or not (part.get("oneOf") or part.get("anyOf")) or self._outlines.family(part)
+        )
+        return next((part.at("discriminator") for part in own if part.get("discriminator")), None)
+
+
+def _discriminated(schema: Any, target: Node, discriminator: Node) -> Any:
+    """Without a mapping the value may be the schema's name, or any that the service has chosen."""
+    name = str(target.path[-1]) if target.path else target.file
+    mapping = discriminator.at("mapping")
+    values = [value for value, _ in mapping.members() if mapping.text(value).rpartition("/")[2] == name]
+    if values and (key := discriminator.text("propertyName")) and discriminator.get("defaultMapping") is None:
+        return {"allOf": [schema], "properties": {key: {"enum": values}}}
+    return with_notes(schema, {"title": name}) if isinstance(schema, Link) and not target.get("title") else schema
+
+
+def with_notes(schema: Any, notes: Schema) -> Any:
+    if isinstance(schema, Link):
+        return Link(schema.target, schema.notes | notes)
+    return ({"not": {}} if schema is False else schema) | notes
+
+
+def _tidied(schema: Schema) -> Any:
+    """Clients lose tools over `allOf`, an array without items and an object without properties."""
+    if len(schema.get("allOf", ())) == 1 and keywords.NOTES.issuperset(schema.keys() - {"allOf"}):
+        return with_notes(schema.pop("allOf")[0], schema)
+    kind = schema.get("type")
+    if kind == "array" and not ("items" in schema or "prefixItems" in schema or "unevaluatedItems" in schema):
+        schema["items"] = {}
+    elif kind == "object" and schema.keys().isdisjoint(
+        ["properties", "additionalProperties", "allOf", "oneOf", "anyOf"]
+    ):
+        schema["properties"] = {}
+    return schema
+
+
+def _or_null(schema: Any) -> Any:
+    """Whatever else the schema says: people mean that, also with an enum or without a type."""
+    if isinstance(schema, Link):
+        return {**schema.notes, "anyOf": [Link(schema.target), {"type": "null"}]}
+    notes = {key: schema.pop(key) for key in list(schema) if key in keywords.NOTES}
+    return {**notes, "anyOf": [schema, {"type": "null"}]} if schema else notes

@@ -1,0 +1,141 @@
+"""The keywords that hold no schema, from any version of OpenAPI, as JSON Schema 2020-12 has them."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.schemas import patterns
+from bundlegate.schemas.patterns.parsing import PatternError
+from bundlegate.schemas.walking import Schema
+from bundlegate.sources.openapi.nodes import Node
+
+Drop = Callable[[Node, str], None]
+
+NOTES = frozenset(["title", "description", "default", "examples", "deprecated"])
+"""They assert nothing."""
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, Decimal),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
+_MAX_EXAMPLE_BYTES = 2048
+_JAVASCRIPT_LITERAL = re.compile(r"/\^.*/[gimsuy]*")
+
+
+def _of_type(*types: type) -> Callable[[Any], bool]:
+    return lambda value: type(value) in types
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) in (int, Decimal) and value >= 0 and value == int(value)
+
+
+def is_names(value: Any) -> bool:
+    return type(value) is list and all(type(name) is str for name in value)
+
+
+PLAIN: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(["title", "description", "format", "contentEncoding", "contentMediaType"], _of_type(str)),
+    **dict.fromkeys(["uniqueItems", "deprecated"], _of_type(bool)),
+    **dict.fromkeys(["minimum", "maximum"], _of_type(int, Decimal)),
+    **dict.fromkeys(["exclusiveMinimum", "exclusiveMaximum"], _of_type(int, Decimal, bool)),
+    **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems", "minContains", "maxContains"], _is_count),
+    **dict.fromkeys(["minProperties", "maxProperties"], _is_count),
+    "multipleOf": lambda value: type(value) in (int, Decimal) and value > 0,
+    "pattern": _of_type(str),
+    "enum": lambda value: type(value) is list and bool(value),
+    "const": lambda _: True,
+    "default": lambda _: True,
+}
+"""Each with the test of its value."""
+
+
+def types_of(node: Node) -> list[str]:
+    names = ["string" if name == "file" else name for name in map(str.lower, node.texts("type"))]
+    if type(listed := node.get("type")) is list and None in listed:  # YAML's null, without quotes
+        names.append("null")
+    return list(dict.fromkeys(names)) if all(name in _TYPES for name in names) else []
+
+
+def examples_of(node: Node) -> list[Any]:
+    """A schema has one example or a list, and a parameter has one or a mapping."""
+    examples = node.get("examples")
+    if type(examples) is dict:
+        examples = [each["value"] for each in examples.values() if type(each) is dict and "value" in each]
+    found = [node.get("example"), *(examples if type(examples) is list else ())]
+    return [each for each in found if each is not None and len(jsontext.encode(each)) <= _MAX_EXAMPLE_BYTES]
+
+
+def pattern_problem(source: str, *, ecma_only: bool) -> str | None:
+    if _JAVASCRIPT_LITERAL.fullmatch(source):
+        return "has JavaScript's slashes around it, with which it matches nothing"
+    try:
+        is_ecma = patterns.compiled(source).is_ecma
+    except PatternError as error:
+        return f"is not a regular expression: {error}"
+    return "is not ECMA-262, which clients need in an outputSchema" if ecma_only and not is_ecma else None
+
+
+def settle(schema: Schema, node: Node, drop: Drop, *, ecma_only: bool) -> None:
+    """Completes a schema that has the node's valid `PLAIN` keywords."""
+    types = types_of(node)
+    if types:
+        schema["type"] = types[0] if len(types) == 1 else types
+    elif node.get("type") is not None:
+        drop(node.at("type"), "names no type of JSON")
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if type(schema.get(exclusive)) is bool and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if "pattern" in schema and (problem := pattern_problem(schema["pattern"], ecma_only=ecma_only)):
+        drop(node.at("pattern"), problem)
+        del schema["pattern"]
+    if ("example" in node.value or "examples" in node.value) and (examples := examples_of(node)):
+        schema["examples"] = examples
+    if types:
+        _fit_values(schema, types, node, drop)
+
+
+def _fit_values(schema: Schema, types: list[str], node: Node, drop: Drop) -> None:
+    """Java's annotations hold only strings, and YAML reads `1` as a number, so values often lack the schema's type."""
+    if "enum" in schema:
+        schema["enum"] = fitted(schema["enum"], types)
+        if not schema["enum"]:
+            del schema["enum"]
+            if node.at("items").get("enum") is None:  # springfox repeats the items' enum on the array
+                drop(node.at("enum"), "has no value of the schema's type")
+    if "default" in schema and (values := fitted([schema.pop("default")], types)):
+        schema["default"] = values[0]
+    if "examples" in schema and (values := fitted(schema.pop("examples"), types)):
+        schema["examples"] = values
+
+
+def fitted(values: list[Any], types: list[str]) -> list[Any]:
+    """Those that have one of these types, or can be read as one."""
+    wanted = {each for name in types for each in _TYPES[name]}
+    kept = []
+    for value in values:
+        if type(value) not in wanted and value is not None:
+            value = _respelt(value, wanted)
+            if value is None:
+                continue
+        if type(value) in wanted:
+            kept.append(value)
+    return kept
+
+
+def _respelt(value: Any, wanted: set[type]) -> Any:
+    if type(value) is str:
+        try:
+            value = jsontext.decode(value.encode(), 8)
+        except jsontext.JsonError:
+            return None
+    elif str in wanted and type(value) in (int, Decimal, bool):
+        return jsontext.encode(value).decode()
+    is_whole = type(value) is Decimal and Decimal not in wanted and value == value.to_integral_value()
+    return int(value) if is_whole else value

@@ -1,0 +1,131 @@
+"""Chooses how an operation's body is sent, and what is asked of its reply."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bundlegate.jsontext import shown
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.operations import Operation
+from bundlegate.sources.openapi.outlines import Outlines
+from bundlegate.sources.openapi.parameters import Parameter
+from bundlegate.sources.openapi.references import Documents
+from bundlegate.sources.openapi.styles import is_json
+
+_JSON, _FORM, _MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
+_MEDIA_TYPE = re.compile(r"[\w.+*-]+/[\w.+*-]+(?: *;[ -~]*)?", re.ASCII)
+_ANY = ("*/*", "application/*", "application/*+json")
+_LINES = ("ndjson", "jsonl", "jsonlines", "json-seq")
+_TEXT = ("xml", "yaml", "graphql", "sql", "javascript", "jwt")
+_PREFERRED = ("json", "form", "multipart", "lines", "text", "bytes")
+
+
+@dataclass(slots=True, eq=False)
+class RequestBody:
+    kind: Any
+    media_type: str
+    node: Node
+    schema: Node
+    is_required: bool
+    encoding: Node = field(default=Node(None))
+    parameters: list[Parameter] = field(default_factory=list)
+    """Swagger 2.0 has these in place of the schema of a form."""
+
+
+def body_of(
+    operation: Operation, parameters: list[Parameter], documents: Documents, outlines: Outlines
+) -> RequestBody | None:
+    """Raises LeftOutError."""
+    whole, in_form = ([each for each in parameters if each.place == place] for place in ("body", "formData"))
+    consumes = operation.node.texts("consumes") or documents.root.texts("consumes")
+    if len(whole) + bool(in_form) > 1:
+        raise LeftOutError(operation.node.at("parameters"), "it has more than one body.")
+    if in_form:
+        names = set(map(_essence, consumes))
+        has_file = any(outlines.is_file(each.schema) for each in in_form)
+        kind, name = (
+            ("multipart", _MULTIPART) if has_file or (_MULTIPART in names and _FORM not in names) else ("form", _FORM)
+        )
+        is_required = any(each.is_required for each in in_form)
+        return RequestBody(kind, name, operation.node, Node(None), is_required, parameters=in_form)
+    if whole:
+        node = whole[0].node
+        offers = [(name, node) for name in consumes or ["*/*"]]
+    else:
+        node = documents.resolved(operation.node.at("requestBody"))
+        offers = [(name, documents.resolved(media)) for name, media in node.members("content")]
+    choices = [_choice(name, media, node, outlines) for name, media in offers if _MEDIA_TYPE.fullmatch(name)]
+    if offers and not choices:
+        raise LeftOutError(node, f"its body has the media type {shown(offers[0][0])}, which cannot be sent.")
+    return min(choices, key=lambda each: _preference(each, outlines), default=None)
+
+
+def _essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
+def _choice(name: str, media: Node, holder: Node, outlines: Outlines) -> RequestBody:
+    essence, schema = _essence(name), media.at("schema")
+    types = outlines.types(schema)
+    is_bytes = outlines.is_file(schema) and "array" not in types
+    if essence in _ANY:  # a range is no type to send
+        kind, name = ("bytes", "application/octet-stream") if is_bytes else ("json", _JSON)
+    elif essence.endswith(_LINES):
+        kind = "lines" if "array" in types or media.get("itemSchema") is not None else "text"
+        schema = schema if schema.value is not None else media.at("itemSchema")
+    elif is_json(essence):
+        kind, name = "json", _JSON if "*" in essence else name
+    elif essence == _FORM:
+        kind = "text" if types == {"string"} else "form"
+    elif essence.startswith("multipart/"):
+        kind, name = "multipart", _MULTIPART if "*" in essence else essence
+    elif essence.startswith("text/") or essence.endswith(_TEXT):
+        kind, name = "bytes" if is_bytes else "text", "text/plain" if "*" in essence else name
+    else:
+        kind = "bytes"
+    return RequestBody(kind, name, holder, schema, holder.flag("required"), media.at("encoding"))
+
+
+def _preference(body: RequestBody, outlines: Outlines) -> tuple[bool, int, bool]:
+    members = outlines.members(body.schema) if body.kind == "multipart" else None
+    has_file = members and any(outlines.is_file(node) for nodes in members.properties.values() for node in nodes)
+    return not has_file, _PREFERRED.index(body.kind), _essence(body.media_type) != _JSON
+
+
+def successes(operation: Operation, documents: Documents) -> list[Node]:
+    """Raises LeftOutError."""
+    responses = dict(operation.node.members("responses"))
+    chosen = [node for status, node in responses.items() if status.startswith("2")]
+    return [documents.resolved(node) for node in chosen or filter(None, [responses.get("default")])]
+
+
+def accept_of(operation: Operation, documents: Documents) -> str:
+    """JSON where the service has it, since a service that also has XML may prefer that."""
+    try:
+        offered: Iterable[str] = [
+            name for each in successes(operation, documents) for name, _ in each.members("content")
+        ]
+    except LeftOutError:
+        offered = []
+    offered = offered or operation.node.texts("produces") or documents.root.texts("produces")
+    usable = [name for name in offered if _MEDIA_TYPE.fullmatch(name) and "*" not in name]
+    in_json = [name for name in usable if is_json(name)]
+    first = _JSON if not usable or _JSON in map(_essence, in_json) else (in_json or usable)[0]
+    return f"{first}, */*;q=0.8"
+
+
+def reply_schemas(operation: Operation, documents: Documents) -> list[Node]:
+    """Empty, unless every success is JSON with a schema. Raises LeftOutError."""
+    produces = operation.node.texts("produces") or documents.root.texts("produces") or [_JSON]
+    schemas = []
+    for response in successes(operation, documents):
+        offers = dict(response.members("content")) or dict.fromkeys(produces, response)
+        names = sorted(filter(is_json, offers), key=lambda name: _essence(name) != _JSON)
+        name = next(iter(names or [name for name in offers if name in _ANY]), None)
+        schema = documents.resolved(offers[name]).at("schema") if name else Node(None)
+        # Spring sends a String as it is, and not as JSON.
+        if type(schema.value) is not dict or documents.resolved(schema).get("type") in ("string", "file"):
+            return []
+        schemas.append(schema)
+    return [] if operation.method == "HEAD" else schemas

@@ -1,0 +1,86 @@
+"""Finds a document's operations, and gives each its name."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bundlegate.findings import Finding
+from bundlegate.jsontext import shown
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.references import Documents
+
+MAX_NAME_LENGTH = 64
+_METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
+# What OpenAI's and Anthropic's APIs take. Over any other character some clients drop the whole list.
+_ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_ACTUATOR_TAGS = frozenset(["actuator", "operation-handler", "web-mvc-links-handler"])
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    method: str
+    path: str
+    node: Node
+    holder: Node
+    """Its path item."""
+    stem: str = ""
+    """Its name before any suffix."""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def is_read(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    @property
+    def is_actuator(self) -> bool:
+        """Under any base path: springdoc and springfox tag its endpoints, and these have media types of their own."""
+        media_types = [name for _, each in self.node.members("responses") for name, _ in each.members("content")]
+        return (
+            "actuator" in self.path.lower().split("/")
+            or not _ACTUATOR_TAGS.isdisjoint(map(str.lower, self.node.texts("tags")))
+            or any("spring-boot.actuator" in name for name in (*media_types, *self.node.texts("produces")))
+        )
+
+
+def operations_in(documents: Documents, prefix: str, findings: list[Finding]) -> list[Operation]:
+    """Named over the whole document, so that no name depends on which are published."""
+    operations: list[Operation] = []
+    for path, item in documents.root.members("paths"):
+        try:
+            if not path.startswith("x-"):
+                operations += _at_path(path, item, documents.resolved(item))
+        except LeftOutError as error:
+            findings.append(error.finding(f"The path {shown(path)}", None))
+    for operation in operations:
+        operation.stem = _stem(operation)
+    uses, room = Counter(operation.stem for operation in operations), MAX_NAME_LENGTH - len(prefix)
+    for operation in operations:
+        operation.name = operation.stem
+        if uses[operation.stem] > 1 or len(operation.stem) > room:
+            suffix = "_" + hashlib.sha256(str(operation).encode()).hexdigest()[:8]
+            operation.name = operation.stem[: room - len(suffix)] + suffix
+    return operations
+
+
+def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
+    if type(target.value) is not dict and target.value is not None:
+        raise LeftOutError(target, "it is not an object.")
+    for holder in (target,) if item is target else (target, item):
+        methods = [(key, node) for key, node in holder.members() if key.lower() in _METHODS]
+        for method, node in (*methods, *holder.members("additionalOperations")):
+            if node.value is not None:
+                yield Operation(method.upper(), path, node, item if item.get("parameters") else target)
+
+
+def _stem(operation: Operation) -> str:
+    given = operation.node.get("operationId")
+    given = str(given) if type(given) in (str, int) else ""
+    if _WORD.search(given):
+        return _ILLEGAL.sub("_", given)
+    return "_".join(_WORD.findall(f"{operation.method.lower()} {operation.path.partition('{?')[0]}"))

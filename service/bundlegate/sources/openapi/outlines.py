@@ -1,0 +1,142 @@
+"""What a schema says of a value as a whole, through its references and its `allOf`."""
+
+from typing import NamedTuple
+
+from bundlegate.sources.openapi.keywords import types_of
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.references import DanglingError, Documents
+
+_MAX_PARTS = 200
+# Each says something of the object that its properties, one by one, cannot.
+_OF_THE_WHOLE = frozenset(
+    [
+        *["oneOf", "anyOf", "not", "if", "enum", "const", "discriminator", "patternProperties", "propertyNames"],
+        *["minProperties", "maxProperties", "dependencies", "dependentRequired", "dependentSchemas", "$dynamicRef"],
+    ]
+)
+
+
+class Members(NamedTuple):
+    """Of an object that is no more than its properties."""
+
+    properties: dict[str, list[Node]]
+    """Each with every schema that describes it."""
+    required: list[str]
+    others: Node | None
+    """The schema of further members, if they are expressly allowed."""
+
+
+class Outlines:
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._parts: dict[int, list[Node]] = {}
+        self._marked: dict[tuple[int, str], frozenset[str]] = {}
+        self._families: dict[int, frozenset[int]] = {}
+        self._marks = {mark for mark in ("readOnly", "writeOnly") if documents.mentions(mark.encode())}
+
+    def parts(self, node: Node) -> list[Node]:
+        """The schema and all that it includes. Raises LeftOutError."""
+        if type(node.value) is not dict:
+            return []
+        if "$ref" not in node.value and "allOf" not in node.value:
+            return [node]
+        if (known := self._parts.get(id(node.value))) is None:
+            known, seen = [node], {id(node.value)}
+            for part in known:
+                for other in [*self._targets(part), *part.items("allOf")]:
+                    if type(other.value) is dict and id(other.value) not in seen:
+                        seen.add(id(other.value))
+                        known.append(other)
+                if len(known) > _MAX_PARTS:
+                    raise LeftOutError(node, f"one of its schemas includes over {_MAX_PARTS} others.")
+            self._parts[id(node.value)] = known
+        return known
+
+    def _targets(self, node: Node) -> list[Node]:
+        try:
+            return [self._documents.target(node)] if node.text("$ref") else []
+        except DanglingError:
+            return []
+
+    def possible(self, node: Node) -> list[Node]:
+        """Its parts, and those of its alternatives."""
+        parts = self.parts(node)
+        branches = (branch for part in parts for keyword in ("anyOf", "oneOf") for branch in part.items(keyword))
+        return parts + [part for branch in branches for part in self.parts(branch)]
+
+    def of_items(self, node: Node) -> list[Node]:
+        """What is possible for the value, or for an item of it."""
+        parts = self.possible(node)
+        return parts + [inner for part in parts for inner in self.possible(part.at("items"))]
+
+    def types(self, node: Node) -> set[str]:
+        return {name for part in self.possible(node) for name in types_of(part)}
+
+    def is_whole(self, node: Node) -> bool:
+        """Whether a number in it, or in its items, is an integer."""
+        types = {name for part in self.of_items(node) for name in types_of(part)}
+        return "integer" in types and "number" not in types
+
+    def is_file(self, node: Node) -> bool:
+        """Whether the value, or each item of it, is bytes that JSON cannot hold."""
+        return any(
+            part.get("format") == "binary"
+            or part.get("type") == "file"
+            or (part.text("contentMediaType") and not part.get("contentEncoding") and not part.get("contentSchema"))
+            for part in self.of_items(node)
+        )
+
+    def marked(self, node: Node, mark: str) -> frozenset[str]:
+        """The properties that are `readOnly`, or `writeOnly`."""
+        if mark not in self._marks:
+            return frozenset()
+        if (key := (id(node.value), mark)) not in self._marked:
+            self._marked[key] = frozenset(
+                name
+                for part in self.parts(node)
+                for name, member in part.members("properties")
+                if any(each.get(mark) is True for each in self.parts(member))
+            )
+        return self._marked[key]
+
+    def names(self, node: Node) -> set[str]:
+        parts = self.possible(node)
+        return {name for part in parts for name in (*part.texts("required"), *dict(part.members("properties")))}
+
+    def family(self, parent: Node) -> frozenset[int]:
+        """The ids of a parent's alternatives and their parts, if one of these includes the parent again."""
+        if (key := id(parent.value)) not in self._families:
+            branches = [*parent.items("oneOf"), *parent.items("anyOf")]
+            family = frozenset(id(part.value) for branch in branches for part in self.parts(branch))
+            self._families[key] = family if key in family else frozenset()
+        return self._families[key]
+
+    def members(self, node: Node) -> Members | None:
+        """For a request, so without what is `readOnly`."""
+        parts = self.parts(node := self._without_null(node))
+        if not any("properties" in part.value for part in parts) or not all(map(self._is_plain_object, parts)):
+            return None
+        hidden = self.marked(node, "readOnly")
+        properties: dict[str, list[Node]] = {}
+        for name, member in (pair for part in parts for pair in part.members("properties")):
+            if name not in hidden and member.value is not False:
+                properties.setdefault(name, []).append(member)
+        required = dict.fromkeys(name for part in parts for name in part.texts("required") if name not in hidden)
+        rests = [part.at(key) for part in parts for key in ("additionalProperties", "unevaluatedProperties")]
+        rests = [rest for rest in rests if type(rest.value) in (dict, bool)]
+        is_closed = any(rest.value is False for rest in rests)
+        if not (properties or required or hidden or is_closed):
+            return None
+        for name in required:
+            properties.setdefault(name, [])
+        return Members(properties, list(required), None if is_closed or not rests else rests[0])
+
+    def _is_plain_object(self, part: Node) -> bool:
+        is_dangling = part.text("$ref") and not self._targets(part)
+        return _OF_THE_WHOLE.isdisjoint(part.value) and set(types_of(part)) <= {"object", "null"} and not is_dangling
+
+    def _without_null(self, node: Node) -> Node:
+        """FastAPI writes an optional object as a choice between it and null."""
+        branches = node.items("anyOf") or node.items("oneOf")
+        real = [branch for branch in branches if branch.get("type") != "null"]
+        return real[0] if len(real) == 1 and "properties" not in node.value else node

@@ -1,0 +1,96 @@
+"""Reads an operation's parameters, from Swagger 2.0 or OpenAPI 3, into one form."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from bundlegate.jsontext import shown
+from bundlegate.sources.openapi import keywords
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.operations import Operation
+from bundlegate.sources.openapi.references import Documents
+
+_STYLES = {
+    "path": ("simple", "label", "matrix"),
+    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "header": ("simple",),
+    "cookie": ("form", "cookie"),
+    "querystring": ("form",),
+    "formData": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "body": ("form",),
+}
+_DELIMITERS = {"ssv": " ", "spaceDelimited": " ", "tsv": "\t", "pipes": "|", "pipeDelimited": "|"}
+_OF_THE_PARAMETER = frozenset(
+    ["name", "in", "required", "style", "explode", "allowReserved", "schema", "content", "examples", "example"]
+)
+TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+@dataclass(slots=True, eq=False)
+class Parameter:
+    place: str
+    name: str
+    node: Node
+    schema: Node
+    is_required: bool = False
+    notes: dict[str, Any] = field(default_factory=dict)
+    writing: dict[str, Any] = field(default_factory=dict)
+    """Members of its `Field`."""
+
+
+def parameters_of(operation: Operation, documents: Documents) -> list[Parameter]:
+    """An operation's own replace those of its path. Raises LeftOutError."""
+    found = {}
+    for given in (*operation.holder.items("parameters"), *operation.node.items("parameters")):
+        if given.value is None:
+            continue
+        parameter = _parameter(documents.resolved(given), documents)
+        if description := given.text("description"):
+            parameter.notes["description"] = description
+        found[parameter.place, parameter.name.lower() if parameter.place == "header" else parameter.name] = parameter
+    return list(found.values())
+
+
+def _parameter(node: Node, documents: Documents) -> Parameter:
+    place = next((each for each in _STYLES if each.lower() == node.text("in").lower()), None)
+    name = node.text("name") or (str(node.get("name")) if type(node.get("name")) is int else "")
+    if place is None or not (name or place in ("body", "querystring")):
+        raise LeftOutError(node, "a parameter lacks its name, or an `in` that says where it is sent.")
+    if place in ("header", "cookie") and not TOKEN.fullmatch(name):
+        raise LeftOutError(node.at("name"), f"{shown(name)} cannot be the name of a {place}.")
+    media_type, media = next(node.members("content"), ("", node))
+    if media.get("schema") is not None or media_type:
+        schema = documents.resolved(media).at("schema")
+    else:  # Swagger 2.0 writes the schema's keywords into the parameter
+        schema = node._replace(value={key: each for key, each in node.value.items() if key not in _OF_THE_PARAMETER})
+    notes: dict[str, Any] = {"description": text} if (text := node.text("description")) else {}
+    if node.flag("deprecated"):
+        notes["deprecated"] = True
+    examples, types = keywords.examples_of(node), keywords.types_of(schema)
+    if examples := keywords.fitted(examples, types) if types else examples:
+        notes["examples"] = examples
+    is_swagger = documents.root.get("openapi") is None
+    writing = {"media_type": media_type} if media_type else writing_of(node, place, is_swagger=is_swagger)
+    return Parameter(place, name or place, node, schema, place == "path" or node.flag("required"), notes, writing)
+
+
+def writing_of(node: Node, place: str, *, is_swagger: bool = False) -> dict[str, Any]:
+    """From a parameter, or from the encoding of a form's property. Raises LeftOutError."""
+    style = node.text("style") or _STYLES[place][0]
+    if style not in _STYLES[place]:
+        if style not in ("simple", "form"):
+            raise LeftOutError(node.at("style"), f"OpenAPI has no style {shown(style)} for a parameter in the {place}.")
+        style = _STYLES[place][0]  # generators mix the two plain ones up
+    if is_swagger or node.text("collectionFormat"):
+        formats: list[str] = []
+        holder = node
+        while not formats or holder.get("type") == "array":
+            formats.append(holder.text("collectionFormat"))
+            holder = holder.at("items")
+        is_list = node.get("type") == "array" or node.at("schema").get("type") == "array"
+        explode = style == "form" and (formats[0] == "multi" or not is_list)
+    else:
+        formats = [style]
+        explode = node.flag("explode") if node.get("explode") is not None else style in ("form", "cookie")
+    delimiters = tuple(_DELIMITERS.get(each, ",") for each in formats)
+    return {"style": style, "explode": explode, "delimiters": delimiters, "keeps_reserved": node.flag("allowReserved")}

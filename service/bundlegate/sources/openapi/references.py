@@ -1,0 +1,206 @@
+"""Follows `$ref` through a document and the files beside it, as generators and people really write it."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF
+from bundlegate.jsontext import shown
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.reading import UnreadableError, read_document
+from bundlegate_contract.config_schema import Limits
+
+_HOLD_DATA = frozenset(["example", "examples", "default", "enum", "const"])
+_BY_NAME = frozenset(
+    [
+        *["properties", "patternProperties", "$defs", "definitions", "schemas"],
+        *["responses", "parameters", "requestBodies"],
+    ]
+)
+_MAX_CHAIN = 100
+
+
+class DanglingError(LeftOutError):
+    """The file is there, and the place in it is not."""
+
+
+def objects_in(root: Node) -> Iterator[Node]:
+    """Every object but those in examples and other data, where `$ref` is only a word."""
+    pending = [(root, False)]
+    while pending:
+        node, has_names = pending.pop()
+        value = node.value
+        if type(value) is dict and not has_names:
+            yield node
+        for key, member in value.items() if type(value) is dict else enumerate(value if type(value) is list else ()):
+            if type(member) in (dict, list) and (has_names or key not in _HOLD_DATA):
+                pending.append((Node(member, (*node.path, key), node.file), key in _BY_NAME and not has_names))
+
+
+def file_uri(base: str, reference: str) -> str | None:
+    try:
+        return urljoin(base, reference.partition("#")[0])
+    except ValueError:
+        return None
+
+
+class Documents:
+    def __init__(self, texts: dict[str, bytes], failures: dict[str, str], limits: Limits) -> None:
+        """By URI, the document first. Raises UnreadableError."""
+        self._uri = next(iter(texts))
+        self._names = {uri: self._name_of(uri) for uri in texts}
+        self._uris = {name: uri for uri, name in self._names.items()}
+        self.texts = {self._names[uri]: text for uri, text in texts.items()}
+        self._failures = failures
+        self._limits = limits
+        self.root = Node(read_document(texts[self._uri], limits))
+        self._roots = {"": self.root}
+        self._found: dict[tuple[str, str], Node] = {}
+
+    def _name_of(self, uri: str) -> str:
+        if uri == self._uri:
+            return ""
+        own, other = urlsplit(self._uri), urlsplit(uri)
+        name = unquote(posixpath.relpath(other.path or "/", posixpath.dirname(own.path) or "/")).replace("#", "%23")
+        return f"{name}?{other.query}" if other.query else name
+
+    def mentions(self, word: bytes) -> bool:
+        return any(word in text for text in self.texts.values())
+
+    def resolved(self, node: Node) -> Node:
+        """What a node stands for, through any number of references. Raises LeftOutError."""
+        start = node
+        for _ in range(_MAX_CHAIN):
+            if not node.text("$ref"):
+                return node
+            node = self.target(node)
+        reason = f"the $ref {shown(start.text('$ref'))} loops, and never reaches a definition. Break the loop."
+        raise LeftOutError(start.at("$ref"), reason, CIRCULAR_REF)
+
+    def target(self, node: Node, keyword: str = "$ref") -> Node:
+        """One step. Raises LeftOutError."""
+        reference = node.text(keyword)
+        if found := self._found.get((node.file, reference)):
+            return found
+        address, _, fragment = reference.partition("#")
+        if not address:
+            found = _below(self._roots[node.file], fragment)
+        elif not fragment and (found := _below(self.root, f"/definitions/{address}")):  # Swagger 1.2's short form
+            pass
+        elif resource := self._identified(node, address):
+            return _below(resource, fragment) or self._nearby(node, keyword, fragment)
+        else:
+            found = _below(self._file(node.at(keyword), address), fragment)
+        if found is None:
+            return self._nearby(node, keyword, fragment)
+        self._found[node.file, reference] = found
+        return found
+
+    def _file(self, at: Node, address: str) -> Node:
+        uri = file_uri(self._uris[at.file], address) or ""
+        quoted = shown(address.partition("?")[0])
+        if not uri or uri not in self._names:
+            if uri in self._failures:
+                raise LeftOutError(at, f"the $ref to {quoted} cannot be read: {self._failures[uri]}.", EXTERNAL_REF)
+            reason = f"the $ref to {quoted} leaves the document's origin or folder, and is never fetched."
+            raise LeftOutError(at, f"{reason} Put its target beside the document, or in it.", EXTERNAL_REF)
+        if (name := self._names[uri]) not in self._roots:
+            try:
+                self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name)
+            except UnreadableError as error:
+                raise LeftOutError(at, f"the target of the $ref to {quoted} {error}", EXTERNAL_REF) from None
+        return self._roots[name]
+
+    def _nearby(self, node: Node, keyword: str, fragment: str) -> Node:
+        """An anchor, or a pointer from a schema that was pasted in with its own `$defs`."""
+        if fragment.startswith("/"):
+            candidates = (_below(holder, fragment) for holder in reversed(self._holders(node)))
+            found = next(filter(None, candidates), None)
+        else:
+            found = self._index.get("#" + fragment)
+        if found is None:
+            raise DanglingError(node.at(keyword), f"the $ref {shown(node.text(keyword))} points at nothing.")
+        return found
+
+    def _holders(self, node: Node) -> list[Node]:
+        holders = [self._roots[node.file]]
+        for step in node.path:
+            holder = holders[-1]
+            holders.append(Node(holder.value[step], (*holder.path, step), holder.file))
+        return holders
+
+    def _identified(self, node: Node, address: str) -> Node | None:
+        """The schema with that `$id`, or the document with that `$self`."""
+        return self._index.get(file_uri(self._base_of(node), address) or "") if self._index else None
+
+    def _base_of(self, node: Node) -> str:
+        base = ""
+        for holder in self._holders(node):
+            base = file_uri(base, holder.text("$id") or holder.text("$self")) or base
+        return base
+
+    @cached_property
+    def _index(self) -> dict[str, Node]:
+        index: dict[str, Node] = {}
+        if any(word in self.texts[""] for word in (b"$id", b"$self", b"$anchor", b"$dynamicAnchor")):
+            for node in objects_in(self.root):
+                if node.text("$id") or node.text("$self"):
+                    index[self._base_of(node)] = node
+                if anchor := node.text("$anchor") or node.text("$dynamicAnchor"):
+                    index["#" + anchor] = node
+        return index
+
+    def follow(self, start: str, steps: Sequence[str]) -> str:
+        """From a schema, as far as the document has these steps of a pointer into what was made of it."""
+        file, _, path = ("", "", start) if start.startswith("/") else start.partition("#")
+        if file not in self._roots or (node := _below(self._roots[file], path)) is None:
+            return start
+        remaining = list(steps)
+        while remaining:
+            step = remaining.pop(0)
+            if found := self._step(node, step, remaining[:1]):
+                node = found
+            elif step == "anyOf":  # made from `nullable`
+                del remaining[:1]
+            else:
+                break
+        return node.pointer
+
+    def _step(self, node: Node, step: str, following: list[str]) -> Node | None:
+        holders = [node]
+        for holder in holders:
+            if len(holders) > _MAX_CHAIN:
+                break
+            for spelling in (step, {"examples": "example", "anyOf": "oneOf"}.get(step, step)):
+                found = _below(holder, "/" + spelling)
+                if found and (step != "properties" or _below(found, "/" + "".join(following))):
+                    return found
+            try:
+                holders += [self.target(holder)] if holder.text("$ref") else holder.items("allOf")
+            except LeftOutError:
+                break
+        return None
+
+
+def _below(root: Node, fragment: str) -> Node | None:
+    """springfox escapes nothing in a name: neither a `%` nor a `/`."""
+    if fragment and not fragment.startswith("/"):
+        return None
+    steps = fragment.split("/")[1:]
+    for spelt in (unquote(fragment).split("/")[1:], steps, *(fragment.split("/", most)[1:] for most in (2, 3))):
+        path: list[str | int] = []
+        value: Any = root.value
+        for escaped in spelt:
+            step = escaped.replace("~1", "/").replace("~0", "~")
+            if type(value) is dict and step in value:
+                path.append(step)
+            elif type(value) is list and step.isdecimal() and len(step) < 10 and int(step) < len(value):
+                path.append(int(step))
+            else:
+                break
+            value = value[path[-1]]
+        else:
+            return Node(value, (*root.path, *path), root.file)
+    return None

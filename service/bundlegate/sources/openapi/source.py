@@ -1,0 +1,61 @@
+"""A REST service as a source."""
+
+from yarl import URL
+
+from bundlegate.admission.translation import Translation
+from bundlegate.protocol.results import Completion
+from bundlegate.sources.openapi.gathering import Gatherer, of_file
+from bundlegate.sources.openapi.requests import request_of
+from bundlegate.sources.openapi.styles import UnsendableError
+from bundlegate.sources.openapi.translation import translate
+from bundlegate.sources.seam import Call, Fetched, invalid_arguments
+from bundlegate.sources.upstream import Upstream
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+_ACCEPT = "application/json, application/yaml;q=0.9, */*;q=0.8"
+_UNCOUNTED_BYTES = 64 * 1024
+# The decoded value, the parts and the whole body. Percent-encoding triples a form.
+_GROWTH_OF_A_BODY = 4
+
+
+class RestService:
+    noun = "REST service"
+
+    def __init__(self, bundle: BundleConfig, key: str, config: Config) -> None:
+        """`key` is the bundle's place in the configuration. Raises ConfigError."""
+        self._bundle = bundle
+        self._limits = config.limits
+        self._upstream = Upstream(bundle, key, config)
+        if bundle.openapi_url:
+            self._gatherer = Gatherer(bundle.openapi_url, self._read, config.limits)
+        else:
+            self._gatherer = of_file(bundle.openapi_file or "", config.limits)
+
+    async def _read(self, url: str, etag: str | None) -> Fetched:
+        return await self._upstream.document(url, self.noun, _ACCEPT).fetch(etag)
+
+    async def fetch(self, etag: str | None) -> Fetched:
+        return await self._gatherer.fetch(etag)
+
+    async def completed(self, text: bytes) -> bytes:
+        """For a document that has been read already. Raises FetchError."""
+        return (await self._gatherer.completed(text)).text or b""
+
+    def translate(self, text: bytes) -> Translation:
+        return translate(text, self._bundle, self._limits)
+
+    def open(self) -> None:
+        self._upstream.open(self.noun, {})
+
+    async def execute(self, call: Call) -> Completion:
+        binding = call.tool.binding
+        if len(call.arguments) > _UNCOUNTED_BYTES:
+            call.account.take(len(call.arguments) * _GROWTH_OF_A_BODY)
+        try:
+            url, headers, body = request_of(binding, call.arguments)
+        except UnsendableError as error:
+            return invalid_arguments(f"- {error}")
+        return await self._upstream.calls.send(call, binding.method, URL(url, encoded=True), headers, body)
+
+    async def close(self) -> None:
+        await self._upstream.close()

@@ -1,0 +1,165 @@
+"""Writes a value as OpenAPI's styles say. Whatever it holds, it stays one value."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Raw
+
+from bundlegate import jsontext
+from bundlegate.sources.openapi.bindings import Field
+
+Escape = Callable[[str], str]
+
+_UNRESERVED = re.compile(r"[A-Za-z0-9_.~-]*")
+_ESCAPE = re.compile(r"%25([0-9A-Fa-f]{2})")
+_HEADER_VALUE = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
+_COOKIE_VALUE = re.compile(r"[!#-+\--:<-\[\]-~]*")
+
+
+class UnsendableError(Exception):
+    """The message continues a sentence that starts with the argument's name, and repeats no value."""
+
+    def __init__(self, argument: str, problem: str) -> None:
+        super().__init__(f"{argument} {problem}")
+
+
+def escaped(text: str) -> str:
+    return text if _UNRESERVED.fullmatch(text) else quote(text, safe="")
+
+
+def _escaped_but_reserved(text: str) -> str:
+    """Less those that would end the value, or start another."""
+    return _ESCAPE.sub(r"%\1", quote(text, safe=":/?@!$'()*,"))
+
+
+def is_json(media_type: str) -> bool:
+    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+
+
+def text_of(value: Any, field: Field, member: str = "") -> str:
+    """A number keeps its digits, but `5.0` for an integer is `5`. What no style can nest is JSON."""
+    if type(value) is str:
+        return value
+    if type(value) is Raw and member in field.whole and (number := Decimal(bytes(value).decode())) == int(number):
+        return str(int(number))
+    if value is None:
+        raise UnsendableError(field.argument, "holds a null, which can be sent only in JSON. Leave it out")
+    return jsontext.encode(value).decode()
+
+
+def as_media(value: Any, field: Field) -> str:
+    return jsontext.encode(value).decode() if is_json(field.media_type) else text_of(value, field)
+
+
+def _joined(value: Any, field: Field, escape: Escape, level: int = 0, member: str = "") -> str:
+    if type(value) not in (list, dict) or level == len(field.delimiters):
+        return escape(text_of(value, field, member))
+    delimiter = field.delimiters[level]
+    written = delimiter if delimiter == "," else escape(delimiter)
+    if type(value) is list:
+        texts = [_joined(item, field, escape, level + 1) for item in value]
+    else:
+        texts = [text for key, each in _present(value) for text in (escape(key), escape(text_of(each, field, key)))]
+    if any(written in text for text in texts):
+        problem = f"has an item with {jsontext.shown(delimiter)} in it, which is what parts its items"
+        raise UnsendableError(field.argument, problem)
+    return written.join(texts)
+
+
+def _present(members: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [(key, value) for key, value in members.items() if value is not None]
+
+
+def _exploded(value: Any, field: Field, escape: Escape, delimiter: str, before_item: str = "") -> str:
+    if type(value) is dict:
+        texts = [f"{escape(key)}={escape(text_of(each, field, key))}" for key, each in _present(value)]
+    else:
+        texts = [before_item + escape(text_of(item, field)) for item in value]
+    if any(delimiter in text for text in texts) and delimiter != ".":  # in a label, a dot cannot be told apart
+        raise UnsendableError(field.argument, f'has an item with "{delimiter}" in it, which is what parts its items')
+    return delimiter.join(texts)
+
+
+def in_path(value: Any, field: Field, escape: Escape = escaped) -> str:
+    if field.media_type:
+        return escape(as_media(value, field))
+    is_exploded = field.explode and type(value) in (list, dict)
+    if field.style == "matrix":
+        name = escaped(field.name)
+        if is_exploded:
+            return ";" + _exploded(value, field, escape, ";", f"{name}=")
+        return f";{name}={text}" if (text := _joined(value, field, escape)) else f";{name}"
+    start, delimiter = (".", ".") if field.style == "label" else ("", ",")
+    return start + (_exploded(value, field, escape, delimiter) if is_exploded else _joined(value, field, escape))
+
+
+def in_header(value: Any, field: Field) -> str:
+    text = in_path(value, field, str)
+    if not _HEADER_VALUE.fullmatch(text):
+        problem = "is sent as a header, so it can hold only visible ASCII characters, with spaces only between them"
+        raise UnsendableError(field.argument, problem)
+    return text
+
+
+def in_query(value: Any, field: Field) -> list[str]:
+    """The `name=value` pairs of a query or a form."""
+    escape = _escaped_but_reserved if field.keeps_reserved else escaped
+    return [f"{escaped(name)}={text}" for name, text in pairs(value, field, escape)]
+
+
+def in_cookie(value: Any, field: Field) -> list[str]:
+    def unchanged(text: str) -> str:
+        if not _COOKIE_VALUE.fullmatch(text):
+            problem = 'is sent as a cookie, so it can hold only visible ASCII characters other than , ; " and \\'
+            raise UnsendableError(field.argument, problem)
+        return text
+
+    escape = unchanged if field.style == "cookie" else escaped
+    return [f"{name if name == field.name else escaped(name)}={text}" for name, text in pairs(value, field, escape)]
+
+
+def pairs(value: Any, field: Field, escape: Escape) -> list[tuple[str, str]]:
+    """Names as they are, each with an escaped value."""
+    if field.media_type:
+        return [(field.name, escape(as_media(value, field)))]
+    if type(value) not in (list, dict):
+        return [(field.name, escape(text_of(value, field)))]
+    if field.style == "deepObject":
+        return [(name, escape(text)) for name, text in _in_brackets(field.name, value, field, "")]
+    if not field.explode:
+        return [(field.name, _joined(value, field, escape))] if value else []
+    if type(value) is list:
+        return [(field.name, _joined(item, field, escape, 1)) for item in value]
+    found = [pair for key, each in _present(value) for pair in _with_dots(key, each, field, key)]
+    if field.taken and any(name in field.taken for name, _ in found):
+        raise UnsendableError(field.argument, "has a member with the name of another parameter, which it would set")
+    return [(name, escape(text)) for name, text in found]
+
+
+def _in_brackets(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
+    """Below the first level OpenAPI says nothing. This is what qs, Rails and PHP read."""
+    if type(value) is dict:
+        for key, each in _present(value):
+            if not key or "[" in key or "]" in key:
+                raise UnsendableError(field.argument, "has a member whose name is empty, or holds a square bracket")
+            yield from _in_brackets(f"{name}[{key}]", each, field, key)
+    elif type(value) is list:
+        for index, item in enumerate(value):
+            yield from _in_brackets(f"{name}[{index if type(item) in (dict, list) else ''}]", item, field, member)
+    else:
+        yield name, text_of(value, field, member)
+
+
+def _with_dots(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
+    """Below the first level OpenAPI says nothing. This is what Spring reads."""
+    if type(value) is dict:
+        for key, each in _present(value):
+            yield from _with_dots(f"{name}.{key}", each, field, key)
+    elif type(value) is list:
+        for index, item in enumerate(value):
+            yield from _with_dots(f"{name}[{index}]" if type(item) in (dict, list) else name, item, field, member)
+    else:
+        yield name, text_of(value, field, member)

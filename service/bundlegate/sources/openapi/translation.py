@@ -1,0 +1,141 @@
+"""Turns an OpenAPI document into a manifest, with a binding for each tool."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from bundlegate import jsontext
+from bundlegate.admission.reading import too_large
+from bundlegate.admission.selection import matches_nothing
+from bundlegate.admission.translation import Foreign, Translation
+from bundlegate.catalog.origins import Origin
+from bundlegate.credential_text import may_hold_token, recognised, redacted
+from bundlegate.findings import Finding
+from bundlegate.jsontext import shown
+from bundlegate.schemas.walking import walk
+from bundlegate.sources.openapi.bindings import Binding
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.operations import Operation, operations_in
+from bundlegate.sources.openapi.reading import UnreadableError, unpacked
+from bundlegate.sources.openapi.references import Documents
+from bundlegate.sources.openapi.tools import ToolMaker
+from bundlegate.sources.overrides import Naming
+from bundlegate_contract.config_schema import BundleConfig, Limits, Override
+
+_VERSIONS = re.compile(r"2\.0|2|3|3\.[0-2](\..*)?")
+_FEWER = "Publish fewer of its operations with include, or raise the limit."
+
+
+def translate(text: bytes, bundle: BundleConfig, limits: Limits, *, names_itself: bool = False) -> Translation:
+    """With `names_itself`, the manifest takes its id from the document's title."""
+    texts = {"": text}
+    try:
+        if len(text) > limits.max_manifest_bytes:
+            return Translation(text, b"", {}, (too_large(limits),), foreign=Foreign({}, texts))
+        documents = Documents(*unpacked(text, limits), limits)
+        texts = documents.texts
+        _check_kind(documents.root)
+        title = "-".join(re.findall(r"\w+", documents.root.at("info").text("title").lower()))[:100]
+        return _Translator(documents, bundle, limits).translation(text, (names_itself and title) or bundle.id)
+    except UnreadableError as error:
+        return Translation(text, b"", {}, (error.finding,), foreign=Foreign({}, texts))
+
+
+def _check_kind(root: Node) -> None:
+    version = root.get("openapi") or root.get("swagger")
+    if version is None:
+        if root.get("bundleId") is not None:
+            hint = "It is a manifest, so give it as manifestUrl."
+        elif root.value is None:
+            hint = "It is empty."
+        else:
+            hint = "Give the address of the document itself, such as /v3/api-docs."
+        raise UnreadableError(
+            "not-openapi", f"is not OpenAPI: it has neither `openapi` nor `swagger` at its root. {hint}"
+        )
+    if not _VERSIONS.fullmatch(str(version)):
+        problem = f"has the version {shown(str(version), 20)}. Swagger 2.0 and OpenAPI 3.0 to 3.2 are read."
+        raise UnreadableError("not-openapi", problem)
+    if type(root.get("paths")) is not dict:
+        raise UnreadableError("not-openapi", "has no object `paths`, and so no operations. It may have been cut short.")
+
+
+class _Translator:
+    def __init__(self, documents: Documents, bundle: BundleConfig, limits: Limits) -> None:
+        self._documents = documents
+        self._limits = limits
+        self._findings: list[Finding] = []
+        self._operations = operations_in(documents, bundle.name_prefix, self._findings)
+        self._left_out = len(self._findings)
+        self._maker = ToolMaker(documents, bundle, limits, self._operations)
+        self._naming = Naming(bundle)
+        version = documents.root.at("info").get("version")
+        self._version = str(version).strip() if version is not None and not isinstance(version, dict | list) else ""
+        self._tools: list[msgspec.Raw] = []
+        self._bindings: dict[str, Binding] = {}
+        self._origins: dict[str, Origin] = {}
+        self._warned: set[str] = set()
+        self._size = 0
+
+    def translation(self, received: bytes, bundle_id: str) -> Translation:
+        for operation in self._operations:
+            names = [operation.name, operation.stem, *filter(None, [operation.node.text("operationId")])]
+            by_default = operation.is_read and not (
+                operation.is_actuator or "/actuator" in self._maker.base_path(operation)
+            )
+            if published := self._naming.published(names, operation.node.texts("tags"), by_default=by_default):
+                try:
+                    self._add(operation, *published)
+                except LeftOutError as error:
+                    self._left_out += 1
+                    self._findings.append(error.finding(str(operation), published[0]))
+        unused = (matches_nothing("overrides.*.fixedArguments", name, "") for name in sorted(self._maker.unused_shared))
+        findings = (*self._findings, *self._naming.unmatched(), *unused)
+        revision = {"revision": self._version} if self._version else {}
+        manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
+        documents = self._documents
+        foreign = Foreign(self._origins, documents.texts, documents.follow, self._naming.not_included, self._left_out)
+        return Translation(received, manifest, self._bindings, findings, foreign=foreign)
+
+    def _add(self, operation: Operation, name: str, override: Override) -> None:
+        if name in self._bindings:
+            raise LeftOutError(operation.node, f"another operation has the name {name}. Change one in overrides.")
+        made = self._maker.made(operation, override)
+        meta = {"version": self._version or "unversioned", "bundlegate/operation": str(operation)}
+        text = jsontext.encode({"name": name, **made.tool, "_meta": meta})
+        if may_hold_token(text) and (without := _without_tokens(text)) != text:
+            text = without
+            problem = "A description or an example holds what looks like a token, which is not published. Revoke it."
+            made.warnings.append(operation.node.dropped(problem))
+        self._count(text)
+        self._tools.append(msgspec.Raw(text))
+        self._bindings[name], self._origins[name] = made.binding, made.origin
+        for warning in made.warnings:
+            if warning.pointer not in self._warned:
+                self._warned.add(warning.pointer)
+                self._findings.append(warning.model_copy(update={"tool": name}))
+
+    def _count(self, text: bytes) -> None:
+        """Each tool has its own copy of the schemas that it uses, so a small document can make a large manifest."""
+        self._size += len(text)
+        if self._size > (limit := self._limits.max_manifest_bytes):
+            problem = f"becomes a manifest of over {limit} bytes (limits.maxManifestBytes). {_FEWER}"
+            raise UnreadableError("manifest-too-large", problem)
+        if len(self._tools) == (limit := self._limits.max_tools):
+            raise UnreadableError("too-many-tools", f"has over {limit} operations (limits.maxTools). {_FEWER}")
+
+
+def _without_tokens(text: bytes) -> bytes:
+    """Documents are full of sample tokens, and admission would leave the tool out over one."""
+    tool = jsontext.verbatim(text)
+    holders: list[dict[str, Any]] = [tool]
+    holders += [node for key in ("inputSchema", "outputSchema") for _, node in walk(tool.get(key, {}))]
+    for holder in holders:
+        for key in holder.keys() & {"title", "description"}:
+            if recognised(holder[key]):
+                holder[key] = redacted(holder[key])
+        for key in holder.keys() & {"default", "examples"}:
+            if recognised(jsontext.encode(holder[key]).decode()):
+                del holder[key]
+    return jsontext.encode(tool)

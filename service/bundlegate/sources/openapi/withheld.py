@@ -1,0 +1,45 @@
+"""The parameters that are no arguments: a model must not choose who it is, or how a request is framed or routed."""
+
+from bundlegate.config.bundles import header_key
+from bundlegate.sources.call_headers import ALWAYS_FORWARDED
+from bundlegate.sources.openapi.nodes import LeftOutError
+from bundlegate.sources.openapi.references import Documents
+from bundlegate_contract.config_schema import BundleConfig
+
+_OF_THE_REQUEST = [
+    *["host", "connection", "keep-alive", "upgrade", "expect", "te", "trailer", "transfer-encoding", "cookie"],
+    *["content-length", "content-type", "content-encoding", "accept", "accept-encoding", "proxy-authorization"],
+    *["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"],
+]
+_OF_THE_CALLER = ["authorization", "forwarded", "x-real-ip", "x-request-id", *ALWAYS_FORWARDED]
+
+
+class Withheld:
+    def __init__(self, documents: Documents, bundle: BundleConfig) -> None:
+        passed_on = {header_key(name) for name in (*bundle.forward_headers, *bundle.identity_headers)}
+        self._configured = passed_on | set(map(header_key, (*bundle.headers, *_OF_THE_REQUEST)))
+        self._has_callers_cookies = "cookie" in passed_on
+        cookies = next((value for name, value in bundle.headers.items() if name.lower() == "cookie"), "")
+        self.cookies = {pair.partition("=")[0].strip() for pair in cookies.split(";")} - {""}
+        self.keys: list[tuple[str, str]] = []
+        """The place and the name of each API key that a security scheme names."""
+        root = documents.root
+        for _, scheme in (*root.members("securityDefinitions"), *root.at("components").members("securitySchemes")):
+            try:
+                scheme = documents.resolved(scheme)
+            except LeftOutError:
+                continue
+            if name := scheme.text("name"):
+                self.keys.append((scheme.text("in").lower() or "header", name))
+        self._secret = {(place, header_key(name) if place == "header" else name) for place, name in self.keys}
+        self._secret |= {("header", header_key(name)) for name in _OF_THE_CALLER}
+
+    def is_set_elsewhere(self, place: str, name: str) -> bool:
+        """Not even `fixedArguments` can give such a parameter."""
+        if place == "cookie":
+            return self._has_callers_cookies or name in self.cookies
+        return place == "header" and header_key(name) in self._configured
+
+    def is_identity(self, place: str, name: str) -> bool:
+        key = header_key(name) if place == "header" else name
+        return (place, key) in self._secret or (place == "header" and key.startswith("x-forwarded-"))
