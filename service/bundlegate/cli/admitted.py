@@ -1,20 +1,59 @@
-"""Input for the commands that work only on a manifest that the gateway would accept."""
+"""Input for the commands that work on what a source becomes."""
 
-from bundlegate.admission.manifest import Refusal, Terms, admit
+from typing import NamedTuple
+
+import click
+
+from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, admit
+from bundlegate.admission.translation import Foreign, Translation
+from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle
-from bundlegate.cli.inputs import Input, UnusableInput
+from bundlegate.check.positions import SourcePositions, file_of, split_pointer
+from bundlegate.check.reports import inert
+from bundlegate.cli.inputs import Input, UnusableInput, fetching
+from bundlegate.cli.options import Settings
+from bundlegate.findings import Finding
 from bundlegate.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10
+_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, "setting-matches-nothing")
 
 
-def admitted(source: Input) -> Bundle:
-    verdict = admit(translate_alone(source.text), Terms())
+class Admitted(NamedTuple):
+    name: str
+    bundle: Bundle
+    foreign: Foreign | None
+    positions: SourcePositions
+    notes: tuple[str, ...]
+
+
+def translated(source: Input, settings: Settings) -> tuple[Translation, Terms]:
+    include = tuple(settings["include"]) if "include" in settings else None
+    exclude = tuple(settings.get("exclude", ()))
+    with fetching(source.name):
+        translation = translate_alone(source.text, source.address, **settings)
+    return translation, Terms(settings.get("id"), settings.get("namePrefix", ""), include=include, exclude=exclude)
+
+
+def admitted(source: Input, settings: Settings) -> Admitted:
+    """What was left out is told on standard error."""
+    translation, terms = translated(source, settings)
+    verdict, foreign = admit(translation, terms), translation.foreign
+    positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
+
+    def line(found: Finding) -> str:
+        position = positions.of(found.pointer) if found.pointer else None
+        where = f"{file_of(found.pointer, source.name)}:{position.line} " if position else ""
+        return f"{found.rule} at {where}{split_pointer(found.pointer)[1] or 'the root'}: {found.message}"
+
     if isinstance(verdict, Refusal):
-        causes = [f"{found.rule} at {found.pointer or 'the root'}: {found.message}" for found in verdict.findings]
-        raise refused(f"{source.name} is not a manifest that the gateway accepts:", causes)
-    return verdict
+        kind = "document" if foreign else "manifest"
+        raise refused(f"{source.name} is not a {kind} that the gateway accepts:", list(map(line, verdict.findings)))
+    for found in verdict.findings:
+        if found.rule in _ALWAYS_TOLD:
+            click.echo(inert(f"Warning: {line(found)}"), err=True)
+    return Admitted(source.name, verdict, foreign, positions, translation.notes if foreign else ())
 
 
 def refused(heading: str, causes: list[str]) -> UnusableInput:

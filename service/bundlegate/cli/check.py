@@ -9,12 +9,12 @@ from typing import BinaryIO, cast
 import click
 from rich.console import Console
 
-from bundlegate.admission.manifest import Terms
 from bundlegate.check import reports
 from bundlegate.check.review import Review, review
 from bundlegate.check.rules import RULES, Rule
+from bundlegate.cli.admitted import translated
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
-from bundlegate.sources.kinds import translate_alone
+from bundlegate.cli.options import Settings, bundle_options
 
 
 def _rule(name: str) -> Rule:
@@ -34,8 +34,7 @@ def _warning_id(name: str) -> str:
 @click.command()
 @click.argument("source", required=False)
 @click.option("--config", type=click.File("rb"), help="Check every bundle of this configuration, in place of SOURCE.")
-@click.option("--bundle-id", metavar="ID", help="The id that the gateway's configuration gives the bundle.")
-@click.option("--name-prefix", metavar="PREFIX", help="The bundle's namePrefix.")
+@bundle_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--ignore", type=_warning_id, metavar="RULE", multiple=True, help="Drop a warning. May be repeated.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", show_default=True)
@@ -43,29 +42,28 @@ def _warning_id(name: str) -> str:
 def check(
     source: str | None,
     config: BinaryIO | None,
-    bundle_id: str | None,
-    name_prefix: str | None,
+    settings: Settings,
     strict: bool,
     ignore: tuple[str, ...],
     form: str,
     explain: Rule | None,
 ) -> None:
-    """Find what the gateway would refuse in a manifest, and what would trouble its clients.
+    """Find what the gateway would refuse in a source, and what would trouble its clients.
 
-    SOURCE is a file, a URL, or - for standard input. The exit code is 0 if all is fine, 1 for findings, and 2 for
-    input that cannot be read.
+    SOURCE is a manifest or an OpenAPI document: a file, a URL, or - for standard input. The exit code is 0 if all is
+    fine, 1 for findings, and 2 for input that cannot be read.
     """
     if sum(choice is not None for choice in (source, config, explain)) != 1:
         raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")
-    if source is None and (bundle_id is not None or name_prefix is not None):
-        raise click.UsageError("--bundle-id and --name-prefix go with SOURCE. A configuration has its own.")
+    if source is None and settings:
+        raise click.UsageError("A bundle's settings, such as --bundle-id, go with SOURCE. A configuration has its own.")
     if explain:
         Console().print(reports.explanation(explain))
         return
     if config:
         reviews, unreachable = _review_config(config, ignore)
     else:
-        reviews, unreachable = [_review_source(source or "", Terms(bundle_id, name_prefix or ""), ignore)], {}
+        reviews, unreachable = [_review_source(source or "", settings, ignore)], {}
     _print(reviews, form, name_bundles=config is not None, strict=strict, unreachable=len(unreachable))
     if unreachable:
         lines = (f"The manifest of the bundle {id_} cannot be fetched: {why}." for id_, why in unreachable.items())
@@ -74,12 +72,13 @@ def check(
         sys.exit(1)
 
 
-def _review_source(source: str, terms: Terms, ignored: tuple[str, ...]) -> Review:
+def _review_source(source: str, settings: Settings, ignored: tuple[str, ...]) -> Review:
     try:
-        name, text, is_file = read_input(source)
+        given = read_input(source)
+        translation, terms = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)
-    return review(name, translate_alone(text), terms, ignored, is_file=is_file)
+    return review(given.name, translation, terms, ignored, is_file=given.is_file)
 
 
 def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Review], dict[str, str]]:

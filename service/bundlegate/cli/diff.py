@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from bundlegate.cli.inputs import Input, UnusableInput, read_input
+from bundlegate.cli.options import Settings, bundle_options
 
 
 @click.command()
@@ -12,16 +13,16 @@ from bundlegate.cli.inputs import Input, UnusableInput, read_input
 @click.argument("new")
 @click.option("--schema", "schemas", is_flag=True, help="Compare two versions of a JSON Schema, not of a manifest.")
 @click.option("--format", "style", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
-def diff(old: str, new: str, schemas: bool, style: str) -> None:
-    """Say what a change to a manifest does to its callers.
+@bundle_options
+def diff(old: str, new: str, schemas: bool, style: str, settings: Settings) -> None:
+    """Say what a change to a manifest or an OpenAPI document does to its callers.
 
     OLD and NEW are each a file, a URL, or - for standard input. The exit code is 1 if a change is breaking or
     unproven, and 2 if an input cannot be used.
     """
-    from bundlegate.cli.admitted import admitted
+    from bundlegate.cli.changes import changes_between
     from bundlegate.diff import reports
     from bundlegate.diff.change import worst_first
-    from bundlegate.diff.manifests import manifest_changes
     from bundlegate.diff.schemas import contract_changes
 
     if old == new == "-":
@@ -30,7 +31,7 @@ def diff(old: str, new: str, schemas: bool, style: str) -> None:
     if schemas:
         changes = worst_first(contract_changes(_schema(before), _schema(after)))
     else:
-        changes = worst_first(manifest_changes(admitted(before).text, admitted(after).text))
+        changes = worst_first(changes_between(before, after, settings))
     if style == "text":
         reports.print_text(changes)
     else:
@@ -57,6 +58,8 @@ def _schema(source: Input) -> dict[str, Any]:
     # Read as a schema, a manifest accepts everything, so every change to it would pass.
     if "bundleId" in schema or "tools" in schema:
         raise refused(heading, ["It is a manifest. Leave out --schema."])
+    if "openapi" in schema or "swagger" in schema:
+        raise refused(heading, ["It is an OpenAPI document. Leave out --schema."])
     if isinstance(findings := admit_schema(schema, jsontext.encode(schema), limits, Place(whole="it")), list):
         raise refused(heading, [f"{found.rule}: {found.message}" for found in findings])
     return schema

@@ -3,19 +3,23 @@
 import click
 
 from bundlegate.cli.inputs import read_input
+from bundlegate.cli.options import Settings, bundle_options
 
 
 @click.command()
 @click.argument("source")
-def docs(source: str) -> None:
-    """Print a Markdown reference of a manifest's public tools.
+@bundle_options
+def docs(source: str, settings: Settings) -> None:
+    """Print a Markdown reference of a source's public tools.
 
-    SOURCE is a file, a URL, or - for standard input.
+    SOURCE is a manifest or an OpenAPI document: a file, a URL, or - for standard input.
     """
     from bundlegate import jsontext
     from bundlegate.cli.admitted import admitted
     from bundlegate.cli.reference_page import reference
 
-    bundle = admitted(read_input(source))
-    tools = [jsontext.verbatim(tool.public) for tool in bundle.tools if tool.listed]
-    click.echo(reference(bundle.id, tools).encode(), nl=False)
+    found = admitted(read_input(source), settings)
+    tools = [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
+    click.echo(reference(found.bundle.id, tools).encode(), nl=False)
+    for note in found.notes:
+        click.echo(f"Note: {note}", err=True)

@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -33,6 +35,8 @@ class Input(NamedTuple):
     """For messages. Of a URL it leaves out the query, which may hold a token."""
     text: bytes
     is_file: bool
+    address: str = ""
+    """The path or the whole URL."""
 
 
 def read_input(source: str) -> Input:
@@ -46,14 +50,13 @@ def read_input(source: str) -> Input:
         return _fetched(source)
     try:
         with Path(source).open("rb") as file:
-            return Input(source, file.read(size), is_file=True)
+            return Input(source, file.read(size), is_file=True, address=source)
     except OSError as error:
         raise UnusableInput(f"{source} cannot be read: {error.strerror}.") from None
 
 
 def _fetched(url: str) -> Input:
     from bundlegate.sources.kinds import fetch_alone
-    from bundlegate.sources.seam import FetchError
 
     try:
         if "@" in urlsplit(url).netloc:
@@ -61,8 +64,16 @@ def _fetched(url: str) -> Input:
     except ValueError:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
+    with fetching(name):
+        return Input(name, asyncio.run(fetch_alone(url, _LIMITS)), is_file=False, address=url)
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    from bundlegate.sources.seam import FetchError
+
     try:
-        return Input(name, asyncio.run(fetch_alone(url, _LIMITS)), is_file=False)
+        yield
     except FetchError as error:
         message = f"{name} cannot be fetched: {error}."
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

@@ -1,10 +1,11 @@
 """The `bundlegate` command."""
 
+import keyword
 from importlib import import_module
 
 import click
 
-_COMMANDS = ["demo", "serve", "check", "diff", "docs", "schema"]
+_COMMANDS = ["demo", "serve", "import", "check", "diff", "docs", "schema"]
 
 
 class _LazyGroup(click.Group):
@@ -14,10 +15,11 @@ class _LazyGroup(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"bundlegate.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+        name = cmd_name + "_" * keyword.iskeyword(cmd_name)
+        return getattr(import_module(f"bundlegate.cli.{name}"), name) if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="bundlegate")
 def main() -> None:
-    """An MCP gateway that serves the tools of plain HTTP services from their manifests."""
+    """An MCP gateway that serves plain HTTP services as tools, from their OpenAPI documents or their manifests."""

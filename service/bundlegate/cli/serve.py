@@ -1,27 +1,62 @@
 """`bundlegate serve`."""
 
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 from bundlegate.cli.inputs import PORT, UnusableInput
+from bundlegate.cli.options import Settings, bundle_options
 
 
 @click.command()
-@click.option("--config", "file", type=click.File("rb"), required=True, help="The configuration, in YAML or JSON.")
+@click.option("--config", "file", type=click.File("rb"), help="The configuration, in YAML or JSON.")
+@click.option("--openapi", metavar="URL", help="Serve this OpenAPI document, or a file, without a configuration.")
+@click.option("--base-endpoint", metavar="URL", help="With --openapi: where its operations are called.")
+@bundle_options
 @click.option("--host", help="The address to listen on, in place of the file's.")
 @click.option("--port", type=PORT, help="The port to listen on, in place of the file's.")
-def serve(file: BinaryIO, host: str | None, port: int | None) -> None:
-    """Run the gateway."""
+def serve(
+    file: BinaryIO | None,
+    openapi: str | None,
+    base_endpoint: str | None,
+    settings: Settings,
+    host: str | None,
+    port: int | None,
+) -> None:
+    """Run the gateway.
+
+    Of an OpenAPI document only the GET and HEAD operations are served, unless --include names others.
+    """
     from bundlegate import server
-    from bundlegate.config.loading import parse_config
+    from bundlegate.config.loading import config_of, parse_config
     from bundlegate.errors import ConfigError
     from bundlegate.listener import ListenError
 
+    if (file is None) == (openapi is None):
+        raise click.UsageError("Give exactly one of --config and --openapi.")
+    if file and (settings or base_endpoint):
+        raise click.UsageError("A configuration has its own settings for each bundle. Give only --host and --port.")
+    listening = {"host": host, "port": port}
     try:
-        server.run(server.serve(parse_config(file.read(), os.environ, {"host": host, "port": port})))
+        if file:
+            config = parse_config(file.read(), os.environ, listening)
+        else:
+            config = config_of({**listening, "bundles": [_bundle(openapi or "", base_endpoint) | settings]})
+        server.run(server.serve(config))
     except ConfigError as error:
-        raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
+        raise UnusableInput(f"{file.name if file else 'The options'} cannot be used:\n{error}") from None
     except ListenError as error:
         raise UnusableInput(str(error)) from None
+
+
+def _bundle(document: str, base_endpoint: str | None) -> dict[str, Any]:
+    if "://" in document:
+        return {"id": "openapi", "openapiUrl": document, "baseEndpoint": base_endpoint}
+    if not os.path.isfile(document):  # noqa: PTH113 - Path would raise for a name that is too long
+        raise click.BadParameter(
+            "it is no file, and no URL that starts with http:// or https://.", param_hint="--openapi"
+        )
+    if base_endpoint is None:
+        raise click.UsageError("With a file, --base-endpoint must say where the operations are called.")
+    return {"id": "openapi", "openapiFile": document, "baseEndpoint": base_endpoint}

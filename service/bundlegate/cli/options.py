@@ -1,0 +1,37 @@
+"""The options that stand for a bundle's settings, where a command has no configuration."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Settings = dict[str, Any]
+"""Of a bundle, by their keys in the configuration. Only those that were given."""
+
+_OPTIONS = {
+    "id": click.option("--bundle-id", "id", metavar="ID", help="The id that the configuration gives the bundle."),
+    "namePrefix": click.option("--name-prefix", "namePrefix", metavar="PREFIX", help="The bundle's namePrefix."),
+    "include": click.option(
+        "--include", metavar="PATTERN", multiple=True, help="Take only these tools: a name, * or tag:NAME. Repeatable."
+    ),
+    "exclude": click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out. Repeatable."),
+    "outputSchemas": click.option(
+        "--output-schemas", "outputSchemas", is_flag=True, help="Take an OpenAPI document's reply schemas too."
+    ),
+}
+
+
+def bundle_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command the parameter `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(**options: Any) -> None:
+        given = {key: options.pop(key) for key in _OPTIONS}
+        settings = {key: list(value) if isinstance(value, tuple) else value for key, value in given.items() if value}
+        command(**options, settings=settings)
+
+    decorated: Callable[..., None] = with_settings
+    for option in reversed(_OPTIONS.values()):
+        decorated = option(decorated)
+    return decorated
