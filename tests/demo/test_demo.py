@@ -34,6 +34,21 @@ def test_printed_curl_line_finds_the_contract(demo):
     assert (contract["contractNo"], contract["customer"]) == ("C-1001", "고객 A")
 
 
+def test_printed_curl_line_finds_the_product_of_the_rest_service(demo):
+    assert demo.run_curl_line("getProduct")["name"] == "실손의료보험"
+
+
+def test_rest_service_takes_a_query_and_a_body_and_its_delete_is_no_tool(demo):
+    def answer(name, **arguments):
+        return text_of(result(demo, "tools/call", {"name": f"products_{name}", "arguments": arguments}))
+
+    assert [each["code"] for each in json.loads(answer("listProducts", category="건강"))] == ["P-100", "P-200"]
+    assert json.loads(answer("quotePremium", code="P-400", age=30, smoker=True))["monthlyPremiumWon"] == 15_000
+    assert "Invalid arguments" in answer("quotePremium", code="P-400", age=81)
+    assert "상품이 없습니다" in answer("getProduct", code="P-9")
+    assert "products_withdrawProduct" not in [tool["name"] for tool in result(demo, "tools/list")["tools"]]
+
+
 def test_printed_console_is_on_loopback_and_shows_the_tools(demo):
     assert httpx.URL(demo.console_url).host == "127.0.0.1"
     assert "processing.claim.register" in httpx.get(demo.console_url, timeout=30, trust_env=False).text
@@ -45,7 +60,7 @@ def test_official_client_registers_a_claim_at_the_printed_url(demo, mode):
 
     async def use():
         async with Client(demo.url, mode=mode) as client:
-            assert len((await client.list_tools()).tools) == 4
+            assert len((await client.list_tools()).tools) == 7
             before = await client.call_tool("processing.claim.summary", contract)
             made = await client.call_tool("processing.claim.register", {**contract, "amountWon": 3e3, "reason": "입원"})
             after = await client.call_tool("processing.claim.summary", contract)

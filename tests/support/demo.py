@@ -11,14 +11,15 @@ from tests.support.needs import program
 
 class Demo(NamedTuple):
     process: subprocess.Popen
-    curl_line: str
+    curl_lines: list[str]
     url: str
     console_url: str
 
-    def run_curl_line(self):
-        """The contract that the printed line finds."""
+    def run_curl_line(self, word="contract"):
+        """What the printed line with this word finds."""
         program("curl")
-        reply = subprocess.run(self.curl_line, shell=True, check=True, capture_output=True, timeout=60).stdout
+        [line] = [line for line in self.curl_lines if word in line]
+        reply = subprocess.run(line, shell=True, check=True, capture_output=True, timeout=60).stdout
         return json.loads(json.loads(reply)["result"]["content"][0]["text"])
 
 
@@ -31,9 +32,9 @@ def running_demo(folder, command=(sys.executable, "-m", "bundlegate"), port=0):
             while "Ctrl-C" not in (line := process.stdout.readline()):
                 assert line, f"the demo ended with {process.wait()} after printing {lines}"
                 lines.append(line.strip())
-            [curl_line] = [line for line in lines if line.startswith("curl ")]
+            curl_lines = [line for line in lines if line.startswith("curl ")]
             [entry] = [json.loads(line) for line in lines if line.startswith("{")]
             [console_url] = [line for line in lines if line.startswith("http://")]
-            yield Demo(process, curl_line, entry["mcpServers"]["bundlegate-demo"]["url"], console_url)
+            yield Demo(process, curl_lines, entry["mcpServers"]["bundlegate-demo"]["url"], console_url)
         finally:
             process.kill()

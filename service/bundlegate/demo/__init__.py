@@ -1,1 +1,1 @@
-"""`bundlegate demo`: a gateway in front of a sample Tool Service."""
+"""`bundlegate demo`: a gateway in front of a sample REST service and a sample Tool Service."""

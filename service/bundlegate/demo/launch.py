@@ -1,4 +1,4 @@
-"""Starts the sample Tool Service and a gateway, and says how to try them."""
+"""Starts the sample services and a gateway, and says how to try them."""
 
 import json
 import secrets
@@ -8,6 +8,7 @@ import click
 
 from bundlegate.config.loading import parse_config
 from bundlegate.demo.insurance import insurance_service
+from bundlegate.demo.products import DOCUMENT_PATH, product_service
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.server import running_gateway
 from bundlegate.toolservice import MANIFEST_PATH, TOOLS_PATH
@@ -19,18 +20,30 @@ _HOST = "127.0.0.1"
 async def run_demo(port: int) -> None:
     stop = stop_signal()
     key = secrets.token_urlsafe()
-    with bind(_HOST, port) as public, bind(_HOST, 0) as private:
-        config = _config(url_of(private), key)
-        async with serving(insurance_service(key), private), running_gateway(config, public) as gateway:
+    with bind(_HOST, port) as public, bind(_HOST, 0) as private, bind(_HOST, 0) as rest:
+        document_url = url_of(rest) + DOCUMENT_PATH
+        config = _config(url_of(private), key, document_url)
+        async with (
+            serving(insurance_service(key), private),
+            serving(product_service(), rest),
+            running_gateway(config, public) as gateway,
+        ):
             catalog = await gateway.registry.first_catalog()
             if catalog is None:
-                raise click.ClickException("the sample's manifest was not admitted; the log above says why")
-            click.echo(_instructions(url_of(public) + config.public_path, gateway.admin_url, list(catalog.tools)))
+                raise click.ClickException("a sample was not admitted; the log above says why")
+            url = url_of(public) + config.public_path
+            click.echo(_instructions(url, gateway.admin_url, document_url, list(catalog.tools)))
             await stop.wait()
 
 
-def _config(service_url: str, key: str) -> Config:
-    bundle = {
+def _config(service_url: str, key: str, document_url: str) -> Config:
+    products = {
+        "id": "insurance-products",
+        "openapiUrl": document_url,
+        "namePrefix": "products_",
+        "include": ["list*", "get*", "quotePremium"],
+    }
+    processing = {
         "id": "insurance-processing",
         "manifestUrl": service_url + MANIFEST_PATH,
         "baseEndpoint": service_url + TOOLS_PATH,
@@ -38,15 +51,18 @@ def _config(service_url: str, key: str) -> Config:
         "headers": {"X-Api-Key": key},
     }
     # No router has to notice that the demo is going, so Ctrl-C need not wait for one.
-    settings = {"host": _HOST, "shutdownDelayMillis": 0, "admin": {"host": _HOST, "port": 0}, "bundles": [bundle]}
-    return parse_config(json.dumps(settings).encode(), {})
+    settings = {"host": _HOST, "shutdownDelayMillis": 0, "admin": {"host": _HOST, "port": 0}}
+    return parse_config(json.dumps(settings | {"bundles": [products, processing]}).encode(), {})
 
 
-def _instructions(url: str, admin_url: str | None, names: list[str]) -> str:
-    params = {"name": "processing.contract.inquiry", "arguments": {"contractNo": "C-1001"}}
+def _curl(url: str, name: str, arguments: dict[str, str]) -> str:
+    params = {"name": name, "arguments": arguments}
     call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, separators=(",", ":"))
     # Behind a company's proxy, curl would send even a loopback request there.
-    curl = shlex.join(["curl", "-sS", "--noproxy", _HOST, url, "-H", "Content-Type: application/json", "-d", call])
+    return shlex.join(["curl", "-sS", "--noproxy", _HOST, url, "-H", "Content-Type: application/json", "-d", call])
+
+
+def _instructions(url: str, admin_url: str | None, document_url: str, names: list[str]) -> str:
     entry = json.dumps({"mcpServers": {"bundlegate-demo": {"type": "http", "url": url}}})
     tools = "\n".join(f"  {name}" for name in names)
     return f"""
@@ -54,9 +70,13 @@ The demo is ready at {url}, with these tools:
 
 {tools}
 
-Call one:
+Call the REST service, whose tools come from {document_url}:
 
-  {curl}
+  {_curl(url, "products_getProduct", {"code": "P-100"})}
+
+Call the Tool Service, whose tools come from a manifest:
+
+  {_curl(url, "processing.contract.inquiry", {"contractNo": "C-1001"})}
 
 Or add this entry to your MCP client:
 
