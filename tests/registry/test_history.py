@@ -87,3 +87,13 @@ def test_failed_comparison_is_logged_and_the_next_one_is_made(monkeypatch):
     )
     assert asyncio.run(adopt()) == ["test"]
     assert failures == [("comparison_failed", "broken")]
+
+
+def test_excluded_tools_are_neither_served_nor_in_the_history(lab):
+    service = lab.service(manifest(tool("get_a"), tool("get_secret"), tool("put_a"), revision="1"))
+    gateway = lab.gateway(service.bundle(include=["get_*"], exclude=["*secret*"]), refreshIntervalMillis=100)
+    assert gateway.names() == ["get_a"]
+    assert "error" in gateway.request("tools/call", {"name": "get_secret"}).json()
+    service.manifest = manifest(tool("get_a"), tool("get_b"), tool("get_secret_2"), tool("put_b"), revision="2")
+    [line] = eventually(lambda: gateway.events("manifest_changed"))
+    assert [(change["tool"], change["rule"]) for change in line["changes"]] == [("get_b", "tool-added")]

@@ -25,8 +25,10 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         if isinstance(fetched, bytes):
             translation = sources[bundle.id].translate(fetched)
-            terms = Terms.of(bundle, config.limits)
-            reviews.append(review(bundle.id, translation, terms, ignored, max_timeout_millis=config.max_timeout_millis))
+            terms, millis = Terms.of(bundle, config.limits), config.max_timeout_millis
+            reviews.append(
+                review(bundle.id, translation, terms, ignored, max_timeout_millis=millis, file=bundle.openapi_file)
+            )
         elif fetched.findings:
             reviews.append(Review(bundle.id, fetched.findings))
         else:

@@ -36,8 +36,8 @@ def as_github(reviews: Sequence[Review]) -> Iterator[str]:
     for review in reviews:
         for group in _groups(review):
             first = group[0]
-            properties: dict[str, object] = {"file": file_of(first.pointer, review.name)} if review.is_file else {}
-            if review.is_file and first.line:
+            properties: dict[str, object] = {"file": file_of(first.pointer, review.file)} if review.file else {}
+            if review.file and first.line:
                 properties |= {"line": first.line, "col": first.column}
             lines = [f"{_place(review, finding)}: {finding.message}" for finding in group[:_PLACES_SHOWN]]
             yield _command(first.severity, properties | {"title": _title(group)}, [*lines, *_rest(group)])
@@ -63,7 +63,7 @@ def summary(reviews: Sequence[Review], *, strict: bool, unreachable: int) -> Tex
     if unreachable:
         tally += f" {_counted(unreachable, 'bundle')} could not be checked."
     if counts["error"]:
-        tally += " The gateway refuses a manifest with an error."
+        tally += " The gateway refuses a source with an error."
     elif counts["warning"]:
         tally += " Warnings fail with --strict." if strict else " Warnings fail only with --strict."
     if counts:
@@ -106,7 +106,8 @@ def _title(group: list[Finding]) -> str:
 
 
 def _place(review: Review, finding: Finding) -> str:
-    where = ":".join(map(str, [file_of(finding.pointer, review.name), *filter(None, (finding.line, finding.column))]))
+    file = file_of(finding.pointer, review.file or review.name)
+    where = ":".join(map(str, [file, *filter(None, (finding.line, finding.column))]))
     tool = finding.tool
     return " ".join(part for part in (where, split_pointer(finding.pointer)[1], tool and f"({tool})") if part)
 

@@ -21,13 +21,14 @@ class Review:
     name: str
     """The source, or in a deployment the bundle's id."""
     findings: tuple[Finding, ...]
-    is_file: bool = False
     notes: tuple[str, ...] = ()
     """What could not be judged, or is not reported."""
     bundle: Bundle | None = None
     """Set if the manifest is admitted."""
     is_bundle: bool = True
     """False for what is said of a configuration itself."""
+    file: str | None = None
+    """The path of the source, if it is a file."""
 
 
 def review(
@@ -37,14 +38,14 @@ def review(
     ignored: Collection[str],
     *,
     max_timeout_millis: int = DEFAULT_MAX_TIMEOUT_MILLIS,
-    is_file: bool = False,
+    file: str | None = None,
 ) -> Review:
     verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth
     rules = {each.rule for each in verdict.findings}
     if rules & UNREADABLE or (foreign and not translation.manifest):
         source = foreign.texts[""] if foreign else translation.manifest
         position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
-        return Review(name, (_placed(verdict.findings[0], position),), is_file)
+        return Review(name, (_placed(verdict.findings[0], position),), file=file)
     # A field that is refused has to change anyway, but a credential in it still has to be revoked.
     refused = {each.pointer for each in verdict.findings}
     tally = Tally(MAX_FAULTS)
@@ -53,13 +54,16 @@ def review(
         text = verdict.text if isinstance(verdict, Bundle) else translation.manifest
         warnings = chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
         warnings = (each for each in warnings if each.pointer not in refused or each.rule == "credential")
+    if isinstance(verdict, Bundle) and verdict.not_included:  # a manifest's text has the excluded tools too
+        published = {None, *verdict.claims}
+        warnings = (each for each in warnings if each.tool in published or each.rule == "credential")
     if foreign:  # a schema that several tools share is at fault once
         moved = (at_origin(each, foreign.origins, foreign.follow) for each in warnings)
         warnings = {(each.rule, each.pointer): each for each in moved}.values()
     of_source = (each for each in verdict.findings if each.severity == "warning")
     tally.add(each for each in chain(of_source, warnings) if each.rule not in ignored)
     findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
-    if is_file or foreign:
+    if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [_placed(each, positions.of(each.pointer)) for each in findings]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
@@ -68,7 +72,7 @@ def review(
         for rule, count in tally.counts.items()
         if count > MAX_FAULTS
     )
-    return Review(name, tuple(findings), is_file, notes, verdict if isinstance(verdict, Bundle) else None)
+    return Review(name, tuple(findings), notes, verdict if isinstance(verdict, Bundle) else None, file=file)
 
 
 def _placed(found: Finding, position: Position | None) -> Finding:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from bundlegate import jsontext
+from bundlegate.admission.bundles import EXTERNAL_REF
 from bundlegate.check.positions import file_of, split_pointer
 from bundlegate.cli.admitted import Admitted, admitted
-from bundlegate.cli.inputs import Input
+from bundlegate.cli.inputs import Input, UnusableInput
 from bundlegate.cli.options import Settings
 from bundlegate.diff.change import Change
 from bundlegate.diff.manifests import manifest_changes
@@ -13,21 +13,22 @@ from bundlegate.diff.manifests import manifest_changes
 
 def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Change]:
     before, after = admitted(old, settings), admitted(new, settings)
-    for change in manifest_changes(_published(before), _published(after)):
+    if not old.address:
+        _require_whole(before, after)
+    if not new.address:
+        _require_whole(after, before)
+    names = before.bundle.claims, after.bundle.claims
+    for change in manifest_changes(before.bundle.text, after.bundle.text, names=names):
         # Only a manifest states its id.
         if change.rule != "bundle-id-changed" or not (before.foreign or after.foreign):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
 
 
-def _published(source: Admitted) -> bytes:
-    """A manifest's text has the tools that --include and --exclude leave out too."""
-    bundle = source.bundle
-    if source.foreign or not bundle.not_included:
-        return bundle.text
-    manifest = jsontext.verbatim(bundle.text)
-    for tool in manifest["tools"]:
-        tool["_meta"]["enabled"] = tool["_meta"].get("enabled") is not False and tool["name"] in bundle.claims
-    return jsontext.encode(manifest)
+def _require_whole(source: Admitted, other: Admitted) -> None:
+    """A tool that only one side could read would pass as new, or fail as removed."""
+    in_both = {found.pointer for found in other.bundle.findings}
+    if any(found.rule == EXTERNAL_REF and found.pointer not in in_both for found in source.bundle.findings):
+        raise UnusableInput("The document on standard input refers to other files. Give it as a file or a URL.")
 
 
 def _at_origin(change: Change, source: Admitted) -> Change:

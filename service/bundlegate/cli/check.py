@@ -66,7 +66,7 @@ def check(
         reviews, unreachable = [_review_source(source or "", settings, ignore)], {}
     _print(reviews, form, name_bundles=config is not None, strict=strict, unreachable=len(unreachable))
     if unreachable:
-        lines = (f"The manifest of the bundle {id_} cannot be fetched: {why}." for id_, why in unreachable.items())
+        lines = (f"The source of the bundle {id_} cannot be fetched: {why}." for id_, why in unreachable.items())
         raise UnusableInput("\n".join(lines))
     if any(strict or finding.severity == "error" for each in reviews for finding in each.findings):
         sys.exit(1)
@@ -78,7 +78,7 @@ def _review_source(source: str, settings: Settings, ignored: tuple[str, ...]) ->
         translation, terms = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)
-    return review(given.name, translation, terms, ignored, is_file=given.is_file)
+    return review(given.name, translation, terms, ignored, file=given.name if given.is_file else None)
 
 
 def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Review], dict[str, str]]:

@@ -1,6 +1,6 @@
 """Follows each name that could be called from one admitted manifest into the next."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import msgspec
 
@@ -11,6 +11,8 @@ from bundlegate.diff.tools import Declared, call_changes, other_changes
 from bundlegate.jsontext import shown, without_bom
 from bundlegate_contract.config_schema import Limits
 
+Names = Container[str] | None
+"""The tools that a bundle's `include` and `exclude` publish. None is all."""
 _DEFAULT_LIMITS = Limits()
 
 
@@ -22,12 +24,20 @@ class _Outline(msgspec.Struct, rename="camel"):
     endpoint: str | None = None
 
 
+class _Named(msgspec.Struct):
+    name: str
+
+
 class _Side:
     """The tools of one manifest that the other lacks byte for byte. Names are unique, so the rest concern no other."""
 
-    def __init__(self, texts: list[bytes], others: list[bytes], limits: Limits) -> None:
+    def __init__(self, texts: list[bytes], others: list[bytes], names: Names, limits: Limits) -> None:
         shared = set(others)
-        self.texts = {index: text for index, text in enumerate(texts) if text not in shared}
+        self.texts = {
+            index: text
+            for index, text in enumerate(texts)
+            if text not in shared and (names is None or msgspec.json.decode(text, type=_Named).name in names)
+        }
         self._limits = limits
 
     def tool(self, index: int) -> Declared:
@@ -38,7 +48,9 @@ class _Side:
         return map(self.tool, self.texts)
 
 
-def manifest_changes(old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS) -> Iterator[Change]:
+def manifest_changes(
+    old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS, names: tuple[Names, Names] = (None, None)
+) -> Iterator[Change]:
     """Both texts have passed admission under these limits. The work is done as the changes are taken."""
     before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
     if before.bundle_id != after.bundle_id:
@@ -48,7 +60,9 @@ def manifest_changes(old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS) -
         message = "Tools without an endpoint of their own are called at another address."
         yield new_change("endpoint-changed", "compatible", None, "/endpoint", message)
     old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
-    yield from _tool_changes(_Side(old_texts, new_texts, limits), _Side(new_texts, old_texts, limits))
+    yield from _tool_changes(
+        _Side(old_texts, new_texts, names[0], limits), _Side(new_texts, old_texts, names[1], limits)
+    )
 
 
 def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -39,6 +39,8 @@ class _Step:
 
     old: bytes
     new: bytes
+    names: tuple[Container[str], Container[str]]
+    """A text also has the tools that `include` and `exclude` leave out."""
     summary: Summary
 
 
@@ -52,10 +54,12 @@ class History:
 
     def note(self, old: Bundle, new: Bundle) -> None:
         """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
-        step = _Step(old.text, new.text, Summary(time.time(), new.id, old.revision, new.revision, 1, {}, ()))
+        summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, ())
+        step = _Step(old.text, new.text, (old.claims, new.claims), summary)
         if earlier := self._waiting.get(new.id):
             span = replace(earlier.summary, at=time.time(), revision=new.revision)
-            step = _Step(earlier.old, new.text, replace(span, adoptions=span.adoptions + 1))
+            names = earlier.names[0], new.claims
+            step = _Step(earlier.old, new.text, names, replace(span, adoptions=span.adoptions + 1))
         self._waiting[new.id] = step
         self._worker.wake()
 
@@ -96,7 +100,7 @@ class History:
 def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
     from bundlegate.diff.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
 
-    for change in manifest_changes(step.old, step.new, limits):
+    for change in manifest_changes(step.old, step.new, limits, step.names):
         yield new_change(
             change.rule, change.verdict, change.tool, change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT]
         )

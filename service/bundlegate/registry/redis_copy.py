@@ -24,6 +24,8 @@ def key_of(bundle: BundleConfig) -> str:
         locator_of(bundle),
         sorted((name.lower(), value) for name, value in bundle.headers.items()),
     ]
+    if bundle.openapi_file:  # one path holds another document in each deployment
+        request.append(bundle.base_endpoint)
     if oauth := bundle.oauth:
         request.append([oauth.token_url, oauth.client_id, sorted(set(oauth.scopes))])
     return f"bundlegate:manifest:{bundle.id}:{hashlib.sha256(jsontext.encode(request)).hexdigest()[:32]}"

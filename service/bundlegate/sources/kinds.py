@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from bundlegate import jsontext
+from bundlegate.admission.bundles import EXTERNAL_REF
 from bundlegate.admission.translation import Translation
 from bundlegate.sources.seam import Source
 from bundlegate.sources.tool_service.translation import translate
@@ -16,6 +17,7 @@ from bundlegate_contract.config_schema import BundleConfig, Config, Limits
 _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
 _ALL_OPERATIONS = "This covers every operation. Without include, a gateway publishes only those with GET and HEAD."
+_NO_FOLDER = "Standard input has no folder. Give a document that refers to other files as a file or a URL."
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -60,7 +62,10 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
     if address:
         text = asyncio.run(RestService(bundle, "", config).completed(text))
     translation = translate_openapi(text, bundle, config.limits, names_itself="id" not in settings)
-    return translation if "include" in settings else replace(translation, notes=(_ALL_OPERATIONS,))
+    notes = [] if "include" in settings else [_ALL_OPERATIONS]
+    if not address and any(found.rule == EXTERNAL_REF for found in translation.findings):
+        notes.append(_NO_FOLDER)
+    return replace(translation, notes=tuple(notes) if translation.manifest else ())
 
 
 def _is_openapi(text: bytes, address: str) -> bool:

@@ -5,11 +5,12 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from bundlegate.admission.reading import too_large
-from bundlegate.findings import finding
+from bundlegate.findings import finding, quotable
+from bundlegate.jsontext import shown
 from bundlegate.net.hosts import origin_of
 from bundlegate.offload import admitting
 from bundlegate.sources.openapi.nodes import Node
@@ -25,14 +26,16 @@ Reader = Callable[[str, str | None], Awaitable[Fetched]]
 _MAY_LEAVE = re.compile(rb"""\$ref["']?\s*+:\s*+["']?+[^#{]""")
 _MAX_FILES = 2000
 _AT_ONCE = 8
+_SECONDS_FOR_ALL = 60.0
 _ASK_AGAIN = (408, 425, 429)
 
 
 class Gatherer:
-    def __init__(self, uri: str, read: Reader, limits: Limits) -> None:
+    def __init__(self, uri: str, read: Reader, limits: Limits, seconds_for_all: float = _SECONDS_FOR_ALL) -> None:
         self._uri = uri
         self._read = read
         self._limits = limits
+        self._seconds_for_all = seconds_for_all
         self._references: dict[str, tuple[bytes, list[str]]] = {}
         """By URI, the digest of its last text and the files that this refers to."""
 
@@ -44,15 +47,27 @@ class Gatherer:
     async def completed(self, text: bytes, etag: str | None = None) -> Fetched:
         """A set of files has no ETag, since any of them can change alone."""
         own = self._uri.partition("?")[0]  # the query may hold a token
-        texts, failures = {own: text}, dict[str, str]()
-        wanted = dict.fromkeys(await self._beside(own, text))
+        wanted = await self._beside(own, text)
         if not wanted:
             return Fetched(text, etag)
+        try:
+            async with asyncio.timeout(self._seconds_for_all):
+                texts, failures = await self._with_parts({own: text}, dict.fromkeys(wanted))
+        except TimeoutError:
+            limit = f"{self._seconds_for_all:g} s. Bundle them into one"
+            raise FetchError(f"timeout: the files that the document refers to were not all read in {limit}") from None
+        self._references = {uri: known for uri, known in self._references.items() if uri in texts}
+        return Fetched(await admitting(packed, texts, failures))
+
+    async def _with_parts(
+        self, texts: dict[str, bytes], wanted: dict[str, None]
+    ) -> tuple[dict[str, bytes], dict[str, str]]:
+        failures: dict[str, str] = {}
         while batch := [uri for uri in wanted if uri not in texts and uri not in failures][:_AT_ONCE]:
             if len(wanted) > _MAX_FILES:
                 message = f"The document refers to over {_MAX_FILES} files. Bundle them into one."
                 raise FetchError(message, (finding("manifest-too-large", "", None, message),))
-            for uri, part in zip(batch, await asyncio.gather(*map(self._part, batch)), strict=True):
+            for uri, part in zip(batch, await self._parts(batch), strict=True):
                 if isinstance(part, str):
                     failures[uri] = part
                 else:
@@ -60,8 +75,16 @@ class Gatherer:
                     wanted |= dict.fromkeys(await self._beside(uri, part))
             if sum(map(len, texts.values())) > self._limits.max_manifest_bytes:
                 raise _too_large(self._limits)
-        self._references = {uri: known for uri, known in self._references.items() if uri in texts}
-        return Fetched(await admitting(packed, texts, failures))
+        return texts, failures
+
+    async def _parts(self, uris: list[str]) -> list[bytes | str]:
+        """The first failure ends the other requests."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._part(uri)) for uri in uris]
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [task.result() for task in tasks]
 
     async def _part(self, uri: str) -> bytes | str:
         """Its text, or why there is none. A failure that may pass fails the whole fetch."""
@@ -70,7 +93,8 @@ class Gatherer:
             text.decode()
         except FetchError as error:
             if error.status is None or error.status >= 500 or error.status in _ASK_AGAIN:
-                raise FetchError(f"a file that the document refers to: {error}", error.findings) from None
+                name = shown(quotable(unquote(urlsplit(uri).path.rpartition("/")[2])))
+                raise FetchError(f"{name}, which the document refers to: {error}", error.findings) from None
             return str(error)
         except UnicodeDecodeError:
             return "it is not UTF-8"
