@@ -1,6 +1,7 @@
 """Sends a call over HTTP, for any kind of source. Only a read is ever sent a second time."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Protocol
 
 from yarl import URL
@@ -11,6 +12,7 @@ from bundlegate.net.events import EventHandler
 from bundlegate.net.failures import DroppedError
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.results import Completion
+from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate.sources.replies import Replies
@@ -41,7 +43,8 @@ class HttpCalls:
     ) -> None:
         self._client = CallClient(egress)
         self._headers = CallHeaders(bundle, default_headers)
-        self._replies = Replies(noun, limits.max_json_depth, Secrets(bundle.headers.items()))
+        self._sent_values = tuple(sent_values(bundle))
+        self._replies = Replies(noun, limits.max_json_depth, Secrets(self._sent_values))
         self._tokens = tokens
         self._limits = limits
 
@@ -53,11 +56,13 @@ class HttpCalls:
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
         events: Callable[[Call, int], Events] | None = None,
+        keys: tuple[str, ...] = (),
     ) -> Completion:
         """Raises UpstreamError or OverBudgetError.
 
         A `URL` is sent as it is, so make it with encoded=True. `headers` win over the default ones, and lose to the
-        bundle's. `events` is given the call and the depth to which JSON may nest.
+        bundle's. `events` is given the call and the depth to which JSON may nest. `keys` are secrets in the
+        request, whatever names they have there.
         """
         limits, tokens = self._limits, self._tokens
         may_resend = may_change_token = call.tool.read_only
@@ -89,12 +94,19 @@ class HttpCalls:
                 break
             may_change_token = False
         replies = self._replies.hiding(token.secrets) if token else self._replies
+        if keys:
+            replies = replies.hiding(_with_keys(self._sent_values, (*keys, token.header) if token else keys))
         if method == "HEAD" and reply.status < 300:
             return replies.completion_of_head(reply)
         return replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
 
     async def close(self) -> None:
         await self._client.close()
+
+
+@lru_cache(maxsize=64)
+def _with_keys(values: tuple[tuple[str, str], ...], keys: tuple[str, ...]) -> Secrets:
+    return Secrets([*values, *(("Authorization", key) for key in keys)])
 
 
 def _without_secrets(on_event: EventHandler, secrets: Secrets) -> EventHandler:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from bundlegate.logs import log, log_exception
 from bundlegate.net.failures import NoConnectionError
+from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.oauth_grant import Grant, GrantError, Grants
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig
@@ -111,7 +112,7 @@ class Tokens:
         self._error, self._pause_seconds = None, _FIRST_PAUSE_SECONDS
         self._recent.append(grant.token)
         renew_at, expires_at = _times(grant.seconds, asked_at, time.monotonic())
-        secrets = Secrets([*self._bundle.headers.items(), *(("Authorization", token) for token in self._recent)])
+        secrets = Secrets([*sent_values(self._bundle), *(("Authorization", token) for token in self._recent)])
         token = self._token = Token(f"Bearer {grant.token}", secrets, expires_at)
         self._ask_again_at(renew_at)
         return token

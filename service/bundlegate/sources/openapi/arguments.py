@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from bundlegate.jsontext import shown
 from bundlegate.schemas.walking import Schema
-from bundlegate.sources.openapi.bindings import Body, Field
+from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Body, Field
 from bundlegate.sources.openapi.conversion import Converter, Piece, with_notes
+from bundlegate.sources.openapi.fields import FieldMaker
 from bundlegate.sources.openapi.media import RequestBody
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Members, Outlines
-from bundlegate.sources.openapi.parameters import Parameter, writing_of
+from bundlegate.sources.openapi.parameters import Parameter
 
 _FILE = "The file's content in Base64. To give its type and name too: data:image/png;name=a.png;base64,CONTENT"
 _MAX_DEPENDENCIES = 200
-_ITSELF = frozenset([""])
 
 
 @dataclass(slots=True, eq=False)
@@ -33,8 +33,10 @@ class Layout:
 
     converter: Converter
     outlines: Outlines
+    fields: FieldMaker
     piece: Piece = field(default_factory=Piece)
     arguments: dict[str, Argument] = field(default_factory=dict)
+    parameters: list[Field] = field(default_factory=list)
     together: list[str] = field(default_factory=list)
     """What an optional body requires once it is sent."""
     in_body: list[str] = field(default_factory=list)
@@ -43,27 +45,18 @@ class Layout:
 
     def add_body(self, given: RequestBody) -> Body:
         """Before the parameters, which give way to its names."""
-        is_form = given.kind in ("form", "multipart")
-        fields = {}
         if given.parameters:
-            for each in given.parameters:
-                fields[each.name] = self._field(each.name, each, "body")
-                if self.outlines.is_file(each.schema):
-                    fields[each.name] = replace(fields[each.name], is_file=True, media_type="*/*")
-                    schema = self._file(each.schema)
-                else:
-                    schema = with_notes(self.converter.converted(each.schema, self.piece), each.notes)
-                self.arguments[each.name] = Argument(schema, each.schema, each.is_required)
+            fields = {each.name: self._add_form_parameter(each) for each in given.parameters}
             return Body(given.kind, given.media_type, given.is_required, is_flat=True, fields=fields)
+        is_form = given.kind in ("form", "multipart")
         members = self.outlines.members(given.schema) if is_form or given.kind == "json" else None
         if members and not given.is_required and members.required:
             too_many = len(members.required) * len(members.properties) > _MAX_DEPENDENCIES
             members = None if members.others or (too_many and not is_form) else members
-        if is_form:
-            declared = (pair for part in self.outlines.possible(given.schema) for pair in part.members("properties"))
-            fields = {name: self._form_field(name, node, given) for name, node in declared}
-            names = frozenset(fields)
-            fields = {name: replace(each, taken=names) for name, each in fields.items()}
+        fields = self.fields.of_form(given) if is_form else {}
+        for name, each in fields.items():
+            if not each.media_type:
+                fields[name] = replace(each, taken=frozenset(fields.keys() - {name}))
         if members:
             self._add_members(members, given, fields)
         else:
@@ -72,6 +65,15 @@ class Layout:
                 schema = with_notes(schema, {"description": description})
             self.arguments["body"] = Argument(schema, given.schema, given.is_required)
         return Body(given.kind, given.media_type, given.is_required, members is not None, fields)
+
+    def _add_form_parameter(self, parameter: Parameter) -> Field:
+        made, node = self.fields.of_parameter(parameter.name, parameter), parameter.schema
+        if made.is_file:
+            schema = self._file(node)
+        else:
+            schema = with_notes(self.converter.converted(node, self.piece), parameter.notes)
+        self.arguments[parameter.name] = Argument(schema, node, parameter.is_required)
+        return made
 
     def _add_members(self, members: Members, given: RequestBody, fields: dict[str, Field]) -> None:
         # springdoc never marks a form as required, and a form with a required file is.
@@ -122,40 +124,23 @@ class Layout:
             schema = {"anyOf": [file, schema]}
         return schema | {"description": f"{description}\n\n{_FILE}".strip()}
 
-    def _form_field(self, name: str, node: Node, given: RequestBody) -> Field:
-        """Without a style, a property is written by its media type, and `*/*` leaves that to its value."""
-        encoding = given.encoding.at(name)
-        is_file = given.kind == "multipart" and self.outlines.is_file(node)
-        writing: dict[str, Any]
-        if not is_file and any(encoding.get(key) is not None for key in ("style", "explode", "allowReserved")):
-            writing = writing_of(encoding, "formData")
-        else:
-            of_file = (part.text("contentMediaType") for part in self.outlines.of_items(node) if is_file)
-            media_type = encoding.text("contentType") or next(filter(None, of_file), "*/*")
-            writing = {"media_type": media_type if media_type.isascii() and media_type.isprintable() else "*/*"}
-        return Field(name, name, "body", is_file=is_file, whole=self._whole_numbers(node), **writing)
-
-    def add_parameters(self, parameters: list[Parameter], unsettable: set[tuple[str, str]]) -> list[Field]:
-        """No member of an object can be sent under a place and a name in `unsettable`."""
+    def add_parameters(self, parameters: list[Parameter]) -> None:
         uses = Counter([*self.arguments, *(each.name for each in parameters)])
-        in_body, self.arguments, fields = self.arguments, {}, []
+        in_body, self.arguments = self.arguments, {}
         for each in parameters:
             argument = each.name if uses[each.name] == 1 else f"{each.name}__{each.place}"
             if argument in self.arguments or argument in in_body:
                 raise LeftOutError(each.node, f"two of its arguments would be called {shown(argument)}.")
-            made = self._field(argument, each, each.place)
+            made = self.fields.of_parameter(argument, each)
             is_spread = each.place in ("query", "cookie") and made.explode and made.style != "deepObject"
             members = self.outlines.members(each.schema) if is_spread and not made.media_type else None
-            if each.place == "querystring" or (is_spread and self._may_be_object(each.schema)):
-                place = each.place.removesuffix("string")
-                names = {other.name for other in parameters if other.place == place and other is not each}
-                names -= set(members.properties if members else ())
-                made = replace(made, taken=frozenset(names | {name for at, name in unsettable if at == place}))
+            if is_spread and self._may_be_object(each.schema):
+                names = {other.name for other in parameters if other.place == each.place and other is not each}
+                made = replace(made, taken=frozenset(names.difference(members.properties if members else ())))
             schema = self._closed(members) if members else self.converter.converted(each.schema, self.piece)
             self.arguments[argument] = Argument(with_notes(schema, each.notes), each.schema, each.is_required)
-            fields.append(made)
+            self.parameters.append(made)
         self.arguments |= in_body
-        return fields
 
     def _may_be_object(self, node: Node) -> bool:
         return "object" in (types := self.outlines.types(node)) or not types
@@ -167,22 +152,15 @@ class Layout:
         required = {"required": members.required} if members.required else {}
         return {"type": "object", "properties": properties, **required, "additionalProperties": others or False}
 
-    def _field(self, argument: str, parameter: Parameter, place: str) -> Field:
-        return Field(argument, parameter.name, place, whole=self._whole_numbers(parameter.schema), **parameter.writing)
-
-    def _whole_numbers(self, node: Node) -> frozenset[str]:
-        if node.get("type") in ("string", "boolean", "number"):
-            return frozenset()
-        if self.outlines.is_whole(node):
-            return _ITSELF
-        members = (pair for part in self.outlines.possible(node) for pair in part.members("properties"))
-        return frozenset(name for name, member in members if self.outlines.is_whole(member))
-
-    def schema(self, hidden: set[str]) -> Schema:
+    def schema(self, hidden: set[str], method: str) -> Schema:
         shown_ones = {name: each for name, each in self.arguments.items() if name not in hidden}
         required = [name for name, each in shown_ones.items() if each.is_required]
         together = [name for name in self.together if name not in hidden]
-        schema: Schema = {"type": "object", "properties": {name: each.schema for name, each in shown_ones.items()}}
+        properties = {name: each.schema for name, each in shown_ones.items()}
+        for name in properties:
+            if name in (METHOD_OVERRIDE, f"{METHOD_OVERRIDE}__query"):
+                properties[name] = _one_method(properties[name], method)
+        schema: Schema = {"type": "object", "properties": properties}
         if together and not hidden.isdisjoint(self.in_body):  # the body is always sent
             required += together
         elif together:
@@ -190,3 +168,11 @@ class Layout:
             if needs := {name: names for name, names in needs.items() if names}:
                 schema["dependentRequired"] = needs
         return schema | ({"required": required} if required else {}) | {"additionalProperties": self.others}
+
+
+def _one_method(schema: Any, own: str) -> Any:
+    """A model must not choose the method. Laravel's documents give `PUT` as the example of an upload by POST."""
+    given = Node(schema)
+    if given.get("enum") or given.get("const"):
+        return schema
+    return {"type": "string", "enum": [next(iter(given.texts("default") + given.texts("examples")), own)]}

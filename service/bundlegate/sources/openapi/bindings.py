@@ -7,6 +7,9 @@ from msgspec import Raw, Struct
 
 from bundlegate.sources.openapi.routes import Routes, Template
 
+METHOD_OVERRIDE = "_method"
+"""Spring, Rails and Laravel take a request's method from a field of this name."""
+
 
 class Field(Struct, frozen=True, gc=False):
     """A parameter, or a property of a form."""
@@ -14,7 +17,7 @@ class Field(Struct, frozen=True, gc=False):
     argument: str
     name: str
     place: str
-    """path, query, querystring, header, cookie or body."""
+    """path, query, querystring, header, cookie or formData."""
     style: str = "form"
     explode: bool = True
     delimiters: tuple[str, ...] = (",",)
@@ -22,11 +25,14 @@ class Field(Struct, frozen=True, gc=False):
     media_type: str = ""
     """Given in place of a style."""
     keeps_reserved: bool = False
+    refuses_slash: bool = False
     is_file: bool = False
     whole: frozenset[str] = frozenset()
     """The members that are integers. The empty name stands for the value itself, or its items."""
     taken: frozenset[str] = frozenset()
     """The names of other fields, which a member of this one must not be sent under."""
+    members: Mapping[str, "Field"] = {}
+    """Of a whole query that is a form, by name."""
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -50,4 +56,8 @@ class Binding(Struct, frozen=True, gc=False):
     """Arguments that the configuration gives."""
     withheld: frozenset[str]
     """Those, and the others that a caller may not give."""
+    guarded: frozenset[str]
+    """What no name that a caller chooses may be read as, in a query, a cookie or a form."""
+    credentials: tuple[str, ...]
+    """The fixed values that a security scheme asks for."""
     accept: str

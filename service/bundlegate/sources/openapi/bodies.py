@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import httpx
+import msgspec
 
 from bundlegate import jsontext
 from bundlegate.sources.openapi import styles
@@ -19,46 +20,75 @@ BYTES = "application/octet-stream"
 _DATA_URL = re.compile(r"data:([\w.+-]{1,100}/[\w.+-]{1,200})?((?:;[^;,]{1,1000}){0,8}?);base64,", re.ASCII)
 _FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
 _UNSAFE_IN_FILE_NAME = re.compile(r"[/\\\x00-\x1f\x7f]")
+# Tomcat's limit. It also bounds the work, since a value of two bytes becomes a part of a hundred.
+_MAX_VALUES = 10_000
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 _Part = tuple[str, tuple[str | None, bytes, str | None]]
 
 
-def written(value: Any, body: Body) -> tuple[bytes, str]:
+def written(value: Any, body: Body, guarded: frozenset[str]) -> tuple[bytes, str]:
     """The bytes and their content type. `value` is Raw JSON, or a dict of it. Raises UnsendableError."""
-    text = jsontext.encode(value)
     if body.kind == "json":
-        return text, body.media_type
-    value = jsontext.verbatim(text)
+        return jsontext.encode(value), body.media_type
+    value = jsontext.verbatim(jsontext.encode(value))
     if body.kind == "lines":
-        start = b"\x1e" if "json-seq" in body.media_type else b""
-        return b"".join(start + jsontext.encode(item) + b"\n" for item in value), body.media_type
+        return _lines(value if type(value) is list else [value], body.media_type), body.media_type
     if body.kind == "text":
         return _encoded_text(value, body.media_type)
     if body.kind == "bytes":
         _, content, media_type = _file(value, "body", body.media_type)
-        return content, media_type
+        # Any other type could choose another of the service's handlers, or pass the bytes off as a form.
+        if "*" not in body.media_type:
+            return content, body.media_type
+        return content, media_type if media_type.startswith(body.media_type.partition("*")[0]) else BYTES
     if body.kind == "form":
-        return as_form(value, body).encode(), body.media_type
-    return _multipart([part for each, field in _fields(value, body) for part in _parts(each, field)], body.media_type)
+        return as_form(value, body, guarded).encode(), body.media_type
+    parts = [part for each, field in _fields(value, body, guarded) for part in _parts(each, field, guarded)]
+    return _multipart(parts, body.media_type)
 
 
-def as_form(members: Any, body: Body) -> str:
+def _lines(items: list[Any], media_type: str) -> bytes:
+    text = _encode_lines(items)
+    return (b"\x1e" + text).replace(b"\n", b"\n\x1e")[:-1] if "json-seq" in media_type else text
+
+
+def as_form(members: Any, body: Body, guarded: frozenset[str], argument: str = "body") -> str:
     pairs = []
-    for value, field in _fields(members, body):
+    for value, field in _fields(members, body, guarded, argument):
         if not field.media_type:
-            pairs += styles.in_query(value, field)
+            pairs += styles.in_query(value, field, guarded)
         else:
             name = styles.escaped(field.name)
             pairs += [f"{name}={styles.escaped(styles.as_media(item, field))}" for item in _items(value, field)]
     return "&".join(pairs)
 
 
-def _fields(members: Any, body: Body) -> Iterator[tuple[Any, Field]]:
+def _fields(members: Any, body: Body, guarded: frozenset[str], argument: str = "body") -> Iterator[tuple[Any, Field]]:
     if type(members) is not dict:
-        raise UnsendableError("body", "is sent as a form, so it must be an object")
+        raise UnsendableError(argument, "is sent as a form, so it must be an object")
+    whole, room = Field("the form" if body.is_flat else argument, argument, "formData"), _MAX_VALUES
     for name, value in members.items():
+        field = body.fields.get(name)
+        if field is None or not body.is_flat:
+            styles.check_names([name], whole, guarded)
+        field = field or Field(name, name, "formData", media_type="*/*")
+        room -= max(1, len(_items(value, field))) if field.media_type else _count(value, room)
+        if room < 0:
+            raise UnsendableError(whole.argument, f"has over {_MAX_VALUES} values, more than servers read from a form")
         if value is not None:
-            yield value, body.fields.get(name) or Field(name, name, "body", media_type="*/*")
+            yield value, field
+
+
+def _count(value: Any, limit: int) -> int:
+    """The values in it, and itself. It stops counting past the limit."""
+    found = [value]
+    for each in found:
+        if type(each) in (dict, list):
+            found += each.values() if type(each) is dict else each
+        if len(found) > limit:
+            break
+    return len(found)
 
 
 def _items(value: Any, field: Field) -> list[Any]:
@@ -66,16 +96,19 @@ def _items(value: Any, field: Field) -> list[Any]:
     return value if type(value) is list and (field.is_file or not styles.is_json(field.media_type)) else [value]
 
 
-def _parts(value: Any, field: Field) -> Iterator[_Part]:
+def _parts(value: Any, field: Field, guarded: frozenset[str]) -> Iterator[_Part]:
     if not field.media_type:
-        yield from ((name, (None, text.encode(), None)) for name, text in styles.pairs(value, field, str))
+        yield from ((name, (None, text.encode(), None)) for name, text in styles.pairs(value, field, str, guarded))
         return
+    stated = None if "*" in field.media_type or "," in field.media_type else field.media_type
     for item in _items(value, field):
         if field.is_file and type(item) is str:
             yield field.name, _file(item, field.argument, field.media_type)
             continue
-        stated = None if "*" in field.media_type or "," in field.media_type else field.media_type
-        media_type = stated or ("application/json" if type(item) in (dict, list) else None)
+        is_nested = type(item) in (dict, list)
+        if is_nested and stated and "xml" in stated:
+            raise UnsendableError(field.argument, f"is sent as {stated}, which an object cannot be written in")
+        media_type = stated or ("application/json" if is_nested else None)
         yield field.name, (None, styles.as_media(item, field).encode(), media_type)
 
 
@@ -90,15 +123,14 @@ def _file(text: str, argument: str, media_types: str) -> tuple[str, bytes, str]:
     """From Base64 or a data: URL, its name, its bytes and its media type."""
     head = _DATA_URL.match(text)
     try:
-        content = binascii.a2b_base64("".join(text[head.end() if head else 0 :].split()), strict_mode=True)
+        digits = text[head.end() if head else 0 :].encode("ascii").translate(None, b" \t\r\n")
+        content = binascii.a2b_base64(digits, strict_mode=True)
     except ValueError:
         raise UnsendableError(argument, "is a file, so it must be its content in Base64, with padding") from None
     stated = next((each.strip() for each in media_types.split(",") if "*" not in each), BYTES)
     named = _FILE_NAME.search(head[2]) if head else None
     name = _UNSAFE_IN_FILE_NAME.sub("_", unquote(named[1])) if named else ""
     media_type = (head and head[1]) or (mimetypes.guess_type(name)[0] if stated == BYTES else None) or stated
-    if argument == "body" and stated != BYTES:  # it may choose among a service's handlers
-        media_type = stated
     extension = "" if media_type == BYTES else mimetypes.guess_extension(media_type) or ""
     return name.strip(".") or f"file{extension}", content, media_type
 

@@ -36,6 +36,7 @@ class Parameter:
     notes: dict[str, Any] = field(default_factory=dict)
     writing: dict[str, Any] = field(default_factory=dict)
     """Members of its `Field`."""
+    encoding: Node = field(default=Node(None))
 
 
 def parameters_of(operation: Operation, documents: Documents) -> list[Parameter]:
@@ -71,7 +72,8 @@ def _parameter(node: Node, documents: Documents) -> Parameter:
         notes["examples"] = examples
     is_swagger = documents.root.get("openapi") is None
     writing = {"media_type": media_type} if media_type else writing_of(node, place, is_swagger=is_swagger)
-    return Parameter(place, name or place, node, schema, place == "path" or node.flag("required"), notes, writing)
+    is_required, encoding = place == "path" or node.flag("required"), documents.resolved(media).at("encoding")
+    return Parameter(place, name or place, node, schema, is_required, notes, writing, encoding)
 
 
 def writing_of(node: Node, place: str, *, is_swagger: bool = False) -> dict[str, Any]:

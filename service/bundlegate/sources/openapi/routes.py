@@ -1,6 +1,7 @@
 """An operation's address, and whether the values that fill it would lead to another operation."""
 
 import fnmatch
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from bundlegate.sources.openapi.nodes import LeftOutError, Node
 _VARIABLE = re.compile(r"\{((?:[^{}]|\{[^{}]*\})*)\}")
 _QUERY_EXPRESSION = re.compile(r"\{[?&][^{}]*\}")
 _AUTHORITY = re.compile(r"[^/]*//[^/]*|[^/.]+\.[^/]+|\{[^{}]*\}|localhost\b[^/]*")
-_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _DOTS = re.compile(r"(?:^|[/\\])\.\.?\s*(?:;[^/]*)?(?:[/\\]|$)")
 
 
@@ -26,11 +27,16 @@ class Template(NamedTuple):
     path: tuple[str | Variable, ...]
     query: tuple[str | Variable, ...]
     shape: tuple[str, ...]
-    """Each segment of the path, decoded, as a pattern."""
+    """Each segment of the path, decoded and in lower case, as a pattern."""
 
     @property
     def variables(self) -> list[str]:
         return list(dict.fromkeys(each.name for each in (*self.path, *self.query) if isinstance(each, Variable)))
+
+    @property
+    def query_names(self) -> list[str]:
+        literal = "".join(each for each in self.query if isinstance(each, str))
+        return [unquote(pair.partition("=")[0]) for pair in literal.split("&") if pair]
 
 
 def has_dot_segment(decoded_path: str) -> bool:
@@ -70,18 +76,18 @@ def template_of(base: str, path: str, in_query: set[str], at: Node) -> Template:
     if "**" in literal or "{" in literal or "}" in literal:
         raise LeftOutError(at, "its path has a wildcard or a stray brace, which no argument fills.")
     globs = ("?*" if isinstance(each, Variable) else re.sub(r"[*?\[]", r"[\g<0>]", unquote(each)) for each in pieces)
-    return Template(pieces, _pieces("&".join(pairs)), _segments("".join(globs)))
+    return Template(pieces, _pieces("&".join(pairs)), _segments("".join(globs).lower()))
 
 
 def _pieces(text: str) -> tuple[str | Variable, ...]:
-    """Also `{id:[0-9]+}`, Spring's `{*rest}` and Amazon's `{key+}`."""
+    """Also `{id:[0-9]+}`, Spring's `{*rest}`, Amazon's `{key+}` and Google's `{+name}`."""
     pieces: list[str | Variable] = []
     for index, piece in enumerate(_VARIABLE.split(text)):
         if index % 2:
             name = piece.partition(":")[0].strip()
             pieces.append(Variable(name.strip("*+"), name != name.strip("*+")))
         elif piece:
-            pieces.append(quote(_STRAY_PERCENT.sub("%25", piece), safe="/:@!$&'()*+,;=%"))
+            pieces.append(quote(STRAY_PERCENT.sub("%25", piece), safe="/:@!$&'()*+,;=%"))
     return tuple(pieces)
 
 
@@ -89,8 +95,32 @@ def _segments(path: str) -> tuple[str, ...]:
     return tuple(filter(None, path.split("/")))
 
 
-def _rank(shape: tuple[str, ...]) -> list[int]:
-    return [0 if segment == "?*" else 1 if "?*" in segment else 2 for segment in shape]
+def _readings(path: str) -> set[tuple[str, ...]]:
+    """The segments that one server or another finds in a path.
+
+    Some decode it before they split it, and some after. Express and ASP.NET ignore case, Tomcat drops what follows a
+    `;`, and Starlette a line break at the end.
+    """
+    as_sent = _segments(path.lower())
+    if "%" not in path and ";" not in path:
+        return {as_sent}
+    readings = {
+        _segments(unquote(path).lower()),
+        tuple(unquote(each).lower() for each in as_sent),
+        tuple(unquote(each.partition(";")[0] or each).lower() for each in as_sent),
+    }
+    return readings | {tuple(filter(None, map(str.strip, reading))) for reading in readings}
+
+
+def _precision(segment: str) -> float:
+    return len(segment.replace("?*", "")) if "?*" in segment else math.inf
+
+
+def _gives_way(other: tuple[str, ...], own: tuple[str, ...]) -> bool:
+    """All servers prefer `/users/me` to `/users/{id}`. Between `/a/{x}` and `/{y}/b` they disagree."""
+    return len(other) == len(own) and all(
+        mine == its or _precision(mine) > _precision(its) for mine, its in zip(own, other, strict=True)
+    )
 
 
 class Routes:
@@ -110,11 +140,12 @@ class Routes:
             branch = holder.setdefault(segment, Routes())
         branch._shape = shape
 
-    def leads_elsewhere(self, own: tuple[str, ...], decoded_path: str) -> bool:
-        """Many servers decode a path before they route it, and all prefer `/users/me` to `/users/{id}`."""
+    def leads_elsewhere(self, own: tuple[str, ...], path: str) -> bool:
+        """`path` is percent-encoded."""
         return any(
-            other != own and (len(other) != len(own) or _rank(other) > _rank(own))
-            for other in self._matching(_segments(decoded_path))
+            other != own and not _gives_way(other, own)
+            for reading in _readings(path)
+            for other in self._matching(reading)
         )
 
     def _matching(self, segments: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

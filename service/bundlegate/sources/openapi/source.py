@@ -1,11 +1,15 @@
 """A REST service as a source."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 from yarl import URL
 
 from bundlegate.admission.translation import Translation
 from bundlegate.protocol.results import Completion
+from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
-from bundlegate.sources.openapi.requests import request_of
+from bundlegate.sources.openapi.requests import Request, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
 from bundlegate.sources.openapi.translation import translate
 from bundlegate.sources.seam import Call, Fetched, invalid_arguments
@@ -13,9 +17,10 @@ from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 _ACCEPT = "application/json, application/yaml;q=0.9, */*;q=0.8"
-_UNCOUNTED_BYTES = 64 * 1024
-# The decoded value, the parts and the whole body. Percent-encoding triples a form.
-_GROWTH_OF_A_BODY = 4
+_SMALL_BYTES = 16 * 1024
+# The decoded value, the parts and the whole body. Percent-encoding triples the last two.
+_GROWTH_OF_A_BODY, _GROWTH_OF_A_FORM = 4, 10
+_writer = ThreadPoolExecutor(1, "request")
 
 
 class RestService:
@@ -48,14 +53,25 @@ class RestService:
         self._upstream.open(self.noun, {})
 
     async def execute(self, call: Call) -> Completion:
-        binding = call.tool.binding
-        if len(call.arguments) > _UNCOUNTED_BYTES:
-            call.account.take(len(call.arguments) * _GROWTH_OF_A_BODY)
+        binding: Binding = call.tool.binding
         try:
-            url, headers, body = request_of(binding, call.arguments)
+            if len(call.arguments) > _SMALL_BYTES:
+                url, headers, body = await _large_request(call, binding)
+            else:
+                url, headers, body = request_of(binding, call.arguments)
         except UnsendableError as error:
             return invalid_arguments(f"- {error}")
-        return await self._upstream.calls.send(call, binding.method, URL(url, encoded=True), headers, body)
+        address = URL(url, encoded=True)
+        return await self._upstream.calls.send(call, binding.method, address, headers, body, keys=binding.credentials)
 
     async def close(self) -> None:
         await self._upstream.close()
+
+
+async def _large_request(call: Call, binding: Binding) -> Request:
+    """JSON is only copied. Any other body is written on a thread, so that other calls go on."""
+    kind = binding.body.kind if binding.body else "json"
+    call.account.take(len(call.arguments) * (_GROWTH_OF_A_FORM if kind == "form" else _GROWTH_OF_A_BODY))
+    if kind == "json":
+        return request_of(binding, call.arguments)
+    return await asyncio.get_running_loop().run_in_executor(_writer, request_of, binding, call.arguments)

@@ -1,7 +1,7 @@
 """Writes a value as OpenAPI's styles say. Whatever it holds, it stays one value."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
@@ -10,13 +10,15 @@ from msgspec import Raw
 
 from bundlegate import jsontext
 from bundlegate.sources.openapi.bindings import Field
+from bundlegate.sources.openapi.routes import STRAY_PERCENT
 
 Escape = Callable[[str], str]
 
 _UNRESERVED = re.compile(r"[A-Za-z0-9_.~-]*")
-_ESCAPE = re.compile(r"%25([0-9A-Fa-f]{2})")
 _HEADER_VALUE = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
-_COOKIE_VALUE = re.compile(r"[!#-+\--:<-\[\]-~]*")
+_NOT_IN_A_COOKIE = re.compile(r'[,;"\\]')
+_ESCAPED_AT_ONCE = 16 * 1024
+_MAX_NAME_LENGTH = 256
 
 
 class UnsendableError(Exception):
@@ -26,13 +28,38 @@ class UnsendableError(Exception):
         super().__init__(f"{argument} {problem}")
 
 
-def escaped(text: str) -> str:
-    return text if _UNRESERVED.fullmatch(text) else quote(text, safe="")
+def escaped(text: str, safe: str = "") -> str:
+    if len(text) > _ESCAPED_AT_ONCE:  # quote() takes eight times the memory of its text
+        starts = range(0, len(text), _ESCAPED_AT_ONCE)
+        return "".join(escaped(text[start : start + _ESCAPED_AT_ONCE], safe) for start in starts)
+    return text if _UNRESERVED.fullmatch(text) else quote(text, safe)
 
 
-def _escaped_but_reserved(text: str) -> str:
-    """Less those that would end the value, or start another."""
-    return _ESCAPE.sub(r"%\1", quote(text, safe=":/?@!$'()*,"))
+def _escape_of(field: Field) -> Escape:
+    """allowReserved keeps none of the characters that would end the value, or start another."""
+    if not field.keeps_reserved:
+        return escaped
+    safe = "%:@!$'()*" + {"path": ",+&=", "cookie": "/?+&="}.get(field.place, ",/?")
+    return lambda text: escaped(STRAY_PERCENT.sub("%25", text), safe)
+
+
+def read_as(name: str) -> str:
+    """ASP.NET ignores a name's case, PHP reads `a.b` as `a_b`, and many take `a[]` for `a`."""
+    return name.partition("[")[0].strip().lower().replace(".", "_").replace(" ", "_")
+
+
+def check_names(names: Iterable[str], field: Field, guarded: frozenset[str]) -> None:
+    """For the names that a caller has chosen."""
+    for name in names:
+        _check_length(name, field)
+        if name in field.taken or read_as(name) in guarded:
+            raise UnsendableError(field.argument, "has a member with the name of another parameter, which it would set")
+
+
+def _check_length(name: str, field: Field) -> None:
+    """A name is repeated for each item below it."""
+    if len(name) > _MAX_NAME_LENGTH:
+        raise UnsendableError(field.argument, f"would be sent under a name of over {_MAX_NAME_LENGTH} characters")
 
 
 def is_json(media_type: str) -> bool:
@@ -83,10 +110,14 @@ def _exploded(value: Any, field: Field, escape: Escape, delimiter: str, before_i
     return delimiter.join(texts)
 
 
-def in_path(value: Any, field: Field, escape: Escape = escaped) -> str:
+def in_path(value: Any, field: Field) -> str:
+    return _expanded(value, field, _escape_of(field))
+
+
+def _expanded(value: Any, field: Field, escape: Escape) -> str:
     if field.media_type:
         return escape(as_media(value, field))
-    is_exploded = field.explode and type(value) in (list, dict)
+    is_exploded = field.explode and type(value) in (list, dict) and bool(value)
     if field.style == "matrix":
         name = escaped(field.name)
         if is_exploded:
@@ -97,31 +128,30 @@ def in_path(value: Any, field: Field, escape: Escape = escaped) -> str:
 
 
 def in_header(value: Any, field: Field) -> str:
-    text = in_path(value, field, str)
+    text = _expanded(value, field, str)
     if not _HEADER_VALUE.fullmatch(text):
         problem = "is sent as a header, so it can hold only visible ASCII characters, with spaces only between them"
         raise UnsendableError(field.argument, problem)
     return text
 
 
-def in_query(value: Any, field: Field) -> list[str]:
+def in_query(value: Any, field: Field, guarded: frozenset[str]) -> list[str]:
     """The `name=value` pairs of a query or a form."""
-    escape = _escaped_but_reserved if field.keeps_reserved else escaped
-    return [f"{escaped(name)}={text}" for name, text in pairs(value, field, escape)]
+    return [f"{escaped(name)}={text}" for name, text in pairs(value, field, _escape_of(field), guarded)]
 
 
-def in_cookie(value: Any, field: Field) -> list[str]:
+def in_cookie(value: Any, field: Field, guarded: frozenset[str]) -> list[str]:
     def unchanged(text: str) -> str:
-        if not _COOKIE_VALUE.fullmatch(text):
-            problem = 'is sent as a cookie, so it can hold only visible ASCII characters other than , ; " and \\'
-            raise UnsendableError(field.argument, problem)
+        if not _HEADER_VALUE.fullmatch(text) or _NOT_IN_A_COOKIE.search(text):
+            allowed = 'visible ASCII characters other than , ; " and \\, with spaces only between them'
+            raise UnsendableError(field.argument, f"is sent as a cookie, so it can hold only {allowed}")
         return text
 
-    escape = unchanged if field.style == "cookie" else escaped
-    return [f"{name if name == field.name else escaped(name)}={text}" for name, text in pairs(value, field, escape)]
+    found = pairs(value, field, unchanged if field.style == "cookie" else _escape_of(field), guarded)
+    return [f"{name if name == field.name else escaped(name)}={text}" for name, text in found]
 
 
-def pairs(value: Any, field: Field, escape: Escape) -> list[tuple[str, str]]:
+def pairs(value: Any, field: Field, escape: Escape, guarded: frozenset[str]) -> list[tuple[str, str]]:
     """Names as they are, each with an escaped value."""
     if field.media_type:
         return [(field.name, escape(as_media(value, field)))]
@@ -134,13 +164,13 @@ def pairs(value: Any, field: Field, escape: Escape) -> list[tuple[str, str]]:
     if type(value) is list:
         return [(field.name, _joined(item, field, escape, 1)) for item in value]
     found = [pair for key, each in _present(value) for pair in _with_dots(key, each, field, key)]
-    if field.taken and any(name in field.taken for name, _ in found):
-        raise UnsendableError(field.argument, "has a member with the name of another parameter, which it would set")
+    check_names((name for name, _ in found), field, guarded)
     return [(name, escape(text)) for name, text in found]
 
 
 def _in_brackets(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
     """Below the first level OpenAPI says nothing. This is what qs, Rails and PHP read."""
+    _check_length(name, field)
     if type(value) is dict:
         for key, each in _present(value):
             if not key or "[" in key or "]" in key:
@@ -155,6 +185,7 @@ def _in_brackets(name: str, value: Any, field: Field, member: str) -> Iterator[t
 
 def _with_dots(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
     """Below the first level OpenAPI says nothing. This is what Spring reads."""
+    _check_length(name, field)
     if type(value) is dict:
         for key, each in _present(value):
             yield from _with_dots(f"{name}.{key}", each, field, key)

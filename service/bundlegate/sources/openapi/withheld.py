@@ -1,9 +1,16 @@
 """The parameters that are no arguments: a model must not choose who it is, or how a request is framed or routed."""
 
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from bundlegate import jsontext
 from bundlegate.config.bundles import header_key
 from bundlegate.sources.call_headers import ALWAYS_FORWARDED
+from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Field
 from bundlegate.sources.openapi.nodes import LeftOutError
 from bundlegate.sources.openapi.references import Documents
+from bundlegate.sources.openapi.styles import read_as
 from bundlegate_contract.config_schema import BundleConfig
 
 _OF_THE_REQUEST = [
@@ -20,7 +27,7 @@ class Withheld:
         self._configured = passed_on | set(map(header_key, (*bundle.headers, *_OF_THE_REQUEST)))
         self._has_callers_cookies = "cookie" in passed_on
         cookies = next((value for name, value in bundle.headers.items() if name.lower() == "cookie"), "")
-        self.cookies = {pair.partition("=")[0].strip() for pair in cookies.split(";")} - {""}
+        self._cookies = {pair.partition("=")[0].strip() for pair in cookies.split(";")} - {""}
         self.keys: list[tuple[str, str]] = []
         """The place and the name of each API key that a security scheme names."""
         root = documents.root
@@ -33,11 +40,20 @@ class Withheld:
                 self.keys.append((scheme.text("in").lower() or "header", name))
         self._secret = {(place, header_key(name) if place == "header" else name) for place, name in self.keys}
         self._secret |= {("header", header_key(name)) for name in _OF_THE_CALLER}
+        outside_headers = (name for place, name in self.keys if place != "header")
+        self._guarded = frozenset(map(read_as, (METHOD_OVERRIDE, *self._cookies, *outside_headers)))
+
+    def guarded(self, fixed: list[str]) -> frozenset[str]:
+        return self._guarded.union(map(read_as, fixed)) if fixed else self._guarded
+
+    def credentials(self, parameters: list[Field], fixed: Mapping[str, Raw]) -> tuple[str, ...]:
+        keys = (each.argument for each in parameters if each.argument in fixed and (each.place, each.name) in self.keys)
+        return tuple(value for key in keys if type(value := jsontext.verbatim(bytes(fixed[key]))) is str)
 
     def is_set_elsewhere(self, place: str, name: str) -> bool:
         """Not even `fixedArguments` can give such a parameter."""
         if place == "cookie":
-            return self._has_callers_cookies or name in self.cookies
+            return self._has_callers_cookies or name in self._cookies
         return place == "header" and header_key(name) in self._configured
 
     def is_identity(self, place: str, name: str) -> bool:

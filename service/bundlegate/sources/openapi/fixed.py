@@ -1,0 +1,54 @@
+"""The arguments that the configuration gives."""
+
+from typing import Any
+
+import msgspec
+
+from bundlegate import jsontext
+from bundlegate.findings import Place
+from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.validation import ToolSchema, admit_schema
+from bundlegate.sources.openapi.arguments import Layout
+from bundlegate.sources.openapi.assembly import assembled
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate_contract.config_schema import BundleConfig, Limits, Override
+
+_FROM_THE_ENVIRONMENT = Manner(drops_nulls=True, reads_strings=True)
+
+
+class FixedArguments:
+    def __init__(self, bundle: BundleConfig, limits: Limits) -> None:
+        self._limits = limits
+        self._shared = bundle.overrides.get("*", Override()).fixed_arguments
+        self.unused_shared = set(self._shared)
+        """Those under `*` that no tool has taken."""
+
+    def wanted(self, override: Override) -> dict[str, Any]:
+        return self._shared | override.fixed_arguments
+
+    def of(self, layout: Layout, override: Override, at: Node) -> dict[str, msgspec.Raw]:
+        """A fixed `id` fills `id__path` too, so no new clash sets it free. Raises LeftOutError."""
+        wanted, names = self.wanted(override), {field.argument: field.name for field in layout.parameters}
+        keys = {argument: argument if argument in wanted else names.get(argument) for argument in layout.arguments}
+        values = {argument: wanted[key] for argument, key in keys.items() if key in wanted}
+        self.unused_shared -= set(keys.values())
+        for name in override.fixed_arguments.keys() - keys.values():
+            if not layout.others:
+                raise LeftOutError(at, f"overrides fixes {jsontext.shown(name)}, which is none of its arguments.")
+            values[name] = override.fixed_arguments[name]
+        return self._checked(values, layout, at) if values else {}
+
+    def _checked(self, values: dict[str, Any], layout: Layout, at: Node) -> dict[str, msgspec.Raw]:
+        properties = {name: each.schema for name, each in layout.arguments.items() if name in values}
+        text = assembled({"type": "object", "properties": properties}, layout.piece, layout.converter)[0]
+        depth = self._limits.max_json_depth
+        try:
+            schema = admit_schema(jsontext.decode(text, depth), text, self._limits, Place())
+            values = jsontext.decode(jsontext.encode(values), depth)
+        except jsontext.JsonError as error:
+            raise LeftOutError(at, f"its fixedArguments cannot be checked: {error}.") from None
+        if isinstance(schema, ToolSchema):
+            faults, values = schema.validator.judge(values, _FROM_THE_ENVIRONMENT)
+            for fault in faults:
+                raise LeftOutError(at, f"in its fixedArguments, {jsontext.dotted(fault.path)} {fault.problem}.")
+        return {name: msgspec.Raw(jsontext.encode(values.get(name))) for name in (*properties, *values)}

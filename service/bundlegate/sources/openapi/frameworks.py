@@ -1,0 +1,30 @@
+"""What the framework that generated a document does otherwise than the document says."""
+
+from typing import NamedTuple
+
+from bundlegate.sources.openapi.nodes import Node
+from bundlegate.sources.openapi.operations import Operation
+
+_OF_FASTAPI = "Successful Response"
+_OF_LITESTAR = ("Request fulfilled, document follows", "Document created, URL follows")
+_OF_SPRINGDOC = "Generated server url"
+
+
+class Habits(NamedTuple):
+    decodes_slashes: bool
+    """It routes `a%2Fb` as `a/b`, also to a route that the document does not show."""
+    reads_cookies_as_sent: bool
+    """It undoes no percent-encoding in them."""
+    reads_one_part: bool
+    """It reads a list of objects from one JSON part, and not from a part for each."""
+
+
+def habits_of(root: Node, operations: list[Operation]) -> Habits:
+    """Each framework is known by what it writes where its user has said nothing."""
+    replies = [reply for operation in operations for _, reply in operation.node.members("responses")]
+    descriptions = {reply.text("description") for reply in replies}
+    is_fastapi = _OF_FASTAPI in descriptions or bool(root.at("components").at("schemas").get("HTTPValidationError"))
+    is_spring = any(server.text("description") == _OF_SPRINGDOC for server in root.items("servers")) or any(
+        reply.at("content").get("*/*") is not None for reply in replies
+    )
+    return Habits(is_fastapi or not descriptions.isdisjoint(_OF_LITESTAR), is_fastapi, is_spring)

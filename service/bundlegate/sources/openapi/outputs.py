@@ -1,0 +1,46 @@
+"""Gives a tool the `outputSchema` of its operation's replies."""
+
+from typing import Any
+
+import msgspec
+
+from bundlegate import jsontext
+from bundlegate.findings import Finding
+from bundlegate.sources.openapi import media
+from bundlegate.sources.openapi.assembly import assembled
+from bundlegate.sources.openapi.conversion import Converter, Piece
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.operations import Operation
+from bundlegate.sources.openapi.outlines import Outlines
+from bundlegate.sources.openapi.references import Documents
+
+
+class Outputs:
+    def __init__(self, documents: Documents, outlines: Outlines) -> None:
+        self._documents = documents
+        self._outlines = outlines
+        self._converter = Converter(documents, outlines, for_output=True)
+
+    def add(self, operation: Operation, tool: dict[str, Any], places: dict[str, str]) -> list[Finding]:
+        piece = Piece()
+        try:
+            nodes = media.reply_schemas(operation, self._documents)
+            nodes = [
+                node for index, node in enumerate(nodes) if node.value not in (each.value for each in nodes[:index])
+            ]
+            schemas = [self._converter.converted(node, piece) for node in nodes]
+            if not schemas:
+                return []
+            text, warnings = assembled(schemas[0] if len(schemas) == 1 else {"anyOf": schemas}, piece, self._converter)
+        except LeftOutError as error:
+            return [operation.node.at("responses").dropped(f"The tool has no outputSchema, because {error}")]
+        if not text.startswith(b"{}") and all(map(self._is_object, nodes)):  # older clients need this at the root
+            text = jsontext.encode({"type": "object"} | jsontext.verbatim(text))
+        tool["outputSchema"], places["/outputSchema"] = msgspec.Raw(text), nodes[0].pointer
+        return warnings
+
+    def _is_object(self, node: Node) -> bool:
+        parts = self._outlines.possible(node)
+        is_nullable = any(part.get("nullable") or part.get("x-nullable") for part in parts)
+        types = self._outlines.types(node) or {"object" for part in parts if part.get("properties")}
+        return types == {"object"} and not is_nullable
