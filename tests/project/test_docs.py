@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,8 @@ from ruamel.yaml import YAML
 from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
 from tests.admission.judging import judge_alone
-from tests.support.gateway import text_of
+from tests.sources.openapi.documents import sent
+from tests.support.gateway import GatewayProcess, text_of
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT, program
 
@@ -103,7 +105,9 @@ def test_korean_page_has_the_same_structure_and_examples():
 
 def test_example_service_works_through_a_gateway(lab, tmp_path):
     page = "docs/tool-service.md"
-    [document], [source], [config], [call, steps] = (blocks(page, kind) for kind in ("json", "python", "yaml", "sh"))
+    [document], [source], [_, config], [_, call, steps] = (
+        blocks(page, kind) for kind in ("json", "python", "yaml", "sh")
+    )
     (tmp_path / "manifest.json").write_text(document, encoding="utf-8")
     (tmp_path / "orders.py").write_text(source, encoding="utf-8")
     options = {"cwd": tmp_path, "env": ENV | {"PORT": "0"}, "stdout": subprocess.PIPE, "encoding": "utf-8"}
@@ -119,6 +123,59 @@ def test_example_service_works_through_a_gateway(lab, tmp_path):
     checked = shell(steps.replace("http://127.0.0.1:9000", url), tmp_path)
     assert checked.returncode == 0, checked
     assert "| `orderNo` | string | yes |" in (tmp_path / "tools.md").read_text(encoding="utf-8")
+
+
+def claims_document():
+    return next(block for block in blocks("docs/openapi.md", "yaml") if block.startswith("openapi:"))
+
+
+@pytest.mark.parametrize("script", examples("sh", "^bundlegate serve --openapi http"))
+def test_example_command_serves_the_reads_of_a_rest_service(lab, tmp_path, script):
+    service = lab.service()
+    service.routes["/v3/api-docs"] = claims_document()
+    *before, serve = re.sub(r"http://\w[\w.]*:\d+", service.url, script).splitlines()
+    assert shell("\n".join(before), tmp_path).returncode == 0
+    gateway = GatewayProcess({}, arguments=[*shlex.split(serve, comments=True)[1:], "--port", "0"])
+    lab.callback(gateway.close)
+    gateway.wait_listening()
+    assert gateway.names() == ["getClaim"]
+
+
+def test_example_document_makes_the_requests_and_the_witness_that_are_shown(lab, tmp_path):
+    page, service = "docs/openapi.md", lab.service()
+    (file := tmp_path / "claims.yaml").write_text(claims_document(), encoding="utf-8")
+    [bundle] = YAML(typ="safe").load(blocks(page, "yaml")[2])["bundles"]
+    gateway = lab.gateway(bundle | {"openapiFile": str(file), "baseEndpoint": service.url})
+    rows = re.findall(r"^\| `(claims_\w+)` \| `(.*?)` \| `(.*?)` \|(.*)\|", (ROOT / page).read_text("utf-8"), re.M)
+    assert gateway.names() == [row[0] for row in rows]
+    for name, arguments, request, body in rows:
+        gateway.call(name, json.loads(arguments))
+        seen = service.seen.pop()
+        assert (f"{seen.method} {seen.path}", seen.body.decode()) == (request, body.strip(" `"))
+    result = shell(script := blocks(page, "sh")[1], tmp_path)
+    assert result.returncode == 1, result
+    assert f"witness: {script.split()[-1]}" in result.stdout
+
+
+def test_example_addresses_give_the_paths_that_are_shown():
+    rows = re.findall(r"^\| `(http://\S+)` \| this \| (.*) \|", (ROOT / "docs/openapi.md").read_text("utf-8"), re.M)
+    assert len(rows) == 3
+    for base, path in rows:
+        request = sent(claims_document(), {"claimNo": "1"}, "getClaim", baseEndpoint=base)
+        prefix = {"the same": "/api", "nothing": ""}.get(path, path.strip("`"))
+        assert request.url == f"http://claims:8080{prefix}/claims/1"
+
+
+def test_ci_recipe_for_several_files_sees_a_change_in_a_part(tmp_path):
+    program("git")
+    (api := tmp_path / "repository/api").mkdir(parents=True)
+    (api / "openapi.yaml").write_text(claims_document().replace("{type: string}", "{$ref: text.yaml}"), "utf-8")
+    (api / "text.yaml").write_text("type: string", "utf-8")
+    shell(f"git init -q && {COMMIT} && git update-ref refs/remotes/origin/main @", api.parent).check_returncode()
+    (api / "text.yaml").write_text("type: string\nmaxLength: 3", "utf-8")
+    result = shell(blocks("docs/ci.md", "sh")[0], api.parent)
+    assert result.returncode == 1, result
+    assert "api/text.yaml:2" in result.stdout
 
 
 def recipe(host):
