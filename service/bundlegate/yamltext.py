@@ -26,6 +26,11 @@ _WEIGHT_OF_A_VALUE = 8
 _FREE_WEIGHT = 1 << 20
 _MAX_GROWTH = 10
 _MERGE = "<<"
+# libyaml refuses these, or takes them for line breaks. It is given characters of a private plane in their place.
+_STAND_INS = {code: 0x100000 + code for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+_ORIGINALS = {stand_in: code for code, stand_in in _STAND_INS.items()}
+_NEEDS_STAND_IN = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
+_ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 
 class YamlError(Exception):
@@ -37,17 +42,27 @@ class YamlError(Exception):
 
 
 def decode(text: bytes, max_depth: int, marks: Marks | None = None) -> Any:
-    """Keys are strings, and fractions are `Decimal`. Of a repeated key the last value counts."""
+    """The text is UTF-8. Keys are strings, and fractions are `Decimal`. Of a repeated key the last value counts."""
     try:
         return _Reader(text, max_depth, marks).document()
     except yaml.MarkedYAMLError as error:
+        if "Unicode character escape" in str(error.problem) and (joined := _ESCAPE.sub(_joined, text)) != text:
+            return decode(joined, max_depth, marks)
         raise YamlError(" ".join(filter(None, [error.context, error.problem])), error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"{error.reason} (byte {error.position})") from None
 
 
+def _joined(escape: re.Match[bytes]) -> bytes:
+    """Java writes an emoji as two escapes, as JSON does, and libyaml takes only one."""
+    return b"\\U%08X" % ord(jsontext.decode(b'"%s"' % escape[1], 1)) if escape[1] else escape[0]
+
+
 class _Reader:
     def __init__(self, text: bytes, max_depth: int, marks: Marks | None) -> None:
+        if has_stand_ins := bool(_NEEDS_STAND_IN.search(text)):
+            text = text.decode().translate(_STAND_INS).encode()
+        self._has_stand_ins = has_stand_ins
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._max_depth = max_depth
         self._marks = marks
@@ -74,6 +89,8 @@ class _Reader:
         self._deepest = depth
         if kind is yaml.ScalarEvent:
             self._weight += len(event.value)
+            if self._has_stand_ins:
+                event.value = event.value.translate(_ORIGINALS)
             value = event.value if event.style or event.tag in _TEXT_TAGS else _plain(event.value)
         else:
             self._reach(depth + 1, event)

@@ -7,9 +7,11 @@ that one also names the faults.
 import copy
 import itertools
 import re
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -52,12 +54,17 @@ class Manner(NamedTuple):
 _EXACTLY = Manner()
 
 
-class _Linked(NamedTuple):
+@dataclass(frozen=True, slots=True, weakref_slot=True)
+class _Linked:
     root: Rule
     price_per_unit: int
     recursive: bool
     free_bytes: int
     """The verdict on a value up to this size costs too little to count."""
+
+
+# The operations of a REST service share schemas, and most of a bundle's outlast a refresh.
+_in_use: WeakValueDictionary[tuple[bytes, bool], _Linked] = WeakValueDictionary()
 
 
 class Validator:
@@ -77,11 +84,13 @@ class Validator:
         return self._link(None)
 
     def _link(self, graph: ReferenceGraph | None) -> _Linked:
+        if known := _in_use.get(key := (self._text, self._assert_formats)):
+            return known
         graph = graph or ReferenceGraph(_decode(self._text), self._dialect)
         linker = Linker(graph, assert_formats=self._assert_formats)
         price = native.price_per_unit(graph, linker.used(), self._replaced)
         free_bytes = _NO_CHARGE // (price * native.MAX_UNITS_PER_BYTE) * (not graph.recursive)
-        return _Linked(linker.root, price, graph.recursive, free_bytes)
+        return _in_use.setdefault(key, _Linked(linker.root, price, graph.recursive, free_bytes))
 
     def is_valid(self, value: Any) -> bool:
         """False also where the verdict would cost too much."""

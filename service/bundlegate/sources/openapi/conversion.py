@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from bundlegate.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
+from bundlegate.sources.openapi.discriminators import discriminator_of, name_of, values_by_name
+from bundlegate.sources.openapi.intent import Intent, is_composed
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import DanglingError, Documents
@@ -28,17 +30,22 @@ _READ_APART = frozenset(
         *["xml", "externalDocs", "summary", "originalRef", "allowEmptyValue", "collectionFormat"],
     ]
 )
-_NOTHING: frozenset[str] = frozenset()
 
 
-class Target(NamedTuple):
-    """A schema that is referred to, in one of its readings."""
+class Reading(NamedTuple):
+    """How a schema is read where it is a part of another."""
 
-    pointer: str
-    hidden: frozenset[str]
-    """Properties that the referring schema has marked."""
-    as_base: bool
+    hidden: frozenset[str] = frozenset()
+    """Properties that the whole has marked."""
+    is_open: bool = False
+    """The whole says which properties there may be."""
+    as_base: bool = False
     """Without the alternatives that include it again."""
+
+
+_ALONE = Reading()
+Target = tuple[int, Reading]
+"""The id of a schema that is referred to, and one of its readings."""
 
 
 class Link:
@@ -72,6 +79,7 @@ class Converter:
     def __init__(self, documents: Documents, outlines: Outlines, *, for_output: bool) -> None:
         self._documents = documents
         self._outlines = outlines
+        self._intent = Intent(documents, outlines)
         self._for_output = for_output
         self._mark = "writeOnly" if for_output else "readOnly"
         version = str(documents.root.get("openapi") or "3.0")
@@ -81,13 +89,14 @@ class Converter:
 
     def piece(self, target: Target) -> Piece:
         """Raises LeftOutError."""
+        node = self._nodes[target]
         if (piece := self._pieces.get(target)) is None:
-            node = self._nodes[target]
-            piece = self._pieces[target] = Piece(name=str(node.path[-1]) if node.path else node.file)
+            piece = self._pieces[target] = Piece(name=name_of(node))
             try:
-                piece.schema = self._schema(node, piece, 1, target.hidden, as_base=target.as_base)
+                piece.schema = self._schema(node, piece, 1, target[1])
             except LeftOutError as error:
                 piece.fault = error
+        node.spend(1 + (len(piece.links) + len(piece.warnings)) // 2)
         if piece.fault:
             raise piece.fault.with_traceback(None)
         return piece
@@ -96,76 +105,86 @@ class Converter:
         """A schema or a Link. Raises LeftOutError."""
         return self._schema(node, piece, 1)
 
-    def _schema(
-        self,
-        node: Node,
-        piece: Piece,
-        depth: int,
-        hidden: frozenset[str] = _NOTHING,
-        *,
-        as_base: bool = False,
-        links_to_base: bool = False,
-    ) -> Any:
+    def _schema(self, node: Node, piece: Piece, depth: int, reading: Reading = _ALONE, *, to_base: bool = False) -> Any:
         value = node.value
         if type(value) is not dict:
             if value is not None and type(value) is not bool:
                 piece.drop(node, "is no schema")
             return False if value is False else {}
+        node.spend(2 + len(value))
         piece.depth = max(piece.depth, depth)
-        if "required" in value or "properties" in value or "allOf" in value:
-            hidden |= self._outlines.marked(node, self._mark)
         reference = "$ref" if node.text("$ref") else "$dynamicRef" if node.text("$dynamicRef") else None
+        is_only_reference = bool(reference) and (len(value) == 1 or not self._siblings_count)
+        has_parts = not is_only_reference and is_composed(node)
+        if "required" in value or "properties" in value or "allOf" in value:
+            reading = reading._replace(hidden=reading.hidden | self._outlines.marked(node, self._mark))
         schema: Schema = {}
-        for keyword, member in value.items():
-            if keyword in _READ_APART or (reference and not self._siblings_count and keyword not in keywords.NOTES):
-                continue
-            if is_valid := keywords.PLAIN.get(keyword):
-                if is_valid(member) and (member is not None or keyword in ("const", "default")):
-                    schema[keyword] = member
-                elif member is not None:
-                    piece.drop(node.at(keyword), "has a value that JSON Schema does not allow")
-            elif member is not None and not (as_base and keyword in ("oneOf", "anyOf")):
-                self._nested(schema, node, keyword, piece, depth + 1, hidden)
-        if self._siblings_count or not reference:
-            keywords.settle(schema, node, piece.drop, ecma_only=self._for_output)
-        if reference:
-            link = self._link(node, reference, piece, hidden, as_base=links_to_base)
-            schema["allOf"] = [link, *schema.get("allOf", ())]
+        if has_parts and not reading.is_open and self._intent.shuts_out_its_parts(node):
+            reading = reading._replace(is_open=True)
+            schema["unevaluatedProperties"] = False
+        for keyword in value:
+            if keyword not in _READ_APART and (keyword in keywords.NOTES or not is_only_reference):
+                self._keyword(schema, node, keyword, piece, depth + 1, reading)
         is_nullable = value.get("nullable") is True or value.get("x-nullable") is True
+        if not is_only_reference:
+            types = keywords.types_of(node)
+            if has_parts:
+                is_nullable |= "null" in types
+                types = self._intent.types_beside(node, [name for name in types if name != "null"], piece.drop)
+            elif self._intent.is_any_value(node) and (self._for_output or node.path[-1:] != ("schema",)):
+                types = []
+            keywords.settle(schema, node, types, piece.drop, ecma_only=self._for_output)
+        if reference:
+            link = self._link(node, reference, piece, reading._replace(as_base=to_base))
+            schema["allOf"] = [link, *schema.get("allOf", ())]
         return _or_null(_tidied(schema)) if is_nullable else _tidied(schema)
 
-    def _link(self, node: Node, keyword: str, piece: Piece, hidden: frozenset[str], *, as_base: bool) -> Any:
+    def _link(self, node: Node, keyword: str, piece: Piece, reading: Reading) -> Any:
         try:
             found = self._documents.target(node, keyword)
             self._documents.resolved(found)
         except DanglingError as error:
             piece.warnings.append(node.at(keyword).dropped(f"Any value is accepted here, because {error}"))
             return {}
-        if hidden:
-            hidden = (hidden - self._outlines.marked(found, self._mark)) & self._outlines.names(found)
-        target = Target(found.pointer, hidden, as_base)
+        if reading.hidden:
+            names = self._outlines.names(found) - self._outlines.marked(found, self._mark)
+            reading = reading._replace(hidden=reading.hidden & names)
+        target = id(found.value), reading
         self._nodes[target] = found
         piece.links.append(target)
         return Link(target)
 
-    def _nested(
-        self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, hidden: frozenset[str]
-    ) -> None:
+    def _keyword(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
+        member = node.value[keyword]
+        if is_valid := keywords.PLAIN.get(keyword):
+            if is_valid(member):
+                schema[keyword] = member
+            elif member is not None:
+                piece.drop(node.at(keyword), "has a value that JSON Schema does not allow")
+        elif keyword == "additionalProperties" and member is False:
+            if not reading.is_open and not node.get("discriminator"):  # a parent stands for its children too
+                schema[keyword] = False
+        elif member is not None and not (reading.as_base and keyword in ("oneOf", "anyOf")):
+            self._nested(schema, node, keyword, piece, depth, reading)
+
+    def _nested(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
         """A keyword that is not plain."""
-        member, warned = node.value[keyword], len(piece.warnings)
+        member, warned, hidden = node.value[keyword], len(piece.warnings), reading.hidden
         if keyword in ("allOf", "anyOf", "oneOf") and type(member) is list and member:
-            self._combined(schema, node, keyword, piece, depth, hidden)
+            self._combined(schema, node, keyword, piece, depth, Reading(hidden, reading.is_open and keyword == "allOf"))
         elif keyword in ("items", "prefixItems") and type(member) is list and member:
             schema["prefixItems"] = [self._schema(item, piece, depth) for item in node.items(keyword)]
             if keyword == "items" and "additionalItems" in node.value:
                 schema["items"] = self._schema(node.at("additionalItems"), piece, depth)
         elif keyword in _ONE and type(member) in (dict, bool):
-            inner = self._schema(node.at(keyword), piece, depth, hidden if keyword in ("then", "else") else _NOTHING)
+            inner = self._schema(
+                node.at(keyword), piece, depth, Reading(hidden) if keyword in ("then", "else") else _ALONE
+            )
             # Under `not`, a schema that has lost a keyword would refuse more.
             if keyword != "not" or len(piece.warnings) == warned:
                 schema[keyword] = True if member is True and keyword != "items" else inner
         elif keyword == "required" and keywords.is_names(member):
-            if names := [name for name in dict.fromkeys(member) if name not in hidden]:
+            if names := [name for name in dict.fromkeys(node.texts(keyword)) if name not in hidden]:
                 schema["required"] = names
         elif (keyword in _BY_NAME or keyword in ("dependencies", "dependentRequired")) and type(member) is dict:
             self._by_name(schema, node.at(keyword), piece, depth, hidden)
@@ -183,59 +202,49 @@ class Converter:
             return
         for name, member in holder.members():
             if keyword != "patternProperties" and keywords.is_names(member.value):
-                names = [each for each in dict.fromkeys(member.value) if each not in hidden]
+                names = [each for each in dict.fromkeys(holder.texts(name)) if each not in hidden]
                 schema.setdefault("dependentRequired", {})[name] = names
             elif keyword != "patternProperties":
-                schema.setdefault("dependentSchemas", {})[name] = self._schema(member, piece, depth, hidden)
+                schema.setdefault("dependentSchemas", {})[name] = self._schema(member, piece, depth, Reading(hidden))
             elif problem := keywords.pattern_problem(name, ecma_only=self._for_output):
                 piece.drop(member, problem)
                 schema.setdefault(keyword, {})[""] = {}  # its members must not fall to additionalProperties
             else:
                 schema.setdefault(keyword, {})[name] = self._schema(member, piece, depth)
 
-    def _combined(
-        self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, hidden: frozenset[str]
-    ) -> None:
+    def _combined(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
         """A parent may list its children while each includes it. A child then includes what is left of the parent."""
-        branches, converted, warned = node.items(keyword), [], len(piece.warnings)
-        targets = [
-            parts[1] if branch.text("$ref") and len(parts := self._outlines.parts(branch)) > 1 else branch
-            for branch in branches
-        ]
-        for branch, target in zip(branches, targets, strict=True):
-            is_back = keyword == "allOf" or target.value is node.value
-            to_base = is_back and id(node.value) in self._outlines.family(target)
-            converted.append(self._schema(branch, piece, depth, hidden, links_to_base=to_base))
-        if keyword != "allOf" and (discriminator := self._discriminator(node, branches)):
-            converted = [_discriminated(*each, discriminator) for each in zip(converted, targets, strict=True)]
+        converted, targets, warned = [], [], len(piece.warnings)
+        for branch in node.items(keyword):
+            parts = self._outlines.parts(branch)
+            target = parts[1] if branch.text("$ref") and len(parts) > 1 else branch
+            is_itself = target.value is node.value
+            if keyword == "allOf" and is_itself and self._outlines.declared(parts):  # springdoc, from Kotlin
+                piece.warnings.append(branch.dropped("The schema includes itself here, which is dropped."))
+                continue
+            to_base = (keyword == "allOf" or is_itself) and id(node.value) in self._outlines.family(target)
+            converted.append(self._schema(branch, piece, depth, reading, to_base=to_base))
+            targets.append(target)
+        if keyword != "allOf" and (discriminator := discriminator_of(node, targets, self._outlines)):
+            key, values = discriminator.text("propertyName"), values_by_name(discriminator)
+            converted = [_chosen(*each, key, values) for each in zip(converted, targets, strict=True)]
             keyword = "anyOf"  # the discriminator chooses, however many of them a value matches
-        elif keyword == "oneOf" and (len(piece.warnings) > warned or self._outlines.family(node)):
+        elif keyword == "oneOf" and (
+            len(piece.warnings) > warned or self._outlines.family(node) or self._intent.overlap(targets)
+        ):
             keyword = "anyOf"
-        if keyword == "allOf":
-            schema["allOf"] = [*schema.get("allOf", ()), *converted]
-        elif keyword in schema:
-            schema["allOf"] = [*schema.get("allOf", ()), {keyword: converted}]
-        else:
+        if keyword != "allOf" and keyword not in schema:
             schema[keyword] = converted
-
-    def _discriminator(self, node: Node, branches: list[Node]) -> Node | None:
-        """springdoc puts it on the parent that the alternatives include."""
-        parts = [node, *(part for branch in branches for part in self._outlines.parts(branch) if len(branches) > 1)]
-        own = (
-            part
-            for part in parts
-            if part is node or not (part.get("oneOf") or part.get("anyOf")) or self._outlines.family(part)
-        )
-        return next((part.at("discriminator") for part in own if part.get("discriminator")), None)
+        elif converted:
+            schema["allOf"] = [*schema.get("allOf", ()), *(converted if keyword == "allOf" else [{keyword: converted}])]
 
 
-def _discriminated(schema: Any, target: Node, discriminator: Node) -> Any:
+def _chosen(schema: Any, target: Node, key: str, values: dict[str, list[str]]) -> Any:
     """Without a mapping the value may be the schema's name, or any that the service has chosen."""
-    name = str(target.path[-1]) if target.path else target.file
-    mapping = discriminator.at("mapping")
-    values = [value for value, _ in mapping.members() if mapping.text(value).rpartition("/")[2] == name]
-    if values and (key := discriminator.text("propertyName")) and discriminator.get("defaultMapping") is None:
-        return {"allOf": [schema], "properties": {key: {"enum": values}}}
+    name = name_of(target)
+    if key and name in values:
+        target.spend(len(values[name]))
+        return {"allOf": [schema], "properties": {key: {"enum": values[name]}}}
     return with_notes(schema, {"title": name}) if isinstance(schema, Link) and not target.get("title") else schema
 
 

@@ -9,7 +9,7 @@ from bundlegate import jsontext
 from bundlegate.schemas import patterns
 from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.walking import Schema
-from bundlegate.sources.openapi.nodes import Node
+from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, Node
 
 Drop = Callable[[Node, str], None]
 
@@ -25,6 +25,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
 }
 _MAX_EXAMPLE_BYTES = 2048
+_MAX_COUNT = 2**64
 _JAVASCRIPT_LITERAL = re.compile(r"/\^.*/[gimsuy]*")
 
 
@@ -33,7 +34,7 @@ def _of_type(*types: type) -> Callable[[Any], bool]:
 
 
 def _is_count(value: Any) -> bool:
-    return type(value) in (int, Decimal) and value >= 0 and value == int(value)
+    return type(value) in (int, Decimal) and 0 <= value < _MAX_COUNT and value == int(value)
 
 
 def is_names(value: Any) -> bool:
@@ -65,11 +66,11 @@ def types_of(node: Node) -> list[str]:
 
 def examples_of(node: Node) -> list[Any]:
     """A schema has one example or a list, and a parameter has one or a mapping."""
-    examples = node.get("examples")
-    if type(examples) is dict:
-        examples = [each["value"] for each in examples.values() if type(each) is dict and "value" in each]
-    found = [node.get("example"), *(examples if type(examples) is list else ())]
-    return [each for each in found if each is not None and len(jsontext.encode(each)) <= _MAX_EXAMPLE_BYTES]
+    listed = [each.value for each in node.items("examples")]
+    named = [each.get("value") for _, each in node.members("examples")]
+    sized = [(each, len(jsontext.encode(each))) for each in (node.get("example"), *listed, *named) if each is not None]
+    node.spend(sum(size for _, size in sized) // BYTES_PER_STEP)
+    return [each for each, size in sized if size <= _MAX_EXAMPLE_BYTES]
 
 
 def pattern_problem(source: str, *, ecma_only: bool) -> str | None:
@@ -82,12 +83,12 @@ def pattern_problem(source: str, *, ecma_only: bool) -> str | None:
     return "is not ECMA-262, which clients need in an outputSchema" if ecma_only and not is_ecma else None
 
 
-def settle(schema: Schema, node: Node, drop: Drop, *, ecma_only: bool) -> None:
+def settle(schema: Schema, node: Node, types: list[str], drop: Drop, *, ecma_only: bool) -> None:
     """Completes a schema that has the node's valid `PLAIN` keywords."""
-    types = types_of(node)
+    node.spend(len(schema.get("enum", ())) + len(schema.get("pattern", "")) // 10)
     if types:
         schema["type"] = types[0] if len(types) == 1 else types
-    elif node.get("type") is not None:
+    elif node.get("type") is not None and not types_of(node):
         drop(node.at("type"), "names no type of JSON")
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if type(schema.get(exclusive)) is bool and schema.pop(exclusive) and bound in schema:
@@ -105,6 +106,8 @@ def _fit_values(schema: Schema, types: list[str], node: Node, drop: Drop) -> Non
     """Java's annotations hold only strings, and YAML reads `1` as a number, so values often lack the schema's type."""
     if "enum" in schema:
         schema["enum"] = fitted(schema["enum"], types)
+        if schema["enum"] and "null" in types and None not in schema["enum"]:
+            schema["enum"].append(None)
         if not schema["enum"]:
             del schema["enum"]
             if node.at("items").get("enum") is None:  # springfox repeats the items' enum on the array
@@ -138,4 +141,4 @@ def _respelt(value: Any, wanted: set[type]) -> Any:
     elif str in wanted and type(value) in (int, Decimal, bool):
         return jsontext.encode(value).decode()
     is_whole = type(value) is Decimal and Decimal not in wanted and value == value.to_integral_value()
-    return int(value) if is_whole else value
+    return int(value) if is_whole and -_MAX_COUNT < value < _MAX_COUNT else value

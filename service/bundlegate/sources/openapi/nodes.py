@@ -6,8 +6,29 @@ from typing import Any, NamedTuple
 from bundlegate.admission.bundles import LEFT_OUT
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import Path, pointer
+from bundlegate.sources.openapi.reading import UnreadableError
 
 DROPPED = "dropped-keyword"
+FEWER = "Publish fewer of its operations with include"
+_FREE_STEPS = 1_000_000
+_STEPS_PER_BYTE = 2
+BYTES_PER_STEP = 200
+"""Of text that is only copied or searched."""
+
+
+class Budget:
+    """References let a small document be read over and over. A step is about one look at a member."""
+
+    __slots__ = ("left",)
+
+    def __init__(self, size: int) -> None:
+        self.left = _FREE_STEPS + _STEPS_PER_BYTE * size
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left < 0:
+            problem = "repeats its parts through $ref so often that reading it is out of all proportion to its size."
+            raise UnreadableError("manifest-too-large", f"{problem} {FEWER}, or share less between them.")
 
 
 class Node(NamedTuple):
@@ -15,9 +36,19 @@ class Node(NamedTuple):
     path: Path = ()
     file: str = ""
     """Relative to the document, and empty in the document itself."""
+    budget: Budget | None = None
+
+    def spend(self, steps: int) -> None:
+        """Raises UnreadableError, as does all that goes through a node's members."""
+        if self.budget:
+            self.budget.spend(steps)
+
+    def below(self, value: Any, *steps: str | int) -> "Node":
+        self.spend(1)
+        return Node(value, self.path + steps, self.file, self.budget)
 
     def at(self, key: str) -> "Node":
-        return Node(self.get(key), (*self.path, key), self.file)
+        return self.below(self.get(key), key)
 
     def get(self, key: str) -> Any:
         return self.value.get(key) if type(self.value) is dict else None
@@ -28,7 +59,10 @@ class Node(NamedTuple):
 
     def texts(self, key: str) -> list[str]:
         values = self.get(key)
-        return [each for each in (values if type(values) is list else [values]) if type(each) is str]
+        if type(values) is not list:
+            return [values] if type(values) is str else []
+        self.spend(len(values))
+        return [each for each in values if type(each) is str]
 
     def flag(self, key: str) -> bool:
         return self.get(key) in (True, "true")
@@ -40,14 +74,15 @@ class Node(NamedTuple):
     def items(self, key: str) -> list["Node"]:
         values = self.get(key)
         listed = enumerate(values if type(values) is list else ())
-        return [Node(value, (*self.path, key, index), self.file) for index, value in listed]
+        return [self.below(value, key, index) for index, value in listed]
 
     @property
     def pointer(self) -> str:
         return f"{self.file}#{pointer(self.path)}" if self.file else pointer(self.path)
 
     def dropped(self, problem: str, tool: str | None = None) -> Finding:
-        return finding(DROPPED, self.pointer, tool, problem, "warning")
+        self.spend(10 + len(place := self.pointer) // BYTES_PER_STEP)
+        return finding(DROPPED, place, tool, problem, "warning")
 
 
 class LeftOutError(Exception):

@@ -39,6 +39,7 @@ class Outlines:
         if type(node.value) is not dict:
             return []
         if "$ref" not in node.value and "allOf" not in node.value:
+            node.spend(1)
             return [node]
         if (known := self._parts.get(id(node.value))) is None:
             known, seen = [node], {id(node.value)}
@@ -50,6 +51,7 @@ class Outlines:
                 if len(known) > _MAX_PARTS:
                     raise LeftOutError(node, f"one of its schemas includes over {_MAX_PARTS} others.")
             self._parts[id(node.value)] = known
+        node.spend(len(known))
         return known
 
     def _targets(self, node: Node) -> list[Node]:
@@ -99,9 +101,12 @@ class Outlines:
             )
         return self._marked[key]
 
+    def declared(self, parts: list[Node]) -> set[str]:
+        return {name for part in parts for name, _ in part.members("properties")}
+
     def names(self, node: Node) -> set[str]:
         parts = self.possible(node)
-        return {name for part in parts for name in (*part.texts("required"), *dict(part.members("properties")))}
+        return self.declared(parts).union(*(part.texts("required") for part in parts))
 
     def family(self, parent: Node) -> frozenset[int]:
         """The ids of a parent's alternatives and their parts, if one of these includes the parent again."""

@@ -1,6 +1,7 @@
 """Follows `$ref` through a document and the files beside it, as generators and people really write it."""
 
 import posixpath
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF
 from bundlegate.jsontext import shown
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, Budget, LeftOutError, Node
 from bundlegate.sources.openapi.reading import UnreadableError, read_document
 from bundlegate_contract.config_schema import Limits
 
@@ -36,7 +37,7 @@ def objects_in(root: Node) -> Iterator[Node]:
             yield node
         for key, member in value.items() if type(value) is dict else enumerate(value if type(value) is list else ()):
             if type(member) in (dict, list) and (has_names or key not in _HOLD_DATA):
-                pending.append((Node(member, (*node.path, key), node.file), key in _BY_NAME and not has_names))
+                pending.append((node.below(member, key), key in _BY_NAME and not has_names))
 
 
 def file_uri(base: str, reference: str) -> str | None:
@@ -55,7 +56,7 @@ class Documents:
         self.texts = {self._names[uri]: text for uri, text in texts.items()}
         self._failures = failures
         self._limits = limits
-        self.root = Node(read_document(texts[self._uri], limits))
+        self.root = Node(read_document(texts[self._uri], limits), budget=Budget(sum(map(len, texts.values()))))
         self._roots = {"": self.root}
         self._found: dict[tuple[str, str], Node] = {}
 
@@ -76,12 +77,15 @@ class Documents:
             if not node.text("$ref"):
                 return node
             node = self.target(node)
-        reason = f"the $ref {shown(start.text('$ref'))} loops, and never reaches a definition. Break the loop."
+        reason = (
+            f"the $ref {shown(start.text('$ref'))} loops, or leads through over {_MAX_CHAIN} others. Break the loop."
+        )
         raise LeftOutError(start.at("$ref"), reason, CIRCULAR_REF)
 
     def target(self, node: Node, keyword: str = "$ref") -> Node:
         """One step. Raises LeftOutError."""
         reference = node.text(keyword)
+        node.spend(1 + len(reference) // BYTES_PER_STEP)
         if found := self._found.get((node.file, reference)):
             return found
         address, _, fragment = reference.partition("#")
@@ -99,6 +103,7 @@ class Documents:
         return found
 
     def _file(self, at: Node, address: str) -> Node:
+        at.spend(10 + len(address))
         uri = file_uri(self._uris[at.file], address) or ""
         quoted = shown(address.partition("?")[0])
         if not uri or uri not in self._names:
@@ -107,8 +112,9 @@ class Documents:
             reason = f"the $ref to {quoted} leaves the document's origin or folder, and is never fetched."
             raise LeftOutError(at, f"{reason} Put its target beside the document, or in it.", EXTERNAL_REF)
         if (name := self._names[uri]) not in self._roots:
+            at.spend(len(self.texts[name]) // 10)  # one that is unreadable is read each time
             try:
-                self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name)
+                self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name, self.root.budget)
             except UnreadableError as error:
                 raise LeftOutError(at, f"the target of the $ref to {quoted} {error}", EXTERNAL_REF) from None
         return self._roots[name]
@@ -127,8 +133,7 @@ class Documents:
     def _holders(self, node: Node) -> list[Node]:
         holders = [self._roots[node.file]]
         for step in node.path:
-            holder = holders[-1]
-            holders.append(Node(holder.value[step], (*holder.path, step), holder.file))
+            holders.append(holders[-1].below(holders[-1].value[step], step))
         return holders
 
     def _identified(self, node: Node, address: str) -> Node | None:
@@ -138,7 +143,9 @@ class Documents:
     def _base_of(self, node: Node) -> str:
         base = ""
         for holder in self._holders(node):
-            base = file_uri(base, holder.text("$id") or holder.text("$self")) or base
+            if own := holder.text("$id") or holder.text("$self"):
+                node.spend(10 + len(base) + len(own))
+                base = file_uri(base, own) or base
         return base
 
     @cached_property
@@ -151,6 +158,11 @@ class Documents:
                 if anchor := node.text("$anchor") or node.text("$dynamicAnchor"):
                     index["#" + anchor] = node
         return index
+
+    def end_budget(self) -> None:
+        """Findings are placed later, where nothing could be refused any more."""
+        if self.root.budget:
+            self.root.budget.left = sys.maxsize
 
     def follow(self, start: str, steps: Sequence[str]) -> str:
         """From a schema, as far as the document has these steps of a pointer into what was made of it."""
@@ -188,6 +200,7 @@ def _below(root: Node, fragment: str) -> Node | None:
     """springfox escapes nothing in a name: neither a `%` nor a `/`."""
     if fragment and not fragment.startswith("/"):
         return None
+    root.spend(5 + len(fragment) // 10)
     steps = fragment.split("/")[1:]
     for spelt in (unquote(fragment).split("/")[1:], steps, *(fragment.split("/", most)[1:] for most in (2, 3))):
         path: list[str | int] = []
@@ -202,5 +215,5 @@ def _below(root: Node, fragment: str) -> Node | None:
                 break
             value = value[path[-1]]
         else:
-            return Node(value, (*root.path, *path), root.file)
+            return root.below(value, *path)
     return None

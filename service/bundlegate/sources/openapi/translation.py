@@ -15,7 +15,7 @@ from bundlegate.findings import Finding
 from bundlegate.jsontext import shown
 from bundlegate.schemas.walking import walk
 from bundlegate.sources.openapi.bindings import Binding
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation, operations_in
 from bundlegate.sources.openapi.reading import UnreadableError, unpacked
 from bundlegate.sources.openapi.references import Documents
@@ -23,8 +23,8 @@ from bundlegate.sources.openapi.tools import ToolMaker
 from bundlegate.sources.overrides import Naming
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
-_VERSIONS = re.compile(r"2\.0|2|3|3\.[0-2](\..*)?")
-_FEWER = "Publish fewer of its operations with include, or raise the limit."
+_VERSIONS = re.compile(r"[23]|(2\.0|3\.[0-2])(\..*)?")
+_FEWER = f"{FEWER}, or raise the limit."
 
 
 def translate(text: bytes, bundle: BundleConfig, limits: Limits, *, names_itself: bool = False) -> Translation:
@@ -95,6 +95,7 @@ class _Translator:
         revision = {"revision": self._version} if self._version else {}
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
+        documents.end_budget()
         foreign = Foreign(self._origins, documents.texts, documents.follow, self._naming.not_included, self._left_out)
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
