@@ -133,7 +133,7 @@ def fitted(values: list[Any], types: list[str]) -> list[Any]:
 
 
 def _respelt(value: Any, wanted: set[type]) -> Any:
-    if type(value) is str:
+    if type(value) is str and len(value) <= _MAX_EXAMPLE_BYTES:
         try:
             value = jsontext.decode(value.encode(), 8)
         except jsontext.JsonError:

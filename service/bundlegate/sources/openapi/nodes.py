@@ -1,5 +1,6 @@
 """A value in a document, with its place. A document is not trusted to have the shape that OpenAPI gives it."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from bundlegate.sources.openapi.reading import UnreadableError
 DROPPED = "dropped-keyword"
 FEWER = "Publish fewer of its operations with include"
 _FREE_STEPS = 1_000_000
-_STEPS_PER_BYTE = 2
+_STEPS_PER_TOOL = 1000
 BYTES_PER_STEP = 200
 """Of text that is only copied or searched."""
 
@@ -22,7 +23,15 @@ class Budget:
     __slots__ = ("left",)
 
     def __init__(self, size: int) -> None:
-        self.left = _FREE_STEPS + _STEPS_PER_BYTE * size
+        self.left = _FREE_STEPS + size // 2
+
+    def end(self) -> None:
+        """Findings are placed afterwards, when nothing can be refused any more."""
+        self.left = sys.maxsize
+
+    def add_tool(self) -> None:
+        """Thousands of short operations may well share one schema."""
+        self.left += _STEPS_PER_TOOL
 
     def spend(self, steps: int) -> None:
         self.left -= steps

@@ -12,6 +12,7 @@ from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.references import Documents
 
 MAX_NAME_LENGTH = 64
+_LONGEST_ID = 1000
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
 # What OpenAI's and Anthropic's APIs take. Over any other character some clients drop the whole list.
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
@@ -80,7 +81,7 @@ def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
 
 def _stem(operation: Operation) -> str:
     given = operation.node.get("operationId")
-    given = str(given) if type(given) in (str, int) else ""
+    given = str(given)[:_LONGEST_ID] if type(given) in (str, int) else ""
     if _WORD.search(given):
         return _ILLEGAL.sub("_", given)
     return "_".join(_WORD.findall(f"{operation.method.lower()} {operation.path.partition('{?')[0]}"))

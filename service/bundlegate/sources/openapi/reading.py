@@ -15,7 +15,6 @@ from bundlegate_contract.document_set_schema import DocumentSet
 _SET = Shape(DocumentSet, "document-set")
 _SET_START = b'{"documentSet":1,'
 _FIRST_CHARACTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)")
-_FLOW_YAML = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{\s*+[\w-]++:")
 _DECODED_AT_ONCE = 256 * 1024
 _LEVELS_IN_PIECES = 3
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -43,7 +42,7 @@ def read_document(text: bytes, limits: Limits) -> Any:
         )
     try:
         text.decode()
-        if first in (b"{", b"[") and not _FLOW_YAML.match(text):
+        if first in (b"{", b"["):
             return _json(jsontext.without_bom(text).lstrip(), limits.max_json_depth, 0)
         return yamltext.decode(text, limits.max_json_depth)
     except UnicodeDecodeError:

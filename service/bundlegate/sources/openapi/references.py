@@ -1,7 +1,6 @@
 """Follows `$ref` through a document and the files beside it, as generators and people really write it."""
 
 import posixpath
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -56,7 +55,8 @@ class Documents:
         self.texts = {self._names[uri]: text for uri, text in texts.items()}
         self._failures = failures
         self._limits = limits
-        self.root = Node(read_document(texts[self._uri], limits), budget=Budget(sum(map(len, texts.values()))))
+        self.budget = Budget(sum(map(len, texts.values())))
+        self.root = Node(read_document(texts[self._uri], limits), budget=self.budget)
         self._roots = {"": self.root}
         self._found: dict[tuple[str, str], Node] = {}
 
@@ -114,7 +114,7 @@ class Documents:
         if (name := self._names[uri]) not in self._roots:
             at.spend(len(self.texts[name]) // 10)  # one that is unreadable is read each time
             try:
-                self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name, self.root.budget)
+                self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name, self.budget)
             except UnreadableError as error:
                 raise LeftOutError(at, f"the target of the $ref to {quoted} {error}", EXTERNAL_REF) from None
         return self._roots[name]
@@ -158,11 +158,6 @@ class Documents:
                 if anchor := node.text("$anchor") or node.text("$dynamicAnchor"):
                     index["#" + anchor] = node
         return index
-
-    def end_budget(self) -> None:
-        """Findings are placed later, where nothing could be refused any more."""
-        if self.root.budget:
-            self.root.budget.left = sys.maxsize
 
     def follow(self, start: str, steps: Sequence[str]) -> str:
         """From a schema, as far as the document has these steps of a pointer into what was made of it."""

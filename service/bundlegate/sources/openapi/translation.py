@@ -24,7 +24,8 @@ from bundlegate.sources.overrides import Naming
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _VERSIONS = re.compile(r"[23]|(2\.0|3\.[0-2])(\..*)?")
-_FEWER = f"{FEWER}, or raise the limit."
+# Admission costs by the manifest. Kubernetes' document grows 4-fold, and 14-fold with outputSchemas.
+_MAX_GROWTH = 16
 
 
 def translate(text: bytes, bundle: BundleConfig, limits: Limits, *, names_itself: bool = False) -> Translation:
@@ -70,6 +71,7 @@ class _Translator:
         self._left_out = len(self._findings)
         self._maker = ToolMaker(documents, bundle, limits, self._operations)
         self._naming = Naming(bundle)
+        self._remedy = f"{FEWER}, {'do without outputSchemas, ' * bundle.output_schemas}or raise the limit."
         version = documents.root.at("info").get("version")
         self._version = str(version).strip() if version is not None and not isinstance(version, dict | list) else ""
         self._tools: list[msgspec.Raw] = []
@@ -77,6 +79,7 @@ class _Translator:
         self._origins: dict[str, Origin] = {}
         self._warned: set[str] = set()
         self._size = 0
+        self._room = limits.max_manifest_bytes // 8 + _MAX_GROWTH * sum(map(len, documents.texts.values()))
 
     def translation(self, received: bytes, bundle_id: str) -> Translation:
         for operation in self._operations:
@@ -95,7 +98,7 @@ class _Translator:
         revision = {"revision": self._version} if self._version else {}
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
-        documents.end_budget()
+        documents.budget.end()
         foreign = Foreign(self._origins, documents.texts, documents.follow, self._naming.not_included, self._left_out)
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
@@ -110,6 +113,7 @@ class _Translator:
             problem = "A description or an example holds what looks like a token, which is not published. Revoke it."
             made.warnings.append(operation.node.dropped(problem))
         self._count(text)
+        self._documents.budget.add_tool()
         self._tools.append(msgspec.Raw(text))
         self._bindings[name], self._origins[name] = made.binding, made.origin
         for warning in made.warnings:
@@ -121,10 +125,17 @@ class _Translator:
         """Each tool has its own copy of the schemas that it uses, so a small document can make a large manifest."""
         self._size += len(text)
         if self._size > (limit := self._limits.max_manifest_bytes):
-            problem = f"becomes a manifest of over {limit} bytes (limits.maxManifestBytes). {_FEWER}"
+            problem = f"becomes a manifest of over {limit} bytes (limits.maxManifestBytes). {self._remedy}"
             raise UnreadableError("manifest-too-large", problem)
+        if self._size > self._room:
+            problem = (
+                f"grows over {_MAX_GROWTH}-fold as a manifest, and by an eighth of limits.maxManifestBytes besides."
+            )
+            raise UnreadableError("manifest-too-large", f"{problem} {self._remedy}")
         if len(self._tools) == (limit := self._limits.max_tools):
-            raise UnreadableError("too-many-tools", f"has over {limit} operations (limits.maxTools). {_FEWER}")
+            raise UnreadableError(
+                "too-many-tools", f"has over {limit} operations (limits.maxTools). {FEWER}, or raise the limit."
+            )
 
 
 def _without_tokens(text: bytes) -> bytes:
