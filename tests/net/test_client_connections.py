@@ -58,7 +58,7 @@ def test_every_framing_is_read(gateway, service, reply):
     [
         (sized(b"hello")[:-1], "cut short"),
         (sized(ZIPPED[:-4], b"Content-Encoding: gzip"), "decompressed"),
-        (sized(b"hello", b"Content-Encoding: br"), "only gzip"),
+        *((sized(b"hello", b"Content-Encoding: " + word), "only gzip") for word in (b"br", b"snappy", b"zlib")),
         (sized(gzip.compress(ZIPPED), b"Content-Encoding: gzip, gzip"), "applied once"),
         (b"SSH-2.0-OpenSSH\r\n\r\n", "not valid HTTP"),
         (b"HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n", "not valid HTTP"),

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bundlegate.memory import Account
+from bundlegate.net.charsets import codec_of
 from bundlegate.net.failures import TooLargeError, UpstreamError
 
 ACCEPTED_CODINGS = "gzip"
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _INFLATED = frozenset(["gzip", "x-gzip", "deflate"])
-# Any other word is no coding at all: services also write a charset there.
-_UNREAD = frozenset(["br", "zstd", "compress", "x-compress"])
 
 
 class Reply(NamedTuple):
@@ -76,6 +75,14 @@ class BodyReader:
 def _is_compressed(header: str) -> bool:
     codings = [coding.strip() for coding in header.lower().split(",")]
     layers = sum(coding in _INFLATED for coding in codings)
-    if layers > 1 or not _UNREAD.isdisjoint(codings):
+    if layers > 1 or not all(coding in _INFLATED or _is_no_coding(coding) for coding in codings):
         raise UpstreamError("the reply could not be decompressed: only gzip and deflate are read, applied once")
     return layers == 1
+
+
+def _is_no_coding(word: str) -> bool:
+    """Services also write a charset there."""
+    try:
+        return word in ("", "identity") or bool(codec_of(word))
+    except (LookupError, ValueError):
+        return False

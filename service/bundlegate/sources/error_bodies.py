@@ -16,8 +16,22 @@ _HTML = re.compile(r"\s*<(!doctype\s+html|html|head|body)\b", re.I)
 _JAVA_CLASS = r"(?:[a-z_]\w{0,99}\.){1,20}[A-Z]"
 _STARTS_WITH_CLASS = re.compile(_JAVA_CLASS, re.ASCII)
 _TRACE_KEYS = ("trace", "exception", "stackTrace")
-_TRACE_IN_TEXT = re.compile(rf'\\?"(?:trace|exception|stackTrace)\\?"\s?:\s?(?:\\?"{_JAVA_CLASS}|\[\s?\{{)', re.ASCII)
-_FRAMES = re.compile(r"(?:\r?\n|\\n)(?:\t|\\t| {2,8})at [\w$.<>/@-]{1,300}\([^()\n]{0,200}\)", re.ASCII)
+# A member of JSON that is quoted in a text. Its quotes have as many backslashes as the first, and it may be cut short.
+_MEMBER = r'(?:,\s?)?(\\{0,7})"(?:%s)\1"\s?:\s?'
+_REST_OF_STRING = r'.*?(?:(?<!\\)\1"(?=\s*[,}])|\Z)'
+_QUOTED_TRACE = re.compile(
+    _MEMBER % "|".join(_TRACE_KEYS) + rf'(?:\1"{_JAVA_CLASS}{_REST_OF_STRING}|\[\s?\{{.*?(?:\}}\s?\]|\Z))',
+    re.ASCII | re.DOTALL,
+)
+_QUOTED_PATH = re.compile(_MEMBER % "path|instance" + rf'\1"{_REST_OF_STRING}', re.DOTALL)
+_METHOD = r"[\w$.<>/@-]{1,300}"
+_FRAMES = re.compile(
+    # Spring's HTTP clients write <EOL> for a line break, and ? for a tab.
+    rf"(?:(?:\r?\n|\\n)(?:\t|\\{{1,4}}t| {{2,8}})|<EOL>(?:\\t|[\t ?]){{0,8}})at {_METHOD}\([^()\n]{{0,200}}\)"
+    # Arrays.toString
+    rf"|\[{_METHOD}\((?:[\w$]{{1,200}}\.(?:java|kt|scala|groovy):\d+|Native Method|Unknown Source)\)[,\]]",
+    re.ASCII,
+)
 
 
 def error_body(reply: Reply, max_depth: int, secrets: Secrets) -> str:
@@ -70,7 +84,8 @@ def _is_trace(value: Any) -> bool:
 
 
 def _without_trace(text: str) -> str:
-    """Text cannot be taken apart, so it ends where a trace begins."""
-    for pattern in (_TRACE_IN_TEXT, _FRAMES):
-        text = pattern.split(text, maxsplit=1)[0]
-    return text
+    """A quoted member has an end, and the message may follow it. Bare frames have none, so the text ends there."""
+    text, traces = _QUOTED_TRACE.subn("", text)
+    if traces:
+        text = _QUOTED_PATH.sub("", text).replace("{,", "{")
+    return _FRAMES.split(text, maxsplit=1)[0]

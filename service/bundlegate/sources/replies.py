@@ -31,6 +31,9 @@ from bundlegate_contract.tool_result_schema import ToolResult
 
 _TOOL_RESULT = Shape(ToolResult, "tool-result")
 _MAX_BLOCKS = 10_000
+# What Jackson makes of a field isError: with a getter of that name, and in snake case.
+_ERROR_FLAGS = ("error", "is_error")
+_MAY_BE_DONE = "Its change may have been made, so read the reply and check before you call it again.\n"
 
 
 class Replies:
@@ -70,12 +73,12 @@ class Replies:
             reply = reply._replace(body=body)
         try:
             if reply.body and media_type == RESULT_MEDIA_TYPE:
-                completion = self._declared(reply, call, content)
+                completion = self._declared(reply, call, url, content)
             else:
                 completion = self._plain(reply, call, url, content)
         except (BadReplyError, ValidationError) as error:
             problem = error if isinstance(error, BadReplyError) else f"breaks the contract: {error.errors()[0]['msg']}."
-            warning = "" if call.tool.read_only else "Do not call it again for this: the change has been made.\n"
+            warning = "" if call.tool.read_only else _MAY_BE_DONE
             text = (
                 f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
             )
@@ -90,7 +93,8 @@ class Replies:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
-        notes = [] if content else [f"The call succeeded (HTTP {reply.status}), and the reply is empty."]
+        empty = "It is empty." if tool.output else f"The call succeeded (HTTP {reply.status}), and the reply is empty."
+        notes = [] if content else [empty]
         if (reply.status != 200 or not content) and (
             location := reply_headers.location(reply.headers, str(url), self.secrets)
         ):
@@ -103,7 +107,7 @@ class Replies:
             raise BadReplyError("holds no JSON, which its outputSchema requires.")
         return completed("ok", content, _structured(tool.output, self._read(content[0].text, call)))
 
-    def _declared(self, reply: Reply, call: Call, content: list[Any]) -> Completion:
+    def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
         content.append(text_block(text))
         payload, schema = self._read(text, call), call.tool.output
@@ -112,22 +116,25 @@ class Replies:
         if problems := _TOOL_RESULT.problems(payload.value):
             raise BadReplyError(f"is not a valid {RESULT_MEDIA_TYPE}: {problems}.")
         declared, structured = _TOOL_RESULT.build(payload.value), None
+        is_error = declared.is_error or (
+            payload.value.get("isError") is None and any(payload.value.get(key) is True for key in _ERROR_FLAGS)
+        )
         content[:] = [each for block in declared.content or () for each in readable(block, call.tool.name)]
         value = declared.structured_content
         if value is not None and not any(block.type == "text" for block in content):
             content.append(text_block(jsontext.encode(value).decode()))
         if not content:
-            content.append(
-                text_block("The tool failed, and gave no reason." if declared.is_error else "The call succeeded.")
-            )
-        if schema and not declared.is_error:
+            content.append(text_block("The tool failed, and gave no reason." if is_error else "The call succeeded."))
+        if reply.status != 200 and (location := reply_headers.location(reply.headers, str(url), self.secrets)):
+            content.append(text_block(location))
+        if schema and not is_error:
             if value is None:
                 raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
             structured = _structured(schema, payload, "structuredContent")
         # Clients validate it even in an error, and would then hide the error's text.
         elif value is not None and (schema is None or schema.mismatch(value) is None):
             structured = payload.take_spelt("structuredContent")
-        return completed("tool_error" if declared.is_error else "ok", content, structured)
+        return completed("tool_error" if is_error else "ok", content, structured)
 
     def _read(self, text: str, call: Call) -> Payload:
         try:

@@ -61,6 +61,11 @@ def texts(result):
         {"message": "why: " + json.dumps({"trace": TRACE})},
         {"detail": f"why {TRACE}"},
         f"why {TRACE}",
+        {"message": "why [com.acme.Internal.b(Internal.java:42), java.base/a.B.c(Native Method)]"},
+        *({"message": "why " + TRACE.replace("\n\t", gap)} for gap in ("<EOL>\t", "<EOL><EOL>?", "<EOL>")),
+        {"message": "400: " + json.dumps({"trace": TRACE + ' "a", b', **BOOT})},
+        "400: " + json.dumps({"cause": json.dumps({"status": 400, "trace": TRACE, **BOOT})}),
+        "400: " + json.dumps({"stackTrace": [{"className": "Internal"}] * 2, "message": "why"}),
         json.dumps({"message": "why", "trace": TRACE + "\n\tat a.B.c(B.java:1)" * 20_000}),
     ],
     ids=lambda body: str(body)[:30],
@@ -77,6 +82,7 @@ def test_springs_internals_are_dropped_at_any_depth(result_for, body):
         'Invalid argument {"path": "a"}: use b',
         '{"errors":[{"path":"items[0].sku","message":"unknown"}],"instance":"db-1","trace":"step 3"}',
         '{"status":404,"path":"docs/계약.md","exception":"holiday","amount":1.10}',
+        "Unknown function [math.floor(x), math.ceil(x)]<EOL>at line 3",
         "The tenant production has no branch seoul-branch-01.",
     ],
 )
@@ -104,7 +110,33 @@ def test_write_whose_reply_does_not_match_says_that_it_ran_and_carries_the_reply
     )
     explanation, body = texts(result)
     assert (result["isError"], json.loads(body)) == (True, value)
-    assert all(words in explanation for words in ("The tool ran", "total", "Do not call it again"))
+    assert all(words in explanation for words in ("The tool ran", "total", "may have been made"))
+
+
+@pytest.mark.parametrize("answer", [Answer({"total": "재고 없음"}), Answer(status=202)])
+def test_reply_that_does_not_match_is_not_called_a_success(result_for, answer):
+    text = " ".join(texts(result_for(answer, "order")))
+    assert "may have been made" in text
+    assert "succeeded" not in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_error"),
+    [
+        ({"error": True}, True),
+        ({"is_error": True}, True),
+        ({"error": 1}, False),
+        ({"isError": False, "error": True}, False),
+    ],
+)
+def test_jacksons_spellings_of_is_error_count(result_for, flags, is_error):
+    result = result_for(Answer({"content": [{"type": "text", "text": "a"}], **flags}, content_type=RESULT))
+    assert (result["isError"], texts(result)) == (is_error, ["a"])
+
+
+def test_declared_result_keeps_its_location(result_for):
+    result = result_for(Answer({"structuredContent": {}}, 201, RESULT, {"Location": "/orders/7"}), "order")
+    assert texts(result) == ["{}", 'Location: "/orders/7"']
 
 
 @pytest.mark.parametrize("body", [b"", b'{"id":7}'])
