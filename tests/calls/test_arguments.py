@@ -1,15 +1,19 @@
 import copy
+import unicodedata
 from decimal import Decimal
 
 import pytest
 
 from bundlegate.calls.arguments import BadArgumentsError, checked_arguments
+from bundlegate.schemas.formats import EXAMPLES
 from tests.admission.judging import admitted, with_schema
 from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
 
 FLAG, INTEGER, TEXT, NULL = ({"type": name} for name in ("boolean", "integer", "string", "null"))
 ORDER = {"properties": dict.fromkeys(["dryRun", "id", "line1", "height", "pointX", "userId", "date"], True)}
+OPT = {"properties": {"notifyUser": {"anyOf": [FLAG, NULL]}, "city": TEXT}}
+CANCEL = {"properties": {"dryRun": FLAG, "isUrgent": FLAG, "flipX": FLAG, "모의실행": FLAG, "owner": TEXT, "opt": OPT}}
 
 
 def checked(schema, arguments, *, lenient=False, **settings):
@@ -65,11 +69,62 @@ def test_honest_extra_names_and_map_keys_pass(more, arguments):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "meant"),
+    [
+        *(
+            ({name: True}, "dryRun")
+            for name in ("isDryRun", "is_dry_run", "--dry-run", "dry.run", "dryRun:", " dryRun")
+        ),
+        ({"dryRum": True}, "dryRun"),
+        ({"urgent": True}, "isUrgent"),
+        ({unicodedata.normalize("NFD", "모의실행"): True}, "모의실행"),
+        ({"options": {"dryRun": True}}, "dryRun at the top level"),
+        ({"opt": {"dry_run": True}}, "dryRun at the top level"),
+        ({"notifyUser": False}, "notifyUser inside opt"),
+        ({"opt.notifyUser": False}, "notifyUser inside opt"),
+        ({"opt.city": "a"}, "city inside opt"),
+    ],
+)
+def test_switch_in_another_form_or_at_another_depth_is_refused(arguments, meant):
+    assert checked(CANCEL, arguments).endswith(f"is not a known field. Did you mean {meant}?")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"owned": True, "flipY": True, "city": "a", "extra": {"owner": "a"}},
+        {"owner": "a", "isOwner": True},
+        {"dryRun": True, "options": {"dryRun": True}, "notifyUser": True, "opt": {"notifyUser": True}},
+    ],
+)
+def test_honest_neighbours_of_a_switch_pass(arguments):
+    assert checked(CANCEL, arguments) is arguments
+
+
+def test_search_for_a_misplaced_switch_leaves_a_wide_recursive_schema_callable():
+    schema = {"properties": {f"p{n}": {"$ref": "#"} for n in range(60)}}
+    arguments = {"extra": 1, **{f"p{n}": {"extra": 1} for n in range(60)}}
+    assert checked(schema, arguments) is arguments
+
+
+@pytest.mark.parametrize("rest", [{}, {"additionalProperties": False}])
+def test_near_spelling_is_named_once_beside_other_faults(rest):
+    schema = {"properties": {"orderNo": TEXT}, "required": ["orderNo"], **rest}
+    assert checked(schema, {"order_no": "A"}).splitlines() == [
+        "- orderNo is required",
+        "- order_no is not a known field. Did you mean orderNo?",
+    ]
+
+
+@pytest.mark.parametrize(
     ("schema", "given", "sent"),
     [
         (INTEGER, "5", 5),
         ({"anyOf": [INTEGER, NULL]}, "5", 5),
         ({"type": "number"}, "12345678901234567.10", Decimal("12345678901234567.10")),
+        (INTEGER, "1e2", 100),
+        ({"anyOf": [INTEGER, NULL]}, "5.0", 5),
+        ({"type": "number"}, "5.0", Decimal("5.0")),
         (FLAG, "false", False),
         ({"enum": [1, 2]}, "2", 2),
         ({"type": "array", "items": INTEGER}, '["1", 2]', [1, 2]),
@@ -139,6 +194,13 @@ def test_format_is_checked_only_where_a_bundle_asks(name, good, bad, dialect):
     assert checked(schema, {"a": good, "b": ""}, assertFormats=True) == {"a": good, "b": ""}
     assert name in checked(schema, {"a": bad}, assertFormats=True)
     assert checked(schema, {"a": bad}) == {"a": bad}
+
+
+def test_example_of_a_format_is_shown_and_has_the_format():
+    for name, example in EXAMPLES.items():
+        schema = {"properties": {"a": {"format": name}}}
+        assert checked(schema, {"a": "soon"}, assertFormats=True).endswith(f"such as {example}")
+        assert checked(schema, {"a": example}, assertFormats=True) == {"a": example}
 
 
 def test_tool_service_gets_the_mended_arguments_and_never_a_misspelt_call(lab):

@@ -69,6 +69,11 @@ def type_names(declared: str | list[str]) -> list[str]:
     return [declared] if isinstance(declared, str) else declared
 
 
+def is_of_type(value: Any, names: list[str]) -> bool:
+    check = _type([name for name in names if name in _KINDS])
+    return type(value) not in check.kinds or check.holds(value, Meter())
+
+
 def wrong_type(names: list[str], value: Any) -> str:
     wanted = " or ".join([name for name in dict.fromkeys(names) if name != "null"] or names[:1])
     found = next((name for name, kinds in _KINDS.items() if type(value) in kinds), type(value).__name__)
@@ -189,7 +194,8 @@ def _format(name: Any) -> Check | None:
     if fits := formats.OF_NUMBERS.get(name):
         return Check("format", NUMBERS, lambda value, _: fits(value), f"does not fit the format {name}", 350)
     holds = formats.of_strings(name)
-    return _of_text("format", holds, f'is not a "{name}"') if holds else None
+    example = f", such as {formats.EXAMPLES[name]}" if name in formats.EXAMPLES else ""
+    return _of_text("format", holds, f'is not a "{name}"{example}') if holds else None
 
 
 def content_check(schema: dict[str, Any]) -> Check | None:

@@ -119,11 +119,23 @@ class Validator:
             if faults and manner.drops_nulls:
                 value = Mender(meter, reads_strings=manner.reads_strings).mended(linked.root, value)
                 faults = self._faults(value, encode(value), meter, MAX_FAULTS_SHOWN + 1)
-            if manner.checks_spelling and not faults:
-                faults += itertools.islice(Misspellings(meter).within(linked.root, value), MAX_FAULTS_SHOWN + 1)
         except (TooCostlyError, RecursionError):
             return [TOO_COSTLY], value
+        if manner.checks_spelling and len(faults) <= MAX_FAULTS_SHOWN:
+            faults = self._with_misspellings(faults, value, meter)
         return faults, value
+
+    def _with_misspellings(self, faults: list[Fault], value: Any, meter: Meter) -> list[Fault]:
+        """Also beside other faults, of which a misspelt name is often the cause."""
+        try:
+            misspelt = list(
+                itertools.islice(Misspellings(meter).within(self._linked.root, value), MAX_FAULTS_SHOWN + 1)
+            )
+        except (TooCostlyError, RecursionError):
+            return faults or [TOO_COSTLY]
+        named = {(fault.path, fault.keyword) for fault in misspelt}
+        others = [fault for fault in faults if (fault.path, fault.keyword) not in named]
+        return [*others, *misspelt][: MAX_FAULTS_SHOWN + 1]
 
     def _faults(self, value: Any, text: bytes, meter: Meter, limit: int) -> list[Fault]:
         linked = self._linked

@@ -17,6 +17,15 @@ _STANDARD = frozenset(
 )
 # From the OpenAPI format registry: Java's LocalDateTime and LocalTime.
 _LOCAL = {"date-time-local": "date-time", "time-local": "time", "partial-time": "time"}
+EXAMPLES = {
+    "date": "2026-01-31",
+    "date-time": "2026-01-31T10:00:00+09:00",
+    "date-time-local": "2026-01-31T10:00:00",
+    "time": "10:00:00+09:00",
+    "time-local": "10:00:00",
+    "partial-time": "10:00:00",
+    "duration": "PT15M",
+}
 
 
 def _whole(bits: int) -> Callable[[Any], bool]:

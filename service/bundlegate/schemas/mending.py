@@ -1,6 +1,7 @@
 """Repairs the two ways in which honest values miss a schema: a null for nothing, and JSON inside a string."""
 
 import operator
+from decimal import Decimal
 from typing import Any
 
 from bundlegate.jsontext import JsonError
@@ -12,6 +13,7 @@ from bundlegate.schemas.rules import Choice, Rule
 
 _MAX_DEPTH_IN_STRING = 32
 _VISIT_PRICE = 900
+_MAX_INTEGER_DIGITS = 20
 # The request was charged for strings. What they become is outside the budget, for one call at a time.
 _MAX_DECODED_BYTES = 16 << 20
 
@@ -52,6 +54,11 @@ class Mender:
             return text
         if value is None or type(value) is str:
             return text
+        # Jackson's and Go's integers may refuse 5.0 and 1E+2.
+        if type(value) is Decimal and value == value.to_integral_value() and rule.names_type("integer", self._meter):
+            if value.adjusted() >= _MAX_INTEGER_DIGITS:
+                return text
+            value = int(value)
         value = self.mended(rule, value)
         return value if self._holds(rule, value) else text
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bundlegate.schemas import patterns
-from bundlegate.schemas.checks import EVERYTHING, Check
+from bundlegate.schemas.checks import EVERYTHING, Check, type_names
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.walking import Schema
 
@@ -58,6 +58,18 @@ class Rule:
         """Those that apply to the same value, or do not, depending on it."""
         branches = [branch for choice in self.choices for branch in choice.branches]
         return [*branches, *(self.condition or ())[1:], *(rule for _, rule in self.dependent)]
+
+    def names_type(self, name: str, meter: Meter) -> bool:
+        """Whether this is a `type` of the rule, of a part of it or of an alternative."""
+        found, seen = [self], {self}
+        for rule in found:
+            linked = [*rule.all_of, *rule.alternatives()]
+            meter.spend(1500 + 150 * len(linked))
+            if name in type_names(rule.schema.get("type", [])):
+                return True
+            found += [other for other in dict.fromkeys(linked) if other not in seen]
+            seen.update(linked)
+        return False
 
 
 ALWAYS, NEVER = Rule({}), Rule({})

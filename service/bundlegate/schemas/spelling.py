@@ -5,25 +5,34 @@ A Tool Service ignores `dry_run` where it reads `dryRun`, and then does the real
 
 import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
-from bundlegate.jsontext import Path
-from bundlegate.schemas.faults import Fault
+from bundlegate.jsontext import Path, dotted, value_at
+from bundlegate.schemas.faults import Fault, place
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.rules import NEVER, Rule
 
 NOT_KNOWN = "is not a known field"
-# At the start they mean something: `_id` is not `id`.
-_SEPARATORS = re.compile(r"(?<=[^\W_])[-_ ]+")
+# At the start an underscore means something: `_id` is not `id`.
+_SEPARATORS = re.compile(r"^[-\s]+|(?<=[^\W_])[-_.:=\s]+")
+_IS = re.compile(r"(?i:is)[-_. A-Z]")
+_ENDS_IN_A_WORD = re.compile(r"[A-Za-z][a-z]{2}$")
 _MIN_TYPO_LENGTH = 5
 _MAX_NAME_LENGTH = 100
 _MAX_TYPO_SEARCHES = 50
 _MAX_REMEMBERED = 1000
+_MAX_PLACE_SEARCHES = 50
+_MAX_INNER_NAMES = 500
+_MAX_INNER_DEPTH = 3
 
 
 def folded(name: str) -> str:
-    return _SEPARATORS.sub("", name[:_MAX_NAME_LENGTH]).casefold() + name[_MAX_NAME_LENGTH:]
+    return (
+        _SEPARATORS.sub("", unicodedata.normalize("NFC", name[:_MAX_NAME_LENGTH])).casefold() + name[_MAX_NAME_LENGTH:]
+    )
 
 
 def _is_slip(given: str, declared: str) -> bool:
@@ -38,14 +47,20 @@ def _is_slip(given: str, declared: str) -> bool:
     return (swapped or changed) and (one[:1] + other[:1]).isalpha()
 
 
-def _typos(spelling: str, names: dict[str, str], meter: Meter) -> Iterator[str]:
+def _typos(
+    spelling: str, names: dict[str, str], meter: Meter, is_switch: Callable[[str], bool] = lambda _: False
+) -> Iterator[str]:
     meter.spend(150 * len(names))
     for other, name in names.items():
         # One slip leaves one end of such a name as it was.
         near = abs(len(other) - len(spelling)) < 2 and (other[:2] == spelling[:2] or other[-2:] == spelling[-2:])
         if near and _MIN_TYPO_LENGTH <= len(other) <= _MAX_NAME_LENGTH:
             meter.spend(2000 + 40 * len(other))
-            if _is_slip(spelling, other):
+            # Elsewhere another last letter makes another word: `owner` and `owned`.
+            ends_otherwise = (
+                other[:-1] == spelling[:-1] and spelling[-1].isalpha() and _ENDS_IN_A_WORD.search(name[-3:])
+            )
+            if _is_slip(spelling, other) or (ends_otherwise and is_switch(name)):
                 yield name
 
 
@@ -107,9 +122,31 @@ class _Outline:
         rests = [rest for rule in rules for rest in (rule.additional, rule.unevaluated.get(dict)) if rest]
         self.is_map = any(rest.checks or rest.nested_kinds for rest in rests if rest is not NEVER)
         self.tuple_length = max((len(rule.leading) for rule in rules), default=0)
-        self.spellings: dict[str, str] | None = None
+        self._spellings: dict[str, str] | None = None
+        self.inner: dict[str, list[tuple[Path, _Outline]]] | None = None
         self.below: dict[str | int | None, _Outline | None] = {}
         self.honest: set[str] = set()
+
+    def spellings(self, meter: Meter) -> dict[str, str]:
+        if self._spellings is None:
+            self._spellings = _by_spelling(list(self.declared), meter)
+        return self._spellings
+
+    def is_switch(self, name: str, meter: Meter) -> bool:
+        """A boolean gets a closer look: it guards something, and its name is seldom the name of other data too."""
+        meter.spend(200 * len(self.rules))
+        return any(rule.properties[name].names_type("boolean", meter) for rule in self.rules if name in rule.properties)
+
+    def near(self, name: str, meter: Meter) -> list[str]:
+        """The declared names that are one slip away, or an `is`."""
+        spelling, spellings = folded(name), self.spellings(meter)
+        found = list(_typos(spelling, spellings, meter, lambda other: self.is_switch(other, meter)))
+        meter.spend(2500)
+        if _IS.match(name) and spelling[2:] in spellings:
+            found.append(spellings[spelling[2:]])
+        if _IS.match(other := spellings.get(f"is{spelling}", "")):
+            found.append(other)
+        return found
 
     def member(self, key: str | int, meter: Meter) -> list[Rule]:
         meter.spend(500 * len(self.rules))
@@ -123,26 +160,33 @@ class _Outline:
         return [rule for rule in found if rule and rule.nested_kinds]
 
 
+_Holder = tuple[Path, dict[str, Any], _Outline]
+
+
 class Misspellings:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._outlines: dict[frozenset[Rule], _Outline] = {}
         self._searches_left = _MAX_TYPO_SEARCHES
+        self._place_searches_left = _MAX_PLACE_SEARCHES
+        self._inner_names_left = _MAX_INNER_NAMES
 
     def within(self, rule: Rule, value: Any) -> Iterator[Fault]:
         """Raises TooCostlyError."""
-        return self._walk((), value, _Outline([rule], self._meter))
+        return self._walk((), value, _Outline([rule], self._meter), ())
 
-    def _walk(self, path: Path, value: Any, outline: _Outline) -> Iterator[Fault]:
-        self._meter.spend(600 + 70 * len(value) + 10 * len(path))
+    def _walk(self, path: Path, value: Any, outline: _Outline, above: tuple[_Holder, ...]) -> Iterator[Fault]:
+        self._meter.spend(700 + 70 * len(value) + 20 * len(path))
         is_object = type(value) is dict
         if is_object and outline.declared and not outline.is_map and not value.keys() <= outline.declared.keys():
-            yield from self._strays(path, value, outline)
+            yield from self._strays(path, value, outline, above)
+        if is_object:
+            above = ((path, value, outline), *above)
         for key, member in value.items() if is_object else enumerate(value):
             if type(member) in (dict, list) and member:
                 self._meter.spend(300)
                 if inner := self._below(outline, key):
-                    yield from self._walk((*path, key), member, inner)
+                    yield from self._walk((*path, key), member, inner, above)
 
     def _below(self, outline: _Outline, key: str | int) -> _Outline | None:
         sort: str | int | None = min(key, outline.tuple_length) if isinstance(key, int) else key
@@ -155,24 +199,67 @@ class Misspellings:
             outline.below[sort] = self._outlines.get(rules)
         return outline.below[sort]
 
-    def _strays(self, path: Path, value: dict[str, Any], outline: _Outline) -> Iterator[Fault]:
-        if outline.spellings is None:
-            outline.spellings = _by_spelling(list(outline.declared), self._meter)
+    def _strays(
+        self, path: Path, value: dict[str, Any], outline: _Outline, above: tuple[_Holder, ...]
+    ) -> Iterator[Fault]:
         self._meter.spend(500 + 70 * len(value))
         for name in value:
-            if name in outline.declared or name in outline.honest:
+            if name in outline.declared:
                 continue
-            self._meter.spend(900 + 20 * len(name))
-            spelling = folded(name)
-            meant = [outline.spellings[spelling]] if spelling in outline.spellings else []
-            # A value with many further names gets the benefit of the doubt.
-            if not meant and self._searches_left:
-                self._searches_left -= 1
-                meant = list(_typos(spelling, outline.spellings, self._meter))
-                if meant and all(other in value for other in meant):
-                    continue
-            if not meant or any(pattern.search(name, self._meter) for pattern in outline.patterns):
-                if len(outline.honest) < _MAX_REMEMBERED:
-                    outline.honest.add(name)
-            else:
-                yield Fault((*path, name), "additionalProperties", _problem(meant[0]))
+            found = None
+            if name not in outline.honest and (meant := self._misspelt(name, value, outline)):
+                found = (*path, name), meant
+            elif self._place_searches_left:
+                self._place_searches_left -= 1
+                found = next(self._misplaced(name, (path, value, outline), above), None)
+            if found and not any(pattern.search(name, self._meter) for pattern in outline.patterns):
+                yield Fault(found[0], "additionalProperties", _problem(found[1]))
+
+    def _misspelt(self, name: str, value: dict[str, Any], outline: _Outline) -> str | None:
+        self._meter.spend(1100 + 20 * len(name))
+        if meant := outline.spellings(self._meter).get(folded(name)):
+            return meant
+        # A value with many further names gets the benefit of the doubt.
+        if self._searches_left:
+            self._searches_left -= 1
+            if near := outline.near(name, self._meter):
+                return next((other for other in near if other not in value), None)
+        if len(outline.honest) < _MAX_REMEMBERED:
+            outline.honest.add(name)
+        return None
+
+    def _misplaced(self, name: str, holder: _Holder, above: tuple[_Holder, ...]) -> Iterator[tuple[Path, str]]:
+        """A switch that was sent deeper or higher than where it is declared, and is missing there."""
+        (path, value, outline), meter = holder, self._meter
+        yield from self._too_deep((*path, name), above)
+        for key in islice(value[name], _MAX_PLACE_SEARCHES) if type(value[name]) is dict else ():
+            yield from self._too_deep((*path, name, key), (holder, *above))
+        meter.spend(1100 + 20 * len(name))
+        for steps, inner in self._inner(outline).get(folded(name), ()):
+            meter.spend(1000)
+            if value_at(value, steps) is None and ("." in name or inner.is_switch(str(steps[-1]), meter)):
+                yield (*path, name), f"{steps[-1]} inside {place((*path, *steps[:-1]))}"
+
+    def _too_deep(self, sent: Path, holders: tuple[_Holder, ...]) -> Iterator[tuple[Path, str]]:
+        self._meter.spend(1100 + 20 * len(str(sent[-1])) + 200 * len(holders))
+        spelling = folded(str(sent[-1]))
+        for path, value, outline in holders:
+            meant = outline.spellings(self._meter).get(spelling)
+            if meant and meant not in value and outline.is_switch(meant, self._meter):
+                yield sent, f"{meant} inside {place(path)}" if path else f"{meant} at the top level"
+
+    def _inner(self, outline: _Outline) -> dict[str, list[tuple[Path, _Outline]]]:
+        """What the objects inside this one declare, the nearest first, by its own name and by its dotted path."""
+        if outline.inner is None:
+            outline.inner = {}
+            pending: list[tuple[Path, _Outline]] = [((), outline)]
+            for path, holder in pending:
+                for name in islice(holder.declared, self._inner_names_left):
+                    self._inner_names_left -= 1
+                    steps = (*path, name)
+                    for spelling in (name, dotted(steps)) if path else ():
+                        self._meter.spend(1500)
+                        outline.inner.setdefault(folded(spelling), []).append((steps, holder))
+                    if len(path) < _MAX_INNER_DEPTH and (below := self._below(holder, name)):
+                        pending.append((steps, below))
+        return outline.inner
