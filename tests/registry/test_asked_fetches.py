@@ -1,8 +1,16 @@
 """The fetches that requests cause."""
 
+import asyncio
+import json
 import threading
+from types import SimpleNamespace
 
+from bundlegate.config.loading import config_of
 from bundlegate.registry.allowance import Allowance
+from bundlegate.registry.refresh import Registry
+from bundlegate.sources.kinds import sources_of
+from bundlegate.sources.seam import Fetched
+from tests.admission.judging import BUNDLE
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 
@@ -19,6 +27,35 @@ def test_tool_that_another_replica_has_listed_is_found_by_its_first_call(lab):
     service.manifest = manifest(tool("a.newer"))
     assert not gateway.call("a_newer", url=f"{gateway.origin}/view")["isError"]
     assert len(other.fetches) <= 2
+
+
+def test_unknown_name_fetches_again_after_a_fetch_that_began_before_the_call():
+    async def scenario():
+        began, answer = asyncio.Event(), asyncio.Event()
+        answer.set()
+
+        async def fetch(_):
+            text = json.dumps(published).encode()
+            began.set()
+            await answer.wait()
+            return Fetched(text, None)
+
+        config = config_of({"bundles": [BUNDLE]})
+        source = SimpleNamespace(fetch=fetch, translate=sources_of(config)["test"].translate)
+        registry, published = Registry(config, {"test": source}, None, lambda _: None), manifest()
+        await registry.refresh()
+        began.clear()
+        answer.clear()
+        stale = asyncio.create_task(registry.refresh())
+        await began.wait()
+        published = manifest(tool("new"))
+        asyncio.get_running_loop().call_soon(answer.set)
+        catalog = await registry.catalog_after_looking_for("new")
+        await stale
+        await registry.stop()
+        return catalog
+
+    assert "new" in asyncio.run(scenario()).tools
 
 
 def test_unknown_name_waits_only_briefly_for_a_service_that_hangs(lab):

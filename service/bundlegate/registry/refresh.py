@@ -103,10 +103,13 @@ class Registry:
         spelt = portable_name(name[:_MAX_NAME_LENGTH])
         owners = [id_ for id_, terms in self._terms.items() if spelt.startswith(portable_name(terms.name_prefix))]
         is_known = name in self.states.catalog.tools  # a view leaves it out
+        joined = {self._fetches[id_]: id_ for id_ in self._under_way(owners)}
         fetches = set() if is_known else self._asked_for(owners)
         deadline = time.monotonic() + _LOOKING_SECONDS
         while fetches and name not in self.states.catalog.tools and (seconds := deadline - time.monotonic()) > 0:
-            _, fetches = await asyncio.wait(fetches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            done, fetches = await asyncio.wait(fetches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if name not in self.states.catalog.tools:  # a fetch that began before the call may be older than the tool
+                fetches |= self._asked_for([joined[task] for task in done if task in joined])
         return self.states.catalog
 
     async def refresh(self, *bundle_ids: str) -> None:
@@ -157,9 +160,11 @@ class Registry:
 
     def _asked_for(self, bundle_ids: list[str]) -> set[asyncio.Task[None]]:
         """The fetches of these bundles that are under way, and those that their allowances let a request start."""
-        now = time.monotonic()
-        under_way = {id_ for id_ in bundle_ids if id_ in self._fetches and not self._fetches[id_].done()}
+        now, under_way = time.monotonic(), self._under_way(bundle_ids)
         return {self._refresh(id_) for id_ in bundle_ids if id_ in under_way or self._allowances[id_].take(now)}
+
+    def _under_way(self, bundle_ids: list[str]) -> set[str]:
+        return {id_ for id_ in bundle_ids if id_ in self._fetches and not self._fetches[id_].done()}
 
     def _refresh(self, bundle_id: str) -> asyncio.Task[None]:
         task = self._fetches.get(bundle_id)
