@@ -59,7 +59,9 @@ SECRET_NAME = (
 # These have no shape of their own, so the secret is the last group, and a placeholder there is let through.
 _IN_CONTEXT = {
     "a password in a URL": r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@",
-    "an Authorization header": r"\b(?:bearer|basic) (?=[\w.~+/-]{0,80}[0-9=])([\w.~+/-]{16,}=*)",
+    "a password in a JDBC URL": r"jdbc:oracle:\w{1,10}:[^\s/:@]{1,100}/([^\s@]{1,200})@",
+    "an Authorization header": r"\b(?:bearer|basic|kakaoak|authorization[\"']? ?: ?[\"']?[a-z][\w-]{1,30}) "
+    r"(?=[\w.~+/-]{0,80}[0-9=])([\w.~+/-]{16,}=*)",
     "a key or a password": SECRET_NAME + r"[\"']? ?[=:] ?[\"']?(?=[^\s&\"']{0,80}\d)([^\s&\"']{8,})",
 }
 # Not inside a word, but after the escapes that a message or a JSON Pointer puts before it.
@@ -80,6 +82,7 @@ _EXACT_CLUE = re.compile(
 # Every pattern needs one of these in the lower-cased text. Looking for them first spares most prose all the searches.
 _CLUE = re.compile(
     r"key|a[ks]ia|gh._|github_pat|glpat|xox|slack|sk-|k_live|aiza|eyj|@|bearer|basic|passw|secret|token|authorization"
+    r"|kakaoak"
 )
 _SAMPLE = re.compile(r"xxxxx|00000000|example|your|placeholder|redacted", re.IGNORECASE)
 PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|pwd?|secret|token)$", re.IGNORECASE)

@@ -10,6 +10,8 @@ from tests.support.manifests import manifest, tool
         ({"method": "GET", "endpoint": "/orders", "annotations": {"readOnlyHint": True}}, "/method"),
         ({"meta": {"httpMethod": "delete"}}, "/_meta/httpMethod"),
         ({"methods": ["PUT", "PATCH"]}, "/methods"),
+        ({"method": "RequestMethod.GET"}, "/method"),
+        ({"endpoint": "/orders/**"}, "/endpoint"),
         ({"http": {"method": "GET"}}, "/http/method"),
         ({"path": "/orders/{id}"}, "/path"),
     ],

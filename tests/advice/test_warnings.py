@@ -28,6 +28,8 @@ TOKEN = "ghp_" + "a1B2" * 9
         {"outputSchema": taking({"계약[]": taking({"a": True}), "b": {"type": "array", "prefixItems": [STRING]}})},
         {"outputSchema": {"type": "array", "items": taking({"a": True, "b": {"pattern": "(?=a)", "format": "date"}})}},
         {"meta": {"timeoutMillis": 30_000}},
+        {"url": "https://example.com/help", "description": "At jdbc:oracle:thin:@//db/a, as Authorization: Key <key>."},
+        {"inputSchema": taking({"a": {"type": "integer", "enum": [1.0], "minimum": 1}, "b": {"pattern": "/a/"}})},
         {"name": "task-management-v2-create-the-task"},
         {"outputSchema": {"type": "object", "anyOf": [{"properties": {"a": {"type": ["string", "null"]}}}]}},
     ],
@@ -48,6 +50,19 @@ def test_real_tools_draw_one_warning():
         ({"meta": {"disabled": False}}, "/_meta/disabled", "enabled"),
         ({"meta": {"alias": "a"}}, "/_meta/alias", "aliases"),
         ({"enabled": True}, "/enabled", "_meta.enabled"),
+        ({"active": False}, "/active", "_meta.enabled"),
+        ({"metadata": {"enabled": False}}, "/metadata/enabled", "_meta.enabled"),
+        *(({key: "/orders/cancel"}, f"/{key}", "endpoint") for key in ("path", "url", "uri")),
+        ({"responseSchema": {}}, "/responseSchema", "outputSchema"),
+        *(
+            ({"inputSchema": taking({"a": {key: 1}})}, f"/inputSchema/properties/a/{key}", meant)
+            for key, meant in {
+                "min": "minimum",
+                "max": "maximum",
+                "regexp": "pattern",
+                "allowableValues": "enum",
+            }.items()
+        ),
         ({"titel": "A"}, "/titel", "title"),
         ({"annotations": {"readOnly": False}}, "/annotations/readOnly", "readOnlyHint"),
         ({"inputSchema": taking(descripton="A")}, "/inputSchema/descripton", "description"),
@@ -170,3 +185,25 @@ def test_credential_is_reported_and_never_printed(form, secret, fields):
 )
 def test_text_that_may_be_a_credential_is_only_a_warning(parts):
     assert found_in(clean(description=f"Use {''.join(parts)} here.")) == [("credential", "/description")]
+
+
+@pytest.mark.parametrize(
+    ("schema", "keyword"),
+    [
+        ({"type": "array", "items": STRING, "maxLength": 3}, "maxLength"),
+        ({"type": "integer", "maxLength": 3}, "maxLength"),
+        ({"type": "string", "maximum": 3}, "maximum"),
+        ({"type": "string", "enum": [1, 2]}, "enum"),
+        ({"type": "string", "pattern": r"/^\d+$/"}, "pattern"),
+    ],
+)
+def test_keyword_that_cannot_work_draws_a_warning(schema, keyword):
+    found = found_in(clean(inputSchema=taking({"a": schema})))
+    assert found == [("ineffective-keyword", f"/inputSchema/properties/a/{keyword}")]
+
+
+@pytest.mark.parametrize(
+    "text", ["jdbc:oracle:thin:scott/tiger@db", "KakaoAK " + "0a1b" * 8, "Authorization: Token " + "0a1b" * 8]
+)
+def test_oracle_password_and_any_scheme_of_authorization_draw_a_warning(text):
+    assert found_in(clean(description=f"Uses {text}")) == [("credential", "/description")]

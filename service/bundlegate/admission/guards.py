@@ -36,12 +36,12 @@ class _Guard(NamedTuple):
 _ENABLED = _Guard(("_meta", "enabled"), absent=True, synonyms=("isenabled",), opposites=("disabled", "disable"))
 _LISTED = _Guard(("_meta", "listed"), absent=True, synonyms=("islisted",), opposites=("unlisted", "hidden"))
 _OF_TOOL = (
-    _ENABLED,
-    _LISTED,
+    _ENABLED._replace(at_home=("active", "isactive")),
+    _LISTED._replace(at_home=("visible", "isvisible")),
     _Guard(("_meta", "timeoutMillis"), _NUMBER, synonyms=("timeoutms",), at_home=("timeout", "timeoutseconds")),
-    _Guard(("annotations", "readOnlyHint"), absent=False, at_home=("readonly",)),
-    _Guard(("annotations", "destructiveHint"), at_home=("destructive",)),
-    _Guard(("annotations", "idempotentHint"), absent=False, at_home=("idempotent",)),
+    _Guard(("annotations", "readOnlyHint"), absent=False, at_home=("readonly", "isreadonly")),
+    _Guard(("annotations", "destructiveHint"), at_home=("destructive", "isdestructive")),
+    _Guard(("annotations", "idempotentHint"), absent=False, at_home=("idempotent", "isidempotent")),
     _Guard(("annotations", "openWorldHint"), at_home=("openworld",)),
     _Guard(("outputSchema",), (dict,)),
     _Guard(("endpoint",), (str,)),

@@ -14,12 +14,13 @@ _ONLY_POST = (
 )
 _OTHER_METHODS = ("GET", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
 _METHOD_FIELDS = {"method", "methods", "httpmethod", "httpmethods", "requestmethod", "verb", "httpverb"}
-_ADDRESS_FIELDS = {"path", "route", "url", "uri", "pathtemplate", "urltemplate", "uritemplate"}
+ADDRESS_FIELDS = {"path", "route", "url", "uri", "pathtemplate", "urltemplate", "uritemplate"}
 _HOLDERS = {"meta", "annotations", "http", "rest", "request", "requesttemplate", "route"}
 _LEADING_METHOD = re.compile(rf"(?:{'|'.join(_OTHER_METHODS)}) +\S", re.IGNORECASE)
+_ENUM_CLASS = re.compile(r"^(?:REQUEST|HTTP)METHOD\.")
 _ROUTE = re.compile(r"(?:[A-Z]+ +)?/")
-# RFC 6570 and Spring, also once a URI class has encoded it; Express; Flask.
-_IN_PATH = re.compile(r"\{[^{}]+\}|%7B[\w.-]+%7D|(?:^|/):[A-Za-z_]|<[\w:]+>", re.IGNORECASE)
+# RFC 6570 and Spring, also once a URI class has encoded it; Express; Flask; a wildcard.
+_IN_PATH = re.compile(r"\{[^{}]+\}|%7B[\w.-]+%7D|(?:^|/):[A-Za-z_]|<[\w:]+>|/\*\*?(?:/|$)", re.IGNORECASE)
 _IN_QUERY = re.compile(r'\{[^{}"]+\}')
 
 
@@ -42,12 +43,11 @@ def routes_in(fields: dict[str, Any], at: Place, path: Path = ()) -> Iterator[Fi
             yield at.error("rest-route", (*path, key), f"is {method}, which would be ignored. {_ONLY_POST}")
         elif word in _HOLDERS and isinstance(value, dict):
             yield from routes_in(value, at, (*path, key))
-        elif word in _ADDRESS_FIELDS and isinstance(value, str) and "endpoint" not in fields and _ROUTE.match(value):
+        elif word in ADDRESS_FIELDS and isinstance(value, str) and "endpoint" not in fields and _ROUTE.match(value):
             yield from filter(None, [route_in_address(value, at.below(*path, key))])
 
 
 def _other_method(value: Any) -> str | None:
-    methods = [
-        each.strip().upper() for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)
-    ]
+    given = value if isinstance(value, list) else [value]
+    methods = [_ENUM_CLASS.sub("", each.strip().upper()) for each in given if isinstance(each, str)]
     return None if "POST" in methods else next((each for each in methods if each in _OTHER_METHODS), None)

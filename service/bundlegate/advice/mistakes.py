@@ -1,25 +1,48 @@
 """What is valid in a tool's schema, and yet a mistake."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from bundlegate.advice.spelling import KEYWORDS, misspelt
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, shown
+from bundlegate.schemas.checks import is_of_type
 from bundlegate.schemas.walking import IN_PLACE, Schema, children, walk
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_LIMITS = {
+    ("string",): ("minLength", "maxLength", "pattern"),
+    ("array",): ("minItems", "maxItems", "uniqueItems"),
+    ("number", "integer"): ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+_IN_SLASHES = re.compile(r"/(?:\^.*|.*\$)/[a-z]{0,8}")
 
 
 def mistakes(schema: Schema, at: Place) -> Iterator[Finding]:
     for path, node in walk(schema):
         yield from misspelt(node, KEYWORDS, path, at)
+        for keyword, problem in _ineffective(node):
+            yield at.warning("ineffective-keyword", (*path, keyword), problem)
         if node.get("nullable") is True and "null" not in types_of(node):
             yield at.warning(
                 "openapi-nullable", (*path, "nullable"), "does nothing in JSON Schema. Allow null with anyOf."
             )
     for together in by_value(schema):
         yield from _undeclared(together, at)
+
+
+def _ineffective(node: Schema) -> Iterator[tuple[str, str]]:
+    if isinstance(pattern := node.get("pattern"), str) and _IN_SLASHES.fullmatch(pattern):
+        yield "pattern", "is between slashes, which are matched as text. Remove them."
+    if not (types := [name for name in types_of(node) if isinstance(name, str)]):
+        return
+    for limited, keywords in _LIMITS.items():
+        for keyword in filter(node.__contains__, keywords) if set(limited).isdisjoint(types) else ():
+            yield keyword, f"limits only the type {limited[0]}, so it does nothing here. Correct it, or remove it."
+    options = options if isinstance(options := node.get("enum"), list) else ()
+    if not all(option is None or is_of_type(option, types) for option in options):
+        yield "enum", "has a value that `type` refuses, so it can never be sent. Correct one of the two."
 
 
 def by_value(schema: Schema) -> Iterator[list[tuple[Path, Schema]]]:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bundlegate.admission.guards import MAX_NAME_LENGTH, folded
+from bundlegate.admission.routes import ADDRESS_FIELDS
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, dotted, value_at
 from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED
@@ -37,7 +38,29 @@ KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
     # Not JSON Schema's, but written on purpose by OpenAPI generators and older drafts.
     *["example", "nullable", "id"],
 }
-_SYNONYMS = {"disabled": "enabled", "hidden": "listed", "timeoutms": "timeoutMillis", "parameters": "inputSchema"}
+_SYNONYMS = {
+    word: name
+    for name, words in {
+        "enabled": "disabled active",
+        "listed": "hidden visible",
+        "timeoutMillis": "timeoutms",
+        "readOnlyHint": "isreadonly",
+        "inputSchema": "parameters requestschema",
+        "outputSchema": "responseschema resultschema",
+        "minimum": "min minvalue",
+        "maximum": "max maxvalue",
+        "pattern": "regex regexp",
+        "enum": "allowablevalues allowedvalues",
+    }.items()
+    for word in words.split()
+}
+# Too likely to be somebody's own for a refusal.
+_SWITCHES_ELSEWHERE: dict[Path, str] = {
+    ("active",): "enabled",
+    ("visible",): "listed",
+    ("metadata", "enabled"): "enabled",
+    ("metadata", "listed"): "listed",
+}
 _SIMILARITY = 0.82  # above that of `version` and `revision`
 _MIN_ABBREVIATION = 5
 
@@ -61,8 +84,20 @@ def misspelt_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
             homes = [(*home, key) for home, fields in _TOOL_FIELDS.items() if key in fields]
             if homes and all(value_at(tool, home) != holder[key] for home in homes) and key not in _TOOL_FIELDS[()]:
                 yield at.warning("misspelt-field", (*place, key), f"is ignored here. Did you mean {dotted(homes[0])}?")
+    for path, meant in _ignored_in_tool(tool):
+        yield at.warning("misspelt-field", path, f"is not a known field, and is ignored. Did you mean {meant}?")
     for index, icon in enumerate(icons if isinstance(icons := tool.get("icons"), list) else ()):
         yield from misspelt(icon, _ICON_FIELDS, ("icons", index), at)
+
+
+def _ignored_in_tool(tool: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+    for path, switch in _SWITCHES_ELSEWHERE.items():
+        if value_at(tool, path) is False and value_at(tool, ("_meta", switch)) is not False:
+            yield path, f"_meta.{switch}"
+    if not (tool.get("endpoint") or value_at(tool, ("_meta", "endpoint"))):
+        for path in ((*place, key) for place in ((), ("_meta",)) for key in sorted(ADDRESS_FIELDS)):
+            if isinstance(address := value_at(tool, path), str) and address.startswith("/"):
+                yield path, "endpoint"
 
 
 @lru_cache(maxsize=4096)

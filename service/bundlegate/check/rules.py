@@ -275,6 +275,12 @@ _TABLE = [
         "It comes from OpenAPI 3.0, and the gateway still refuses null. Remove it, or allow null with `anyOf`.",
     ),
     _warning(
+        "ineffective-keyword",
+        "A keyword cannot do what it seems to.",
+        "`maxLength` limits only strings: an array needs `maxItems`, and a number `maximum`. The values of `enum` must "
+        "have the schema's `type`, and a `pattern` is written without the slashes of JavaScript.",
+    ),
+    _warning(
         "misspelt-field",
         "An unknown field looks like a known one that is misspelt or in the wrong place.",
         "Unknown fields and schema keywords are ignored, so `titel` gives a tool no title. Correct it, or start a "
