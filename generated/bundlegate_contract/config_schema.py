@@ -726,7 +726,7 @@ class BundleConfig(BaseModel):
     headers: Annotated[
         dict[HeaderName, HeadersAdditionalProperty],
         Field(
-            description="Headers sent with fetches and calls. They win over a caller's."
+            description="Headers sent with fetches and calls. They win over a caller's. A value is sent as written, in UTF-8, so percent-encode it yourself for a service that reads Latin-1."
         ),
     ] = {}
     identity_headers: Annotated[

@@ -218,6 +218,6 @@ class ToolResult(BaseModel):
         StrictBool | None,
         Field(
             alias="isError",
-            description="True if the tool failed in a way that the model should read.",
+            description="True if the tool failed in a way that the model should read. Without it, an error or is_error that is true counts, which is how Jackson may write it.",
         ),
     ] = False

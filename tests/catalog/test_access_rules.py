@@ -71,3 +71,33 @@ def test_rename_does_not_escape_the_manuals_example():
 def test_rule_that_selects_nothing_known_stops_the_start(rule, words):
     with pytest.raises(ConfigError, match=words):
         parse_config(json.dumps({"bundles": [BUNDLE], "auth": AUTH, "access": [rule]}).encode(), {})
+
+
+@pytest.mark.parametrize(
+    ("access", "words"),
+    [
+        ([], "access has no rule"),
+        (None, "access has no rule"),
+        ([{"bundles": ["test"], "tools": None, "scopes": []}], "access[0].tools has no value"),
+        ([{"bundles": None, "scopes": []}], "access[0].bundles has no value"),
+        ([{"tools": ["a"], "writes": None, "scopes": []}], "access[0].writes has no value"),
+        ([{"tools": ["a"], "scopes": None}], "access[0].scopes is required"),
+        ([{"scopes": []}], "needs at least one of tools, bundles, writes"),
+    ],
+)
+def test_part_of_access_that_is_left_empty_stops_the_start_with_one_reason(access, words):
+    with pytest.raises(ConfigError) as refusal:
+        parse_config(json.dumps({"bundles": [BUNDLE], "auth": AUTH, "access": access}).encode(), {})
+    [line] = str(refusal.value).splitlines()
+    assert words in line
+
+
+@pytest.mark.parametrize(
+    ("patterns", "is_closed"), [(["pub_*"], True), (["pub_purge"], False), (["pub_*", "c_*"], False)]
+)
+def test_alias_opens_a_tool_only_to_a_rule_that_spells_it_out(patterns, is_closed):
+    bundle = admitted(manifest(tool("c_purge", meta={"aliases": ["pub_purge"]})))
+    rules = [{"tools": [pattern], "scopes": [pattern[0]]} for pattern in patterns]
+    for name in ("c_purge", "pub_purge"):
+        placement = catalog_of([bundle], access=rules).find("/mcp", name).placement
+        assert (placement.is_closed, placement.scopes) == (is_closed, {pattern[0] for pattern in patterns})

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from bundlegate.cli import inputs
 from bundlegate_contract.config_schema import Limits
 from tests.check.running import check, clean, findings
@@ -80,3 +82,19 @@ def test_file_standard_input_and_url_with_an_etag_agree(lab, tmp_path):
     url = lab.service(Answer(body=text, headers={"ETag": '"1"'})).bundle()["manifestUrl"]
     for source in (url, url, "-", tmp_path / "manifest.json"):
         assert [finding["rule"] for finding in findings(source, input=text)] == ["unportable-name"]
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("rediss://127.0.0.1:1?ssl_ca_certs=/nope", "ssl_ca_certs cannot be read"),
+        ("redis://127.0.0.1:1?db=1&timeout=5s", "an option, timeout,"),
+        ("redis+cluster://127.0.0.1:1?colour=red", "an option, colour,"),
+    ],
+)
+def test_redis_url_that_would_stop_the_start_is_refused(lab, tmp_path, url, words):
+    bundle = lab.service(manifest(clean())).bundle()
+    (tmp_path / "config").write_text(json.dumps({"bundles": [bundle], "redisUrl": url}), encoding="utf-8")
+    run = check("--config", tmp_path / "config")
+    assert (run.exit_code, words in run.stderr) == (2, True)
+    assert checked(bundle, redisUrl=url.partition("?")[0])[0].exit_code == 0

@@ -66,7 +66,7 @@ def test_boolean_variable_is_read_in_any_case(text, value):
     [
         ("$${SECRET}", "${SECRET}"),
         ("a$${b ${PORT}", "a${b 9000"),
-        ("Key $$SECRET", "Key $SECRET"),
+        *((text, text) for text in ("a!$$B9", "$$WORD1")),
         *((text, text) for text in ("pa$$WORD", "pa$WORD", "$$word", "?$filter=a", "$2a$10$N9", "$Word", "5$")),
     ],
 )
@@ -132,6 +132,8 @@ def test_command_line_wins_over_the_file():
         (f"redisUrl: ${{URL:-{SECRET}}}", "redisUrl"),
         (f"redisUrl: http://:{SECRET}@a", "redisUrl"),
         (f"redisUrl: redis://:{SECRET}/x@a", "redisUrl"),
+        *((f"redisUrl: 'redis://:{text}{SECRET}@a'", "in its password") for text in ("p@s#", "12/", "p@s?", "p#")),
+        ("redisUrl: redis+cluster://a?ssl=true", "start the URL with rediss"),
         ("redisUrl: redis://a:1,b:1", "redis+sentinel:// or redis+cluster://"),
         ("redisUrl: redis://a/mymaster", "a database's number"),
         ("redisUrl: redis+sentinel://a,b", "the monitored name"),
@@ -203,7 +205,7 @@ def test_command_line_wins_over_the_file():
         ("  headers: {X-Version: 2}", "Put it in quotes"),
         ("  maxConcurrentCalls: 1e30", "bundles[0].maxConcurrentCalls is a number that is too large"),
         (f"limits: {{maxTools: {10**30}}}", "limits.maxTools is a number that is too large"),
-        ("  assertFormats: yes", "Write true or false"),
+        ("  assertFormats: yes", "Write true or false: yes, no"),
         ("  assertFormats: ${PORT}", "It reads the environment variable PORT"),
         ("maxTimeoutMillis: 30s", "without quotes or a unit"),
         ("auth: {impliedScopes: {a: [b]}}", "auth needs tokens or jwt"),

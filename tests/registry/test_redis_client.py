@@ -136,8 +136,8 @@ def test_url_of_the_wrong_kind_is_named_in_the_log(lab):
         ("rediss://127.0.0.1:1?ssl_ca_certs=absent.pem", "ssl_ca_certs cannot be read: No such file"),
         (f"rediss+cluster://127.0.0.1:1?ssl_certfile={__file__}", "not PEM"),
         ("redis://127.0.0.1:1?ssl_ca_certs=ca.pem", "no effect"),
-        ("redis+sentinel://127.0.0.1:1/main?unknown=1", "an option that is not valid"),
-        ("redis+cluster://127.0.0.1:1?unknown=1", "an option that is not valid"),
+        ("redis+sentinel://127.0.0.1:1/main?colour=1", "an option, colour,"),
+        ("redis+cluster://127.0.0.1:1?colour=1", "an option, colour,"),
     ],
     ids=["absent", "not-pem", "without-tls", "sentinel-option", "cluster-option"],
 )

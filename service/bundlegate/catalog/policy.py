@@ -25,7 +25,7 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
     is_closed: bool
-    """There are access rules, and none matches the tool."""
+    """There are access rules, and none opens the tool."""
     scopes: frozenset[str]
     rate_limits: tuple[int, ...]
     """Positions in the configuration's rateLimits."""
@@ -79,13 +79,17 @@ class Policy:
         tools = {name: tool for tool in bundle.tools for name in (tool.name, *tool.aliases)}
         # A rule that matches any of a tool's names applies, so none is escaped by calling an alias.
         matching: defaultdict[Tool, set[str]] = defaultdict(set)
+        # But a wildcard that fits only an alias opens nothing. An alias that is spelt out is a tool's earlier name.
+        opening: defaultdict[Tool, set[str]] = defaultdict(set)
         for glob, pattern in self._patterns.items():
             for name in filter(pattern.match, tools):
                 matching[tools[name]].add(glob)
-        placements: dict[tuple[frozenset[str], bool], Placement] = {}
+                if name in (tools[name].name, glob):
+                    opening[tools[name]].add(glob)
+        placements: dict[tuple[frozenset[str], frozenset[str], bool], Placement] = {}
         placed = []
         for tool in bundle.tools:
-            if (key := (frozenset(matching[tool]), tool.read_only)) not in placements:
+            if (key := (frozenset(matching[tool]), frozenset(opening[tool]), tool.read_only)) not in placements:
                 placements[key] = self._placement(bundle.id, *key)
             placed.append(PlacedTool(tool, placements[key]))
         by_portable_name, claims, collisions = self._portable_names(bundle, placed)
@@ -95,7 +99,7 @@ class Policy:
             by_portable_name=by_portable_name,
             claims={**bundle.claims, **claims} if claims else bundle.claims,
             runs=tuple(self._runs(placed)),
-            matched=frozenset().union(*(globs for globs, _ in placements)),
+            matched=frozenset().union(*(globs for globs, _, _ in placements)),
             closed=tuple(each.tool.name for each in placed if each.placement.is_closed),
             collisions=tuple(collisions),
         )
@@ -113,7 +117,7 @@ class Policy:
             lists += [(f"views[{index}].include", view.include), (f"views[{index}].exclude", view.exclude)]
         return ((key, glob) for key, globs in lists for glob in globs)
 
-    def _placement(self, bundle_id: str, globs: frozenset[str], read_only: bool) -> Placement:
+    def _placement(self, bundle_id: str, globs: frozenset[str], opening: frozenset[str], read_only: bool) -> Placement:
         """Of a tool that these patterns match."""
         config = self._config
         views = (
@@ -131,7 +135,7 @@ class Policy:
             and rule.writes != read_only
         ]
         return Placement(
-            bool(config.access) and not rules,
+            bool(config.access) and all(opening.isdisjoint(rule.tools) for rule in rules),
             frozenset(scope for rule in rules for scope in rule.scopes),
             tuple(index for index, rule in enumerate(config.rate_limits) if not globs.isdisjoint(rule.tools)),
             frozenset([config.public_path, *views]),

@@ -21,6 +21,10 @@ _UNMATCHED = "rule-matches-nothing"
 
 def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
     """A review of each bundle that answered, and for each of the others the reason."""
+    if config.redis_url:
+        from bundlegate.registry import redis_client  # most checks are spared the import of redis
+
+        redis_client.connect(config.redis_url)
     reviews, unreachable, sources = [], {}, sources_of(config)
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         if isinstance(fetched, bytes):
@@ -48,7 +52,7 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:
-    message = "No rule in access matches this tool, so nobody can call it. Add one."
+    message = "No rule in access opens this tool, so nobody can call it. Add one."
     return [finding(_CLOSED, placed.bundle.claims[name].pointer, name, message, "warning") for name in placed.closed]
 
 

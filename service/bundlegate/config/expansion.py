@@ -12,7 +12,7 @@ _REFERENCE = re.compile(
       \$(?P<escaped>\$\{)
     | \$\{(?P<name>[^}]*)(?P<closed>\})?
     # A shell's $NAME and Kubernetes' $(NAME). Inside a word, or in lower case, it is likelier a password or $filter.
-    | (?<![\w$])(?P<doubled>\$)?(?P<foreign>\$\(?[A-Z_][A-Z0-9_]*\b)
+    | (?<![\w$])(?P<foreign>\$\(?[A-Z_][A-Z0-9_]*\b)
     """,
     re.VERBOSE,
 )
@@ -51,10 +51,10 @@ class Expansion:
         return value
 
     def _replacement(self, match: re.Match[str], path: Path) -> str:
-        if match["escaped"] or match["doubled"]:
+        if match["escaped"]:
             return match[0][1:]
         if match["foreign"]:
-            return self._fail(path, "has $NAME, which is not read. Write ${NAME} for a variable, or $$NAME for text.")
+            return self._fail(path, "has $NAME, which is not read. Write ${NAME}, or put such a text in a variable.")
         if not (match["closed"] and re.fullmatch(r"\w+", name := match["name"])):
             return self._fail(path, "has a ${ without just a variable's name and } after it. Write $${ for the text.")
         # A Secret that was made from a file often ends in a line break, which no setting can hold.

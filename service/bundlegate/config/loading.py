@@ -16,8 +16,9 @@ from bundlegate_contract.config_schema import Config
 
 CONFIG = Shape(Config, "config")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_SELECTORS = ("tools", "bundles", "writes")
 _TYPE_HINTS = {
-    "boolean": "Write true or false, without quotes.",
+    "boolean": "Write true or false: yes, no, on, off and anything in quotes are text.",
     "integer": "Write digits alone, without quotes or a unit.",
     "string": "Put it in quotes.",
 }
@@ -36,9 +37,15 @@ def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> C
     """From settings in which no variable is left to expand."""
     expansion = expansion or Expansion({})
     _respell(document, expansion.filled)
+    failed = {**_gaps_in_access(document), **expansion.failed}
     _drop_empty_settings(document)
-    faults = [fault for fault in CONFIG.faults(document) if fault.path not in expansion.failed]
-    problems = [*expansion.failed.values(), *(_sentence(fault, document, expansion.filled) for fault in faults)]
+    # An access rule with too few keys has been told which one it lacks.
+    faults = [
+        fault
+        for fault in CONFIG.faults(document)
+        if fault.path not in failed and (fault.path[:1], fault.keyword) != (("access",), "minProperties")
+    ]
+    problems = [*failed.values(), *(_sentence(fault, document, expansion.filled) for fault in faults)]
     if not problems:
         config = CONFIG.build(document)
         problems = list(contradictions(config))
@@ -61,6 +68,20 @@ def _respell(document: dict[str, Any], filled: Mapping[Path, str]) -> None:
                 parent[key] = int(text)
             elif wanted == "boolean" and text.lower() in ("true", "false"):
                 parent[key] = text.lower() == "true"
+
+
+def _gaps_in_access(document: dict[str, Any]) -> dict[Path, str]:
+    """Here a setting that is left empty would open tools if it counted as absent."""
+    rules, gaps = document.get("access", False), dict[Path, str]()
+    if rules in (None, []) and isinstance(document.get("auth"), dict):
+        gaps["access",] = "access has no rule. Add one, or remove the key to open every tool to every verified caller."
+    for index, rule in enumerate(rules if isinstance(rules, list) else ()):
+        if isinstance(rule, dict):
+            for key in (key for key in _SELECTORS if rule.get(key, "") is None):
+                gaps["access", index, key] = f"access[{index}].{key} has no value. Give it one, or remove the key."
+            if rule.keys().isdisjoint(_SELECTORS):
+                gaps["access", index] = f"access[{index}] needs at least one of {', '.join(_SELECTORS)}."
+    return gaps
 
 
 def _drop_empty_settings(document: dict[str, Any]) -> None:

@@ -32,12 +32,17 @@ def redis_address(url: str) -> RedisAddress:
     kind, hosts = parts["kind"] or "server", parts["hosts"].split(",")
     if parts["scheme"] == "unix":
         return RedisAddress(kind, [url])
+    # Otherwise a piece of the password would be taken for the host.
+    if re.search(r"^[^=]*@|#.*@", parts["path"] + parts["query"]):
+        raise ConfigError("redisUrl seems to have / ? or # in its password. Write %2F, %3F and %23, and %40 for @.")
+    if parts["scheme"] == "redis" and re.search(r"[?&](?:ssl|tls)=(?!false|0)", parts["query"], re.IGNORECASE):
+        raise ConfigError("redisUrl has the option ssl or tls, which is not read. For TLS, start the URL with rediss.")
     if kind == "server" and len(hosts) > 1:
         raise ConfigError("redisUrl names several hosts, so it must start with redis+sentinel:// or redis+cluster://.")
     try:
         ports = [urlsplit(f"//{host}").port for host in hosts]
     except ValueError:
-        raise ConfigError("redisUrl has a host or a port that is not valid. Percent-encode a password.") from None
+        raise ConfigError("redisUrl has a host or a port that is not valid.") from None
     pattern, wanted = _PATHS[kind]
     if not (path := re.fullmatch(pattern, parts["path"])):
         raise ConfigError(f"redisUrl has a path that is not {wanted}.")

@@ -1,5 +1,6 @@
 """The client for one Redis server, for the primary that Sentinels name, or for a Cluster."""
 
+import re
 import ssl
 from typing import Any
 
@@ -20,6 +21,7 @@ _NEXT_HOST_SECONDS = 1
 _DEFAULT_PORT = 6379
 # Past its size a cluster's pool fails a command, and it cannot be made to wait.
 _CLUSTER_CONNECTIONS = 1000
+_REFUSALS = (ValueError, TypeError, RedisError, RedisClusterException)
 
 
 class _WaitingSentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
@@ -28,20 +30,36 @@ class _WaitingSentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # t
 
 def connect(url: str) -> Client:
     """Opens no connection yet. Raises ConfigError."""
-    address = redis_address(url)
     try:
-        _check_certificates(parse_url(address.urls[0]))
-        if address.kind == "cluster":
-            return RedisCluster(**cluster_options(address))
-        if address.kind == "sentinel":
-            client = _through_sentinels(address)
-        else:
-            # Past its size the default pool fails a command, where a burst of calls should wait its turn.
-            client = Redis.from_pool(BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1)))
-        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
-    except (ValueError, TypeError, RedisError, RedisClusterException):
-        raise ConfigError("redisUrl has an option that is not valid.") from None
+        _check_certificates(parse_url(redis_address(url).urls[0]))
+        return _client(url)
+    except _REFUSALS:
+        raise ConfigError(
+            f"redisUrl has {_refused_option(url)} that is unknown, or whose value is not valid."
+        ) from None
+
+
+def _client(url: str) -> Client:
+    address = redis_address(url)
+    if address.kind == "cluster":
+        return RedisCluster(**cluster_options(address))
+    if address.kind == "sentinel":
+        client = _through_sentinels(address)
+    else:
+        # Past its size the default pool fails a command, where a burst of calls should wait its turn.
+        client = Redis.from_pool(BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1)))
+    client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
     return client
+
+
+def _refused_option(url: str) -> str:
+    """redis-py's own message may quote a value, so each option is tried alone."""
+    for option in re.finditer(r"[?&](([a-z_]+)=[^&]*)", url):
+        try:
+            _client(f"{url.partition('?')[0]}?{option[1]}")
+        except _REFUSALS:
+            return f"an option, {option[2]},"
+    return "an option"
 
 
 def cluster_options(address: RedisAddress) -> dict[str, Any]:
