@@ -225,7 +225,7 @@ PARTS = {
         posting(record(a=STRING, b=listed(INTEGER), c=MAP), media_type=MULTIPART),
         '{"a": "한\\r\\n--", "b": [1, 2.0], "c": {"k": 1}}',
         [
-            ("a", None, None, "한\r\n--".encode()),
+            ("a", None, "text/plain; charset=utf-8", "한\r\n--".encode()),
             ("b", None, None, b"1"),
             ("b", None, None, b"2"),
             ("c", None, JSON, b'{"k":1}'),
@@ -261,6 +261,9 @@ PARTS = {
     ),
     "objects for Spring": Case(
         posting(NESTED, media_type=MULTIPART) | SPRINGDOC, {"a": [{"k": 1}, {}]}, [("a", None, JSON, b'[{"k":1},{}]')]
+    ),
+    "a number for Spring": Case(
+        posting(record(a=INTEGER), media_type=MULTIPART) | SPRINGDOC, '{"a": 5.0}', [("a", None, JSON, b"5")]
     ),
     "a name that would end its header": Case(
         posting(MAP, media_type=MULTIPART), {"body": {'a"\r\nb': "1"}}, [("a%22%0D%0Ab", None, None, b"1")]

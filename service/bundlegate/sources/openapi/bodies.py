@@ -108,8 +108,10 @@ def _parts(value: Any, field: Field, guarded: frozenset[str]) -> Iterator[_Part]
         is_nested = type(item) in (dict, list)
         if is_nested and stated and "xml" in stated:
             raise UnsendableError(field.argument, f"is sent as {stated}, which an object cannot be written in")
-        media_type = stated or ("application/json" if is_nested else None)
-        yield field.name, (None, styles.as_media(item, field).encode(), media_type)
+        text, media_type = styles.as_media(item, field), stated or ("application/json" if is_nested else None)
+        if media_type in (None, "text/plain") and not text.isascii():  # Spring would take it for Latin-1
+            media_type = "text/plain; charset=utf-8"
+        yield field.name, (None, text.encode(), media_type)
 
 
 def _multipart(parts: list[_Part], media_type: str) -> tuple[bytes, str]:

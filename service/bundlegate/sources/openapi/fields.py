@@ -63,14 +63,21 @@ class FieldMaker:
         if not is_file and any(encoding.get(key) is not None for key in ("style", "explode", "allowReserved")):
             writing = writing_of(encoding, "formData")
         else:
-            parts, default = self.outlines.of_items(node), "*/*"
+            default = "*/*"
             if is_file:
+                parts = self.outlines.of_items(node)
                 default = next(filter(None, (part.text("contentMediaType") for part in parts)), default)
-            elif is_multipart and self.habits.reads_one_part and any(part.get("properties") for part in parts):
+            elif is_multipart and self.habits.reads_parts_as_json and self._is_typed(node):
                 default = "application/json"
             media_type = encoding.text("contentType") or default
             writing = {"media_type": media_type if media_type.isascii() and media_type.isprintable() else "*/*"}
         return Field(name, name, "formData", is_file=is_file, whole=self._whole_numbers(node), **writing)
+
+    def _is_typed(self, node: Node) -> bool:
+        """Not text, and no list of plain values: those may as well be `@RequestParam`, which reads no JSON."""
+        types = self.outlines.types(node) - {"null"}
+        is_number = bool(types) and types <= {"integer", "number", "boolean"}
+        return is_number or any(part.get("properties") for part in self.outlines.of_items(node))
 
     def _whole_numbers(self, node: Node) -> frozenset[str]:
         if node.get("type") in ("string", "boolean", "number"):

@@ -15,8 +15,8 @@ class Habits(NamedTuple):
     """It routes `a%2Fb` as `a/b`, also to a route that the document does not show."""
     reads_cookies_as_sent: bool
     """It undoes no percent-encoding in them."""
-    reads_one_part: bool
-    """It reads a list of objects from one JSON part, and not from a part for each."""
+    reads_parts_as_json: bool
+    """It refuses a number in a part without a type, and reads a list of objects from one part."""
 
 
 def habits_of(root: Node, operations: list[Operation]) -> Habits:

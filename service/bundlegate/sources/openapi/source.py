@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from yarl import URL
 
 from bundlegate.admission.translation import Translation
+from bundlegate.memory import OverBudgetError
 from bundlegate.protocol.results import Completion
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
@@ -61,6 +62,8 @@ class RestService:
                 url, headers, body = request_of(binding, call.arguments)
         except UnsendableError as error:
             return invalid_arguments(f"- {error}")
+        except OverBudgetError as error:
+            return call.failure("over_budget", f"The request is too large to be written now: {error}.")
         address = URL(url, encoded=True)
         return await self._upstream.calls.send(call, binding.method, address, headers, body, keys=binding.credentials)
 

@@ -78,7 +78,8 @@ def text_of(value: Any, field: Field, member: str = "") -> str:
 
 
 def as_media(value: Any, field: Field) -> str:
-    return jsontext.encode(value).decode() if is_json(field.media_type) else text_of(value, field)
+    is_plain = type(value) is Raw or not is_json(field.media_type)
+    return text_of(value, field) if is_plain else jsontext.encode(value).decode()
 
 
 def _joined(value: Any, field: Field, escape: Escape, level: int = 0, member: str = "") -> str:
