@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bundlegate import jsontext
 from tests.support.gateway import rpc, text_of
 from tests.support.service import Answer
+from tests.support.waiting import eventually
 
 
 class Case(NamedTuple):
@@ -29,15 +30,17 @@ class Wire:
             address = {"id": prefix[:-1], "openapiUrl": f"{service.url}/{prefix}.json", "namePrefix": prefix}
             bundles.append({**address, "include": ["op"], **(cases[name].settings or {})})
         self._gateway = lab.gateway(*bundles, refreshIntervalMillis=3_600_000)
+        eventually(lambda: len(self._gateway.names()) == len(cases), seconds=60)
 
     def run(self, name):
         """The request that arrived, or the text of a refusal that sent nothing."""
         self._service.seen.clear()
         result = call(self._gateway, self._prefixes[name] + "op", self._cases[name].arguments)
-        if not self._service.seen:
+        calls = [seen for seen in self._service.seen if seen.path not in self._service.routes]
+        if not calls:
             assert result["isError"]
             return text_of(result)
-        [seen] = self._service.seen
+        [seen] = calls
         return seen
 
 
