@@ -31,6 +31,15 @@ _STAND_INS = {code: 0x100000 + code for code in (*range(0x7F, 0xA0), 0x2028, 0x2
 _ORIGINALS = {stand_in: code for code, stand_in in _STAND_INS.items()}
 _NEEDS_STAND_IN = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
 _ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_FALSE_SPACES = ("\xa0", "\u3000")
+_FALSE_INDENT = "a key is indented with a no-break space or a full-width space. Use plain ones"
+_LINES_LATE = 3
+_SLIPS = [
+    (re.compile(rb"```|~~~"), "is a Markdown fence. Remove it"),
+    (re.compile(rb" *\t"), "is indented with a tab. Use spaces"),
+    (re.compile(rb"[ -]*(?:[^\s:]+:)?\xc2\xa0"), "has a no-break space, as text from a web page may. Use a plain one"),
+    (re.compile(rb" *\xe3\x80\x80"), "is indented with a full-width space. Use plain ones"),
+]
 
 
 class YamlError(Exception):
@@ -48,9 +57,20 @@ def decode(text: bytes, max_depth: int, marks: Marks | None = None) -> Any:
     except yaml.MarkedYAMLError as error:
         if "Unicode character escape" in str(error.problem) and (joined := _ESCAPE.sub(_joined, text)) != text:
             return decode(joined, max_depth, marks)
-        raise YamlError(" ".join(filter(None, [error.context, error.problem])), error.problem_mark) from None
+        reason = " ".join(filter(None, [error.context, error.problem]))
+        raise YamlError(reason + _usual_cause(text, error.problem_mark), error.problem_mark) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"{error.reason} (byte {error.position})") from None
+
+
+def _usual_cause(text: bytes, mark: Any) -> str:
+    """libyaml may notice a slip some lines late, and says only what it expected there."""
+    lines = jsontext.without_bom(text).splitlines()[: mark.line + 1] if mark else []
+    for number, line in list(enumerate(lines, 1))[: -_LINES_LATE - 1 : -1]:
+        for pattern, cause in _SLIPS:
+            if pattern.match(line):
+                return f". Line {number} {cause}"
+    return ""
 
 
 def _joined(escape: re.Match[bytes]) -> bytes:
@@ -130,6 +150,8 @@ class _Reader:
             if isinstance(key, dict | list):
                 raise YamlError("a key is not text; put a value such as {id} in quotes", event.start_mark)
             key = getattr(event, "value", str(key))
+            if key.startswith(_FALSE_SPACES) and not getattr(event, "style", ""):  # valid YAML, with another shape
+                raise YamlError(_FALSE_INDENT, event.start_mark)
             value = self._value(self._next(), depth)
             merged = value if isinstance(value, list) else [value]
             if key == _MERGE and not getattr(event, "style", "") and all(isinstance(each, dict) for each in merged):

@@ -4,6 +4,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
+from bundlegate.admission.bundles import as_successor
 from bundlegate.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.rules import RULES
@@ -16,10 +17,13 @@ from tests.support.needs import EXAMPLES, ROOT
 
 VALID = [EXAMPLES / "manifest-response.json", *sorted(EXAMPLES.glob("valid/*.json"))]
 INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
+OPENAPI = EXAMPLES / "openapi"
+DOCUMENTS = sorted(path for path in OPENAPI.glob("*.yaml") if path.stem not in ("config", "claims"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
 # These need a second bundle, a huge file or text that secret scanners stop, and have tests in tests/admission.
 RULES_WITHOUT_A_FILE = {
     "name-taken",
+    "uri-taken",
     "portable-name-collision",
     "manifest-too-large",
     "too-many-tools",
@@ -29,7 +33,7 @@ RULES_WITHOUT_A_FILE = {
 
 
 def verdict_on(path):
-    config = parse_config((EXAMPLES / "config.yaml").read_bytes(), {})
+    config = parse_config(((OPENAPI if path.parent == OPENAPI else EXAMPLES) / "config.yaml").read_bytes(), {})
     return judge_under(config, path.read_bytes())
 
 
@@ -66,6 +70,20 @@ def test_invalid_example_triggers_exactly_the_rule_in_its_name(path):
     assert [finding.rule for finding in verdict.findings] == [rule_of(path)]
 
 
+def test_example_document_is_served_without_a_finding():
+    bundle = verdict_on(OPENAPI / "claims.yaml")
+    assert ([tool.name for tool in bundle.tools], bundle.findings) == (["getClaims", "getClaim"], ())
+
+
+@pytest.mark.parametrize("path", DOCUMENTS, ids=lambda path: path.stem)
+def test_faulty_document_triggers_the_rule_in_its_name(path):
+    rule, verdict = RULES[rule_of(path)], verdict_on(path)
+    if rule.id == "broken-reference":
+        verdict = as_successor(verdict_on(OPENAPI / "claims.yaml"), verdict)
+    assert isinstance(verdict, Refusal) == (rule.severity == "error")
+    assert [finding.rule for finding in verdict.findings if finding.severity == rule.severity] == [rule.id]
+
+
 def test_independent_validator_refuses_the_examples_that_break_the_schema_and_no_others():
     manifests = validator("manifest.schema.json")
     for path in INVALID:
@@ -87,5 +105,6 @@ def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
         word for path in sources for word in re.findall(r'"([a-z]+(?:-[a-z]+)+)"', path.read_text(encoding="utf-8"))
     }
     rules = SCHEMA_RULES | {word for word in literals if not word.startswith("x-")}
-    assert rules - set(map(rule_of, INVALID)) == RULES_WITHOUT_A_FILE
-    assert rules == {rule.id for rule in RULES.values() if rule.severity == "error"}
+    of_documents = set(map(rule_of, DOCUMENTS))
+    assert rules - set(map(rule_of, INVALID)) - of_documents == RULES_WITHOUT_A_FILE & RULES.keys()
+    assert rules - of_documents == {rule.id for rule in RULES.values() if rule.severity == "error"} - of_documents

@@ -229,3 +229,9 @@ def test_path_that_could_lead_anywhere_is_left_out(path):
 def test_settings_that_contradict_each_other_stop_the_start(settings, words):
     with pytest.raises(ConfigError, match=words):
         judged(single(), **settings)
+
+
+def test_spaces_around_an_operation_id_are_no_part_of_its_name():
+    given = document({"/a": {"get": operation(name=" get.a\n")}, "/b": {"get": operation(name="\xa0getB ")}})
+    assert names(given) == ["get_a", "getB"]
+    assert names(given, exclude=["get.a"]) == ["getB"]

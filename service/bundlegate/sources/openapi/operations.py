@@ -35,6 +35,11 @@ class Operation:
         return f"{self.method} {self.path}"
 
     @property
+    def id(self) -> str:
+        given = self.node.get("operationId")
+        return str(given)[:_LONGEST_ID].strip() if type(given) in (str, int) else ""
+
+    @property
     def is_read(self) -> bool:
         return self.method in ("GET", "HEAD")
 
@@ -80,8 +85,6 @@ def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
 
 
 def _stem(operation: Operation) -> str:
-    given = operation.node.get("operationId")
-    given = str(given)[:_LONGEST_ID] if type(given) in (str, int) else ""
-    if _WORD.search(given):
+    if _WORD.search(given := operation.id):
         return _ILLEGAL.sub("_", given)
     return "_".join(_WORD.findall(f"{operation.method.lower()} {operation.path.partition('{?')[0]}"))

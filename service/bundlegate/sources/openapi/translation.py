@@ -83,7 +83,7 @@ class _Translator:
 
     def translation(self, received: bytes, bundle_id: str) -> Translation:
         for operation in self._operations:
-            names = [operation.name, operation.stem, *filter(None, [operation.node.text("operationId")])]
+            names = [operation.name, operation.stem, *filter(None, [operation.id])]
             by_default = operation.is_read and not (
                 operation.is_actuator or "/actuator" in self._maker.base_path(operation)
             )

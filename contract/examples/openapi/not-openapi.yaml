@@ -1,0 +1,3 @@
+# What /v3/api-docs/swagger-config answers. It only points at the document.
+configUrl: /v3/api-docs/swagger-config
+url: /v3/api-docs

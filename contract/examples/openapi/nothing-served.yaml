@@ -1,0 +1,8 @@
+# The only operation is left out.
+openapi: 3.0.3
+info: {title: Claims, version: '1'}
+paths:
+  /files/**:
+    get:
+      operationId: getFile
+      responses: {'200': {description: OK}}
