@@ -65,7 +65,7 @@ class WaitingCopy(BaseModel):
     reason: Annotated[
         Literal["name-taken", "other-bundles"],
         Field(
-            description="name-taken: another bundle, or in a portable view another tool, has one of its names, as the findings say. other-bundles: the first snapshot needs a good copy of every bundle."
+            description="name-taken: another bundle, or in a portable view another tool, has one of its names, as the findings say. other-bundles: the first snapshot needs a good copy of every required bundle."
         ),
     ]
     waits_for: Annotated[
@@ -246,7 +246,9 @@ class BundleStatus(BaseModel):
     ]
     serving: Annotated[
         ServingCopy | None,
-        Field(description="Null until every bundle has a good copy."),
+        Field(
+            description="Null until this bundle and every required bundle have a good copy, and while an optional one is held back."
+        ),
     ]
     waiting: Annotated[
         WaitingCopy | None,

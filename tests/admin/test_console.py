@@ -131,3 +131,12 @@ def test_narrow_dark_screen_is_dark_and_does_not_scroll_sideways(page):
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert page.evaluate(background) != light
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_optional_bundle_is_marked_and_says_why_the_others_are_served(lab):
+    down = lab.service(Answer(status=503)).bundle("down", optional=True)
+    operator = Operator(lab, lab.service(manifest(tool())).bundle(), down)
+    required, optional = operator.request("/").text.split('<article class="card bundle">')[1:]
+    assert "optional" not in required.lower()
+    assert ">Optional</span>" in optional
+    assert "served without it" in optional

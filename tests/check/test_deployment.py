@@ -98,3 +98,21 @@ def test_redis_url_that_would_stop_the_start_is_refused(lab, tmp_path, url, word
     run = check("--config", tmp_path / "config")
     assert (run.exit_code, words in run.stderr) == (2, True)
     assert checked(bundle, redisUrl=url.partition("?")[0])[0].exit_code == 0
+
+
+def test_required_bundle_gets_a_name_that_an_earlier_optional_one_has(lab):
+    first, second = (lab.service(manifest(clean(), bundle_id=id_)).bundle(id_) for id_ in ("a", "b"))
+    run, found = checked(first | {"optional": True}, second)
+    assert (run.exit_code, found) == (1, [("a", "name-taken")])
+
+
+def test_unreachable_optional_bundle_is_a_warning_and_the_patterns_of_others_are_judged(lab):
+    down = lab.service(Answer(status=503)).bundle("down", optional=True, namePrefix="down_")
+    bundles = down, lab.service(manifest(clean())).bundle()
+    run, found = checked(*bundles, views=[{"path": "/mcp/few", "include": ["down_*", "ehco"]}])
+    assert (run.exit_code, found) == (0, [("down", "optional-unreachable"), (None, "rule-matches-nothing")])
+    unreachable, unmatched = (finding["message"] for finding in json.loads(run.stdout)["findings"])
+    assert "HTTP 503" in unreachable
+    assert '"ehco"' in unmatched
+    assert checked(*bundles, options=["--strict"])[0].exit_code == 1
+    assert checked(*bundles, options=["--strict", "--ignore", "optional-unreachable"])[0].exit_code == 0

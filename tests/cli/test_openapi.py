@@ -143,3 +143,42 @@ def test_check_of_a_manifest_imports_nothing_of_openapi():
     modules = {line.rpartition("|")[2].strip() for line in lines}
     assert "bundlegate.sources.kinds" in modules
     assert modules.isdisjoint(["yaml", "httpx", "aiohttp", "bundlegate.sources.openapi"])
+
+
+def test_check_counts_the_tools_of_a_document():
+    paths = {f"/{name}": {"get": operation(name=name)} for name in ("a", "b", "c")}
+    write("api.yaml", document(paths | {"/d": {"get": operation({"$ref": "gone.yaml#/p"}, name="d")}}))
+    assert "api.yaml: 2 accepted, 1 not included, 1 left out." in run("check", "api.yaml", "--exclude", "c").stdout
+
+
+@pytest.mark.parametrize(
+    ("pattern", "remedy"),
+    [
+        ("get_claim", 'Did you mean "get_claim_claims__no__get"?'),
+        ("getClaim", 'Did you mean "get_claim_claims__no__get"?'),
+        ("tag:청구api", 'Did you mean "tag:청구 API"?'),
+        ("GET", "not a method or a path."),
+        ("/claims/*", "not a method or a path."),
+        ("get*,list*", "Give each pattern separately."),
+        ("?", "Correct it."),
+    ],
+)
+def test_pattern_that_matches_nothing_has_a_remedy_and_no_line(pattern, remedy):
+    write("api.yaml", document({"/claims": {"get": operation(name="get_claim_claims__no__get", tags=["청구 API"])}}))
+    [found] = findings("api.yaml", "--exclude", pattern)
+    assert found["message"].endswith(remedy)
+    assert "line" not in found
+
+
+def test_diff_does_not_pass_when_its_patterns_leave_nothing_to_compare():
+    write("old.yaml", inline(amount=INTEGER))
+    write("new.yaml", inline(amount=STRING))
+    result = run("diff", "old.yaml", "new.yaml", "--include", "craete")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "nothing was compared" in result.stderr
+
+
+def test_reference_says_a_summary_once():
+    item = {"get": operation(name="a", summary="청구 조회", description="번호로 찾습니다.")}
+    page = run("docs", "-", input=json.dumps(document({"/claims": item}))).stdout
+    assert "## `a`\n\n**청구 조회**\n\n번호로 찾습니다.\n\n" in page

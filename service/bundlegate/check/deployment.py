@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bundlegate.admission.verdicts import Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy
-from bundlegate.catalog.snapshot import unservable
+from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.check.review import Review, review
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
@@ -16,11 +16,12 @@ from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
 
 _CLOSED = "closed-tool"
+_UNREACHABLE = "optional-unreachable"
 _UNMATCHED = "rule-matches-nothing"
 
 
 def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
-    """A review of each bundle that answered, and for each of the others the reason."""
+    """A review of each bundle that answered or is optional, and for each of the others the reason."""
     if config.redis_url:
         from bundlegate.registry import redis_client  # most checks are spared the import of redis
 
@@ -35,20 +36,31 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
             )
         elif fetched.findings:
             reviews.append(Review(bundle.id, fetched.findings))
+        elif bundle.optional:
+            reviews.append(Review(bundle.id, () if _UNREACHABLE in ignored else (_of_unreachable(fetched),)))
         else:
             unreachable[bundle.id] = str(fetched)
     policy = Policy(config)
     placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
-    refusals = unservable({}, placed)
+    optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
+    refusals = unservable({}, placed, optional)
     closed = {} if _CLOSED in ignored else {id_: _of_closed_tools(bundle) for id_, bundle in placed.items()}
     reviews = [
         replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *closed.get(each.name, ())))
         for each in reviews
     ]
+    served = {id_: bundle for id_, bundle in placed.items() if id_ not in refusals}
+    absent = sources.keys() - served.keys()
     # A pattern may be meant for a tool of the very bundle that is missing.
-    if _UNMATCHED not in ignored and not refusals and len(placed) == len(config.bundles):
-        reviews.append(_of_patterns(policy.unmatched_patterns(placed.values())))
+    if _UNMATCHED not in ignored and absent <= optional.keys():
+        catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent])
+        reviews.append(_of_patterns(catalog.unmatched_patterns))
     return reviews, unreachable
+
+
+def _of_unreachable(error: FetchError) -> Finding:
+    message = f"Its source cannot be fetched: {error}. It is optional, so a gateway starts without it."
+    return finding(_UNREACHABLE, "", None, message, "warning")
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:

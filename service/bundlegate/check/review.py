@@ -15,6 +15,9 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import Position, Positions, SourcePositions
 from bundlegate.findings import MAX_FAULTS, Finding
 
+OF_SETTINGS = "setting-matches-nothing"
+"""The rule that has no place in a source."""
+
 
 @dataclass(frozen=True, slots=True)
 class Review:
@@ -29,6 +32,8 @@ class Review:
     """False for what is said of a configuration itself."""
     file: str | None = None
     """The path of the source, if it is a file."""
+    is_translated: bool = False
+    """The source is no manifest, so its team has not seen its tools."""
 
 
 def review(
@@ -65,14 +70,17 @@ def review(
     findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
     if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
-        findings = [_placed(each, positions.of(each.pointer)) for each in findings]
+        findings = [
+            each if each.rule == OF_SETTINGS else _placed(each, positions.of(each.pointer)) for each in findings
+        ]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
     notes = translation.notes + tuple(
         f"There are {count} warnings of {rule}. Only the first {MAX_FAULTS} are reported."
         for rule, count in tally.counts.items()
         if count > MAX_FAULTS
     )
-    return Review(name, tuple(findings), notes, verdict if isinstance(verdict, Bundle) else None, file=file)
+    bundle = verdict if isinstance(verdict, Bundle) else None
+    return Review(name, tuple(findings), notes, bundle, file=file, is_translated=foreign is not None)
 
 
 def _placed(found: Finding, position: Position | None) -> Finding:

@@ -39,8 +39,11 @@ _TABLE = [
     ),
     _error(
         "manifest-too-large",
-        "The manifest has more bytes than `limits.maxManifestBytes`.",
-        "Split the bundle, or have the operator raise the limit.",
+        "The manifest has more bytes than `limits.maxManifestBytes`, or an OpenAPI document is past a limit.",
+        "Split the bundle, or have the operator raise the limit. It holds for a document with all its files, and for "
+        "the manifest that it becomes. A document is also refused if it has over 2,000 files, if it grows over "
+        "16-fold and by an eighth of the limit besides, or if its `$ref`s take work out of proportion to its size. "
+        "For the last two, publish fewer operations with `include`.",
         None,
     ),
     _error(
@@ -374,7 +377,8 @@ _TABLE = [
         "setting-matches-nothing",
         "warning",
         "A name in a bundle's `include`, `exclude` or `overrides` matches no tool of its source.",
-        "It is misspelt, or the tool has been renamed. `bundlegate import` shows the names.",
+        "It is misspelt, or the tool has been renamed. A pattern matches a whole name or `tag:NAME`, never a method "
+        "or a path. `bundlegate docs` shows the names.",
     ),
     Rule(
         "closed-tool",
@@ -389,8 +393,14 @@ _TABLE = [
         "warning",
         "A pattern in `access`, `rateLimits` or `views` matches no tool of the deployment.",
         "A misspelt pattern protects, limits or hides nothing. Correct it, or remove it. It is judged with "
-        "`--config`, once every manifest is accepted.",
+        "`--config`, once every required bundle is accepted.",
         None,
+    ),
+    _of_source(
+        "optional-unreachable",
+        "warning",
+        "The source of an optional bundle cannot be fetched, so its tools were not checked.",
+        "A gateway starts without it, and adds it once it answers. It is judged with `--config`.",
     ),
 ]
 RULES = {rule.id: rule for rule in _TABLE}

@@ -10,6 +10,8 @@ from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.check.reports import inert
+from bundlegate.check.review import OF_SETTINGS
+from bundlegate.cli import mixups
 from bundlegate.cli.inputs import Input, UnusableInput, fetching
 from bundlegate.cli.options import Settings
 from bundlegate.findings import Finding
@@ -17,7 +19,7 @@ from bundlegate.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10
-_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, "setting-matches-nothing")
+_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, OF_SETTINGS)
 
 
 class Admitted(NamedTuple):
@@ -43,13 +45,16 @@ def admitted(source: Input, settings: Settings) -> Admitted:
     positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
 
     def line(found: Finding) -> str:
+        if found.rule == OF_SETTINGS:
+            return f"{found.rule} for {source.name}: {found.message}"
         position = positions.of(found.pointer) if found.pointer else None
         where = f"{file_of(found.pointer, source.name)}:{position.line} " if position else ""
         return f"{found.rule} at {where}{split_pointer(found.pointer)[1] or 'the root'}: {found.message}"
 
     if isinstance(verdict, Refusal):
         kind = "document" if foreign else "manifest"
-        raise refused(f"{source.name} is not a {kind} that the gateway accepts:", list(map(line, verdict.findings)))
+        causes = [*map(line, verdict.findings), *mixups.of_source(source.text)]
+        raise refused(f"{source.name} is not a {kind} that the gateway accepts:", causes)
     for found in verdict.findings:
         if found.rule in _ALWAYS_TOLD:
             click.echo(inert(f"Warning: {line(found)}"), err=True)

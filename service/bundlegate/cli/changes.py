@@ -18,6 +18,8 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     if not new.address:
         _require_whole(after, before)
     names = before.bundle.claims, after.bundle.claims
+    if not any(names) and (before.bundle.not_included or after.bundle.not_included):
+        raise UnusableInput("--include and --exclude leave no tool on either side, so nothing was compared.")
     for change in manifest_changes(before.bundle.text, after.bundle.text, names=names):
         # Only a manifest states its id.
         if change.rule != "bundle-id-changed" or not (before.foreign or after.foreign):

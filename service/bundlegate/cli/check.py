@@ -4,6 +4,7 @@ import difflib
 import io
 import os
 import sys
+from dataclasses import replace
 from typing import BinaryIO, cast
 
 import click
@@ -12,6 +13,7 @@ from rich.console import Console
 from bundlegate.check import reports
 from bundlegate.check.review import Review, review
 from bundlegate.check.rules import RULES, Rule
+from bundlegate.cli import mixups
 from bundlegate.cli.admitted import translated
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
 from bundlegate.cli.options import Settings, bundle_options
@@ -78,7 +80,8 @@ def _review_source(source: str, settings: Settings, ignored: tuple[str, ...]) ->
         translation, terms = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)
-    return review(given.name, translation, terms, ignored, file=given.name if given.is_file else None)
+    found = review(given.name, translation, terms, ignored, file=given.name if given.is_file else None)
+    return found if found.bundle else replace(found, notes=found.notes + mixups.of_source(given.text))
 
 
 def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Review], dict[str, str]]:
@@ -86,10 +89,13 @@ def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Revie
     from bundlegate.config.loading import parse_config
     from bundlegate.errors import ConfigError
 
+    text = file.read()
     try:
-        return review_deployment(parse_config(file.read(), os.environ), ignored)
+        return review_deployment(parse_config(text, os.environ), ignored)
     except ConfigError as error:
-        raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
+        raise UnusableInput(
+            "\n".join([f"{file.name} cannot be used:", str(error), *mixups.of_configuration(text)])
+        ) from None
 
 
 def _print(reviews: list[Review], form: str, *, name_bundles: bool, strict: bool, unreachable: int) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from bundlegate.cli import mixups
 from bundlegate.findings import Finding
 from bundlegate_contract.config_schema import Limits
 
@@ -52,7 +53,9 @@ def read_input(source: str) -> Input:
         with Path(source).open("rb") as file:
             return Input(source, file.read(size), is_file=True, address=source)
     except OSError as error:
-        raise UnusableInput(f"{source} cannot be read: {error.strerror}.") from None
+        raise UnusableInput(
+            " ".join([f"{source} cannot be read: {error.strerror}.", *mixups.of_path(source)])
+        ) from None
 
 
 def _fetched(url: str) -> Input:
@@ -75,5 +78,5 @@ def fetching(name: str) -> Iterator[None]:
     try:
         yield
     except FetchError as error:
-        message = f"{name} cannot be fetched: {error}."
+        message = " ".join([f"{name} cannot be fetched: {error}.", *mixups.of_status(error.status)])
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

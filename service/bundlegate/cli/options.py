@@ -13,7 +13,10 @@ _OPTIONS = {
     "id": click.option("--bundle-id", "id", metavar="ID", help="The id that the configuration gives the bundle."),
     "namePrefix": click.option("--name-prefix", "namePrefix", metavar="PREFIX", help="The bundle's namePrefix."),
     "include": click.option(
-        "--include", metavar="PATTERN", multiple=True, help="Take only these tools: a name, * or tag:NAME. Repeatable."
+        "--include",
+        metavar="PATTERN",
+        multiple=True,
+        help="Take only these tools: a name, 'get*', '*' or tag:NAME. Repeatable.",
     ),
     "exclude": click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out. Repeatable."),
     "outputSchemas": click.option(

@@ -25,9 +25,13 @@ def reference(title: str, tools: Sequence[dict[str, Any]]) -> str:
 def _section(tool: dict[str, Any]) -> Iterator[str]:
     yield f"## {code(tool['name'])}"
     annotations = tool.get("annotations", {})
-    if title := text(tool.get("title") or annotations.get("title", "")):
-        yield f"**{title}**"
-    yield text(tool.get("description", ""))
+    title, description = tool.get("title") or annotations.get("title", ""), tool.get("description", "")
+    if heading := text(title):
+        yield f"**{heading}**"
+    # An operation's summary is both its title and the first line of its description.
+    first_line, _, rest = description.partition("\n")
+    if prose := text(rest.lstrip("\n") if first_line == title else description):
+        yield prose
     yield from (f"{code(name)}: {code(encode(value).decode())}" for name, value in further_fields(tool))
     if hints := [words for hint, words in _HINTS.items() if annotations.get(hint)]:
         yield " ".join(hints)

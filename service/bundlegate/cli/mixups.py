@@ -1,0 +1,33 @@
+"""Hints for input of another kind than a command wants. Ask only about input that has been refused."""
+
+import re
+
+_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<")
+_CONFIGURATION = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?|")bundles"?[ \t]*+:""")
+_SOURCE = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?|")(?:openapi|swagger|bundleId)"?[ \t]*+:""")
+_WITHOUT_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)|localhost/")
+_USUAL_PATHS = "An OpenAPI document is usually at /v3/api-docs in Spring, and at /openapi.json in FastAPI."
+
+
+def of_source(text: bytes) -> tuple[str, ...]:
+    if _PAGE.match(text):
+        return (f"Swagger UI is not the document. {_USUAL_PATHS}",)
+    if _CONFIGURATION.search(text) and not _SOURCE.search(text):
+        return ("This is a gateway's configuration. Check it with `bundlegate check --config FILE`.",)
+    return ()
+
+
+def of_configuration(text: bytes) -> tuple[str, ...]:
+    if _SOURCE.search(text) and not _CONFIGURATION.search(text):
+        return ("This is a manifest or an OpenAPI document. Leave out --config.",)
+    return ()
+
+
+def of_path(path: str) -> tuple[str, ...]:
+    return ("A URL starts with http:// or https://.",) if _WITHOUT_SCHEME.match(path) else ()
+
+
+def of_status(status: int | None) -> tuple[str, ...]:
+    if status in (401, 403):
+        return ("Only `check --config` sends credentials. Or fetch it with curl, and read it with -.",)
+    return (_USUAL_PATHS,) if status == 404 else ()
