@@ -15,6 +15,7 @@ from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.findings import Finding, finding, quotable
 
 LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF = "left-out", "circular-ref", "external-ref"
+DROPPED = "dropped-keyword"
 
 
 class _Named(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from bundlegate.catalog.origins import Origin, at_origin
 from bundlegate.catalog.tools import Bundle
@@ -33,7 +33,8 @@ class Advisor:
         self.warnings.pop(bundle.id, None)
         self._waiting.pop(bundle.id, None)
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, self._config)
+        published = bundle.claims if bundle.not_included else None
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self._config)
         self._worker.wake()
 
     async def stop(self) -> None:
@@ -61,16 +62,25 @@ def _advanced(steps: Iterator[Warnings | None]) -> Warnings | None:
 
 
 def _steps(
-    text: bytes, of_source: tuple[Finding, ...], origins: Mapping[str, Origin], config: Config
+    text: bytes,
+    of_source: tuple[Finding, ...],
+    origins: Mapping[str, Origin],
+    published: Container[str] | None,
+    config: Config,
 ) -> Iterator[Warnings | None]:
     """None after each tool, and at last the result."""
     from bundlegate.advice.warnings import Tally, warnings_on  # on the thread, so that the start does not wait for it
 
     tally = Tally(_KEPT_OF_EACH_RULE)
     for warnings in warnings_on(text, config.limits, config.max_timeout_millis):
-        tally.add(warnings)
+        tally.add(each for each in warnings if published is None or _matters(each, published))
         yield None
     own = Tally(_KEPT_OF_THE_SOURCES)
     own.add(of_source)
     findings = [*own.kept, *(at_origin(found, origins) for found in tally.kept)]
     yield Warnings(counts=dict(own.counts + tally.counts), findings=findings)
+
+
+def _matters(warning: Finding, published: Container[str]) -> bool:
+    """A manifest's text has its excluded tools too. It goes to Redis whole, so a credential in one still counts."""
+    return warning.tool is None or warning.tool in published or warning.rule == "credential"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from bundlegate.admission.bundles import admit, as_successor
+from bundlegate.admission.bundles import DROPPED, admit, as_successor
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
@@ -239,7 +239,9 @@ class Registry:
                 self._spawn(release(list(replaced.tools)))
             bundle = adopted.bundle
             facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
-            facts |= {"notIncluded": bundle.not_included, "leftOut": bundle.left_out, **first_findings(bundle.findings)}
+            # Hundreds of dropped keywords would crowd out why a tool is missing. The status has them.
+            findings = tuple(found for found in bundle.findings if found.rule != DROPPED)
+            facts |= {"notIncluded": bundle.not_included, "leftOut": bundle.left_out, **first_findings(findings)}
             log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
             if closed := adopted.placed.closed:
                 log("warning", "tools_closed", bundle=bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])

@@ -182,11 +182,20 @@ def test_renumbered_name_is_breaking_in_the_log(lab):
     ]
 
 
-def test_many_findings_make_one_line_of_the_log(lab):
-    odd = {f"/{n}": {"get": operation(parameter("q", schema={"maxLenght": 1}), name=f"t{n}")} for n in range(400)}
+def test_log_tells_in_one_line_what_is_left_out_and_not_what_is_dropped(lab):
+    odd = {f"/{n}": {"get": operation(parameter("q", schema={"maxLenght": 1}), name=f"t{n}")} for n in range(300)}
+    odd |= {f"/{n}/**": {"get": operation(name=f"w{n}")} for n in range(400)}
     operator = Operator(lab, bundle(rest(lab, document(odd))))
     for _ in range(3):
         operator.refresh()
     assert operator.gateway.terminate() == 0
-    [line] = [json.loads(line) for line in operator.gateway.output.split("\n") if "dropped-keyword" in line]
+    [line] = [json.loads(line) for line in operator.gateway.output.split("\n") if "left-out" in line]
+    assert set(rules(line)) == {"left-out"}
     assert len(line["findings"]) < line["findingCount"] == 400
+
+
+def test_excluded_tool_of_a_manifest_draws_no_warning(lab):
+    service = lab.service(manifest(tool("kept.a"), tool("excluded.a")))
+    operator = Operator(lab, service.bundle(exclude=["excluded.*"]))
+    warnings = eventually(lambda: operator.status()["bundles"][0]["serving"]["warnings"])
+    assert {each["tool"] for each in warnings["findings"]} == {"kept.a"}

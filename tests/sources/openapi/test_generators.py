@@ -1,5 +1,7 @@
 """Schemas as generators write them take what their services take."""
 
+import json
+
 import pytest
 
 from tests.sources.openapi.documents import (
@@ -14,6 +16,7 @@ from tests.sources.openapi.documents import (
     record,
     ref,
     rules,
+    sent,
     single,
 )
 
@@ -70,3 +73,35 @@ def test_bare_object_is_any_value_only_from_spring(sign):
     assert [accepts(given, value) for value in values] == [bool(sign)] * 3
     assert not accepts(given, {"map": "a"})
     assert public(given)["inputSchema"]["properties"]["q"]["type"] == "object"
+
+
+SPRING = {"servers": [{"url": "/", "description": "Generated server url"}]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "content"),
+    [
+        (STRING, '{"a":"한"}', '{"a":"한"}'.encode()),
+        (STRING | {"format": "byte"}, "AP8=", b"\x00\xff"),
+        (STRING | {"format": "date"}, "2024-01-01", b'"2024-01-01"'),
+        (STRING | {"enum": ["A"]}, "A", b'"A"'),
+    ],
+)
+def test_string_body_has_no_quotes_where_spring_would_keep_them(schema, value, content):
+    request = sent(posting(schema) | SPRING, {"body": value})
+    assert (request.body, request.headers["Content-Type"].partition(";")[0]) == (content, "application/json")
+    assert json.loads(sent(posting(schema), {"body": value}).body) == value
+
+
+def test_upload_that_springdoc_calls_json_is_multipart():
+    upload = record("file", file=STRING | {"format": "binary"})
+    request = sent(posting(upload) | SPRING, {"file": "AP8="})
+    assert request.headers["Content-Type"].startswith("multipart/form-data;")
+    assert b"\r\n\r\n\x00\xff\r\n" in request.body
+    for given in (posting(upload), posting(ref("Form"), schemas={"Form": upload}) | SPRING):
+        assert sent(given, {"file": "AP8="}).body == b'{"file":"AP8="}'
+
+
+def test_media_types_in_one_string_are_read_one_by_one():
+    request = sent(posting(record(a=STRING), media_type="application/xml, application/json"), {"a": "b"})
+    assert (request.headers["Content-Type"], request.body) == ("application/json", b'{"a":"b"}')

@@ -50,8 +50,9 @@ def marking(level):
         (sharing(ref("A"), {"A": record(a={**STRING, "enum": [[]] * 50_000})}), "out of all proportion"),
         (sharing(ref("A"), {"A": record(a={"example": [1] * 500_000})}), "out of all proportion"),
         (sharing(record(a=ref("A")), {"A": record(**{f"a{n}": STRING for n in range(2000)})}), "16-fold"),
+        (sharing(STRING, {}) | {"servers": [{"url": "/" + "a" * 200_000}]}, "out of all proportion"),
     ],
-    ids=["readings", "enum", "example", "shared"],
+    ids=["readings", "enum", "example", "shared", "server"],
 )
 def test_document_that_multiplies_itself_is_refused(given, words):
     (found,) = judged(given).findings

@@ -235,3 +235,8 @@ def test_spaces_around_an_operation_id_are_no_part_of_its_name():
     given = document({"/a": {"get": operation(name=" get.a\n")}, "/b": {"get": operation(name="\xa0getB ")}})
     assert names(given) == ["get_a", "getB"]
     assert names(given, exclude=["get.a"]) == ["getB"]
+
+
+def test_path_variable_in_a_query_cannot_add_a_parameter():
+    given = single(parameter("b", "path", allowReserved=True), path="/a?b={b}")
+    assert sent(given, {"b": "1&admin=1"}).url == "/a?b=1%26admin%3D1"

@@ -10,7 +10,7 @@ from bundlegate_contract.config_schema import BundleConfig
 
 
 class Addresses:
-    def __init__(self, root: Node, bundle: BundleConfig, operations: list[Operation]) -> None:
+    def __init__(self, root: Node, bundle: BundleConfig) -> None:
         self._root = root
         self._document_url = bundle.openapi_url or ""
         address = urlsplit(bundle.base_endpoint or self._document_url)
@@ -18,6 +18,8 @@ class Addresses:
         has_path = bundle.base_endpoint and address.path.strip("/")
         self._base_path = address.path.rstrip("/").removesuffix("/.") if has_path else None
         self._routes: dict[str, Routes] = {}
+
+    def add_routes(self, operations: list[Operation]) -> None:
         for operation in operations:
             with contextlib.suppress(LeftOutError):
                 self.routes(operation).add(self.template(operation, set()).shape)
@@ -33,7 +35,9 @@ class Addresses:
 
     def template(self, operation: Operation, in_query: set[str]) -> Template:
         """Raises LeftOutError."""
-        if "{" in (base := self.base_path(operation)):
+        base = self.base_path(operation)
+        operation.node.spend((len(base) + len(operation.path)) // 4)
+        if "{" in base:
             reason = "the path of its server has a variable without a default. Give baseEndpoint the whole path."
             raise LeftOutError(operation.node, reason)
         return template_of(base, operation.path, in_query, operation.node)

@@ -12,12 +12,13 @@ from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Body, Field
 from bundlegate.sources.openapi.conversion import Converter, Piece, with_notes
 from bundlegate.sources.openapi.fields import FieldMaker
 from bundlegate.sources.openapi.media import RequestBody
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.outlines import Members, Outlines
 from bundlegate.sources.openapi.parameters import Parameter
+from bundlegate.sources.openapi.styles import read_as
 
 _FILE = "The file's content in Base64. To give its type and name too: data:image/png;name=a.png;base64,CONTENT"
-_MAX_DEPENDENCIES = 200
+_MAX_DEPENDENCIES, _MAX_DEPENDENCIES_OF_A_FORM = 200, 10_000
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +43,8 @@ class Layout:
     in_body: list[str] = field(default_factory=list)
     others: Any = False
     """The schema of further arguments, which go into the body."""
+    whole_body: Node | None = None
+    """The schema of a body that is not flat."""
 
     def add_body(self, given: RequestBody) -> Body:
         """Before the parameters, which give way to its names."""
@@ -51,12 +54,12 @@ class Layout:
         is_form = given.kind in ("form", "multipart")
         members = self.outlines.members(given.schema) if is_form or given.kind == "json" else None
         if members and not given.is_required and members.required:
-            too_many = len(members.required) * len(members.properties) > _MAX_DEPENDENCIES
-            members = None if members.others or (too_many and not is_form) else members
+            limit = _MAX_DEPENDENCIES_OF_A_FORM if is_form else _MAX_DEPENDENCIES
+            too_many = given.kind != "multipart" and len(members.required) * len(members.properties) > limit
+            members = None if members.others or too_many else members
         fields = self.fields.of_form(given) if is_form else {}
-        for name, each in fields.items():
-            if not each.media_type:
-                fields[name] = replace(each, taken=frozenset(fields.keys() - {name}))
+        names = frozenset(fields)
+        fields = {name: each if each.media_type else replace(each, taken=names) for name, each in fields.items()}
         if members:
             self._add_members(members, given, fields)
         else:
@@ -64,6 +67,7 @@ class Layout:
             if description := f"{given.node.text('description')}\n\n{advice}".strip():
                 schema = with_notes(schema, {"description": description})
             self.arguments["body"] = Argument(schema, given.schema, given.is_required)
+            self.whole_body = given.schema
         return Body(given.kind, given.media_type, given.is_required, members is not None, fields)
 
     def _add_form_parameter(self, parameter: Parameter) -> Field:
@@ -88,8 +92,7 @@ class Layout:
             self.others = self.converter.converted(members.others, self.piece) or True
 
     def _all_of(self, nodes: list[Node]) -> Any:
-        distinct = [node for index, node in enumerate(nodes) if all(node.value != each.value for each in nodes[:index])]
-        schemas = [self.converter.converted(node, self.piece) for node in distinct]
+        schemas = [self.converter.converted(node, self.piece) for node in distinct(nodes)]
         return {"allOf": schemas} if len(schemas) > 1 else schemas[0] if schemas else {}
 
     def _whole(self, given: RequestBody, fields: dict[str, Field]) -> tuple[Any, str]:
@@ -124,7 +127,11 @@ class Layout:
             schema = {"anyOf": [file, schema]}
         return schema | {"description": f"{description}\n\n{_FILE}".strip()}
 
-    def add_parameters(self, parameters: list[Parameter]) -> None:
+    def add_parameters(self, parameters: list[Parameter], guarded: frozenset[str]) -> None:
+        """An object that is spread loses the members whose names are `guarded`."""
+        beside = {
+            place: frozenset(each.name for each in parameters if each.place == place) for place in ("query", "cookie")
+        }
         uses = Counter([*self.arguments, *(each.name for each in parameters)])
         in_body, self.arguments = self.arguments, {}
         for each in parameters:
@@ -132,12 +139,12 @@ class Layout:
             if argument in self.arguments or argument in in_body:
                 raise LeftOutError(each.node, f"two of its arguments would be called {shown(argument)}.")
             made = self.fields.of_parameter(argument, each)
-            is_spread = each.place in ("query", "cookie") and made.explode and made.style != "deepObject"
-            members = self.outlines.members(each.schema) if is_spread and not made.media_type else None
-            if is_spread and self._may_be_object(each.schema):
-                names = {other.name for other in parameters if other.place == each.place and other is not each}
-                made = replace(made, taken=frozenset(names.difference(members.properties if members else ())))
-            schema = self._closed(members) if members else self.converter.converted(each.schema, self.piece)
+            members = self.outlines.members(each.schema) if each.is_spread else None
+            if each.is_spread and self._may_be_object(each.schema):
+                made = replace(
+                    made, taken=beside[each.place], declared=frozenset(members.properties if members else ())
+                )
+            schema = self._closed(members, guarded) if members else self.converter.converted(each.schema, self.piece)
             self.arguments[argument] = Argument(with_notes(schema, each.notes), each.schema, each.is_required)
             self.parameters.append(made)
         self.arguments |= in_body
@@ -145,11 +152,14 @@ class Layout:
     def _may_be_object(self, node: Node) -> bool:
         return "object" in (types := self.outlines.types(node)) or not types
 
-    def _closed(self, members: Members) -> Schema:
+    def _closed(self, members: Members, guarded: frozenset[str]) -> Schema:
         """Each member is sent as a parameter, so one that is not declared would add a parameter."""
         others = members.others and (self.converter.converted(members.others, self.piece) or True)
-        properties = {name: self._all_of(nodes) for name, nodes in members.properties.items()}
-        required = {"required": members.required} if members.required else {}
+        properties = {
+            name: self._all_of(nodes) for name, nodes in members.properties.items() if read_as(name) not in guarded
+        }
+        names = [name for name in members.required if name in properties]
+        required = {"required": names} if names else {}
         return {"type": "object", "properties": properties, **required, "additionalProperties": others or False}
 
     def schema(self, hidden: set[str], method: str) -> Schema:

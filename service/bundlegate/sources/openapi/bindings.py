@@ -30,7 +30,9 @@ class Field(Struct, frozen=True, gc=False):
     whole: frozenset[str] = frozenset()
     """The members that are integers. The empty name stands for the value itself, or its items."""
     taken: frozenset[str] = frozenset()
-    """The names of other fields, which a member of this one must not be sent under."""
+    """The names of the fields beside it, which a member of this one must not be sent under."""
+    declared: frozenset[str] = frozenset()
+    """The members that may, since the document has them."""
     members: Mapping[str, "Field"] = {}
     """Of a whole query that is a form, by name."""
 

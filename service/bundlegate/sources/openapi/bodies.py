@@ -6,12 +6,13 @@ import re
 import secrets
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 import httpx
 import msgspec
 
 from bundlegate import jsontext
+from bundlegate.net.charsets import codec_of, parsed_type
 from bundlegate.sources.openapi import styles
 from bundlegate.sources.openapi.bindings import Body, Field
 from bundlegate.sources.openapi.styles import UnsendableError
@@ -20,6 +21,7 @@ BYTES = "application/octet-stream"
 _DATA_URL = re.compile(r"data:([\w.+-]{1,100}/[\w.+-]{1,200})?((?:;[^;,]{1,1000}){0,8}?);base64,", re.ASCII)
 _FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
 _UNSAFE_IN_FILE_NAME = re.compile(r"[/\\\x00-\x1f\x7f]")
+_ESCAPED_NON_ASCII = re.compile(r"(?:%[C-F][0-9A-F](?:%[89AB][0-9A-F]){1,3}){1,1000}")
 # Tomcat's limit. It also bounds the work, since a value of two bytes becomes a part of a hundred.
 _MAX_VALUES = 10_000
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -30,10 +32,11 @@ _Part = tuple[str, tuple[str | None, bytes, str | None]]
 def written(value: Any, body: Body, guarded: frozenset[str]) -> tuple[bytes, str]:
     """The bytes and their content type. `value` is Raw JSON, or a dict of it. Raises UnsendableError."""
     if body.kind == "json":
-        return jsontext.encode(value), body.media_type
+        return _in_its_charset(jsontext.encode(value), body.media_type), body.media_type
     value = jsontext.verbatim(jsontext.encode(value))
     if body.kind == "lines":
-        return _lines(value if type(value) is list else [value], body.media_type), body.media_type
+        lines = _lines(value if type(value) is list else [value], body.media_type)
+        return _in_its_charset(lines, body.media_type), body.media_type
     if body.kind == "text":
         return _encoded_text(value, body.media_type)
     if body.kind == "bytes":
@@ -43,7 +46,7 @@ def written(value: Any, body: Body, guarded: frozenset[str]) -> tuple[bytes, str
             return content, body.media_type
         return content, media_type if media_type.startswith(body.media_type.partition("*")[0]) else BYTES
     if body.kind == "form":
-        return as_form(value, body, guarded).encode(), body.media_type
+        return _form_in_its_charset(as_form(value, body, guarded), body.media_type).encode(), body.media_type
     parts = [part for each, field in _fields(value, body, guarded) for part in _parts(each, field, guarded)]
     return _multipart(parts, body.media_type)
 
@@ -138,11 +141,22 @@ def _file(text: str, argument: str, media_types: str) -> tuple[str, bytes, str]:
 
 
 def _encoded_text(value: Any, media_type: str) -> tuple[bytes, str]:
-    text = value if type(value) is str else jsontext.encode(value).decode()
-    charset = re.search(r'charset="?([\w-]+)', media_type, re.I)
-    if charset is None:  # a servlet container would take it for Latin-1
-        return text.encode(), media_type if text.isascii() else f"{media_type}; charset=utf-8"
+    text = value.encode() if type(value) is str else jsontext.encode(value)
+    if text.isascii() or "charset=" in media_type.lower():
+        return _in_its_charset(text, media_type), media_type
+    return text, f"{media_type}; charset=utf-8"  # a servlet container would take it for Latin-1
+
+
+def _in_its_charset(utf8: bytes, media_type: str) -> bytes:
     try:
-        return text.encode(charset[1]), media_type
+        codec = codec_of(parsed_type(media_type)[1])
+        return utf8 if codec == "utf-8" else utf8.decode().encode(codec)
     except (LookupError, UnicodeError):
-        raise UnsendableError("body", f"has a character that cannot be written in {charset[1]}") from None
+        raise UnsendableError("the body", f"cannot be written in the charset of {media_type}") from None
+
+
+def _form_in_its_charset(form: str, media_type: str) -> str:
+    def converted(run: re.Match[str]) -> str:
+        return quote(_in_its_charset(unquote_to_bytes(run[0]), media_type), "")
+
+    return _ESCAPED_NON_ASCII.sub(converted, form) if parsed_type(media_type)[1].lower() != "utf-8" else form

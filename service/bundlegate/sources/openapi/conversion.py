@@ -10,6 +10,7 @@ from bundlegate.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
 from bundlegate.sources.openapi.discriminators import discriminator_of, name_of, values_by_name
+from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.intent import Intent, is_composed
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Outlines
@@ -76,10 +77,10 @@ class Piece:
 
 
 class Converter:
-    def __init__(self, documents: Documents, outlines: Outlines, *, for_output: bool) -> None:
+    def __init__(self, documents: Documents, outlines: Outlines, habits: Habits, *, for_output: bool) -> None:
         self._documents = documents
         self._outlines = outlines
-        self._intent = Intent(documents, outlines)
+        self._intent = Intent(outlines, habits)
         self._for_output = for_output
         self._mark = "writeOnly" if for_output else "readOnly"
         version = str(documents.root.get("openapi") or "3.0")

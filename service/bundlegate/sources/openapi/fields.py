@@ -67,14 +67,17 @@ class FieldMaker:
             if is_file:
                 parts = self.outlines.of_items(node)
                 default = next(filter(None, (part.text("contentMediaType") for part in parts)), default)
-            elif is_multipart and self.habits.reads_parts_as_json and self._is_typed(node):
+            elif is_multipart and self.habits.is_spring and self._is_typed(node):
                 default = "application/json"
             media_type = encoding.text("contentType") or default
             writing = {"media_type": media_type if media_type.isascii() and media_type.isprintable() else "*/*"}
         return Field(name, name, "formData", is_file=is_file, whole=self._whole_numbers(node), **writing)
 
     def _is_typed(self, node: Node) -> bool:
-        """Not text, and no list of plain values: those may as well be `@RequestParam`, which reads no JSON."""
+        """Spring refuses a number in a part without a type, and reads a list of objects from one part.
+
+        Text, and a list of plain values, may as well be `@RequestParam`, which reads no JSON.
+        """
         types = self.outlines.types(node) - {"null"}
         is_number = bool(types) and types <= {"integer", "number", "boolean"}
         return is_number or any(part.get("properties") for part in self.outlines.of_items(node))

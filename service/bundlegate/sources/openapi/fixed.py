@@ -36,7 +36,16 @@ class FixedArguments:
             if not layout.others:
                 raise LeftOutError(at, f"overrides fixes {jsontext.shown(name)}, which is none of its arguments.")
             values[name] = override.fixed_arguments[name]
+        if self._shared and layout.whole_body and "body" not in values:
+            self._check_body(layout.whole_body, layout)
         return self._checked(values, layout, at) if values else {}
+
+    def _check_body(self, schema: Node, layout: Layout) -> None:
+        outlines = layout.outlines
+        names = outlines.declared(outlines.possible(schema)) - outlines.marked(schema, "readOnly")
+        for name in sorted(names.intersection(self._shared)):
+            problem = f'overrides fixes {jsontext.shown(name)} under "*", but a caller could set it inside `body`.'
+            raise LeftOutError(schema, f"{problem} Fix it for the other tools one by one, or exclude this one.")
 
     def _checked(self, values: dict[str, Any], layout: Layout, at: Node) -> dict[str, msgspec.Raw]:
         properties = {name: each.schema for name, each in layout.arguments.items() if name in values}

@@ -1,13 +1,11 @@
 """Where generators write a schema that refuses what their own service takes, what they mean by it."""
 
-import re
 from collections import Counter
-from functools import cached_property
 
+from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.keywords import Drop
 from bundlegate.sources.openapi.nodes import Node
 from bundlegate.sources.openapi.outlines import Outlines
-from bundlegate.sources.openapi.references import Documents
 
 _COMBINING = ("allOf", "anyOf", "oneOf")
 _OF_AN_OBJECT = frozenset(
@@ -16,8 +14,6 @@ _OF_AN_OBJECT = frozenset(
         *["minProperties", "maxProperties", "discriminator", "unevaluatedProperties"],
     ]
 )
-_SPRING_TAG = re.compile(r"[a-z0-9-]+-controller")
-_SPRINGFOX_ID = re.compile(r"Using(GET|POST|PUT|PATCH|DELETE)(_\d+)?$")
 
 
 def is_composed(node: Node) -> bool:
@@ -25,26 +21,13 @@ def is_composed(node: Node) -> bool:
 
 
 class Intent:
-    def __init__(self, documents: Documents, outlines: Outlines) -> None:
-        self._root = documents.root
+    def __init__(self, outlines: Outlines, habits: Habits) -> None:
         self._outlines = outlines
-
-    @cached_property
-    def _is_from_spring(self) -> bool:
-        """By what springdoc and springfox write unless a team overrides it."""
-        operations = [node for _, item in self._root.members("paths") for _, node in item.members()]
-        return any(
-            server.text("description") == "Generated server url" for server in self._root.items("servers")
-        ) or any(
-            _SPRINGFOX_ID.search(node.text("operationId"))
-            or any(map(_SPRING_TAG.fullmatch, node.texts("tags")))
-            or node.at("responses").at("200").at("content").get("*/*")
-            for node in operations
-        )
+        self._habits = habits
 
     def is_any_value(self, node: Node) -> bool:
         """Spring's generators write java.lang.Object and JsonNode as an object of which they say no more."""
-        return node.get("type") == "object" and _OF_AN_OBJECT.isdisjoint(node.value) and self._is_from_spring
+        return node.get("type") == "object" and _OF_AN_OBJECT.isdisjoint(node.value) and self._habits.is_spring
 
     def types_beside(self, node: Node, types: list[str], drop: Drop) -> list[str]:
         """For a composed schema. springdoc writes an annotation's default type beside schemas of another."""

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bundlegate.jsontext import shown
+from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
@@ -34,11 +35,11 @@ class RequestBody:
 
 
 def body_of(
-    operation: Operation, parameters: list[Parameter], documents: Documents, outlines: Outlines
+    operation: Operation, parameters: list[Parameter], documents: Documents, outlines: Outlines, habits: Habits
 ) -> RequestBody | None:
     """Raises LeftOutError."""
     whole, in_form = ([each for each in parameters if each.place == place] for place in ("body", "formData"))
-    consumes = operation.node.texts("consumes") or documents.root.texts("consumes")
+    consumes = _each_type(operation.node.texts("consumes") or documents.root.texts("consumes"))
     if len(whole) + bool(in_form) > 1:
         raise LeftOutError(operation.node.at("parameters"), "it has more than one body.")
     if in_form:
@@ -54,11 +55,32 @@ def body_of(
         offers = [(name, node) for name in consumes or ["*/*"]]
     else:
         node = documents.resolved(operation.node.at("requestBody"))
-        offers = [(name, documents.resolved(media)) for name, media in node.members("content")]
+        offers = [
+            (name, documents.resolved(media)) for key, media in node.members("content") for name in _each_type([key])
+        ]
     choices = [_choice(name, media, node, outlines) for name, media in offers if _MEDIA_TYPE.fullmatch(name)]
     if offers and not choices:
         raise LeftOutError(node, f"its body has the media type {shown(offers[0][0])}, which cannot be sent.")
-    return min(choices, key=lambda each: _preference(each, outlines), default=None)
+    chosen = min(choices, key=lambda each: _preference(each, outlines), default=None)
+    return _as_spring_reads(chosen, outlines) if chosen and chosen.kind == "json" and habits.is_spring else chosen
+
+
+def _each_type(names: list[str]) -> list[str]:
+    """An annotation often has several in one string."""
+    return [each.strip() for name in names for each in ([name] if '"' in name else name.split(","))]
+
+
+def _as_spring_reads(body: RequestBody, outlines: Outlines) -> RequestBody:
+    """Without `consumes`, springdoc says JSON of every body."""
+    parts = outlines.possible(body.schema)
+    if outlines.types(body.schema) == {"string"} and not any(part.get("enum") for part in parts):
+        # A String or a byte[] gets the body as it is, so JSON's quotes would become part of the value.
+        formats = {part.text("format") for part in parts} - {""}
+        return replace(body, kind="text" if not formats else "bytes" if formats <= {"byte", "binary"} else "json")
+    # Only a handler's own parameters are written in place. A class with such a field may well be read from JSON.
+    if any(outlines.is_file(node) for _, node in body.schema.members("properties")):
+        return replace(body, kind="multipart", media_type=_MULTIPART)
+    return body
 
 
 def _essence(media_type: str) -> str:

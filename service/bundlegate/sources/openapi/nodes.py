@@ -4,12 +4,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bundlegate.admission.bundles import LEFT_OUT
+from bundlegate.admission.bundles import DROPPED, LEFT_OUT
 from bundlegate.findings import Finding, finding
-from bundlegate.jsontext import Path, pointer
+from bundlegate.jsontext import Path, encode, pointer
 from bundlegate.sources.openapi.reading import UnreadableError
 
-DROPPED = "dropped-keyword"
 FEWER = "Publish fewer of its operations with include"
 _FREE_STEPS = 1_000_000
 _STEPS_PER_TOOL = 1000
@@ -92,6 +91,17 @@ class Node(NamedTuple):
     def dropped(self, problem: str, tool: str | None = None) -> Finding:
         self.spend(10 + len(place := self.pointer) // BYTES_PER_STEP)
         return finding(DROPPED, place, tool, problem, "warning")
+
+
+def distinct(nodes: list[Node]) -> list[Node]:
+    """The first of those that are written alike. In another file, the same `$ref` means something else."""
+    if len(nodes) < 2:
+        return nodes
+    first: dict[tuple[str, bytes], Node] = {}
+    for node in nodes:
+        node.spend(len(text := encode(node.value)) // BYTES_PER_STEP)
+        first.setdefault((node.file, text), node)
+    return list(first.values())
 
 
 class LeftOutError(Exception):

@@ -9,25 +9,23 @@ from bundlegate.findings import Finding
 from bundlegate.sources.openapi import media
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.conversion import Converter, Piece
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.frameworks import Habits
+from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import Documents
 
 
 class Outputs:
-    def __init__(self, documents: Documents, outlines: Outlines) -> None:
+    def __init__(self, documents: Documents, outlines: Outlines, habits: Habits) -> None:
         self._documents = documents
         self._outlines = outlines
-        self._converter = Converter(documents, outlines, for_output=True)
+        self._converter = Converter(documents, outlines, habits, for_output=True)
 
     def add(self, operation: Operation, tool: dict[str, Any], places: dict[str, str]) -> list[Finding]:
         piece = Piece()
         try:
-            nodes = media.reply_schemas(operation, self._documents)
-            nodes = [
-                node for index, node in enumerate(nodes) if node.value not in (each.value for each in nodes[:index])
-            ]
+            nodes = distinct(media.reply_schemas(operation, self._documents))
             schemas = [self._converter.converted(node, piece) for node in nodes]
             if not schemas:
                 return []

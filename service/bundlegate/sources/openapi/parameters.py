@@ -38,6 +38,12 @@ class Parameter:
     """Members of its `Field`."""
     encoding: Node = field(default=Node(None))
 
+    @property
+    def is_spread(self) -> bool:
+        """Whether each member of an object would be sent as a parameter of its own."""
+        is_exploded = bool(self.writing.get("explode")) and self.writing.get("style") != "deepObject"
+        return is_exploded and self.place in ("query", "cookie")
+
 
 def parameters_of(operation: Operation, documents: Documents) -> list[Parameter]:
     """An operation's own replace those of its path. Raises LeftOutError."""

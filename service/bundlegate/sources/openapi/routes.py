@@ -54,6 +54,7 @@ def base_path(holders: Sequence[Node], document_url: str) -> tuple[str, Node]:
         value = server.at("variables").at(variable[1]).get("default")
         return variable[0] if value is None else str(value)
 
+    server.spend(len(server.text("url")) // 4)
     url = re.split("[?#]", _VARIABLE.sub(default, server.text("url").strip()))[0]
     if authority := _AUTHORITY.match(url):
         return url[authority.end() :], server.at("url")

@@ -52,7 +52,8 @@ def check_names(names: Iterable[str], field: Field, guarded: frozenset[str]) -> 
     """For the names that a caller has chosen."""
     for name in names:
         _check_length(name, field)
-        if name in field.taken or read_as(name) in guarded:
+        is_taken = name in field.taken and name != field.name and name not in field.declared
+        if is_taken or read_as(name) in guarded:
             raise UnsendableError(field.argument, "has a member with the name of another parameter, which it would set")
 
 

@@ -1,5 +1,6 @@
 """Makes one operation into a manifest's tool and its binding."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,8 +16,8 @@ from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.conversion import Converter, Piece
 from bundlegate.sources.openapi.fields import FieldMaker
 from bundlegate.sources.openapi.fixed import FixedArguments
-from bundlegate.sources.openapi.frameworks import habits_of
-from bundlegate.sources.openapi.nodes import LeftOutError
+from bundlegate.sources.openapi.frameworks import Habits
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.outputs import Outputs
@@ -27,6 +28,7 @@ from bundlegate.sources.openapi.withheld import Withheld
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _MAX_TITLE_LENGTH = 100
+_PLACES_OF_KEYS = ("header", "query", "cookie")
 
 
 class Made(NamedTuple):
@@ -38,22 +40,22 @@ class Made(NamedTuple):
 
 
 class ToolMaker:
-    def __init__(self, documents: Documents, bundle: BundleConfig, limits: Limits, all_: list[Operation]) -> None:
+    def __init__(
+        self, documents: Documents, bundle: BundleConfig, limits: Limits, addresses: Addresses, habits: Habits
+    ) -> None:
         self._documents = documents
         self._outlines = Outlines(documents)
-        self._inputs = Converter(documents, self._outlines, for_output=False)
-        self._outputs = Outputs(documents, self._outlines) if bundle.output_schemas else None
-        self._fields = FieldMaker(self._outlines, habits_of(documents.root, all_))
+        self._habits = habits
+        self._inputs = Converter(documents, self._outlines, habits, for_output=False)
+        self._outputs = Outputs(documents, self._outlines, habits) if bundle.output_schemas else None
+        self._fields = FieldMaker(self._outlines, habits)
         self._withheld = Withheld(documents, bundle)
         self._fixed = FixedArguments(bundle, limits)
-        self._addresses = Addresses(documents.root, bundle, all_)
+        self._addresses = addresses
 
     @property
     def unused_shared(self) -> set[str]:
         return self._fixed.unused_shared
-
-    def base_path(self, operation: Operation) -> str:
-        return self._addresses.base_path(operation)
 
     def made(self, operation: Operation, override: Override) -> Made:
         """Raises LeftOutError."""
@@ -80,13 +82,17 @@ class ToolMaker:
         """Fills the layout."""
         declared = parameters_of(operation, self._documents)
         template = self._addresses.template(operation, {each.name for each in declared if each.place == "query"})
-        given_body = media.body_of(operation, declared, self._documents, self._outlines)
+        given_body = media.body_of(operation, declared, self._documents, self._outlines, self._habits)
         body = layout.add_body(given_body) if given_body else None
-        layout.add_parameters(self._sendable(operation, declared, template, self._fixed.wanted(override), layout.piece))
+        wanted = self._fixed.wanted(override)
+        parameters = self._sendable(operation, declared, template, wanted, layout.piece)
+        layout.add_parameters(parameters, self._withheld.guarded([*wanted, *template.query_names]))
         fixed = self._fixed.of(layout, override, operation.node)
         in_form = body.fields.values() if body else ()
         fixed_names = [field.name for field in (*layout.parameters, *in_form) if field.argument in fixed]
-        unsent = {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
+        # What is fixed for every tool is not the caller's to give, also where this one has no such argument.
+        unfilled = wanted.keys() - fixed.keys()
+        unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
         return Binding(
             operation.method,
             self._addresses.origin,
@@ -96,7 +102,7 @@ class ToolMaker:
             body,
             fixed,
             withheld=frozenset({*fixed, *(unsent if layout.others else ())}),
-            guarded=self._withheld.guarded([*fixed_names, *template.query_names]),
+            guarded=self._withheld.guarded([*fixed_names, *unfilled, *template.query_names]),
             credentials=self._withheld.credentials(layout.parameters, fixed),
             accept=media.accept_of(operation, self._documents),
         )
@@ -115,16 +121,26 @@ class ToolMaker:
                 continue
             elif each.name in fixed or not withheld.is_identity(each.place, each.name):
                 kept.append(each)
-        known = {(each.place, each.name) for each in declared}
+        for each in kept if template.query else ():
+            if each.place == "path":  # it may be sent in the query, where a & would add a parameter
+                each.writing["keeps_reserved"] = False
         text = operation.node._replace(value={"type": "string"})
-        for place, name in (
-            *(("path", name) for name in variables),
-            *(key for key in withheld.keys if key[1] in fixed),
-        ):
-            if (place, name) not in known and not withheld.is_set_elsewhere(place, name):
-                known.add((place, name))
-                kept.append(Parameter(place, name, text, text, is_required=True, writing={"explode": False}))
-        return kept
+        keys = [(place, name) for name in fixed for place in _PLACES_OF_KEYS if (place, name) in withheld.keys]
+        undeclared = dict.fromkeys((*(("path", name) for name in variables), *keys), text)
+        if fixed:
+            undeclared |= {key: node for key, node in self._spread_members(kept) if key[1] in fixed}
+        known = {(each.place, each.name) for each in declared}
+        return kept + [
+            Parameter(place, name, node, node, is_required=True, writing={"explode": place != "path"})
+            for (place, name), node in undeclared.items()
+            if (place, name) not in known and not withheld.is_set_elsewhere(place, name)
+        ]
+
+    def _spread_members(self, parameters: list[Parameter]) -> Iterator[tuple[tuple[str, str], Node]]:
+        """On the wire each is a parameter, as springdoc's are for a class without `@ParameterObject`."""
+        for each in parameters:
+            for part in self._outlines.possible(each.schema) if each.is_spread else ():
+                yield from (((each.place, name), node) for name, node in part.members("properties"))
 
 
 def _prose(operation: Operation, override: Override) -> dict[str, str]:

@@ -14,7 +14,9 @@ from bundlegate.credential_text import may_hold_token, recognised, redacted
 from bundlegate.findings import Finding
 from bundlegate.jsontext import shown
 from bundlegate.schemas.walking import walk
+from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.bindings import Binding
+from bundlegate.sources.openapi.frameworks import habits_of
 from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation, operations_in
 from bundlegate.sources.openapi.reading import UnreadableError, unpacked
@@ -67,10 +69,13 @@ class _Translator:
         self._documents = documents
         self._limits = limits
         self._findings: list[Finding] = []
-        self._operations = operations_in(documents, bundle.name_prefix, self._findings)
+        operations = operations_in(documents, bundle.name_prefix, self._findings)
         self._left_out = len(self._findings)
-        self._maker = ToolMaker(documents, bundle, limits, self._operations)
         self._naming = Naming(bundle)
+        addresses = Addresses(documents.root, bundle)
+        self._published = self._chosen(operations, addresses)
+        addresses.add_routes(operations)
+        self._maker = ToolMaker(documents, bundle, limits, addresses, habits_of(documents.root, operations))
         self._remedy = f"{FEWER}, {'do without outputSchemas, ' * bundle.output_schemas}or raise the limit."
         version = documents.root.at("info").get("version")
         self._version = str(version).strip() if version is not None and not isinstance(version, dict | list) else ""
@@ -81,18 +86,27 @@ class _Translator:
         self._size = 0
         self._room = limits.max_manifest_bytes // 8 + _MAX_GROWTH * sum(map(len, documents.texts.values()))
 
-    def translation(self, received: bytes, bundle_id: str) -> Translation:
-        for operation in self._operations:
+    def _chosen(self, operations: list[Operation], addresses: Addresses) -> list[tuple[Operation, str, Override]]:
+        chosen = []
+        for operation in operations:
             names = [operation.name, operation.stem, *filter(None, [operation.id])]
             by_default = operation.is_read and not (
-                operation.is_actuator or "/actuator" in self._maker.base_path(operation)
+                operation.is_actuator or "/actuator" in addresses.base_path(operation)
             )
             if published := self._naming.published(names, operation.node.texts("tags"), by_default=by_default):
-                try:
-                    self._add(operation, *published)
-                except LeftOutError as error:
-                    self._left_out += 1
-                    self._findings.append(error.finding(str(operation), published[0]))
+                chosen.append((operation, *published))
+            if len(chosen) > (limit := self._limits.max_tools):
+                problem = f"has over {limit} operations (limits.maxTools). {FEWER}, or raise the limit."
+                raise UnreadableError("too-many-tools", problem)
+        return chosen
+
+    def translation(self, received: bytes, bundle_id: str) -> Translation:
+        for operation, name, override in self._published:
+            try:
+                self._add(operation, name, override)
+            except LeftOutError as error:
+                self._left_out += 1
+                self._findings.append(error.finding(str(operation), name))
         unused = (matches_nothing("overrides.*.fixedArguments", name, "") for name in sorted(self._maker.unused_shared))
         findings = (*self._findings, *self._naming.unmatched(), *unused)
         revision = {"revision": self._version} if self._version else {}
@@ -132,10 +146,6 @@ class _Translator:
                 f"grows over {_MAX_GROWTH}-fold as a manifest, and by an eighth of limits.maxManifestBytes besides."
             )
             raise UnreadableError("manifest-too-large", f"{problem} {self._remedy}")
-        if len(self._tools) == (limit := self._limits.max_tools):
-            raise UnreadableError(
-                "too-many-tools", f"has over {limit} operations (limits.maxTools). {FEWER}, or raise the limit."
-            )
 
 
 def _without_tokens(text: bytes) -> bytes:

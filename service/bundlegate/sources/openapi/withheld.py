@@ -28,7 +28,7 @@ class Withheld:
         self._has_callers_cookies = "cookie" in passed_on
         cookies = next((value for name, value in bundle.headers.items() if name.lower() == "cookie"), "")
         self._cookies = {pair.partition("=")[0].strip() for pair in cookies.split(";")} - {""}
-        self.keys: list[tuple[str, str]] = []
+        self.keys: set[tuple[str, str]] = set()
         """The place and the name of each API key that a security scheme names."""
         root = documents.root
         for _, scheme in (*root.members("securityDefinitions"), *root.at("components").members("securitySchemes")):
@@ -37,7 +37,7 @@ class Withheld:
             except LeftOutError:
                 continue
             if name := scheme.text("name"):
-                self.keys.append((scheme.text("in").lower() or "header", name))
+                self.keys.add((scheme.text("in").lower() or "header", name))
         self._secret = {(place, header_key(name) if place == "header" else name) for place, name in self.keys}
         self._secret |= {("header", header_key(name)) for name in _OF_THE_CALLER}
         outside_headers = (name for place, name in self.keys if place != "header")
