@@ -16,7 +16,17 @@ class AuditLine(Struct):
 
     time: Annotated[datetime, Meta(description="When the call ended.")]
     level: Annotated[Literal["info"], Meta(description="The log level.")]
-    event: Annotated[Literal["tool_call"], Meta(description="The kind of log line.")]
+    event: Annotated[
+        Literal[
+            "tool_call",
+            "prompt_get",
+            "resource_read",
+            "resource_subscribe",
+            "resource_unsubscribe",
+            "completion",
+        ],
+        Meta(description="tool_call, or what else was relayed to an MCP server."),
+    ]
     caller: (
         Annotated[
             str,
@@ -35,7 +45,7 @@ class AuditLine(Struct):
         Annotated[
             str,
             Meta(
-                description="The tool's own name, also for an alias. Null for an unknown name, which is the caller's text and is not logged."
+                description="The tool's own name, also for an alias; or the name of the prompt, the resource or the template, never a URI. Null for an unknown name, which is the caller's text and is not logged."
             ),
         ]
         | None
@@ -49,6 +59,7 @@ class AuditLine(Struct):
     outcome: Annotated[
         Literal[
             "ok",
+            "input_required",
             "tool_error",
             "denied",
             "unknown_tool",

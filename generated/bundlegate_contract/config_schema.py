@@ -5,7 +5,15 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    StringConstraints,
+)
 from typing_extensions import TypeAliasType
 
 HostName = TypeAliasType(
@@ -120,6 +128,28 @@ class Limits(BaseModel):
             ge=1048576,
         ),
     ] = 335544320
+
+
+CommandItem = TypeAliasType(
+    "CommandItem",
+    Annotated[
+        StrictStr,
+        Field(
+            description="A word of the command, without a NUL.", pattern="^[^\\x00]*$"
+        ),
+    ],
+)
+
+
+EnvAdditionalProperty = TypeAliasType(
+    "EnvAdditionalProperty",
+    Annotated[
+        StrictStr,
+        Field(
+            description="The value of a variable, without a NUL.", pattern="^[^\\x00]*$"
+        ),
+    ],
+)
 
 
 HeadersAdditionalProperty = TypeAliasType(
@@ -589,6 +619,14 @@ class Override(BaseModel):
             description="Arguments that are sent with every call, and hidden from the tool's schema.",
         ),
     ] = {}
+    timeout_millis: Annotated[
+        StrictInt | None,
+        Field(
+            alias="timeoutMillis",
+            description="The deadline of a call, in place of defaultTimeoutMillis. maxTimeoutMillis caps it.",
+            ge=1,
+        ),
+    ] = None
 
 
 class Auth(BaseModel):
@@ -619,7 +657,7 @@ class Auth(BaseModel):
 
 class BundleConfig(BaseModel):
     """
-    One source of tools: a Tool Service, or a REST service with an OpenAPI document.
+    One source of tools: a REST service with an OpenAPI document, an MCP server, or a Tool Service.
     """
 
     model_config = ConfigDict(
@@ -657,6 +695,60 @@ class BundleConfig(BaseModel):
             pattern="^[^\\x00]+$",
         ),
     ] = None
+    mcp_url: Annotated[
+        StrictStr | None,
+        Field(
+            alias="mcpUrl",
+            description="For an MCP server over HTTP: its http or https URL, without credentials; those go in headers.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ] = None
+    command: Annotated[
+        list[CommandItem] | None,
+        Field(
+            description="For an MCP server over stdio: the program and its arguments. No shell reads them.",
+            min_length=1,
+        ),
+    ] = None
+    env: Annotated[
+        dict[
+            Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$", strict=True)],
+            EnvAdditionalProperty,
+        ],
+        Field(
+            description="The program's environment. Of the gateway's own it gets only PATH, HOME, USER, LOGNAME, LANG, TZ, TMPDIR and the LC_ variables."
+        ),
+    ] = {}
+    shared: Annotated[
+        StrictBool,
+        Field(
+            description="True lets one process of the program serve all callers, who then share its state."
+        ),
+    ] = False
+    callers_roots: Annotated[
+        StrictBool,
+        Field(
+            alias="callersRoots",
+            description="True tells the program that callers have roots. A file server then serves the folders that a caller names, in place of those in command.",
+        ),
+    ] = False
+    max_sessions: Annotated[
+        StrictInt | None,
+        Field(
+            alias="maxSessions",
+            description="The callers' sessions with an MCP server that one replica keeps. Without it, 2,000 over HTTP and 16 processes over stdio.",
+            ge=1,
+        ),
+    ] = None
+    session_idle_millis: Annotated[
+        StrictInt,
+        Field(
+            alias="sessionIdleMillis",
+            description="How long a caller's session with an MCP server, or its process, is kept without use.",
+            ge=100,
+            le=86400000,
+        ),
+    ] = 1800000
     base_endpoint: Annotated[
         StrictStr | None,
         Field(
@@ -669,7 +761,7 @@ class BundleConfig(BaseModel):
         StrictStr,
         Field(
             alias="namePrefix",
-            description="What every tool name and alias of a manifest must start with. It is put in front of the names from an OpenAPI document.",
+            description="What every tool name and alias of a manifest must start with. It is put in front of the names of tools and prompts from any other source.",
         ),
     ] = ""
     include: Annotated[
@@ -687,7 +779,7 @@ class BundleConfig(BaseModel):
     overrides: Annotated[
         dict[str, Override],
         Field(
-            description="Changes to the tools from an OpenAPI document, by the name before the prefix. Under *, fixedArguments go to every tool that takes them.",
+            description="Changes to the tools from an OpenAPI document or an MCP server, by the name before the prefix. Under *, fixedArguments go to every tool that takes them.",
             validate_default=True,
         ),
     ] = {}

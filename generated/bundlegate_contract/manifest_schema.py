@@ -163,7 +163,7 @@ class ToolMeta(BaseModel):
         StrictStr | None,
         Field(
             alias="bundlegate/operation",
-            description="Written by the gateway for a tool that it makes from an OpenAPI operation: the method and the path. Only `diff` reads it.",
+            description="Written by the gateway for a tool that it makes from another source: an OpenAPI operation's method and path, or an MCP server's own name for it. Only `diff` reads it.",
         ),
     ] = None
 

@@ -23,7 +23,7 @@ ParamsArray = TypeAliasType("ParamsArray", Annotated[list[Any], Field(max_length
 
 class ClientResponse(BaseModel):
     """
-    A client's response. The gateway asks nothing, so before 2026-07-28 one is accepted and dropped.
+    Before 2026-07-28, a client's answer to a request of a server. One that nothing waits for is accepted and dropped.
     """
 
     model_config = ConfigDict(
@@ -56,34 +56,6 @@ class RequestMeta(BaseModel):
     model_config = ConfigDict(
         frozen=True,
     )
-
-
-class StatelessMeta(BaseModel):
-    """
-    What every request carries in params._meta from 2026-07-28 on.
-    """
-
-    model_config = ConfigDict(
-        frozen=True,
-    )
-    io_modelcontextprotocol_protocol_version: Annotated[
-        StrictStr,
-        Field(
-            alias="io.modelcontextprotocol/protocolVersion",
-            description="The request's protocol version. It equals the MCP-Protocol-Version header.",
-        ),
-    ]
-    io_modelcontextprotocol_client_capabilities: Annotated[
-        dict[str, Any],
-        Field(
-            alias="io.modelcontextprotocol/clientCapabilities",
-            description="What the client can do. The gateway needs nothing.",
-        ),
-    ]
-    io_modelcontextprotocol_client_info: Annotated[
-        Implementation | None,
-        Field(alias="io.modelcontextprotocol/clientInfo", description="The client."),
-    ] = None
 
 
 class PlainParams(BaseModel):
@@ -178,6 +150,20 @@ class CallToolParams(BaseModel):
             description="Metadata of the request. From 2026-07-28 on it must also satisfy StatelessMeta.",
         ),
     ] = None
+    input_responses: Annotated[
+        dict[str, Any] | None,
+        Field(
+            alias="inputResponses",
+            description="In 2026-07-28, the answers to an input_required result, by its keys.",
+        ),
+    ] = None
+    request_state: Annotated[
+        StrictStr | None,
+        Field(
+            alias="requestState",
+            description="In 2026-07-28, the requestState of an input_required result, unchanged.",
+        ),
+    ] = None
 
 
 class SubscriptionFilter(BaseModel):
@@ -193,6 +179,28 @@ class SubscriptionFilter(BaseModel):
         Field(
             alias="toolsListChanged",
             description="True for notifications/tools/list_changed.",
+        ),
+    ] = None
+    prompts_list_changed: Annotated[
+        StrictBool | None,
+        Field(
+            alias="promptsListChanged",
+            description="Whether changes of the list of prompts are wanted.",
+        ),
+    ] = None
+    resources_list_changed: Annotated[
+        StrictBool | None,
+        Field(
+            alias="resourcesListChanged",
+            description="Whether changes of the lists of resources and templates are wanted.",
+        ),
+    ] = None
+    resource_subscriptions: Annotated[
+        list[StrictStr] | None,
+        Field(
+            alias="resourceSubscriptions",
+            description="The URIs of up to 100 resources whose changes are wanted.",
+            max_length=100,
         ),
     ] = None
 
@@ -368,18 +376,6 @@ class ToolsCapability(BaseModel):
     ]
 
 
-class ServerCapabilities(BaseModel):
-    """
-    What the gateway offers.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    tools: Annotated[ToolsCapability, Field(description="Tools.")]
-
-
 class EmptyResult(BaseModel):
     """
     The result of ping.
@@ -389,80 +385,6 @@ class EmptyResult(BaseModel):
         extra="forbid",
         frozen=True,
     )
-
-
-class InitializeResult(BaseModel):
-    """
-    The result of initialize.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    protocol_version: Annotated[
-        StrictStr,
-        Field(
-            alias="protocolVersion",
-            description="The version to use: the client's if the gateway speaks it, else the newest with a handshake.",
-        ),
-    ]
-    capabilities: Annotated[
-        ServerCapabilities, Field(description="What the gateway offers.")
-    ]
-    server_info: Annotated[
-        Implementation, Field(alias="serverInfo", description="The gateway.")
-    ]
-
-
-class DiscoverResult(BaseModel):
-    """
-    The result of server/discover.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    result_type: Annotated[
-        Literal["complete"],
-        Field(
-            alias="resultType",
-            description="The kind of result. Sent from 2026-07-28 on.",
-        ),
-    ]
-    supported_versions: Annotated[
-        list[StrictStr],
-        Field(
-            alias="supportedVersions",
-            description="The versions that the gateway speaks, newest first.",
-        ),
-    ]
-    capabilities: Annotated[
-        ServerCapabilities, Field(description="What the gateway offers.")
-    ]
-    ttl_ms: Annotated[
-        StrictInt,
-        Field(
-            alias="ttlMs",
-            description="How long the result may be cached, in milliseconds. Sent from 2026-07-28 on.",
-            ge=0,
-        ),
-    ]
-    cache_scope: Annotated[
-        Literal["public", "private"],
-        Field(
-            alias="cacheScope",
-            description="Whether a cache may share the result between callers. Sent from 2026-07-28 on.",
-        ),
-    ]
-    meta: Annotated[
-        ResultMeta | None,
-        Field(
-            alias="_meta",
-            description="Metadata of the result. Sent from 2026-07-28 on.",
-        ),
-    ] = None
 
 
 class ListenResult(BaseModel):
@@ -524,7 +446,7 @@ class Error(BaseModel):
     ]
     message: Annotated[StrictStr, Field(description="A sentence that names the cause.")]
     data: Annotated[
-        dict[str, Any] | None,
+        Any | None,
         Field(description="Details for programs, such as the supported versions."),
     ] = None
 
@@ -583,6 +505,8 @@ class ServerNotification(BaseModel):
     method: Annotated[
         Literal[
             "notifications/tools/list_changed",
+            "notifications/prompts/list_changed",
+            "notifications/resources/list_changed",
             "notifications/subscriptions/acknowledged",
         ],
         Field(description="The kind of notification."),
@@ -687,6 +611,370 @@ class ProgressNotification(BaseModel):
     params: Annotated[ProgressParams, Field(description="The parameters.")]
 
 
+class GetPromptParams(BaseModel):
+    """
+    Which prompt, with which arguments.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    name: Annotated[StrictStr, Field(description="The prompt's name.")]
+    arguments: Annotated[dict[str, Any] | None, Field(description="Its arguments.")] = (
+        None
+    )
+    input_responses: Annotated[
+        dict[str, Any] | None,
+        Field(
+            alias="inputResponses",
+            description="In 2026-07-28, the answers to an input_required result, by its keys.",
+        ),
+    ] = None
+    request_state: Annotated[
+        StrictStr | None,
+        Field(
+            alias="requestState",
+            description="In 2026-07-28, the requestState of an input_required result, unchanged.",
+        ),
+    ] = None
+    meta: Annotated[
+        RequestMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the request. From 2026-07-28 on it must also satisfy StatelessMeta.",
+        ),
+    ] = None
+
+
+class ResourceParams(BaseModel):
+    """
+    Which resource.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    uri: Annotated[
+        StrictStr,
+        Field(
+            description="A URI that a bundle lists, or that fits one of its templates."
+        ),
+    ]
+    input_responses: Annotated[
+        dict[str, Any] | None,
+        Field(
+            alias="inputResponses",
+            description="In 2026-07-28, the answers to an input_required result, by its keys.",
+        ),
+    ] = None
+    request_state: Annotated[
+        StrictStr | None,
+        Field(
+            alias="requestState",
+            description="In 2026-07-28, the requestState of an input_required result, unchanged.",
+        ),
+    ] = None
+    meta: Annotated[
+        RequestMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the request. From 2026-07-28 on it must also satisfy StatelessMeta.",
+        ),
+    ] = None
+
+
+class PromptReference(BaseModel):
+    """
+    A prompt.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    type: Annotated[Literal["ref/prompt"], Field(description="The kind of reference.")]
+    name: Annotated[StrictStr, Field(description="The prompt's name.")]
+
+
+class ResourceReference(BaseModel):
+    """
+    A resource template.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    type: Annotated[
+        Literal["ref/resource"], Field(description="The kind of reference.")
+    ]
+    uri: Annotated[StrictStr, Field(description="The template, or a resource's URI.")]
+
+
+class CompletedArgument(BaseModel):
+    """
+    What has been typed so far.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    name: Annotated[StrictStr, Field(description="The argument's name.")]
+    value: Annotated[StrictStr, Field(description="The start of its value.")]
+
+
+class CompleteParams(BaseModel):
+    """
+    Which argument to complete.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    ref: Annotated[
+        PromptReference | ResourceReference,
+        Field(description="What the argument belongs to."),
+    ]
+    argument: Annotated[CompletedArgument, Field(description="The argument.")]
+    context: Annotated[
+        dict[str, Any] | None,
+        Field(description="The arguments that are settled already."),
+    ] = None
+    meta: Annotated[
+        RequestMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the request. From 2026-07-28 on it must also satisfy StatelessMeta.",
+        ),
+    ] = None
+
+
+class SetLevelParams(BaseModel):
+    """
+    Which log messages are wanted.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    level: Annotated[
+        Literal[
+            "debug",
+            "info",
+            "notice",
+            "warning",
+            "error",
+            "critical",
+            "alert",
+            "emergency",
+        ],
+        Field(description="The lowest level."),
+    ]
+    meta: Annotated[
+        RequestMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the request. From 2026-07-28 on it must also satisfy StatelessMeta.",
+        ),
+    ] = None
+
+
+class ListPromptsRequest(BaseModel):
+    """
+    Asks for the prompts of the MCP servers behind the gateway.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["prompts/list"], Field(description="The method.")]
+    params: Annotated[
+        ListToolsParams | Params | None, Field(description="The parameters.")
+    ] = None
+
+
+class ListResourcesRequest(BaseModel):
+    """
+    Asks for the resources of the MCP servers behind the gateway.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["resources/list"], Field(description="The method.")]
+    params: Annotated[
+        ListToolsParams | Params | None, Field(description="The parameters.")
+    ] = None
+
+
+class ListTemplatesRequest(BaseModel):
+    """
+    Asks for the resource templates of the MCP servers behind the gateway.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[
+        Literal["resources/templates/list"], Field(description="The method.")
+    ]
+    params: Annotated[
+        ListToolsParams | Params | None, Field(description="The parameters.")
+    ] = None
+
+
+class GetPromptRequest(BaseModel):
+    """
+    Asks for a prompt's messages.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["prompts/get"], Field(description="The method.")]
+    params: Annotated[GetPromptParams, Field(description="The parameters.")]
+
+
+class ReadResourceRequest(BaseModel):
+    """
+    Asks for a resource's contents.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["resources/read"], Field(description="The method.")]
+    params: Annotated[ResourceParams, Field(description="The parameters.")]
+
+
+class SubscribeRequest(BaseModel):
+    """
+    Before 2026-07-28, asks to hear of a resource's changes on the GET stream.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["resources/subscribe"], Field(description="The method.")]
+    params: Annotated[ResourceParams, Field(description="The parameters.")]
+
+
+class UnsubscribeRequest(BaseModel):
+    """
+    Before 2026-07-28, ends a subscription.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[
+        Literal["resources/unsubscribe"], Field(description="The method.")
+    ]
+    params: Annotated[ResourceParams, Field(description="The parameters.")]
+
+
+class CompleteRequest(BaseModel):
+    """
+    Asks for the values that an argument may have.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["completion/complete"], Field(description="The method.")]
+    params: Annotated[CompleteParams, Field(description="The parameters.")]
+
+
+class SetLevelRequest(BaseModel):
+    """
+    Before 2026-07-28, sets the lowest level of the log messages that this client gets.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    id: Annotated[
+        StrictStr | StrictInt,
+        Field(description="The request's id, which the response repeats exactly."),
+    ]
+    method: Annotated[Literal["logging/setLevel"], Field(description="The method.")]
+    params: Annotated[SetLevelParams, Field(description="The parameters.")]
+
+
+class RootsChangedNotification(BaseModel):
+    """
+    Before 2026-07-28, says that the client's roots have changed.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    jsonrpc: Annotated[Literal["2.0"], Field(description="The JSON-RPC version.")]
+    method: Annotated[
+        Literal["notifications/roots/list_changed"], Field(description="The method.")
+    ]
+
+
+class ResourcesCapability(BaseModel):
+    """
+    What is served of resources.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    list_changed: Annotated[
+        StrictBool,
+        Field(
+            alias="listChanged",
+            description="Whether a change of the list is announced.",
+        ),
+    ]
+    subscribe: Annotated[
+        StrictBool | None, Field(description="Whether a resource can be subscribed to.")
+    ] = None
+
+
 class Message(BaseModel):
     """
     A JSON-RPC request or notification. $defs holds the subset of MCP that the gateway speaks: what it reads is open to unknown fields, and what it writes is closed.
@@ -705,6 +993,164 @@ class Message(BaseModel):
         dict[str, Any] | ParamsArray | None,
         Field(
             description="The parameters. Some libraries write an empty array for none."
+        ),
+    ] = None
+
+
+class StatelessMeta(BaseModel):
+    """
+    What every request carries in params._meta from 2026-07-28 on.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+    )
+    io_modelcontextprotocol_protocol_version: Annotated[
+        StrictStr,
+        Field(
+            alias="io.modelcontextprotocol/protocolVersion",
+            description="The request's protocol version. It equals the MCP-Protocol-Version header.",
+        ),
+    ]
+    io_modelcontextprotocol_client_capabilities: Annotated[
+        dict[str, Any],
+        Field(
+            alias="io.modelcontextprotocol/clientCapabilities",
+            description="What the client can do. The gateway needs nothing.",
+        ),
+    ]
+    io_modelcontextprotocol_client_info: Annotated[
+        Implementation | None,
+        Field(alias="io.modelcontextprotocol/clientInfo", description="The client."),
+    ] = None
+    io_modelcontextprotocol_log_level: Annotated[
+        Literal[
+            "debug",
+            "info",
+            "notice",
+            "warning",
+            "error",
+            "critical",
+            "alert",
+            "emergency",
+        ]
+        | None,
+        Field(
+            alias="io.modelcontextprotocol/logLevel",
+            description="The lowest level of the log messages that are wanted for this request. Without it there are none.",
+        ),
+    ] = None
+
+
+class ServerCapabilities(BaseModel):
+    """
+    What the gateway offers.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    tools: Annotated[ToolsCapability, Field(description="Tools.")]
+    prompts: Annotated[
+        ToolsCapability | None, Field(description="There when a bundle has prompts.")
+    ] = None
+    resources: Annotated[
+        ResourcesCapability | None,
+        Field(description="There when a bundle has resources."),
+    ] = None
+    completions: Annotated[
+        dict[str, Any] | None,
+        Field(description="There when a bundle completes arguments.", max_length=0),
+    ] = None
+    logging: Annotated[
+        dict[str, Any] | None,
+        Field(description="There when a bundle sends log messages.", max_length=0),
+    ] = None
+
+
+class InitializeResult(BaseModel):
+    """
+    The result of initialize.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    protocol_version: Annotated[
+        StrictStr,
+        Field(
+            alias="protocolVersion",
+            description="The version to use: the client's if the gateway speaks it, else the newest with a handshake.",
+        ),
+    ]
+    capabilities: Annotated[
+        ServerCapabilities, Field(description="What the gateway offers.")
+    ]
+    server_info: Annotated[
+        Implementation, Field(alias="serverInfo", description="The gateway.")
+    ]
+    instructions: Annotated[
+        StrictStr | None,
+        Field(
+            description="The instructions of the MCP servers of which the caller may use something."
+        ),
+    ] = None
+
+
+class DiscoverResult(BaseModel):
+    """
+    The result of server/discover.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    result_type: Annotated[
+        Literal["complete"],
+        Field(
+            alias="resultType",
+            description="The kind of result. Sent from 2026-07-28 on.",
+        ),
+    ]
+    supported_versions: Annotated[
+        list[StrictStr],
+        Field(
+            alias="supportedVersions",
+            description="The versions that the gateway speaks, newest first.",
+        ),
+    ]
+    capabilities: Annotated[
+        ServerCapabilities, Field(description="What the gateway offers.")
+    ]
+    ttl_ms: Annotated[
+        StrictInt,
+        Field(
+            alias="ttlMs",
+            description="How long the result may be cached, in milliseconds. Sent from 2026-07-28 on.",
+            ge=0,
+        ),
+    ]
+    cache_scope: Annotated[
+        Literal["public", "private"],
+        Field(
+            alias="cacheScope",
+            description="Whether a cache may share the result between callers. Sent from 2026-07-28 on.",
+        ),
+    ]
+    meta: Annotated[
+        ResultMeta | None,
+        Field(
+            alias="_meta",
+            description="Metadata of the result. Sent from 2026-07-28 on.",
+        ),
+    ] = None
+    instructions: Annotated[
+        StrictStr | None,
+        Field(
+            description="The instructions of the MCP servers of which the caller may use something."
         ),
     ] = None
 

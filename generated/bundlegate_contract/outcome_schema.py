@@ -13,6 +13,7 @@ Outcome = TypeAliasType(
     Annotated[
         Literal[
             "ok",
+            "input_required",
             "tool_error",
             "denied",
             "unknown_tool",
@@ -32,7 +33,7 @@ Outcome = TypeAliasType(
             "aborted",
         ],
         Field(
-            description="How a call ended. Any but ok is an error to its caller.",
+            description="How a call ended. Any but ok and input_required is an error to its caller.",
             title="Outcome",
         ),
     ],

@@ -148,6 +148,35 @@ class IssuerKeysStatus(BaseModel):
     ]
 
 
+class McpServerStatus(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    prompts: Annotated[
+        StrictInt, Field(description="The prompts that are published.", ge=0)
+    ]
+    resources: Annotated[
+        StrictInt, Field(description="The resources that are published.", ge=0)
+    ]
+    templates: Annotated[
+        StrictInt, Field(description="The resource templates that are published.", ge=0)
+    ]
+    sessions: Annotated[
+        StrictInt,
+        Field(
+            description="The callers' own sessions or processes on this replica.", ge=0
+        ),
+    ]
+    taken_uris: Annotated[
+        list[finding_schema.Finding],
+        Field(
+            alias="takenUris",
+            description="The resources and templates that are not served, because another bundle has the URI.",
+        ),
+    ]
+
+
 class ServingCopy(BaseModel):
     """
     The manifest that is served.
@@ -270,6 +299,13 @@ class BundleStatus(BaseModel):
         list[StrictStr],
         Field(
             alias="openBreakers", description="The tools whose circuit breaker is open."
+        ),
+    ]
+    mcp_server: Annotated[
+        McpServerStatus | None,
+        Field(
+            alias="mcpServer",
+            description="Null unless the bundle's source is an MCP server.",
         ),
     ]
 

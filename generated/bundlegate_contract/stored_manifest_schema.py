@@ -34,6 +34,6 @@ class StoredManifest(BaseModel):
     manifest: Annotated[
         StrictStr,
         Field(
-            description="The text that the source sent: a manifest, an OpenAPI document, or a DocumentSet."
+            description="The text that the source sent: a manifest, an OpenAPI document, a DocumentSet or a ServerListing."
         ),
     ]

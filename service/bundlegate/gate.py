@@ -58,7 +58,7 @@ class Doorway:
 def preflight_headers(headers: Headers) -> HeaderList:
     # Mcp-Param-* and forwardHeaders make the set of names open, so the browser's own list is granted.
     return [
-        (b"access-control-allow-methods", b"GET, POST"),
+        (b"access-control-allow-methods", b"GET, POST, DELETE"),
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),
         (b"access-control-max-age", b"600"),
     ]

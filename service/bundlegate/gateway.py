@@ -5,17 +5,20 @@ Optional parts are imported where they are made, so that a gateway without them 
 
 import asyncio
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bundlegate.auth.callers import Authenticator
 from bundlegate.auth.resources import resources_of
 from bundlegate.calls.pipeline import Pipeline
-from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.offers import is_in_sight
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.routes import public_app
-from bundlegate.endpoint.streams import Streams
+from bundlegate.endpoint.streams import ALL_LISTS, Lists, Streams
 from bundlegate.endpoint.transport import Endpoint
+from bundlegate.findings import Finding, first_findings
 from bundlegate.gate import Doorway
 from bundlegate.logs import log
 from bundlegate.memory import Budget
@@ -25,6 +28,7 @@ from bundlegate.registry.history import History
 from bundlegate.registry.refresh import Registry
 from bundlegate.registry.state import Changes
 from bundlegate.sources.kinds import sources_of
+from bundlegate.sources.seam import RelayingSource
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Auth, Config
 
@@ -52,7 +56,8 @@ class Gateway:
             store = redis_copy.RedisStore(self._redis, config)
         self._sources = sources_of(config)
         self._tracing = _tracing()
-        self._listings: Listings | None = None
+        self._lists: Lists | None = None
+        self._clashes: dict[str, list[Finding]] = {}
         self.rate_limits = self._rate_limits()
         self.budget = Budget(config.limits.max_bytes_in_flight)
         self.usage = Usage()
@@ -61,12 +66,15 @@ class Gateway:
         self.advisor = Advisor(config)
         self.registry = Registry(config, self._sources, store, self._changed)
         self.pipeline = Pipeline(config, self._sources, self.budget, self.usage, self.rate_limits, self._tracing)
-        methods = Methods(config, self.registry, self.pipeline)
+        self.relaying = {id_: source for id_, source in self._sources.items() if isinstance(source, RelayingSource)}
+        methods = Methods(config, self.registry, self.pipeline, self.relaying)
         doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
         endpoint = Endpoint(config.limits, doorway, self._authenticator(), methods, self.streams, self.usage)
         self.app = public_app(resources_of(config), endpoint, lambda: self.ready)
         for source in self._sources.values():
             source.open()
+        for bundle_id, relaying in self.relaying.items():
+            relaying.on_change = self._on_word_of_change(bundle_id)
 
     @property
     def ready(self) -> bool:
@@ -91,8 +99,7 @@ class Gateway:
         await self.registry.stop()
         await self.history.stop()
         await self.advisor.stop()
-        for source in self._sources.values():
-            await source.close()
+        await asyncio.gather(*(source.close() for source in self._sources.values()))
         if self._redis:
             await self._redis.aclose()
         if self._tracing:
@@ -116,11 +123,29 @@ class Gateway:
 
         return RateLimits(self.config, self._redis)
 
+    def _on_word_of_change(self, bundle_id: str) -> Callable[[str | None], None]:
+        def repeat(what: str) -> None:
+            if serving := self.registry.states.entries[bundle_id].serving:
+                self.streams.repeat(what, partial(is_in_sight, serving.placed))
+
+        repeats = {what: partial(repeat, what) for what in ALL_LISTS}
+        return lambda what: self.registry.hurry(bundle_id, repeats.get(what or ""))
+
     def _changed(self, changes: Changes) -> None:
         catalog = self.registry.states.catalog
         assert catalog
-        self.streams.announce(self._listings, catalog.listings)
-        self._listings = catalog.listings
+        others = catalog.offers.listings
+        lists = {
+            "tools": (catalog.listings,),
+            "prompts": (others["prompt"],),
+            "resources": (others["resource"], others["template"]),
+        }
+        self.streams.announce(self._lists, lists)
+        self._lists = lists
+        for bundle_id, clashes in catalog.offers.clashes.items():
+            if clashes != self._clashes.get(bundle_id):
+                log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
+        self._clashes = catalog.offers.clashes
         self.pipeline.breakers.keep_only(catalog.tools)
         self.usage.keep_only(catalog.tools)
         self._report_unmatched(catalog)

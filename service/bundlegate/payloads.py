@@ -69,6 +69,10 @@ class Payload:
         spelt = msgspec.json.Decoder(float_hook=lru_cache(_SHARED_NUMBERS)(msgspec.Raw))
         return jsontext.encode(spelt.decode(self._text_at(path)))
 
+    def take_all_spelt(self) -> Any:
+        """The value, such that it is encoded with each number as it was spelt."""
+        return jsontext.verbatim(self._text) if self._is_respelt else self.value
+
     def _text_at(self, path: Path) -> bytes:
         text = self._text
         for step in path:

@@ -6,10 +6,11 @@ import pytest
 import uvloop
 
 from bundlegate.calls.control import CallControl, GivenUpError
+from bundlegate.sources.seam import Call
 
 
 def run(control, execute, seconds=60, *, read_only=False):
-    call = SimpleNamespace(tool=SimpleNamespace(read_only=read_only), sent=False)
+    call = Call(SimpleNamespace(read_only=read_only), {}, None, "", None)
     return control.run(SimpleNamespace(execute=execute), call, seconds)
 
 

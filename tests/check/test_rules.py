@@ -5,7 +5,7 @@ from tests.admission.judging import judge_alone
 from tests.check.running import check, findings
 from tests.support.needs import EXAMPLES
 
-WARNINGS = [rule for rule in RULES.values() if rule.severity == "warning" and rule.example]
+WARNINGS = [rule for rule in RULES.values() if (rule.example or "").startswith("warnings/")]
 
 
 @pytest.mark.parametrize("rule", WARNINGS, ids=lambda rule: rule.id)

@@ -107,4 +107,5 @@ def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
     rules = SCHEMA_RULES | {word for word in literals if not word.startswith("x-")}
     of_documents = set(map(rule_of, DOCUMENTS))
     assert rules - set(map(rule_of, INVALID)) - of_documents == RULES_WITHOUT_A_FILE & RULES.keys()
+    rules -= {"uri-taken"}  # the one warning among them
     assert rules - of_documents == {rule.id for rule in RULES.values() if rule.severity == "error"} - of_documents

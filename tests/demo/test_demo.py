@@ -49,6 +49,14 @@ def test_rest_service_takes_a_query_and_a_body_and_its_delete_is_no_tool(demo):
     assert "products_withdrawProduct" not in [tool["name"] for tool in result(demo, "tools/list")["tools"]]
 
 
+def test_mcp_server_brings_a_tool_a_prompt_and_resources(demo):
+    [line] = [line for line in demo.curl_lines if "handbook_search" in line]
+    reply = subprocess.run(line, shell=True, check=True, capture_output=True, timeout=60).stdout
+    uri, _, text = text_of(json.loads(reply)["result"]).partition(": ")
+    assert result(demo, "resources/read", {"uri": uri})["contents"] == [{"uri": uri, "text": text}]
+    assert "편람" in result(demo, "prompts/get", {"name": "handbook_answer_customer"})["messages"][0]["content"]["text"]
+
+
 def test_printed_console_is_on_loopback_and_shows_the_tools(demo):
     assert httpx.URL(demo.console_url).host == "127.0.0.1"
     assert "processing.claim.register" in httpx.get(demo.console_url, timeout=30, trust_env=False).text
@@ -60,7 +68,7 @@ def test_official_client_registers_a_claim_at_the_printed_url(demo, mode):
 
     async def use():
         async with Client(demo.url, mode=mode) as client:
-            assert len((await client.list_tools()).tools) == 7
+            assert len((await client.list_tools()).tools) == 8
             before = await client.call_tool("processing.claim.summary", contract)
             made = await client.call_tool("processing.claim.register", {**contract, "amountWon": 3e3, "reason": "입원"})
             after = await client.call_tool("processing.claim.summary", contract)

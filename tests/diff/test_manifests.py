@@ -37,7 +37,28 @@ def changes(old, new):
     return list(manifest_changes(*(admitted(one, id=one["bundleId"]).text for one in documents)))
 
 
+def offering(**lists):
+    return manifest() | lists
+
+
+def prompt(**required):
+    return offering(prompts=[{"name": "p", "arguments": [{"name": k, "required": v} for k, v in required.items()]}])
+
+
+def routed(operation):
+    return [tool(meta={"bundlegate/operation": operation})]
+
+
 CASES = [
+    (routed("GET /a"), routed("GET /b"), "!operation-moved"),
+    (prompt(), offering(), "!prompt-removed"),
+    (offering(prompts="a team's own field"), prompt(), "prompt-added"),
+    (prompt(a=False), prompt(a=True), "!prompt-argument-changed"),
+    (prompt(a=False), prompt(), "!prompt-argument-changed"),
+    (prompt(a=True), prompt(a=False, b=False), "prompt-changed"),
+    (offering(resources=[{"uri": "a:b"}]), offering(resources=[{"uri": "a:c"}]), "!resource-removed resource-added"),
+    (offering(resources=[{"uri": "a:b"}]), offering(resources=[{"uri": "a:b", "size": 1}]), "resource-changed"),
+    (offering(resourceTemplates=[{"uriTemplate": "a:{b}"}]), offering(), "!resource-removed"),
     ([tool()], [], "!tool-removed"),
     ([tool()], [tool(meta={"enabled": False})], "!tool-disabled"),
     ([tool()], [tool("new")], "!tool-removed tool-added"),

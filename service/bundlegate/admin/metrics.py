@@ -90,6 +90,7 @@ def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:
 def _of_load(bundles: list[BundleStatus], reading: Reading) -> Iterator[Metric]:
     yield _by_bundle("calls_in_flight", {b.id: b.calls_in_flight for b in bundles})
     yield _by_bundle("calls_in_flight_limit", {b.id: b.max_concurrent_calls for b in reading.config.bundles})
+    yield _by_bundle("mcp_sessions", reading.sessions)
     yield _by_bundle("open_breakers", {b.id: len(b.open_breakers) for b in bundles})
 
 
@@ -98,6 +99,7 @@ def _of_calls(usage: Usage) -> Iterator[Metric]:
     calls = (((*key, outcome), count) for key, stats in tools.items() for outcome, count in stats.outcomes.items())
     yield _labelled("tool_calls_total", calls)
     yield _labelled("tool_call_seconds_total", ((key, stats.seconds) for key, stats in tools.items()))
+    yield _labelled("relayed_requests_total", usage.relayed_requests.items())
     yield _labelled("refused_requests_total", (([str(status)], n) for status, n in usage.refused_requests.items()))
     yield _single("unknown_tool_calls_total", usage.unknown_tool_calls)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from bundlegate.findings import Finding
 from bundlegate.gateway import Gateway
 from bundlegate.logs import Backlog, backlog
 from bundlegate.registry.history import Summary
@@ -23,6 +24,9 @@ class Reading:
     warnings: Mapping[str, Warnings]
     usage: Usage
     in_flight: Mapping[str, int]
+    sessions: Mapping[str, int]
+    """Of each bundle that is an MCP server."""
+    taken_uris: Mapping[str, list[Finding]]
     bytes_in_flight: int
     log_backlog: Backlog
     open_streams: int
@@ -45,6 +49,8 @@ def reading_of(gateway: Gateway) -> Reading:
         warnings=dict(gateway.advisor.warnings),
         usage=gateway.usage.view(),
         in_flight=dict(gateway.pipeline.in_flight),
+        sessions={id_: source.count_sessions() for id_, source in gateway.relaying.items()},
+        taken_uris=catalog.offers.clashes if (catalog := gateway.registry.states.catalog) else {},
         bytes_in_flight=gateway.budget.used,
         log_backlog=backlog(),
         open_streams=len(gateway.streams),

@@ -1,5 +1,6 @@
 """The status document, which the metrics and the console are made from too."""
 
+from collections import Counter
 from typing import Any
 
 from bundlegate.admin.reading import Reading
@@ -38,6 +39,18 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
         "lastAttempt": entry.attempt,
         "callsInFlight": reading.in_flight[bundle_id],
         "openBreakers": [tool.name for tool in tools if tool.name in reading.open_breakers],
+        "mcpServer": _mcp_server(bundle_id, entry.serving, reading) if bundle_id in reading.sessions else None,
+    }
+
+
+def _mcp_server(bundle_id: str, copy: Copy | None, reading: Reading) -> dict[str, Any]:
+    kinds = Counter(offer.tool.kind for offer in (copy.placed.offers if copy else ()) if offer.tool.listed)
+    return {
+        "prompts": kinds["prompt"],
+        "resources": kinds["resource"],
+        "templates": kinds["template"],
+        "sessions": reading.sessions[bundle_id],
+        "takenUris": first_findings(tuple(reading.taken_uris.get(bundle_id, ())))["findings"],
     }
 
 

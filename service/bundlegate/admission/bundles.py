@@ -29,7 +29,9 @@ def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
         return Refusal(translation.findings)
     try:
         # Its translation has applied the selection, in order to translate no more than it must.
-        return _tool_by_tool(translation, translation.foreign, replace(terms, include=None, exclude=()))
+        return _tool_by_tool(
+            translation, translation.foreign, replace(terms, include=None, exclude=(), minds_strays=False)
+        )
     except Unreadable as error:
         return Refusal((error.finding,))
 
@@ -43,11 +45,17 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
         alone = jsontext.encode({"bundleId": head["bundleId"], "tools": [text]})
         verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms)
         if isinstance(verdict, Bundle):
-            tools += verdict.tools
+            (tool,) = verdict.tools
+            own = foreign.definitions.get(tool.name)
+            tools.append(msgspec.structs.replace(tool, public=own) if own else tool)
             kept.append(text)
         else:
             findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
     left_out = foreign.left_out + len(texts) - len(kept)
+    offers = foreign.server.offers if foreign.server else ()
+    prompts = {
+        f"prompt {each.name}": Claim(f"/prompts/{each.name}", each.name) for each in offers if each.kind == "prompt"
+    }
     if left_out and not tools:
         message = "No tool of this source can be served. The other findings say why."
         return Refusal((finding("nothing-served", "", None, message), *findings), revision)
@@ -59,9 +67,10 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
         text=translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept}),
         tools=tuple(tools),
         disabled=(),
-        claims={tool.name: Claim(foreign.origins[tool.name].pointer, tool.name) for tool in tools},
+        claims={tool.name: Claim(foreign.origins[tool.name].pointer, tool.name) for tool in tools} | prompts,
         findings=tuple(findings),
         origins=foreign.origins,
+        server=foreign.server,
         not_included=foreign.not_included,
         left_out=left_out,
     )

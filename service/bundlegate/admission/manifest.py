@@ -113,7 +113,7 @@ class _Admission:
         if not isinstance(entry, dict):
             return None
         place = Place(self._document, at)
-        for check in (leaked_tokens, routes_in, ignored_in_tool):
+        for check in (leaked_tokens, routes_in, ignored_in_tool) if self._terms.minds_strays else (leaked_tokens,):
             self._add(check(entry, place))
         self._claim(*at, "name")
         for position in range(len(self._sound(*at, "_meta", "aliases") or ())):

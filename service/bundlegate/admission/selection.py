@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import shown
 
+MATCHES_NOTHING = "setting-matches-nothing"
 _TAG = "tag:"
 _METHOD_OR_PATH = re.compile(r"/|(GET|HEAD|POST|PUT|PATCH|DELETE)\b")
 _NO_LETTER = re.compile(r"[\W_]")
@@ -20,12 +21,12 @@ class Selection:
         self._exclude = exclude
         self._patterns = {glob: re.compile(fnmatch.translate(glob)) for glob in (*(include or ()), *exclude)}
         self._matched = {"*"}
-        self._names: list[str] = []
+        self.names: list[str] = []
 
     def takes(self, names: Collection[str], tags: Iterable[str] = (), *, by_default: bool = True) -> bool:
         """A pattern counts if it matches any of the names, so that `exclude` is not escaped under another."""
         labels = [_TAG + tag for tag in tags]
-        self._names += (*names, *labels)
+        self.names += (*names, *labels)
         matching = {
             glob
             for glob, pattern in self._patterns.items()
@@ -37,7 +38,7 @@ class Selection:
 
     def unmatched(self, prefix: str) -> Iterator[Finding]:
         for key, globs in (("include", self._include or ()), ("exclude", self._exclude)):
-            yield from (matches_nothing(key, glob, prefix, self._names) for glob in globs if glob not in self._matched)
+            yield from (matches_nothing(key, glob, prefix, self.names) for glob in globs if glob not in self._matched)
 
 
 def _remedy(pattern: str, prefix: str, names: Iterable[str]) -> str:
@@ -56,4 +57,4 @@ def _remedy(pattern: str, prefix: str, names: Iterable[str]) -> str:
 def matches_nothing(key: str, pattern: str, prefix: str, names: Iterable[str] = ()) -> Finding:
     remedy = _remedy(pattern, prefix, names)
     message = f"The bundle's {key} has {shown(pattern)}, which matches no tool of its source. {remedy}"
-    return finding("setting-matches-nothing", "", None, message, "warning")
+    return finding(MATCHES_NOTHING, "", None, message, "warning")

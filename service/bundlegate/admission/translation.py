@@ -1,10 +1,11 @@
 """What admission is given: a source's bytes, in the form that all kinds of source share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bundlegate.catalog.origins import Origin
+from bundlegate.catalog.tools import Server
 from bundlegate.findings import Finding
 
 
@@ -20,6 +21,9 @@ class Foreign:
     """From a schema's pointer, as far along these steps as the source goes."""
     not_included: int = 0
     left_out: int = 0
+    definitions: Mapping[str, bytes] = field(default_factory=dict)
+    """By tool name, the entry of tools/list, where the source has written its own."""
+    server: Server | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)

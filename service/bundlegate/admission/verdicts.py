@@ -16,6 +16,8 @@ class Terms:
     assert_formats: bool = False
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
+    minds_strays: bool = True
+    """Whether a field that reads as a misspelt guard is a fault. In another's schema it has never been a guard."""
 
     @classmethod
     def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":

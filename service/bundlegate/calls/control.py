@@ -1,10 +1,11 @@
 """Ends the wait for a source: at the call's deadline, or when its caller gives the call up."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
-from bundlegate.protocol.results import Completion
+from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.sources.seam import Call, Source
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -30,12 +31,12 @@ class CallControl:
         self._extensions = 0
 
     def cancel(self) -> None:
-        """A write that has been sent runs on, since only its reply can tell what became of it."""
+        """A write that has been sent runs on, since only its reply tells what became of it. MCP has its own way."""
         self.cancelled = True
-        if self._call and (self._call.tool.read_only or not self._call.sent):
+        if self._call and (self._call.tool.read_only or not self._call.sent or self._call.peer):
             self._interrupt(GivenUpError)
 
-    async def run(self, source: Source, call: Call, seconds: float) -> Completion:
+    async def run(self, source: Source, call: Call, seconds: float) -> Completion | Relayed:
         """Raises TimeoutError, GivenUpError, or what the source does."""
         # The calls of one turn of the loop are all checked, then all sent, which costs 5% less than taking turns.
         await asyncio.sleep(0)
@@ -59,9 +60,11 @@ class CallControl:
         self._timer: asyncio.TimerHandle = loop.call_later(seconds, self._expire, loop.time() + seconds, seconds)
 
     def _expire(self, due: float, seconds: float) -> None:
-        late = self._task.get_loop().time() - due
+        late, call = self._task.get_loop().time() - due, self._call
+        if call and (call.questions or time.monotonic() < call.answered_at + seconds):
+            self._expire_after(seconds)  # a person is, or has just been, answering the server
         # The gateway itself has stalled, so the reply may be waiting unread, or the request may not have left.
-        if late > _STALL_SECONDS and self._extensions < _MAX_EXTENSIONS:
+        elif late > _STALL_SECONDS and self._extensions < _MAX_EXTENSIONS:
             self._extensions += 1
             self._expire_after(min(late, seconds))
         else:

@@ -1,6 +1,5 @@
 """One tools/call: who may make it, whether it is sent, and the record that it leaves."""
 
-import math
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,10 +19,11 @@ from bundlegate.payloads import Payload
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
-from bundlegate.protocol.results import Completion, failure
+from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.schemas.meter import Meter
 from bundlegate.sources.call_headers import request_id_of, with_trace_context
-from bundlegate.sources.seam import Call, Source, invalid_arguments
+from bundlegate.sources.peers import Peer
+from bundlegate.sources.seam import Call, Source, invalid_arguments, not_sent
 from bundlegate.telemetry.audit import audit
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from bundlegate.telemetry.tracing import Tracing
 
 _SHORT_RESULT_BYTES = 64 * 1024
+# One comes with each key that a person presses, and the other only ends something.
+_UNLIMITED = ("completion/complete", "resources/unsubscribe")
 
 
 class Context(NamedTuple):
@@ -70,12 +72,21 @@ class Pipeline:
         self._tracing = tracing
 
     async def call(
-        self, placed: PlacedTool | None, message: Payload, version: str, context: Context, control: CallControl
+        self,
+        placed: PlacedTool | None,
+        message: Payload,
+        version: str,
+        context: Context,
+        control: CallControl,
+        peer: Peer | None = None,
     ) -> tuple[Outcome, bytes]:
-        """`message` is a valid tools/call. Gives the JSON of its result. However it ends, it is audited once."""
+        """Gives the JSON of the result. However it ends, it is audited once.
+
+        `message` is a valid tools/call, unless `peer` has another method.
+        """
         started = time.monotonic()
         headers, caller, resource, account, _ = context
-        params = message.value["params"]
+        method, params = (peer.method, peer.params) if peer else ("tools/call", message.value["params"])
         outcome: Outcome = "aborted"
         request_id, call, span = "", None, None
         try:
@@ -87,9 +98,9 @@ class Pipeline:
                 span = self._tracing.start(placed.tool, headers)
                 headers = span.passed_on(headers)
             call = Call(placed.tool, headers, caller, request_id, Account(self.budget), control.on_progress)
+            call.peer = peer
             completion = await self._refusal(call, placed.placement, message, version, context)
-            outcome, text = _encoded(completion or await self._guarded(call, control), call, version, account)
-            return outcome, text
+            outcome, answer = _encoded(completion or await self._guarded(call, control), call, version, account)
         except ForbiddenError:
             outcome = "forbidden"
             raise
@@ -100,10 +111,23 @@ class Pipeline:
             if call:
                 call.account.close()
             tool, seconds, sent = placed.tool if placed else None, time.monotonic() - started, bool(call and call.sent)
-            self._usage.count(tool, outcome, seconds)
-            audit(caller, resource.path, tool, request_id, outcome, seconds, sent=sent, cancelled=control.cancelled)
+            self._usage.count(method, tool, outcome, seconds)
+            audit(
+                method,
+                caller,
+                resource.path,
+                tool,
+                request_id,
+                outcome,
+                seconds,
+                sent=sent,
+                cancelled=control.cancelled,
+            )
             if span:
                 span.end(outcome, request_id)
+        if isinstance(answer, RpcError):
+            raise answer
+        return outcome, answer
 
     async def _refusal(
         self, call: Call, placement: Placement, message: Payload, version: str, context: Context
@@ -111,15 +135,18 @@ class Pipeline:
         """For what the caller lacks, has used up or got wrong. Without one, the call has its arguments."""
         arguments = message.value["params"].get("arguments") or {}
         if placement.is_closed:
-            raise ForbiddenError(200, REFUSED, "No rule in the gateway's access setting opens this tool to anyone.")
+            problem = f"No rule in the gateway's access setting opens this {call.tool.kind} to anyone."
+            raise ForbiddenError(200, REFUSED, problem)
         if not placement.scopes <= call.caller.scopes:
             raise context.resource.forbidden(placement.scopes, call.caller)
         if call.tool.header_params and version == versions.STATELESS:
             check_param_headers(call.headers, call.tool.header_params, arguments)
-        limits = self._rate_limits
+        limits = None if call.peer and call.peer.method in _UNLIMITED else self._rate_limits
         if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
             reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
-            return _not_sent("rate_limited", reason, over.wait_seconds)
+            return not_sent(call, "rate_limited", reason, over.wait_seconds)
+        if call.tool.kind != "tool":
+            return None
         lenient = self._bundles[call.tool.bundle_id].lenient_arguments
         try:
             checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
@@ -129,14 +156,15 @@ class Pipeline:
         call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
         return None
 
-    async def _guarded(self, call: Call, control: CallControl) -> Completion:
+    async def _guarded(self, call: Call, control: CallControl) -> Completion | Relayed:
         """Behind the bundle's cap and the tool's breaker."""
-        name, bundle_id = call.tool.name, call.tool.bundle_id
+        tool, bundle_id = call.tool, call.tool.bundle_id
+        name = tool.name if tool.kind == "tool" else f"{tool.kind} {bundle_id} {tool.name}"
         source = self._sources[bundle_id]
         if (busy := self.in_flight[bundle_id]) >= self._bundles[bundle_id].max_concurrent_calls:
-            return _not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
+            return not_sent(call, "overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
         if seconds := self.breakers.wait_seconds(name, time.monotonic()):
-            return _not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
+            return not_sent(call, "circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
         is_probe = self.breakers.is_open(name)
         self.in_flight[bundle_id] += 1
         try:
@@ -151,7 +179,7 @@ class Pipeline:
             log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=bundle_id, tool=name)
         return completion
 
-    async def _executed(self, source: Source, call: Call, control: CallControl) -> Completion:
+    async def _executed(self, source: Source, call: Call, control: CallControl) -> Completion | Relayed:
         """Under one deadline."""
         millis = min(call.tool.timeout_millis or self._config.default_timeout_millis, self._config.max_timeout_millis)
         outcome: Outcome
@@ -172,21 +200,31 @@ class Pipeline:
         return call.failure(outcome, f"The {source.noun} failed: {reason}.")
 
 
-def _encoded(completion: Completion, call: Call, version: str, account: Account) -> tuple[Outcome, bytes]:
-    text = responses.call_result(completion.result, version)
+def _encoded(
+    completion: Completion | Relayed, call: Call, version: str, account: Account
+) -> tuple[Outcome, bytes | RpcError]:
+    answer = _answer(completion, call, version)
     call.account.close()
-    try:
-        # A short result is always given, since the tool has run.
-        charge = account.take if len(text) > _SHORT_RESULT_BYTES else account.add
-        charge(len(text))
-    except OverBudgetError as error:
-        return "over_budget", responses.call_result(_over_budget(call, error).result, version)
-    return completion.outcome, text
+    if isinstance(answer, bytes):
+        try:
+            # A short result is always given, since the tool has run.
+            charge = account.take if len(answer) > _SHORT_RESULT_BYTES else account.add
+            charge(len(answer))
+        except OverBudgetError as error:
+            return "over_budget", _answer(_over_budget(call, error), call, version)
+    return completion.outcome, answer
+
+
+def _answer(completion: Completion | Relayed, call: Call, version: str) -> bytes | RpcError:
+    if isinstance(completion, Relayed):
+        assert call.peer
+        result = completion.result
+        return result if isinstance(result, RpcError) else responses.relayed_result(result, call.peer.method, version)
+    if call.tool.kind == "tool" or completion.outcome == "cancelled":
+        return responses.call_result(completion.result, version)
+    # Only a tool's result can say that it has failed.
+    return RpcError(200, REFUSED, "".join(getattr(block, "text", "") for block in completion.result.content))
 
 
 def _over_budget(call: Call, error: OverBudgetError) -> Completion:
     return call.failure("over_budget", f"The reply could not be passed on: {error}.")
-
-
-def _not_sent(outcome: Outcome, reason: str, wait_seconds: float) -> Completion:
-    return failure(outcome, f"The tool was not called: {reason}. Retry in {max(1, math.ceil(wait_seconds))} s.")

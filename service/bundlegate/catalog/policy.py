@@ -54,6 +54,8 @@ class PlacedBundle:
     """The tools that no access rule matches."""
     collisions: tuple[Finding, ...]
     """With any, the bundle cannot be served under this policy."""
+    offers: tuple[PlacedTool, ...] = ()
+    placements: frozenset[Placement] = frozenset()
 
     @property
     def id(self) -> str:
@@ -93,6 +95,12 @@ class Policy:
                 placements[key] = self._placement(bundle.id, *key)
             placed.append(PlacedTool(tool, placements[key]))
         by_portable_name, claims, collisions = self._portable_names(bundle, placed)
+        offers = []
+        for offer in bundle.server.offers if bundle.server else ():
+            globs = frozenset(glob for glob, pattern in self._patterns.items() if pattern.match(offer.name))
+            if (key := (globs, globs, True)) not in placements:
+                placements[key] = self._placement(bundle.id, *key)
+            offers.append(PlacedTool(offer, placements[key]))
         return PlacedBundle(
             bundle=bundle,
             by_name={name: each for each in placed for name in (each.tool.name, *each.tool.aliases)},
@@ -102,6 +110,8 @@ class Policy:
             matched=frozenset().union(*(globs for globs, _, _ in placements)),
             closed=tuple(each.tool.name for each in placed if each.placement.is_closed),
             collisions=tuple(collisions),
+            offers=tuple(offers),
+            placements=frozenset(placements.values()),
         )
 
     def unmatched_patterns(self, bundles: Iterable[PlacedBundle]) -> list[tuple[str, str]]:

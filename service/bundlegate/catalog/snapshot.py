@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from bundlegate.catalog.claims import clashes, settle
 from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.offers import Offers
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, name_in_view
 from bundlegate.findings import Finding
 
@@ -26,6 +27,9 @@ class Catalog:
         """
         self._bundles: tuple[PlacedBundle, ...] = tuple(bundles)
         bundles = self._bundles
+        servers = tuple(bundle for bundle in bundles if bundle.bundle.server)
+        offers = previous.offers if previous else None
+        self.offers: Offers = offers if offers and offers.bundles == servers else Offers(servers, offers)
         before = set(previous._bundles if previous else ())
         if before.isdisjoint(bundles):
             previous, before = None, set()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,6 +10,8 @@ from bundlegate.catalog.origins import Origin
 from bundlegate.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
 from bundlegate.schemas.validation import ToolSchema
+
+Kind = Literal["tool", "prompt", "resource", "template"]
 
 
 # A tool's records have gc=False, since a collection over thousands would pause requests. None may be part of a cycle.
@@ -28,6 +30,23 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     arguments: ToolSchema
     output: ToolSchema | None
     header_params: tuple[HeaderParam, ...]
+    kind: Kind = "tool"
+    """A prompt, a resource or a template is placed, limited and audited as a read-only tool of its name is."""
+    uri: str = ""
+    """Of a resource or a template."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Server:
+    """What an MCP server has beside its tools."""
+
+    abilities: frozenset[str]
+    """Of prompts, resources, subscribe, completions and logging."""
+    instructions: str
+    offers: tuple[Tool, ...]
+    """Its prompts, resources and templates."""
+    withheld: frozenset[str]
+    """The URIs that the configuration does not publish, which no template may reach either."""
 
 
 class Claim(Struct, frozen=True, gc=False):
@@ -60,6 +79,7 @@ class Bundle:
     """What the translation left out."""
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
     """By tool name, if the source is no manifest."""
+    server: Server | None = None
     not_included: int = 0
     """How many of the source's tools the configuration does not publish."""
     left_out: int = 0

@@ -11,7 +11,7 @@ from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.check.review import Review, review
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
-from bundlegate.sources.kinds import sources_of
+from bundlegate.sources.kinds import fetch_once, sources_of
 from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
 
@@ -44,16 +44,17 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
     optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
     refusals = unservable({}, placed, optional)
-    closed = {} if _CLOSED in ignored else {id_: _of_closed_tools(bundle) for id_, bundle in placed.items()}
-    reviews = [
-        replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *closed.get(each.name, ())))
-        for each in reviews
-    ]
     served = {id_: bundle for id_, bundle in placed.items() if id_ not in refusals}
     absent = sources.keys() - served.keys()
+    catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent & optional.keys()])
+    found = {id_: (*_of_closed_tools(each), *catalog.offers.clashes.get(id_, ())) for id_, each in placed.items()}
+    in_context = {id_: [each for each in findings if each.rule not in ignored] for id_, findings in found.items()}
+    reviews = [
+        replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *in_context.get(each.name, ())))
+        for each in reviews
+    ]
     # A pattern may be meant for a tool of the very bundle that is missing.
     if _UNMATCHED not in ignored and absent <= optional.keys():
-        catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent])
         reviews.append(_of_patterns(catalog.unmatched_patterns))
     return reviews, unreachable
 
@@ -82,6 +83,6 @@ async def _fetch_all(sources: Iterable[Source]) -> list[bytes | FetchError]:
 
 async def _fetch(source: Source) -> bytes | FetchError:
     try:
-        return (await source.fetch(None)).text or b""
+        return await fetch_once(source)
     except FetchError as error:
         return error

@@ -7,6 +7,7 @@ from itertools import chain
 from bundlegate.admission.bundles import admit
 from bundlegate.admission.manifest import TOO_MANY_FAULTS
 from bundlegate.admission.reading import UNREADABLE
+from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Translation
 from bundlegate.admission.verdicts import Terms
 from bundlegate.advice.warnings import DEFAULT_MAX_TIMEOUT_MILLIS, Tally, warnings_on
@@ -15,7 +16,6 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import Position, Positions, SourcePositions
 from bundlegate.findings import MAX_FAULTS, Finding
 
-OF_SETTINGS = "setting-matches-nothing"
 """The rule that has no place in a source."""
 
 
@@ -48,7 +48,7 @@ def review(
     verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth
     rules = {each.rule for each in verdict.findings}
     if rules & UNREADABLE or (foreign and not translation.manifest):
-        source = foreign.texts[""] if foreign else translation.manifest
+        source = foreign.texts.get("", b"") if foreign else translation.manifest
         position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
         return Review(name, (_placed(verdict.findings[0], position),), file=file)
     # A field that is refused has to change anyway, but a credential in it still has to be revoked.
@@ -71,7 +71,7 @@ def review(
     if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [
-            each if each.rule == OF_SETTINGS else _placed(each, positions.of(each.pointer)) for each in findings
+            each if each.rule == MATCHES_NOTHING else _placed(each, positions.of(each.pointer)) for each in findings
         ]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
     notes = translation.notes + tuple(

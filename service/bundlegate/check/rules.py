@@ -23,7 +23,7 @@ def _warning(id_: str, summary: str, advice: str) -> Rule:
 
 
 def _of_source(id_: str, severity: Severity, summary: str, advice: str) -> Rule:
-    return Rule(id_, severity, summary, advice, None)
+    return Rule(id_, severity, summary, advice, f"openapi/{id_}.yaml")
 
 
 _TABLE = [
@@ -373,6 +373,14 @@ _TABLE = [
         "The tool is served, and accepts what that part might have refused. Correct it, or start a keyword of your "
         "own with `x-`.",
     ),
+    Rule(
+        "uri-taken",
+        "warning",
+        "Two MCP servers have a resource or a template with the same URI.",
+        "It stays with the bundle that is serving it, and otherwise goes to the first. Put its name in `exclude` of "
+        "the other. It is judged with `--config`.",
+        None,
+    ),
     _of_source(
         "setting-matches-nothing",
         "warning",
@@ -396,11 +404,12 @@ _TABLE = [
         "`--config`, once every required bundle is accepted.",
         None,
     ),
-    _of_source(
+    Rule(
         "optional-unreachable",
         "warning",
         "The source of an optional bundle cannot be fetched, so its tools were not checked.",
         "A gateway starts without it, and adds it once it answers. It is judged with `--config`.",
+        None,
     ),
 ]
 RULES = {rule.id: rule for rule in _TABLE}

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import click
 
 from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, admit
+from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.check.reports import inert
-from bundlegate.check.review import OF_SETTINGS
 from bundlegate.cli import mixups
 from bundlegate.cli.inputs import Input, UnusableInput, fetching
 from bundlegate.cli.options import Settings
@@ -19,7 +19,7 @@ from bundlegate.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10
-_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, OF_SETTINGS)
+_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING)
 
 
 class Admitted(NamedTuple):
@@ -45,14 +45,14 @@ def admitted(source: Input, settings: Settings) -> Admitted:
     positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
 
     def line(found: Finding) -> str:
-        if found.rule == OF_SETTINGS:
+        if found.rule == MATCHES_NOTHING:
             return f"{found.rule} for {source.name}: {found.message}"
         position = positions.of(found.pointer) if found.pointer else None
         where = f"{file_of(found.pointer, source.name)}:{position.line} " if position else ""
         return f"{found.rule} at {where}{split_pointer(found.pointer)[1] or 'the root'}: {found.message}"
 
     if isinstance(verdict, Refusal):
-        kind = "document" if foreign else "manifest"
+        kind = "manifest" if foreign is None else "document" if foreign.texts else "server"
         causes = [*map(line, verdict.findings), *mixups.of_source(source.text)]
         raise refused(f"{source.name} is not a {kind} that the gateway accepts:", causes)
     for found in verdict.findings:

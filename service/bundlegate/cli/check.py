@@ -52,8 +52,8 @@ def check(
 ) -> None:
     """Find what the gateway would refuse in a source, and what would trouble its clients.
 
-    SOURCE is a manifest or an OpenAPI document: a file, a URL, or - for standard input. The exit code is 0 if all is
-    fine, 1 for findings, and 2 for input that cannot be read.
+    SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. The
+    exit code is 0 if all is fine, 1 for findings, and 2 for input that cannot be read.
     """
     if sum(choice is not None for choice in (source, config, explain)) != 1:
         raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")

@@ -15,7 +15,7 @@ from bundlegate.cli.options import Settings, bundle_options
 @click.option("--format", "style", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
 @bundle_options
 def diff(old: str, new: str, schemas: bool, style: str, settings: Settings) -> None:
-    """Say what a change to a manifest or an OpenAPI document does to its callers.
+    """Say what a change to a manifest, an OpenAPI document or an MCP server does to its callers.
 
     OLD and NEW are each a file, a URL, or - for standard input. The exit code is 1 if a change is breaking or
     unproven, and 2 if an input cannot be used.

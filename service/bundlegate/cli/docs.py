@@ -12,7 +12,7 @@ from bundlegate.cli.options import Settings, bundle_options
 def docs(source: str, settings: Settings) -> None:
     """Print a Markdown reference of a source's public tools.
 
-    SOURCE is a manifest or an OpenAPI document: a file, a URL, or - for standard input.
+    SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL.
     """
     from bundlegate import jsontext
     from bundlegate.cli.admitted import admitted

@@ -12,8 +12,8 @@ from bundlegate.cli.options import Settings, bundle_options
 def import_(source: str, settings: Settings) -> None:
     """Print the manifest that a source becomes.
 
-    SOURCE is an OpenAPI document or a manifest: a file, a URL, or - for standard input. What is left out is told on
-    standard error. The exit code is 2 if the gateway would refuse the source.
+    SOURCE is an OpenAPI document or a manifest (a file, a URL, or - for standard input), or an MCP server's URL. What
+    is left out is told on standard error. The exit code is 2 if the gateway would refuse the source.
     """
     import msgspec
 

@@ -22,4 +22,4 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="bundlegate")
 def main() -> None:
-    """An MCP gateway that serves plain HTTP services as tools, from their OpenAPI documents or their manifests."""
+    """An MCP gateway for REST services, plain HTTP Tool Services and other MCP servers."""

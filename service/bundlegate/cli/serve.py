@@ -12,6 +12,7 @@ from bundlegate.cli.options import Settings, bundle_options
 @click.command()
 @click.option("--config", "file", type=click.File("rb"), help="The configuration, in YAML or JSON.")
 @click.option("--openapi", metavar="URL", help="Serve this OpenAPI document, or a file, without a configuration.")
+@click.option("--mcp", metavar="URL", help="Serve the MCP server at this URL, without a configuration.")
 @click.option("--base-endpoint", metavar="URL", help="With --openapi: where its operations are called.")
 @bundle_options
 @click.option("--host", help="The address to listen on, in place of the file's.")
@@ -19,6 +20,7 @@ from bundlegate.cli.options import Settings, bundle_options
 def serve(
     file: BinaryIO | None,
     openapi: str | None,
+    mcp: str | None,
     base_endpoint: str | None,
     settings: Settings,
     host: str | None,
@@ -33,8 +35,8 @@ def serve(
     from bundlegate.errors import ConfigError
     from bundlegate.listener import ListenError
 
-    if (file is None) == (openapi is None):
-        raise click.UsageError("Give exactly one of --config and --openapi.")
+    if sum(given is not None for given in (file, openapi, mcp)) != 1:
+        raise click.UsageError("Give exactly one of --config, --openapi and --mcp.")
     if file and (settings or base_endpoint):
         raise click.UsageError("A configuration has its own settings for each bundle. Give only --host and --port.")
     listening = {"host": host, "port": port}
@@ -42,7 +44,12 @@ def serve(
         if file:
             config = parse_config(file.read(), os.environ, listening)
         else:
-            config = config_of({**listening, "bundles": [_bundle(openapi or "", base_endpoint) | settings]})
+            bundle = (
+                {"id": "mcp", "mcpUrl": mcp, "baseEndpoint": base_endpoint}
+                if openapi is None
+                else _rest_bundle(openapi, base_endpoint)
+            )
+            config = config_of({**listening, "bundles": [bundle | settings]})
         server.run(server.serve(config))
     except ConfigError as error:
         raise UnusableInput(f"{file.name if file else 'The options'} cannot be used:\n{error}") from None
@@ -50,7 +57,7 @@ def serve(
         raise UnusableInput(str(error)) from None
 
 
-def _bundle(document: str, base_endpoint: str | None) -> dict[str, Any]:
+def _rest_bundle(document: str, base_endpoint: str | None) -> dict[str, Any]:
     if "://" in document:
         return {"id": "openapi", "openapiUrl": document, "baseEndpoint": base_endpoint}
     if not os.path.isfile(document):  # noqa: PTH113 - Path would raise for a name that is too long

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 
 from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
-_LOCATORS = ("manifest_url", "openapi_url", "openapi_file")
+_LOCATORS = ("manifest_url", "openapi_url", "openapi_file", "mcp_url", "command")
 _OPENAPI = ("openapi_url", "openapi_file")
+_MCP = ("mcp_url", "command")
+_OVER_HTTP = _LOCATORS[:-1]
 _ONLY_WITH = {
     "trusted_origins": ("manifest_url",),
     "ignore_manifest_endpoints": ("manifest_url",),
-    "overrides": _OPENAPI,
+    "overrides": _OPENAPI + _MCP,
+    "base_endpoint": ("manifest_url", *_OPENAPI),
+    "max_sessions": _MCP,
+    **dict.fromkeys(["env", "shared", "callers_roots"], ("command",)),
+    **dict.fromkeys(["headers", "forward_headers", "identity_headers", "oauth", "proxy"], _OVER_HTTP),
     "output_schemas": _OPENAPI,
 }
+_OF_MCP = ("mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id", "accept")
 _PREFIX = re.compile(r"(?:[A-Za-z0-9_-][A-Za-z0-9_.-]*/?)?")
 _MAX_PREFIX_LENGTH = 48
 
@@ -24,7 +31,7 @@ def locator_of(bundle: BundleConfig) -> str:
 
 def addresses_of(bundle: BundleConfig) -> dict[str, list[str]]:
     """Every URL that the bundle reaches, by key."""
-    fields = ("manifest_url", "openapi_url", "base_endpoint", "proxy")
+    fields = ("manifest_url", "openapi_url", "mcp_url", "base_endpoint", "proxy")
     found = {_key(field): [url] for field in fields if (url := getattr(bundle, field))}
     return found | {
         "trustedOrigins": bundle.trusted_origins,
@@ -52,6 +59,11 @@ def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
     for name, patterns in (("include", bundle.include or ()), ("exclude", bundle.exclude)):
         if locator not in _OPENAPI and any(pattern.startswith("tag:") for pattern in patterns):
             yield f"{key}.{name} has a tag: pattern, but only an OpenAPI document has tags."
+    if bundle.command and not bundle.command[0].strip():
+        yield f"{key}.command must start with a program."
+    for name in (*bundle.headers, *bundle.forward_headers, *bundle.identity_headers) if bundle.mcp_url else ():
+        if header_key(name) in _OF_MCP or header_key(name).startswith("mcp-param-"):
+            yield f"{key} names the header {name}, which only the gateway may send to an MCP server. Remove it."
     prefix = bundle.name_prefix
     if locator != "manifest_url" and not (_PREFIX.fullmatch(prefix) and len(prefix) <= _MAX_PREFIX_LENGTH):
         yield f"{key}.namePrefix must be at most {_MAX_PREFIX_LENGTH} of the characters A-Z a-z 0-9 _ . and -."

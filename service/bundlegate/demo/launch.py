@@ -7,6 +7,7 @@ import shlex
 import click
 
 from bundlegate.config.loading import parse_config
+from bundlegate.demo.handbook import MCP_PATH, handbook_server
 from bundlegate.demo.insurance import insurance_service
 from bundlegate.demo.products import DOCUMENT_PATH, product_service
 from bundlegate.listener import bind, serving, stop_signal, url_of
@@ -20,12 +21,13 @@ _HOST = "127.0.0.1"
 async def run_demo(port: int) -> None:
     stop = stop_signal()
     key = secrets.token_urlsafe()
-    with bind(_HOST, port) as public, bind(_HOST, 0) as private, bind(_HOST, 0) as rest:
+    with bind(_HOST, port) as public, bind(_HOST, 0) as private, bind(_HOST, 0) as rest, bind(_HOST, 0) as mcp:
         document_url = url_of(rest) + DOCUMENT_PATH
-        config = _config(url_of(private), key, document_url)
+        config = _config(url_of(private), key, document_url, url_of(mcp) + MCP_PATH)
         async with (
             serving(insurance_service(key), private),
             serving(product_service(), rest),
+            serving(handbook_server(), mcp),
             running_gateway(config, public) as gateway,
         ):
             catalog = await gateway.registry.first_catalog()
@@ -36,7 +38,7 @@ async def run_demo(port: int) -> None:
             await stop.wait()
 
 
-def _config(service_url: str, key: str, document_url: str) -> Config:
+def _config(service_url: str, key: str, document_url: str, mcp_url: str) -> Config:
     products = {
         "id": "insurance-products",
         "openapiUrl": document_url,
@@ -50,14 +52,17 @@ def _config(service_url: str, key: str, document_url: str) -> Config:
         "namePrefix": "processing.",
         "headers": {"X-Api-Key": key},
     }
+    handbook = {"id": "handbook", "mcpUrl": mcp_url, "namePrefix": "handbook_"}
     # No router has to notice that the demo is going, so Ctrl-C need not wait for one.
     settings = {"host": _HOST, "shutdownDelayMillis": 0, "admin": {"host": _HOST, "port": 0}}
-    return parse_config(json.dumps(settings | {"bundles": [products, processing]}).encode(), {})
+    return parse_config(json.dumps(settings | {"bundles": [products, processing, handbook]}).encode(), {})
 
 
 def _curl(url: str, name: str, arguments: dict[str, str]) -> str:
     params = {"name": name, "arguments": arguments}
-    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, separators=(",", ":"))
+    call = json.dumps(
+        {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, separators=(",", ":"), ensure_ascii=False
+    )
     # Behind a company's proxy, curl would send even a loopback request there.
     return shlex.join(["curl", "-sS", "--noproxy", _HOST, url, "-H", "Content-Type: application/json", "-d", call])
 
@@ -77,6 +82,10 @@ Call the REST service, whose tools come from {document_url}:
 Call the Tool Service, whose tools come from a manifest:
 
   {_curl(url, "processing.contract.inquiry", {"contractNo": "C-1001"})}
+
+Call the MCP server, which also has a prompt and resources:
+
+  {_curl(url, "handbook_search", {"word": "청구"})}
 
 Or add this entry to your MCP client:
 

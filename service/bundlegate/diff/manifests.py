@@ -7,6 +7,7 @@ import msgspec
 from bundlegate.admission.manifest import TOOL
 from bundlegate.admission.reading import read_tool
 from bundlegate.diff.change import Change, new_change
+from bundlegate.diff.offers import offer_changes
 from bundlegate.diff.tools import Declared, call_changes, other_changes
 from bundlegate.jsontext import shown, without_bom
 from bundlegate_contract.config_schema import Limits
@@ -14,6 +15,7 @@ from bundlegate_contract.config_schema import Limits
 Names = Container[str] | None
 """The tools that a bundle's `include` and `exclude` publish. None is all."""
 _DEFAULT_LIMITS = Limits()
+_ABSENT = msgspec.Raw(b"[]")
 
 
 class _Outline(msgspec.Struct, rename="camel"):
@@ -22,6 +24,12 @@ class _Outline(msgspec.Struct, rename="camel"):
     bundle_id: str
     tools: list[msgspec.Raw]
     endpoint: str | None = None
+    prompts: msgspec.Raw = _ABSENT
+    resources: msgspec.Raw = _ABSENT
+    resource_templates: msgspec.Raw = _ABSENT
+
+    def offers(self) -> dict[str, msgspec.Raw]:
+        return {"prompts": self.prompts, "resources": self.resources, "resourceTemplates": self.resource_templates}
 
 
 class _Named(msgspec.Struct):
@@ -63,6 +71,7 @@ def manifest_changes(
     yield from _tool_changes(
         _Side(old_texts, new_texts, names[0], limits), _Side(new_texts, old_texts, names[1], limits)
     )
+    yield from offer_changes(before.offers(), after.offers())
 
 
 def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:

@@ -1,101 +1,191 @@
 """Answers one well-formed MCP request."""
 
-from typing import Any, NamedTuple
+import asyncio
+from collections.abc import Mapping
+from typing import Any
 
-from bundlegate.calls.control import CallControl
 from bundlegate.calls.pipeline import Context, Pipeline
-from bundlegate.catalog.listings import Audience
+from bundlegate.catalog.listings import Audience, Listings
+from bundlegate.catalog.offers import Offers
+from bundlegate.catalog.policy import PlacedTool
 from bundlegate.catalog.snapshot import Catalog
-from bundlegate.endpoint.cancellations import Cancellations, call_key
-from bundlegate.endpoint.pending_reply import PendingReply, WaitingReplies
-from bundlegate.endpoint.streams import Stream
+from bundlegate.endpoint.calling import Calling, Exchange
+from bundlegate.endpoint.cancellations import call_key
+from bundlegate.endpoint.streams import ALL_LISTS, Stream
+from bundlegate.jsontext import shown
 from bundlegate.net.asgi import Pieces, bytes_held_while_writing
-from bundlegate.net.connection import Connection
 from bundlegate.payloads import Payload
-from bundlegate.protocol import responses, versions
-from bundlegate.protocol.errors import REFUSED, RpcError
-from bundlegate.protocol.requests import Request, progress_token_of
+from bundlegate.protocol import meta_keys, responses, versions
+from bundlegate.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, REFUSED, RESOURCE_NOT_FOUND, RpcError
+from bundlegate.protocol.requests import ABILITIES, Request, not_served
 from bundlegate.registry.refresh import Registry
+from bundlegate.sources.seam import RelayingSource
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.config_schema import Auth, Config
 
-
-class Exchange(NamedTuple):
-    """One POST, as its messages see it."""
-
-    context: Context
-    connection: Connection
-    client_host: str | None
-    reply: PendingReply
+_NO_OFFERS = Offers(())
+_LISTS = {
+    "prompts/list": ("prompt", b"prompts"),
+    "resources/list": ("resource", b"resources"),
+    "resources/templates/list": ("template", b"resourceTemplates"),
+}
+_MAX_ECHOED_URI = 2000
 
 
 class Methods:
-    def __init__(self, config: Config, registry: Registry, pipeline: Pipeline) -> None:
+    def __init__(
+        self, config: Config, registry: Registry, pipeline: Pipeline, relaying: Mapping[str, RelayingSource]
+    ) -> None:
         self.budget = pipeline.budget
-        self.waiting_replies = WaitingReplies()
+        self.calling = Calling(pipeline, relaying)
+        self.keeps_sessions = bool(relaying)
         self._registry = registry
-        self._pipeline = pipeline
-        self._cancellations = Cancellations()
+        self._relaying = relaying
         # A shared cache must not hand a list that needed a token to someone without one.
         self._results = responses.CacheableResults(
             config.refresh_interval_millis, private=isinstance(config.auth, Auth)
         )
 
+    def may_have(self, ability: str) -> bool:
+        catalog = self._registry.states.catalog
+        return ability in catalog.offers.abilities if catalog else self.keeps_sessions
+
     async def answer(self, request: Request, payload: Payload, request_id: Any, exchange: Exchange) -> Pieces | Stream:
         """No pieces are no response."""
-        context = exchange.context
+        context, version = exchange.context, request.version
+        result: bytes | None = None
         match request.message:
-            case mcp.CallToolRequest() as message:
-                result = await self._call(message, payload, request.version, exchange)
-                return responses.response(request_id, result) if result else []
+            case mcp.CallToolRequest(params=params):
+                path = context.resource.path
+                # No name holds the catalog, or a slow call would keep all of an old one alive.
+                tool = (self._registry.states.catalog or await self._first_catalog()).find(path, params.name)
+                if tool is None:  # another replica may have listed it already
+                    tool = (await self._registry.catalog_after_looking_for(params.name)).find(path, params.name)
+                result = await self.calling.call(tool, payload, version, exchange)
             case mcp.ListToolsRequest():
                 catalog = self._registry.states.catalog or await self._first_catalog()
-                audience = Audience(context.resource.path, context.caller.scopes, request.version == versions.STATELESS)
-                listing = catalog.listings.pieces(audience)
-                context.account.take(bytes_held_while_writing(listing))
-                return self._results.list_response(request_id, listing, request.version)
-            case mcp.InitializeRequest(params=params):
-                return responses.response(request_id, responses.initialize_result(params.protocol_version))
+                return self._list(b"tools", catalog.listings, request_id, version, context)
+            case mcp.InitializeRequest(params=hello):
+                result = responses.initialize_result(
+                    hello.protocol_version, *await self._introduction(version, context)
+                )
             case mcp.DiscoverRequest():
-                return responses.response(request_id, self._results.discover)
-            case mcp.ListenRequest(params=params):
-                messages = responses.subscription_messages(request_id, bool(params.notifications.tools_list_changed))
-                return Stream(context.resource.path, context.caller, *messages)
+                result = self._results.discover(*await self._introduction(version, context))
+            case mcp.ListenRequest(params=listening):
+                return await self._listen(listening.notifications, payload, request_id, exchange)
             case mcp.PingRequest():
-                return responses.response(request_id, b"{}")
-            case mcp.CancelledNotification(params=params):
-                self._cancellations.cancel(call_key(context, exchange.client_host, params.request_id))
-                return []
+                result = b"{}"
+            case mcp.CancelledNotification(params=cancelled):
+                self.calling.cancellations.cancel(call_key(context, exchange.client_host, cancelled.request_id))
+            case mcp.RootsChangedNotification():
+                for source in self._relaying.values():
+                    source.roots_changed(exchange.client)
+            case mcp.ClientResponse(id=answered):
+                member = "result" if "result" in payload.value else "error"
+                self.calling.clients.answered(exchange.client, answered, {member: payload.take_all_spelt()[member]})
+            case _:
+                return await self._of_servers(request, payload, request_id, exchange)
+        return responses.response(request_id, result) if result else []
 
-    async def _call(
-        self, message: mcp.CallToolRequest, payload: Payload, version: str, exchange: Exchange
-    ) -> bytes | None:
-        context, connection, client_host, reply = exchange
-        path, name = context.resource.path, message.params.name
-        # No name holds the catalog, or a slow call would keep all of an old one alive.
-        tool = (self._registry.states.catalog or await self._first_catalog()).find(path, name)
-        if tool is None:  # another replica may have listed it already
-            tool = (await self._registry.catalog_after_looking_for(name)).find(path, name)
-        token = progress_token_of(payload.value["params"])
-        control = CallControl(None if token is None else reply.progress_reporter(token))
-        key = None
-        if version == versions.STATELESS:
-            connection.when_hung_up(control.cancel)
+    async def _of_servers(self, request: Request, payload: Payload, request_id: Any, exchange: Exchange) -> Pieces:
+        """The methods that only a bundle of an MCP server brings."""
+        offers, method, version = await self._offers(), payload.value["method"], request.version
+        if ABILITIES[method] not in offers.abilities:
+            raise not_served(method, version)
+        if method in _LISTS:
+            kind, member = _LISTS[method]
+            return self._list(member, offers.listings[kind], request_id, version, exchange.context)
+        if isinstance(request.message, mcp.SetLevelRequest):
+            self.calling.clients.set_log_level(exchange.client, request.message.params.level)
+            return responses.response(request_id, b"{}")
+        placed = _target(offers, method, payload.value["params"], version, exchange.context.resource.path)
+        if offers.can(placed.tool.bundle_id, ABILITIES[method]):
+            del offers  # a slow request must not keep old lists alive
+            result = await self.calling.call(placed, payload, version, exchange)
+        elif method == "completion/complete":
+            result = responses.relayed_result({"completion": {"values": []}}, method, version)
         else:
-            self._cancellations.add(key := call_key(context, client_host, message.id), control)
-        self.waiting_replies.add(reply)
-        try:
-            outcome, result = await self._pipeline.call(tool, payload, version, context, control)
-        finally:
-            if key:
-                self._cancellations.remove(key, control)
-        if outcome == "cancelled" and reply.can_be_events:
-            reply.begin()  # a stream can end without a response, as MCP asks, and a JSON reply cannot
-            return None
-        return result
+            raise RpcError(200, INVALID_PARAMS, "The server of this resource takes no subscriptions.")
+        return responses.response(request_id, result) if result else []
+
+    def _list(self, member: bytes, listings: Listings, request_id: Any, version: str, context: Context) -> Pieces:
+        listing = listings.pieces(_audience(version, context))
+        context.account.take(bytes_held_while_writing(listing))
+        return self._results.list_response(request_id, member, listing, version)
+
+    async def _introduction(self, version: str, context: Context) -> tuple[dict[str, Any], str]:
+        offers = await self._offers()
+        return offers.capabilities(), offers.instructions(_audience(version, context))
+
+    async def _listen(
+        self, wanted: mcp.SubscriptionFilter, payload: Payload, request_id: Any, exchange: Exchange
+    ) -> Stream:
+        offers, context = await self._offers(), exchange.context
+        asked = wanted.model_dump(by_alias=True)
+        lists = [
+            what for what in sorted(ALL_LISTS) if asked[f"{what}ListChanged"] and what in ("tools", *offers.abilities)
+        ]
+        stream = Stream(context.resource.path, context.caller, frozenset(lists), {meta_keys.SUBSCRIPTION: request_id})
+
+        async def subscribed(uri: str) -> str | None:
+            placed = offers.resource(stream.path, uri)
+            if placed is None or not offers.can(placed.tool.bundle_id, "subscribe"):
+                return None
+            try:
+                await self.calling.subscribe(placed, uri, stream, payload, exchange)
+            except RpcError:
+                return None  # the acknowledgement says so, by leaving it out
+            return uri
+
+        honoured: dict[str, Any] = {f"{what}ListChanged": True for what in lists}
+        uris = await asyncio.gather(*map(subscribed, dict.fromkeys(wanted.resource_subscriptions or ())))
+        if uris := [uri for uri in uris if uri is not None]:
+            honoured["resourceSubscriptions"] = uris
+        stream.opening, stream.closing = responses.subscription_messages(request_id, honoured)
+        return stream
+
+    def get_stream(self, exchange: Exchange) -> Stream:
+        stream = Stream(exchange.context.resource.path, exchange.context.caller, ALL_LISTS)
+        if self._relaying:
+            self.calling.clients.add_stream(exchange.client, stream)
+            for source in self._relaying.values():
+                source.stream_opened(exchange.client)
+        return stream
+
+    def end_session(self, exchange: Exchange) -> None:
+        if exchange.client.session is None:
+            raise RpcError(400, INVALID_REQUEST, "DELETE needs the Mcp-Session-Id of the session to end.")
+        self.calling.clients.end(exchange.client, exchange.context.resource.path)
+        for source in self._relaying.values():
+            source.end_sessions(exchange.client)
+
+    def require_live_session(self, exchange: Exchange) -> None:
+        if (ended := self.calling.clients.ended) and exchange.client in ended:
+            raise RpcError(404, REFUSED, "This session has been ended. Start another with initialize.")
+
+    async def _offers(self) -> Offers:
+        """Without an MCP server there is no need to wait for the first list."""
+        return (self._registry.states.catalog or await self._first_catalog()).offers if self._relaying else _NO_OFFERS
 
     async def _first_catalog(self) -> Catalog:
         if catalog := await self._registry.first_catalog():
             return catalog
         problem = "The tool list is not available yet: a bundle has not delivered a valid manifest."
         raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
+
+
+def _audience(version: str, context: Context) -> Audience:
+    return Audience(context.resource.path, context.caller.scopes, version == versions.STATELESS)
+
+
+def _target(offers: Offers, method: str, params: dict[str, Any], version: str, path: str) -> PlacedTool:
+    is_completion = method == "completion/complete"
+    named = params["ref"] if is_completion else params
+    if method == "prompts/get" or (is_completion and named["type"] == "ref/prompt"):
+        if placed := offers.prompt(path, named["name"]):
+            return placed
+        raise RpcError(200, INVALID_PARAMS, f"Unknown prompt: {shown(named['name'])}.")
+    if placed := (offers.template if is_completion else offers.resource)(path, uri := named["uri"]):
+        return placed
+    code = INVALID_PARAMS if version == versions.STATELESS or is_completion else RESOURCE_NOT_FOUND
+    raise RpcError(200, code, f"Resource not found: {shown(uri)}.", data={"uri": uri[:_MAX_ECHOED_URI]})

@@ -3,27 +3,25 @@
 import asyncio
 import contextlib
 import math
-from collections import deque
 from collections.abc import Callable
 
 from bundlegate.endpoint import streams
+from bundlegate.endpoint.outbox import Outbox
 from bundlegate.net import asgi
 from bundlegate.protocol.responses import progress_notification
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
 _TICKS_PER_HEARTBEAT = 3
-# Past it a caller that reads slowly loses the oldest progress, and never holds up its call.
-_MAX_UNSENT = 1000
 
 
 class PendingReply:
-    __slots__ = ("_accept", "_ended", "_headers", "_send", "_ticks", "_unsent", "_wake", "_wants_progress", "_writer")
+    __slots__ = ("_accept", "_ended", "_headers", "_outbox", "_send", "_ticks", "_wants_events", "_writer")
 
     def __init__(self, send: asgi.Send, accept: bytes, headers: asgi.HeaderList) -> None:
         self._send = send
         self._accept = accept
         self._headers = headers
-        self._wants_progress = self._ended = False
+        self._wants_events = self._ended = False
         self._ticks = 0
         self._writer: asyncio.Task[None] | None = None
 
@@ -35,22 +33,30 @@ class PendingReply:
     def can_be_events(self) -> bool:
         """A caller that accepts anything may well read only JSON, unless it has asked for progress."""
         accept = self._accept
-        asked = self._wants_progress or asgi.EVENT_STREAM in accept.lower() or not asgi.accepts(accept, asgi.JSON)
+        asked = self._wants_events or asgi.EVENT_STREAM in accept.lower() or not asgi.accepts(accept, asgi.JSON)
         return asked and asgi.accepts(accept, asgi.EVENT_STREAM)
+
+    def put(self, message: bytes, *, is_request: bool = False) -> None:
+        """Only where the reply can be events."""
+        if not self._ended:
+            self.begin()
+            self._outbox.put(message, is_request=is_request)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._ended and self.can_be_events
 
     def progress_reporter(self, token: str | int) -> Callable[[ToolProgress], None] | None:
         if not asgi.accepts(self._accept, asgi.EVENT_STREAM) or (self.has_begun and not self.can_be_events):
             return None
-        self._wants_progress = True
+        self._wants_events = True
         highest = -math.inf
 
         def report(progress: ToolProgress) -> None:
             nonlocal highest
             if progress.progress > highest:  # MCP demands it, and a read that is sent again starts over
                 highest = progress.progress
-                self.begin()
-                self._unsent.append((token, progress))
-                self._wake.set()
+                self.put(progress_notification(token, progress))
 
         return report
 
@@ -61,20 +67,20 @@ class PendingReply:
 
     def begin(self) -> None:
         if self._writer is None:
-            self._unsent: deque[tuple[str | int, ToolProgress]] = deque(maxlen=_MAX_UNSENT)
-            self._wake = asyncio.Event()
+            self._outbox = Outbox()
             self._writer = asyncio.create_task(self._write_meanwhile())
 
     async def end(self, body: asgi.Pieces) -> None:
         """Of a reply that has begun, or that is to be a stream without a response."""
         self.begin()
         self._ended = True
-        self._wake.set()
+        self._outbox.wake.set()
         assert self._writer
         await self._writer
         await asgi.write(self._send, asgi.event(*body) if body and self.can_be_events else body, more=False)
 
     def abandon(self) -> None:
+        self._ended = True
         if self._writer:
             self._writer.cancel()
 
@@ -82,14 +88,13 @@ class PendingReply:
         # JSON may start with white space, which keeps a router from closing the connection as a comment does.
         media_type, heartbeat = (asgi.EVENT_STREAM, streams.HEARTBEAT) if self.can_be_events else (asgi.JSON, b" ")
         await asgi.begin_stream(self._send, self._headers, media_type)
-        while self._unsent or not self._ended:
-            self._wake.clear()
-            await asgi.write(
-                self._send, asgi.event(progress_notification(*self._unsent.popleft())) if self._unsent else [heartbeat]
-            )
-            if not (self._unsent or self._ended):
+        outbox = self._outbox
+        while outbox or not self._ended:
+            outbox.wake.clear()
+            await asgi.write(self._send, [piece for each in outbox.take() for piece in asgi.event(each)] or [heartbeat])
+            if not (outbox or self._ended):
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), streams.HEARTBEAT_SECONDS)
+                    await asyncio.wait_for(outbox.wake.wait(), streams.HEARTBEAT_SECONDS)
 
 
 class WaitingReplies:

@@ -1,34 +1,61 @@
-"""The open event streams, which hear of list changes."""
+"""The open event streams, which hear of list changes, and of what an MCP server says outside a request."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.listings import Audience, Listings
+from bundlegate.endpoint.outbox import Outbox
 from bundlegate.net.asgi import Receive, Send, begin_stream, event, write
 from bundlegate.offload import admitting
 from bundlegate.protocol.errors import REFUSED, RpcError
+from bundlegate.protocol.responses import list_changed
 
 HEARTBEAT_SECONDS = 15.0
 HEARTBEAT = b": keep-alive\n\n"
+ALL_LISTS = frozenset(["tools", "prompts", "resources"])
+
+Lists = Mapping[str, tuple[Listings, ...]]
+"""By the word in their notification."""
 
 
 @dataclass(eq=False, slots=True)
 class Stream:
     path: str
     caller: Caller
-    opening: bytes | None
-    notification: bytes | None
-    closing: bytes | None
-    wake: asyncio.Event = field(default_factory=asyncio.Event)
-    """Changes that a slow reader has not heard yet fold into this one flag, so nothing queues up."""
+    lists: frozenset[str]
+    """Those whose changes it wants."""
+    meta: dict[str, Any] | None = None
+    """In 2026-07-28, what marks each message as this subscription's."""
+    opening: bytes | None = None
+    closing: bytes | None = None
+    changed: set[str] = field(default_factory=set)
+    """Changes that a slow reader has not heard yet fold into this, so nothing queues up."""
+    outbox: Outbox = field(default_factory=Outbox)
+    on_end: list[Callable[[], None]] = field(default_factory=list)
+    is_open: bool = True
 
     @property
     def audience(self) -> Audience:
-        return Audience(self.path, self.caller.scopes, stateless=self.opening is not None)
+        return Audience(self.path, self.caller.scopes, stateless=self.meta is not None)
+
+    def put(self, message: bytes, *, is_request: bool = False) -> None:
+        self.outbox.put(message, is_request=is_request)
+
+    def announce(self, what: str) -> None:
+        if what in self.lists:
+            self.changed.add(what)
+            self.outbox.wake.set()
+
+    def end(self) -> None:
+        self.is_open = False
+        self.outbox.wake.set()
+        while self.on_end:
+            self.on_end.pop()()
 
 
 class Streams:
@@ -46,16 +73,22 @@ class Streams:
             problem = f"{self._max_streams} streams are open, which is the limit (limits.maxStreams). Retry in 30 s."
             raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"30")])
 
-    def announce(self, before: Listings | None, after: Listings) -> None:
-        """Wakes the streams whose own list, by path and scopes, has changed. The lists are compared on a thread."""
-        if streams := [stream for stream in self._open if stream.notification]:
+    def announce(self, before: Lists | None, after: Lists) -> None:
+        """Wakes the streams whose own lists, by path and scopes, have changed. They are compared on a thread."""
+        if streams := [stream for stream in self._open if stream.lists]:
             self._comparisons.add(task := asyncio.create_task(_wake_changed(streams, before, after)))
             task.add_done_callback(self._comparisons.discard)
+
+    def repeat(self, what: str, is_concerned: Callable[[Audience], bool]) -> None:
+        """Passes on a server's word that a list has changed, although it reads the same."""
+        for stream in self._open:
+            if is_concerned(stream.audience):
+                stream.announce(what)
 
     def close(self) -> None:
         self._closing = True
         for stream in self._open:
-            stream.wake.set()
+            stream.end()
 
     async def serve(self, stream: Stream, receive: Receive, send: Send, headers: Iterable[tuple[bytes, bytes]]) -> None:
         self._open.add(stream)
@@ -63,30 +96,39 @@ class Streams:
         try:
             await begin_stream(send, headers)
             await write(send, event(stream.opening) if stream.opening else [HEARTBEAT])
-            while not self._closing:
+            while stream.is_open and not self._closing:
                 seconds = min(stream.caller.expires_at, time.time() + HEARTBEAT_SECONDS) - time.time()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(stream.wake.wait(), seconds + 0.01)
-                if self._closing or gone.done() or time.time() >= stream.caller.expires_at:
+                    await asyncio.wait_for(stream.outbox.wake.wait(), seconds + 0.01)
+                if not stream.is_open or time.time() >= stream.caller.expires_at:
                     break
-                changed = stream.wake.is_set()
-                stream.wake.clear()
-                await write(send, event(stream.notification) if changed and stream.notification else [HEARTBEAT])
+                stream.outbox.wake.clear()
+                messages = [*(list_changed(what, stream.meta) for what in stream.changed), *stream.outbox.take()]
+                stream.changed.clear()
+                await write(send, [piece for message in messages for piece in event(message)] or [HEARTBEAT])
             await write(send, event(stream.closing) if stream.closing else [], more=False)
         finally:
             self._open.discard(stream)
+            stream.end()
             gone.cancel()
 
 
-async def _wake_changed(streams: list[Stream], before: Listings | None, after: Listings) -> None:
-    lists = {stream.audience for stream in streams}
-    changed = await admitting(lambda: {key for key in lists if not before or after.differs_from(before, key)})
+async def _wake_changed(streams: list[Stream], before: Lists | None, after: Lists) -> None:
+    def differs(what: str, audience: Audience) -> bool:
+        if before is None:
+            return what == "tools" or any(new.differs_from(Listings(()), audience) for new in after[what])
+        pairs = zip(before[what], after[what], strict=True)
+        return any(new is not old and new.differs_from(old, audience) for old, new in pairs)
+
+    wanted = {(what, stream.audience) for stream in streams for what in stream.lists}
+    changed = await admitting(lambda: {key for key in wanted if differs(*key)})
     for stream in streams:
-        if stream.audience in changed:
-            stream.wake.set()
+        for what in stream.lists:
+            if (what, stream.audience) in changed:
+                stream.announce(what)
 
 
 async def _until_disconnect(receive: Receive, stream: Stream) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    stream.wake.set()
+    stream.end()

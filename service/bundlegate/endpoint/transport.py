@@ -1,7 +1,6 @@
 """MCP's Streamable HTTP transport. Whatever goes wrong here, the caller gets a JSON-RPC error."""
 
 import asyncio
-import secrets
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, cast
@@ -12,7 +11,9 @@ from bundlegate import jsontext
 from bundlegate.auth.callers import ANONYMOUS, Authenticator
 from bundlegate.auth.resources import Resource
 from bundlegate.calls.pipeline import Context
-from bundlegate.endpoint.methods import Exchange, Methods
+from bundlegate.endpoint.calling import Exchange
+from bundlegate.endpoint.clients import new_session_id
+from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.pending_reply import PendingReply
 from bundlegate.endpoint.streams import Stream, Streams
 from bundlegate.gate import Doorway, preflight_headers
@@ -22,13 +23,14 @@ from bundlegate.net import asgi
 from bundlegate.net.asgi import HeaderList, Headers, Pieces
 from bundlegate.net.connection import connection_of
 from bundlegate.payloads import Payload, TooDenseError, read_payload
-from bundlegate.protocol import responses, versions
+from bundlegate.protocol import versions
+from bundlegate.protocol.capabilities import flags_of
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
 from bundlegate.schemas.meter import Meter, allowance_for
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Limits
-from bundlegate_contract.mcp_schema import InitializeRequest
+from bundlegate_contract.mcp_schema import InitializeRequest, ListenRequest
 
 
 class Answer(NamedTuple):
@@ -72,7 +74,7 @@ class Endpoint:
                 answer = _failed(error, None, headers)
                 account.close()
             finally:
-                self._methods.waiting_replies.discard(reply)
+                self._methods.calling.waiting_replies.discard(reply)
             status, body, extra = answer
             if status >= 400:
                 self._usage.refused_requests[status] += 1
@@ -117,18 +119,23 @@ class Endpoint:
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, [], preflight_headers(headers))
         caller = await self._authenticator.caller(headers, resource) if self._authenticator else ANONYMOUS
+        client_host = scope["client"][0] if scope["client"] else None
+        exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
         if method == "POST":
-            client_host = scope["client"][0] if scope["client"] else None
-            exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
             return await self._post(exchange, receive)
         version = header_version(headers)
-        if method != "GET" or version == versions.STATELESS:
-            allowed = b"POST" if version == versions.STATELESS else b"GET, POST"
-            raise RpcError(405, REFUSED, "Send MCP messages with POST.", headers=[(b"allow", allowed)])
+        allowed = ["GET", "POST", "DELETE"][: 2 + self._methods.keeps_sessions]
+        if method not in allowed or version == versions.STATELESS:
+            listed = b"POST" if version == versions.STATELESS else ", ".join(allowed).encode()
+            raise RpcError(405, REFUSED, "Send MCP messages with POST.", headers=[(b"allow", listed)])
         require_supported(version)
+        self._methods.require_live_session(exchange)
+        if method == "DELETE":
+            self._methods.end_session(exchange)
+            return Answer(204, [])
         _require_accepted(headers, asgi.EVENT_STREAM)
         self._streams.require_room()
-        return Answer(200, Stream(resource.path, caller, None, responses.list_changed(), None))
+        return Answer(200, self._methods.get_stream(exchange))
 
     async def _post(self, exchange: Exchange, receive: asgi.Receive) -> Answer:
         headers = exchange.context.headers
@@ -168,19 +175,23 @@ class Endpoint:
         if type(request_id) is Decimal:
             request_id = msgspec.Raw(payload.take_spelt("id"))
         try:
-            if (request := read_request(message, exchange.context.headers)) is None:
+            if (request := read_request(message, exchange.context.headers, self._methods.may_have)) is None:
                 return _ACCEPTED
-            if in_batch and isinstance(request.message, InitializeRequest):
+            is_hello = isinstance(request.message, InitializeRequest)
+            if in_batch and is_hello:
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            body = await self._methods.answer(request, payload, request_id, exchange)
-            if isinstance(body, Stream):
+            if isinstance(request.message, ListenRequest):
                 _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)
                 self._streams.require_room()
-            elif not body:
+            elif request.version != versions.STATELESS and not is_hello:
+                self._methods.require_live_session(exchange)
+            body = await self._methods.answer(request, payload, request_id, exchange)
+            if not body:
                 return _ACCEPTED
-            elif isinstance(request.message, InitializeRequest) and b"mcp-session-id" not in exchange.context.headers:
-                # It tells one client from another, and needs no memory: any replica takes any id.
-                return Answer(200, body, [(b"mcp-session-id", secrets.token_hex(16).encode())])
+            keeps_sessions = self._methods.keeps_sessions
+            if is_hello and (keeps_sessions or b"mcp-session-id" not in exchange.context.headers):
+                flags = flags_of(message["params"].get("capabilities")) if keeps_sessions else 0
+                return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
             return Answer(200, body)
         except Exception as error:
             return _failed(error, request_id, exchange.context.headers)

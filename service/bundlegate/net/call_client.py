@@ -11,6 +11,7 @@ from bundlegate.memory import Account
 from bundlegate.net import failures
 from bundlegate.net.egress import USER_AGENT, Egress
 from bundlegate.net.events import EventHandler, is_event_stream, read_events
+from bundlegate.net.long_streams import StreamListener, read_stream
 from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
 from bundlegate.net.sessions import on_connected, open_session
 
@@ -41,8 +42,9 @@ class CallClient:
         on_sent: Callable[[], None] | None = None,
         on_success: Callable[[], None] | None = None,
         on_event: EventHandler | None = None,
+        listener: StreamListener | None = None,
     ) -> Reply:
-        """Raises UpstreamError. A 2xx event stream goes to `on_event`, if there is one, and not into the body.
+        """Raises UpstreamError. A 2xx event stream goes to `on_event` or `listener`, and not into the body.
 
         `on_success` is called at the head of any other 2xx reply, whose body may yet fail. A `URL` is sent as it is.
         """
@@ -63,12 +65,13 @@ class CallClient:
                 ssl=tls,
             )
             try:
-                if (
-                    on_success
-                    and 200 <= response.status < 300
-                    and not is_event_stream(response.headers.get("Content-Type", ""))
-                ):
-                    on_success()
+                if 200 <= response.status < 300:
+                    if not is_event_stream(response.headers.get("Content-Type", "")):
+                        if on_success:
+                            on_success()
+                    elif listener:
+                        await read_stream(response, listener, max_bytes, account)
+                        return Reply(response.status, response.headers, b"")
                 return await self._read(response, max_bytes, account, on_event)
             finally:
                 response.close()  # a reply that was read to its end has given its connection back already

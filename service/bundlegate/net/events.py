@@ -3,10 +3,10 @@
 import asyncio
 import codecs
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 import httpx
-from httpx_sse import EventSource
+from httpx_sse import EventSource, ServerSentEvent
 
 from bundlegate.jsontext import shown
 from bundlegate.net.charsets import codec_of, parsed_type
@@ -25,12 +25,16 @@ def is_event_stream(content_type: str) -> bool:
 
 async def read_events(body: AsyncIterator[bytes], content_type: str, on_event: EventHandler) -> None:
     """Raises UpstreamError."""
-    text = _in_turns(body, parsed_type(content_type)[1])
-    response = httpx.Response(200, headers={"content-type": _MEDIA_TYPE}, content=text, default_encoding="utf-8-sig")
-    async with contextlib.aclosing(EventSource(response).aiter_sse()) as events:
+    async with contextlib.aclosing(events_in(body, content_type)) as events:
         async for event in events:
             if not on_event(event.event, event.data):
                 return
+
+
+def events_in(body: AsyncIterator[bytes], content_type: str) -> AsyncGenerator[ServerSentEvent, None]:
+    text = _in_turns(body, parsed_type(content_type)[1])
+    response = httpx.Response(200, headers={"content-type": _MEDIA_TYPE}, content=text, default_encoding="utf-8-sig")
+    return EventSource(response).aiter_sse()
 
 
 async def _in_turns(body: AsyncIterator[bytes], charset: str) -> AsyncIterator[bytes]:

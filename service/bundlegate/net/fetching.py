@@ -7,6 +7,7 @@ import httpx
 
 from bundlegate.net import failures
 from bundlegate.net.egress import USER_AGENT, Egress
+from bundlegate.net.events import is_event_stream
 from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
 
 _STANDARD_HEADERS = {"Accept": "application/json", "Accept-Encoding": ACCEPTED_CODINGS, "User-Agent": USER_AGENT}
@@ -51,6 +52,8 @@ async def _send(url: httpx.URL, headers: httpx.Headers, body: bytes | None, egre
         status, received = response.status_code, response.headers
         if status == 407 and proxy:
             raise failures.refused_by_proxy(status)
+        if is_event_stream(received.get("content-type", "")):  # it may never end
+            return Reply(status, received, b"")
         reader = BodyReader(status, received.get("content-length", ""), received.get("content-encoding", ""), max_bytes)
         pieces = [reader.decoded(data) async for data in response.aiter_raw()]
         reader.end()

@@ -13,7 +13,10 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
+RESOURCE_NOT_FOUND = -32002
+"""Before 2026-07-28, which has INVALID_PARAMS for it."""
 REFUSED = -31000
 """Ours, for what the HTTP status explains. MCP asks that such codes lie outside JSON-RPC's reserved range."""
 
@@ -25,7 +28,7 @@ class RpcError(Exception):
         code: int,
         message: str,
         *,
-        data: dict[str, Any] | None = None,
+        data: Any = None,
         headers: Sequence[tuple[bytes, bytes]] = (),
     ) -> None:
         super().__init__(message)
@@ -35,9 +38,9 @@ class RpcError(Exception):
         self.headers = headers
 
     def response(self, request_id: Any, version: str) -> bytes:
-        error = Error.model_validate(
-            {"code": self.code, "message": str(self), **({"data": self.data} if self.data else {})}
-        )
+        error = Error(code=self.code, message=str(self)).model_dump(exclude_unset=True)
+        if self.data is not None:
+            error["data"] = self.data  # as it is, since a server's numbers keep their digits
         if request_id is None and version >= versions.OMITS_UNKNOWN_ID:
             return encode({"jsonrpc": "2.0", "error": error})
         return encode({"jsonrpc": "2.0", "id": request_id, "error": error})

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from bundlegate.jsontext import value_at
+from bundlegate.jsontext import encode, value_at
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import HEADER_MISMATCH, RpcError
 from bundlegate.schemas.header_params import HeaderParam
 
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+"""The parameter that Mcp-Name mirrors, by method."""
 _VISIBLE = re.compile(rb"[\t -~]*")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
@@ -33,6 +35,15 @@ def check_param_headers(headers: Headers, params: Iterable[HeaderParam], argumen
         value = value_at(arguments, param.path)
         if not isinstance(value, dict | list):  # no header can mirror these, and the schema refuses them
             require_mirror(headers, param.header, value, encodable=True)
+
+
+def mirrored(value: Any) -> str:
+    """The header for a string, a number or a boolean, as a client writes it."""
+    if not isinstance(value, str):
+        return encode(int(value) if isinstance(value, Decimal) and value == int(value) else value).decode()
+    if _plain(value) is not None and value == value.strip():
+        return value
+    return f"=?base64?{base64.b64encode(value.encode()).decode()}?="
 
 
 def _plain(value: Any) -> bytes | None:

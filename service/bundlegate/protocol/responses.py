@@ -5,44 +5,70 @@ from typing import Any
 
 from bundlegate.jsontext import encode
 from bundlegate.net.asgi import Pieces
-from bundlegate.protocol import versions
+from bundlegate.protocol import meta_keys, versions
+from bundlegate.protocol.messages import notification
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
-_SERVER_INFO = mcp.Implementation(name="bundlegate", version=package_version("bundlegate"))
+IMPLEMENTATION = mcp.Implementation(name="bundlegate", version=package_version("bundlegate")).model_dump()
 _CAPABILITIES = {"tools": {"listChanged": True}}
 _COMPLETE = {
     "resultType": "complete",
-    "_meta": {"io.modelcontextprotocol/serverInfo": _SERVER_INFO.model_dump()},
+    "_meta": {meta_keys.SERVER_INFO: IMPLEMENTATION},
 }
 _COPIED_AS_IT_IS = {"structured_content"}  # it can be megabytes, and holds numbers as they were spelt
-_LIST_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+_SINCE_STATELESS = ("resultType", "ttlMs", "cacheScope")
 
 
 def response(request_id: Any, *result: bytes) -> Pieces:
     return [b'{"jsonrpc":"2.0","id":%b,"result":' % encode(request_id), *result, b"}"]
 
 
-def initialize_result(requested: str) -> bytes:
+def _introduction(capabilities: dict[str, Any], instructions: str) -> dict[str, Any]:
+    return {"capabilities": _CAPABILITIES | capabilities} | ({"instructions": instructions} if instructions else {})
+
+
+def initialize_result(requested: str, capabilities: dict[str, Any], instructions: str) -> bytes:
     agreed = requested if requested in versions.WITH_HANDSHAKE else versions.WITH_HANDSHAKE[0]
-    result = {"protocolVersion": agreed, "capabilities": _CAPABILITIES, "serverInfo": _SERVER_INFO}
-    return mcp.InitializeResult.model_validate(result).model_dump_json(by_alias=True).encode()
+    result = {"protocolVersion": agreed, "serverInfo": IMPLEMENTATION, **_introduction(capabilities, instructions)}
+    return encode(mcp.InitializeResult.model_validate(result))
 
 
 class CacheableResults:
-    """The results that carry caching hints, built once."""
+    """The results that carry caching hints."""
 
     def __init__(self, ttl_millis: int, *, private: bool) -> None:
-        hints = {**_COMPLETE, "ttlMs": ttl_millis, "cacheScope": "private" if private else "public"}
-        self._list_ending = b"," + encode(hints)[1:]
-        discover = {"supportedVersions": list(versions.SUPPORTED), "capabilities": _CAPABILITIES, **hints}
-        result = mcp.DiscoverResult.model_validate(discover)
-        self.discover = result.model_dump_json(by_alias=True, exclude_none=True).encode()
+        self._hints = {**_COMPLETE, "ttlMs": ttl_millis, "cacheScope": "private" if private else "public"}
+        self._list_ending = b"," + encode(self._hints)[1:]
 
-    def list_response(self, request_id: Any, listing: Pieces, version: str) -> Pieces:
-        return response(
-            request_id, b'{"tools":', *listing, self._list_ending if version == versions.STATELESS else b"}"
-        )
+    def discover(self, capabilities: dict[str, Any], instructions: str) -> bytes:
+        result = {"supportedVersions": list(versions.SUPPORTED), **_introduction(capabilities, instructions)}
+        return encode(mcp.DiscoverResult.model_validate(result | self._hints))
+
+    def list_response(self, request_id: Any, member: bytes, listing: Pieces, version: str) -> Pieces:
+        ending = self._list_ending if version == versions.STATELESS else b"}"
+        return response(request_id, b'{"%b":' % member, *listing, ending)
+
+
+def relayed_result(result: dict[str, Any], method: str, version: str) -> bytes:
+    """From a server of any version. The gateway is the server that the caller talks to."""
+    meta = result.pop("_meta", None) or {}
+    meta.pop(meta_keys.SERVER_INFO, None)
+    if version == versions.STATELESS:
+        meta[meta_keys.SERVER_INFO] = IMPLEMENTATION
+        if result.setdefault("resultType", "complete") == "complete" and method == "resources/read":
+            result = {"ttlMs": 0, "cacheScope": "private"} | result
+    else:
+        result = {key: value for key, value in result.items() if key not in _SINCE_STATELESS}
+        if type(result.get("structuredContent", {})) is not dict:
+            del result["structuredContent"]
+    if version < versions.HAS_ALL_BLOCKS and method == "tools/call":
+        result["content"] = [_block_for(block, version) for block in result["content"]]
+    elif version < versions.HAS_ALL_BLOCKS and method == "prompts/get":
+        result["messages"] = [each | {"content": _block_for(each["content"], version)} for each in result["messages"]]
+    if meta:
+        result["_meta"] = meta
+    return encode(result)
 
 
 def call_result(result: mcp.CallToolResult, version: str) -> bytes:
@@ -68,28 +94,20 @@ def _block_for(block: dict[str, Any], version: str) -> dict[str, Any]:
     if version >= versions.BLOCK_SINCE.get(block["type"], ""):
         return block
     if block["type"] == "audio":
-        text = f"[Audio of type {block['mimeType']}, which protocol version {version} cannot carry]"
+        text = f"[Audio of type {block.get('mimeType')}, which protocol version {version} cannot carry]"
         return {"type": "text", "text": text}
     return {"type": "text", "text": encode(block).decode()}
 
 
-def list_changed() -> bytes:
-    """The notification on a GET stream."""
-    return encode(_LIST_CHANGED)
+def list_changed(what: str, meta: dict[str, Any] | None) -> bytes:
+    """`what` is tools, prompts or resources."""
+    return notification(f"notifications/{what}/list_changed", meta and {"_meta": meta})
 
 
-def subscription_messages(request_id: Any, wants_tools: bool) -> tuple[bytes, bytes | None, bytes]:
-    """A subscription's acknowledgement, its notification of a change, and its last message."""
-    meta = {"_meta": {"io.modelcontextprotocol/subscriptionId": request_id}}
-    honoured = {"notifications": {"toolsListChanged": True} if wants_tools else {}}
+def subscription_messages(request_id: Any, honoured: dict[str, Any]) -> tuple[bytes, bytes]:
+    """A subscription's acknowledgement, and its last message."""
+    meta = {"_meta": {meta_keys.SUBSCRIPTION: request_id}}
     return (
-        encode(
-            {
-                "jsonrpc": "2.0",
-                "method": "notifications/subscriptions/acknowledged",
-                "params": meta | honoured,
-            }
-        ),
-        encode({**_LIST_CHANGED, "params": meta}) if wants_tools else None,
+        notification("notifications/subscriptions/acknowledged", meta | {"notifications": honoured}),
         b"".join(response(request_id, encode({"resultType": "complete", **meta}))),
     )

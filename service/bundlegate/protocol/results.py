@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from bundlegate.protocol.errors import RpcError
 from bundlegate_contract import tool_result_schema as blocks
 from bundlegate_contract.mcp_schema import CallToolResult
 from bundlegate_contract.outcome_schema import Outcome
@@ -14,6 +15,13 @@ RESULT_MEDIA_TYPE = "application/vnd.bundlegate.result+json"
 class Completion(NamedTuple):
     outcome: Outcome
     result: CallToolResult
+
+
+class Relayed(NamedTuple):
+    """What an MCP server has answered: the members of its result, or its error."""
+
+    outcome: Outcome
+    result: dict[str, Any] | RpcError
 
 
 def completed(outcome: Outcome, content: list[Any], structured: bytes | None = None) -> Completion:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from weakref import WeakSet
 
 from bundlegate.admission.bundles import DROPPED, admit, as_successor
+from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
@@ -61,6 +62,7 @@ class Registry:
         self._published = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._fetches: dict[str, asyncio.Task[None]] = {}
+        self._hurried: dict[str, set[Callable[[], None]]] = {}
         self._saves: dict[str, asyncio.Task[None]] = {}
         self._answered: WeakSet[Any] = WeakSet()
         """The fetches and warm starts that have a text, and only its admission left to do."""
@@ -111,6 +113,24 @@ class Registry:
             if name not in self.states.catalog.tools:  # a fetch that began before the call may be older than the tool
                 fetches |= self._asked_for([joined[task] for task in done if task in joined])
         return self.states.catalog
+
+    def hurry(self, bundle_id: str, if_unchanged: Callable[[], None] | None = None) -> None:
+        """For a source which says that it has changed. However often it does, it is fetched within its allowance."""
+        if bundle_id not in self._hurried:
+            self._hurried[bundle_id] = set()
+            self._spawn(self._refresh_soon(bundle_id))
+        if if_unchanged:
+            self._hurried[bundle_id].add(if_unchanged)
+
+    async def _refresh_soon(self, bundle_id: str) -> None:
+        if under_way := self._fetches.get(bundle_id):  # it may have read the old list
+            await asyncio.wait([under_way])
+        while not self._allowances[bundle_id].take(time.monotonic()):  # noqa: ASYNC110 - no event marks that time
+            await asyncio.sleep(_FIRST_RETRY_SECONDS)
+        waiting, entry = self._hurried.pop(bundle_id), self.states.entries[bundle_id]
+        await self.refresh(bundle_id)
+        for notify in waiting if entry.attempt and entry.attempt.outcome == "unchanged" else ():
+            notify()
 
     async def refresh(self, *bundle_ids: str) -> None:
         """Fetches these bundles, or all. A fetch that is under way is shared."""
@@ -243,6 +263,8 @@ class Registry:
             findings = tuple(found for found in bundle.findings if found.rule != DROPPED)
             facts |= {"notIncluded": bundle.not_included, "leftOut": bundle.left_out, **first_findings(findings)}
             log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
+            for found in (found for found in findings if found.rule == MATCHES_NOTHING):
+                log("warning", "setting_matches_nothing", bundle=bundle.id, message=found.message)
             if closed := adopted.placed.closed:
                 log("warning", "tools_closed", bundle=bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])
             self._save(bundle.id)

@@ -117,7 +117,9 @@ class _Outline:
             rules += [other for other in dict.fromkeys(linked) if other not in seen]
             seen.update(linked)
         self.rules = rules
-        self.declared = dict.fromkeys(name for rule in rules for name in (*rule.properties, *rule.required))
+        self.declared = dict.fromkeys(
+            name for rule in rules for name in (*rule.properties, *rule.required, *dict(rule.dependent))
+        )
         self.patterns = [pattern for rule in rules for pattern, _ in rule.patterned]
         rests = [rest for rule in rules for rest in (rule.additional, rule.unevaluated.get(dict)) if rest]
         self.is_map = any(rest.checks or rest.nested_kinds for rest in rests if rest is not NEVER)

@@ -24,6 +24,8 @@ class CallHeaders:
         """`defaults` are sent unless the bundle sets or forwards a header of that name."""
         own = {name.lower() for name in (*bundle.headers, *bundle.identity_headers)}
         names = {name.lower(): name for name in (*ALWAYS_FORWARDED, *bundle.forward_headers)}
+        if bundle.mcp_url:  # a caller never chooses a server's session
+            del names["mcp-session-id"]
         self._identity = bundle.identity_headers
         self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
         self._sends_request_id = "x-request-id" not in own

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bundlegate.admission.reading import too_large
 from bundlegate.net.egress import Egress
+from bundlegate.net.events import is_event_stream
 from bundlegate.net.failures import TooLargeError, UpstreamError
 from bundlegate.net.fetching import fetch
 from bundlegate.net.replies import Reply
@@ -38,7 +39,11 @@ class Document:
         if reply.status == 304 and etag:
             return Fetched(None, etag)
         if reply.status != 200:
-            raise FetchError(f"the {self.noun} answered HTTP {reply.status}{_hint(reply.status)}", status=reply.status)
+            raise FetchError(
+                f"the {self.noun} answered HTTP {reply.status}{hint_for(reply.status)}", status=reply.status
+            )
+        if is_event_stream(reply.headers.get("content-type", "")):
+            raise FetchError("it answered with an event stream, as an MCP server does, which needs mcpUrl", status=200)
         tag = reply.headers.get("etag", "")
         return Fetched(reply.body, tag if tag and tag.isprintable() else None)
 
@@ -55,7 +60,7 @@ class Document:
         return reply._replace(body=token.secrets.hidden_in_data(reply.body))
 
 
-def _hint(status: int) -> str:
+def hint_for(status: int) -> str:
     if 300 <= status < 400:
         return ", and redirects are not followed: give the final URL, or credentials if it leads to a login page"
     return ": check the credentials in the bundle's headers or oauth" if status in (401, 403) else ""

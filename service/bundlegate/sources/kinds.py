@@ -10,7 +10,7 @@ import msgspec
 from bundlegate import jsontext
 from bundlegate.admission.bundles import EXTERNAL_REF
 from bundlegate.admission.translation import Translation
-from bundlegate.sources.seam import Source
+from bundlegate.sources.seam import FetchError, RelayingSource, Source
 from bundlegate.sources.tool_service.translation import translate
 from bundlegate_contract.config_schema import BundleConfig, Config, Limits
 
@@ -18,6 +18,9 @@ _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
 _ALL_OPERATIONS = "This covers every operation. Without include, a gateway publishes only those with GET and HEAD."
 _NO_FOLDER = "Standard input has no folder. Give a document that refers to other files as a file or a URL."
+_LISTS_OF_A_SERVER = b'{"serverListing":'
+_MCP_PATH = re.compile(r"/(mcp|sse)/?$")
+_AS_MCP_ANSWERS_A_GET = (200, 400, 405, 406, 415)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -31,18 +34,51 @@ def _source(bundle: BundleConfig, key: str, config: Config) -> Source:
         from bundlegate.sources.tool_service.source import ToolService
 
         return ToolService(bundle, key, config)
+    if bundle.mcp_url or bundle.command:
+        from bundlegate.sources.mcp.source import McpServer
+
+        return McpServer(bundle, key, config)
     from bundlegate.sources.openapi.source import RestService
 
     return RestService(bundle, key, config)
 
 
+async def fetch_once(source: Source) -> bytes:
+    """For a command, which leaves no session open and no program running. Raises FetchError."""
+    try:
+        return (await source.fetch(None)).text or b""
+    finally:
+        if isinstance(source, RelayingSource):
+            await source.close()
+
+
 async def fetch_alone(url: str, limits: Limits) -> bytes:
-    """For a command that has no configuration. Raises FetchError."""
+    """A document, or an MCP server's lists, for a command that has no configuration. Raises FetchError."""
     from bundlegate.net.egress import Egress
     from bundlegate.sources.documents import Document
 
+    is_named_mcp = _MCP_PATH.search(url.partition("?")[0]) is not None
     document = Document(url, {}, Egress(), _COMMAND_TIMEOUT_MILLIS, limits, "service", "application/json, */*;q=0.8")
-    return (await document.fetch(None)).text or b""
+    try:
+        text = (await document.fetch(None)).text or b""
+    except FetchError as error:
+        if error.status not in _AS_MCP_ANSWERS_A_GET and not (is_named_mcp and error.status == 404):
+            raise
+        try:
+            return await _lists_at(url)
+        except FetchError as of_server:
+            raise of_server if is_named_mcp or of_server.findings or error.status == 200 else error from None
+    if is_named_mcp and b"bundleId" not in text and not _VERSION_KEY.search(text):  # a page for a browser
+        return await _lists_at(url)
+    return text
+
+
+async def _lists_at(url: str) -> bytes:
+    return await fetch_once(_source(BundleConfig.model_construct(id="mcp", mcp_url=url), "", _command_config()))
+
+
+def _command_config() -> Config:
+    return Config.model_validate({"bundles": [{"id": "source"}], "manifestTimeoutMillis": _COMMAND_TIMEOUT_MILLIS})
 
 
 def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translation:
@@ -50,6 +86,10 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
 
     `address` is the URL or the file that the text is from, and `settings` are a bundle's, by their keys.
     """
+    if text.startswith(_LISTS_OF_A_SERVER):
+        from bundlegate.sources.mcp.translation import translate as translate_lists
+
+        return translate_lists(text, BundleConfig.model_construct(**{"id": "mcp", **settings}), Limits())
     if not _is_openapi(text, address):
         return translate(text, None, Limits())
     from bundlegate.sources.openapi.source import RestService
@@ -58,7 +98,7 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
     locator = "openapiUrl" if address.lower().startswith(("http://", "https://")) else "openapiFile"
     # A command sends no call, so the addresses need not pass as a deployment's do.
     bundle = BundleConfig.model_construct(**{"id": "openapi", "include": ["*"], locator: address, **settings})
-    config = Config.model_validate({"bundles": [{"id": "openapi"}], "manifestTimeoutMillis": _COMMAND_TIMEOUT_MILLIS})
+    config = _command_config()
     if address:
         text = asyncio.run(RestService(bundle, "", config).completed(text))
     translation = translate_openapi(text, bundle, config.limits, names_itself="id" not in settings)

@@ -1,8 +1,9 @@
 """What the rest of the gateway knows of a source: it can be fetched, translated and executed."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from bundlegate.admission.translation import Translation
 from bundlegate.auth.callers import Caller
@@ -10,7 +11,8 @@ from bundlegate.catalog.tools import Tool
 from bundlegate.findings import Finding
 from bundlegate.memory import Account
 from bundlegate.net.asgi import Headers
-from bundlegate.protocol.results import Completion, failure
+from bundlegate.protocol.results import Completion, Relayed, failure
+from bundlegate.sources.peers import ClientKey, Peer
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -46,6 +48,11 @@ class Call:
     """A valid JSON object, encoded again from what was validated, with each number as it was spelt."""
     sent: bool = False
     done: bool = False
+    peer: Peer | None = None
+    """For a source that relays."""
+    questions: int = 0
+    """How many the caller has yet to answer. The deadline waits for them, and starts again at `answered_at`."""
+    answered_at: float = -math.inf
 
     def mark_sent(self) -> None:
         """A source calls this at the last moment at which nothing has left."""
@@ -70,6 +77,11 @@ def invalid_arguments(lines: str) -> Completion:
     return failure("invalid_arguments", f"Invalid arguments, so the tool was not called:\n{lines}")
 
 
+def not_sent(call: Call, outcome: Outcome, reason: str, wait_seconds: float) -> Completion:
+    what = "The tool was not called" if call.tool.kind == "tool" else "The request was not sent"
+    return failure(outcome, f"{what}: {reason}. Retry in {max(1, math.ceil(wait_seconds))} s.")
+
+
 class Source(Protocol):
     noun: str
     """What messages call it, such as "Tool Service"."""
@@ -83,7 +95,24 @@ class Source(Protocol):
     def open(self) -> None:
         """Called on the event loop before the first call."""
 
-    def execute(self, call: Call) -> Awaitable[Completion]:
+    def execute(self, call: Call) -> Awaitable[Completion | Relayed]:
         """Raises UpstreamError or OverBudgetError. The deadline or the caller may cancel it."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class RelayingSource(Source, Protocol):
+    """A source that keeps sessions for its callers. Each of its calls has a peer."""
+
+    on_change: Callable[[str | None], None]
+    """Told that its lists should be fetched again, and of which list the server says that it has changed."""
+
+    def count_sessions(self) -> int: ...
+
+    def end_sessions(self, client: ClientKey) -> None: ...
+
+    def roots_changed(self, client: ClientKey) -> None: ...
+
+    def stream_opened(self, client: ClientKey) -> None:
+        """The client can now hear what belongs to no request."""

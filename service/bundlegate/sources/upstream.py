@@ -20,25 +20,25 @@ class Upstream:
         """`key` is the bundle's place in the configuration. Raises ConfigError."""
         self._bundle = bundle
         self._config = config
-        self._egress = Egress.of(bundle, key)
-        self._tokens: Tokens | None = None
+        self.egress = Egress.of(bundle, key)
+        self.tokens: Tokens | None = None
         if bundle.oauth:
-            self._tokens = Tokens(bundle, Grants(bundle.oauth, self._egress, config.manifest_timeout_millis))
+            self.tokens = Tokens(bundle, Grants(bundle.oauth, self.egress, config.manifest_timeout_millis))
 
     def document(self, url: str, noun: str, accept: str = "application/json") -> Document:
         """It is sent the bundle's credentials, so the URL must be one that the configuration allows."""
         millis, limits = self._config.manifest_timeout_millis, self._config.limits
-        return Document(url, self._bundle.headers, self._egress, millis, limits, noun, accept, self._tokens)
+        return Document(url, self._bundle.headers, self.egress, millis, limits, noun, accept, self.tokens)
 
     def open(self, noun: str, default_headers: dict[str, str]) -> None:
         """Call it on the event loop. `default_headers` go with each call that has none of the same name."""
         from bundlegate.sources.http_calls import HttpCalls  # `check` is spared the import of aiohttp
 
-        self.calls = HttpCalls(self._bundle, self._egress, self._tokens, self._config.limits, noun, default_headers)
-        if self._tokens:
-            self._tokens.open()
+        self.calls = HttpCalls(self._bundle, self.egress, self.tokens, self._config.limits, noun, default_headers)
+        if self.tokens:
+            self.tokens.open()
 
     async def close(self) -> None:
         await self.calls.close()
-        if self._tokens:
-            await self._tokens.close()
+        if self.tokens:
+            await self.tokens.close()

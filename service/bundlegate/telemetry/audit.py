@@ -1,6 +1,7 @@
 """The one line that each call leaves. It holds no argument, result or credential."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.tools import Tool
@@ -9,8 +10,18 @@ from bundlegate.logs import write_soon
 from bundlegate_contract.audit_schema import AuditLine
 from bundlegate_contract.outcome_schema import Outcome
 
+_EVENTS: dict[str, Any] = {
+    "tools/call": "tool_call",
+    "prompts/get": "prompt_get",
+    "resources/read": "resource_read",
+    "resources/subscribe": "resource_subscribe",
+    "resources/unsubscribe": "resource_unsubscribe",
+    "completion/complete": "completion",
+}
+
 
 def audit(
+    method: str,
     caller: Caller,
     path: str,
     tool: Tool | None,
@@ -25,7 +36,7 @@ def audit(
     line = AuditLine(
         time=datetime.now(UTC),
         level="info",
-        event="tool_call",
+        event=_EVENTS[method],
         caller=caller.subject,
         path=path,
         bundle=tool.bundle_id if tool else None,

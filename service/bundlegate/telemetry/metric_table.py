@@ -51,6 +51,13 @@ _TABLE = [
     Definition("unknown_tool_calls_total", "counter", (), "Calls of a name that is not served."),
     Definition("calls_in_flight", "gauge", ("bundle",), "Calls that wait for the Tool Service."),
     Definition("calls_in_flight_limit", "gauge", ("bundle",), "The bundle's maxConcurrentCalls."),
+    Definition(
+        "relayed_requests_total",
+        "counter",
+        ("bundle", "method", "outcome"),
+        "Requests for an MCP server's prompts, resources and completions.",
+    ),
+    Definition("mcp_sessions", "gauge", ("bundle",), "Callers' own sessions with an MCP server, or its processes."),
     Definition("open_streams", "gauge", (), "Open event streams."),
     Definition("open_streams_limit", "gauge", (), "limits.maxStreams."),
     Definition("bytes_in_flight", "gauge", (), "Memory that connections, requests and replies are counted to hold."),

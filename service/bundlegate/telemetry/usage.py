@@ -26,7 +26,7 @@ class CallStats:
 
     @property
     def errors(self) -> int:
-        return self.calls - self.outcomes["ok"]
+        return self.calls - self.outcomes["ok"] - self.outcomes["input_required"]
 
     @property
     def mean_seconds(self) -> float:
@@ -57,9 +57,15 @@ class Usage:
     refused_requests: Counter[int] = field(default_factory=Counter)
     """By HTTP status."""
 
-    def count(self, tool: Tool | None, outcome: str, seconds: float) -> None:
+    relayed_requests: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """Those that are no call of a tool, by bundle id, method and outcome."""
+
+    def count(self, method: str, tool: Tool | None, outcome: str, seconds: float) -> None:
         if tool is None:
             self.unknown_tool_calls += 1
+            return
+        if tool.kind != "tool":
+            self.relayed_requests[tool.bundle_id, method, outcome] += 1
             return
         if (stats := self.by_tool.get(key := (tool.bundle_id, tool.name))) is None:
             stats = self.by_tool[key] = CallStats()
@@ -76,7 +82,11 @@ class Usage:
         """For another thread to go through. Each tool's stats goes on counting: copying thousands would be a pause."""
         retired = {bundle_id: stats.copy() for bundle_id, stats in self.retired.items()}
         return replace(
-            self, by_tool=self.by_tool.copy(), retired=retired, refused_requests=self.refused_requests.copy()
+            self,
+            by_tool=self.by_tool.copy(),
+            retired=retired,
+            refused_requests=self.refused_requests.copy(),
+            relayed_requests=self.relayed_requests.copy(),
         )
 
     def by_bundle(self, bundle_ids: Iterable[str]) -> dict[str, CallStats]:

@@ -5,15 +5,11 @@ from typing import Any
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.findings import Place
-from bundlegate.schemas.compiling import Manner
-from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate.sources.openapi.arguments import Layout
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.overrides import UnfitError, fitted_arguments
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
-
-_FROM_THE_ENVIRONMENT = Manner(drops_nulls=True, reads_strings=True)
 
 
 class FixedArguments:
@@ -50,14 +46,7 @@ class FixedArguments:
     def _checked(self, values: dict[str, Any], layout: Layout, at: Node) -> dict[str, msgspec.Raw]:
         properties = {name: each.schema for name, each in layout.arguments.items() if name in values}
         text = assembled({"type": "object", "properties": properties}, layout.piece, layout.converter)[0]
-        depth = self._limits.max_json_depth
         try:
-            schema = admit_schema(jsontext.decode(text, depth), text, self._limits, Place())
-            values = jsontext.decode(jsontext.encode(values), depth)
-        except jsontext.JsonError as error:
-            raise LeftOutError(at, f"its fixedArguments cannot be checked: {error}.") from None
-        if isinstance(schema, ToolSchema):
-            faults, values = schema.validator.judge(values, _FROM_THE_ENVIRONMENT)
-            for fault in faults:
-                raise LeftOutError(at, f"in its fixedArguments, {jsontext.dotted(fault.path)} {fault.problem}.")
-        return {name: msgspec.Raw(jsontext.encode(values.get(name))) for name in (*properties, *values)}
+            return fitted_arguments(text, values, self._limits)
+        except UnfitError as error:
+            raise LeftOutError(at, str(error)) from None

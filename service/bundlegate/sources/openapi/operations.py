@@ -85,6 +85,8 @@ def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
 
 
 def _stem(operation: Operation) -> str:
-    if _WORD.search(given := operation.id):
+    words = _WORD.findall(given := operation.id)
+    # Of a Korean name only springdoc's number, or FastAPI's method, would be left.
+    if words and (given.isascii() or not all(word.isdigit() or word in _METHODS for word in words)):
         return _ILLEGAL.sub("_", given)
     return "_".join(_WORD.findall(f"{operation.method.lower()} {operation.path.partition('{?')[0]}"))

@@ -121,7 +121,8 @@ class _Translator:
             raise LeftOutError(operation.node, f"another operation has the name {name}. Change one in overrides.")
         made = self._maker.made(operation, override)
         meta = {"version": self._version or "unversioned", "bundlegate/operation": str(operation)}
-        text = jsontext.encode({"name": name, **made.tool, "_meta": meta})
+        deadline = {"timeoutMillis": override.timeout_millis} if override.timeout_millis else {}
+        text = jsontext.encode({"name": name, **made.tool, "_meta": meta | deadline})
         if may_hold_token(text) and (without := _without_tokens(text)) != text:
             text = without
             problem = "A description or an example holds what looks like a token, which is not published. Revoke it."

@@ -1,0 +1,96 @@
+"""Takes one request through the pipeline, with its progress, its cancellation and its way back to the client."""
+
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
+
+from bundlegate.calls.control import CallControl
+from bundlegate.calls.pipeline import Context, Pipeline
+from bundlegate.catalog.policy import PlacedTool
+from bundlegate.endpoint.cancellations import Cancellations, call_key
+from bundlegate.endpoint.clients import ClientChannel, Clients, client_key, flags_in
+from bundlegate.endpoint.pending_reply import PendingReply, WaitingReplies
+from bundlegate.endpoint.streams import Stream
+from bundlegate.net.connection import Connection
+from bundlegate.payloads import Payload
+from bundlegate.protocol import meta_keys, versions
+from bundlegate.protocol.capabilities import flags_of
+from bundlegate.protocol.requests import progress_token_of
+from bundlegate.sources.peers import ClientKey, Peer
+
+
+class Exchange(NamedTuple):
+    """One HTTP request, as its messages see it."""
+
+    context: Context
+    connection: Connection
+    client_host: str | None
+    reply: PendingReply
+
+    @property
+    def client(self) -> ClientKey:
+        return client_key(self.context.caller, self.context.headers, self.client_host)
+
+
+class Calling:
+    def __init__(self, pipeline: Pipeline, relaying: Container[str]) -> None:
+        """`relaying` has the ids of the bundles that speak to callers."""
+        self.waiting_replies = WaitingReplies()
+        self.cancellations = Cancellations()
+        self.clients = Clients()
+        self._pipeline = pipeline
+        self._relaying = relaying
+
+    async def call(self, placed: PlacedTool | None, payload: Payload, version: str, exchange: Exchange) -> bytes | None:
+        """None is no response."""
+        context, connection, client_host, reply = exchange
+        message = payload.value
+        token = progress_token_of(message["params"])
+        control = CallControl(None if token is None else reply.progress_reporter(token))
+        key, peer = None, None
+        on_hang_up: Callable[[], None] | None = control.cancel
+        if version != versions.STATELESS:
+            self.cancellations.add(key := call_key(context, client_host, message["id"]), control)
+            on_hang_up = None
+        if placed and placed.tool.bundle_id in self._relaying:
+            peer, channel = self._peer(message["method"], message["params"], version, exchange)
+            on_hang_up = on_hang_up or channel.hang_up
+        if on_hang_up:
+            connection.when_hung_up(on_hang_up)
+        self.waiting_replies.add(reply)
+        try:
+            outcome, result = await self._pipeline.call(placed, payload, version, context, control, peer)
+        finally:
+            if key:
+                self.cancellations.remove(key, control)
+        if outcome == "cancelled" and reply.can_be_events:
+            reply.begin()  # a stream can end without a response, as MCP asks, and a JSON reply cannot
+            return None
+        return result
+
+    async def subscribe(
+        self, placed: PlacedTool, uri: str, stream: Stream, payload: Payload, exchange: Exchange
+    ) -> None:
+        """For a subscriptions/listen. Raises RpcError."""
+        params = {"uri": uri, "_meta": payload.value["params"]["_meta"]}
+        peer, _ = self._peer("resources/subscribe", params, versions.STATELESS, exchange)
+        peer.stream = ClientChannel(self.clients, peer.key, 0, lambda: stream, stream.meta)
+        peer.when_gone = stream.on_end.append
+        await self._pipeline.call(placed, payload, versions.STATELESS, exchange.context, CallControl(), peer)
+
+    def _peer(
+        self, method: str, params: dict[str, Any], version: str, exchange: Exchange
+    ) -> tuple[Peer, ClientChannel]:
+        clients, key, reply, path = self.clients, exchange.client, exchange.reply, exchange.context.resource.path
+        if is_stateless := version == versions.STATELESS:
+            flags, level = flags_of(params["_meta"][meta_keys.CAPABILITIES]), params["_meta"].get(meta_keys.LOG_LEVEL)
+        else:
+            flags, level = flags_in(key.session), clients.log_levels.get(key)
+
+        def stream() -> Stream | None:
+            streams = None if is_stateless else clients.streams.get((key, path))
+            return streams[-1] if streams else None
+
+        channel = ClientChannel(clients, key, flags, lambda: reply)
+        return Peer(
+            method, params, key, is_stateless, flags, level, channel, ClientChannel(clients, key, flags, stream)
+        ), channel

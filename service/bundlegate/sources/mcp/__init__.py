@@ -1,0 +1,1 @@
+"""Another MCP server, over HTTP or stdio: its lists, and a session for each caller."""

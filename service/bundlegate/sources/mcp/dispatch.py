@@ -1,0 +1,166 @@
+"""Takes what a server says beside its responses to the caller whom it concerns, and to no other."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.protocol import messages, meta_keys
+from bundlegate.protocol.capabilities import INPUT_METHODS, LOG_LEVELS
+from bundlegate.protocol.errors import INTERNAL_ERROR, METHOD_NOT_FOUND
+from bundlegate.protocol.messages import Incoming
+from bundlegate.schemas.contract import Shape
+from bundlegate.sources.mcp.links import Link, Visit
+from bundlegate.sources.mcp.tasks import Tasks
+from bundlegate.sources.peers import Channel, ClientKey, Peer, UnanswerableError
+from bundlegate_contract.tool_progress_schema import ToolProgress
+
+INPUT_SECONDS = 600
+"""How long a person may take to answer."""
+_PROGRESS = Shape(ToolProgress, "tool-progress")
+_MAX_QUESTIONS = 32
+_MAX_TASKS = 100
+_MAX_NOTIFICATION_BYTES = 1 << 20
+_AFTERMATH_SECONDS = 30
+_LISTS = {f"notifications/{what}/list_changed": what for what in ("tools", "prompts", "resources")}
+_AMBIGUOUS = "the server does not say which request this is for, and the gateway cannot tell which client to ask"
+
+
+class Dispatch:
+    """For one session."""
+
+    __slots__ = ("_abandoned", "_questions", "_tasks", "by_id", "decode", "on_change", "on_update", "owner", "visits")
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        decode: Callable[[bytes], Any],
+        on_change: Callable[[str], None],
+        on_update: Callable[[dict[str, Any]], None],
+    ) -> None:
+        self.visits: dict[Visit, None] = {}
+        """Those of callers that are under way, the oldest first."""
+        self.by_id: dict[Any, Visit] = {}
+        self.owner: tuple[Channel, str | None] | None = None
+        """The stream and the log level of the one client that the session has, if it has only one."""
+        self.decode = decode
+        self.on_change = on_change
+        self.on_update = on_update
+        self._tasks = tasks
+        self._questions: dict[int | str, asyncio.Task[None]] = {}
+        self._abandoned: dict[ClientKey, float] = {}
+
+    def abandoned(self, peer: Peer) -> None:
+        """The server may go on with that request, and what it then says must not reach the next caller."""
+        now = time.monotonic()
+        self._abandoned = {key: until for key, until in self._abandoned.items() if until > now}
+        self._abandoned[peer.key] = now + _AFTERMATH_SECONDS
+
+    def _concerned(self) -> Visit | None:
+        """For a message that is tied to no request: the newest visit, if all are one client's."""
+        keys = {visit.peer.key for visit in self.visits if visit.peer}
+        keys.update(key for key, until in self._abandoned.items() if until > time.monotonic())
+        return next(reversed(self.visits)) if self.visits and len(keys) == 1 else None
+
+    def heard(self, link: Link, message: Incoming, visit: Visit | None) -> None:
+        method, is_request = message.method or "", message.id is not None
+        try:
+            is_readable = len(message.params) and (is_request or len(message.params) <= _MAX_NOTIFICATION_BYTES)
+            params = self.decode(bytes(message.params)) if is_readable else None
+        except jsontext.JsonError:
+            params = None
+        params = params if type(params) is dict else {}
+        if message.id is None:
+            self._notified(method, params, visit)
+        elif len(self._tasks) < _MAX_TASKS:
+            task = self._tasks.spawn(self._answer(link, message.id, method, params, visit or self._concerned()))
+            self._questions[message.id] = task
+
+    def _notified(self, method: str, params: dict[str, Any], visit: Visit | None) -> None:
+        if visit is None and type(request_id := jsontext.value_at(params, ("_meta", meta_keys.SUBSCRIPTION))) is int:
+            visit = self.by_id.get(request_id)
+        if method in _LISTS:
+            self.on_change(_LISTS[method])
+        elif visit and visit.on_notification:
+            visit.on_notification(method, params)
+        elif method == "notifications/progress":
+            self._progress(params, visit)
+        elif method == "notifications/message":
+            self._log(params, visit or self._concerned())
+        elif method == "notifications/resources/updated":
+            self.on_update(params)
+        elif method == "notifications/cancelled" and type(request_id := params.get("requestId")) in (int, str):
+            if question := self._questions.get(request_id):
+                question.cancel()
+        elif method == "notifications/elicitation/complete" and (channel := self._channel(visit or self._concerned())):
+            channel.notify(method, params)
+
+    def _progress(self, params: dict[str, Any], tied: Visit | None) -> None:
+        visit = self.by_id.get(token) if type(token := params.get("progressToken")) is int else None
+        if visit and tied in (None, visit) and visit.call and visit.call.on_progress:
+            progress = {key: params[key] for key in ("progress", "total", "message") if params.get(key) is not None}
+            if _PROGRESS.accepts(progress) and math.isfinite(progress["progress"]):
+                visit.call.on_progress(_PROGRESS.build(progress))
+
+    def _channel(self, visit: Visit | None) -> Channel | None:
+        if visit and visit.peer:
+            return visit.peer.reply if visit.peer.reply.is_open else visit.peer.stream
+        return self.owner[0] if self.owner else None
+
+    def _log(self, params: dict[str, Any], visit: Visit | None) -> None:
+        peer = visit.peer if visit else None
+        wanted = peer.log_level if peer else self.owner and self.owner[1]
+        if params.get("level") not in LOG_LEVELS or (peer and peer.is_stateless and not wanted):
+            return
+        if LOG_LEVELS.index(params["level"]) >= LOG_LEVELS.index(wanted or "debug") and (to := self._channel(visit)):
+            to.notify("notifications/message", params)
+
+    async def _answer(self, link: Link, request_id: int | str, method: str, params: Any, visit: Visit | None) -> None:
+        outcome: dict[str, Any]
+        try:
+            if method == "ping":
+                outcome = {"result": {}}
+            elif method in INPUT_METHODS:
+                outcome = await self._asked(method, params, visit)
+            else:
+                outcome = {"error": {"code": METHOD_NOT_FOUND, "message": "The gateway does not relay this method."}}
+        finally:
+            self._questions.pop(request_id, None)
+        await link.tell(messages.answer(request_id, outcome))
+
+    async def _asked(self, method: str, params: Any, visit: Visit | None) -> dict[str, Any]:
+        try:
+            if len(self._questions) > _MAX_QUESTIONS:
+                raise UnanswerableError(f"the server has over {_MAX_QUESTIONS} open questions")
+            if (channel := self._channel(visit)) is None:
+                raise UnanswerableError(_AMBIGUOUS)
+            return await asked(channel, method, params, visit)
+        except UnanswerableError as error:
+            if method == "roots/list" and not self.visits:  # asked once at its start, with nobody there
+                return {"result": {"roots": []}}
+            problem = unanswered(method, error)
+            for each in [visit] if visit else self.visits:
+                each.unanswered = problem
+            return {"error": {"code": INTERNAL_ERROR, "message": problem}}
+
+
+def unanswered(method: str, error: UnanswerableError) -> str:
+    return f"The server's request {jsontext.shown(method, 40)} could not be answered: {error}."
+
+
+async def asked(channel: Channel, method: str, params: Any, visit: Visit | None) -> dict[str, Any]:
+    """The call's deadline waits meanwhile. Raises UnanswerableError."""
+    call = visit.call if visit else None
+    if call:
+        call.questions += 1
+    try:
+        async with asyncio.timeout(INPUT_SECONDS):
+            return await channel.ask(method, params)
+    except TimeoutError:
+        raise UnanswerableError(f"the client gave no answer in {INPUT_SECONDS} s") from None
+    finally:
+        if call:
+            call.questions -= 1
+            call.answered_at = time.monotonic()

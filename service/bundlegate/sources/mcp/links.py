@@ -1,0 +1,134 @@
+"""What a session needs of a transport, and the part that stdio and the old HTTP+SSE have in common."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from bundlegate.memory import Account
+from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
+from bundlegate.net.replies import Reply
+from bundlegate.protocol.messages import Incoming
+from bundlegate.sources.peers import Peer
+from bundlegate.sources.seam import Call
+
+
+class ForgottenError(UpstreamError):
+    """The server has refused a request unread: it no longer knows the session, or no longer speaks its version."""
+
+
+class StatusError(UpstreamError):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(f"it answered HTTP {reply.status}")
+        self.reply = reply
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Visit:
+    """One request to a server, with all that may come of it."""
+
+    headers: Mapping[str, str]
+    """Who asks, over HTTP."""
+    call: Call | None = None
+    peer: Peer | None = None
+    account: Account | None = None
+    max_bytes: int = 0
+    """In place of the limit on a reply."""
+    mirrored: dict[str, str] = field(default_factory=dict)
+    """The headers that repeat parts of the request, in 2026-07-28."""
+    on_notification: Callable[[str, dict[str, Any]], None] | None = None
+    """For a subscription."""
+    is_sent: bool = False
+    unanswered: str | None = None
+    """Why the server could not be given what it asked of the caller."""
+
+    def mark_sent(self, is_sent: bool = True) -> None:
+        self.is_sent = is_sent
+        if self.call:
+            self.call.sent = is_sent
+
+
+class Listener(Protocol):
+    def heard(self, link: "Link", message: Incoming, visit: Visit | None) -> None:
+        """A request or a notification. `visit` is None unless the transport ties it to a request."""
+
+    def ended(self, link: "Link") -> None: ...
+
+
+class Link(Protocol):
+    """One session with a server, or one of its processes. Its coroutines raise UpstreamError."""
+
+    is_alive: bool
+    is_shared_line: bool
+    """Whether all messages come one way, so that none is tied to a request."""
+    version: str
+    headers: Mapping[str, str]
+    """Those of its latest visit, for what is sent outside one."""
+
+    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming: ...
+
+    async def tell(self, text: bytes) -> None: ...
+
+    async def hear(self) -> None:
+        """From now on it gets what the server says outside any request too."""
+
+    async def close(self) -> None:
+        """Never raises."""
+
+
+class SharedLine:
+    is_shared_line = True
+
+    def __init__(self, listener: Listener, headers: Mapping[str, str]) -> None:
+        self.is_alive = True
+        self.version = ""
+        self.headers = headers
+        self._listener = listener
+        self._waiting: dict[int | str | None, asyncio.Future[Incoming | UpstreamError]] = {}
+        self._cause = ""
+
+    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+        if not self.is_alive:
+            raise NoConnectionError(self._cause)
+        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            await self._write(text, visit)
+            outcome: Incoming | UpstreamError = await answer
+        finally:
+            del self._waiting[request_id]
+        if isinstance(outcome, UpstreamError):
+            raise outcome
+        return outcome
+
+    async def tell(self, text: bytes) -> None:
+        await self._write(text, Visit(self.headers))
+
+    async def hear(self) -> None:
+        """It does from the start."""
+
+    async def close(self) -> None:
+        self._end("the gateway has closed its session")
+
+    async def _write(self, text: bytes, visit: Visit) -> None:
+        raise NotImplementedError
+
+    def _take(self, message: Incoming) -> bool:
+        """False for a response that nothing waits for."""
+        if message.method:
+            self._listener.heard(self, message, None)
+        elif (answer := self._waiting.get(message.id)) and not answer.done():
+            answer.set_result(message)
+        else:
+            return False
+        return True
+
+    def _fail_waiting(self, error: Callable[[], UpstreamError]) -> None:
+        for answer in self._waiting.values():
+            if not answer.done():
+                answer.set_result(error())
+
+    def _end(self, cause: str) -> None:
+        if self.is_alive:
+            self.is_alive, self._cause = False, cause
+            self._fail_waiting(lambda: DroppedError(cause))
+            self._listener.ended(self)

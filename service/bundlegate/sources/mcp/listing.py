@@ -1,0 +1,120 @@
+"""Reads all of a server's lists, through all their pages, into one text."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from bundlegate import jsontext
+from bundlegate.admission.reading import too_large
+from bundlegate.findings import finding, quotable
+from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
+from bundlegate.protocol.errors import METHOD_NOT_FOUND
+from bundlegate.sources.mcp.links import ForgottenError, Link, Visit
+from bundlegate.sources.mcp.opening import Opened
+from bundlegate.sources.mcp.session import Session
+from bundlegate.sources.mcp.watches import keep_listening
+from bundlegate.sources.seam import FetchError
+from bundlegate_contract.config_schema import Limits
+
+_LISTS = (
+    ("tools", "tools", "tools/list"),
+    ("prompts", "prompts", "prompts/list"),
+    ("resources", "resources", "resources/list"),
+    ("resourceTemplates", "resources", "resources/templates/list"),
+)
+"""The member, the capability and the method."""
+_MAX_PAGES = 2000
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_items = msgspec.json.Decoder(list[msgspec.Raw] | None)
+
+
+class Lister:
+    def __init__(self, session: Session, limits: Limits, on_change: Callable[[str | None], None]) -> None:
+        self.hears_changes = False
+        """A command reads the lists only once."""
+        self._session = session
+        self._limits = limits
+        self._on_change = on_change
+        self._listening: tuple[Link, asyncio.Task[Any]] | None = None
+
+    async def text(self) -> bytes:
+        """Raises UpstreamError or FetchError."""
+        try:
+            return await self._read()
+        except (ForgottenError, DroppedError):
+            if self._session.current and self._session.current.link.is_shared_line:
+                raise
+        return await self._read()
+
+    async def _read(self) -> bytes:
+        opened = await self._session.opened()
+        if self.hears_changes:
+            await self._hear(opened)
+        hello = {key: opened.hello.get(key) for key in ("capabilities", "serverInfo", "instructions")}
+        listing: dict[str, Any] = {"serverListing": 1, "hello": hello}
+        room = self._limits.max_manifest_bytes
+        for member, capability, method in _LISTS:
+            listing[member] = await self._pages(opened.link, member, method, room) if opened.can(capability) else []
+            room -= sum(map(len, listing[member]))
+        return jsontext.encode(listing)
+
+    async def _hear(self, opened: Opened) -> None:
+        """Before the lists are read, so that no change falls between."""
+        session, link = self._session, opened.link
+        if self._listening and self._listening[0] is not link:
+            self._listening[1].cancel()
+            self._listening = None
+        if not session.is_stateless:
+            await link.hear()
+            return
+        wanted = {f"{what}ListChanged": True for _, what, _ in _LISTS if opened.can(what, "listChanged")}
+        if wanted and self._listening is None:
+            # Each acknowledgement follows a time in which a change would not have been heard.
+            listening = keep_listening(session, wanted, session.headers, lambda _method, _params: self._on_change(None))
+            self._listening = link, session.tasks.spawn(listening)
+
+    async def _pages(self, link: Link, member: str, method: str, room: int) -> list[msgspec.Raw]:
+        entries: list[msgspec.Raw] = []
+        cursors: set[str] = set()
+        params: dict[str, Any] = {}
+        while True:
+            page, cursor = await self._page(link, member, method, params)
+            entries += page
+            if (room := room - sum(map(len, page))) < 0:
+                raise FetchError("its lists are too large", (too_large(self._limits),))
+            if len(entries) > self._limits.max_tools:
+                message = f"Its {method} has over {self._limits.max_tools} entries (limits.maxTools)."
+                raise FetchError(message, (finding("too-many-tools", f"/{member}", None, message),))
+            if not cursor:  # servers in Go write an empty one for none
+                return entries
+            if cursor in cursors or len(cursors) == _MAX_PAGES:
+                why = "it gives a cursor a second time" if cursor in cursors else f"it has over {_MAX_PAGES} pages"
+                raise FetchError(f"the pages of its {method} never end: {why}")
+            cursors.add(cursor)
+            params = {"cursor": cursor}
+
+    async def _page(self, link: Link, member: str, method: str, params: dict[str, Any]) -> tuple[list[Any], str | None]:
+        depth, visit = (
+            self._limits.max_json_depth,
+            Visit(self._session.headers, max_bytes=self._limits.max_manifest_bytes),
+        )
+        try:
+            answer = await self._session.request(link, method, params, visit)
+            if answer.has_failed:
+                error = jsontext.decode(bytes(answer.error), depth)
+                if jsontext.value_at(error, ("code",)) == METHOD_NOT_FOUND and member != "tools" and not params:
+                    return [], None
+                raise UpstreamError(f"it refused {method}: {quotable(str(jsontext.value_at(error, ('message',))))}")
+            result = jsontext.decode_with(_members, bytes(answer.result), depth)
+            if member not in result:
+                raise UpstreamError(f"its answer to {method} has no {member}")
+            cursor = jsontext.decode(bytes(result.get("nextCursor", b"null")), depth)
+            if cursor is not None and type(cursor) is not str:
+                raise UpstreamError(f"its answer to {method} has a nextCursor that is no string")
+            return jsontext.decode_with(_items, bytes(result[member]), depth) or [], cursor
+        except jsontext.JsonError as error:
+            raise UpstreamError(f"its answer to {method} cannot be read: {error}") from None
+        except TooLargeError as error:
+            raise FetchError(str(error), (too_large(self._limits),)) from None

@@ -1,0 +1,73 @@
+"""A link over the HTTP+SSE transport of 2024-11-05: one stream for all that the server says, and a POST to it."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from urllib.parse import urljoin, urlsplit
+
+from httpx_sse import ServerSentEvent
+
+from bundlegate import jsontext
+from bundlegate.net.failures import NoConnectionError, UpstreamError
+from bundlegate.net.hosts import origin_of
+from bundlegate.protocol.messages import read_messages
+from bundlegate.sources.mcp.http_access import HttpAccess
+from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, Visit
+
+
+class OldSseLink(SharedLine):
+    def __init__(self, access: HttpAccess, listener: Listener, headers: Mapping[str, str]) -> None:
+        super().__init__(listener, headers)
+        self._access = access
+        self._endpoint = ""
+        self._has_begun = asyncio.Event()
+        self._reader = asyncio.create_task(self._read())
+
+    async def started(self) -> None:
+        await self._has_begun.wait()
+        if not self.is_alive:
+            raise NoConnectionError(self._cause)
+
+    async def _read(self) -> None:
+        cause = "its event stream has ended"
+        try:
+            reply = await self._access.send("GET", Visit(self.headers), {}, None, self)
+            if not self._endpoint:
+                cause = f"it is no MCP server: initialize failed, and a GET gave no endpoint (HTTP {reply.status})"
+        except UpstreamError as error:
+            cause = str(error)
+        finally:
+            self._end(cause)
+            self._has_begun.set()
+
+    def begun(self, headers: Mapping[str, str]) -> None:
+        pass
+
+    def take(self, event: ServerSentEvent) -> bool:
+        if event.event == "endpoint" and not self._endpoint:
+            self._endpoint = self._on_own_origin(event.data.strip())
+            self._has_begun.set()
+        elif event.event == "message":
+            with contextlib.suppress(jsontext.JsonError):
+                for message in read_messages(event.data.encode()):
+                    self._take(message)
+        return True
+
+    def _on_own_origin(self, endpoint: str) -> str:
+        with contextlib.suppress(ValueError):
+            url = urljoin(self._access.url, endpoint)
+            if origin_of(url) == origin_of(self._access.url) and "@" not in urlsplit(url).netloc and "\\" not in url:
+                return url
+        raise UpstreamError("it names an endpoint on another origin than mcpUrl's, to which nothing is sent")
+
+    async def _write(self, text: bytes, visit: Visit) -> None:
+        reply = await self._access.send("POST", visit, {}, text, url=self._endpoint)
+        if reply.status == 404:
+            await self.close()
+            raise ForgottenError("it no longer knows the gateway's session (HTTP 404)")
+        if reply.status >= 300:
+            raise StatusError(reply._replace(body=b""))  # it may quote the endpoint, which is the session's id
+
+    async def close(self) -> None:
+        await super().close()
+        self._reader.cancel()

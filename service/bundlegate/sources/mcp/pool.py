@@ -1,0 +1,77 @@
+"""The callers' sessions with one server: bounded in number, and closed when they are idle."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from bundlegate.sources.mcp.session import Session
+from bundlegate.sources.peers import ClientKey
+
+_SPARED_SECONDS = 60
+
+
+class PoolFullError(Exception):
+    pass
+
+
+class SessionKey(NamedTuple):
+    client: ClientKey
+    variant: Hashable
+    """Whatever else must be the same."""
+
+
+class Pool:
+    def __init__(self, max_sessions: int, idle_seconds: float) -> None:
+        self.idle_seconds = idle_seconds
+        self._max_sessions = max_sessions
+        self._sessions: dict[SessionKey, Session] = {}
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(list(self._sessions.values()))
+
+    def get(self, key: SessionKey, make: Callable[[], Session]) -> Session:
+        """Raises PoolFullError."""
+        if (session := self._sessions.get(key)) is None:
+            if len(self._sessions) >= self._max_sessions:
+                self.close(self._least_missed(key.client))
+            session = self._sessions[key] = make()
+        return session
+
+    def _least_missed(self, newcomer: ClientKey) -> SessionKey:
+        """The caller with the most sessions loses its stalest, so that no caller can push the others out."""
+        counts = Counter(key.client.caller for key in self._sessions)
+        counts[newcomer.caller] += 1
+        spared_since = time.monotonic() - _SPARED_SECONDS
+        candidates = {
+            key: (session.current is not None, -counts[key.client.caller], session.used_at)
+            for key, session in self._sessions.items()
+            if not session.is_busy
+            and (
+                not session.current
+                or session.used_at < spared_since
+                or counts[key.client.caller] >= max(2, counts[newcomer.caller])
+            )
+        }
+        if not candidates:
+            raise PoolFullError(f"all {self._max_sessions} sessions with its MCP server are in use (maxSessions)")
+        return min(candidates, key=candidates.__getitem__)
+
+    def of(self, client: ClientKey) -> list[SessionKey]:
+        return [key for key in self._sessions if key.client == client]
+
+    def __getitem__(self, key: SessionKey) -> Session:
+        return self._sessions[key]
+
+    def close(self, key: SessionKey) -> None:
+        if session := self._sessions.pop(key, None):
+            session.close()
+
+    def close_idle(self, *, all_: bool = False) -> None:
+        idle_since = time.monotonic() - self.idle_seconds
+        for key, session in list(self._sessions.items()):
+            if all_ or (session.used_at < idle_since and not session.is_busy):
+                self.close(key)

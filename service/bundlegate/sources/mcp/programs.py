@@ -1,0 +1,76 @@
+"""Starts and ends the processes of a server over stdio, so that none outlives the gateway."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from bundlegate.net.failures import NoConnectionError
+
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR")
+_GRACE_SECONDS = 1.0
+_POLL_SECONDS = 0.01
+
+_groups: set[int] = set()
+_reaper: subprocess.Popen[bytes] | None = None
+
+
+async def start(command: list[str], environment: dict[str, str]) -> asyncio.subprocess.Process:
+    """In a process group of its own, since npx, uvx and the like run the server as their child."""
+    inherited = {name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")}
+    pipe = subprocess.PIPE
+    try:
+        _tell_reaper(None)
+        process = await asyncio.create_subprocess_exec(
+            *command, env=inherited | environment, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+    except OSError as error:
+        raise NoConnectionError(f"its program cannot be started: {error.strerror or error}") from None
+    _groups.add(process.pid)
+    _tell_reaper(process.pid)
+    return process
+
+
+async def stop(process: asyncio.subprocess.Process) -> None:
+    """Closes its input, then asks its group to end, and then ends it."""
+    try:
+        assert process.stdin
+        process.stdin.close()
+        await _exit_of(process)
+        _signal(process.pid, signal.SIGTERM)
+        await _exit_of(process)
+    finally:
+        _signal(process.pid, signal.SIGKILL)
+        _groups.discard(process.pid)
+        _tell_reaper(-process.pid)
+
+
+async def _exit_of(process: asyncio.subprocess.Process) -> None:
+    """`wait` would also wait for the pipes, which a child of the program may hold."""
+    for _ in range(int(_GRACE_SECONDS / _POLL_SECONDS)):
+        if process.returncode is not None:
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _signal(group: int, number: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(group, number)
+
+
+def _tell_reaper(group: int | None) -> None:
+    global _reaper
+    told = [group] if group else []
+    if _reaper is None or _reaper.poll() is not None:
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
+        null = subprocess.DEVNULL
+        _reaper = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=null, stderr=null, env={}, start_new_session=True, bufsize=0
+        )
+        told = list(_groups)
+    assert _reaper.stdin
+    with contextlib.suppress(OSError):
+        _reaper.stdin.write(b"".join(b"%d\n" % each for each in told))

@@ -1,0 +1,112 @@
+"""Checks a server's response, which then goes to the caller as it is."""
+
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.payloads import Payload, read_payload
+from bundlegate.protocol.content import BadReplyError
+from bundlegate.protocol.errors import (
+    HEADER_MISMATCH,
+    INVALID_PARAMS,
+    MISSING_CAPABILITY,
+    RESOURCE_NOT_FOUND,
+    UNSUPPORTED_VERSION,
+    RpcError,
+)
+from bundlegate.protocol.messages import Incoming
+from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.schemas.contract import Shape
+from bundlegate.sources.output import checked_output
+from bundlegate.sources.peers import Peer
+from bundlegate.sources.seam import Call
+from bundlegate.sources.secrets import Secrets
+from bundlegate_contract import mcp_server_schema as server
+
+_RESULTS: dict[str, Shape[Any]] = {
+    "tools/call": Shape(server.RelayedToolResult, "mcp-server", in_defs=True),
+    "prompts/get": Shape(server.RelayedPrompt, "mcp-server", in_defs=True),
+    "resources/read": Shape(server.RelayedContents, "mcp-server", in_defs=True),
+    "completion/complete": Shape(server.RelayedCompletion, "mcp-server", in_defs=True),
+}
+_INPUT_REQUIRED = Shape(server.InputRequired, "mcp-server", in_defs=True)
+_ERROR = Shape(server.RelayedError, "mcp-server", in_defs=True)
+
+
+class Results:
+    def __init__(self, max_depth: int, in_data: Secrets, in_errors: Secrets) -> None:
+        self._max_depth = max_depth
+        self._in_data = in_data
+        self._in_errors = in_errors
+
+    def of(
+        self, answer: Incoming, call: Call, peer: Peer, unanswered: str | None, token: Secrets | None
+    ) -> Completion | Relayed:
+        """`unanswered` says why the server did not get what it asked of the caller."""
+        text = self._in_data.hidden_in_data(bytes(answer.error if answer.has_failed else answer.result))
+        try:
+            payload = read_payload(token.hidden_in_data(text) if token else text, self._max_depth, call.account)
+            if answer.has_failed:
+                return self._error(payload, peer, unanswered)
+            call.mark_done()
+            return self._result(payload, call, peer, unanswered)
+        except jsontext.JsonError as error:
+            problem = f"cannot be read as JSON: {error}."
+        except BadReplyError as error:
+            problem = str(error)
+        return call.failure("bad_reply", f"The MCP server answered, but its reply {problem}")
+
+    def _error(self, payload: Payload, peer: Peer, unanswered: str | None) -> Relayed:
+        _require(_ERROR, payload.value)
+        code, data = int(payload.value["code"]), payload.take_all_spelt().get("data")
+        message = self._in_errors.hidden_in_error(payload.value["message"])
+        if code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):  # about the gateway's request, and not the caller's
+            raise BadReplyError(f"refuses the gateway's request: {jsontext.shown(message, 300)}.")
+        if code == RESOURCE_NOT_FOUND and peer.is_stateless:
+            code = INVALID_PARAMS
+        if unanswered and unanswered not in message:
+            message = f"{message} {unanswered}"
+        status = 400 if code == MISSING_CAPABILITY and peer.is_stateless else 200
+        return Relayed("tool_error", RpcError(status, code, message, data=data))
+
+    def _result(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
+        if (shape := _RESULTS.get(peer.method)) is None:
+            return Relayed("ok", {})
+        value = payload.value
+        kind = value.get("resultType") if type(value) is dict else None
+        if kind == "input_required" and peer.method != "completion/complete":
+            _require(_INPUT_REQUIRED, value)
+            return Relayed("input_required", payload.take_all_spelt())
+        if kind not in (None, "complete"):
+            raise BadReplyError(
+                f"has the resultType {jsontext.shown(str(kind), 40)}, which the gateway does not relay."
+            )
+        _require(shape, value)
+        result = {key: member for key, member in payload.take_all_spelt().items() if member is not None}
+        if peer.method != "tools/call":
+            if call.caller.claims and "cacheScope" in result:  # the server does not know who may read it here
+                result["cacheScope"] = "private"
+            return Relayed("ok", result)
+        content = result.setdefault("content", [])
+        if result.setdefault("isError", False):
+            result["content"] = self._of_failure(content, unanswered)
+            return Relayed("tool_error", result)
+        if call.tool.output:
+            if "structuredContent" not in value:
+                raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
+            checked = checked_output(call.tool.output, structured := value["structuredContent"])
+            result["structuredContent"] = result.get("structuredContent") if checked is structured else checked
+        # Before 2026-07-28 only an object is passed on as such.
+        if not (content or peer.is_stateless or type(result.get("structuredContent", {})) is dict):
+            content.append({"type": "text", "text": jsontext.encode(result["structuredContent"]).decode()})
+        return Relayed("ok", result)
+
+    def _of_failure(self, content: list[dict[str, Any]], unanswered: str | None) -> list[dict[str, Any]]:
+        hidden = self._in_errors.hidden_in_error
+        blocks = [each | {"text": hidden(each["text"])} if type(each.get("text")) is str else each for each in content]
+        is_told = not unanswered or any(unanswered in str(each.get("text")) for each in blocks)
+        return blocks if is_told else [*blocks, {"type": "text", "text": unanswered}]
+
+
+def _require(shape: Shape[Any], value: Any) -> None:
+    if problems := shape.problems(value):
+        raise BadReplyError(f"is not valid MCP: {problems}.")

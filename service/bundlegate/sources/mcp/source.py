@@ -1,0 +1,182 @@
+"""An MCP server as a source."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.admission.translation import Translation
+from bundlegate.net.failures import UpstreamError
+from bundlegate.protocol import capabilities
+from bundlegate.protocol.messages import Incoming
+from bundlegate.protocol.results import Completion, Relayed, failure
+from bundlegate.sources.bundle_secrets import sent_values
+from bundlegate.sources.call_headers import CallHeaders
+from bundlegate.sources.documents import hint_for
+from bundlegate.sources.mcp import requests
+from bundlegate.sources.mcp.http_access import HttpAccess
+from bundlegate.sources.mcp.links import StatusError, Visit
+from bundlegate.sources.mcp.listing import Lister
+from bundlegate.sources.mcp.opening import Opener
+from bundlegate.sources.mcp.pool import PoolFullError
+from bundlegate.sources.mcp.results import Results
+from bundlegate.sources.mcp.rounds import MAX_ROUNDS, HeldRequests, answers_to
+from bundlegate.sources.mcp.session import Session, Terms
+from bundlegate.sources.mcp.sessions import Sessions
+from bundlegate.sources.mcp.stdio import ProgramLog
+from bundlegate.sources.mcp.tasks import Tasks
+from bundlegate.sources.mcp.translation import translate
+from bundlegate.sources.mcp.watches import TooManyWatchesError
+from bundlegate.sources.peers import ClientKey, Peer, UnanswerableError
+from bundlegate.sources.replies import Replies
+from bundlegate.sources.seam import Call, Fetched, FetchError, invalid_arguments, not_sent
+from bundlegate.sources.secrets import Secrets
+from bundlegate.sources.upstream import Upstream
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+_ROUND_KEYS = ("inputResponses", "requestState")
+
+
+class McpServer:
+    noun = "MCP server"
+
+    def __init__(self, bundle: BundleConfig, key: str, config: Config) -> None:
+        """`key` is the bundle's place in the configuration. Raises ConfigError."""
+        self.on_change: Callable[[str | None], None] = lambda _: None
+        self._bundle = bundle
+        self._config = config
+        limits = self._limits = config.limits
+        self._upstream = Upstream(bundle, key, config)
+        self._access = HttpAccess(bundle.mcp_url, self._upstream, limits) if bundle.mcp_url else None
+        self._headers = CallHeaders(bundle, {})
+        # What a program's environment holds may well be what it is asked for, so it is hidden only in errors.
+        self._secrets = Secrets(sent_values(bundle))
+        self._all_secrets = Secrets([*sent_values(bundle), *bundle.env.items()])
+        self._results = Results(limits.max_json_depth, self._secrets, self._all_secrets)
+        self._output = ProgramLog(bundle, self._all_secrets)
+        self._opener = Opener(bundle, limits, self._access, self._output)
+        terms = Terms(self._opener, self._access is None, self._decoded, Tasks())
+        self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
+        self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
+        self._held = HeldRequests(bundle.max_concurrent_calls)
+
+    def _without_secrets(self, text: bytes) -> bytes:
+        token = self._access and self._access.token_secrets
+        return self._secrets.hidden_in_data(token.hidden_in_data(text) if token else text)
+
+    def _decoded(self, text: bytes) -> Any:
+        return jsontext.decode(self._without_secrets(text), self._limits.max_json_depth)
+
+    async def fetch(self, etag: str | None) -> Fetched:
+        millis = self._config.manifest_timeout_millis
+        try:
+            if self._access is None:  # a program's start has its own limit
+                await self._sessions.lister.opened()
+            async with asyncio.timeout(millis / 1000):
+                return Fetched(self._without_secrets(await self._lister.text()))
+        except TimeoutError:
+            raise FetchError(f"timeout: its lists were not read in {millis} ms (manifestTimeoutMillis)") from None
+        except StatusError as error:
+            status = error.reply.status
+            raise FetchError(f"the {self.noun} answered HTTP {status}{hint_for(status)}", status=status) from None
+        except UpstreamError as error:
+            words = self._opener.last_words if self._sessions.lister.current is None else ""
+            raise FetchError(
+                self._all_secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
+            ) from None
+
+    def translate(self, text: bytes) -> Translation:
+        return translate(text, self._bundle, self._limits)
+
+    def open(self) -> None:
+        self._output.is_quiet, self._lister.hears_changes = False, True
+        if self._upstream.tokens:
+            self._upstream.tokens.open()
+
+    async def execute(self, call: Call) -> Completion | Relayed:
+        peer = call.peer
+        assert peer
+        visit = Visit(self._headers.of(call) if self._access else {}, call, peer, call.account)
+        try:
+            if peer.method in ("resources/subscribe", "resources/unsubscribe"):
+                answer = await self._sessions.run(peer, visit, lambda session: self._watch(session, peer, visit))
+                return self._checked(answer, call, peer, visit) if answer else Relayed("ok", {})
+            if peer.is_stateless and self._held.is_mine(peer):
+                outcome, first = await self._held.resume(call, peer)
+                return self._checked(outcome, call, peer, first or visit)
+            params = requests.params_of(call, peer)
+            return await self._sessions.run(
+                peer, visit, lambda session: self._relay(session, call, peer, params, visit)
+            )
+        except requests.FixedArgumentError as error:
+            return invalid_arguments(str(error))
+        except (PoolFullError, TooManyWatchesError) as error:
+            return not_sent(call, "overloaded", str(error), 10)
+        except StatusError as error:
+            reply = error.reply._replace(body=self._without_secrets(error.reply.body))
+            return Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
+
+    async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
+        if peer.method == "resources/unsubscribe":
+            session.watches.drop(peer)
+            return None
+        self._sessions.drop_stale_watches(session)
+        return await session.watches.add(peer, visit)
+
+    async def _relay(
+        self, session: Session, call: Call, peer: Peer, params: dict[str, Any], visit: Visit
+    ) -> Completion | Relayed:
+        stateless, method = session.is_stateless, peer.method
+        meta = requests.meta_of(call, peer, stateless=stateless, allowed_flags=self._sessions.allowed_flags)
+        params = params | {"_meta": meta} if meta else params
+        if not stateless:
+            if peer.is_stateless and peer.params.get("requestState") is not None:
+                return (await self._held.resume(call, peer))[0]  # type: ignore[return-value]
+            if peer.is_stateless and peer.flags & capabilities.INPUT:
+                outcome, _ = await self._held.begin(call, peer, visit, lambda: session.visit(method, params, visit))
+                return self._checked(outcome, call, peer, visit)
+            return self._checked(await session.visit(method, params, visit), call, peer, visit)
+        if method == "tools/call":
+            visit.mirrored = requests.param_headers(call, params)
+        answers = {key: peer.params[key] for key in _ROUND_KEYS if key in peer.params and peer.is_stateless}
+        for _ in range(MAX_ROUNDS):
+            checked = self._checked(await session.visit(method, params | answers, visit), call, peer, visit)
+            if peer.is_stateless or checked.outcome != "input_required":
+                return checked
+            assert isinstance(checked.result, dict)
+            call.done = False
+            try:
+                answers = await answers_to(checked.result, peer, visit)
+            except UnanswerableError as error:
+                return failure("tool_error", str(error))
+        return call.failure("bad_reply", f"The {self.noun} still asks for input after {MAX_ROUNDS} rounds.")
+
+    def _checked(self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: Visit) -> Completion | Relayed:
+        if isinstance(answer, Relayed):
+            return answer
+        token = self._access.token_secrets if self._access else None
+        return self._results.of(answer, call, peer, visit.unanswered, token)
+
+    def count_sessions(self) -> int:
+        return len(self._sessions.pool)
+
+    def end_sessions(self, client: ClientKey) -> None:
+        self._sessions.end(client)
+
+    def roots_changed(self, client: ClientKey) -> None:
+        for session in self._sessions.of(client):
+            if session.flags & capabilities.ROOTS and not session.is_stateless:
+                session.tell("notifications/roots/list_changed")
+
+    def stream_opened(self, client: ClientKey) -> None:
+        for session in self._sessions.of(client):
+            if session.current and not session.is_stateless:
+                session.tasks.spawn(session.current.link.hear())
+
+    async def close(self) -> None:
+        await self._held.close()
+        await self._sessions.close()
+        if self._access:
+            await self._access.close()
+        if self._upstream.tokens:
+            await self._upstream.tokens.close()

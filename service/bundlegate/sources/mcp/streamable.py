@@ -1,0 +1,221 @@
+"""A link over Streamable HTTP, in either era."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Mapping
+
+import msgspec
+from httpx_sse import ServerSentEvent
+
+from bundlegate import jsontext
+from bundlegate.memory import OverBudgetError
+from bundlegate.net.events import is_event_stream
+from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
+from bundlegate.net.replies import Reply
+from bundlegate.protocol import versions
+from bundlegate.protocol.errors import UNSUPPORTED_VERSION
+from bundlegate.protocol.messages import Incoming, read_messages
+from bundlegate.sources.mcp.http_access import HttpAccess
+from bundlegate.sources.mcp.links import ForgottenError, Listener, StatusError, Visit
+
+_VISIBLE = re.compile(r"[!-~]{1,4096}")
+_RETRY_SECONDS, _MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS = 1.0, 0.05, 30.0
+_HEARING_SECONDS = 1.0
+_GOODBYE_SECONDS = 2.0
+_MAX_IDLE_RESUMPTIONS = 3
+_NEVER_AGAIN = range(300, 500)
+
+
+class _Coded(msgspec.Struct):
+    code: int = 0
+
+
+class _Messages:
+    """Reads what comes for one request, or on the stream that belongs to none, over any number of connections."""
+
+    __slots__ = ("_link", "_request_id", "_visit", "has_begun", "last_id", "problem", "response", "retry_seconds")
+
+    def __init__(self, link: "StreamableLink", request_id: int | None, visit: Visit | None) -> None:
+        self._link = link
+        self._request_id = request_id
+        self._visit = visit
+        self.response: Incoming | None = None
+        self.problem = ""
+        self.last_id = ""
+        self.retry_seconds = _RETRY_SECONDS
+        self.has_begun: asyncio.Event | None = None
+
+    def begun(self, headers: Mapping[str, str]) -> None:
+        self._link.note_session(headers)
+        if self.has_begun:
+            self.has_begun.set()
+
+    def take(self, event: ServerSentEvent) -> bool:
+        if event.id and _VISIBLE.fullmatch(event.id):
+            self.last_id = event.id
+        if event.retry is not None:
+            self.retry_seconds = max(_MIN_RETRY_SECONDS, min(event.retry, _MAX_RETRY_SECONDS * 1000) / 1000)
+        if event.data and event.event == "message":
+            self.read(event.data.encode())
+        return self.response is None
+
+    def read(self, text: bytes) -> None:
+        try:
+            messages = read_messages(text)
+        except jsontext.JsonError as error:
+            self.problem = f"its reply is not JSON-RPC ({error})"
+            return
+        for message in messages:
+            if message.method:
+                self._link.listener.heard(self._link, message, self._visit)
+            elif self._visit and (message.id == self._request_id or (message.id is None and message.has_failed)):
+                self.response = message
+            else:
+                self.problem = "it answered with the id of another request"
+
+    @property
+    def resumption(self) -> dict[str, str]:
+        return {"Last-Event-ID": self.last_id} if self.last_id else {}
+
+
+class StreamableLink:
+    is_shared_line = False
+
+    def __init__(self, access: HttpAccess, listener: Listener, headers: Mapping[str, str]) -> None:
+        self.is_alive = True
+        self.version = ""
+        self.headers = headers
+        self.listener = listener
+        self._access = access
+        self._session_id = ""
+        self._hearing: tuple[asyncio.Task[None], asyncio.Event] | None = None
+
+    def note_session(self, headers: Mapping[str, str]) -> None:
+        """Only the reply to initialize gives one."""
+        if not self.version and _VISIBLE.fullmatch(session_id := headers.get("Mcp-Session-Id", "")):
+            self._session_id = session_id
+
+    def _own_headers(self) -> dict[str, str]:
+        own = {"MCP-Protocol-Version": self.version} if self.version else {}
+        return own | {"Mcp-Session-Id": self._session_id} if self._session_id else own
+
+    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+        messages = _Messages(self, request_id, visit)
+        try:
+            reply = await self._access.send("POST", visit, self._own_headers() | visit.mirrored, text, messages)
+        except DroppedError:
+            if not self._can_resume(messages):
+                raise
+            return await self._resumed(messages, visit)
+        if reply.status >= 300:
+            return self._refusal(reply, request_id)
+        if reply.body:
+            self.note_session(reply.headers)
+            messages.read(reply.body)
+        if messages.response:
+            return messages.response
+        if self._can_resume(messages):
+            return await self._resumed(messages, visit)
+        if messages.problem or not is_event_stream(reply.headers.get("Content-Type", "")):
+            raise UpstreamError(messages.problem or f"it answered HTTP {reply.status} without a response")
+        raise DroppedError("its event stream ended without a response")
+
+    def _can_resume(self, messages: _Messages) -> bool:
+        return bool(messages.last_id) and self.version != versions.STATELESS and not messages.problem
+
+    async def _resumed(self, messages: _Messages, visit: Visit) -> Incoming:
+        """A server may end a stream and have the rest asked for, which runs nothing again."""
+        idle = 0
+        while messages.response is None and idle < _MAX_IDLE_RESUMPTIONS:
+            await asyncio.sleep(messages.retry_seconds)
+            before = messages.last_id
+            try:
+                reply = await self._access.send("GET", visit, self._own_headers() | messages.resumption, None, messages)
+            except (NoConnectionError, DroppedError):
+                pass
+            else:
+                if reply.status in _NEVER_AGAIN:
+                    break
+            idle = idle + 1 if messages.last_id == before else 0
+        if messages.response is None:
+            raise DroppedError("its event stream ended without a response, and could not be resumed")
+        return messages.response
+
+    def _refusal(self, reply: Reply, request_id: int) -> Incoming:
+        """2026-07-28 gives some of JSON-RPC's errors an HTTP status of their own."""
+        try:
+            (message,) = read_messages(reply.body)
+            code = msgspec.json.decode(message.error, type=_Coded).code
+        except (jsontext.JsonError, ValueError, msgspec.DecodeError):
+            message, code = Incoming(), 0
+        is_answer = message.id == request_id and code != 0
+        if self._session_id:
+            # The specification says 404. Servers made from the TypeScript SDK's examples say 400.
+            is_forgotten = reply.status == 404 or (reply.status == 400 and b"session" in reply.body.lower())
+        else:
+            is_forgotten = self.version == versions.STATELESS and reply.status in (400, 404, 405) and not is_answer
+        if is_forgotten or (code == UNSUPPORTED_VERSION and self.version):
+            self._end()
+            raise ForgottenError(f"it no longer knows the gateway's session or version (HTTP {reply.status})")
+        if code and (is_answer or not self.version) and reply.status in (400, 404, 500):
+            return message
+        body = reply.body.replace(self._session_id.encode(), b"[secret]") if self._session_id else reply.body
+        raise StatusError(reply._replace(body=body))
+
+    async def tell(self, text: bytes) -> None:
+        reply = await self._access.send("POST", Visit(self.headers), self._own_headers(), text, _Ignored())
+        if reply.status >= 300:
+            raise StatusError(reply._replace(body=b""))
+
+    async def hear(self) -> None:
+        if self._hearing is None:
+            has_begun = asyncio.Event()
+            self._hearing = asyncio.create_task(self._keep_hearing(has_begun)), has_begun
+        if not (has_begun := self._hearing[1]).is_set():
+            # Some servers send the head of the stream only with its first event.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(has_begun.wait(), _HEARING_SECONDS)
+            has_begun.set()
+
+    async def _keep_hearing(self, has_begun: asyncio.Event) -> None:
+        messages, has_streamed, pause = _Messages(self, None, None), False, 0.0
+        while self.is_alive:
+            messages.has_begun, status = asyncio.Event() if has_begun.is_set() else has_begun, 0
+            with contextlib.suppress(UpstreamError, OverBudgetError):
+                own = self._own_headers() | messages.resumption
+                status = (await self._access.send("GET", Visit(self.headers), own, None, messages)).status
+            is_streaming = messages.has_begun.is_set()
+            has_streamed = has_streamed or (is_streaming and status not in _NEVER_AGAIN)
+            has_begun.set()
+            if status in (400, 404) and has_streamed and self._session_id:
+                self._end()
+            elif status in _NEVER_AGAIN and not has_streamed and status not in (401, 408, 409, 429):
+                return  # it has no such stream
+            pause = messages.retry_seconds if is_streaming else min(_MAX_RETRY_SECONDS, max(_RETRY_SECONDS, pause * 2))
+            await asyncio.sleep(pause)
+
+    def _end(self) -> None:
+        if self.is_alive:
+            self.is_alive, self._session_id = False, ""
+            if self._hearing:
+                self._hearing[0].cancel()
+            self.listener.ended(self)
+
+    async def close(self) -> None:
+        own, has_session = self._own_headers(), bool(self._session_id)
+        self._end()
+        if has_session:
+            with contextlib.suppress(UpstreamError, TimeoutError):
+                async with asyncio.timeout(_GOODBYE_SECONDS):
+                    await self._access.send("DELETE", Visit(self.headers), own)
+
+
+class _Ignored:
+    """Some servers answer a notification with an event stream."""
+
+    def begun(self, headers: Mapping[str, str]) -> None:
+        pass
+
+    def take(self, event: ServerSentEvent) -> bool:
+        return False

@@ -1,0 +1,50 @@
+"""The caller as a source sees it, where that source can speak to callers."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+
+class ClientKey(NamedTuple):
+    """Tells one client of one caller from every other."""
+
+    caller: Hashable
+    """None without auth."""
+    session: bytes | None
+    host: str | None
+    """Only where there is nothing else to go by."""
+
+
+class UnanswerableError(Exception):
+    """The caller cannot be asked, or did not answer. The message says why, to the caller and to the server."""
+
+
+class Channel(Protocol):
+    """A way to one client: the reply to its request, or its stream."""
+
+    @property
+    def is_open(self) -> bool: ...
+
+    def notify(self, method: str, params: dict[str, Any]) -> None:
+        """Never waits. A client that falls behind loses the oldest."""
+
+    def ask(self, method: str, params: Any) -> Awaitable[dict[str, Any]]:
+        """Gives the `result` or the `error` of the client's response. Raises UnanswerableError."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Peer:
+    """One request, and who has sent it."""
+
+    method: str
+    params: dict[str, Any]
+    key: ClientKey
+    is_stateless: bool
+    flags: int
+    """Its capabilities, as `protocol.capabilities` packs them."""
+    log_level: str | None
+    reply: Channel
+    stream: Channel
+    """For what belongs to no request."""
+    when_gone: Callable[[Callable[[], None]], None] | None = None
+    """In 2026-07-28 a subscription lasts as long as its stream, and this tells when that ends."""
