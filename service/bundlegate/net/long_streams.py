@@ -13,6 +13,8 @@ from bundlegate.net.events import events_in
 from bundlegate.net.failures import TooLargeError
 
 _ENDING_SECONDS = 0.01
+_READ_AT_ONCE = 16 * 1024
+"""Many small events that arrive together must not count as a large one."""
 
 
 class StreamListener(Protocol):
@@ -30,7 +32,7 @@ async def read_stream(
 
     async def pieces() -> AsyncIterator[bytes]:
         nonlocal held, size
-        while data := await content.readany():
+        while data := await content.read(min(_READ_AT_ONCE, max_bytes)):
             # A stream of nothing but comments gives no event, and holds nothing.
             size = (
                 0

@@ -53,6 +53,8 @@ class Call:
     questions: int = 0
     """How many the caller has yet to answer. The deadline waits for them, and starts again at `answered_at`."""
     answered_at: float = -math.inf
+    remark: str = ""
+    """What the source has noticed while it waited, which may explain a timeout."""
 
     def mark_sent(self) -> None:
         """A source calls this at the last moment at which nothing has left."""
@@ -64,6 +66,8 @@ class Call:
 
     def failure(self, outcome: Outcome, problem: str) -> Completion:
         """Adds what a model must know before it tries again."""
+        if self.remark and outcome == "timeout":
+            problem += f" Meanwhile {self.remark}."
         if not self.sent:
             problem += " The call was not sent."
         elif self.done and outcome in ("bad_reply", "over_budget") and not self.tool.read_only:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from bundlegate.memory import Account
-from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
+from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call
+
+WRONG_ID = "it answered with the id of another request"
 
 
 class ForgottenError(UpstreamError):
@@ -47,6 +49,15 @@ class Visit:
         if self.call:
             self.call.sent = is_sent
 
+    def remark(self, problem: str) -> None:
+        """The right response may still come, so the request waits on."""
+        if self.call:
+            self.call.remark = problem
+
+
+def too_large(max_bytes: int) -> TooLargeError:
+    return TooLargeError(f"one of its messages is larger than {max_bytes} bytes")
+
 
 class Listener(Protocol):
     def heard(self, link: "Link", message: Incoming, visit: Visit | None) -> None:
@@ -79,18 +90,20 @@ class Link(Protocol):
 class SharedLine:
     is_shared_line = True
 
-    def __init__(self, listener: Listener, headers: Mapping[str, str]) -> None:
+    def __init__(self, listener: Listener, headers: Mapping[str, str], max_bytes: int) -> None:
         self.is_alive = True
         self.version = ""
         self.headers = headers
         self._listener = listener
-        self._waiting: dict[int | str | None, asyncio.Future[Incoming | UpstreamError]] = {}
+        self._waiting: dict[int | str | None, tuple[asyncio.Future[Incoming | UpstreamError], Visit]] = {}
+        self._max_bytes = max_bytes
         self._cause = ""
 
     async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
         if not self.is_alive:
             raise NoConnectionError(self._cause)
-        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting[request_id] = answer, visit
         try:
             await self._write(text, visit)
             outcome: Incoming | UpstreamError = await answer
@@ -98,6 +111,8 @@ class SharedLine:
             del self._waiting[request_id]
         if isinstance(outcome, UpstreamError):
             raise outcome
+        if len(outcome.result) + len(outcome.error) > (max_bytes := visit.max_bytes or self._max_bytes):
+            raise too_large(max_bytes)
         return outcome
 
     async def tell(self, text: bytes) -> None:
@@ -116,19 +131,24 @@ class SharedLine:
         """False for a response that nothing waits for."""
         if message.method:
             self._listener.heard(self, message, None)
-        elif (answer := self._waiting.get(message.id)) and not answer.done():
-            answer.set_result(message)
+        elif (waiting := self._waiting.get(message.id)) and not waiting[0].done():
+            waiting[0].set_result(message)
         else:
+            self._remark(WRONG_ID)
             return False
         return True
 
+    def _remark(self, problem: str) -> None:
+        for _, visit in self._waiting.values():
+            visit.remark(problem)
+
     def _fail_waiting(self, error: Callable[[], UpstreamError]) -> None:
-        for answer in self._waiting.values():
+        for answer, _ in self._waiting.values():
             if not answer.done():
                 answer.set_result(error())
 
     def _end(self, cause: str) -> None:
+        self._fail_waiting(lambda: DroppedError(cause))
         if self.is_alive:
             self.is_alive, self._cause = False, cause
-            self._fail_waiting(lambda: DroppedError(cause))
             self._listener.ended(self)

@@ -82,7 +82,7 @@ class Lister:
         while True:
             page, cursor = await self._page(link, member, method, params)
             entries += page
-            if (room := room - sum(map(len, page))) < 0:
+            if (room := room - sum(map(len, page)) - len(cursor or "")) < 0:
                 raise FetchError("its lists are too large", (too_large(self._limits),))
             if len(entries) > self._limits.max_tools:
                 message = f"Its {method} has over {self._limits.max_tools} entries (limits.maxTools)."
@@ -103,7 +103,7 @@ class Lister:
         try:
             answer = await self._session.request(link, method, params, visit)
             if answer.has_failed:
-                error = jsontext.decode(bytes(answer.error), depth)
+                error = self._session.dispatch.decode(bytes(answer.error))  # without secrets
                 if jsontext.value_at(error, ("code",)) == METHOD_NOT_FOUND and member != "tools" and not params:
                     return [], None
                 raise UpstreamError(f"it refused {method}: {quotable(str(jsontext.value_at(error, ('message',))))}")

@@ -14,10 +14,12 @@ from bundlegate.protocol.messages import read_messages
 from bundlegate.sources.mcp.http_access import HttpAccess
 from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, Visit
 
+_LEAVING_SECONDS = 1.0
+
 
 class OldSseLink(SharedLine):
     def __init__(self, access: HttpAccess, listener: Listener, headers: Mapping[str, str]) -> None:
-        super().__init__(listener, headers)
+        super().__init__(listener, headers, access.limits.max_reply_bytes)
         self._access = access
         self._endpoint = ""
         self._has_begun = asyncio.Event()
@@ -47,10 +49,12 @@ class OldSseLink(SharedLine):
         if event.event == "endpoint" and not self._endpoint:
             self._endpoint = self._on_own_origin(event.data.strip())
             self._has_begun.set()
-        elif event.event == "message":
-            with contextlib.suppress(jsontext.JsonError):
+        elif event.event == "message" and event.data:
+            try:
                 for message in read_messages(event.data.encode()):
                     self._take(message)
+            except jsontext.JsonError:
+                self._remark("it sent an event that is not JSON-RPC")
         return True
 
     def _on_own_origin(self, endpoint: str) -> str:
@@ -63,10 +67,17 @@ class OldSseLink(SharedLine):
     async def _write(self, text: bytes, visit: Visit) -> None:
         reply = await self._access.send("POST", visit, {}, text, url=self._endpoint)
         if reply.status == 404:
-            await self.close()
+            # Its stream stays open for a moment, so that the requests beside this one get their own refusals.
+            self._leave()
             raise ForgottenError("it no longer knows the gateway's session (HTTP 404)")
         if reply.status >= 300:
             raise StatusError(reply._replace(body=b""))  # it may quote the endpoint, which is the session's id
+
+    def _leave(self) -> None:
+        if self.is_alive:
+            self.is_alive, self._cause = False, "it no longer knows the gateway's session"
+            self._listener.ended(self)
+            asyncio.get_running_loop().call_later(_LEAVING_SECONDS, self._reader.cancel)
 
     async def close(self) -> None:
         await super().close()

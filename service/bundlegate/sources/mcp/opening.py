@@ -71,12 +71,14 @@ class Opener:
         async with contextlib.AsyncExitStack() as links:
 
             async def connected() -> Link:
-                link = await self._connected(listener, headers)
+                link = await self._connected(listener, headers, is_old_sse=is_old_sse)
                 links.push_async_callback(self._discard, link)
                 return link
 
+            # Callers go on with what is known while the server is tried anew, and if that fails.
+            is_old_sse = self._is_old_sse and stateless is not None
             if stateless is None:
-                self._is_old_sse, self.shakes_hands, self.last_words = False, True, ""
+                self.shakes_hands, self.last_words = True, ""
             link = await connected()
             try:
                 opened = await self._greeted(link, flags, stateless)
@@ -84,8 +86,11 @@ class Opener:
                 if stateless is not None or not self._has_another_way(error):
                     raise
                 await link.close()
+                is_old_sse = not self._is_redirect(error)
                 opened = await self._greeted(await connected(), flags, None if self._is_redirect(error) else False)
                 self.speaks_stateless = opened.link.version == versions.STATELESS
+            if stateless is None:
+                self._is_old_sse = is_old_sse
             links.pop_all()
             return opened
 
@@ -97,19 +102,18 @@ class Opener:
             return isinstance(error, DroppedError | NoConnectionError)
         if not isinstance(error, StatusError):
             return False
-        self._is_old_sse = error.reply.status in (400, 404, 405)
-        return self._is_old_sse or self._access.follows(error.reply)
+        return error.reply.status in (400, 404, 405) or self._access.follows(error.reply)
 
     async def _discard(self, link: Link) -> None:
         await link.close()
         if isinstance(link, StdioLink):
             self.last_words = link.last_words or self.last_words
 
-    async def _connected(self, listener: Listener, headers: Mapping[str, str]) -> Link:
+    async def _connected(self, listener: Listener, headers: Mapping[str, str], *, is_old_sse: bool) -> Link:
         if self._access is None:
             process = await programs.start(self._bundle.command or [], self._bundle.env)
             return StdioLink(process, listener, self._output, self._limits)
-        return (OldSseLink if self._is_old_sse else StreamableLink)(self._access, listener, headers)
+        return (OldSseLink if is_old_sse else StreamableLink)(self._access, listener, headers)
 
     async def _greeted(self, link: Link, flags: int, stateless: bool | None) -> Opened:
         if isinstance(link, OldSseLink):

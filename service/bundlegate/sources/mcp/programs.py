@@ -13,28 +13,42 @@ from bundlegate.net.failures import NoConnectionError
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR")
 _GRACE_SECONDS = 1.0
 _POLL_SECONDS = 0.01
+_BUFFER_BYTES = 64 * 1024
 
 _groups: set[int] = set()
 _reaper: subprocess.Popen[bytes] | None = None
 
 
-async def start(command: list[str], environment: dict[str, str]) -> asyncio.subprocess.Process:
+class Program(asyncio.subprocess.Process):
+    pipes: asyncio.BaseTransport
+    """They stay open after its end while output is unread, or while something outside its group holds them."""
+
+
+async def start(command: list[str], environment: dict[str, str]) -> Program:
     """In a process group of its own, since npx, uvx and the like run the server as their child."""
     inherited = {name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")}
-    pipe = subprocess.PIPE
+    pipe, loop = subprocess.PIPE, asyncio.get_running_loop()
     try:
         _tell_reaper(None)
-        process = await asyncio.create_subprocess_exec(
-            *command, env=inherited | environment, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        transport, protocol = await loop.subprocess_exec(
+            lambda: asyncio.subprocess.SubprocessStreamProtocol(_BUFFER_BYTES, loop),
+            *command,
+            env=inherited | environment,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
         )
     except OSError as error:
         raise NoConnectionError(f"its program cannot be started: {error.strerror or error}") from None
+    process = Program(transport, protocol, loop)
+    process.pipes = transport
     _groups.add(process.pid)
     _tell_reaper(process.pid)
     return process
 
 
-async def stop(process: asyncio.subprocess.Process) -> None:
+async def stop(process: Program) -> None:
     """Closes its input, then asks its group to end, and then ends it."""
     try:
         assert process.stdin
@@ -46,6 +60,8 @@ async def stop(process: asyncio.subprocess.Process) -> None:
         _signal(process.pid, signal.SIGKILL)
         _groups.discard(process.pid)
         _tell_reaper(-process.pid)
+    await _exit_of(process)
+    process.pipes.close()
 
 
 async def _exit_of(process: asyncio.subprocess.Process) -> None:

@@ -42,7 +42,6 @@ class Sessions:
 
         Raises UpstreamError or PoolFullError.
         """
-        opener = self._terms.opener
         may_reopen, may_repeat = True, bool(visit.call and visit.call.tool.read_only and not self._terms.is_program)
         while True:
             session, key = await self._chosen(peer, visit)
@@ -58,17 +57,17 @@ class Sessions:
                     raise
                 may_repeat = False
             except (RefusedError, StatusError) as error:
-                is_refusal = not isinstance(error, StatusError) or error.reply.status in (400, 404, 405)
-                if not (
-                    key
-                    and is_refusal
-                    and session.current is None
-                    and opener.speaks_stateless
-                    and not session.is_stateless
-                ):
+                if key is None or visit.is_sent or not self._has_no_handshake(session, error):
                     raise
-                opener.shakes_hands = False
+                self._terms.opener.shakes_hands = False
                 self.pool.close(key)
+
+    def _has_no_handshake(self, session: Session, error: RefusedError | StatusError) -> bool:
+        """While other callers have such sessions, the refusal is about this caller, and they keep theirs."""
+        is_refusal = isinstance(error, RefusedError) or error.reply.status in (400, 404, 405)
+        if not (is_refusal and self._terms.opener.speaks_stateless) or session.current or session.is_stateless:
+            return False
+        return not any(other.current and not other.is_stateless for other in self.pool)
 
     async def _chosen(self, peer: Peer, visit: Visit) -> tuple[Session, SessionKey | None]:
         """A server that has both eras is spoken to in the caller's, in which its questions need no translation."""
@@ -83,7 +82,8 @@ class Sessions:
             key, flags = SessionKey(ClientKey(peer.key.caller, None, None), stateless), self.allowed_flags
         else:
             # One token may stand for many people, whom only a forwarded header tells apart.
-            people = () if peer.key.session else tuple(map(visit.headers.get, self._forwarded))
+            names = (*self._bundle.identity_headers, *(() if peer.key.session else self._forwarded))
+            people = tuple(map(visit.headers.get, names))
             key, flags = SessionKey(peer.key, (stateless, peer.flags, people)), peer.flags
         self._sweeper = self._sweeper or self._next_sweep()
         return self.pool.get(

@@ -81,9 +81,8 @@ class McpServer:
             raise FetchError(f"the {self.noun} answered HTTP {status}{hint_for(status)}", status=status) from None
         except UpstreamError as error:
             words = self._opener.last_words if self._sessions.lister.current is None else ""
-            raise FetchError(
-                self._all_secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
-            ) from None
+            problem = self._all_secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
+            raise FetchError(self._without_secrets(problem.encode()).decode()) from None
 
     def translate(self, text: bytes) -> Translation:
         return translate(text, self._bundle, self._limits)
@@ -158,7 +157,7 @@ class McpServer:
         return self._results.of(answer, call, peer, visit.unanswered, token)
 
     def count_sessions(self) -> int:
-        return len(self._sessions.pool)
+        return sum(session.current is not None for session in self._sessions.pool)
 
     def end_sessions(self, client: ClientKey) -> None:
         self._sessions.end(client)

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable
 from bundlegate import jsontext
 from bundlegate.findings import quotable
 from bundlegate.logs import log
-from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError
+from bundlegate.net.failures import DroppedError, NoConnectionError
 from bundlegate.protocol.messages import read_messages
 from bundlegate.sources.mcp import programs
-from bundlegate.sources.mcp.links import Listener, SharedLine, Visit
+from bundlegate.sources.mcp.links import Listener, SharedLine, Visit, too_large
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
@@ -51,14 +51,14 @@ class ProgramLog:
 
 
 class StdioLink(SharedLine):
-    def __init__(self, process: asyncio.subprocess.Process, listener: Listener, output: ProgramLog, limits: Limits):
-        super().__init__(listener, {})
+    def __init__(self, process: programs.Program, listener: Listener, output: ProgramLog, limits: Limits):
+        super().__init__(listener, {}, limits.max_reply_bytes)
         self.last_words = ""
         """Its last line on stderr, for an operator and never for a caller."""
         self._process = process
         self._output = output
-        self._limits = limits
-        self._max_bytes = limits.max_reply_bytes
+        self._max_line_bytes = limits.max_reply_bytes
+        """A process that is asked for its lists may send more. Each response is also held to its own limit."""
         self._is_wanted = True
         self._stopped: asyncio.Task[None] | None = None
         self._readers = [asyncio.create_task(self._read_messages()), asyncio.create_task(self._read_log())]
@@ -68,7 +68,7 @@ class StdioLink(SharedLine):
     async def _write(self, text: bytes, visit: Visit) -> None:
         stdin = self._process.stdin
         assert stdin
-        self._max_bytes = max(self._max_bytes, visit.max_bytes)
+        self._max_line_bytes = max(self._max_line_bytes, visit.max_bytes)
         try:
             # Before the write, so that a program that has stopped reading holds one message, and not all.
             await stdin.drain()
@@ -86,25 +86,26 @@ class StdioLink(SharedLine):
     async def _read_messages(self) -> None:
         def too_long() -> None:
             # It has no id that could be trusted, so any of the requests may be the one.
-            self._fail_waiting(lambda: TooLargeError(f"one of its messages is larger than {self._max_bytes} bytes"))
+            self._fail_waiting(lambda: too_large(self._max_line_bytes))
 
         assert self._process.stdout
-        async for line in _lines(self._process.stdout, lambda: self._max_bytes, too_long):
+        async for line in _lines(self._process.stdout, lambda: self._max_line_bytes, too_long):
             try:
                 if not all([self._take(message) for message in read_messages(line)]) and self._output.has_room():  # noqa: C419
                     self._output.write("info", "response_unexpected", pid=self._process.pid)
             except jsontext.JsonError:
-                await self._note("stdout", line)
+                self._remark("its program printed other text than JSON-RPC on its standard output")
+                self._note("stdout", line)
 
     async def _read_log(self) -> None:
         assert self._process.stderr
         async for line in _lines(self._process.stderr, lambda: _READ_AT_ONCE, lambda: None, is_flood=self._is_flood):
-            await self._note("stderr", line)
+            self._note("stderr", line)
 
     def _is_flood(self) -> bool:
         return not self._output.has_room()
 
-    async def _note(self, stream: str, line: bytes) -> None:
+    def _note(self, stream: str, line: bytes) -> None:
         if self._output.has_room():
             self.last_words = self._output.text_of(line)
             level = "info" if stream == "stderr" else "warning"

@@ -13,22 +13,32 @@ from bundlegate.memory import OverBudgetError
 from bundlegate.net.events import is_event_stream
 from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
 from bundlegate.net.replies import Reply
-from bundlegate.protocol import versions
-from bundlegate.protocol.errors import UNSUPPORTED_VERSION
-from bundlegate.protocol.messages import Incoming, read_messages
+from bundlegate.protocol import meta_keys, versions
+from bundlegate.protocol.errors import METHOD_NOT_FOUND, UNSUPPORTED_VERSION
+from bundlegate.protocol.messages import Incoming, read_messages, request
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import ForgottenError, Listener, StatusError, Visit
+from bundlegate.sources.mcp.links import WRONG_ID, ForgottenError, Listener, StatusError, Visit
 
 _VISIBLE = re.compile(r"[!-~]{1,4096}")
 _RETRY_SECONDS, _MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS = 1.0, 0.05, 30.0
 _HEARING_SECONDS = 1.0
 _GOODBYE_SECONDS = 2.0
 _MAX_IDLE_RESUMPTIONS = 3
+_MIN_HIDDEN_LENGTH = 8
 _NEVER_AGAIN = range(300, 500)
 
 
 class _Coded(msgspec.Struct):
     code: int = 0
+
+
+def _error_in(reply: Reply) -> tuple[Incoming, int]:
+    """The code is 0 without one."""
+    try:
+        (message,) = read_messages(reply.body)
+        return message, msgspec.json.decode(message.error, type=_Coded).code
+    except (jsontext.JsonError, ValueError, msgspec.DecodeError):
+        return Incoming(), 0
 
 
 class _Messages:
@@ -47,7 +57,8 @@ class _Messages:
         self.has_begun: asyncio.Event | None = None
 
     def begun(self, headers: Mapping[str, str]) -> None:
-        self._link.note_session(headers)
+        if self._visit:
+            self._link.note_session(headers, self._visit)
         if self.has_begun:
             self.has_begun.set()
 
@@ -64,15 +75,22 @@ class _Messages:
         try:
             messages = read_messages(text)
         except jsontext.JsonError as error:
-            self.problem = f"its reply is not JSON-RPC ({error})"
+            self._note(f"its reply is not JSON-RPC ({error})")
             return
         for message in messages:
             if message.method:
                 self._link.listener.heard(self._link, message, self._visit)
             elif self._visit and (message.id == self._request_id or (message.id is None and message.has_failed)):
+                if message.has_failed:
+                    message.error = msgspec.Raw(self._link.without_session(bytes(message.error)))
                 self.response = message
             else:
-                self.problem = "it answered with the id of another request"
+                self._note(WRONG_ID)
+
+    def _note(self, problem: str) -> None:
+        self.problem = problem
+        if self._visit:
+            self._visit.remark(problem)
 
     @property
     def resumption(self) -> dict[str, str]:
@@ -91,16 +109,24 @@ class StreamableLink:
         self._session_id = ""
         self._hearing: tuple[asyncio.Task[None], asyncio.Event] | None = None
 
-    def note_session(self, headers: Mapping[str, str]) -> None:
-        """Only the reply to initialize gives one."""
-        if not self.version and _VISIBLE.fullmatch(session_id := headers.get("Mcp-Session-Id", "")):
+    def note_session(self, headers: Mapping[str, str], visit: Visit) -> None:
+        """Only the reply to initialize gives one. One from server/discover would be shared by all callers."""
+        is_initialize = not (self.version or visit.mirrored)
+        if is_initialize and _VISIBLE.fullmatch(session_id := headers.get("Mcp-Session-Id", "")):
             self._session_id = session_id
+
+    def without_session(self, text: bytes) -> bytes:
+        """A short id, such as 1, is also found where it is not meant."""
+        is_distinct = len(self._session_id) >= _MIN_HIDDEN_LENGTH and not self._session_id.isdigit()
+        return text.replace(self._session_id.encode(), b"[secret]") if is_distinct else text
 
     def _own_headers(self) -> dict[str, str]:
         own = {"MCP-Protocol-Version": self.version} if self.version else {}
         return own | {"Mcp-Session-Id": self._session_id} if self._session_id else own
 
     async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+        if not self.is_alive:
+            raise ForgottenError("its session has ended")
         messages = _Messages(self, request_id, visit)
         try:
             reply = await self._access.send("POST", visit, self._own_headers() | visit.mirrored, text, messages)
@@ -109,9 +135,9 @@ class StreamableLink:
                 raise
             return await self._resumed(messages, visit)
         if reply.status >= 300:
-            return self._refusal(reply, request_id)
+            return await self._refusal(reply._replace(body=self.without_session(reply.body)), request_id)
         if reply.body:
-            self.note_session(reply.headers)
+            self.note_session(reply.headers, visit)
             messages.read(reply.body)
         if messages.response:
             return messages.response
@@ -142,26 +168,36 @@ class StreamableLink:
             raise DroppedError("its event stream ended without a response, and could not be resumed")
         return messages.response
 
-    def _refusal(self, reply: Reply, request_id: int) -> Incoming:
+    async def _refusal(self, reply: Reply, request_id: int) -> Incoming:
         """2026-07-28 gives some of JSON-RPC's errors an HTTP status of their own."""
-        try:
-            (message,) = read_messages(reply.body)
-            code = msgspec.json.decode(message.error, type=_Coded).code
-        except (jsontext.JsonError, ValueError, msgspec.DecodeError):
-            message, code = Incoming(), 0
+        message, code = _error_in(reply)
         is_answer = message.id == request_id and code != 0
         if self._session_id:
             # The specification says 404. Servers made from the TypeScript SDK's examples say 400.
-            is_forgotten = reply.status == 404 or (reply.status == 400 and b"session" in reply.body.lower())
+            is_certain, is_possible = reply.status == 404 and not is_answer, reply.status in (400, 404)
         else:
-            is_forgotten = self.version == versions.STATELESS and reply.status in (400, 404, 405) and not is_answer
-        if is_forgotten or (code == UNSUPPORTED_VERSION and self.version):
+            is_certain = False
+            is_possible = self.version == versions.STATELESS and reply.status in (400, 404, 405) and not is_answer
+        is_certain = is_certain or (code == UNSUPPORTED_VERSION and bool(self.version))
+        if is_certain or (is_possible and await self._refuses_all(reply.status, request_id + 1)):
             self._end()
             raise ForgottenError(f"it no longer knows the gateway's session or version (HTTP {reply.status})")
         if code and (is_answer or not self.version) and reply.status in (400, 404, 500):
             return message
-        body = reply.body.replace(self._session_id.encode(), b"[secret]") if self._session_id else reply.body
-        raise StatusError(reply._replace(body=body))
+        raise StatusError(reply)
+
+    async def _refuses_all(self, status: int, request_id: int) -> bool:
+        """A tool that has run can fail with the same status and words, so only a harmless request tells."""
+        own, text = self._own_headers(), request(request_id, "ping", None)
+        if self.version == versions.STATELESS:
+            meta = {meta_keys.VERSION: self.version, meta_keys.CAPABILITIES: {}}
+            own["Mcp-Method"], text = "server/discover", request(request_id, "server/discover", {"_meta": meta})
+        try:
+            reply = await self._access.send("POST", Visit(self.headers), own, text, _Ignored())
+        except UpstreamError:
+            return False
+        is_unknown_method = bool(self._session_id) and _error_in(reply)[1] == METHOD_NOT_FOUND
+        return reply.status == status and not is_unknown_method
 
     async def tell(self, text: bytes) -> None:
         reply = await self._access.send("POST", Visit(self.headers), self._own_headers(), text, _Ignored())
@@ -169,6 +205,8 @@ class StreamableLink:
             raise StatusError(reply._replace(body=b""))
 
     async def hear(self) -> None:
+        if not self.is_alive:
+            return
         if self._hearing is None:
             has_begun = asyncio.Event()
             self._hearing = asyncio.create_task(self._keep_hearing(has_begun)), has_begun
@@ -188,7 +226,9 @@ class StreamableLink:
             is_streaming = messages.has_begun.is_set()
             has_streamed = has_streamed or (is_streaming and status not in _NEVER_AGAIN)
             has_begun.set()
-            if status in (400, 404) and has_streamed and self._session_id:
+            if status in _NEVER_AGAIN and messages.last_id:
+                messages.last_id = ""  # it may have forgotten only that event
+            elif status in (400, 404) and has_streamed and self._session_id:
                 self._end()
             elif status in _NEVER_AGAIN and not has_streamed and status not in (401, 408, 409, 429):
                 return  # it has no such stream
@@ -197,13 +237,13 @@ class StreamableLink:
 
     def _end(self) -> None:
         if self.is_alive:
-            self.is_alive, self._session_id = False, ""
+            self.is_alive = False
             if self._hearing:
                 self._hearing[0].cancel()
             self.listener.ended(self)
 
     async def close(self) -> None:
-        own, has_session = self._own_headers(), bool(self._session_id)
+        own, has_session = self._own_headers(), self.is_alive and bool(self._session_id)
         self._end()
         if has_session:
             with contextlib.suppress(UpstreamError, TimeoutError):

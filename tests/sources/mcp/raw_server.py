@@ -1,0 +1,224 @@
+"""An MCP server without an SDK, which starts fast and misbehaves on request. As a script it speaks stdio.
+
+It reads `script.json` in its folder at each request, and adds what it receives to `journal`. A call's argument `do`
+names a method of `Acts`.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+
+STATELESS = "2026-07-28"
+ANY = {"type": "object"}
+TOOLS = [
+    {"name": "write", "inputSchema": ANY},
+    {"name": "read", "inputSchema": ANY, "annotations": {"readOnlyHint": True}},
+]
+LISTS = {
+    "tools/list": ("tools", TOOLS),
+    "prompts/list": ("prompts", [{"name": "greet"}]),
+    "resources/list": ("resources", []),
+    "resources/templates/list": ("resourceTemplates", []),
+}
+CAPABILITIES = {"tools": {"listChanged": True}, "prompts": {}, "resources": {}}
+HANG_SECONDS = 30
+
+
+class Exchange:
+    """One message. A transport gives it `send`, `drop` and `refuse`, and the session in which it came."""
+
+    session = ""
+
+    def __init__(self, text):
+        self.text, self.message = text, json.loads(text)
+        self.id, self.method = self.message.get("id"), self.message.get("method")
+        self.params = self.message.get("params") or {}
+        self.headers = {}
+
+    def answer(self, result, request_id=None):
+        """`result` may be JSON text."""
+        result = result if isinstance(result, str) else json.dumps(result)
+        self.send(f'{{"jsonrpc":"2.0","id":{json.dumps(request_id or self.id)},"result":{result}}}')
+
+    def say(self, text, request_id=None, **more):
+        self.answer({"content": [{"type": "text", "text": text}], **more}, request_id)
+
+    def error(self, code, message):
+        return json.dumps({"jsonrpc": "2.0", "id": self.id, "error": {"code": code, "message": message}})
+
+
+def notification(method, **params):
+    return json.dumps({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
+
+
+class Acts:
+    def __init__(self, exchange, server):
+        self.to, self.server = exchange, server
+
+    def whoami(self, **_):
+        self.to.say(self.to.session)
+
+    def result(self, text):
+        self.to.answer(text)
+
+    def large(self, size):
+        self.to.say("x" * size)
+
+    def hang(self, **_):
+        self.server.released.wait(HANG_SECONDS)
+
+    def gate(self, name):
+        """Answers when the test has made that file."""
+        for _ in range(HANG_SECONDS * 100):
+            if os.path.exists(f"{self.server.folder}/{name}"):  # noqa: PTH110
+                return self.to.say(name)
+            time.sleep(0.01)
+
+    def die(self):
+        self.to.drop()
+
+    def refuse(self, status, words, as_answer=False):
+        self.to.refuse(status, self.to.error(-32000, words) if as_answer else words)
+
+    def wrong_id(self):
+        self.to.say("meant for another", self.to.id + 1)
+
+    def twice(self):
+        self.to.say("first")
+        self.to.say("second")
+
+    def progress(self, count):
+        token = self.to.params["_meta"]["progressToken"]
+        self.to.send(*(notification("progress", progressToken=token, progress=step) for step in range(count)))
+        self.to.say("done")
+
+    def quote(self, way):
+        words = f"refused {self.to.headers.get('Authorization') or os.environ['API_TOKEN']} in {self.to.session}"
+        if way == "status":
+            self.to.refuse(403, words)
+        elif way == "error":
+            self.to.send(self.to.error(-32603, words))
+        else:
+            self.to.say(words, isError=True)
+
+    def environment(self):
+        files = [os.path.realpath(path) for fd in range(256) if os.path.exists(path := f"/proc/self/fd/{fd}")]  # noqa: PTH110
+        self.to.say(json.dumps({"environment": dict(os.environ), "files": files, "arguments": sys.argv[2:]}))
+
+    def print(self, stream, text, times=1, then="done"):
+        with _WRITING:
+            file = getattr(sys, stream).buffer
+            file.write(text.encode("latin-1") * times)
+            file.flush()
+        self.to.say(then)
+
+    def changed(self):
+        self.server.announce(notification("tools/list_changed"))
+        self.to.say("done")
+
+    def deafen(self):
+        self.server.is_deaf = True
+
+    def linger(self, own_group=False):
+        """Leaves a child. From now on neither ends by itself or on SIGTERM, until the test has long been over."""
+        self.server.lingers = True
+        if (child := os.fork()) == 0:
+            if own_group:
+                os.setsid()
+            time.sleep(HANG_SECONDS)
+            os._exit(0)
+        self.to.say(str(child))
+
+
+class Server:
+    def __init__(self, folder, announce):
+        self.folder, self.announce = folder, announce
+        self.released = threading.Event()
+        self.is_deaf = self.lingers = False
+
+    @property
+    def script(self):
+        with open(f"{self.folder}/script.json", encoding="utf-8") as file:  # noqa: PTH123
+            return json.load(file)
+
+    def note(self, method, session, **facts):
+        with open(f"{self.folder}/journal", "ab", buffering=0) as file:  # noqa: PTH123
+            file.write(json.dumps({"method": method, "session": session, **facts}).encode() + b"\n")
+
+    def take(self, to):
+        self.note(to.method, to.session, id=to.id, params=to.params, text=to.text, headers=to.headers)
+        if to.id is None or to.method is None or self.is_deaf:
+            return
+        script, hello = self.script, {"capabilities": CAPABILITIES, "serverInfo": {"name": "raw", "version": "1"}}
+        if to.method == "server/discover" and script.get("stateless"):
+            to.answer({"supportedVersions": [STATELESS], **hello})
+        elif to.method == "initialize":
+            to.answer({"protocolVersion": "2025-11-25", **hello})
+        elif to.method == "ping":
+            to.answer({})
+        elif to.method == "subscriptions/listen":
+            to.listen()
+        elif to.method in LISTS:
+            self._list(to, script)
+        elif to.method == "prompts/get":
+            to.answer({"messages": []})
+        elif to.method == "tools/call":
+            arguments = dict(to.params["arguments"])
+            getattr(Acts(to, self), arguments.pop("do", "whoami"))(**arguments)
+        else:
+            to.send(to.error(-32601, "Method not found"))
+
+    def _list(self, to, script):
+        (member, entries), page = LISTS[to.method], int(to.params.get("cursor", 0))
+        entries, pages = script.get(member, entries), script.get("pages") if member == "tools" else None
+        if pages == "hang":
+            self.released.wait(HANG_SECONDS)
+        elif pages == "refused":
+            to.send(to.error(-32603, f"no list for {to.headers.get('Authorization') or os.environ['API_TOKEN']}"))
+        elif pages == "single":
+            more = {"nextCursor": str(page + 1)} if page + 1 < len(entries) else {}
+            to.answer({member: [entries[page]], **more})
+        elif pages:
+            cursor = "1" if pages == "circle" else str(page + 1)
+            to.answer({member: [{"name": f"tool{page}", "inputSchema": ANY}], "nextCursor": cursor})
+        else:
+            to.answer(f'{{"{member}":{entries if isinstance(entries, str) else json.dumps(entries)}}}')
+
+
+_WRITING = threading.Lock()
+
+
+def _write(*lines):
+    with _WRITING:
+        sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+        sys.stdout.buffer.flush()
+
+
+class _OverStdio(Exchange):
+    session = str(os.getpid())
+    send = staticmethod(_write)
+
+    def drop(self):
+        os._exit(3)
+
+    def listen(self):
+        pass
+
+
+def main():
+    server = Server(sys.argv[1], _write)
+    server.note("start", _OverStdio.session, at=time.time())
+    if words := server.script.get("crash"):
+        sys.exit(words)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for line in sys.stdin:
+        threading.Thread(target=server.take, args=(_OverStdio(line),), daemon=True).start()
+    time.sleep(HANG_SECONDS * server.lingers)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
