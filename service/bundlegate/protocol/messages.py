@@ -8,6 +8,8 @@ from msgspec import Raw
 from bundlegate import jsontext
 
 _NOTHING = Raw()
+_MAX_BATCH = 1000
+"""A batch is taken in one turn of the loop."""
 
 
 class Incoming(msgspec.Struct, gc=False):
@@ -31,6 +33,8 @@ def read_messages(text: bytes) -> list[Incoming]:
     """Several, if they came as a batch. Raises JsonError."""
     found = jsontext.decode_with(_decoder, text, 250)
     messages = found if isinstance(found, list) else [found]
+    if len(messages) > _MAX_BATCH:
+        raise jsontext.JsonError(f"it is a batch of over {_MAX_BATCH} messages")
     if not all(each.method or len(each.result) or len(each.error) for each in messages):
         raise jsontext.JsonError("it is no JSON-RPC message")
     return messages

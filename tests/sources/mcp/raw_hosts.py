@@ -127,9 +127,11 @@ class HttpFront:
                 return Answer(status=400)
             session = self._new_session()
             to.head = HEAD[:-2] + f"Mcp-Session-Id: {session}\r\n\r\n".encode()
-        elif session and session not in self.sessions:
+        elif to and to.method == "server/discover":  # which must not become a session for all callers
+            to.head = HEAD[:-2] + b"Mcp-Session-Id: from-discover\r\n\r\n"
+        if session and session not in self.sessions:
             return self.forgotten(to and to.id)
-        elif not session and not self.server.script["stateless"]:
+        if not session and not self.server.script["stateless"]:
             return Answer("Missing session ID", 400)
         if to:
             to.session = session

@@ -2,7 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
+from threading import Barrier, Event
 
 import pytest
 
@@ -246,6 +246,7 @@ def test_result_that_is_not_mcp_is_refused(hosts, ann, kind):
     ("answer", "words"),
     [
         (Answer("<html>Sign in</html>", content_type="text/html"), "its reply is not JSON-RPC"),
+        (Answer([{"method": "notifications/message"}] * 1001), "it is a batch of over 1000 messages"),
         (Answer(status=202), "it answered HTTP 202 without a response"),
         (Answer(": nothing\n\n", content_type="text/event-stream"), "its event stream ended without a response"),
     ],
@@ -274,3 +275,13 @@ def test_deadline_closes_the_request_to_a_stateless_server(operator, hosts, ann)
     host.http.before = lambda seen: b"tools/call" in seen.body and until_closed(seen)
     Client(operator, version=STATELESS).failure(host, tool="hasty")
     assert eventually(lambda: closed) == [b""]
+
+
+def test_server_that_hangs_at_the_handshake_has_not_got_the_call(operator, hosts, ann):
+    host, released = hosts["sessions"], Event()
+    host.http.before = lambda _seen: released.wait(10) and None
+    problem = Client(operator).failure(host, tool="hasty")
+    released.set()
+    assert "Meanwhile it opened no session. The call was not sent." in problem
+    eventually(lambda: host.seen("notifications/initialized"))
+    assert host.calls == []

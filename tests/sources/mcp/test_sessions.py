@@ -169,3 +169,11 @@ def test_handshake_refused_to_one_caller_leaves_the_others_their_sessions(operat
     assert "HTTP 400" in Client(operator, "bob", headers={"X-User": "?"}).failure(host)
     assert ann.text(host) == anns != ""
     assert Client(operator, version=STATELESS).text(host) == ""
+
+
+def test_server_that_drops_the_handshake_still_serves_older_clients(operator, hosts):
+    host, clients = hosts["both"], [Client(operator, who) for who in ("ann", "bob")]
+    assert all(client.text(host) for client in clients)
+    host.http.kind = "stateless"
+    host.http.sessions.clear()
+    assert [client.text(host) for client in clients] == ["", ""]

@@ -50,7 +50,7 @@ class Visit:
             self.call.sent = is_sent
 
     def remark(self, problem: str) -> None:
-        """The right response may still come, so the request waits on."""
+        """For the caller, if the request times out."""
         if self.call:
             self.call.remark = problem
 

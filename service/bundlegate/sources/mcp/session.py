@@ -144,7 +144,10 @@ class Session:
         assert visit.peer
         self.dispatch.visits[visit] = None
         try:
+            if self.current is None:
+                visit.remark("its program was still starting" if self._terms.is_program else "it opened no session")
             opened = await self.prepared(visit.peer, visit.headers)
+            visit.remark("")
             return await self.request(opened.link, method, params, visit)
         finally:
             del self.dispatch.visits[visit]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from bundlegate.net.failures import DroppedError
+from bundlegate.net.failures import DroppedError, UpstreamError
 from bundlegate.protocol import capabilities
 from bundlegate.sources.mcp.links import ForgottenError, StatusError, Visit
 from bundlegate.sources.mcp.opening import RefusedError
@@ -57,17 +57,26 @@ class Sessions:
                     raise
                 may_repeat = False
             except (RefusedError, StatusError) as error:
-                if key is None or visit.is_sent or not self._has_no_handshake(session, error):
+                if key is None or visit.is_sent or not await self._has_no_handshake(session, error):
                     raise
                 self._terms.opener.shakes_hands = False
                 self.pool.close(key)
 
-    def _has_no_handshake(self, session: Session, error: RefusedError | StatusError) -> bool:
-        """While other callers have such sessions, the refusal is about this caller, and they keep theirs."""
-        is_refusal = isinstance(error, RefusedError) or error.reply.status in (400, 404, 405)
-        if not (is_refusal and self._terms.opener.speaks_stateless) or session.current or session.is_stateless:
+    async def _has_no_handshake(self, session: Session, error: UpstreamError) -> bool:
+        """A refusal may be about one caller's headers, and must then not cost the others their sessions."""
+        if not (_is_refusal(error) and self._terms.opener.speaks_stateless) or session.current or session.is_stateless:
             return False
-        return not any(other.current and not other.is_stateless for other in self.pool)
+        if self._terms.is_program or not self._terms.opener.shakes_hands:
+            return True
+        trial = Session(self._terms, 0, False, self._hint, is_private=False)
+        trial.headers = self._bundle.headers
+        try:
+            await trial.opened()
+        except UpstreamError as second:
+            return _is_refusal(second)
+        finally:
+            trial.close()
+        return False
 
     async def _chosen(self, peer: Peer, visit: Visit) -> tuple[Session, SessionKey | None]:
         """A server that has both eras is spoken to in the caller's, in which its questions need no translation."""
@@ -125,3 +134,7 @@ class Sessions:
         self.pool.close_idle(all_=True)
         self.lister.close()
         await self._terms.closings.finish(_CLOSING_SECONDS)
+
+
+def _is_refusal(error: UpstreamError) -> bool:
+    return isinstance(error, RefusedError) or (isinstance(error, StatusError) and error.reply.status in (400, 404, 405))

@@ -89,13 +89,22 @@ class StdioLink(SharedLine):
             self._fail_waiting(lambda: too_large(self._max_line_bytes))
 
         assert self._process.stdout
+        unwanted = 0
         async for line in _lines(self._process.stdout, lambda: self._max_line_bytes, too_long):
-            try:
-                if not all([self._take(message) for message in read_messages(line)]) and self._output.has_room():  # noqa: C419
-                    self._output.write("info", "response_unexpected", pid=self._process.pid)
-            except jsontext.JsonError:
-                self._remark("its program printed other text than JSON-RPC on its standard output")
-                self._note("stdout", line)
+            # A program that floods its output is slowed down, so that it does not take a whole core from the gateway.
+            if not (self._take_line(line) and self._waiting) and (unwanted := unwanted + 1) % _LINES_AT_ONCE == 0:
+                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
+
+    def _take_line(self, line: bytes) -> bool:
+        try:
+            taken = [self._take(message) for message in read_messages(line)]
+        except jsontext.JsonError:
+            self._remark("its program printed other text than JSON-RPC on its standard output")
+            self._note("stdout", line)
+            return False
+        if not all(taken) and self._output.has_room():
+            self._output.write("info", "response_unexpected", pid=self._process.pid)
+        return all(taken)
 
     async def _read_log(self) -> None:
         assert self._process.stderr
