@@ -2,33 +2,44 @@
 
 import json
 import os
-import statistics
 import sys
-import time
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import click
 
 from bench import many_bundles, scale
+from bench.commands import command_rows
 from bench.costly import cost_rows
+from bench.documents import document_rows
 from bench.gitlab import costs
-from bench.load import measure, median
+from bench.kinds import SESSIONS, kind_rows, megabytes_of_sessions
+from bench.load import Effort, Job, compare
+from bench.paths import path_rows
 from bench.pressure import under_pressure
-from bench.rig import LOAD_CORE, Rig
+from bench.rig import CALL, LOAD_CORE, Rig
 from bench.servers import SERVERS, package_of, start_servers
-from tests.support.gateway import ERAS, STATELESS
+from bench.sizes import size_rows, sized_manifest
+from tests.support.gateway import LEGACY
 from tests.support.needs import DATA, has_data
 
-PARTS = ["peers", "connections", "admission", "deployment", "costly", "pressure", "start", "gitlab"]
 TOOLS = "data/github-tools.manifest.json"
+_QUICK_PARTS, _QUICK_SERVERS = ("peers", "sizes", "commands"), ("toolbox",)
+_INVALID = {"name": CALL["name"], "arguments": CALL["arguments"] | {"perPage": "many"}}
 
 
 class Options(NamedTuple):
-    seconds: int
-    rounds: int
+    effort: Effort
     servers: tuple[str, ...]
     baseline: str | None
+
+    @property
+    def rounds(self) -> int:
+        return self.effort.rounds
+
+    @property
+    def pythons(self) -> dict[str, str]:
+        return {"bundlegate": sys.executable} | ({"baseline": self.baseline} if self.baseline else {})
 
 
 def table(*rows: list) -> None:
@@ -39,30 +50,48 @@ def table(*rows: list) -> None:
 
 def peers(rig: Rig, options: Options) -> None:
     servers = start_servers(rig, options.servers, options.baseline)
-    seconds, rounds = options.seconds, options.rounds
-    for method in ("tools/list", "tools/call"):
-        rows = []
-        for version in reversed(ERAS):
-            # The first round warms up, and the servers take turns so that drift hits all alike.
-            runs = [[measure(rig, s, method, version, seconds) for s in servers.values()] for _ in range(rounds + 1)]
-            for index, name in enumerate(servers):
-                cpu, rate, p99 = median([run[index] for run in runs[1:]])
-                ratio = statistics.median(run[index].cpu_micros / run[0].cpu_micros for run in runs[1:])
-                rows.append([version, name, f"{cpu:,.0f}", f"{ratio:.2f}", f"{rate:,.0f}", f"{p99:.1f}"])
-        table([method, "Server", "CPU µs", "Ratio", "Requests/s", "p99 ms"], *rows)
-    table(["Server", "Peak memory, MB"], *([name, f"{s.peak_megabytes():.0f}"] for name, s in servers.items()))
+    jobs = {
+        "call": Job(),
+        "call, 2025-11-25": Job(version=LEGACY),
+        "invalid call": Job(params=_INVALID, reply=None),
+        "list": Job("tools/list"),
+    }
+    rows = {name: [name] for name in servers}
+    for job in jobs.values():
+        # FastMCP does not validate a REST service's arguments, and the last two know no schemas.
+        able = {n: s for n, s in servers.items() if job.reply or not n.startswith(("FastMCP", "bare", "nginx"))}
+        figures = compare(rig, able, job, options.effort)
+        for name, row in rows.items():
+            row.append(f"{figures[name].cpu_micros:,.0f} ({figures[name].ratio:.2f})" if name in able else "")
+    table(["CPU µs (ratio)", *jobs, "Peak MB"], *([*rows[n], f"{s.peak_megabytes():.0f}"] for n, s in servers.items()))
 
 
-def connections(rig: Rig, options: Options) -> None:
-    server = rig.gateway({"baseEndpoint": rig.slow_service()})
-    rows = []
-    for count in (32, 256):
-        runs = [
-            measure(rig, server, "tools/call", STATELESS, options.seconds, count) for _ in range(options.rounds + 1)
-        ]
-        cpu, rate, p99 = median(runs[1:])
-        rows.append([count, f"{cpu:,.0f}", f"{rate:,.0f}", f"{p99:.1f}"])
-    table(["Connections", "CPU µs", "Requests/s", "p99 ms"], *rows)
+def sizes(_rig: Rig, options: Options) -> None:
+    with Rig(sized_manifest()) as rig:
+        names = [name for name in options.servers if name not in ("floor", "toolbox-gogc")]
+        servers = start_servers(rig, names, options.baseline)
+        table(["Case", "Size", "CPU ms", *list(servers)[1:]], *size_rows(rig, servers, options.effort))
+
+
+def kinds(rig: Rig, options: Options) -> None:
+    table(["Request", "Version", "To", "CPU µs", "Ratio"], *kind_rows(rig, options.effort))
+    print(f"{SESSIONS:,} sessions take {megabytes_of_sessions(rig):.0f} MB.\n")
+
+
+def paths(rig: Rig, options: Options) -> None:
+    table(["Call", "CPU µs"], *path_rows(rig, options.effort))
+
+
+def documents(rig: Rig, options: Options) -> None:
+    table(
+        ["Document", "bundlegate", "FastMCP", "Slowest call while it changes, ms"], *document_rows(rig, options.rounds)
+    )
+
+
+def change(rig: Rig, options: Options) -> None:
+    measured = {name: scale.one_change(rig, python, options.rounds) for name, python in options.pythons.items()}
+    rows = ([name, f"{seconds:.2f}", f"{megabytes:.0f}"] for name, (seconds, megabytes) in measured.items())
+    table(["One tool changes among 10,000", "CPU s", "Peak memory, MB"], *rows)
 
 
 def admission(rig: Rig, options: Options) -> None:
@@ -90,18 +119,16 @@ def pressure(rig: Rig, _options: Options) -> None:
     table(["Callers", "Served", "Refused", "Waiting or closed", "An ordinary call", "Peak memory, MB"], *rows)
 
 
-def start(rig: Rig, options: Options) -> None:
-    times = []
-    for _ in range(options.rounds):
-        started = time.perf_counter()
-        server = rig.gateway()
-        times.append(time.perf_counter() - started)
-        server.process.kill()
-    print(f"Ready after {statistics.median(times):.2f} s.\n")
+def commands(rig: Rig, options: Options) -> None:
+    table(["CPU seconds", *options.pythons], *command_rows(rig, list(options.pythons.values()), options.rounds))
 
 
 def gitlab(rig: Rig, _options: Options) -> None:
     table(["Tool", "Case", "CPU ms"], *([f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)))
+
+
+_ALL = (peers, sizes, kinds, paths, documents, change, admission, deployment, costly, pressure, commands, gitlab)
+PARTS = {part.__name__: part for part in _ALL}
 
 
 def _other_checkout(_context: click.Context, _option: click.Parameter, python: str | None) -> str | None:
@@ -116,24 +143,33 @@ def _other_checkout(_context: click.Context, _option: click.Parameter, python: s
 
 @click.command()
 @click.option("--manifest", type=click.File("rb"), help=f"By default, {TOOLS} in BUNDLEGATE_TEST_DATA.")
-@click.option("--seconds", default=2, show_default=True, help="The length of one run.")
-@click.option("--rounds", default=7, show_default=True, help="The runs that a median is taken of.")
+@click.option("--seconds", default=1, show_default=True, help="The length of one run.")
+@click.option("--rounds", default=5, show_default=True, help="The runs that a median is taken of.")
 @click.option(
     "--server",
     "servers",
     multiple=True,
     type=click.Choice(list(SERVERS)),
-    help="For peers: run only this server beside bundlegate and the baseline. It may be repeated.",
+    help="Run only this peer beside bundlegate and the baseline. It may be repeated.",
 )
 @click.option(
     "--baseline",
     metavar="PYTHON",
     type=click.Path(exists=True, dir_okay=False, executable=True),
     callback=_other_checkout,
-    help="For peers: also run the bundlegate of another checkout, given that checkout's .venv/bin/python.",
+    help="Also run the bundlegate of another checkout, given that checkout's .venv/bin/python.",
 )
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-def main(manifest: BinaryIO | None, parts: tuple[str, ...], **options: Any) -> None:
+@click.option("--quick", is_flag=True, help="One round of peers, sizes and commands, beside MCP Toolbox alone.")
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(
+    manifest: BinaryIO | None,
+    seconds: int,
+    rounds: int,
+    servers: tuple[str, ...],
+    baseline: str | None,
+    quick: bool,
+    parts: tuple[str, ...],
+) -> None:
     """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
     if not (manifest or has_data(TOOLS)):
         problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/testing.md."
@@ -141,10 +177,12 @@ def main(manifest: BinaryIO | None, parts: tuple[str, ...], **options: Any) -> N
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
     print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
-    for part in (peers, connections, admission, deployment, costly, pressure, start, gitlab):
-        if part.__name__ in (parts or PARTS):
-            with Rig(document) as rig:
-                part(rig, Options(**options))
+    if quick:
+        rounds, servers, parts = 1, servers or _QUICK_SERVERS, parts or _QUICK_PARTS
+    options = Options(Effort(seconds, rounds), servers or tuple(SERVERS), baseline)
+    for name in parts or PARTS:
+        with Rig(document) as rig:
+            PARTS[name](rig, options)
 
 
 main()

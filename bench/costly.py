@@ -4,7 +4,6 @@ import json
 import random
 import statistics
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import httpx
 
@@ -78,28 +77,21 @@ CASES: dict[str, tuple[dict, Maker]] = {
 }
 
 
-def _cpu_millis(server: Server) -> float:
-    """/proc/PID/stat counts in steps of 10 ms."""
-    threads = Path(f"/proc/{server.process.pid}/task").glob("*/schedstat")
-    return sum(int(file.read_text().split()[0]) for file in threads) / 1e6
-
-
 def _call(client: httpx.Client, server: Server, value: str) -> str:
     message, _ = rpc("tools/call", {"name": "costly", "arguments": {"a": "VALUE"}})
     body = json.dumps(message).replace('"VALUE"', value)
     reply = client.post(server.url, content=body, headers={"Content-Type": "application/json"})
     if "result" not in reply.json():
         return f"HTTP {reply.status_code}"
-    # The stand-in for a Tool Service refuses a body over 1 MB, which has been checked and sent all the same.
     return "limit" if "work limit" in reply.text else "invalid" if "Invalid arguments" in reply.text else "sent"
 
 
 def _cell(client: httpx.Client, server: Server, value: str, rounds: int, idle_megabytes: float) -> str:
     times = []
     for _ in range(rounds):
-        before = _cpu_millis(server)
+        before = server.cpu_seconds()
         outcome = _call(client, server, value)
-        times.append(_cpu_millis(server) - before)
+        times.append((server.cpu_seconds() - before) * 1000)
     return f"{statistics.median(times):,.0f} ms, {server.peak_megabytes() - idle_megabytes:.0f} MB, {outcome}"
 
 

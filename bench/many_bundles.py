@@ -7,10 +7,9 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.load import request_for
+from bench.load import Job, request_for
 from bench.rig import Rig, Server
 from bench.scale import enlarged, slowest_call
-from tests.support.gateway import STATELESS
 
 _BUNDLES, _TOOLS, _SCOPES, _CHANGED = 200, 50, 6, 10
 _SETTLING_SECONDS = 3  # the start is no change
@@ -58,7 +57,7 @@ def changes(rig: Rig, rounds: int) -> tuple[float, float]:
         streams.append(stream := rig.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=60)))
         stream.sendall(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer t%d\r\n\r\n" % number)
     admin = next(json.loads(line)["url"] for line in server.log.read_text().splitlines() if "admin_listening" in line)
-    body, headers = request_for(server, "tools/call", STATELESS)
+    body, headers = request_for(server, Job())
     name = f"b{[tool['name'] for tool in tools].index('list_issues') // _TOOLS}.list_issues"
     body, headers = (
         body.replace("list_issues", name),

@@ -1,48 +1,74 @@
-"""The servers that the part `peers` compares."""
+"""The servers that do the gateway's job for a Tool Service."""
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from bench import toolbox
-from bench.rig import HERE, Rig, Server
-from tests.support.issuer import Issuer, bearer
-from tests.support.service import MockService
+from bench.rig import HERE, PEERS, Rig, Server
+from tests.support.waiting import free_port
+
+_PROXY = """
+upstream service {{ server {service}; keepalive 256; }}
+server {{
+  listen 127.0.0.1:{port};
+  location / {{
+    proxy_pass http://service; proxy_http_version 1.1; proxy_set_header Connection "";
+    proxy_request_buffering off; proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k;
+  }}
+}}
+"""
 
 
-def _gateway(rig: Rig, python: str = sys.executable, **settings: object) -> Server:
-    return rig.gateway(python=python, admin={"port": 0}, **settings)
+def gateway(rig: Rig, bundle: dict | None = None, python: str = sys.executable, **settings: object) -> Server:
+    """With metrics, and with the audit log that it always has."""
+    return rig.gateway(bundle, python=python, admin={"port": 0}, **settings)
 
 
-def _with_jwt(rig: Rig) -> Server:
-    issuer = Issuer(MockService())
-    rig.callback(issuer.service.stop)
-    return replace(_gateway(rig, **issuer.settings()), headers=bearer(issuer.token()))
+def fastmcp(rig: Rig, *arguments: str) -> Server:
+    port = free_port()
+    server = rig.start([PEERS / "bin/python", HERE / "peers/fast_mcp.py", str(port), *arguments], port)
+    return replace(server, verbatim=False)
+
+
+def document_of(rig: Rig) -> str:
+    """The URL of an OpenAPI document that has each tool of the manifest as a POST."""
+
+    def operation(tool: dict) -> dict:
+        body = {"required": True, "content": {"application/json": {"schema": tool["inputSchema"]}}}
+        return {"operationId": tool["name"], "description": tool["description"], "requestBody": body}
+
+    paths = {
+        f"/tools/{tool['name']}": {"post": operation(tool) | {"responses": {"200": {"description": "OK"}}}}
+        for tool in rig.manifest["tools"]
+    }
+    return rig.publish("openapi.json", {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": paths})
+
+
+def _bare_proxy(rig: Rig) -> Server:
+    port = free_port()
+    rig.publish("reply-list", rig.manifest)
+    return replace(rig.nginx(_PROXY.format(port=port, service=rig.origin.partition("//")[2]), port), speaks_mcp=False)
 
 
 # By the name for --server: the name in the tables, and how it starts.
 SERVERS: dict[str, tuple[str, Callable[[Rig], Server]]] = {
-    "bundlegate": ("bundlegate", _gateway),
-    "jwt": ("bundlegate with JWT", _with_jwt),
     "toolbox": ("MCP Toolbox", toolbox.start),
-    "toolbox-gogc": ("MCP Toolbox with GOGC=400", lambda rig: toolbox.start(rig, gogc=400)),
-    "python": ("Python SDK", lambda rig: rig.peer(sys.executable, HERE / "peers/python_sdk.py")),
+    "toolbox-gogc": ("MCP Toolbox, GOGC=400", lambda rig: toolbox.start(rig, gogc=400)),
     "typescript": ("TypeScript SDK", lambda rig: rig.peer("node", HERE / "peers/typescript_sdk.mjs")),
-    "floor": ("bare ASGI floor", lambda rig: rig.peer(sys.executable, HERE / "peers/floor.py")),
+    "python": ("Python SDK", lambda rig: rig.peer(sys.executable, HERE / "peers/python_sdk.py")),
+    "fastmcp": ("FastMCP", lambda rig: fastmcp(rig, "openapi", document_of(rig), rig.origin)),
+    "floor": ("bare ASGI", lambda rig: rig.peer(sys.executable, HERE / "peers/floor.py")),
+    "nginx": ("nginx, no MCP", _bare_proxy),
 }
 
 
-def start_servers(rig: Rig, names: tuple[str, ...], baseline: str | None) -> dict[str, Server]:
+def start_servers(rig: Rig, names: Iterable[str], baseline: str | None) -> dict[str, Server]:
     """bundlegate always runs, and comes first, because every ratio is to it."""
-    servers = {"bundlegate": _gateway(rig)}
-    if baseline:
-        servers["baseline"] = _gateway(rig, baseline)
-    for name, (label, start) in SERVERS.items():
-        if label not in servers and name in (names or SERVERS):
-            servers[label] = start(rig)
-    return servers
+    servers = {"bundlegate": gateway(rig)} | ({"baseline": gateway(rig, python=baseline)} if baseline else {})
+    return servers | {SERVERS[name][0]: SERVERS[name][1](rig) for name in names}
 
 
 def package_of(python: str) -> Path | None:

@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import replace
-from importlib import resources
 
-from bench.rig import CALL, Rig, Server
+from bench.rig import CALL, PEERS, Rig, Server
 from tests.support.waiting import free_port
 
 # Its telemetry is off unless a flag turns it on.
@@ -21,7 +20,7 @@ def start(rig: Rig, gogc: int = 100) -> Server:
     documents = [source, *map(_tool, rig.manifest["tools"])]
     config = rig.write("toolbox.yaml", "\n---\n".join(json.dumps(each, ensure_ascii=False) for each in documents))
     # The package's command runs the binary as a child, whose CPU time would not be counted.
-    binary, port = resources.files("toolbox_server") / "bin/toolbox", free_port()
+    binary, port = next(PEERS.glob("lib/*/site-packages/toolbox_server/bin/toolbox")), free_port()
     server = rig.start(["env", f"GOGC={gogc}", binary, "--config", config, "--port", str(port), *_FLAGS], port)
     return replace(server, verbatim=False)
 

@@ -19,6 +19,8 @@ from mcp.server.lowlevel import Server
 async def main(port: int, manifest: dict, base: str) -> None:
     schemas = {tool["name"]: tool["inputSchema"] for tool in manifest["tools"]}
     validators = {name: jsonschema_rs.validator_for(schema, offline=True) for name, schema in schemas.items()}
+    outputs = {tool["name"]: tool["outputSchema"] for tool in manifest["tools"] if "outputSchema" in tool}
+    output_validators = {name: jsonschema_rs.validator_for(schema, offline=True) for name, schema in outputs.items()}
     public = [{key: value for key, value in tool.items() if key != "_meta"} for tool in manifest["tools"]]
     listing = types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in public])
     session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
@@ -27,14 +29,19 @@ async def main(port: int, manifest: dict, base: str) -> None:
         return listing
 
     async def call_tool(_context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        validators[params.name].validate(params.arguments or {})
+        for error in validators[params.name].iter_errors(params.arguments or {}):
+            return types.CallToolResult(content=[types.TextContent(type="text", text=error.message)], is_error=True)
         async with asyncio.timeout(10), session.post(f"{base}/{params.name}", json=params.arguments or {}) as reply:
             text = await reply.text("utf-8")
         print(json.dumps({"tool": params.name, "status": reply.status}), file=sys.stderr)
-        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=not reply.ok)
+        structured = None
+        if params.name in outputs:
+            output_validators[params.name].validate(structured := json.loads(text))
+        content = [types.TextContent(type="text", text=text)]
+        return types.CallToolResult(content=content, structured_content=structured, is_error=not reply.ok)
 
     server = Server("peer", on_list_tools=list_tools, on_call_tool=call_tool, get_tool_input_schema=schemas.get)
-    app = server.streamable_http_app(json_response=True, stateless_http=True)
+    app = server.streamable_http_app(json_response=True, stateless_http=True, max_request_body_size=1 << 24)
     await uvicorn.Server(uvicorn.Config(app, port=port, http="zttp", log_level="warning", access_log=False)).serve()
 
 

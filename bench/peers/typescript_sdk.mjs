@@ -9,6 +9,8 @@ const [port, manifestUrl, base] = process.argv.slice(2);
 const tools = (await (await fetch(manifestUrl)).json()).tools.map(({ _meta, ...tool }) => tool);
 const jsonSchemaValidator = new AjvJsonSchemaValidator();
 const validators = new Map(tools.map((tool) => [tool.name, jsonSchemaValidator.getValidator(tool.inputSchema)]));
+const withOutput = tools.filter((tool) => tool.outputSchema);
+const outputValidators = new Map(withOutput.map((tool) => [tool.name, jsonSchemaValidator.getValidator(tool.outputSchema)]));
 const agent = new http.Agent({ keepAlive: true });
 
 function read(stream) {
@@ -33,7 +35,12 @@ async function callTool({ params: { name, arguments: args = {} } }) {
   const reply = await post(`${base}/${name}`, JSON.stringify(args));
   const text = await read(reply);
   process.stderr.write(JSON.stringify({ tool: name, status: reply.statusCode }) + "\n");
-  return { content: [{ type: "text", text }], isError: reply.statusCode >= 300 };
+  const result = { content: [{ type: "text", text }], isError: reply.statusCode >= 300 };
+  if (outputValidators.has(name)) {
+    result.structuredContent = JSON.parse(text);
+    result.isError ||= !outputValidators.get(name)(result.structuredContent).valid;
+  }
+  return result;
 }
 
 function makeServer() {
