@@ -14,6 +14,7 @@ from bundlegate.protocol.errors import (
     RpcError,
 )
 from bundlegate.protocol.messages import Incoming
+from bundlegate.protocol.nulls import without_nulls
 from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources.output import checked_output
@@ -75,13 +76,13 @@ class Results:
         kind = value.get("resultType") if type(value) is dict else None
         if kind == "input_required" and peer.method != "completion/complete":
             _require(_INPUT_REQUIRED, value)
-            return Relayed("input_required", payload.take_all_spelt())
+            return Relayed("input_required", without_nulls(payload.take_all_spelt()))
         if kind not in (None, "complete"):
             raise BadReplyError(
                 f"has the resultType {jsontext.shown(str(kind), 40)}, which the gateway does not relay."
             )
         _require(shape, value)
-        result = {key: member for key, member in payload.take_all_spelt().items() if member is not None}
+        result = without_nulls(payload.take_all_spelt())
         if peer.method != "tools/call":
             if call.caller.claims and "cacheScope" in result:  # the server does not know who may read it here
                 result["cacheScope"] = "private"

@@ -16,6 +16,7 @@ from bundlegate.catalog.tools import Kind, Server, Tool
 from bundlegate.credential_text import redacted
 from bundlegate.findings import Finding, Place, finding
 from bundlegate.jsontext import shown
+from bundlegate.protocol.nulls import without_nulls
 from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.contract import Shape
 from bundlegate.schemas.header_params import KEYWORD, HeaderParam, header_params
@@ -127,8 +128,7 @@ class _Translator:
                 raise _LeftOutError(found.message)
             assert published
             own, (name, override) = entry["name"], published
-            # Clients refuse a whole list over a null, where the schema wants a field to be absent.
-            definition = {field: value for field, value in jsontext.verbatim(text).items() if value is not None}
+            definition = without_nulls(jsontext.verbatim(text))
             if kind == "tool":
                 self._add_tool(definition, own, name, override, pointer)
             else:
