@@ -1,10 +1,9 @@
 """Sends a gateway the messages that schemathesis generates from the contract."""
 
-import base64
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import httpx
 import hypothesis
@@ -15,7 +14,10 @@ from schemathesis import GenerationMode
 from tests.fuzz.openapi import documented_message, require
 from tests.fuzz.operations import derived_document, operations
 from tests.fuzz.verdict import judge
-from tests.support.gateway import STATELESS, rpc
+from tests.support.gateway import NAMED_BY, STATELESS, rpc
+from tests.support.mirroring import encoded, member, param_headers
+
+_LISTS = {"prompts": "prompts/list", "resources": "resources/list", "resourceTemplates": "resources/templates/list"}
 
 
 @dataclass
@@ -26,24 +28,32 @@ class Tally:
     refused: Counter = field(default_factory=Counter)
 
 
-def fuzz(url, era, examples, seed):
+def fuzz(url, era, examples, seed, *, relaying=False):
     """Tries up to `examples` valid and as many invalid cases of every method and listed tool.
 
     The tools are really called, and must succeed on any valid arguments. `era` is a version without batches.
+    With `relaying`, a bundle is an MCP server that has every capability.
     The first fault raises an AssertionError that shows the request.
     """
     with httpx.Client(timeout=30, trust_env=False, verify=False) as http:
-        client = _Client(http, url, era)
+        client = _Client(http, url, era, ("tools", "prompts", "resources") if relaying else ("tools",))
+        offers = {key: _listed(http, url, era, method)[key] for key, method in _LISTS.items()} if relaying else None
+        client.operations = list(operations(era, [], offers))
         _, listing = client.exchange(rpc("tools/list", version=era)[0])
-        client.operations = list(operations(era, listing["result"]["tools"]))
+        client.operations = list(operations(era, listing["result"]["tools"], offers))
         schema = schemathesis.openapi.from_dict(derived_document(client.operations))
         tally = Tally()
         for operation in client.operations:
             for bodies in _strategies(schema, operation):
-                _explore(client, operation.name, bodies, tally, examples, seed)
+                for_each(bodies, examples, seed, partial(_attempt, client, operation.name, tally))
             require(tally.served[operation.name], f"no case of {operation.name} was served")
             require(tally.refused[operation.name], f"no case of {operation.name} was refused; try more examples")
         return tally
+
+
+def _listed(http, url, era, method):
+    body, headers = rpc(method, version=era)
+    return http.post(url, json=body, headers=headers).json()["result"]
 
 
 def _strategies(schema, operation):
@@ -63,7 +73,7 @@ def _with_arguments(request, arguments):
     return {**request, "params": {**request["params"], "arguments": arguments}}
 
 
-def _explore(client, name, bodies, tally, examples, seed):
+def for_each(cases, examples, seed, attempt):
     @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=examples,
@@ -74,21 +84,25 @@ def _explore(client, name, bodies, tally, examples, seed):
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    @hypothesis.given(bodies)
-    def explore(body):
-        served, _ = client.exchange(body)
-        if served is None:
-            tally.refused[name] += 1
-        elif served.name == name:
-            tally.served[name] += 1
+    @hypothesis.given(cases)
+    def explore(case):
+        attempt(case)
 
     explore()
 
 
+def _attempt(client, name, tally, body):
+    served, _ = client.exchange(body)
+    if served is None:
+        tally.refused[name] += 1
+    elif served.name == name:
+        tally.served[name] += 1
+
+
 class _Client:
-    def __init__(self, http, url, era):
-        self._http, self._url, self._era = http, url, era
-        self.operations = list(operations(era, []))
+    def __init__(self, http, url, era, lists):
+        self._http, self._url, self._era, self._lists = http, url, era, lists
+        self.operations = []
 
     def exchange(self, body):
         """The operation that the body is valid for, if any, and the reply, which has been judged."""
@@ -106,38 +120,17 @@ class _Client:
             reply = None
             try:
                 reply = documented_message(response)
-                judge(operation, sent, response.status_code, reply)
+                judge(operation, sent, response.status_code, reply, self._lists)
             except AssertionError as fault:
                 exchange = f"headers: {headers}\nbody: {content!r}\nreply: {response.status_code} {reply}"
                 raise AssertionError(f"{fault}\n{exchange}") from None
         return operation, reply
 
     def _mirrored(self, sent):
-        params = _member(sent, "params")
-        values = {"Mcp-Method": _member(sent, "method")}
-        if values["Mcp-Method"] == "tools/call":
-            values["Mcp-Name"] = name = _member(params, "name")
-            for operation in self.operations:
-                if operation.name == f"tools/call {name}":
-                    values |= _param_headers(operation.arguments, _member(params, "arguments"))
-        return {name: _encoded(value) for name, value in values.items() if isinstance(value, str | int | float)}
-
-
-def _member(value, key):
-    return value.get(key) if isinstance(value, dict) else None
-
-
-def _param_headers(schema, value):
-    name = _member(schema, "x-mcp-header")
-    headers = {f"Mcp-Param-{name}": value} if name else {}
-    for key, child in (_member(schema, "properties") or {}).items():
-        headers |= _param_headers(child, _member(value, key))
-    return headers
-
-
-def _encoded(value):
-    if not isinstance(value, str):
-        return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
-    if re.fullmatch(r"[!-~]+", value) and not value.startswith("=?base64?"):
-        return value
-    return f"=?base64?{base64.b64encode(value.encode()).decode()}?="
+        method, params = member(sent, "method"), member(sent, "params")
+        name = member(params, NAMED_BY.get(method)) if isinstance(method, str) else None
+        headers = encoded({"Mcp-Method": method, "Mcp-Name": name})
+        for operation in self.operations:
+            if operation.name == f"{method} {name}" and operation.arguments:
+                headers |= param_headers(operation.arguments, member(params, "arguments"))
+        return headers

@@ -3,6 +3,7 @@
 On the single JSON-RPC path of the contract, schemathesis would hardly ever name a real tool.
 """
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,17 +28,23 @@ class Operation:
         return Draft202012Validator(self.request)
 
 
-def operations(era, tools):
-    """`tools` are entries of tools/list."""
+def operations(era, tools, offers=None):
+    """`tools` are entries of tools/list. `offers` has the other lists, if a bundle is an MCP server."""
     schemas = standalone("mcp-endpoint")["components"]["schemas"]
     messages = schemas["StatelessMessage" if era == STATELESS else "HandshakeMessage"]
     for request in deepcopy(messages["oneOf"]):
-        if (result := request.pop("x-result", None)) is None:
+        own, relayed = request.pop("x-result", None), request.pop("x-relayed-result", None)
+        if not (own or relayed):
             yield Operation(request["title"], request, None)
+            continue
+        if not (own or offers):
             continue
         if era == STATELESS:
             _require_meta(request, deepcopy(messages["then"]["properties"]["params"]["properties"]["_meta"]))
-        method, result = request["properties"]["method"]["const"], _of_era(_closed(result), era)
+        method = request["properties"]["method"]["const"]
+        result = _of_era(relayed if offers and relayed else _closed(own), era)
+        if offers:
+            _name_only(offers, method, request["properties"]["params"])
         if method == "tools/call":
             yield from (_call(deepcopy(request), result, tool) for tool in tools)
         else:
@@ -67,6 +74,22 @@ def _require_meta(request, meta):
     params = next(option for option in params.get("anyOf", [params]) if option["type"] == "object")
     _require_property(params, "_meta", meta)
     _require_property(request, "params", params)
+
+
+def _name_only(offers, method, params):
+    """A request is served only if it names something that is listed. Each template ends with its only expression."""
+    prompt = {"enum": [each["name"] for each in offers["prompts"]]}
+    starts = (re.escape(each["uriTemplate"].partition("{")[0]) for each in offers["resourceTemplates"])
+    listed = {"enum": [each["uri"] for each in offers["resources"]]}
+    uri = {"anyOf": [listed, {"type": "string", "pattern": f"^({'|'.join(starts)})"}]}
+    if method == "prompts/get":
+        params["properties"]["name"] |= prompt
+    elif method == "completion/complete":
+        by_name, by_uri = params["properties"]["ref"]["anyOf"]
+        by_name["properties"]["name"] |= prompt
+        by_uri["properties"]["uri"] |= uri
+    elif "uri" in params.get("properties", ()):
+        params["properties"]["uri"] |= uri
 
 
 def _call(request, result, tool):

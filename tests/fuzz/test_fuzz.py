@@ -1,10 +1,13 @@
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.fuzz.fixture import SETTINGS, TOOLS, fixture_service
+from tests.fuzz.fixture_server import asking_server, fixture_server
 from tests.fuzz.fuzzer import fuzz
+from tests.fuzz.sessions import fuzz_sessions
 from tests.support.gateway import ERAS, LEGACY, STATELESS, GatewayProcess
 from tests.support.waiting import eventually
 
@@ -13,6 +16,9 @@ METHODS = {
     LEGACY: {"initialize", "ping", "tools/list", "notification", "response"},
     STATELESS: {"server/discover", "subscriptions/listen", "tools/list", "notification"},
 }
+RELAYED = {"prompts/get", "resources/read", "completion/complete"}
+LISTS = {"prompts/list", "resources/list", "resources/templates/list"}
+OF_SESSIONS = {LEGACY: {"resources/subscribe", "resources/unsubscribe", "logging/setLevel"}, STATELESS: set()}
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +39,26 @@ def test_every_method_and_tool_serves_valid_cases_and_refuses_invalid_ones(gatew
     calls = {f"tools/call {tool['name']}" for tool in TOOLS}
     assert set(tally.served) == set(tally.refused) == METHODS[era] | calls
     assert len(service.calls) - earlier == sum(tally.served[name] for name in calls)
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_every_method_of_an_mcp_server_serves_valid_cases_and_refuses_invalid_ones(lab, era):
+    bundle, requests = fixture_server(lab)
+    tally = fuzz(lab.gateway(bundle, **SETTINGS).url, era, examples=10, seed=SEED, relaying=True)
+
+    calls = {"tools/call claim", "tools/call plain"}
+    expected = METHODS[era] | RELAYED | LISTS | OF_SESSIONS[era] | calls
+    assert set(tally.served) == set(tally.refused) == expected
+    reached = Counter(request["method"] for request in requests)
+    assert reached["tools/call"] == sum(tally.served[name] for name in calls)
+    assert {method: reached[method] for method in RELAYED} == {method: tally.served[method] for method in RELAYED}
+
+
+def test_answers_reach_the_server_that_asked_and_delete_ends_a_session(lab):
+    bundle, requests = asking_server(lab)
+    tally = fuzz_sessions(lab.gateway(bundle, **SETTINGS), requests, examples=15, seed=SEED)
+
+    assert set(tally.served) == set(tally.refused) == {"answer", "DELETE"}
 
 
 @pytest.mark.parametrize(

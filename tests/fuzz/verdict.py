@@ -5,8 +5,8 @@ from tests.fuzz.openapi import require, require_valid
 INTERNAL_ERROR = -32603
 
 
-def judge(operation, sent, status, reply):
-    """`operation` is the one that `sent` is valid for, or None if it must be refused."""
+def judge(operation, sent, status, reply, lists):
+    """`operation` is the one that `sent` is valid for, or None if it must be refused. `lists` are the gateway's."""
     code = (reply or {}).get("error", {}).get("code")
     require(status < 500 and code != INTERNAL_ERROR, "an internal error")
     if operation and operation.result is None:
@@ -21,9 +21,9 @@ def judge(operation, sent, status, reply):
     require(not refused, "a valid request was refused")
     if operation.name == "subscriptions/listen":
         require(reply.get("method") == "notifications/subscriptions/acknowledged", "no acknowledgement came first")
-        wanted = sent["params"]["notifications"].get("toolsListChanged")
-        honoured = reply["params"].get("notifications")
-        require(honoured == ({"toolsListChanged": True} if wanted else {}), "the wrong filter was acknowledged")
+        asked = sent["params"]["notifications"]
+        wanted = {key: True for what in lists if asked.get(key := f"{what}ListChanged")}
+        require(reply["params"].get("notifications") == wanted, "the wrong filter was acknowledged")
     else:
         require_valid(reply.get("result"), operation.result)
 

@@ -48,14 +48,15 @@ def _text(text, status=200):
     return Answer(text, status, "text/plain")
 
 
-_RESOURCE = {"type": "resource", "resource": {"uri": "test://note", "mimeType": "text/plain", "text": "A note."}}
+RESOURCE = {"type": "resource", "resource": {"uri": "test://note", "mimeType": "text/plain", "text": "A note."}}
+SILENCE = base64.b64encode(_silence()).decode()
 _ANSWERS = {
     "test_simple_text": _text("Some text."),
     "test_image_content": Answer(base64.b64decode(PIXEL), content_type="image/png"),
     "test_audio_content": Answer(_silence(), content_type="audio/wav"),
-    "test_embedded_resource": _blocks(_RESOURCE),
+    "test_embedded_resource": _blocks(RESOURCE),
     "test_multiple_content_types": _blocks(
-        {"type": "text", "text": "Three kinds."}, {"type": "image", "data": PIXEL, "mimeType": "image/png"}, _RESOURCE
+        {"type": "text", "text": "Three kinds."}, {"type": "image", "data": PIXEL, "mimeType": "image/png"}, RESOURCE
     ),
     "test_error_handling": _text("This tool always refuses.", 422),
     "test_streaming_elicitation": _text("Nothing was asked."),

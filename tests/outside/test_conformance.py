@@ -1,17 +1,21 @@
 """The official conformance suite judges a real gateway, and docs/conformance.md claims just what it finds."""
 
 import json
-import re
-import subprocess
 
 import pytest
 
+from tests.outside import suite
+from tests.outside.fixture_server import fixture_server
 from tests.outside.fixture_tools import fixture_gateway
 from tests.support.gateway import ERAS, LEGACY, STATELESS
-from tests.support.needs import ROOT, node
+from tests.support.needs import ROOT
 
-PACKAGE = "@modelcontextprotocol/conformance"
-SCENARIOS = {
+COUNTS = {LEGACY: 33, STATELESS: 40}
+WARNINGS = [
+    ("server-sse-polling", "server-sse-priming-event", "WARNING"),
+    ("server-sse-polling", "server-sse-retry-field", "WARNING"),
+]
+TOOL_SCENARIOS = {
     "server-initialize": [LEGACY],
     "ping": [LEGACY],
     "tools-list": ERAS,
@@ -41,37 +45,30 @@ EXCUSED = [
 
 
 @pytest.fixture(scope="module")
-def suite():
-    command = [node(), ROOT / "node_modules" / PACKAGE / "dist" / "index.js"]
-    return lambda *arguments: subprocess.run([*command, *arguments], capture_output=True, encoding="utf-8", timeout=120)
+def server_gateway(module_lab):
+    return module_lab.gateway({"id": "fixture", "mcpUrl": fixture_server(module_lab)})
+
+
+@pytest.mark.parametrize("version", ERAS)
+def test_an_mcp_server_passes_every_scenario_through_the_gateway(server_gateway, tmp_path, version):
+    checks = suite.server_checks(server_gateway.url, version, tmp_path)
+
+    assert len(checks) == COUNTS[version]
+    for scenario, found in checks.items():
+        suite.require_success(scenario, found, WARNINGS)
 
 
 @pytest.fixture(scope="module")
-def gateway(module_lab):
-    return fixture_gateway(module_lab)
+def tool_checks(module_lab, tmp_path_factory):
+    url = fixture_gateway(module_lab).url
+    return {version: suite.server_checks(url, version, tmp_path_factory.mktemp(version)) for version in ERAS}
 
 
-@pytest.mark.parametrize(("scenario", "version"), [(name, era) for name, eras in SCENARIOS.items() for era in eras])
-def test_every_check_passes_but_the_excused_ones(suite, gateway, tmp_path, scenario, version):
-    run = suite("server", "--url", gateway.url, "--scenario", scenario, "--spec-version", version, "-o", tmp_path)
-    checks = [check for file in tmp_path.glob("*/checks.json") for check in json.loads(file.read_bytes())]
-    others = [check for check in checks if check["status"] != "SUCCESS"]
-
-    assert len(checks) > len(others), f"no check passed:\n{run.stdout}{run.stderr}"
-    excused = [(check, status) for name, check, status, _ in EXCUSED if name == scenario]
-    assert sorted((check["id"], check["status"]) for check in others) == sorted(excused), json.dumps(others, indent=2)
-
-
-def test_each_scenario_runs_at_both_versions_wherever_it_applies(suite):
-    listed = dict(re.findall(r"- (\S+) \[(.*)\]", suite("list", "--server").stdout))
-
-    assert {name: [era for era in ERAS if era in listed[name]] for name in SCENARIOS} == SCENARIOS
-
-
-def table_under(heading, page):
-    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    rows = [line.strip("|").split("|") for line in section.splitlines() if line.startswith("|")]
-    return [tuple(cell.strip(" `") for cell in row) for row in rows[2:]]
+@pytest.mark.parametrize("scenario", TOOL_SCENARIOS)
+def test_a_tool_service_passes_every_check_but_the_excused_ones(tool_checks, scenario):
+    assert [version for version in ERAS if scenario in tool_checks[version]] == TOOL_SCENARIOS[scenario]
+    for version in TOOL_SCENARIOS[scenario]:
+        suite.require_success(scenario, tool_checks[version][scenario], EXCUSED)
 
 
 def test_the_page_claims_what_is_tested_and_no_more():
@@ -82,9 +79,13 @@ def test_the_page_claims_what_is_tested_and_no_more():
         excuses = sum(name == scenario for name, *_ in EXCUSED)
         return f"passes, {excuses} excused" if excuses else "passes"
 
-    assert f"`{PACKAGE}` {pins[PACKAGE]}" in page
-    assert table_under("Scenarios", page) == [
-        (name, *(verdict(name) if era in eras else "does not apply" for era in ERAS))
-        for name, eras in SCENARIOS.items()
+    assert f"`{suite.PACKAGE}` {pins[suite.PACKAGE]}" in page
+    assert suite.table_under("An MCP server behind the gateway") == [
+        (version, str(count), str(count)) for version, count in COUNTS.items()
     ]
-    assert table_under("Excused checks", page) == EXCUSED
+    assert suite.table_under("Warnings") == WARNINGS
+    assert suite.table_under("A Tool Service behind the gateway") == [
+        (name, *(verdict(name) if era in eras else "does not apply" for era in ERAS))
+        for name, eras in TOOL_SCENARIOS.items()
+    ]
+    assert suite.table_under("Excused checks") == EXCUSED

@@ -6,12 +6,18 @@ before 2025-11-25 an error whose request has no readable id, where JSON-RPC dema
 
 import contextlib
 import json
-from functools import cache
 
-import jsonschema
 import pytest
 
 from bundlegate.sources.replies import RESULT_MEDIA_TYPE
+from tests.outside.official_schemas import (
+    VERSIONS,
+    WITH_BATCHES,
+    checked_result,
+    each_version,
+    error_violations,
+    violations,
+)
 from tests.support.arguments import minimal_arguments
 from tests.support.gateway import LEGACY, STATELESS, rpc
 from tests.support.manifests import manifest, tool
@@ -20,16 +26,6 @@ from tests.support.service import Answer
 from tests.support.sse import listening
 from tests.support.waiting import eventually
 
-WITH_BATCHES = "2025-03-26"
-VERSIONS = [WITH_BATCHES, "2025-06-18", LEGACY, STATELESS]
-each_version = pytest.mark.parametrize("version", VERSIONS)
-RESULTS = {
-    "initialize": "InitializeResult",
-    "ping": "EmptyResult",
-    "server/discover": "DiscoverResult",
-    "tools/list": "ListToolsResult",
-    "tools/call": "CallToolResult",
-}
 HINTS = {"audience": ["user"], "priority": 0.5, "lastModified": "2026-01-01T00:00:00Z"}
 LINK = {"type": "resource_link", "uri": "file:///a.txt", "name": "a"}
 BLOCKS = [
@@ -72,32 +68,6 @@ FAILURES = {
     "broken": Answer(status=500),
     "dropped": lambda _: None,
 }
-
-
-@cache
-def validator(version, name):
-    schema = json.loads((outside_data("data/mcp-schema") / f"{version}.json").read_bytes())
-    section = "$defs" if "$defs" in schema else "definitions"
-    assert name in schema[section]
-    dialect = jsonschema.validators.validator_for(schema)
-    return dialect({**schema, "$ref": f"#/{section}/{name}"})
-
-
-def violations(version, name, value):
-    return sorted(error.json_path for error in validator(version, name).iter_errors(value))
-
-
-def error_violations(version, message):
-    return violations(version, "JSONRPCErrorResponse" if version >= LEGACY else "JSONRPCError", message)
-
-
-def checked_result(gateway, version, method, params=None, **options):
-    """The envelope allows any result, so the result is also judged as that of its method."""
-    message = gateway.request(method, params, version=version, **options).json()
-    assert "result" in message, message
-    assert violations(version, "JSONRPCResponse", message) == []
-    assert violations(version, RESULTS[method], message["result"]) == [], message
-    return message["result"]
 
 
 @pytest.fixture(scope="module")

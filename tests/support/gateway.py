@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 STATELESS = "2026-07-28"
 LEGACY = "2025-11-25"
 ERAS = [LEGACY, STATELESS]
+NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 SERVE = ("serve", "--config", "config.json")
 
 
@@ -28,8 +29,8 @@ def rpc(method, params=None, *, version=None, request_id=1):
             "io.modelcontextprotocol/clientCapabilities": {},
         }
         headers["Mcp-Method"] = method
-        if method == "tools/call":
-            headers["Mcp-Name"] = params["name"]
+        if NAMED_BY.get(method) in params:
+            headers["Mcp-Name"] = params[NAMED_BY[method]]
     return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, headers
 
 
