@@ -7,7 +7,7 @@ import pytest
 from tests.outside import suite
 from tests.outside.fixture_server import fixture_server
 from tests.outside.fixture_tools import fixture_gateway
-from tests.support.gateway import ERAS, LEGACY, STATELESS
+from tests.support.gateway import ERAS, LEGACY, STATELESS, text_of
 from tests.support.needs import ROOT
 
 COUNTS = {LEGACY: 33, STATELESS: 40}
@@ -56,6 +56,11 @@ def test_an_mcp_server_passes_every_scenario_through_the_gateway(server_gateway,
     assert len(checks) == COUNTS[version]
     for scenario, found in checks.items():
         suite.require_success(scenario, found, WARNINGS)
+
+
+def test_the_result_arrives_although_the_server_closes_its_stream(server_gateway):
+    """server-sse-polling gives no verdict on that."""
+    assert text_of(server_gateway.call("test_reconnection", version=LEGACY)) == "Resumed."
 
 
 @pytest.fixture(scope="module")
