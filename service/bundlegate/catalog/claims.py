@@ -80,4 +80,6 @@ def _clash(name: str, claim: Claim, rival: str) -> Finding:
     if claim.view:
         return portable_collision(name.partition(" ")[2], claim, rival)
     problem = f"The name {shown(name)} belongs to {rival}. Rename the tool or the alias."
+    if claim.pointer.startswith("/prompts/"):
+        problem = f"The prompt name {shown(claim.tool or '')} belongs to {rival}. Give one of the two a namePrefix."
     return finding("name-taken", claim.pointer, claim.tool, problem)

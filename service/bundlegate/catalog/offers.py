@@ -1,10 +1,14 @@
 """The prompts, resources and templates of all bundles, and which bundle a URI leads to."""
 
+import contextlib
 import fnmatch
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
+from urllib.parse import unquote
+
+from pydantic import AnyUrl
 
 from bundlegate.catalog.listings import Audience, Listings, Run, runs_of
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool
@@ -12,6 +16,7 @@ from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import shown
 
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
+_QUERY = re.compile(r"[?#]")
 _MAX_URI_LENGTH = 8000
 _MAX_TOLD = 200
 
@@ -19,6 +24,19 @@ _MAX_TOLD = 200
 def pattern_of(template: str) -> str:
     """Any text fits an expression: the server judges the rest, and `fnmatch` takes time in proportion."""
     return "*".join(re.sub(r"[*?\[]", r"[\g<0>]", piece) for piece in _EXPRESSION.split(template))
+
+
+def _detail(pattern: str) -> int:
+    return len(pattern) - pattern.count("*")
+
+
+def _spellings(uri: str) -> list[str]:
+    """Itself, and what servers make of it: the SDKs parse it as a URL, and templates decode it and drop its query."""
+    whole = [uri, unquote(uri)]
+    for each in tuple(whole):
+        with contextlib.suppress(ValueError):
+            whole += [parsed := str(AnyUrl(each)), unquote(parsed)]
+    return list(dict.fromkeys([*whole, *(_QUERY.split(each, 1)[0].rstrip("/") for each in whole)]))
 
 
 class Offers:
@@ -35,29 +53,59 @@ class Offers:
                 self._found[key] = offer
         self.clashes: dict[str, list[Finding]] = {}
         """By the id of the bundle that has lost a URI."""
+        served = []
+        self._templates: dict[str, list[PlacedTool]] = {}
+        """By pattern, which several templates of one server may share."""
         for key, offer in everything:
-            if (holder := self._found[key]) is not offer:
-                told = self.clashes.setdefault(offer.tool.bundle_id, [])
-                if len(told) < _MAX_TOLD:
-                    told.append(_clash(offer, holder))
-        served = [offer for key, offer in everything if self._found[key] is offer]
+            if (holder := self._found[key]).tool.bundle_id == offer.tool.bundle_id:
+                served.append(offer)
+                if offer.tool.kind == "template":
+                    self._templates.setdefault(key[1], []).append(offer)
+            elif len(told := self.clashes.setdefault(offer.tool.bundle_id, [])) < _MAX_TOLD:
+                told.append(_clash(offer, holder))
         self.listings = {kind: Listings(_runs(served, kind)) for kind in ("prompt", "resource", "template")}
-        patterns = [key[1] for key in self._found if key[0] == "template"]
-        self._patterns = sorted(patterns, key=lambda pattern: pattern.count("*") - len(pattern))
+        self._patterns = sorted(self._templates, key=_detail, reverse=True)
+        self._withheld_patterns = {
+            bundle_id: [*map(pattern_of, server.withheld_templates)] for bundle_id, server in self._servers.items()
+        }
 
     def prompt(self, path: str, name: str) -> PlacedTool | None:
         return _on(path, self._found.get(("prompt", name)))
 
     def resource(self, path: str, uri: str) -> PlacedTool | None:
-        """The resource that is listed with this URI, or else the template that says most about it."""
-        found = self._found.get(("resource", uri))
-        if found is None and len(uri) <= _MAX_URI_LENGTH:
-            pattern = next((each for each in self._patterns if fnmatch.fnmatchcase(uri, each)), "")
-            found = self._found.get(("template", pattern))
-        return None if found and uri in self._servers[found.tool.bundle_id].withheld else _on(path, found)
+        """The resource that is listed with this URI, or else the template that says most about it.
+
+        A server may take a URI for another spelling of one that fewer may read, so the strictest of those counts.
+        """
+        if found := self._found.get(("resource", uri)):
+            return None if uri in self._servers[found.tool.bundle_id].withheld else _on(path, found)
+        if len(uri) > _MAX_URI_LENGTH or not (fitting := self._templates.get(self._best_pattern(uri))):
+            return None
+        bundle_id, meant = fitting[0].tool.bundle_id, list(fitting)
+        for spelling in _spellings(uri):
+            if (offers := self._meant_by(spelling, bundle_id)) is None:
+                return None
+            meant += (each for each in offers if each.tool.bundle_id == bundle_id)
+        strictest = max(meant, key=lambda each: (each.placement.is_closed, len(each.placement.scopes)))
+        is_open = all(_on(path, each) and each.placement.scopes <= strictest.placement.scopes for each in meant)
+        return strictest if is_open else None
+
+    def _best_pattern(self, uri: str) -> str:
+        return next((each for each in self._patterns if fnmatch.fnmatchcase(uri, each)), "")
+
+    def _meant_by(self, uri: str, bundle_id: str) -> list[PlacedTool] | None:
+        """None if it is something that the bundle does not publish."""
+        if uri in self._servers[bundle_id].withheld:
+            return None
+        if found := self._found.get(("resource", uri)):
+            return [found]
+        best = self._best_pattern(uri)
+        rivals = (each for each in self._withheld_patterns[bundle_id] if _detail(each) >= _detail(best))
+        return None if any(fnmatch.fnmatchcase(uri, each) for each in rivals) else self._templates.get(best, [])
 
     def template(self, path: str, template: str) -> PlacedTool | None:
-        found = self._found.get(("template", pattern_of(template)))
+        same = self._templates.get(pattern_of(template), [])
+        found = next((each for each in same if each.tool.uri == template), None)
         return _on(path, found) if found else self.resource(path, template)
 
     def can(self, bundle_id: str, ability: str) -> bool:

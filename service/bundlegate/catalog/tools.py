@@ -47,6 +47,7 @@ class Server:
     """Its prompts, resources and templates."""
     withheld: frozenset[str]
     """The URIs that the configuration does not publish, which no template may reach either."""
+    withheld_templates: frozenset[str] = frozenset()
 
 
 class Claim(Struct, frozen=True, gc=False):

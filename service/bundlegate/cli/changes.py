@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bundlegate.admission.bundles import EXTERNAL_REF
+from bundlegate.admission.selection import Selection
 from bundlegate.check.positions import file_of, split_pointer
 from bundlegate.cli.admitted import Admitted, admitted
 from bundlegate.cli.inputs import Input, UnusableInput
@@ -18,9 +19,16 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     if not new.address:
         _require_whole(after, before)
     names = before.bundle.claims, after.bundle.claims
-    if not any(names) and (before.bundle.not_included or after.bundle.not_included):
+    has_offers = any(each.bundle.server and each.bundle.server.offers for each in (before, after))
+    if not (any(names) or has_offers) and (before.bundle.not_included or after.bundle.not_included):
         raise UnusableInput("--include and --exclude leave no tool on either side, so nothing was compared.")
-    for change in manifest_changes(before.bundle.text, after.bundle.text, names=names):
+    selection = Selection(settings.get("include"), settings.get("exclude", ()))
+
+    def publishes_offer(member: str, name: str) -> bool:
+        """An imported server is a manifest, of which admission selects only the tools."""
+        return selection.takes([name.removeprefix(settings.get("namePrefix", "")) if member == "prompts" else name])
+
+    for change in manifest_changes(before.bundle.text, after.bundle.text, names=names, publishes_offer=publishes_offer):
         # Only a manifest states its id.
         if change.rule != "bundle-id-changed" or not (before.foreign or after.foreign):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)

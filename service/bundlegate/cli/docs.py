@@ -20,6 +20,8 @@ def docs(source: str, settings: Settings) -> None:
 
     found = admitted(read_input(source), settings)
     tools = [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
-    click.echo(reference(found.bundle.id, tools).encode(), nl=False)
+    offers = found.bundle.server.offers if found.bundle.server else ()
+    others = [(offer.kind, jsontext.verbatim(offer.public)) for offer in offers if offer.listed]
+    click.echo(reference(found.bundle.id, tools, others).encode(), nl=False)
     for note in found.notes:
         click.echo(f"Note: {note}", err=True)

@@ -6,6 +6,12 @@ _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<")
 _CONFIGURATION = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?|")bundles"?[ \t]*+:""")
 _SOURCE = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?|")(?:openapi|swagger|bundleId)"?[ \t]*+:""")
 _WITHOUT_SCHEME = re.compile(r"[\w.-]+:\d+(/|$)|localhost/")
+_CLIENTS_SERVERS = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?|")mcpServers"?[ \t]*+:""")
+_COMMAND = re.compile(r"(npx|uvx|node|python3?|docker) ")
+_AS_BUNDLES = (
+    "This is an MCP client's list of servers. In a gateway's configuration each is an entry of bundles, with an id, "
+    "and with mcpUrl for url, or with a command that is one list of the program and its args."
+)
 _USUAL_PATHS = "An OpenAPI document is usually at /v3/api-docs in Spring, and at /openapi.json in FastAPI."
 
 
@@ -14,20 +20,22 @@ def of_source(text: bytes) -> tuple[str, ...]:
         return (f"Swagger UI is not the document. {_USUAL_PATHS}",)
     if _CONFIGURATION.search(text) and not _SOURCE.search(text):
         return ("This is a gateway's configuration. Check it with `bundlegate check --config FILE`.",)
-    return ()
+    return (_AS_BUNDLES,) if _CLIENTS_SERVERS.search(text) else ()
 
 
 def of_configuration(text: bytes) -> tuple[str, ...]:
     if _SOURCE.search(text) and not _CONFIGURATION.search(text):
         return ("This is a manifest or an OpenAPI document. Leave out --config.",)
-    return ()
+    return (_AS_BUNDLES,) if _CLIENTS_SERVERS.search(text) else ()
 
 
 def of_path(path: str) -> tuple[str, ...]:
+    if _COMMAND.match(path):
+        return ("An MCP server over stdio is a bundle's command. Check it with `bundlegate check --config FILE`.",)
     return ("A URL starts with http:// or https://.",) if _WITHOUT_SCHEME.match(path) else ()
 
 
 def of_status(status: int | None) -> tuple[str, ...]:
     if status in (401, 403):
         return ("Only `check --config` sends credentials. Or fetch it with curl, and read it with -.",)
-    return (_USUAL_PATHS,) if status == 404 else ()
+    return (_USUAL_PATHS, "An MCP server is usually at /mcp or /sse.") if status == 404 else ()

@@ -17,9 +17,29 @@ _HINTS = {
 }
 
 
-def reference(title: str, tools: Sequence[dict[str, Any]]) -> str:
+def reference(title: str, tools: Sequence[dict[str, Any]], offers: Sequence[tuple[str, dict[str, Any]]] = ()) -> str:
+    """`offers` are an MCP server's prompts, resources and templates, each after its kind."""
     count = "1 tool." if len(tools) == 1 else f"{len(tools)} tools."
-    return "\n\n".join([f"# {text(title)}", count, *(block for tool in tools for block in _section(tool))]) + "\n"
+    sections = (block for tool in tools for block in _section(tool))
+    return "\n\n".join([f"# {text(title)}", count, *sections, *_offers(offers)]) + "\n"
+
+
+def _offers(offers: Sequence[tuple[str, dict[str, Any]]]) -> Iterator[str]:
+    prompts, resources = [], []
+    for kind, entry in offers:
+        name, description = code(entry["name"]), text(entry.get("description", ""))
+        if kind == "prompt":
+            arguments = (
+                code(each["name"]) + (" (required)" if each.get("required") else "")
+                for each in entry.get("arguments", ())
+            )
+            prompts.append([name, ", ".join(arguments), description])
+        else:
+            resources.append([name, code(entry["uri" if kind == "resource" else "uriTemplate"]), description])
+    if prompts:
+        yield from ("## Prompts", table(["Prompt", "Arguments", "Description"], prompts))
+    if resources:
+        yield from ("## Resources", table(["Resource", "URI", "Description"], resources))
 
 
 def _section(tool: dict[str, Any]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 import click
 
+from bundlegate.cli import mixups
 from bundlegate.cli.inputs import PORT, UnusableInput
 from bundlegate.cli.options import Settings, bundle_options
 
@@ -39,10 +40,14 @@ def serve(
         raise click.UsageError("Give exactly one of --config, --openapi and --mcp.")
     if file and (settings or base_endpoint):
         raise click.UsageError("A configuration has its own settings for each bundle. Give only --host and --port.")
+    if mcp is not None and not mcp.lower().startswith(("http://", "https://")):
+        problem = "a URL starts with http:// or https://. A server over stdio is a bundle's command, in --config."
+        raise click.BadParameter(problem, param_hint="--mcp")
     listening = {"host": host, "port": port}
+    text = file.read() if file else b""
     try:
         if file:
-            config = parse_config(file.read(), os.environ, listening)
+            config = parse_config(text, os.environ, listening)
         else:
             bundle = (
                 {"id": "mcp", "mcpUrl": mcp, "baseEndpoint": base_endpoint}
@@ -52,7 +57,8 @@ def serve(
             config = config_of({**listening, "bundles": [bundle | settings]})
         server.run(server.serve(config))
     except ConfigError as error:
-        raise UnusableInput(f"{file.name if file else 'The options'} cannot be used:\n{error}") from None
+        heading = f"{file.name if file else 'The options'} cannot be used:"
+        raise UnusableInput("\n".join([heading, str(error), *mixups.of_configuration(text)])) from None
     except ListenError as error:
         raise UnusableInput(str(error)) from None
 

@@ -1,6 +1,6 @@
 """Follows each name that could be called from one admitted manifest into the next."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 import msgspec
 
@@ -57,7 +57,11 @@ class _Side:
 
 
 def manifest_changes(
-    old: bytes, new: bytes, limits: Limits = _DEFAULT_LIMITS, names: tuple[Names, Names] = (None, None)
+    old: bytes,
+    new: bytes,
+    limits: Limits = _DEFAULT_LIMITS,
+    names: tuple[Names, Names] = (None, None),
+    publishes_offer: Callable[[str, str], bool] = lambda _member, _name: True,
 ) -> Iterator[Change]:
     """Both texts have passed admission under these limits. The work is done as the changes are taken."""
     before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
@@ -71,7 +75,7 @@ def manifest_changes(
     yield from _tool_changes(
         _Side(old_texts, new_texts, names[0], limits), _Side(new_texts, old_texts, names[1], limits)
     )
-    yield from offer_changes(before.offers(), after.offers())
+    yield from offer_changes(before.offers(), after.offers(), publishes_offer)
 
 
 def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:

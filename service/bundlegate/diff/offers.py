@@ -1,6 +1,6 @@
 """Compares the prompts, resources and templates that an MCP server has beside its tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -17,10 +17,19 @@ _KINDS = (
 _entries = msgspec.json.Decoder(list[dict[str, Any]])
 
 
-def offer_changes(old: dict[str, msgspec.Raw], new: dict[str, msgspec.Raw]) -> Iterator[Change]:
-    """Each side has its lists by their keys in a manifest."""
+def offer_changes(
+    old: dict[str, msgspec.Raw], new: dict[str, msgspec.Raw], is_published: Callable[[str, str], bool]
+) -> Iterator[Change]:
+    """Each side has its lists by their keys in a manifest. `is_published` is given such a key and a name."""
     for member, word, key in _KINDS:
-        before, after = (_by_key(side[member], key) for side in (old, new))
+        before, after = (
+            {
+                name: each
+                for name, each in _by_key(side[member], key).items()
+                if is_published(member, str(each[1].get("name")))
+            }
+            for side in (old, new)
+        )
         for name, (index, _) in before.items():
             if name not in after:
                 message = f"The {word} {shown(name)} is gone."

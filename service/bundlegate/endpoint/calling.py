@@ -74,6 +74,8 @@ class Calling:
         params = {"uri": uri, "_meta": payload.value["params"]["_meta"]}
         peer, _ = self._peer("resources/subscribe", params, versions.STATELESS, exchange)
         peer.stream = ClientChannel(self.clients, peer.key, 0, lambda: stream, stream.meta)
+        # The stream must begin with its acknowledgement, and may carry only what was asked for.
+        peer.reply, peer.log_level = ClientChannel(self.clients, peer.key, 0, lambda: None), None
         peer.when_gone = stream.on_end.append
         await self._pipeline.call(placed, payload, versions.STATELESS, exchange.context, CallControl(), peer)
 

@@ -62,7 +62,7 @@ async def fetch_alone(url: str, limits: Limits) -> bytes:
     try:
         text = (await document.fetch(None)).text or b""
     except FetchError as error:
-        if error.status not in _AS_MCP_ANSWERS_A_GET and not (is_named_mcp and error.status == 404):
+        if error.status not in _AS_MCP_ANSWERS_A_GET and not (is_named_mcp and error.status in (307, 308, 404)):
             raise
         try:
             return await _lists_at(url)

@@ -24,6 +24,7 @@ class Naming:
         self._selection = Selection(bundle.include, bundle.exclude)
         self._unused = dict.fromkeys(name for name in bundle.overrides if name != "*")
         self._shared = bundle.overrides.get("*", _NONE).fixed_arguments
+        self._tool_names: list[str] = []
         self.not_included = 0
 
     def published(
@@ -35,6 +36,8 @@ class Naming:
             self._unused.pop(key, None)
         override = self._overrides[keys[0]] if keys else _NONE
         name = override.name.removeprefix(self._prefix) if override.name else names[0]
+        if is_tool:
+            self._tool_names += (*names, name)
         if self._selection.takes([*names, name], tags, by_default=by_default):
             return self._prefix + name, override
         self.not_included += is_tool
@@ -46,7 +49,7 @@ class Naming:
 
     def unmatched(self) -> Iterator[Finding]:
         yield from self._selection.unmatched(self._prefix)
-        yield from (matches_nothing("overrides", name, "", self._selection.names) for name in self._unused)
+        yield from (matches_nothing("overrides", name, "", self._tool_names) for name in self._unused)
 
 
 class UnfitError(Exception):

@@ -31,7 +31,18 @@ _AMBIGUOUS = "the server does not say which request this is for, and the gateway
 class Dispatch:
     """For one session."""
 
-    __slots__ = ("_abandoned", "_questions", "_tasks", "by_id", "decode", "on_change", "on_update", "owner", "visits")
+    __slots__ = (
+        "_abandoned",
+        "_is_private",
+        "_questions",
+        "_tasks",
+        "by_id",
+        "decode",
+        "on_change",
+        "on_update",
+        "owner",
+        "visits",
+    )
 
     def __init__(
         self,
@@ -39,6 +50,7 @@ class Dispatch:
         decode: Callable[[bytes], Any],
         on_change: Callable[[str], None],
         on_update: Callable[[dict[str, Any]], None],
+        is_private: bool,
     ) -> None:
         self.visits: dict[Visit, None] = {}
         """Those of callers that are under way, the oldest first."""
@@ -49,6 +61,7 @@ class Dispatch:
         self.on_change = on_change
         self.on_update = on_update
         self._tasks = tasks
+        self._is_private = is_private
         self._questions: dict[int | str, asyncio.Task[None]] = {}
         self._abandoned: dict[ClientKey, float] = {}
 
@@ -138,7 +151,8 @@ class Dispatch:
                 raise UnanswerableError(_AMBIGUOUS)
             return await asked(channel, method, params, visit)
         except UnanswerableError as error:
-            if method == "roots/list" and not self.visits:  # asked once at its start, with nobody there
+            # A server keeps this answer, so it is given only where no client has roots that it could ask for later.
+            if method == "roots/list" and not (self.visits or self._is_private):
                 return {"result": {"roots": []}}
             problem = unanswered(method, error)
             for each in [visit] if visit else self.visits:

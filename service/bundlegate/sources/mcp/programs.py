@@ -40,7 +40,9 @@ async def start(command: list[str], environment: dict[str, str]) -> Program:
             start_new_session=True,
         )
     except OSError as error:
-        raise NoConnectionError(f"its program cannot be started: {error.strerror or error}") from None
+        is_line = isinstance(error, FileNotFoundError) and len(command) == 1 and " " in command[0]
+        hint = ". No shell reads command, so give each argument as an item of its own" if is_line else ""
+        raise NoConnectionError(f"its program cannot be started: {error.strerror or error}{hint}") from None
     process = Program(transport, protocol, loop)
     process.pipes = transport
     _groups.add(process.pid)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
+from bundlegate import jsontext
 from bundlegate.memory import Account
 from bundlegate.protocol import capabilities
 from bundlegate.protocol.errors import INVALID_PARAMS, RpcError
@@ -33,11 +34,14 @@ async def answers_to(result: dict[str, Any], peer: Peer, visit: Visit) -> dict[s
     """Asks a client of the handshake era, and gives the parameters of the next round. Raises UnanswerableError."""
     responses = {}
     for key, question in (result.get("inputRequests") or {}).items():
-        method = question["method"]
+        method, params = question["method"], question.get("params")
+        if method == "elicitation/create" and jsontext.value_at(params, ("mode",)) == "url":
+            params = {"elicitationId": secrets.token_hex(12), **params}  # which 2026-07-28 no longer has
         try:
-            outcome = await asked(peer.reply, method, question.get("params"), visit)
+            outcome = await asked(peer.reply, method, params, visit)
             if "result" not in outcome:
-                raise UnanswerableError("the client answered with an error")
+                words = jsontext.shown(str(jsontext.value_at(outcome, ("error", "message"))), 200)
+                raise UnanswerableError(f"the client answered with the error {words}")
         except UnanswerableError as error:
             raise UnanswerableError(unanswered(method, error)) from None
         responses[key] = outcome["result"]

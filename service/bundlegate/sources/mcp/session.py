@@ -58,7 +58,7 @@ class Session:
         self.current: Opened | None = None
         self.tasks = Tasks()
         self.watches = Watches(self)
-        self.dispatch = Dispatch(self.tasks, terms.decode, on_change, self.watches.updated)
+        self.dispatch = Dispatch(self.tasks, terms.decode, on_change, self.watches.updated, is_private)
         self.flags = flags
         self.headers: Mapping[str, str] = {}
         self._terms = terms
@@ -155,7 +155,7 @@ class Session:
 
     async def prepared(self, peer: Peer, headers: Mapping[str, str]) -> Opened:
         if self._is_private:
-            self.headers, self.dispatch.owner = headers, (peer.stream, peer.log_level)
+            self.headers, self.dispatch.owner = headers, None if peer.is_stateless else (peer.stream, peer.log_level)
         opened = self.current or await self.opened()
         link = opened.link
         if link.version == versions.STATELESS:

@@ -116,9 +116,15 @@ class McpServer:
             return Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
 
     async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
+        lister = self._sessions.lister
         if peer.method == "resources/unsubscribe":
-            session.watches.drop(peer)
+            for each in (session, lister):
+                each.watches.drop(peer)
             return None
+        if self._access and lister.is_stateless and not session.is_stateless:
+            # A server with both eras may take subscriptions in the newer one alone.
+            opened = await session.prepared(peer, visit.headers)
+            session = session if opened.can("resources", "subscribe") else lister
         self._sessions.drop_stale_watches(session)
         return await session.watches.add(peer, visit)
 

@@ -83,7 +83,7 @@ class _Translator:
         self._offers: dict[tuple[str, str], Tool] = {}
         self._views: dict[str, str] = {}
         """By URI, the tool that names it as its user interface."""
-        self._withheld: set[str] = set()
+        self._withheld: dict[Kind, set[str]] = {"resource": set(), "template": set()}
         self._left_out = 0
 
     def translation(self, received: bytes, lists: dict[str, list[msgspec.Raw]]) -> Translation:
@@ -96,9 +96,8 @@ class _Translator:
         others = {key: entries for key, entries in self._entries.items() if entries or key == "tools"}
         manifest = jsontext.encode({"bundleId": self._bundle.id, "revision": self._version, **others})
         instructions = redacted((self._hello.get("instructions") or "")[:_MAX_INSTRUCTIONS])
-        server = Server(
-            frozenset(self._abilities()), instructions, tuple(self._offers.values()), frozenset(self._withheld)
-        )
+        withheld = frozenset(self._withheld["resource"]), frozenset(self._withheld["template"])
+        server = Server(frozenset(self._abilities()), instructions, tuple(self._offers.values()), *withheld)
         counts = {"not_included": self._naming.not_included, "left_out": self._left_out}
         foreign = Foreign(self._origins, {}, definitions=self._definitions, server=server, **counts)  # type: ignore[arg-type]
         findings = (*self._findings, *self._naming.unmatched())
@@ -117,10 +116,11 @@ class _Translator:
         try:
             entry = jsontext.decode(text, self._limits.max_json_depth, outer_depth=2)
             name = own if isinstance(own := jsontext.value_at(entry, ("name",)), str) else None
-            uri = jsontext.value_at(entry, ("uri",)) or jsontext.value_at(entry, ("uriTemplate",))
+            uri = jsontext.value_at(entry, ("uriTemplate" if kind == "template" else "uri",))
             published = None if name is None else self._naming.published([name], is_tool=kind == "tool")
             if name is not None and published is None:
-                self._withheld.update([uri] if kind == "resource" and isinstance(uri, str) else ())
+                if kind in self._withheld and isinstance(uri, str):
+                    self._withheld[kind].add(uri)
                 return
             if problems := shape.problems(entry):
                 raise _LeftOutError(f"{problems}.")
