@@ -12,10 +12,14 @@ import generate_public as public
 from generate_tables import Tables
 from jsonschema import Draft202012Validator
 
-from bundlegate.check.rules import reference_page
+from bundlegate.admission.rule_table import reference_page
+from bundlegate.errors import ConfigError
+from bundlegate.schemas.contract import stages_rules
+from bundlegate.schemas.staging import RULE, SEVERITY, enforced
 from bundlegate.schemas.walking import walk
 
 SCHEMAS = Path("contract/schemas")
+MANIFEST = "manifest.schema.json"
 WRITTEN_ONLY = ("audit.schema.json", "status.schema.json")
 RULES_PAGE = Path("docs/rules.md")
 AS_STRUCT = ("--output-model-type=msgspec.Struct", "--output-datetime-class=datetime")
@@ -55,12 +59,13 @@ def generate_models(schemas: Path, package: Path, *options: str) -> None:
 
 def generate(root: Path, target: Path) -> None:
     schemas = {path.name: path.read_bytes() for path in (root / SCHEMAS).glob("*.schema.json")}
-    public_tool = public.public_tool_schema(json.loads(schemas["manifest.schema.json"]))
+    check_staging(schemas)
+    public_tool = public.public_tool_schema(enforced(json.loads(schemas[MANIFEST])))
     schemas[public.FILE] = json.dumps(public_tool, indent=2, ensure_ascii=False).encode() + b"\n"
     package = target / "generated" / "bundlegate_contract"
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in schemas.items():
-            write(Path(scratch, "schemas", name), text if name in WRITTEN_ONLY else without_formats(text))
+            write(Path(scratch, "schemas", name), text if name in WRITTEN_ONLY else for_models(text))
             if "enum" in json.loads(text):
                 write(Path(scratch, "enums", name), text)
         # An enum is written out wherever it is used, and gets a name of its own only when it is generated alone.
@@ -76,11 +81,31 @@ def generate(root: Path, target: Path) -> None:
     generate_gitlab(root, target)
 
 
-def without_formats(text: bytes) -> bytes:
-    """The schema asserts a format. A model would turn the text into an object, and write it back in another form."""
-    schema = json.loads(text)
+def check_staging(schemas: dict[str, bytes]) -> None:
+    for name, text in schemas.items():
+        if name != MANIFEST and stages_rules(text):
+            raise SystemExit(f"{name} has {SEVERITY}, but only a rule of {MANIFEST} can be staged.")
+    if not stages_rules(schemas[MANIFEST]):
+        return
+    public.check_staging(json.loads(schemas[MANIFEST]))
+    # This needs the models, which a contract that stages nothing can be generated without.
+    from bundlegate.admission.rule_files import contract_rules_in
+
+    try:
+        contract_rules_in(schemas[MANIFEST])
+    except ConfigError as error:
+        raise SystemExit(f"{MANIFEST}: {error}") from None
+
+
+def for_models(text: bytes) -> bytes:
+    """The schema gives the verdict, so a model may ask less of a value, but never more."""
+    schema = enforced(json.loads(text))
     for _, node in walk(schema):
+        # A model would turn the text into an object, and write it back in another form.
         node.pop("format", None)
+        # A rule in an allOf would be merged into the fields that it is about, and change their types.
+        if parts := [part for part in node.pop("allOf", ()) if RULE not in part and SEVERITY not in part]:
+            node["allOf"] = parts
     return json.dumps(schema).encode()
 
 

@@ -2,7 +2,8 @@
 
 import json
 
-from bundlegate.schemas.public_fields import ANNOTATION, public_fields
+from bundlegate.schemas.public_fields import ANNOTATION, MCP_FIELDS, public_fields
+from bundlegate.schemas.staging import is_staged
 from bundlegate.schemas.walking import walk
 
 FILE = "public-tool.schema.json"
@@ -29,6 +30,29 @@ def public_tool_schema(manifest: dict) -> dict:
         holder["properties"][field.path[-1]] = _published(field.schema)
         holder["required"] += [field.path[-1]] if field.required else []
     return {"$schema": manifest["$schema"], "title": "PublicTool", **entry}
+
+
+def check_staging(manifest: dict) -> None:
+    """A staged subschema holds nothing back, and a public field is published as far as it is declared."""
+    for field in public_fields(manifest):
+        inner = [field.schema]
+        for schema in inner:
+            for node in _declarations(schema):
+                if is_staged(node) and (field.path[0] in MCP_FIELDS or _may_hold_fields(node)):
+                    raise SystemExit(
+                        f"Staging the declaration of {'.'.join(field.path)} would publish anything in its place. "
+                        "Put the staged rule in an allOf beside the declaration."
+                    )
+                target = manifest["$defs"].get(node.get("$ref", "").removeprefix("#/$defs/"))
+                inner += [target] if target and target not in inner else []
+
+
+def _declarations(schema: dict) -> list[dict]:
+    return [node for path, node in walk(schema) if not {"allOf", "then", "else", "dependentSchemas"} & set(path)]
+
+
+def _may_hold_fields(schema: dict) -> bool:
+    return any("properties" in node or "$ref" in node for _, node in walk(schema))
 
 
 def _closed(description: str) -> dict:

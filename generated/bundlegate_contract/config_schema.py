@@ -16,6 +16,9 @@ from pydantic import (
 )
 from typing_extensions import TypeAliasType
 
+Rule = TypeAliasType("Rule", Annotated[StrictStr, Field(min_length=1)])
+
+
 HostName = TypeAliasType(
     "HostName",
     Annotated[
@@ -903,6 +906,12 @@ class Config(BaseModel):
             pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
         ),
     ] = "/mcp"
+    rules: Annotated[
+        list[Rule],
+        Field(
+            description="Files of company rules, which every bundle must meet: JSON Schemas over the manifest, in JSON or YAML. A relative path starts at the working directory."
+        ),
+    ] = []
     refresh_interval_millis: Annotated[
         StrictInt,
         Field(

@@ -19,6 +19,37 @@ from typing_extensions import TypeAliasType
 
 from . import finding_schema
 
+
+class StagedRule(BaseModel):
+    """
+    A rule with x-severity: warning, applied to one manifest.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    rule: Annotated[StrictStr, Field(description="Its x-rule.")]
+    description: Annotated[
+        StrictStr, Field(description="Its description, which may be empty.")
+    ]
+    once_enforced: Annotated[
+        Literal["served", "tools-left-out", "refused"],
+        Field(
+            alias="onceEnforced",
+            description="What becomes of the manifest: it is served as it is, it is served without these tools, or it is refused.",
+        ),
+    ]
+    tools: Annotated[list[StrictStr], Field(description="The tools that break it.")]
+    finding_count: Annotated[
+        StrictInt,
+        Field(alias="findingCount", description="How many places break it.", ge=0),
+    ]
+    findings: Annotated[
+        list[finding_schema.Finding], Field(description="The first 10 of them.")
+    ]
+
+
 CountsAdditionalProperty = TypeAliasType(
     "CountsAdditionalProperty", Annotated[StrictInt, Field(ge=1)]
 )
@@ -247,6 +278,13 @@ class ServingCopy(BaseModel):
             alias="leftOut",
             description="How many of the source's tools cannot be served faithfully. Each has a warning that says why.",
             ge=0,
+        ),
+    ]
+    staged_rules: Annotated[
+        list[StagedRule],
+        Field(
+            alias="stagedRules",
+            description="Each rule that the contract or a rules file stages, with what it would do to this manifest once it is enforced.",
         ),
     ]
     warnings: Annotated[

@@ -51,6 +51,7 @@ def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
         "closedTools": [],
         "notIncluded": 0,
         "leftOut": 0,
+        "stagedRules": [],
         "unlistedTools": ["old"],
     }
     assert (status["ready"], bundle["stale"], bundle["waiting"]) == (True, False, None)

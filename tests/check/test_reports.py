@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from bundlegate.check.rules import RULES
+from bundlegate.admission.rule_table import RULES
 from bundlegate.cli.inputs import UnusableInput, read_input
 from tests.check.running import check, clean, findings, found_in, taking, text_of
 from tests.support.needs import EXAMPLES

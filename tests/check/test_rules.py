@@ -1,6 +1,6 @@
 import pytest
 
-from bundlegate.check.rules import RULES
+from bundlegate.admission.rule_table import RULES
 from tests.admission.judging import judge_alone
 from tests.check.running import check, findings
 from tests.support.needs import EXAMPLES

@@ -5,9 +5,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from bundlegate.admission.bundles import as_successor
+from bundlegate.admission.rule_table import RULES
 from bundlegate.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
-from bundlegate.check.rules import RULES
 from bundlegate.config.loading import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
@@ -27,6 +27,7 @@ RULES_WITHOUT_A_FILE = {
     "portable-name-collision",
     "manifest-too-large",
     "too-many-tools",
+    "rule-too-costly",
     "too-many-faults",
     "leaked-token",
 }
@@ -101,10 +102,11 @@ def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
         "sources/*/addr*.py",
     ]
     sources = [path for part in parts for path in (ROOT / "service" / "bundlegate").glob(part)]
+    sources = [path for path in sources if path.name not in ("rule_table.py", "rule_files.py")]
     literals = {
         word for path in sources for word in re.findall(r'"([a-z]+(?:-[a-z]+)+)"', path.read_text(encoding="utf-8"))
     }
-    rules = SCHEMA_RULES | {word for word in literals if not word.startswith("x-")}
+    rules = (SCHEMA_RULES & RULES.keys()) | {word for word in literals if not word.startswith("x-")}
     of_documents = set(map(rule_of, DOCUMENTS))
     assert rules - set(map(rule_of, INVALID)) - of_documents == RULES_WITHOUT_A_FILE & RULES.keys()
     rules -= {"uri-taken"}  # the one warning among them

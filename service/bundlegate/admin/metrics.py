@@ -80,6 +80,9 @@ def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:
     yield _by_bundle("snapshot_stale", {b.id: b.stale for b in bundles})
     yield _by_bundle("tools", {b.id: b.serving.tools if b.serving else 0 for b in bundles})
     yield _by_bundle("closed_tools", {b.id: len(b.serving.closed_tools) if b.serving else 0 for b in bundles})
+    staged = [((b.id, each.rule), each) for b in bundles if b.serving for each in b.serving.staged_rules]
+    yield _labelled("staged_rule_tools", ((labels, len(each.tools)) for labels, each in staged))
+    yield _labelled("staged_rule_refuses", ((labels, each.once_enforced == "refused") for labels, each in staged))
     attempts = {b.id: b.last_attempt for b in bundles if b.last_attempt}
     yield _by_bundle("manifest_last_attempt_timestamp_seconds", {id_: a.at.timestamp() for id_, a in attempts.items()})
     last = {(id_, attempt.outcome) for id_, attempt in attempts.items()}

@@ -4,11 +4,13 @@ from collections import Counter
 from typing import Any
 
 from bundlegate.admin.reading import Reading
+from bundlegate.catalog.tools import Staged
 from bundlegate.findings import first_findings
 from bundlegate.registry.state import Copy
 from bundlegate_contract.status_schema import Status
 
 _STALE_INTERVALS = 3
+_STAGED_FINDINGS = 10
 
 
 def status_of(reading: Reading) -> Status:
@@ -65,7 +67,19 @@ def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
         "notIncluded": copy.bundle.not_included,
         "leftOut": copy.bundle.left_out,
+        "stagedRules": [_staged(rule) for rule in copy.bundle.staged],
         "warnings": reading.warnings.get(copy.bundle.id),
+    }
+
+
+def _staged(staged: Staged) -> dict[str, Any]:
+    return {
+        "rule": staged.rule,
+        "description": staged.description,
+        "onceEnforced": "refused" if staged.refuses else "tools-left-out" if staged.count else "served",
+        "tools": list(staged.tools),
+        "findingCount": staged.count,
+        "findings": list(staged.findings[:_STAGED_FINDINGS]),
     }
 
 

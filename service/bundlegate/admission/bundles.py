@@ -2,17 +2,20 @@
 
 import hashlib
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.admission.manifest import admit_manifest
-from bundlegate.admission.reading import Unreadable, split_manifest
+from bundlegate.admission.manifest import TOO_MANY_FAULTS, admit_manifest, too_many_faults
+from bundlegate.admission.reading import UNREADABLE, Unreadable, split_manifest
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.origins import at_origin
-from bundlegate.catalog.tools import Bundle, Claim, Tool
-from bundlegate.findings import Finding, finding, quotable
+from bundlegate.catalog.tools import Bundle, Claim, Staged, Tool
+from bundlegate.findings import MAX_FAULTS, Finding, finding, quotable
+from bundlegate.schemas.contract import schema_text, stages_rules
 
 LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF = "left-out", "circular-ref", "external-ref"
 DROPPED = "dropped-keyword"
@@ -23,8 +26,13 @@ class _Named(msgspec.Struct):
 
 
 def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
+    if _contract_stages_rules():
+        from bundlegate.admission.rule_files import contract_rules
+
+        terms = replace(terms, rules=(contract_rules(), *terms.rules))
     if translation.foreign is None:
-        return admit_manifest(translation, terms)
+        verdict = admit_manifest(translation, terms)
+        return _under_rules(verdict, translation.manifest, terms) if terms.rules else verdict
     if any(found.severity == "error" for found in translation.findings):
         return Refusal(translation.findings)
     try:
@@ -36,13 +44,33 @@ def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
         return Refusal((error.finding,))
 
 
+@cache
+def _contract_stages_rules() -> bool:
+    return stages_rules(schema_text("manifest").encode())
+
+
+def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle | Refusal:
+    """A manifest that is refused already is judged too, so that its team learns of all faults at once."""
+    from bundlegate.admission.ruling import Ruling
+
+    known = verdict.findings if isinstance(verdict, Refusal) else ()
+    if any(found.rule in UNREADABLE or found.rule == TOO_MANY_FAULTS for found in known):
+        return verdict
+    ruling = Ruling(terms.rules, text, terms.limits)
+    errors = (*known, *islice(ruling.errors({found.pointer for found in known}), MAX_FAULTS + 1))
+    if len(errors) > MAX_FAULTS:
+        return Refusal((*errors[:MAX_FAULTS], too_many_faults()), verdict.revision)
+    return Refusal(errors, verdict.revision, ruling.staged()) if errors else replace(verdict, staged=ruling.staged())
+
+
 def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> Bundle | Refusal:
     head, texts = split_manifest(translation.manifest, terms.limits)
     revision = head.get("revision") and quotable(head["revision"])
     findings, kept = list(translation.findings), []
     tools: list[Tool] = []
+    identity = {"bundleId": head["bundleId"], "revision": revision}
     for text in map(msgspec.Raw, texts):
-        alone = jsontext.encode({"bundleId": head["bundleId"], "tools": [text]})
+        alone = jsontext.encode(identity | {"tools": [text]})
         verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms)
         if isinstance(verdict, Bundle):
             (tool,) = verdict.tools
@@ -51,6 +79,23 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
             kept.append(text)
         else:
             findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
+    manifest = translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept})
+    staged: tuple[Staged, ...] = ()
+    if terms.rules:
+        from bundlegate.admission.ruling import Ruling, in_source
+
+        ruling = Ruling(terms.rules, manifest, terms.limits)
+        if broken := list(ruling.errors_of_tools()):
+            findings += (_left_out(name, fault, foreign) for name, fault in broken)
+            names = {name for name, _ in broken}
+            kept = [text for text, tool in zip(kept, tools, strict=True) if tool.name not in names]
+            tools = [tool for tool in tools if tool.name not in names]
+            # A rule about the whole, such as the number of tools, is about those that are served.
+            manifest = jsontext.encode(head | {"tools": kept})
+            ruling = Ruling(terms.rules, manifest, terms.limits)
+        staged = ruling.staged(foreign)
+        if errors := [in_source(found, foreign) for found in islice(ruling.errors(), MAX_FAULTS)]:
+            return Refusal((*errors, *findings), revision, staged)
     left_out = foreign.left_out + len(texts) - len(kept)
     offers = foreign.server.offers if foreign.server else ()
     prompts = {
@@ -64,7 +109,7 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
         revision=revision,
         digest=hashlib.sha256(translation.received).hexdigest(),
         received=translation.received,
-        text=translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept}),
+        text=manifest,
         tools=tuple(tools),
         disabled=(),
         claims={tool.name: Claim(foreign.origins[tool.name].pointer, tool.name) for tool in tools} | prompts,
@@ -73,6 +118,7 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
         server=foreign.server,
         not_included=foreign.not_included,
         left_out=left_out,
+        staged=staged,
     )
 
 

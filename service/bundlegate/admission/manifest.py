@@ -20,7 +20,7 @@ from bundlegate.findings import MAX_FAULTS, Finding, Place, quotable, tool_name_
 from bundlegate.jsontext import Path, pointer, shown, value_at
 from bundlegate.schemas import header_params
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
-from bundlegate.schemas.faults import Fault
+from bundlegate.schemas.staging import RULE, Breach
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate_contract import manifest_schema
 
@@ -33,6 +33,11 @@ _LONGEST_LIST = 256  # the largest maxItems in a tool
 
 class _TooManyFaults(Exception):
     """Ends the search, whose time and memory would otherwise follow the number of faults."""
+
+
+def too_many_faults() -> Finding:
+    problem = f"has over {MAX_FAULTS} faults, and the rest were not looked for. Fix these, and check again."
+    return Place().error(TOO_MANY_FAULTS, (), problem)
 
 
 def admit_manifest(translation: Translation, terms: Terms) -> Bundle | Refusal:
@@ -65,16 +70,15 @@ class _Admission:
             tools.extend(self._tool(index, tool_text) for index, tool_text in enumerate(tool_texts))
             manifest = None if self._findings else self._built(MANIFEST, self._document, ())
         except _TooManyFaults:
-            problem = f"has over {MAX_FAULTS} faults, and the rest were not looked for. Fix these, and check again."
-            self._findings.append(Place().error(TOO_MANY_FAULTS, (), problem))
+            self._findings.append(too_many_faults())
             manifest = None
         if tool_texts:
-            _empty(self._document["tools"])
+            empty(self._document["tools"])
         if manifest is None:
-            _empty(tools)
+            empty(tools)
             revision = self._sound("revision")
             return Refusal(tuple(self._findings), quotable(revision) if isinstance(revision, str) else None)
-        _empty(manifest.tools)
+        empty(manifest.tools)
         translation = self._translation
         return Bundle(
             id=manifest.bundle_id,
@@ -91,11 +95,11 @@ class _Admission:
 
     def _whole(self) -> None:
         """The contract, and all that lies outside the tools."""
-        for path, fault in _contract_faults(self._document):
+        for path, breach in _contract_faults(self._document):
             if path not in self._faulty:
                 self._faulty.add(path)
                 self._faulty_pointers.add(pointer(path))
-                self._report(_rule_of(fault), path, explained(fault))
+                self._report(_rule_of(breach), path, _problem_of(breach))
         bundle_id, wanted = self._sound("bundleId"), self._terms.bundle_id
         if bundle_id and wanted is not None and wanted != bundle_id:
             problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
@@ -218,7 +222,7 @@ class _Admission:
             self._findings.append(found)
 
 
-def _contract_faults(document: Any) -> Iterator[tuple[Path, Fault]]:
+def _contract_faults(document: Any) -> Iterator[tuple[Path, Breach]]:
     """Tool by tool, because the validator builds every error of a value before it gives the first."""
     if MANIFEST.accepts(document):
         return
@@ -226,9 +230,9 @@ def _contract_faults(document: Any) -> Iterator[tuple[Path, Fault]]:
     if isinstance(tools := value_at(document, ("tools",)), list):
         faulty = {index: tool for index, tool in enumerate(tools) if not TOOL.accepts(tool)}
         document = {**document, "tools": [tool for index, tool in enumerate(tools) if index not in faulty]}
-    yield from ((fault.path, fault) for fault in MANIFEST.faults(document))
+    yield from ((each.fault.path, each) for each in MANIFEST.breaches(document))
     for index, tool in faulty.items():
-        yield from ((("tools", index, *fault.path), fault) for fault in TOOL.faults(_clipped(tool)))
+        yield from ((("tools", index, *each.fault.path), each) for each in TOOL.breaches(_clipped(tool)))
 
 
 def _clipped(value: Any) -> Any:
@@ -238,14 +242,25 @@ def _clipped(value: Any) -> Any:
     return [_clipped(item) for item in value[: _LONGEST_LIST + 1]] if isinstance(value, list) else value
 
 
-def _empty(items: list[Any]) -> None:
+def empty(items: list[Any]) -> None:
     """One by one, because no other thread runs while a whole list is freed."""
     while items:
         items.pop()
 
 
-def _rule_of(fault: Fault) -> str:
-    schema = violated_schema(fault)
+def _is_of_wider_rule(breach: Breach) -> bool:
+    """Whether the rule is named around the field, as one that has been staged is, and not on it."""
+    return breach.rule is not None and RULE not in violated_schema(breach.fault)
+
+
+def _problem_of(breach: Breach) -> str:
+    return explained(breach.fault, breach.description if _is_of_wider_rule(breach) else None)
+
+
+def _rule_of(breach: Breach) -> str:
+    if _is_of_wider_rule(breach):
+        return str(breach.rule)
+    fault, schema = breach.fault, violated_schema(breach.fault)
     # A constant has one remedy, whether it is absent or different.
     general = None if "const" in schema and "x-rule" in schema else _RULES_BY_KEYWORD.get(fault.keyword)
     return general or str(schema.get("x-rule", "invalid-value"))

@@ -1,9 +1,14 @@
 """What admission is asked, and how it says no."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from bundlegate.catalog.tools import Staged
 from bundlegate.findings import Finding
-from bundlegate_contract.config_schema import BundleConfig, Limits
+from bundlegate_contract.config_schema import BundleConfig, Config, Limits
+
+if TYPE_CHECKING:
+    from bundlegate.admission.rule_files import RuleFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +23,27 @@ class Terms:
     exclude: tuple[str, ...] = ()
     minds_strays: bool = True
     """Whether a field that reads as a misspelt guard is a fault. In another's schema it has never been a guard."""
+    rules: "tuple[RuleFile, ...]" = ()
 
     @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits) -> "Terms":
+    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]" = ()) -> "Terms":
         include = None if bundle.include is None else tuple(bundle.include)
-        return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, tuple(bundle.exclude))
+        exclude = tuple(bundle.exclude)
+        return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude, rules=rules)
+
+    @classmethod
+    def by_bundle(cls, config: Config) -> "dict[str, Terms]":
+        """Reads the rules files, so terms differ once one of those has changed. Raises ConfigError."""
+        rules: tuple[RuleFile, ...] = ()
+        if config.rules:
+            from bundlegate.admission.rule_files import read_rule_files
+
+            rules = read_rule_files(config.rules)
+        return {bundle.id: cls.of(bundle, config.limits, rules) for bundle in config.bundles}
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
     findings: tuple[Finding, ...]
     revision: str | None = None
+    staged: tuple[Staged, ...] = ()

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bundlegate.advice.spelling import KEYWORDS, misspelt
+from bundlegate.advice.spelling import misspelt
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, shown
 from bundlegate.schemas.checks import is_of_type
-from bundlegate.schemas.walking import IN_PLACE, Schema, children, walk
+from bundlegate.schemas.walking import IN_PLACE, KEYWORDS, Schema, children, walk
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _LIMITS = {

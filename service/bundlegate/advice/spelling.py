@@ -11,7 +11,6 @@ from bundlegate.admission.guards import MAX_NAME_LENGTH, folded
 from bundlegate.admission.routes import ADDRESS_FIELDS
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, dotted, value_at
-from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED
 from bundlegate_contract import manifest_schema
 
 
@@ -25,18 +24,6 @@ _TOOL_FIELDS: dict[Path, frozenset[str]] = {
     (): _fields(manifest_schema.Tool),
     ("_meta",): _fields(manifest_schema.ToolMeta),
     ("annotations",): _fields(manifest_schema.ToolAnnotations),
-}
-KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
-    *["properties", "patternProperties", "additionalProperties", "propertyNames"],
-    *["items", "prefixItems", "additionalItems", "contains"],
-    *["$schema", "$id", "$ref", "$anchor", "$comment", "$vocabulary", "$dynamicRef", "$dynamicAnchor"],
-    *["$recursiveRef", "$recursiveAnchor", "type", "enum", "const", "required", "dependentRequired", "pattern"],
-    *["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"],
-    *["minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "minProperties", "maxProperties"],
-    *["title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "format"],
-    *["contentEncoding", "contentMediaType", "x-mcp-header"],
-    # Not JSON Schema's, but written on purpose by OpenAPI generators and older drafts.
-    *["example", "nullable", "id"],
 }
 _SYNONYMS = {
     word: name

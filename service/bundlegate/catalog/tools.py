@@ -59,6 +59,20 @@ class Claim(Struct, frozen=True, gc=False):
     """The path of the view in which this is a portable name."""
 
 
+@dataclass(frozen=True, slots=True)
+class Staged:
+    """What a rule that is not enforced yet would do to a manifest."""
+
+    rule: str
+    description: str
+    count: int
+    refuses: bool
+    """Otherwise it would only leave out `tools`."""
+    tools: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    """The first of the `count`."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Bundle:
     """A manifest that passed admission."""
@@ -85,3 +99,4 @@ class Bundle:
     """How many of the source's tools the configuration does not publish."""
     left_out: int = 0
     """How many cannot be served faithfully."""
+    staged: tuple[Staged, ...] = field(default=(), repr=False)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from bundlegate.admission.verdicts import Terms
@@ -20,7 +20,9 @@ _UNREACHABLE = "optional-unreachable"
 _UNMATCHED = "rule-matches-nothing"
 
 
-def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Review], dict[str, str]]:
+def review_deployment(
+    config: Config, terms: Mapping[str, Terms], ignored: Collection[str]
+) -> tuple[list[Review], dict[str, str]]:
     """A review of each bundle that answered or is optional, and for each of the others the reason."""
     if config.redis_url:
         from bundlegate.registry import redis_client  # most checks are spared the import of redis
@@ -30,9 +32,9 @@ def review_deployment(config: Config, ignored: Collection[str]) -> tuple[list[Re
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         if isinstance(fetched, bytes):
             translation = sources[bundle.id].translate(fetched)
-            terms, millis = Terms.of(bundle, config.limits), config.max_timeout_millis
+            own, millis = terms[bundle.id], config.max_timeout_millis
             reviews.append(
-                review(bundle.id, translation, terms, ignored, max_timeout_millis=millis, file=bundle.openapi_file)
+                review(bundle.id, translation, own, ignored, max_timeout_millis=millis, file=bundle.openapi_file)
             )
         elif fetched.findings:
             reviews.append(Review(bundle.id, fetched.findings))

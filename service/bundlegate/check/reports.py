@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT
+from bundlegate.admission.rule_table import MEANINGS, RULES, Rule
 from bundlegate.check.positions import file_of, split_pointer
 from bundlegate.check.review import Review
-from bundlegate.check.rules import MEANINGS, RULES, Rule
 from bundlegate.findings import Finding
 from bundlegate_contract.check_report_schema import CheckReport
 
@@ -78,7 +78,7 @@ def summary(reviews: Sequence[Review], *, strict: bool, unreachable: int) -> Tex
 
 
 def explanation(rule: Rule) -> Text:
-    paragraphs = [f"{rule.summary} {rule.advice}", MEANINGS[rule.severity]]
+    paragraphs = [f"{rule.summary} {rule.advice}".strip(), MEANINGS[rule.severity]]
     if rule.example:
         paragraphs.append(f"Example, in bundlegate's repository: contract/examples/{rule.example}")
     heading = Text.assemble((rule.severity, _STYLES[rule.severity]), " ", (rule.id, "bold"))
@@ -107,7 +107,8 @@ def _groups(review: Review) -> list[list[Finding]]:
 
 def _title(group: list[Finding]) -> str:
     rule = group[0].rule
-    return f"{rule} ({len(group)} times): {RULES[rule].summary}" if len(group) > 1 else rule
+    summary = f": {RULES[rule].summary}" if rule in RULES else ""
+    return f"{rule} ({len(group)} times){summary}" if len(group) > 1 else rule
 
 
 def _place(review: Review, finding: Finding) -> str:

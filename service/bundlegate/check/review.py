@@ -16,8 +16,6 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import Position, Positions, SourcePositions
 from bundlegate.findings import MAX_FAULTS, Finding
 
-"""The rule that has no place in a source."""
-
 
 @dataclass(frozen=True, slots=True)
 class Review:
@@ -67,7 +65,9 @@ def review(
         warnings = {(each.rule, each.pointer): each for each in moved}.values()
     of_source = (each for each in verdict.findings if each.severity == "warning")
     tally.add(each for each in chain(of_source, warnings) if each.rule not in ignored)
+    staged = [rule for rule in verdict.staged if rule.rule not in ignored]
     findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
+    findings += (each for rule in staged for each in rule.findings)
     if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [
@@ -76,7 +76,7 @@ def review(
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
     notes = translation.notes + tuple(
         f"There are {count} warnings of {rule}. Only the first {MAX_FAULTS} are reported."
-        for rule, count in tally.counts.items()
+        for rule, count in [*tally.counts.items(), *((each.rule, each.count) for each in staged)]
         if count > MAX_FAULTS
     )
     bundle = verdict if isinstance(verdict, Bundle) else None

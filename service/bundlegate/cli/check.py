@@ -10,62 +10,76 @@ from typing import BinaryIO, cast
 import click
 from rich.console import Console
 
+from bundlegate.admission.rule_files import RuleFile, read_rule_files
+from bundlegate.admission.rule_table import Rule
+from bundlegate.admission.verdicts import Terms
 from bundlegate.check import reports
+from bundlegate.check.known_rules import known_rules
 from bundlegate.check.review import Review, review
-from bundlegate.check.rules import RULES, Rule
 from bundlegate.cli import mixups
 from bundlegate.cli.admitted import translated
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
 from bundlegate.cli.options import Settings, bundle_options
+from bundlegate.errors import ConfigError
+from bundlegate_contract.config_schema import Config
 
 
-def _rule(name: str) -> Rule:
-    if name not in RULES:
-        guesses = difflib.get_close_matches(name, RULES, n=1)
-        hint = f"Did you mean {guesses[0]}?" if guesses else f"The rules are {', '.join(RULES)}."
-        raise click.BadParameter(f"there is no rule {name!r}. {hint}")
-    return RULES[name]
+def _rules_named(name: str, files: tuple[RuleFile, ...], option: str) -> list[Rule]:
+    rules = known_rules(files)
+    if not (found := [rule for rule in rules if rule.id == name]):
+        names = dict.fromkeys(rule.id for rule in rules)
+        guesses = difflib.get_close_matches(name, names, n=1)
+        hint = f"Did you mean {guesses[0]}?" if guesses else f"The rules are {', '.join(names)}."
+        hint += "" if files else " A company's rule needs --rules or --config."
+        raise click.BadParameter(f"there is no rule {name!r}. {hint}", param_hint=option)
+    return found
 
 
-def _warning_id(name: str) -> str:
-    if _rule(name).severity != "warning":
-        raise click.BadParameter(f"{name} is an error, which the gateway refuses. Only a warning can be ignored.")
-    return name
+def _require_warning(name: str, files: tuple[RuleFile, ...]) -> None:
+    if all(rule.severity != "warning" for rule in _rules_named(name, files, "--ignore")):
+        problem = f"{name} is an error, which the gateway refuses. Only a warning can be ignored."
+        raise click.BadParameter(problem, param_hint="--ignore")
 
 
 @click.command()
 @click.argument("source", required=False)
 @click.option("--config", type=click.File("rb"), help="Check every bundle of this configuration, in place of SOURCE.")
 @bundle_options
+@click.option("--rules", metavar="FILE", multiple=True, help="Apply these company rules too. May be repeated.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--ignore", type=_warning_id, metavar="RULE", multiple=True, help="Drop a warning. May be repeated.")
+@click.option("--ignore", metavar="RULE", multiple=True, help="Drop a warning. May be repeated.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", show_default=True)
-@click.option("--explain", type=_rule, metavar="RULE", help="Explain a rule, and check nothing.")
+@click.option("--explain", metavar="RULE", help="Explain a rule, and check nothing.")
 def check(
     source: str | None,
     config: BinaryIO | None,
     settings: Settings,
+    rules: tuple[str, ...],
     strict: bool,
     ignore: tuple[str, ...],
     form: str,
-    explain: Rule | None,
+    explain: str | None,
 ) -> None:
     """Find what the gateway would refuse in a source, and what would trouble its clients.
 
     SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. The
     exit code is 0 if all is fine, 1 for findings, and 2 for input that cannot be read.
     """
-    if sum(choice is not None for choice in (source, config, explain)) != 1:
+    if (source is None) == (config is None and explain is None):
         raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")
     if source is None and settings:
         raise click.UsageError("A bundle's settings, such as --bundle-id, go with SOURCE. A configuration has its own.")
-    if explain:
-        Console().print(reports.explanation(explain))
+    deployment = _read_config(config) if config else None
+    files = _read_rules([*(deployment.rules if deployment else ()), *rules])
+    if explain is not None:
+        Console().print(*map(reports.explanation, _rules_named(explain, files, "--explain")), sep="\n\n")
         return
-    if config:
-        reviews, unreachable = _review_config(config, ignore)
+    for name in ignore:
+        _require_warning(name, files)
+    if config and deployment:
+        reviews, unreachable = _review_config(config, deployment, files, ignore)
     else:
-        reviews, unreachable = [_review_source(source or "", settings, ignore)], {}
+        reviews, unreachable = [_review_source(source or "", settings, files, ignore)], {}
     _print(reviews, form, name_bundles=config is not None, strict=strict, unreachable=len(unreachable))
     if unreachable:
         lines = (f"The source of the bundle {id_} cannot be fetched: {why}." for id_, why in unreachable.items())
@@ -74,28 +88,49 @@ def check(
         sys.exit(1)
 
 
-def _review_source(source: str, settings: Settings, ignored: tuple[str, ...]) -> Review:
+def _review_source(source: str, settings: Settings, files: tuple[RuleFile, ...], ignored: tuple[str, ...]) -> Review:
     try:
         given = read_input(source)
         translation, terms = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)
-    found = review(given.name, translation, terms, ignored, file=given.name if given.is_file else None)
+    found = review(
+        given.name, translation, replace(terms, rules=files), ignored, file=given.name if given.is_file else None
+    )
     return found if found.bundle else replace(found, notes=found.notes + mixups.of_source(given.text))
 
 
-def _review_config(file: BinaryIO, ignored: tuple[str, ...]) -> tuple[list[Review], dict[str, str]]:
-    from bundlegate.check.deployment import review_deployment
+def _read_rules(paths: list[str]) -> tuple[RuleFile, ...]:
+    try:
+        return read_rule_files(paths)
+    except ConfigError as error:
+        raise UnusableInput("\n".join(map(reports.inert, str(error).split("\n")))) from None
+
+
+def _read_config(file: BinaryIO) -> Config:
     from bundlegate.config.loading import parse_config
-    from bundlegate.errors import ConfigError
 
     text = file.read()
     try:
-        return review_deployment(parse_config(text, os.environ), ignored)
+        return parse_config(text, os.environ)
     except ConfigError as error:
-        raise UnusableInput(
-            "\n".join([f"{file.name} cannot be used:", str(error), *mixups.of_configuration(text)])
-        ) from None
+        raise _unusable(file.name, str(error), *mixups.of_configuration(text)) from None
+
+
+def _review_config(
+    file: BinaryIO, config: Config, files: tuple[RuleFile, ...], ignored: tuple[str, ...]
+) -> tuple[list[Review], dict[str, str]]:
+    from bundlegate.check.deployment import review_deployment
+
+    terms = {bundle.id: Terms.of(bundle, config.limits, files) for bundle in config.bundles}
+    try:
+        return review_deployment(config, terms, ignored)
+    except ConfigError as error:
+        raise _unusable(file.name, str(error)) from None
+
+
+def _unusable(name: str, *causes: str) -> UnusableInput:
+    return UnusableInput("\n".join([f"{name} cannot be used:", *causes]))
 
 
 def _print(reviews: list[Review], form: str, *, name_bundles: bool, strict: bool, unreachable: int) -> None:

@@ -7,6 +7,7 @@ from bundlegate.diff.change import Change, new_change
 from bundlegate.diff.defaults import default_changes
 from bundlegate.jsontext import Path, dotted, encode, pointer
 from bundlegate.schemas.inclusion import Gap, gaps
+from bundlegate.schemas.staging import enforced
 from bundlegate.schemas.walking import Schema, walk
 
 _WORDING = ("description", "title", "$comment")
@@ -46,10 +47,11 @@ def contract_changes(old: Schema, new: Schema) -> list[Change]:
     edits = _edits(old, new)
     if not edits:
         return []
-    found = [] if _only_wording(edits, old) else _breaks(old, new, None, ())
+    before, after = enforced(old), enforced(new)
+    found = [] if _only_wording(edits, old) else _breaks(before, after, None, ())
     message = f"The schema accepts every document that it did. {_listed(edits)}"
     compatible = new_change("schema-compatible", "compatible", None, "", message)
-    return [*found, *_new_formats(edits, old)] or [compatible]
+    return [*found, *_new_formats(_edits(before, after), before)] or [compatible]
 
 
 def _breaks(old: Schema, new: Schema, tool: str | None, at: Path) -> list[Change]:

@@ -51,7 +51,7 @@ class Registry:
     ) -> None:
         optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
         self.states = BundleStates((bundle.id for bundle in config.bundles), Policy(config), optional)
-        self._terms = {bundle.id: Terms.of(bundle, config.limits) for bundle in config.bundles}
+        self._terms = Terms.by_bundle(config)
         self._interval_seconds = config.refresh_interval_millis / 1000
         self._sources = sources
         self._store = store

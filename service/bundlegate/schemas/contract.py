@@ -18,6 +18,7 @@ from bundlegate.schemas.meter import Meter, allowance_for
 from bundlegate.schemas.native import own_keywords
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.rules import Rule
+from bundlegate.schemas.staging import SEVERITY, Breach, NamingEvaluation, enforced
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,7 +33,15 @@ def schema_text(name: str) -> str:
 
 @cache
 def _documents() -> list[tuple[str, Any]]:
-    return [(_BASE + file.name, json.loads(file.read_bytes())) for file in _SCHEMAS.iterdir()]
+    return [(_BASE + file.name, _in_force(file.read_bytes())) for file in _SCHEMAS.iterdir()]
+
+
+def stages_rules(text: bytes) -> bool:
+    return f'"{SEVERITY}"'.encode() in text
+
+
+def _in_force(text: bytes) -> Any:
+    return enforced(json.loads(text)) if stages_rules(text) else json.loads(text)
 
 
 @cache
@@ -74,6 +83,12 @@ class Shape(Generic[Model]):
         """All of them, for a document. For a request or a reply there is `problems`."""
         return [] if self.accepts(value) else Evaluation(Meter()).faults(self._rule, value) or [UNNAMED]
 
+    def breaches(self, value: Any) -> list[Breach]:
+        """The faults, each with the rule that the schema names for it."""
+        if self.accepts(value):
+            return []
+        return list(NamingEvaluation(Meter()).breaches(self._rule, value)) or [Breach(UNNAMED)]
+
     def problems(self, value: Any) -> str:
         """The first few faults in a row, or nothing for a valid value."""
         if self.accepts(value):
@@ -95,11 +110,11 @@ def violated_schema(fault: Fault) -> dict[str, Any]:
     return dict(fault.schema.get("properties", {}).get(fault.path[-1]) or {})
 
 
-def explained(fault: Fault) -> str:
+def explained(fault: Fault, description: str | None = None) -> str:
     """What is wrong with a field, and the contract's own words on what belongs there."""
     if fault.keyword == "additionalProperties":
         return f"{fault.problem}."
-    description = violated_schema(fault).get("description")
+    description = description or violated_schema(fault).get("description")
     if fault.keyword in ("pattern", "not") and description:
         return f"is not valid. {description}"
     return f"{fault.problem}. {description or ''}".rstrip()

@@ -19,6 +19,18 @@ _DESCENDING = frozenset(
     ]
 )
 _ALL = IN_PLACE | UNAPPLIED | _DESCENDING
+KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
+    *["properties", "patternProperties", "additionalProperties", "propertyNames"],
+    *["items", "prefixItems", "additionalItems", "contains"],
+    *["$schema", "$id", "$ref", "$anchor", "$comment", "$vocabulary", "$dynamicRef", "$dynamicAnchor"],
+    *["$recursiveRef", "$recursiveAnchor", "type", "enum", "const", "required", "dependentRequired", "pattern"],
+    *["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"],
+    *["minItems", "maxItems", "uniqueItems", "minContains", "maxContains", "minProperties", "maxProperties"],
+    *["title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "format"],
+    *["contentEncoding", "contentMediaType", "x-mcp-header"],
+    # Not JSON Schema's, but written on purpose by OpenAPI generators and older drafts.
+    *["example", "nullable", "id"],
+}
 
 
 def children(schema: Schema) -> Iterator[tuple[Path, Schema]]:

@@ -40,6 +40,13 @@ _TABLE = [
         "When the last fetch ended. Absent before the first.",
     ),
     Definition("tools", "gauge", ("bundle",), "Tools that can be called, unlisted ones included."),
+    Definition("staged_rule_tools", "gauge", ("bundle", "rule"), "Tools that break a staged rule."),
+    Definition(
+        "staged_rule_refuses",
+        "gauge",
+        ("bundle", "rule"),
+        "1 if the bundle is refused once this staged rule is enforced.",
+    ),
     Definition("tool_calls_total", "counter", ("bundle", "tool", "outcome"), "Calls. An alias counts as its tool."),
     Definition(
         "tool_call_duration_seconds",

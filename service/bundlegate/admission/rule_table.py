@@ -59,6 +59,13 @@ _TABLE = [
         None,
     ),
     _error(
+        "rule-too-costly",
+        "A company's rules take more work on this manifest than is allowed for its size.",
+        "There is no verdict, so the source is refused. If only staged rules are too costly, it is a warning. "
+        "Simplify the rules, such as a pattern that backtracks, or split the bundle.",
+        None,
+    ),
+    _error(
         "missing-field",
         "A required field is absent or null.",
         "A manifest needs `bundleId` and `tools`. A tool needs `name`, `description`, `inputSchema` and "
@@ -415,12 +422,13 @@ _TABLE = [
 RULES = {rule.id: rule for rule in _TABLE}
 
 _INTRODUCTION = """\
-<!-- Written by scripts/generate from service/bundlegate/check/rules.py. -->
+<!-- Written by scripts/generate from service/bundlegate/admission/rule_table.py. -->
 
 # Rules
 
-Every finding of [`bundlegate check`](check.md), of the gateway's log and of its status names one of these rules.
-`bundlegate check --explain RULE` prints the same text."""
+Every finding of [`bundlegate check`](check.md), of the gateway's log and of its status names one of these rules,
+one that the contract [stages](changing-the-contract.md#staging-a-rule), or one of
+[your company's](check.md#company-rules). `bundlegate check --explain RULE` prints the same text."""
 MEANINGS: dict[Severity, str] = {
     "error": "The gateway refuses the whole manifest.",
     "warning": "The gateway serves the manifest. A warning fails `check` only with `--strict`; `--ignore` drops it.",
