@@ -20,6 +20,7 @@ from bench.pressure import under_pressure
 from bench.rig import CALL, LOAD_CORE, Rig
 from bench.servers import SERVERS, package_of, start_servers
 from bench.sizes import size_rows, sized_manifest
+from bench.typed_tools import typed_rows
 from tests.support.gateway import LEGACY
 from tests.support.needs import DATA, has_data
 
@@ -127,7 +128,11 @@ def gitlab(rig: Rig, _options: Options) -> None:
     table(["Tool", "Case", "CPU ms"], *([f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)))
 
 
-_ALL = (peers, sizes, kinds, paths, documents, change, admission, deployment, costly, pressure, commands, gitlab)
+def typed(rig: Rig, options: Options) -> None:
+    table(["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"], *typed_rows(rig, options.effort))
+
+
+_ALL = (peers, sizes, kinds, paths, documents, change, admission, deployment, costly, pressure, commands, gitlab, typed)
 PARTS = {part.__name__: part for part in _ALL}
 
 

@@ -34,7 +34,7 @@ def manifest(*, read_only: bool = False) -> dict[str, Any]:
 def gitlab_service(gitlab: GitLab, *, read_only: bool, doorway: Doorway, key: str | None) -> Litestar:
     published = manifest(read_only=read_only)
     functions = {tool["name"]: _checked(tool, gitlab) for tool in published["tools"]}
-    return tool_service(published, functions, doorway=doorway, key=key)
+    return tool_service(published, functions, doorway=doorway, key=key, plain_decimals=True)
 
 
 def _checked(tool: dict[str, Any], gitlab: GitLab) -> ToolFunction:

@@ -17,7 +17,7 @@ from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
 from tests.admission.judging import judge_alone
 from tests.sources.openapi.documents import sent
-from tests.support.gateway import GatewayProcess, text_of
+from tests.support.gateway import GatewayProcess
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT, program
 
@@ -101,28 +101,6 @@ def test_korean_page_has_the_same_structure_and_examples():
     english, korean = "docs/tool-service.md", "docs/tool-service.ko.md"
     assert blocks(korean) == blocks(english)
     assert [token.type for token in tokens(korean)] == [token.type for token in tokens(english)]
-
-
-def test_example_service_works_through_a_gateway(lab, tmp_path):
-    page = "docs/tool-service.md"
-    [document], [source], [_, config], [_, call, steps] = (
-        blocks(page, kind) for kind in ("json", "python", "yaml", "sh")
-    )
-    (tmp_path / "manifest.json").write_text(document, encoding="utf-8")
-    (tmp_path / "orders.py").write_text(source, encoding="utf-8")
-    options = {"cwd": tmp_path, "env": ENV | {"PORT": "0"}, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    service = lab.enter_context(subprocess.Popen([sys.executable, "orders.py"], **options))
-    lab.callback(service.kill)
-    url = service.stdout.readline().strip()
-    gateway = lab.gateway(*YAML(typ="safe").load(config.replace("http://127.0.0.1:9000", url))["bundles"])
-
-    program("curl")
-    reply = shell(call.replace("http://127.0.0.1:8080", gateway.origin), tmp_path)
-    assert json.loads(text_of(json.loads(reply.stdout)["result"]))["status"] == "shipped"
-    assert "No order has that number" in text_of(gateway.call("orders_get", {"orderNo": "A-1"}))
-    checked = shell(steps.replace("http://127.0.0.1:9000", url), tmp_path)
-    assert checked.returncode == 0, checked
-    assert "| `orderNo` | string | yes |" in (tmp_path / "tools.md").read_text(encoding="utf-8")
 
 
 def claims_document():

@@ -25,7 +25,7 @@ async def refuse(arguments):
 
 
 async def crash(arguments):
-    raise RuntimeError("password=hunter2")
+    raise RuntimeError(f"{KEY} cannot open postgres://app:hunter2-9fQ@db/orders")
 
 
 async def unencodable(arguments):
@@ -125,14 +125,20 @@ def test_tool_error_reaches_the_model(gateway):
     assert '(HTTP 409): {"error":"이미 해지된 계약입니다."}' in text_of(result)
 
 
-@pytest.mark.parametrize(("name", "error"), [("crash", "RuntimeError"), ("unencodable", "TypeError")])
-def test_unexpected_exception_is_logged_and_not_shown(http, capfd, name, error):
+@pytest.mark.parametrize(
+    ("name", "error", "message"),
+    [
+        ("crash", "RuntimeError", "[secret] cannot open postgres://app:(redacted)@db/orders"),
+        ("unencodable", "TypeError", "object is not a JSON value"),
+    ],
+)
+def test_unexpected_exception_is_logged_and_not_shown(http, capfd, name, error, message):
     reply = http.post(f"/tools/{name}", json={}, headers={"X-Request-Id": "r-8"})
     assert (reply.status_code, reply.json()) == (500, {"error": "Internal error."})
     logged = capfd.readouterr().err
     line = json.loads(logged)
     assert (line["error"], line["path"], line["requestId"]) == (error, f"/tools/{name}", "r-8")
-    assert "hunter2" not in logged
+    assert line["message"] == message
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """A tool function's reply as an event stream, which it becomes at the function's first report of progress."""
 
+import asyncio
+import threading
+from collections.abc import Awaitable, Generator
 from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any
@@ -11,22 +14,25 @@ from bundlegate.net import asgi
 from bundlegate.net.charsets import parsed_type
 from bundlegate.protocol.content import content_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
+from bundlegate.toolservice.replies import json_of
 
 _MAX_ERROR_BYTES = 8192
 
 
 class ProgressStream:
     def __init__(self, send: asgi.Send, headers: asgi.Headers) -> None:
-        self.has_begun = False
+        self.has_begun = self.is_over = self.is_cancelled = False
+        self.loop = asyncio.get_running_loop()
+        self.thread = threading.get_ident()
         self._send = send
         self._is_accepted = asgi.EVENT_STREAM in headers.get(b"accept", b"")
 
     async def report(self, progress: dict[str, Any]) -> None:
-        if self._is_accepted:
+        if self._is_accepted and not self.is_over:
             if not self.has_begun:
                 self.has_begun = True
                 await asgi.begin_stream(self._send, [])
-            await asgi.write(self._send, asgi.event(encode(progress), name=b"progress"))
+            await asgi.write(self._send, asgi.event(json_of(progress), name=b"progress"))
 
     async def end(self, status: int, media_type: bytes, body: bytes, tool_name: str) -> None:
         """With the reply that would have been sent."""
@@ -41,12 +47,29 @@ class ProgressStream:
 current_stream: ContextVar[ProgressStream] = ContextVar("current_stream")
 
 
-async def report_progress(
+class _Done:
+    """Unlike a coroutine, it may be left without an `await`."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+def report_progress(
     progress: float | Decimal, total: float | Decimal | None = None, message: str | None = None
-) -> None:
-    """For a tool function: tells its caller how far it has come. `progress` must rise from one report to the next."""
-    if stream := current_stream.get(None):
-        await stream.report({"progress": progress, "total": total, "message": message})
+) -> Awaitable[None]:
+    """Tells a tool's caller how far it has come. `progress` must rise from one report to the next.
+
+    An async function awaits this. A plain one only calls it, and gets CancelledError if its call was cancelled.
+    """
+    if (stream := current_stream.get(None)) is None:
+        return _Done()
+    event = {"progress": progress, "total": total, "message": message}
+    if threading.get_ident() == stream.thread:
+        return stream.report(event)
+    if stream.is_cancelled:
+        raise asyncio.CancelledError
+    asyncio.run_coroutine_threadsafe(stream.report(event), stream.loop).result()
+    return _Done()
 
 
 def _result(content_type: str, body: bytes, tool_name: str) -> bytes:

@@ -1,0 +1,163 @@
+"""The two routes of a Tool Service: its manifest with an ETag, and calls that go to functions."""
+
+import asyncio
+import hashlib
+import hmac
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from litestar import Litestar, Request, Response, asgi
+from litestar.exceptions import HTTPException
+from litestar.types import Receive, Send
+
+from bundlegate import jsontext
+from bundlegate.findings import quotable
+from bundlegate.gate import Doorway
+from bundlegate.logs import log_exception
+from bundlegate.net.asgi import JSON, DisconnectedError, Headers, RefusedRequestError, headers_of, read_body, respond
+from bundlegate.toolservice.fractions import Reader
+from bundlegate.toolservice.progress import ProgressStream, current_stream
+from bundlegate.toolservice.replies import Raw, ToolError, error_reply, reply_of
+from bundlegate_contract.config_schema import Limits
+
+MANIFEST_PATH = "/tool-manifest"
+TOOLS_PATH = "/tools"
+KEY_HEADER = "X-Api-Key"
+LIMITS = Limits()
+_ROUTES = f"This service has GET {MANIFEST_PATH} and POST {TOOLS_PATH}/{{name}}."
+_MAX_LOGGED_LENGTH = 1000
+
+ToolFunction = Callable[[dict[str, Any]], Any]
+"""Takes the arguments. Returns a JSON value, a pydantic model, text, None for no body, or a `Raw`."""
+
+request_headers: ContextVar[Headers] = ContextVar("request_headers")
+"""For a tool function that needs what the gateway forwarded, such as `x-request-id`."""
+
+
+def application(
+    text: bytes,
+    tools: Mapping[str, Callable[[dict[str, Any]], Awaitable[Any]]],
+    reads: Collection[str],
+    guard: "Guard",
+    reader: Reader,
+    max_body_bytes: int,
+) -> Litestar:
+    etag = b'"%b"' % hashlib.sha256(text).hexdigest().encode()
+
+    async def publish(scope: Any, headers: Headers, receive: Receive) -> Raw:
+        known = {tag.strip().removeprefix(b"W/") for tag in headers.get(b"if-none-match", b"").split(b",")}
+        return Raw(text, status=304 if known & {etag, b"*"} else 200, headers=[(b"etag", etag)])
+
+    async def call(scope: Any, headers: Headers, receive: Receive) -> Raw:
+        name = scope["path"].strip("/")
+        # A mount leaves what follows its own path, and matches /toolsecho too.
+        if not (name and scope["path"].startswith("/")):
+            raise ToolError(404, _ROUTES)
+        if (function := tools.get(name)) is None:
+            raise ToolError(404, f"There is no tool named {jsontext.shown(name)}.")
+        arguments = await _read_arguments(headers, receive, max_body_bytes, reader)
+        request_headers.set(headers)
+        work = function(arguments)
+        return reply_of(await (_unless_hung_up(work, scope) if name in reads else work))
+
+    return Litestar(
+        [_route("GET", MANIFEST_PATH, guard, publish), _route("POST", TOOLS_PATH, guard, call)],
+        exception_handlers={HTTPException: _unrouted},
+        debug=False,
+        pdb_on_exception=False,
+        openapi_config=None,
+        logging_config=None,
+    )
+
+
+class Guard:
+    def __init__(self, doorway: Doorway | None, key: str | None, key_header: str) -> None:
+        if key == "":
+            raise ValueError("key is empty; pass None for a service that needs no key")
+        self._doorway = doorway or Doorway("127.0.0.1")
+        self._key = key
+        # Digests are of one length, so the comparison does not give away even the key's length.
+        self._digest = hashlib.sha256(key.encode()).digest() if key else None
+        self._header = key_header.lower().encode()
+        self._refusal = f"The header {key_header} must hold this service's key."
+
+    def check(self, headers: Headers) -> None:
+        self._doorway.check(headers)
+        if self._digest:
+            sent = hashlib.sha256(headers.get(self._header, b"")).digest()
+            if not hmac.compare_digest(sent, self._digest):
+                raise ToolError(401, self._refusal)
+
+    def loggable(self, text: str) -> str:
+        return quotable(text.replace(self._key, "[secret]") if self._key else text, _MAX_LOGGED_LENGTH)
+
+
+def _route(method: str, path: str, guard: Guard, answer: Callable[[Any, Headers, Receive], Awaitable[Raw]]) -> asgi:
+    # Litestar cannot give path parameters to a raw handler, so the tools are a mount.
+    @asgi(path, is_mount=path == TOOLS_PATH, copy_scope=False)
+    async def serve(scope: Any, receive: Receive, send: Send) -> None:
+        headers = headers_of(scope["headers"])
+        current_stream.set(stream := ProgressStream(send, headers))
+        try:
+            guard.check(headers)
+            if scope["method"] == method:
+                reply = await answer(scope, headers, receive)
+            else:
+                reply = error_reply(405, f"Use {method} here.")._replace(headers=[(b"allow", method.encode())])
+        except DisconnectedError:
+            return
+        except (ToolError, RefusedRequestError) as error:
+            reply = error_reply(error.status, str(error))
+        except Exception as error:
+            request_id = headers.get(b"x-request-id", b"").decode("latin-1") or None
+            # The text of an OSError may hold a file name that is not Unicode.
+            message = guard.loggable(str(error).encode(errors="replace").decode())
+            called = scope["raw_path"].decode("latin-1")
+            log_exception("tool_failed", error, message=message, path=called, requestId=request_id)
+            reply = error_reply(500, "Internal error.")
+        stream.is_over = True
+        if stream.has_begun:
+            await stream.end(reply.status, reply.media_type, reply.body, scope["path"].strip("/"))
+        elif reply.status == 304:  # `respond` would declare a length, which must be absent or that of the 200
+            await send({"type": "http.response.start", "status": 304, "headers": reply.headers})
+            await send({"type": "http.response.body", "body": b"", "more_body": False})
+        else:
+            await respond(send, reply.status, reply.body, reply.headers, reply.media_type)
+
+    return serve
+
+
+async def _read_arguments(headers: Headers, receive: Receive, max_bytes: int, reader: Reader) -> dict[str, Any]:
+    # A page on another local port passes the Origin check, but cannot send this type without a preflight.
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON:
+        raise ToolError(415, "Send the arguments with Content-Type: application/json.")
+    try:
+        body = await read_body(receive, headers.get(b"content-length", b""), max_bytes)
+        arguments = jsontext.decode(body, LIMITS.max_json_depth, decoder=reader)
+    except RefusedRequestError:
+        raise ToolError(413, f"The arguments are larger than this service's limit of {max_bytes} bytes.") from None
+    except jsontext.JsonError as error:
+        raise ToolError(400, f"The arguments cannot be read as JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError(400, "The arguments must be a JSON object.")
+    return arguments
+
+
+async def _unless_hung_up(work: Awaitable[Any], scope: Any) -> Any:
+    """The gateway hangs up on a read that is cancelled or out of time, and nobody will have its result."""
+    task = asyncio.ensure_future(work)
+    if connection := scope.get("state", {}).get("connection"):
+        connection.when_hung_up(task.cancel)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        current_stream.get().is_cancelled = True
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise
+        raise ToolError(400, "The call was cancelled, because its connection was closed.") from None
+
+
+def _unrouted(request: Request[Any, Any, Any], error: HTTPException) -> Response[bytes]:
+    reply = error_reply(error.status_code, _ROUTES if error.status_code == 404 else f"{error.detail}.")
+    return Response(reply.body, status_code=reply.status, media_type="application/json")
