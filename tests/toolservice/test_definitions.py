@@ -66,6 +66,26 @@ def test_docstring_describes_the_arguments_and_loses_no_note(docstring):
     assert entry["inputSchema"]["properties"]["number"]["description"] == "계약번호. 예: C-1"
 
 
+@pytest.mark.filterwarnings("error")
+def test_common_ways_to_write_an_optional_argument_give_a_sound_schema():
+    def find(
+        word: str = None,  # noqa: RUF013
+        limit: float = float("inf"),
+        note: Annotated[str, "메모"] | None = None,
+        size: Annotated[int, Field(alias="pageSize")] = 5,
+    ) -> Annotated[str, "text"]:
+        """Finds."""
+
+    entry = entry_of(find)
+    assert entry["inputSchema"]["properties"] == {
+        "word": {"type": "string"},
+        "limit": {"type": "number"},
+        "note": {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None, "description": "메모"},
+        "pageSize": {"type": "integer", "default": 5},
+    }
+    assert "outputSchema" not in entry
+
+
 def documented(function, docstring="Does it."):
     function.__doc__ = docstring
     return function

@@ -1,6 +1,8 @@
 """`tool_service`, with functions as people first write them."""
 
 import json
+import subprocess
+import sys
 from decimal import Decimal
 
 import pytest
@@ -71,3 +73,8 @@ def test_tool_with_another_address_or_none_is_no_mistake(document, names, capfd)
 def test_function_of_a_withdrawn_tool_is_only_logged(capfd):
     tool_service(manifest(), {"echo": echo})
     assert json.loads(capfd.readouterr().err)["names"] == ["echo"]
+
+
+def test_service_with_a_written_manifest_does_not_import_the_typed_helper():
+    code = "import sys, bundlegate.toolservice; sys.exit('docstring_parser' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -27,6 +27,10 @@ from tests.toolservice.test_service import JSON, client_of
 
 class Colour(Enum):
     RED = "빨강"
+
+
+class Grade(IntEnum):
+    FIRST = 1
 
 
 @dataclass
@@ -79,6 +83,7 @@ TYPES = {
     "pair": (tuple[str, int], '["a",1]', ("a", 1), None),
     "set": (set[int], "[1]", {1}, None),
     "anything": (dict[str, Any], '{"a":[2.50,null]}', {"a": [2.5, None]}, '{"a":[2.5,null]}'),
+    "keys": (dict[Grade, str], '{"1":"a"}', {Grade.FIRST: "a"}, None),
     "list": (list, "[1]", [1], None),
 }
 service = Service("test")

@@ -1,6 +1,7 @@
 """pydantic's JSON Schemas, in the form that every client can take: the one that `check --strict` asks for."""
 
 import copy
+from math import inf
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -58,6 +59,11 @@ def _make_portable(node: Schema, mode: JsonSchemaMode) -> None:
     node.pop("discriminator", None)  # OpenAPI's, and it points at definitions that are gone
     if node.get("type") == "object" and not isinstance(node.get("additionalProperties"), dict):
         node.setdefault("properties", {})
+    # As in `name: str = None` and `limit: float = inf`, these stand for "absent", and cannot be sent.
+    if node.get("default", 0) in (None, inf, -inf) and node.get("type", "null") != "null":
+        del node["default"]
+    if "enum" in (keys := node.get("propertyNames", {})):  # in JSON the key of an IntEnum is text too
+        keys.update(type="string", enum=list(map(str, keys["enum"])))
     if places := node.pop("prefixItems", None):
         kinds = [*places, *([node["items"]] if isinstance(node.get("items"), dict) else [])]
         distinct = [kind for index, kind in enumerate(kinds) if kind not in kinds[:index]]

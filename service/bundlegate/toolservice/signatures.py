@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from docstring_parser import ParseError
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -100,7 +100,8 @@ def _mistakes(function: Callable[..., Any], hints: dict[str, Any], described: De
 
 def _is_supported(hint: Any, *, is_result: bool) -> bool:
     try:
-        adapter = TypeAdapter(list[hint])
+        # Only in a model's field do an alias and a default mean something.
+        adapter = TypeAdapter(create_model("Probe", value=(hint, Field())))
         adapter.rebuild()  # it names what is not defined
         adapter.json_schema(mode="serialization" if is_result else "validation")
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
@@ -118,7 +119,12 @@ def _shown(hint: Any) -> str:
     return f"`{inspect.formatannotation(hint)}`"
 
 
-def _has_schema(result: Any) -> bool:
+def _is_annotated(hint: Any) -> bool:
+    return get_origin(hint) is Annotated
+
+
+def _has_schema(hint: Any) -> bool:
+    result = get_args(hint)[0] if _is_annotated(hint) else hint
     return result not in _WITHOUT_SCHEMA and Raw not in get_args(result)
 
 
@@ -128,7 +134,8 @@ def _default_of(parameter: inspect.Parameter) -> Any:
 
 def _with_description(hint: Any) -> Any:
     """`Annotated[int, "text"]` is short for a field with that description."""
-    texts = [each for each in get_args(hint)[1:] if isinstance(each, str)] if get_origin(hint) is Annotated else []
+    annotated = [each for each in (get_args(hint) if get_origin(hint) is Union else [hint]) if _is_annotated(each)]
+    texts = [note for each in annotated for note in get_args(each)[1:] if isinstance(note, str)]
     return Annotated[hint, Field(description=texts[-1])] if texts else hint
 
 
