@@ -63,7 +63,7 @@ def test_terminal_report_is_coloured(diff):
     ("old", "options", "cause"),
     [
         ("{", [], "invalid-json"),
-        (manifest(tool(description=" ")), [], "/tools/0/description"),
+        ({"bundleId": "test", "tools": 5}, [], "/tools"),
         ("{", ["--schema"], "cannot be read as JSON"),
         ("[]", ["--schema"], "not a JSON object"),
         ({"$ref": "other.json"}, ["--schema"], "unresolved-ref"),

@@ -22,6 +22,12 @@ _MAX_CAUSES = 10
 _ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING)
 
 
+class RefusedSource(UnusableInput):
+    def __init__(self, message: str, refusal: Refusal, terms: Terms, *, is_manifest: bool) -> None:
+        super().__init__(message)
+        self.refusal, self.terms, self.is_manifest = refusal, terms, is_manifest
+
+
 class Admitted(NamedTuple):
     name: str
     bundle: Bundle
@@ -54,7 +60,8 @@ def admitted(source: Input, settings: Settings) -> Admitted:
     if isinstance(verdict, Refusal):
         kind = "manifest" if foreign is None else "document" if foreign.texts else "server"
         causes = [*map(line, verdict.findings), *mixups.of_source(source.text)]
-        raise refused(f"{source.name} is not a {kind} that the gateway accepts:", causes)
+        message = refused(f"{source.name} is not a {kind} that the gateway accepts:", causes).message
+        raise RefusedSource(message, verdict, terms, is_manifest=foreign is None)
     for found in verdict.findings:
         if found.rule in _ALWAYS_TOLD:
             click.echo(inert(f"Warning: {line(found)}"), err=True)

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 
+import click
+
 from bundlegate.admission.bundles import EXTERNAL_REF
+from bundlegate.admission.manifest import TOO_MANY_FAULTS
 from bundlegate.admission.selection import Selection
-from bundlegate.check.positions import file_of, split_pointer
-from bundlegate.cli.admitted import Admitted, admitted
+from bundlegate.check.positions import SourcePositions, file_of, split_pointer
+from bundlegate.cli.admitted import Admitted, RefusedSource, admitted
 from bundlegate.cli.inputs import Input, UnusableInput
 from bundlegate.cli.options import Settings
 from bundlegate.diff.change import Change
 from bundlegate.diff.manifests import manifest_changes
+from bundlegate.diff.refused import salvaged
 
 
 def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Change]:
-    before, after = admitted(old, settings), admitted(new, settings)
+    try:
+        before, is_refused = admitted(old, settings), False
+    except RefusedSource as error:
+        before, is_refused = _in_spite_of(error, old), True
+    after = admitted(new, settings)
     if not old.address:
         _require_whole(before, after)
     if not new.address:
@@ -28,10 +36,20 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
         """An imported server is a manifest, of which admission selects only the tools."""
         return selection.takes([name.removeprefix(settings.get("namePrefix", "")) if member == "prompts" else name])
 
-    for change in manifest_changes(before.bundle.text, after.bundle.text, names=names, publishes_offer=publishes_offer):
+    texts = before.bundle.text, after.bundle.text
+    for change in manifest_changes(*texts, names=names, publishes_offer=publishes_offer, old_is_refused=is_refused):
         # Only a manifest states its id.
-        if change.rule != "bundle-id-changed" or not (before.foreign or after.foreign):
+        if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.foreign or after.foreign)):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
+
+
+def _in_spite_of(error: RefusedSource, old: Input) -> Admitted:
+    """A manifest that was served before a rule came is what its fix has to be compared with."""
+    has_tokens = any(found.rule in ("leaked-token", TOO_MANY_FAULTS) for found in error.refusal.findings)
+    if not (error.is_manifest and (found := salvaged(old.text, error.terms, has_tokens=has_tokens))):
+        raise error
+    click.echo(f"Warning: {error.message}\nIt is compared all the same.", err=True)
+    return Admitted(old.name, found, None, SourcePositions({}, error.terms.limits.max_json_depth), ())
 
 
 def _require_whole(source: Admitted, other: Admitted) -> None:

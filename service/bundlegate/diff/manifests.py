@@ -8,11 +8,12 @@ from bundlegate.admission.manifest import TOOL
 from bundlegate.admission.reading import read_tool
 from bundlegate.diff.change import Change, new_change
 from bundlegate.diff.offers import offer_changes
+from bundlegate.diff.refused import declared_in_refused
 from bundlegate.diff.tools import Declared, call_changes, other_changes
 from bundlegate.jsontext import shown, without_bom
 from bundlegate_contract.config_schema import Limits
 
-Names = Container[str] | None
+Names = Container[str | None] | None
 """The tools that a bundle's `include` and `exclude` publish. None is all."""
 _DEFAULT_LIMITS = Limits()
 _ABSENT = msgspec.Raw(b"[]")
@@ -33,23 +34,27 @@ class _Outline(msgspec.Struct, rename="camel"):
 
 
 class _Named(msgspec.Struct):
-    name: str
+    name: str | None = None
 
 
 class _Side:
     """The tools of one manifest that the other lacks byte for byte. Names are unique, so the rest concern no other."""
 
-    def __init__(self, texts: list[bytes], others: list[bytes], names: Names, limits: Limits) -> None:
+    def __init__(
+        self, texts: list[bytes], others: list[bytes], names: Names, limits: Limits, is_refused: bool = False
+    ) -> None:
         shared = set(others)
         self.texts = {
             index: text
             for index, text in enumerate(texts)
             if text not in shared and (names is None or msgspec.json.decode(text, type=_Named).name in names)
         }
-        self._limits = limits
+        self._limits, self._is_refused = limits, is_refused
 
     def tool(self, index: int) -> Declared:
         fields = read_tool(self.texts[index], self._limits)
+        if self._is_refused:
+            return declared_in_refused(index, fields, self._limits)
         return Declared(index, TOOL.build(fields), fields)
 
     def __iter__(self) -> Iterator[Declared]:
@@ -62,8 +67,10 @@ def manifest_changes(
     limits: Limits = _DEFAULT_LIMITS,
     names: tuple[Names, Names] = (None, None),
     publishes_offer: Callable[[str, str], bool] = lambda _member, _name: True,
+    *,
+    old_is_refused: bool = False,
 ) -> Iterator[Change]:
-    """Both texts have passed admission under these limits. The work is done as the changes are taken."""
+    """Each text has passed admission under these limits, or the old one is salvaged. The work is done lazily."""
     before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
     if before.bundle_id != after.bundle_id:
         message = f"bundleId was {shown(before.bundle_id)}. A gateway with that id refuses the new manifest."
@@ -73,7 +80,7 @@ def manifest_changes(
         yield new_change("endpoint-changed", "compatible", None, "/endpoint", message)
     old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
     yield from _tool_changes(
-        _Side(old_texts, new_texts, names[0], limits), _Side(new_texts, old_texts, names[1], limits)
+        _Side(old_texts, new_texts, names[0], limits, old_is_refused), _Side(new_texts, old_texts, names[1], limits)
     )
     yield from offer_changes(before.offers(), after.offers(), publishes_offer)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bundlegate.admission.projection import SCHEMA_FIELDS, declared
@@ -37,6 +37,8 @@ class Declared:
     index: int
     model: Tool
     fields: dict[str, Any]
+    unusable: tuple[str, ...] = ()
+    """In a refused manifest, the fields that should hold a JSON Schema and do not."""
 
     @property
     def aliases(self) -> list[str]:
@@ -70,6 +72,10 @@ class Declared:
 def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     """What can make a call fail, or mean something else."""
     name, at = new.model.name, ("tools", new.index)
+    for field in old.unusable:
+        message = f"The old {field} is missing or is no valid schema, so it cannot be compared."
+        yield new.change("schema-unreadable", "unproven", (field,), message)
+        old = replace(old, fields=old.fields | {field: new.fields.get(field)})
     if old.route and new.route and old.route != new.route:
         was, now = (shown(each.model.meta.bundlegate_operation or "", 200) for each in (old, new))
         yield new.change("operation-moved", "breaking", (), f"The name stood for {was}, and now stands for {now}.")
