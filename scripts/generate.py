@@ -2,13 +2,14 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import generate_gitlab as gitlab
 import generate_public as public
+from datamodel_code_generator.__main__ import main as run_generator
 from generate_tables import Tables
 from jsonschema import Draft202012Validator
 
@@ -50,9 +51,9 @@ def generate_models(schemas: Path, package: Path, *options: str) -> None:
     for path in schemas.glob("*.json"):
         Draft202012Validator.check_schema(json.loads(path.read_bytes()))
     # It warns of the keywords that it ignores, which the gateway enforces from the schemas themselves.
-    python = [sys.executable, "-W", "ignore:The generated models do not check"]
-    command = [*python, "-m", "datamodel_code_generator", f"--input={schemas}", f"--output={package}"]
-    subprocess.run([*command, *GENERATOR_OPTIONS, *options], check=True)
+    warnings.filterwarnings("ignore", "The generated models do not check")
+    if run_generator([f"--input={schemas}", f"--output={package}", *GENERATOR_OPTIONS, *options]):
+        raise SystemExit(f"The models of {package.name} could not be generated.")
     if package.is_dir():
         (package / "py.typed").touch()
 

@@ -6,8 +6,12 @@ import sys
 
 import pytest
 
+from tests.check.running import clean
+from tests.contract.test_release import edit
+from tests.project.test_docs import shell
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT
+from tests.support.rules import STAGED
 
 JUDGE = """
 import json, sys
@@ -89,3 +93,37 @@ def test_admission_follows_a_regenerated_schema(checkout):
         ["placeholder-title", "/tools/1/title"],
     ]
     assert faults_under(checkout, tool(meta={"owner": "nobody"})) == [["invalid-value", "/tools/0/_meta/owner"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("config", lambda schema: schema["properties"]["port"].update(STAGED), "only a rule of manifest.schema.json"),
+        ("manifest", lambda schema: schema["$defs"]["ToolName"]["not"].update(STAGED), "would publish anything"),
+        ("manifest", lambda schema: schema["$defs"]["Icon"].update(STAGED), "would publish anything"),
+        ("manifest", lambda schema: schema.update({"not": {"required": ["a"]} | STAGED}), "cannot be staged below not"),
+        ("manifest", lambda schema: schema.update(allOf=[{"x-severity": "warn"}]), "must be error or warning"),
+    ],
+)
+def test_staging_that_would_not_be_harmless_is_refused(checkout, name, change, words):
+    edit(checkout, name, change)
+    run = generate(checkout)
+    assert (run.returncode, words in run.stderr) == (1, True), run.stderr
+
+
+def test_staged_declarations_are_not_in_the_models(checkout):
+    def stage(schema):
+        schema["$defs"]["ToolMeta"]["properties"]["owner"] = {"description": "A team.", "type": "string"} | STAGED
+        schema["$defs"]["Tool"]["allOf"] = [{"properties": {"description": {"maxLength": 3}}} | STAGED]
+        schema["$defs"]["ToolAnnotations"]["allOf"] = [{"x-rule": "no-hint", "required": ["readOnlyHint"]} | STAGED]
+
+    edit(checkout, "manifest", stage)
+    assert (run := generate(checkout)).returncode == 0, run.stderr
+    text = json.dumps(manifest(clean(annotations={}, meta={"owner": 5})))
+    run = shell(f"bundlegate check - --format json <<< '{text}'", checkout, PYTHONPATH=str(checkout / "generated"))
+    assert run.returncode == 0, run
+    assert sorted((found["rule"], found["pointer"]) for found in json.loads(run.stdout)["findings"]) == [
+        ("no-hint", "/tools/0/annotations/readOnlyHint"),
+        ("staged-rule", "/tools/0/_meta/owner"),
+        ("staged-rule", "/tools/0/description"),
+    ]

@@ -1,0 +1,330 @@
+openapi: 3.1.0
+info:
+  title: bundlegate's public listener
+  version: 0.2.0
+  description: >-
+    MCP over Streamable HTTP, in both protocol eras on one path, its OAuth metadata, and the two probes. The shapes of
+    the messages are in ../schemas; this document adds the statuses, the headers, and which method belongs to which era.
+servers:
+  - url: http://127.0.0.1:8080
+    description: The default `host` and `port`.
+
+paths:
+  /mcp:
+    description: >-
+      The path is the setting `publicPath`, with or without a trailing slash. It is never redirected. An origin in
+      `allowedOrigins` gets CORS headers on every response. Each path in `views` is served in the same way.
+    parameters:
+      - $ref: "#/components/parameters/Origin"
+    post:
+      operationId: sendMessage
+      summary: Send one JSON-RPC message, or a batch
+      description: >-
+        The reply is JSON, unless `Accept` allows only `text/event-stream` or the method is `subscriptions/listen`.
+        A tools/call passes the headers below that are marked as forwarded, and its bundle's `forwardHeaders`, to the
+        Tool Service. From 2026-07-28 on, an argument whose schema has `x-mcp-header: Name` must be mirrored in the
+        header `Mcp-Param-Name`, encoded like `Mcp-Name`.
+      security: [{bearerToken: []}, {}]
+      parameters:
+        - $ref: "#/components/parameters/ProtocolVersion"
+        - name: Mcp-Method
+          in: header
+          description: The body's `method`. Required in a request from 2026-07-28 on.
+          schema: {type: string}
+        - name: Mcp-Name
+          in: header
+          description: >-
+            The body's `params.name`. Required in a tools/call from 2026-07-28 on. A value that is not plain ASCII is
+            sent as `=?base64?...?=`.
+          schema: {type: string}
+        - {name: X-Request-Id, in: header, description: "Forwarded, and made up if absent.", schema: {type: string}}
+        - {name: Mcp-Session-Id, in: header, description: "Forwarded, but never issued.", schema: {type: string}}
+        - {name: guid, in: header, description: Forwarded., schema: {type: string}}
+        - {name: traceparent, in: header, description: Forwarded., schema: {type: string}}
+        - {name: tracestate, in: header, description: Forwarded., schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              anyOf:
+                - $ref: "#/components/schemas/HandshakeMessage"
+                - $ref: "#/components/schemas/StatelessMessage"
+                - $ref: "#/components/schemas/Batch"
+      responses:
+        "200":
+          description: >-
+            A result or an error, with the id as it was sent. Errors with this status are an unknown tool (-32602) and,
+            before 2026-07-28, an unknown method (-32601) or invalid params (-32602). Invalid arguments and a failed
+            tool are results with `isError`.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Response"
+                  - {type: array, minItems: 1, items: {$ref: "#/components/schemas/Response"}}
+            text/event-stream:
+              schema:
+                type: string
+                description: >-
+                  One event with the reply. For subscriptions/listen: the acknowledgement, the notifications that were
+                  asked for, a comment every 15 s, and the result when the gateway shuts down or the token expires.
+              x-event-data:
+                anyOf:
+                  - $ref: "#/components/schemas/Response"
+                  - {type: array, minItems: 1, items: {$ref: "#/components/schemas/Response"}}
+                  - $ref: ../schemas/mcp.schema.json#/$defs/ServerNotification
+        "202":
+          description: The body held only notifications or responses. The reply is empty.
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404":
+          $ref: "#/components/responses/Error"
+          description: The method is not served at 2026-07-28 (-32601).
+        "406":
+          $ref: "#/components/responses/Error"
+          description: "`Accept` allows neither JSON nor an event stream."
+        "408":
+          $ref: "#/components/responses/Error"
+          description: The body did not arrive within `clientTimeoutMillis`.
+        "413":
+          $ref: "#/components/responses/Error"
+          description: The body is larger than `limits.maxRequestBytes`.
+        "415":
+          $ref: "#/components/responses/Error"
+          description: "`Content-Type` is not `application/json`."
+        "500":
+          $ref: "#/components/responses/Error"
+          description: A fault in the gateway (-32603). No request should be able to cause it.
+        "503":
+          description: >-
+            There is no tool list yet, because a bundle has not delivered a valid manifest; the issuer's keys are not
+            available; or `limits.maxStreams` streams are open.
+          headers:
+            Retry-After:
+              description: Seconds to wait.
+              schema: {type: integer}
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: ../schemas/mcp.schema.json#/$defs/ErrorResponse
+                  - {type: array, minItems: 1, items: {$ref: "../schemas/mcp.schema.json#/$defs/ErrorResponse"}}
+    get:
+      operationId: openStream
+      summary: Hear of changes to the tool list, before 2026-07-28
+      security: [{bearerToken: []}, {}]
+      parameters:
+        - $ref: "#/components/parameters/ProtocolVersion"
+      responses:
+        "200":
+          description: A comment at once and every 15 s, and an event whenever the public list changes.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              x-event-data: {$ref: "../schemas/mcp.schema.json#/$defs/ServerNotification"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "405":
+          $ref: "#/components/responses/MethodNotAllowed"
+          description: The version is 2026-07-28, which has subscriptions/listen in place of this stream.
+        "406":
+          $ref: "#/components/responses/Error"
+          description: "`Accept` does not allow an event stream."
+        "503":
+          $ref: "#/components/responses/Unavailable"
+          description: The issuer's keys are not available, or `limits.maxStreams` streams are open.
+    delete:
+      operationId: endSession
+      summary: Always refused, since there are no sessions to end
+      security: [{bearerToken: []}, {}]
+      responses:
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "405": {$ref: "#/components/responses/MethodNotAllowed"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    options:
+      operationId: preflight
+      summary: A browser's CORS preflight, which needs no token
+      responses:
+        "204":
+          description: The request may follow, if `Access-Control-Allow-Origin` is present.
+          headers:
+            Access-Control-Allow-Origin:
+              description: The request's `Origin`, if it is in `allowedOrigins`.
+              schema: {type: string}
+            Access-Control-Allow-Methods: {required: true, schema: {type: string}}
+            Access-Control-Allow-Headers:
+              description: The headers that the browser asked for.
+              schema: {type: string}
+            Access-Control-Max-Age: {required: true, schema: {type: integer}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /.well-known/oauth-protected-resource/{path}:
+    description: Served with `auth.jwt`, and needs no token. HEAD and a CORS preflight work too.
+    parameters:
+      - name: path
+        in: path
+        required: true
+        description: The path of the endpoint's or a view's public URL. It may hold slashes.
+        schema: {type: string}
+      - $ref: "#/components/parameters/Origin"
+    get:
+      operationId: describeResource
+      summary: Where to get a token for an MCP path (RFC 9728)
+      responses: &metadata
+        "200":
+          description: Built from `publicUrl`, never from the request.
+          content:
+            application/json:
+              schema: {$ref: "../schemas/mcp.schema.json#/$defs/ResourceMetadata"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404":
+          $ref: "#/components/responses/Error"
+          description: There is no such MCP path, or no `auth.jwt`.
+
+  /.well-known/oauth-protected-resource:
+    parameters:
+      - $ref: "#/components/parameters/Origin"
+    get:
+      operationId: describeRootResource
+      summary: The metadata of the MCP path at the root if there is one, else of `publicPath`
+      responses: *metadata
+
+  /healthz:
+    description: Needs neither a token nor a known `Host`. HEAD works too.
+    get:
+      operationId: liveness
+      summary: Whether the process serves
+      responses:
+        "200": {$ref: "#/components/responses/Probe", description: It does.}
+
+  /readyz:
+    description: Needs neither a token nor a known `Host`. HEAD works too.
+    get:
+      operationId: readiness
+      summary: Whether there is a tool list to serve
+      responses:
+        "200": {$ref: "#/components/responses/Probe", description: There is.}
+        "503": {$ref: "#/components/responses/Probe", description: "There is none yet, or the gateway is stopping."}
+
+components:
+  securitySchemes:
+    bearerToken:
+      type: http
+      scheme: bearer
+      description: One of `auth.tokens`, or a JWT from the issuer in `auth.jwt`. Required when either is set.
+
+  parameters:
+    ProtocolVersion:
+      name: MCP-Protocol-Version
+      in: header
+      description: From 2026-07-28 on it must equal the version in `params._meta`.
+      schema:
+        type: string
+        enum: ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
+        default: "2025-03-26"
+    Origin:
+      name: Origin
+      in: header
+      description: If present, it must be loopback or in `allowedOrigins`.
+      schema: {type: string}
+
+  responses:
+    Error:
+      description: A JSON-RPC error.
+      content: &error
+        application/json:
+          schema: {$ref: "../schemas/mcp.schema.json#/$defs/ErrorResponse"}
+    BadRequest:
+      description: >-
+        Not JSON, or nested too deep (-32700); not a JSON-RPC message, or a batch that is not allowed (-32600); invalid
+        params at 2026-07-28 (-32602); a header that disagrees with the body (-32020); an unsupported version (-32022).
+      content: *error
+    Unauthorized:
+      description: >-
+        The bearer token is missing or not valid. With `auth.jwt` the challenge has `resource_metadata`.
+      headers:
+        WWW-Authenticate: {required: true, schema: {type: string, pattern: ^Bearer}}
+      content: *error
+    Forbidden:
+      description: >-
+        The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`), or the caller of a tool lacks one
+        of its scopes (`access`).
+      headers:
+        WWW-Authenticate:
+          description: For a missing scope, `error="insufficient_scope"` and all of the tool's scopes in `scope`.
+          schema: {type: string, pattern: ^Bearer}
+      content: *error
+    Unavailable:
+      description: The issuer's keys are not available, so the token cannot be checked.
+      headers:
+        Retry-After: {required: true, description: Seconds to wait., schema: {type: integer}}
+      content: *error
+    MethodNotAllowed:
+      description: The HTTP method is not served.
+      headers:
+        Allow: {required: true, schema: {type: string}}
+      content: *error
+    Probe:
+      description: One line, without details.
+      content:
+        text/plain:
+          schema: {type: string}
+
+  # `x-result` names the result that answers a request. The fuzzer takes its operations from these two lists.
+  schemas:
+    HandshakeMessage:
+      description: >-
+        What a client sends from 2024-11-05 to 2025-11-25. No request depends on an earlier initialize. A request whose
+        `params._meta` names any other protocol version is judged as a StatelessMessage.
+      oneOf:
+        - $ref: ../schemas/mcp.schema.json#/$defs/InitializeRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/InitializeResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/PingRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/EmptyResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/ListToolsRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/ListToolsResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/CallToolRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/CallToolResult"}
+        - $ref: "#/components/schemas/Notification"
+        - $ref: ../schemas/mcp.schema.json#/$defs/ClientResponse
+          title: response
+    StatelessMessage:
+      description: What a client sends at 2026-07-28.
+      oneOf:
+        - $ref: ../schemas/mcp.schema.json#/$defs/DiscoverRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/DiscoverResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/ListToolsRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/ListToolsResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/CallToolRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/CallToolResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/ListenRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/ListenResult"}
+        - $ref: "#/components/schemas/Notification"
+      if: {required: [id]}
+      then:
+        required: [params]
+        properties:
+          params:
+            type: object
+            required: [_meta]
+            properties:
+              _meta: {$ref: "../schemas/mcp.schema.json#/$defs/StatelessMeta"}
+    Notification:
+      $ref: ../schemas/mcp.schema.json
+      title: notification
+      description: A message without an id. It is accepted whatever its method, and has no effect.
+      not: {required: [id]}
+    Batch:
+      description: At 2025-03-26 and 2024-11-05 only. At most `limits.maxBatchMessages` messages, and no initialize.
+      type: array
+      minItems: 1
+      items: {$ref: "#/components/schemas/HandshakeMessage"}
+    Response:
+      description: The `result` is the request's `x-result`.
+      oneOf:
+        - $ref: ../schemas/mcp.schema.json#/$defs/ResultResponse
+        - $ref: ../schemas/mcp.schema.json#/$defs/ErrorResponse
