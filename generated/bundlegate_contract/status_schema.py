@@ -180,6 +180,10 @@ class IssuerKeysStatus(BaseModel):
 
 
 class McpServerStatus(BaseModel):
+    """
+    What an MCP server offers beside its tools, and its sessions.
+    """
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,

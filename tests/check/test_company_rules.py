@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.check.running import check, clean, findings, text_of
+from tests.check.running import check, clean, findings, taking, text_of
 from tests.project.test_docs import blocks
 from tests.support.manifests import manifest
 from tests.support.needs import ROOT
@@ -125,6 +125,14 @@ def test_many_faults_are_cut_short_and_are_not_too_costly(judged):
         ("error", "too-many-faults", ""),
     ]
     assert [rule for _, rule, _ in judged(of_tools(TITLE | STAGED), text)] == ["missing-title"] * 1000
+
+
+def test_fault_in_every_argument_is_within_the_work_limit(judged):
+    described = {"additionalProperties": {"x-rule": "bare", "required": ["description"]} | STAGED}
+    rule = {"properties": {"inputSchema": {"properties": {"properties": described}}}}
+    schema = taking({f"a{number}": {"type": "string"} for number in range(50)})
+    text = text_of(*(clean(f"t{number}", inputSchema=schema) for number in range(100)))
+    assert {rule for _, rule, _ in judged(of_tools(rule), text)} == {"bare"}
 
 
 def test_configuration_brings_its_rules_and_the_option_adds_to_them(lab, tmp_path):

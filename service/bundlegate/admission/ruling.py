@@ -20,6 +20,7 @@ from bundlegate.schemas.staging import Breach, NamingEvaluation
 from bundlegate_contract.config_schema import Limits
 
 TOO_COSTLY = "rule-too-costly"
+_ALLOWANCES_FOR_FAULTS = 3  # every fault is named here, and not only the first few
 _MAX_BREACHES = 200_000
 _MAX_DESCRIPTION_LENGTH = 600
 
@@ -46,7 +47,7 @@ class Ruling:
         self._enforced: list[Breach] = []
         self._staged: list[Breach] = []
         for file in files:
-            self._apply(file, document, allowance_for(len(text)) * max(1, len(file.named)))
+            self._apply(file, document, allowance_for(len(text)) * (len(file.named) + _ALLOWANCES_FOR_FAULTS))
         empty(tools)
 
     def _apply(self, file: RuleFile, document: Any, allowance: int) -> None:
