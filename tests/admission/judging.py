@@ -22,7 +22,7 @@ def config_of(**settings):
 
 def judge_under(config, text):
     [bundle] = config.bundles
-    return admit(sources_of(config)[bundle.id].translate(text), Terms.of(bundle, config.limits))
+    return admit(sources_of(config)[bundle.id].translate(text), Terms.by_bundle(config)[bundle.id])
 
 
 def judge_alone(text, *terms):

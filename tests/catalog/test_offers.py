@@ -45,7 +45,7 @@ def placed(lists, bundle_id="shop", policy=None, **settings):
     empty = {key: [] for key in ("tools", *SHOP)}
     text = json.dumps({"serverListing": 1, "hello": hello, **empty, **lists}).encode()
     (bundle,) = config.bundles
-    return Policy(config).place(admit(translate(text, bundle, config.limits), Terms.of(bundle, config.limits)))
+    return Policy(config).place(admit(translate(text, bundle, config.limits), Terms.by_bundle(config)[bundle.id]))
 
 
 def offers_of(lists=SHOP, **settings):

@@ -26,7 +26,8 @@ class Terms:
     rules: "tuple[RuleFile, ...]" = ()
 
     @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]" = ()) -> "Terms":
+    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "Terms":
+        """`rules` has no default, which would drop the configuration's unnoticed. `by_bundle` reads them."""
         include = None if bundle.include is None else tuple(bundle.include)
         exclude = tuple(bundle.exclude)
         return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude, rules=rules)

@@ -57,7 +57,7 @@ def judged(given, limits=None, **settings):
     config = config_of({"bundles": [settings], "limits": limits or {}})
     text = given if isinstance(given, bytes) else given.encode() if isinstance(given, str) else jsontext.encode(given)
     bundle = config.bundles[0]
-    return admit(translate(text, bundle, config.limits), Terms.of(bundle, config.limits))
+    return admit(translate(text, bundle, config.limits), Terms.by_bundle(config)[bundle.id])
 
 
 def names(given, **settings):
