@@ -20,6 +20,7 @@ _LINES_LOST_EXIT_CODE = 3
 _held: list[bytes] = []
 _queue: LogQueue | None = None
 _unwritten_lines = _untold_lines = 0
+_is_muted = False
 
 
 def log(level: str, event: str, **fields: Any) -> None:
@@ -44,6 +45,17 @@ def unblocking_log() -> Iterator[None]:
         last_words.put(_dropped_notice(lost))
         if last_words.drain(_EXIT_WAIT_SECONDS):
             raise SystemExit(_LINES_LOST_EXIT_CODE)
+
+
+@contextlib.contextmanager
+def muted_log() -> Iterator[None]:
+    """For a command that runs a gateway, and reports in its own words."""
+    global _is_muted
+    _is_muted = True
+    try:
+        yield
+    finally:
+        _is_muted = False
 
 
 class Backlog(NamedTuple):
@@ -77,6 +89,8 @@ def _write_held() -> None:
 
 def _write(lines: list[bytes]) -> None:
     global _unwritten_lines, _untold_lines
+    if _is_muted:
+        return
     text = b"\n".join([*lines, b""])
     if _queue:
         _queue.put(text)

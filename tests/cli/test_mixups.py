@@ -43,6 +43,6 @@ def test_address_without_a_scheme_is_named():
     assert "starts with http://" not in output("check", "missing/openapi.yaml")
 
 
-@pytest.mark.parametrize(("status", "hint"), [(401, "fetch it with curl"), (404, "/v3/api-docs in Spring")])
+@pytest.mark.parametrize(("status", "hint"), [(401, "with --header"), (404, "/v3/api-docs in Spring")])
 def test_refused_fetch_says_what_a_command_can_do(lab, status, hint):
     assert hint in output("check", lab.service(Answer(status=status)).bundle()["manifestUrl"])

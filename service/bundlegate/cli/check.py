@@ -90,7 +90,7 @@ def check(
 
 def _review_source(source: str, settings: Settings, files: tuple[RuleFile, ...], ignored: tuple[str, ...]) -> Review:
     try:
-        given = read_input(source)
+        given = read_input(source, settings)
         translation, terms = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)

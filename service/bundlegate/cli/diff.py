@@ -27,7 +27,7 @@ def diff(old: str, new: str, schemas: bool, style: str, settings: Settings) -> N
 
     if old == new == "-":
         raise UnusableInput("OLD and NEW cannot both be -: standard input can be read only once.")
-    before, after = read_input(old), read_input(new)
+    before, after = read_input(old, settings), read_input(new, settings)
     if schemas:
         changes = worst_first(contract_changes(_schema(before), _schema(after)))
     else:

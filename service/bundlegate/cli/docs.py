@@ -18,7 +18,7 @@ def docs(source: str, settings: Settings) -> None:
     from bundlegate.cli.admitted import admitted
     from bundlegate.cli.reference_page import reference
 
-    found = admitted(read_input(source), settings)
+    found = admitted(read_input(source, settings), settings)
     tools = [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
     offers = found.bundle.server.offers if found.bundle.server else ()
     others = [(offer.kind, jsontext.verbatim(offer.public)) for offer in offers if offer.listed]

@@ -21,7 +21,7 @@ def import_(source: str, settings: Settings) -> None:
     from bundlegate.cli.admitted import admitted
     from bundlegate.markdown import visible
 
-    found = admitted(read_input(source), settings)
+    found = admitted(read_input(source, settings), settings)
     lines = msgspec.json.format(jsontext.without_bom(found.bundle.text)).decode().split("\n")
     click.echo("\n".join(map(visible, lines)).encode())
     for note in found.notes:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import click
 
 from bundlegate.cli import mixups
+from bundlegate.cli.options import Settings
 from bundlegate.findings import Finding
 from bundlegate_contract.config_schema import Limits
 
@@ -40,7 +41,7 @@ class Input(NamedTuple):
     """The path or the whole URL."""
 
 
-def read_input(source: str) -> Input:
+def read_input(source: str, settings: Settings | None = None) -> Input:
     """Reads at most one byte more than a manifest may have, which is enough for admission to refuse it."""
     size = _LIMITS.max_manifest_bytes + 1
     if source == "-":
@@ -48,7 +49,7 @@ def read_input(source: str) -> Input:
             raise UnusableInput("Standard input is closed.")
         return Input("standard input", sys.stdin.buffer.read(size), is_file=False)
     if source.lower().startswith(("http://", "https://")):
-        return _fetched(source)
+        return _fetched(source, (settings or {}).get("headers", {}))
     try:
         with Path(source).open("rb") as file:
             return Input(source, file.read(size), is_file=True, address=source)
@@ -58,17 +59,17 @@ def read_input(source: str) -> Input:
         ) from None
 
 
-def _fetched(url: str) -> Input:
+def _fetched(url: str, headers: dict[str, str]) -> Input:
     from bundlegate.sources.kinds import fetch_alone
 
     try:
         if "@" in urlsplit(url).netloc:
-            raise UnusableInput("A URL with credentials is not fetched. Fetch it with curl, and read it with -.")
+            raise UnusableInput("A URL with credentials is not fetched. Give them with --header.")
     except ValueError:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
     with fetching(name):
-        return Input(name, asyncio.run(fetch_alone(url, _LIMITS)), is_file=False, address=url)
+        return Input(name, asyncio.run(fetch_alone(url, _LIMITS, headers)), is_file=False, address=url)
 
 
 @contextmanager

@@ -37,5 +37,5 @@ def of_path(path: str) -> tuple[str, ...]:
 
 def of_status(status: int | None) -> tuple[str, ...]:
     if status in (401, 403):
-        return ("Only `check --config` sends credentials. Or fetch it with curl, and read it with -.",)
+        return ("Give credentials with --header 'Name: value'.",)
     return (_USUAL_PATHS, "An MCP server is usually at /mcp or /sse.") if status == 404 else ()

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from bundlegate.cli.headers import parsed_headers
+
 Settings = dict[str, Any]
 """Of a bundle, by their keys in the configuration. Only those that were given."""
 
@@ -21,6 +23,15 @@ _OPTIONS = {
     "exclude": click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out. Repeatable."),
     "outputSchemas": click.option(
         "--output-schemas", "outputSchemas", is_flag=True, help="Take an OpenAPI document's reply schemas too."
+    ),
+    "headers": click.option(
+        "--header",
+        "-H",
+        "headers",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        callback=parsed_headers,
+        help="Send this header to the source. ${NAME} reads the environment. Repeatable.",
     ),
 }
 

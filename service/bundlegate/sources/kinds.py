@@ -52,29 +52,41 @@ async def fetch_once(source: Source) -> bytes:
             await source.close()
 
 
-async def fetch_alone(url: str, limits: Limits) -> bytes:
+async def fetch_alone(url: str, limits: Limits, headers: dict[str, str]) -> bytes:
     """A document, or an MCP server's lists, for a command that has no configuration. Raises FetchError."""
     from bundlegate.net.egress import Egress
     from bundlegate.sources.documents import Document
 
     is_named_mcp = _MCP_PATH.search(url.partition("?")[0]) is not None
-    document = Document(url, {}, Egress(), _COMMAND_TIMEOUT_MILLIS, limits, "service", "application/json, */*;q=0.8")
+    document = Document(
+        url, headers, Egress(), _COMMAND_TIMEOUT_MILLIS, limits, "service", "application/json, */*;q=0.8"
+    )
     try:
         text = (await document.fetch(None)).text or b""
     except FetchError as error:
         if error.status not in _AS_MCP_ANSWERS_A_GET and not (is_named_mcp and error.status in (307, 308, 404)):
             raise
         try:
-            return await _lists_at(url)
+            return await _lists_at(url, headers)
         except FetchError as of_server:
             raise of_server if is_named_mcp or of_server.findings or error.status == 200 else error from None
     if is_named_mcp and b"bundleId" not in text and not _VERSION_KEY.search(text):  # a page for a browser
-        return await _lists_at(url)
+        return await _lists_at(url, headers)
     return text
 
 
-async def _lists_at(url: str) -> bytes:
-    return await fetch_once(_source(BundleConfig.model_construct(id="mcp", mcp_url=url), "", _command_config()))
+async def _lists_at(url: str, headers: dict[str, str]) -> bytes:
+    bundle = BundleConfig.model_construct(id="mcp", mcp_url=url, headers=headers)
+    return await fetch_once(_source(bundle, "", _command_config()))
+
+
+def locator_key(text: bytes, address: str) -> str:
+    """The setting with which a bundle names the source that this text is from."""
+    if text.startswith(_LISTS_OF_A_SERVER):
+        return "mcpUrl"
+    if not _is_openapi(text, address):
+        return "manifestUrl"
+    return "openapiUrl" if address.lower().startswith(("http://", "https://")) else "openapiFile"
 
 
 def _command_config() -> Config:
@@ -86,16 +98,15 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
 
     `address` is the URL or the file that the text is from, and `settings` are a bundle's, by their keys.
     """
-    if text.startswith(_LISTS_OF_A_SERVER):
+    if (locator := locator_key(text, address)) == "mcpUrl":
         from bundlegate.sources.mcp.translation import translate as translate_lists
 
         return translate_lists(text, BundleConfig.model_construct(**{"id": "mcp", **settings}), Limits())
-    if not _is_openapi(text, address):
+    if locator == "manifestUrl":
         return translate(text, None, Limits())
     from bundlegate.sources.openapi.source import RestService
     from bundlegate.sources.openapi.translation import translate as translate_openapi
 
-    locator = "openapiUrl" if address.lower().startswith(("http://", "https://")) else "openapiFile"
     # A command sends no call, so the addresses need not pass as a deployment's do.
     bundle = BundleConfig.model_construct(**{"id": "openapi", "include": ["*"], locator: address, **settings})
     config = _command_config()

@@ -1,0 +1,118 @@
+"""What `tools`, `call` and `fuzz` work on: a source or a configuration, behind a gateway of the command's own."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
+from urllib.parse import urljoin
+
+import click
+
+from bundlegate.cli import mixups
+from bundlegate.cli.inputs import UnusableInput, read_input
+from bundlegate.cli.options import Settings
+from bundlegate.errors import ConfigError
+from bundlegate.markdown import visible
+
+if TYPE_CHECKING:
+    from bundlegate.trial.launch import Trial
+    from bundlegate_contract.config_schema import Config
+
+# The server may be a gateway, whose own deadline of up to 30 s says more.
+_MCP_TIMEOUT_MILLIS = 35_000
+_FETCH_TIMEOUT_MILLIS = 30_000
+
+config_option = click.option(
+    "--config", type=click.File("rb"), help="Take the bundles of this configuration, in place of SOURCE."
+)
+
+
+def target_options(command: Callable[..., None]) -> Callable[..., None]:
+    base_endpoint = click.option(
+        "--base-endpoint", metavar="URL", help="Where tools are called.  [default: /tools beside a manifest]"
+    )
+    timeout = click.option(
+        "--timeout",
+        type=click.FloatRange(0.001, 86_400),
+        metavar="SECONDS",
+        help="The deadline of a call, unless its tool has a shorter one.  [default: a gateway's]",
+    )
+    return config_option(base_endpoint(timeout(command)))
+
+
+@dataclass
+class Target:
+    source: str | None
+    file: BinaryIO | None
+    settings: Settings
+    base_endpoint: str | None = None
+    timeout_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.source is None) == (self.file is None):
+            raise click.UsageError("Give exactly one of SOURCE and --config.")
+        if self.file and (self.base_endpoint or self.settings.keys() - {"headers"}):
+            raise click.UsageError(
+                "A bundle's settings, such as --include, go with SOURCE. A configuration has its own."
+            )
+
+    def config(self, **for_openapi: Any) -> "Config":
+        """`for_openapi` are the defaults of a REST service's bundle. Those that apply join `settings`."""
+        from bundlegate.config.loading import config_of, parse_config
+
+        millis = self.timeout_seconds and round(self.timeout_seconds * 1000)
+        deadlines = dict.fromkeys(["defaultTimeoutMillis", "maxTimeoutMillis"], millis) if millis else {}
+        text = self.file.read() if self.file else b""
+        try:
+            if self.file:
+                return parse_config(text, os.environ, deadlines)
+            bundle = self._bundle(self.source or "", for_openapi)
+            if "mcpUrl" in bundle and not millis:
+                deadlines = dict.fromkeys(["defaultTimeoutMillis", "maxTimeoutMillis"], _MCP_TIMEOUT_MILLIS)
+            return config_of({"bundles": [bundle], "manifestTimeoutMillis": _FETCH_TIMEOUT_MILLIS, **deadlines})
+        except ConfigError as error:
+            raise self._unusable(error, *mixups.of_configuration(text)) from None
+
+    def _bundle(self, source: str, for_openapi: Settings) -> Settings:
+        from bundlegate.cli.admitted import admitted
+        from bundlegate.sources.kinds import locator_key
+
+        given = read_input(source, self.settings)
+        key = locator_key(given.text, given.address)
+        if key.startswith("openapi"):
+            self.settings = for_openapi | self.settings
+        bundle_id = admitted(given, self.settings).bundle.id
+        if not given.address or (given.is_file and key != "openapiFile"):
+            raise UnusableInput(
+                f"{given.name} does not say where its service runs. Give the URL at which it is served."
+            )
+        if key == "openapiFile" and not self.base_endpoint:
+            raise click.UsageError("With a file, --base-endpoint must say where the operations are called.")
+        bundle = {key: source, "baseEndpoint": self.base_endpoint}
+        if key == "manifestUrl":
+            return (
+                bundle
+                | {"id": bundle_id, "baseEndpoint": self.base_endpoint or urljoin(source, "tools")}
+                | self.settings
+            )
+        return bundle | ({"id": "mcp"} if key == "mcpUrl" else {"id": "openapi", "include": ["*"]}) | self.settings
+
+    @contextlib.asynccontextmanager
+    async def served(self, config: "Config") -> AsyncIterator["Trial"]:
+        from bundlegate.trial.client import RefusedError
+        from bundlegate.trial.launch import NotServedError, trial
+
+        try:
+            async with trial(config, self.settings.get("headers", {}) if self.file else {}) as running:
+                for line in running.absent:
+                    click.echo(visible(f"Warning: {line}"), err=True)
+                yield running
+        except ConfigError as error:
+            raise self._unusable(error) from None
+        except (NotServedError, RefusedError) as error:
+            raise UnusableInput("\n".join(map(visible, error.args))) from None
+
+    def _unusable(self, error: ConfigError, *hints: str) -> UnusableInput:
+        heading = f"{self.file.name if self.file else 'The options'} cannot be used:"
+        return UnusableInput("\n".join([heading, str(error), *hints]))

@@ -1,0 +1,82 @@
+"""One run over the tools of a gateway."""
+
+import asyncio
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from bundlegate.check.reports import inert
+from bundlegate.fuzz.cases import Cases
+from bundlegate.fuzz.pacing import Pacer
+from bundlegate.fuzz.search import Report, Search
+from bundlegate.trial.client import Client
+
+_TOOLS_AT_ONCE = 4
+_SECONDS_WORTH_A_LINE = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    examples: int
+    calls_per_second: float
+    writes: bool = False
+    patterns: tuple[str, ...] = ()
+
+
+async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
+    """Fills `reports` as it goes, so that an interrupted run keeps what it has found."""
+    chosen: list[tuple[Report, Any]] = []
+    for tool in await client.tools():
+        if not plan.patterns or any(fnmatchcase(tool["name"], pattern) for pattern in plan.patterns):
+            reports.append(report := Report(tool["name"]))
+            if plan.writes or tool.get("annotations", {}).get("readOnlyHint") is True:
+                report.stopped = "The run was interrupted."
+                chosen.append((report, tool["inputSchema"]))
+            else:
+                report.skipped = "It has no readOnlyHint. --writes calls it."
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        # All are made before the first call, so that their CPU time counts towards no call's deadline.
+        making, work = progress.add_task("Making arguments", total=len(chosen)), []
+        for report, schema in chosen:
+            work.append((report, await asyncio.to_thread(Cases, schema, plan.examples, plan.seed)))
+            progress.advance(making)
+        progress.remove_task(making)
+        await _call_all(client, plan, work, progress)
+
+
+async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]], progress: Progress) -> None:
+    bar, room = (
+        progress.add_task("Calling", total=sum(len(cases.all) for _, cases in work)),
+        asyncio.Semaphore(_TOOLS_AT_ONCE),
+    )
+    done: list[Report] = []
+
+    def on_wait(name: str, seconds: int) -> None:
+        if seconds > _SECONDS_WORTH_A_LINE:
+            progress.console.print(inert(f"{name} is held back by a rate limit or a breaker. Waiting {seconds} s."))
+
+    def on_case() -> None:
+        progress.update(bar, advance=1, description=f"Calling (faults: {sum(len(each.faults) for each, _ in work)})")
+
+    pacer = Pacer(client, plan.calls_per_second, on_wait)
+
+    async def search(report: Report, cases: Cases) -> None:
+        async with room:
+            interrupted = report.stopped
+            report.remarks += [cases.remark.strip()] if cases.remark else []
+            await Search(report, cases, pacer, on_case).run()
+        if report.stopped == interrupted:
+            report.stopped = "" if cases.all else "No valid arguments were found. Give its schema examples."
+        done.append(report)
+        if not progress.console.is_terminal:  # a CI log has no bar
+            progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}: {report.calls} calls"))
+
+    async with asyncio.TaskGroup() as group:
+        for report, cases in work:
+            group.create_task(search(report, cases))
