@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import httpx
-import hypothesis
-import schemathesis
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
+from bundlegate.fuzz.cases import Cases
+from bundlegate.fuzz.generation import for_each, values_of
 from tests.fuzz.openapi import documented_message, require
-from tests.fuzz.operations import derived_document, operations
+from tests.fuzz.operations import operations
 from tests.fuzz.verdict import judge
 from tests.support.gateway import NAMED_BY, STATELESS, rpc
 from tests.support.mirroring import encoded, member, param_headers
@@ -31,6 +31,8 @@ class Tally:
 def fuzz(url, era, examples, seed, *, relaying=False):
     """Tries up to `examples` valid and as many invalid cases of every method and listed tool.
 
+    Each tool also gets the cases of `bundlegate fuzz`.
+
     The tools are really called, and must succeed on any valid arguments. `era` is a version without batches.
     With `relaying`, a bundle is an MCP server that has every capability.
     The first fault raises an AssertionError that shows the request.
@@ -41,11 +43,14 @@ def fuzz(url, era, examples, seed, *, relaying=False):
         client.operations = list(operations(era, [], offers))
         _, listing = client.exchange(rpc("tools/list", version=era)[0])
         client.operations = list(operations(era, listing["result"]["tools"], offers))
-        schema = schemathesis.openapi.from_dict(derived_document(client.operations))
         tally = Tally()
         for operation in client.operations:
-            for bodies in _strategies(schema, operation):
+            for bodies in _strategies(operation):
                 for_each(bodies, examples, seed, partial(_attempt, client, operation.name, tally))
+            if operation.arguments:
+                call, _ = rpc("tools/call", {"name": operation.name.partition(" ")[2]}, version=era)
+                for arguments in Cases(operation.arguments, examples, seed).all:
+                    _attempt(client, operation.name, tally, _with_arguments(call, arguments))
             require(tally.served[operation.name], f"no case of {operation.name} was served")
             require(tally.refused[operation.name], f"no case of {operation.name} was refused; try more examples")
         return tally
@@ -56,39 +61,18 @@ def _listed(http, url, era, method):
     return http.post(url, json=body, headers=headers).json()["result"]
 
 
-def _strategies(schema, operation):
-    def bodies(name, mode):
-        return schema[f"/mcp#{name}"]["POST"].as_strategy(mode).map(lambda case: case.body)
-
-    valid = bodies(operation.name, GenerationMode.POSITIVE)
+def _strategies(operation):
+    valid = values_of(operation.request)
     yield valid
-    yield bodies(operation.name, GenerationMode.NEGATIVE)
+    yield values_of(operation.request, GenerationMode.NEGATIVE)
     if operation.arguments:
         # A mutation of the whole request nearly always breaks the envelope, and never meets the tool's schema.
-        invalid = bodies(f"arguments of {operation.name}", GenerationMode.NEGATIVE)
+        invalid = values_of(operation.arguments, GenerationMode.NEGATIVE)
         yield st.builds(_with_arguments, valid, invalid.filter(lambda body: isinstance(body, dict)))
 
 
 def _with_arguments(request, arguments):
     return {**request, "params": {**request["params"], "arguments": arguments}}
-
-
-def for_each(cases, examples, seed, attempt):
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(cases)
-    def explore(case):
-        attempt(case)
-
-    explore()
 
 
 def _attempt(client, name, tally, body):

@@ -1,4 +1,4 @@
-"""Derives a document with one operation for each method and each tool.
+"""Derives one operation for each method and each tool.
 
 On the single JSON-RPC path of the contract, schemathesis would hardly ever name a real tool.
 """
@@ -49,22 +49,6 @@ def operations(era, tools, offers=None):
             yield from (_call(deepcopy(request), result, tool) for tool in tools)
         else:
             yield Operation(method, request, result)
-
-
-def derived_document(all_operations):
-    """The fragment of a path only tells the operations apart."""
-    bodies = {f"/mcp#{op.name}": op.request for op in all_operations}
-    bodies |= {f"/mcp#arguments of {op.name}": op.arguments for op in all_operations if op.arguments}
-    paths = {
-        path: {
-            "post": {
-                "requestBody": {"required": True, "content": {"application/json": {"schema": deepcopy(schema)}}},
-                "responses": {"default": {"description": "See mcp-endpoint.yaml."}},
-            }
-        }
-        for path, schema in bodies.items()
-    }
-    return {"openapi": "3.1.0", "info": standalone("mcp-endpoint")["info"], "paths": paths}
 
 
 def _require_meta(request, meta):

@@ -6,9 +6,10 @@ from functools import partial
 import schemathesis
 from schemathesis import GenerationMode
 
-from tests.fuzz.fuzzer import Tally, for_each
+from bundlegate.fuzz.generation import for_each, values_of
+from tests.fuzz.fuzzer import Tally
 from tests.fuzz.openapi import documented_message, require, require_valid, standalone
-from tests.fuzz.operations import derived_document, operations
+from tests.fuzz.operations import operations
 from tests.support.gateway import LEGACY, STATELESS, rpc
 from tests.support.questions import new_session
 from tests.support.sse import EventStream
@@ -18,12 +19,11 @@ def fuzz_sessions(gateway, requests, examples, seed):
     """The gateway's bundle is the asking server, and `requests` are those that reach it."""
     tally = Tally()
     [response] = [operation for operation in operations(LEGACY, []) if operation.name == "response"]
-    answers = schemathesis.openapi.from_dict(derived_document([response]))["/mcp#response"]["POST"]
     delete = standalone("mcp-endpoint")["paths"]["/mcp"]["delete"] | {"security": []}
-    document = derived_document([]) | {"paths": {"/mcp": {"delete": delete}}}
+    document = {"openapi": "3.1.0", "info": standalone("mcp-endpoint")["info"], "paths": {"/mcp": {"delete": delete}}}
     deletions, ended = schemathesis.openapi.from_dict(document)["/mcp"]["DELETE"], set()
     for mode in GenerationMode:
-        bodies = answers.as_strategy(mode).map(lambda case: case.body).filter(lambda body: isinstance(body, dict))
+        bodies = values_of(response.request, mode).filter(lambda body: isinstance(body, dict))
         for_each(bodies, examples, seed, partial(_answer, gateway, requests, response, tally))
     for mode in GenerationMode:
         for_each(deletions.as_strategy(mode), examples, seed, partial(_delete, gateway, delete, ended, tally))

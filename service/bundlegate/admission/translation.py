@@ -24,6 +24,8 @@ class Foreign:
     definitions: Mapping[str, bytes] = field(default_factory=dict)
     """By tool name, the entry of tools/list, where the source has written its own."""
     server: Server | None = None
+    management: frozenset[str] = frozenset()
+    """The tools that run the service itself, as Spring's actuator does."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

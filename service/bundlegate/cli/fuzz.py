@@ -4,6 +4,7 @@ import asyncio
 import io
 import secrets
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
@@ -93,9 +94,9 @@ def _run(target: Target, plan: "Plan", reports: list["Report"]) -> str:
     from bundlegate.fuzz.run import fuzz_tools
 
     keep_cache_out_of_the_working_directory()
-    # Spring's actuator can dump the heap, or stop the service.
-    spared = {} if "include" in target.settings else {"exclude": [*target.settings.get("exclude", ()), "tag:Actuator"]}
-    config = target.config(outputSchemas=True, **spared)
+    config = target.config(outputSchemas=True)
+    if "include" not in target.settings:
+        plan = replace(plan, spared=target.management)
 
     async def run() -> None:
         async with target.served(config) as trial:

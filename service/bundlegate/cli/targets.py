@@ -48,6 +48,8 @@ class Target:
     settings: Settings
     base_endpoint: str | None = None
     timeout_seconds: float | None = None
+    management: frozenset[str] = frozenset()
+    """Of SOURCE, once it has been read: the tools that run the service itself."""
 
     def __post_init__(self) -> None:
         if (self.source is None) == (self.file is None):
@@ -82,7 +84,8 @@ class Target:
         key = locator_key(given.text, given.address)
         if key.startswith("openapi"):
             self.settings = for_openapi | self.settings
-        bundle_id = admitted(given, self.settings).bundle.id
+        found = admitted(given, self.settings)
+        self.management = found.foreign.management if found.foreign else frozenset()
         if not given.address or (given.is_file and key != "openapiFile"):
             raise UnusableInput(
                 f"{given.name} does not say where its service runs. Give the URL at which it is served."
@@ -93,7 +96,7 @@ class Target:
         if key == "manifestUrl":
             return (
                 bundle
-                | {"id": bundle_id, "baseEndpoint": self.base_endpoint or urljoin(source, "tools")}
+                | {"id": found.bundle.id, "baseEndpoint": self.base_endpoint or urljoin(source, "tools")}
                 | self.settings
             )
         return bundle | ({"id": "mcp"} if key == "mcpUrl" else {"id": "openapi", "include": ["*"]}) | self.settings
@@ -105,7 +108,7 @@ class Target:
 
         try:
             async with trial(config, self.settings.get("headers", {}) if self.file else {}) as running:
-                for line in running.absent:
+                for line in running.warnings if self.file else ():  # those of SOURCE have been told
                     click.echo(visible(f"Warning: {line}"), err=True)
                 yield running
         except ConfigError as error:

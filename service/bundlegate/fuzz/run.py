@@ -25,6 +25,8 @@ class Plan:
     calls_per_second: float
     writes: bool = False
     patterns: tuple[str, ...] = ()
+    spared: frozenset[str] = frozenset()
+    """Spring's actuator can dump the heap, or stop the service."""
 
 
 async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
@@ -33,7 +35,9 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
     for tool in await client.tools():
         if not plan.patterns or any(fnmatchcase(tool["name"], pattern) for pattern in plan.patterns):
             reports.append(report := Report(tool["name"]))
-            if plan.writes or tool.get("annotations", {}).get("readOnlyHint") is True:
+            if report.name in plan.spared:
+                report.skipped = "It manages the service. --include calls it."
+            elif plan.writes or tool.get("annotations", {}).get("readOnlyHint") is True:
                 report.stopped = "The run was interrupted."
                 chosen.append((report, tool["inputSchema"]))
             else:
@@ -68,11 +72,8 @@ async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]]
 
     async def search(report: Report, cases: Cases) -> None:
         async with room:
-            interrupted = report.stopped
             report.remarks += [cases.remark.strip()] if cases.remark else []
             await Search(report, cases, pacer, on_case).run()
-        if report.stopped == interrupted:
-            report.stopped = "" if cases.all else "No valid arguments were found. Give its schema examples."
         done.append(report)
         if not progress.console.is_terminal:  # a CI log has no bar
             progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}: {report.calls} calls"))

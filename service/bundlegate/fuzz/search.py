@@ -66,6 +66,7 @@ class Search:
         report, started = self._report, time.monotonic()
         try:
             await self._explore()
+            report.stopped = "" if self._cases.all else "No valid arguments were found. Give its schema examples."
         except StoppedError as error:
             report.stopped = _general(str(error))
         finally:  # also when the user interrupts

@@ -27,8 +27,8 @@ class NotServedError(Exception):
 
 class Trial(NamedTuple):
     client: Client
-    absent: list[str]
-    """Why optional bundles are not served."""
+    warnings: list[str]
+    """Of the optional bundles that are not served, and the tools that are left out."""
 
 
 @contextlib.asynccontextmanager
@@ -44,6 +44,11 @@ async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Tri
             absent = [line for id_, entry in states.entries.items() if not entry.accepted for line in _why(id_, entry)]
             if states.catalog is None:
                 raise NotServedError(*absent)
+            absent += [
+                f"Of the bundle {id_}, {copy.bundle.left_out} tools are left out. `bundlegate check --config` says why."
+                for id_, entry in states.entries.items()
+                if (copy := entry.accepted) and copy.bundle.left_out
+            ]
             # The gateway has the deadline of each call.
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
                 yield Trial(Client(http, url_of(listener) + config.public_path, states.catalog, headers), absent)

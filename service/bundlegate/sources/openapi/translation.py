@@ -72,6 +72,7 @@ class _Translator:
         operations = operations_in(documents, bundle.name_prefix, self._findings)
         self._left_out = len(self._findings)
         self._naming = Naming(bundle)
+        self._actuator: set[str] = set()
         addresses = Addresses(documents.root, bundle)
         self._published = self._chosen(operations, addresses)
         addresses.add_routes(operations)
@@ -90,11 +91,11 @@ class _Translator:
         chosen = []
         for operation in operations:
             names = [operation.name, operation.stem, *filter(None, [operation.id])]
-            by_default = operation.is_read and not (
-                operation.is_actuator or "/actuator" in addresses.base_path(operation)
-            )
+            is_actuator = operation.is_actuator or "/actuator" in addresses.base_path(operation)
+            by_default = operation.is_read and not is_actuator
             if published := self._naming.published(names, operation.node.texts("tags"), by_default=by_default):
                 chosen.append((operation, *published))
+                self._actuator.update(published[:1] if is_actuator else ())
             if len(chosen) > (limit := self._limits.max_tools):
                 problem = f"has over {limit} operations (limits.maxTools). {FEWER}, or raise the limit."
                 raise UnreadableError("too-many-tools", problem)
@@ -113,7 +114,14 @@ class _Translator:
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
         documents.budget.end()
-        foreign = Foreign(self._origins, documents.texts, documents.follow, self._naming.not_included, self._left_out)
+        foreign = Foreign(
+            self._origins,
+            documents.texts,
+            documents.follow,
+            self._naming.not_included,
+            self._left_out,
+            management=frozenset(self._actuator),
+        )
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
     def _add(self, operation: Operation, name: str, override: Override) -> None:
