@@ -88,7 +88,7 @@ def test_guards_of_a_deployed_gateway_hide_no_fault(lab, fuzz):
         sample_service(lab, faulty=True).bundle(headers={"X-Api-Key": KEY}),
         auth={"tokens": [{"subject": "ci", "token": token}]},
         circuitBreaker={"failures": 1, "openMillis": 900},
-        rateLimits=[{"tools": ["refund"], "calls": 5, "perSeconds": 1}],
+        rateLimits=[{"tools": ["refund"], "calls": 2, "perSeconds": 1}],
     )
     result = fuzz(gateway.url, "-H", f"Authorization: Bearer {token}", "--tool", "r[ae][tf]*", "--examples", 1)
 

@@ -30,10 +30,13 @@ _IN_PROSE = re.compile(r"""(?:\be\.g\.,?|\bexample:|예시?\s?[:)])\s*["'`]?([^\
 
 
 class Boundaries:
-    def __init__(self, root: Schema, generated: Iterable[Any]) -> None:
-        """`generated` are valid values, whose parts fill the places for which the schema has no example."""
+    def __init__(self, root: Schema) -> None:
         self._root = root
+        self._top = self._nodes([root])
         self._seen: dict[Path, Any] = {}
+
+    def learn(self, generated: Iterable[Any]) -> None:
+        """From valid values, whose parts fill the places for which the schema has no example."""
         for value in generated:
             self._note(value, ())
 
@@ -46,20 +49,36 @@ class Boundaries:
         elif isinstance(value, list) and value:
             self._note(value[0], (*path, 0))
 
-    def starts(self) -> list[Any]:
+    def starts(self, borrowed: dict[str, str]) -> list[Any]:
         """The likeliest to succeed: whole examples, then only what is required, then every property."""
-        nodes = self._nodes([self._root])
-        return [*_examples(nodes), self._sample(nodes, ()), self._sample(nodes, (), is_full=True)]
+        samples = [self._sample(self._top, (), is_full=is_full) for is_full in (False, True)]
+        return [*_examples(self._top), *(self.with_examples(each, borrowed) for each in samples), *samples]
 
-    def with_examples(self, value: dict[str, Any]) -> dict[str, Any]:
+    def text_examples(self) -> dict[str, str]:
+        """By the argument's name."""
+        known = {name: _examples(self._property(self._top, name)) for name in _property_names(self._top)}
+        return {name: found[0] for name, found in known.items() if found and isinstance(found[0], str)}
+
+    def with_examples(self, value: dict[str, Any], borrowed: dict[str, str]) -> dict[str, Any]:
         """A random id finds no record, and would keep the other arguments from being looked at."""
-        nodes = self._nodes([self._root])
-        known = {name: _examples(self._property(nodes, name)) for name in _required(nodes)}
-        return value | {name: found[0] for name, found in known.items() if found and isinstance(found[0], str)}
+        known = borrowed | self.text_examples()
+        return value | {name: known[name] for name in _required(self._top) if name in known and name in value}
 
     def around(self, value: Any) -> Iterator[Any]:
         """Each differs from the value in one place."""
-        return self._variants(self._nodes([self._root]), value, ())
+        return self._variants(self._top, value, ())
+
+    def declared(self, value: Any, nodes: list[Schema] | None = None) -> Any:
+        """Without the properties that a schema allows only by its silence, which no caller would send."""
+        nodes = self._top if nodes is None else nodes
+        if isinstance(value, list):
+            return [self.declared(item, self._nodes(_all(nodes, "items"))) for item in value]
+        if not isinstance(value, dict):
+            return value
+        is_map = any(_all(nodes, "additionalProperties") + _all(nodes, "patternProperties"))
+        is_open = is_map or not (_all(nodes, "properties") or nodes is self._top)
+        names = value if is_open else {*_property_names(nodes), *_required(nodes)}
+        return {key: self.declared(each, self._property(nodes, key)) for key, each in value.items() if key in names}
 
     def _variants(self, nodes: list[Schema], value: Any, path: Path) -> Iterator[Any]:
         yield from _examples(nodes)

@@ -21,27 +21,30 @@ _MIN_BOUNDARIES = 200
 
 
 class Cases:
-    def __init__(self, schema: Schema, examples: int, seed: int) -> None:
+    def __init__(self, schema: Schema, examples: int, seed: int, borrowed: dict[str, str] | None = None) -> None:
+        """`borrowed` has other tools' examples, by the argument's name."""
+        borrowed = borrowed or {}
         text, self._limits = jsontext.encode(schema), Limits()
         admitted = admit_schema(schema, text, self._limits, Place(whole="it"), assert_formats=True)
         self._schema = None if isinstance(admitted, list) else admitted
         self.remark = ""
-        """Why there are no random cases."""
+        """Of cases that are missing."""
         plain = json.loads(text)
         try:
             generated = random_arguments(plain, examples, seed)
         except Exception as error:  # whatever schemathesis makes of one schema, the other cases and tools remain
             generated = []
             self.remark = f"schemathesis made no random arguments from its schema ({type(error).__name__})."
-        generated = self._valid(generated)
-        boundaries = Boundaries(plain, generated)
-        starts = self._valid(boundaries.starts()) or generated[:1]
+        boundaries = Boundaries(plain)
+        generated = self._valid(map(boundaries.declared, generated)) or self._valid(generated)
+        boundaries.learn(generated)
+        starts = self._valid(boundaries.starts(borrowed)) or generated[:1]
         edges = self._valid(itertools.islice(boundaries.around(starts[0] if starts else {}), _MAX_CANDIDATES))
         if len(edges) > (room := max(_MIN_BOUNDARIES, examples * _BOUNDARIES_PER_EXAMPLE)):
             self.remark += f" {room} of its {len(edges)} boundary cases were drawn. More --examples draw more."
             edges = random.Random(seed).sample(edges, room)
-        mixed = (boundaries.with_examples(each) if index % 2 else each for index, each in enumerate(generated))
-        self.all = self._valid([*starts, *edges, *mixed])
+        mixed = self._valid(boundaries.with_examples(each, borrowed) for each in generated[1::2]) or generated[1::2]
+        self.all = self._valid([*starts, *edges, *mixed, *generated[::2]])
 
     def is_valid(self, value: Any) -> bool:
         """By the gateway's own validator, and with formats, since a service may rely on those too."""

@@ -31,10 +31,7 @@ def keep_cache_out_of_the_working_directory() -> None:
     set_hypothesis_home_dir(Path(cache, "bundlegate", "hypothesis"))
 
 
-def values_of(
-    schema: Schema, mode: GenerationMode = GenerationMode.POSITIVE, *, extras: bool = True
-) -> SearchStrategy[Any]:
-    """With `extras`, an object may have properties that its schema allows and does not name."""
+def values_of(schema: Schema, mode: GenerationMode = GenerationMode.POSITIVE) -> SearchStrategy[Any]:
     body = {"required": True, "content": {"application/json": {"schema": (root := _as_component(schema))}}}
     document = {
         "openapi": "3.1.0",
@@ -42,8 +39,7 @@ def values_of(
         "paths": {"/": {"post": {"requestBody": body, "responses": {"default": {"description": "Any."}}}}},
         "components": {"schemas": {"root": copy.deepcopy(root)}},
     }
-    config = schemathesis.Config.from_dict({"generation": {"allow-extra-parameters": extras}})
-    operation = schemathesis.openapi.from_dict(document, config=config)["/"]["POST"]
+    operation = schemathesis.openapi.from_dict(document)["/"]["POST"]
     return operation.as_strategy(mode).map(lambda case: case.body)
 
 
@@ -67,7 +63,7 @@ def random_arguments(schema: Schema, examples: int, seed: int) -> list[Any]:
             node["enum"] = list(addresses)
             del node["format"]
     found: list[Any] = []
-    for_each(values_of(harmless, extras=False), examples, seed, found.append)
+    for_each(values_of(harmless), examples, seed, found.append)
     return found
 
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bundlegate.check.reports import inert
+from bundlegate.fuzz.boundaries import Boundaries
 from bundlegate.fuzz.cases import Cases
 from bundlegate.fuzz.pacing import Pacer
 from bundlegate.fuzz.search import Report, Search
@@ -32,7 +33,9 @@ class Plan:
 async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
     """Fills `reports` as it goes, so that an interrupted run keeps what it has found."""
     chosen: list[tuple[Report, Any]] = []
+    borrowed: dict[str, str] = {}
     for tool in await client.tools():
+        borrowed |= Boundaries(tool["inputSchema"]).text_examples()
         if not plan.patterns or any(fnmatchcase(tool["name"], pattern) for pattern in plan.patterns):
             reports.append(report := Report(tool["name"]))
             if report.name in plan.spared:
@@ -48,7 +51,7 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
         # All are made before the first call, so that their CPU time counts towards no call's deadline.
         making, work = progress.add_task("Making arguments", total=len(chosen)), []
         for report, schema in chosen:
-            work.append((report, await asyncio.to_thread(Cases, schema, plan.examples, plan.seed)))
+            work.append((report, await asyncio.to_thread(Cases, schema, plan.examples, plan.seed, borrowed)))
             progress.advance(making)
         progress.remove_task(making)
         await _call_all(client, plan, work, progress)
