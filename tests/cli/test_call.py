@@ -13,7 +13,8 @@ from tests.support.waiting import eventually
 
 TOKEN = "a-token-that-is-long-enough-0123456789"
 SCHEMA = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
-EVENTS = 'event: progress\ndata: {"progress":1,"total":2,"message":"절반"}\n\nevent: result\ndata: {"structuredContent":{"done":true}}\n\n'
+EVENTS = 'event: progress\ndata: {"progress":1,"total":2,"message":"절반"}\n\n'
+EVENTS += 'event: result\ndata: {"structuredContent":{"done":true}}\n\n'
 ANSWERS = {
     "refuses": Answer({"message": "없음"}, status=404),
     "crashes": Answer(status=500),
