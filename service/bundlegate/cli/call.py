@@ -92,7 +92,7 @@ def _showing_progress(name: str) -> Iterator[Callable[[Message], None]]:
     from bundlegate.markdown import visible
 
     def words(report: Message) -> str:
-        amount = "/".join(str(report[key]) for key in ("progress", "total") if key in report)
+        amount = "/".join(str(report[key]).removesuffix(".0") for key in ("progress", "total") if key in report)
         return visible(f"{amount} {report.get('message', '')}".strip())
 
     if not sys.stderr.isatty():
