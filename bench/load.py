@@ -81,7 +81,7 @@ def measure(rig: Rig, server: Server, job: Job, seconds: int) -> Figures:
     cpu_seconds = server.cpu_seconds() - before
     requests, micros, p99_micros, bad = map(int, output.splitlines()[-1].split())
     if bad or not requests:
-        raise SystemExit(f"{bad} of {requests} replies to {job.method} were wrong or missing.")
+        raise SystemExit(f"{bad} of {requests} replies of {server.process.args} were wrong or missing.")
     wait_until_idle(server)
     return Figures(cpu_seconds * 1e6 / requests, requests * 1e6 / micros, p99_micros / 1000)
 
