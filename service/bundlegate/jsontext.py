@@ -58,7 +58,7 @@ def decode(text: bytes, max_depth: int, *, outer_depth: int = 0, decoder: "msgsp
     """
     value = decode_with(decoder, text, max_depth)
     room = max_depth - outer_depth
-    if text.count(b"{") + text.count(b"[") > room and depth(value) > room:
+    if len(text) > room and text.count(b"{") + text.count(b"[") > room and depth(value) > room:
         raise TooDeepError(max_depth)
     return value
 

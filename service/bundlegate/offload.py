@@ -16,6 +16,7 @@ _RELEASED_AT_ONCE = 100
 _admitter: Executor = ThreadPoolExecutor(1, "admission")
 _renderer: Executor = ThreadPoolExecutor(1, "rendering")
 _idler: Executor = ThreadPoolExecutor(1, "idle")
+_judge: Executor = ThreadPoolExecutor(1, "judging")
 _running: set[asyncio.Future[Any]] = set()
 _urgent: set[asyncio.Future[Any]] = set()
 
@@ -35,6 +36,11 @@ async def when_idle(work: Callable[..., Outcome], *args: Any) -> Outcome:
     if _urgent:
         await asyncio.wait(_urgent)
     return await _on(_idler, work, args, is_urgent=False)
+
+
+async def judging(work: Callable[..., Outcome], *args: Any) -> Outcome:
+    """For a call's large value. The collector stays on, since such calls may follow each other for ever."""
+    return await asyncio.get_running_loop().run_in_executor(_judge, work, *args)
 
 
 async def release(items: list[Any]) -> None:

@@ -1,13 +1,15 @@
 """The JSON of a request or a reply, read so that its cost follows its size."""
 
 import decimal
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import msgspec
 
 from bundlegate import jsontext
+from bundlegate.json_census import Census, census_of, outside_strings
 from bundlegate.jsontext import JsonError, Path
 from bundlegate.memory import Account
 
@@ -30,7 +32,8 @@ _WORST_GROWTH = 48
 _MAX_GROWTH = 17
 # Any request may take this much, or 100 KB of coordinates would be refused.
 _FREE_BYTES = 8 << 20
-_SCANNED_AT_ONCE = 256 * 1024
+_FEW_FRACTIONS = 24
+_TELLING_BYTES = 256
 _SHARED_NUMBERS = 1 << 15
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -42,15 +45,30 @@ class TooDenseError(JsonError):
         super().__init__("it has so many tiny arrays and objects that it would take over 20 times its size in memory")
 
 
+class Unread(NamedTuple):
+    """A value that is still text. The memory for decoding it has been taken."""
+
+    text: bytes
+    census: Census
+    max_depth: int
+    outer_depth: int
+
+    def read(self) -> "Payload":
+        """Raises JsonError."""
+        return _decoded(self.text, self.max_depth, self.outer_depth)
+
+
 class Payload:
     """`value` has fractions as `Decimal`. Of a repeated key the last value counts."""
 
-    __slots__ = ("_is_respelt", "_text", "value")
+    __slots__ = ("_is_respelt", "_text", "unread", "value")
 
     def __init__(self, text: bytes, value: Any, is_respelt: bool) -> None:
         self._text = text
         self.value = value
         self._is_respelt = is_respelt
+        self.unread: Unread | None = None
+        """The object that was spared, for which `value` has an empty one."""
 
     def items(self) -> list["Payload"]:
         """Of an array."""
@@ -80,13 +98,87 @@ class Payload:
         return text
 
 
-def read_payload(text: bytes, max_depth: int, account: Account, *, refuse_dense: bool = False) -> Payload:
-    """Raises JsonError, or OverBudgetError before anything is decoded."""
+def read_payload(
+    text: bytes, max_depth: int, account: Account, *, refuse_dense: bool = False, spare: tuple[str, ...] = ()
+) -> Payload:
+    """Raises JsonError, or OverBudgetError before anything is decoded.
+
+    The object at the path `spare` is left unread if it is large or has many fractions, for a quicker check as text.
+    """
     text = jsontext.without_bom(text)
-    is_large, is_respelt = len(text) > _UNMEASURED_BYTES, False
-    account.take(_decoded_bytes(text, refuse_dense) if is_large else len(text) * _WORST_GROWTH)
+    is_large = len(text) > _UNMEASURED_BYTES
+    if spare and (is_large or text.count(b".") > _FEW_FRACTIONS) and (parts := _split(text, spare)):
+        payload = read_payload(parts[0], max_depth, account, refuse_dense=refuse_dense)
+        payload.unread = unread(parts[1], max_depth, account, refuse_dense=refuse_dense, outer_depth=len(spare))
+        return payload
+    account.take(_census(text, refuse_dense).bytes_at_most if is_large else len(text) * _WORST_GROWTH)
+    return _decoded(text, max_depth, 0)
+
+
+def unread(
+    text: bytes, max_depth: int, account: Account, *, refuse_dense: bool = False, outer_depth: int = 0
+) -> Unread:
+    """Raises TooDenseError or OverBudgetError."""
+    census = _census(text := jsontext.without_bom(text), refuse_dense)
+    account.take(census.bytes_at_most)
+    return Unread(text, census, max_depth, outer_depth)
+
+
+def _census(text: bytes, refuse_dense: bool) -> Census:
+    census, most = census_of(text), max(_MAX_GROWTH * len(text), _FREE_BYTES)
+    if census.certain_bytes > most:
+        census = census_of(text, exactly=True)
+        if refuse_dense and census.certain_bytes > most:
+            raise TooDenseError
+    return census
+
+
+@cache
+def _finder_of(path: tuple[str, ...]) -> Callable[[bytes], msgspec.Raw]:
+    holder: Any = msgspec.Raw
+    for key in reversed(path):
+        holder = msgspec.defstruct("Holder", [(key, holder)])
+    decode, member = msgspec.json.Decoder(holder).decode, attrgetter(".".join(path))
+    return lambda text: member(decode(text))
+
+
+def _split(text: bytes, path: tuple[str, ...]) -> tuple[bytes, bytes] | None:
+    """The text with `{}` at the path, and the object that was there."""
+    find = _finder_of(path)
+    try:
+        part = bytes(find(text))
+        # The same bytes may stand at another place too.
+        at = text.find(part[:_TELLING_BYTES])
+        if len(part) * 4 > len(text) and part.startswith(b"{") and text.startswith(part, at):
+            rest = b"%b{}%b" % (text[:at], text[at + len(part) :])
+            return (rest, part) if bytes(find(rest)) == b"{}" else None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        pass  # reading it whole tells what is wrong
+    return None
+
+
+class _HasFractionsError(Exception):
+    pass
+
+
+def _no_fraction(_spelling: str) -> None:
+    raise _HasFractionsError
+
+
+_without_fractions = msgspec.json.Decoder(float_hook=_no_fraction)
+
+
+def _decoded(text: bytes, max_depth: int, outer_depth: int) -> Payload:
     if _LONG_INTEGER in text.translate(_AS_ZEROS) and _has_long_integer(text):
         raise JsonError(_TOO_LONG)
+    is_large, is_respelt = len(text) > _UNMEASURED_BYTES, False
+    if not is_large:  # the usual message needs no decoder of its own
+        try:
+            return Payload(
+                text, jsontext.decode(text, max_depth, outer_depth=outer_depth, decoder=_without_fractions), False
+            )
+        except _HasFractionsError:
+            pass
 
     def number(spelling: str) -> decimal.Decimal:
         nonlocal is_respelt
@@ -99,39 +191,11 @@ def read_payload(text: bytes, max_depth: int, account: Account, *, refuse_dense:
 
     # A Decimal takes 104 bytes, so equal numbers share one.
     hook: Callable[[str], Any] = lru_cache(_SHARED_NUMBERS)(number) if is_large else number
-    value = jsontext.decode(text, max_depth, decoder=msgspec.json.Decoder(float_hook=hook))
+    value = jsontext.decode(text, max_depth, outer_depth=outer_depth, decoder=msgspec.json.Decoder(float_hook=hook))
     return Payload(text, value, is_respelt)
-
-
-def _outside_strings(text: bytes) -> Iterator[bytes]:
-    """The text in pieces, with each string reduced to one quotation mark."""
-    text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    in_string = False
-    for start in range(0, len(text), _SCANNED_AT_ONCE):
-        parts = text[start : start + _SCANNED_AT_ONCE].split(b'"')
-        yield b'"' * in_string + b'"'.join(parts[in_string::2])
-        in_string ^= len(parts) % 2 == 0
 
 
 def _has_long_integer(text: bytes) -> bool:
     """A fraction is judged as it is read, since the zeros that it starts with are not among its digits."""
-    digits = b"," + b"".join(_outside_strings(text)).translate(_AS_ZEROS)
+    digits = b"," + outside_strings(text).translate(_AS_ZEROS)
     return any(bytes([before]) + _LONG_INTEGER in digits for before in b",:[- \t\r\n")
-
-
-def _decoded_bytes(text: bytes, refuse_dense: bool) -> int:
-    """An estimate from the sizes of CPython's objects."""
-    skeleton = b"".join(_outside_strings(text))
-    objects, arrays, members = skeleton.count(b"{"), skeleton.count(b"["), skeleton.count(b":")
-    empty_objects = skeleton.count(b"{}")
-    containers = 184 * objects - 120 * empty_objects + 88 * arrays - 32 * skeleton.count(b"[]")
-    fractions = min(104 * skeleton.count(b"."), 14 * len(skeleton))
-    strings = 56 * (skeleton.count(b'"') - members)
-    certain = containers + fractions + strings + 9 * skeleton.count(b",")
-    if refuse_dense and certain > max(_MAX_GROWTH * len(text), _FREE_BYTES):
-        raise TooDenseError
-    # One emoji makes every character of its string take four bytes. Keys and integers need not be shared.
-    characters = len(text) * (1 if text.isascii() and b"\\u" not in text else 4)
-    exponents = min(104 * (skeleton.count(b"e") + skeleton.count(b"E")), 14 * len(skeleton))
-    wide = 80 * max(0, members - 5 * (objects - empty_objects))  # the smallest dict has room for five
-    return certain + characters + max(0, exponents - fractions) + wide + 4 * len(skeleton) + 2 * len(text)

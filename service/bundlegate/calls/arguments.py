@@ -3,8 +3,10 @@
 from typing import Any, cast
 
 from bundlegate.catalog.tools import Tool
+from bundlegate.payloads import Unread
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.unread_values import judge_unread
 from bundlegate.schemas.validation import listed
 
 _STRICTLY = Manner(checks_spelling=True)
@@ -23,3 +25,11 @@ def checked_arguments(
     if faults:
         raise BadArgumentsError(listed(faults))
     return cast(dict[str, Any], checked)
+
+
+async def checked_text(tool: Tool, arguments: Unread, *, lenient: bool) -> bytes:
+    """The JSON that is to be sent. Raises BadArgumentsError or JsonError."""
+    faults, text = await judge_unread(tool.arguments.validator, arguments, _LENIENTLY if lenient else _STRICTLY)
+    if faults:
+        raise BadArgumentsError(listed(faults))
+    return text

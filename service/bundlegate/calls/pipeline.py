@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.resources import Resource
-from bundlegate.calls.arguments import BadArgumentsError, checked_arguments
+from bundlegate.calls.arguments import BadArgumentsError, checked_arguments, checked_text
 from bundlegate.calls.breaker import Breakers
 from bundlegate.calls.control import CallControl, GivenUpError
 from bundlegate.catalog.policy import PlacedTool, Placement
@@ -104,6 +104,9 @@ class Pipeline:
         except ForbiddenError:
             outcome = "forbidden"
             raise
+        except jsontext.JsonError:  # in arguments that had been left unread
+            outcome = "bad_request"
+            raise
         except RpcError as error:
             outcome = "unknown_tool" if error.code == INVALID_PARAMS else "bad_request"
             raise
@@ -140,7 +143,8 @@ class Pipeline:
         if not placement.scopes <= call.caller.scopes:
             raise context.resource.forbidden(placement.scopes, call.caller)
         if call.tool.header_params and version == versions.STATELESS:
-            check_param_headers(call.headers, call.tool.header_params, arguments)
+            mirrored = message.unread.read().value if message.unread else arguments
+            check_param_headers(call.headers, call.tool.header_params, mirrored)
         limits = None if call.peer and call.peer.method in _UNLIMITED else self._rate_limits
         if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
             reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
@@ -149,6 +153,9 @@ class Pipeline:
             return None
         lenient = self._bundles[call.tool.bundle_id].lenient_arguments
         try:
+            if message.unread:
+                call.arguments = await checked_text(call.tool, message.unread, lenient=lenient)
+                return None
             checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
         except BadArgumentsError as error:
             return invalid_arguments(str(error))

@@ -40,6 +40,7 @@ class Answer(NamedTuple):
 
 
 _ACCEPTED = Answer(202, [])
+_ARGUMENTS = ("params", "arguments")
 
 
 class Endpoint:
@@ -144,12 +145,9 @@ class Endpoint:
         _require_accepted(headers, asgi.JSON, asgi.EVENT_STREAM)
         limits, account = self._limits, exchange.context.account
         text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
-        try:
+        payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True, spare=_ARGUMENTS)
+        if payload.unread and payload.value.get("method") != "tools/call":
             payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
-        except TooDenseError as error:
-            raise RpcError(413, INVALID_REQUEST, f"The request is too large: {error}.") from None
-        except jsontext.JsonError as error:
-            raise RpcError(400, PARSE_ERROR, f"The request cannot be read as JSON: {error}.") from None
         if type(payload.value) is not list:
             return await self._message(payload, exchange)
         context = exchange.context._replace(batch_meter=Meter(allowance_for(len(text))))
@@ -208,6 +206,10 @@ def _require_accepted(headers: Headers, *media_types: bytes) -> None:
 def _failed(error: Exception, request_id: Any, headers: Headers) -> Answer:
     if isinstance(error, asgi.RefusedRequestError):
         error = RpcError(error.status, REFUSED if error.status == 403 else INVALID_REQUEST, str(error))
+    elif isinstance(error, TooDenseError):
+        error = RpcError(413, INVALID_REQUEST, f"The request is too large: {error}.")
+    elif isinstance(error, jsontext.JsonError):
+        error = RpcError(400, PARSE_ERROR, f"The request cannot be read as JSON: {error}.")
     elif isinstance(error, OverBudgetError):
         error = RpcError(503, REFUSED, f"Not served: {error}. Retry in 1 s.", headers=[(b"retry-after", b"1")])
     elif not isinstance(error, RpcError):

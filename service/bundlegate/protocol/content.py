@@ -31,7 +31,7 @@ def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | 
     if is_text(media_type):
         if _is_blank(text := text_of(body, charset)):
             return []
-        block: Any = text_block(_unescaped(text) if media_type.endswith("json") and b"\\u" in body else text)
+        block: Any = text_block(_unescaped(text) if media_type.endswith("json") and _has_escapes(body) else text)
     else:
         block = _binary_block(media_type, body, f"{tool_name}/{quote(file_name, safe='')}" if file_name else tool_name)
     if not file_name and block.type in ("text", "image"):
@@ -75,6 +75,11 @@ def text_block(text: str) -> blocks.TextBlock:
 def _is_blank(text: str) -> bool:
     """It tells a model nothing, and some model APIs refuse such a block."""
     return not text or text.isspace()
+
+
+def _has_escapes(body: bytes) -> bool:
+    """The search for one byte is many times faster."""
+    return b"\\" in body and b"\\u" in body
 
 
 def _unescaped(json_text: str) -> str:

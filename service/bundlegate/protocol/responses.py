@@ -7,6 +7,7 @@ from bundlegate.jsontext import encode
 from bundlegate.net.asgi import Pieces
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.messages import notification
+from bundlegate.protocol.results import is_object
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -60,7 +61,7 @@ def relayed_result(result: dict[str, Any], method: str, version: str) -> bytes:
             result = {"ttlMs": 0, "cacheScope": "private"} | result
     else:
         result = {key: value for key, value in result.items() if key not in _SINCE_STATELESS}
-        if type(result.get("structuredContent", {})) is not dict:
+        if not is_object(result.get("structuredContent", {})):
             del result["structuredContent"]
     if version < versions.HAS_ALL_BLOCKS and method == "tools/call":
         result["content"] = [_block_for(block, version) for block in result["content"]]
@@ -76,7 +77,7 @@ def call_result(result: mcp.CallToolResult, version: str) -> bytes:
     if version < versions.HAS_ALL_BLOCKS:
         body["content"] = [_block_for(block, version) for block in body["content"]]
     structured = result.structured_content
-    if structured is not None and (version == versions.STATELESS or memoryview(structured)[0] == ord("{")):
+    if structured is not None and (version == versions.STATELESS or is_object(structured)):
         body["structuredContent"] = structured
     return encode(body | _COMPLETE if version == versions.STATELESS else body)
 

@@ -37,3 +37,8 @@ def completed(outcome: Outcome, content: list[Any], structured: bytes | None = N
 def failure(outcome: Outcome, text: str) -> Completion:
     # Not validated: a contract that bounds what services send must not keep the gateway from saying why.
     return completed(outcome, [blocks.TextBlock.model_construct(type="text", text=text)])
+
+
+def is_object(structured: Any) -> bool:
+    """Before 2026-07-28 structuredContent can be nothing else. It may still be JSON text."""
+    return memoryview(structured)[0] == ord("{") if type(structured) is msgspec.Raw else type(structured) is dict

@@ -34,7 +34,11 @@ _DIALECTS = {uri.partition(":")[2]: uri for uri in native.VALIDATORS}
 _MAX_LAZY_SUBSCHEMAS = 60
 _MAX_LAZY_BYTES = 16 * 1024
 _MAY_FAIL_TO_LINK = re.compile(rb'"(?:\$(?:id|anchor|dynamic|recursive)|patternProperties")')
-_NO_CHARGE = LEAST_ALLOWANCE // 4
+_QUICK_ALLOWANCE = LEAST_ALLOWANCE // 8
+# Room on the stack costs more than this much text can lose without it.
+_SHALLOW_BYTES = 1024
+_MINDS_WHOLE_NUMBERS = re.compile(rb'"integer"|imum"')
+_READ_NO_NUMBERS = frozenset(["pattern", "format"])
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
@@ -59,8 +63,6 @@ class _Linked:
     root: Rule
     price_per_unit: int
     recursive: bool
-    free_bytes: int
-    """The verdict on a value up to this size costs too little to count."""
 
 
 # The operations of a REST service share schemas, and most of a bundle's outlast a refresh.
@@ -89,8 +91,7 @@ class Validator:
         graph = graph or ReferenceGraph(_decode(self._text), self._dialect)
         linker = Linker(graph, assert_formats=self._assert_formats)
         price = native.price_per_unit(graph, linker.used(), self._replaced)
-        free_bytes = _NO_CHARGE // (price * native.MAX_UNITS_PER_BYTE) * (not graph.recursive)
-        return _in_use.setdefault(key, _Linked(linker.root, price, graph.recursive, free_bytes))
+        return _in_use.setdefault(key, _Linked(linker.root, price, graph.recursive))
 
     def is_valid(self, value: Any) -> bool:
         """False also where the verdict would cost too much."""
@@ -101,17 +102,44 @@ class Validator:
 
         With `shared`, the value has no allowance of its own.
         """
-        linked, text = self._linked, encode(value)
+        text = encode(value)
+        # A value that is not plainly valid is judged again, so the first look must be cheap.
         if (
             shared is None
-            and len(text) <= linked.free_bytes
-            and self._is_valid(value)
-            and (not manner.checks_spelling or is_plainly_declared(linked.root, value))
+            and self._is_cheap(value, native.units(text), _QUICK_ALLOWANCE)
+            and self._is_plain(value, manner)
         ):
             return [], value
-        return self._judge_metered(value, text, manner, shared or Meter(allowance_for(len(text)) * manner.patience))
+        judge = self._judge_metered if len(text) <= _SHALLOW_BYTES else self._judge_with_stack_room
+        return judge(value, text, manner, shared or Meter(allowance_for(len(text)) * manner.patience))
+
+    def takes_floats(self, units: int, size: int, manner: Manner) -> bool:
+        """Whether `accepts_floats` may be asked about a value of this extent."""
+        allowance = allowance_for(size) * manner.patience
+        return _READ_NO_NUMBERS.issuperset(self._replaced) and self._linked.price_per_unit * units <= allowance / 2
+
+    @cached_property
+    def minds_whole_numbers(self) -> bool:
+        """Whether a fraction's verdict can change when it is rounded to a whole number."""
+        return _MINDS_WHOLE_NUMBERS.search(self._text) is not None
+
+    def accepts_floats(self, value: Any, levels: int, manner: Manner) -> bool:
+        """Of a value whose fractions are floats. False means that only `judge` can tell."""
+        return not (self._linked.recursive and levels > native.RECURSION_DEPTH) and self._is_plain(value, manner)
+
+    def _is_plain(self, value: Any, manner: Manner) -> bool:
+        return self._is_valid(value) and (not manner.checks_spelling or is_plainly_declared(self._linked.root, value))
+
+    def _is_cheap(self, value: Any, units: int, allowance: float) -> bool:
+        linked = self._linked
+        return linked.price_per_unit * units <= allowance and not (
+            linked.recursive and depth(value) > native.RECURSION_DEPTH
+        )
 
     @with_stack_room
+    def _judge_with_stack_room(self, value: Any, text: bytes, manner: Manner, meter: Meter) -> tuple[list[Fault], Any]:
+        return self._judge_metered(value, text, manner, meter)
+
     def _judge_metered(self, value: Any, text: bytes, manner: Manner, meter: Meter) -> tuple[list[Fault], Any]:
         linked = self._linked
         try:
@@ -139,11 +167,9 @@ class Validator:
 
     def _faults(self, value: Any, text: bytes, meter: Meter, limit: int) -> list[Fault]:
         linked = self._linked
-        bound = linked.price_per_unit * native.units(text)
         # Half is kept for naming the faults.
-        is_cheap = bound <= meter.left / 2 and not (linked.recursive and depth(value) > native.RECURSION_DEPTH)
-        if is_cheap:
-            meter.spend(bound)
+        if is_cheap := self._is_cheap(value, units := native.units(text), meter.left / 2):
+            meter.spend(linked.price_per_unit * units)
             if self._is_valid(value):
                 return []
         return Evaluation(meter, suggests=True).faults(linked.root, value, limit, known_invalid=is_cheap)

@@ -92,9 +92,6 @@ def units(text: bytes) -> int:
     return 1 + text.count(b",") + text.count(b"[") + text.count(b"{") + len(text) // 32 + 80 * text.count(b"E-")
 
 
-MAX_UNITS_PER_BYTE = 42
-
-
 def _price(schema: Schema, replaced: tuple[str, ...]) -> int:
     price: float = 25
     for keyword, argument in schema.items():

@@ -1,5 +1,6 @@
 """A schema in the form in which it is evaluated."""
 
+from functools import cached_property
 from typing import Any
 
 from bundlegate.schemas import patterns
@@ -58,6 +59,35 @@ class Rule:
         """Those that apply to the same value, or do not, depending on it."""
         branches = [branch for choice in self.choices for branch in choice.branches]
         return [*branches, *(self.condition or ())[1:], *(rule for _, rule in self.dependent)]
+
+    def sole_rule_for(self, kind: type) -> "Rule | None":
+        """The one rule whose `properties` or `items` say all about the members of such a value, if there is one."""
+        rule = self.same_as or self
+        if rule.all_of or rule.condition or rule.dependent or rule.patterned or rule.leading or rule.contains:
+            return None
+        if not rule.choices:
+            return None if list in rule.unevaluated else rule
+        # The usual way to say "or null".
+        is_bare = len(rule.choices) == 1 and not (rule.properties or rule.required or rule.items or rule.unevaluated)
+        branches = rule.choices[0].by_kind[kind] if is_bare and rule.additional is None else ()
+        return branches[0].sole_rule_for(kind) if len(branches) == 1 else None
+
+    @property
+    def may_nest(self) -> bool:
+        """Whether it may say anything about the members of a value."""
+        return bool(self.nested_kinds)
+
+    @property
+    def names_members(self) -> bool:
+        """Whether a member of an object, or something inside one, could be a misspelling."""
+        return bool(
+            self.properties or self.required or self.unevaluated or (self.additional and self.additional.may_nest)
+        )
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether it says nothing about the members of its properties."""
+        return self.sole_rule_for(dict) is self and not any(rule.may_nest for rule in self.properties.values())
 
     def names_type(self, name: str, meter: Meter) -> bool:
         """Whether this is a `type` of the rule, of a part of it or of an alternative."""

@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from bundlegate.jsontext import Path, dotted, value_at
@@ -27,6 +27,8 @@ _MAX_REMEMBERED = 1000
 _MAX_PLACE_SEARCHES = 50
 _MAX_INNER_NAMES = 500
 _MAX_INNER_DEPTH = 3
+_MAX_COLUMNS = 200
+_CONTAINERS: frozenset[type] = frozenset([dict, list])
 
 
 def folded(name: str) -> str:
@@ -82,28 +84,33 @@ def not_known(name: str, holder: Rule, meter: Meter) -> str:
     return _problem(meant if meant != name else None)
 
 
-def is_plainly_declared(rule: Rule, value: Any) -> bool:
-    """A quick look that settles most calls. False means that a closer one is needed."""
-    rule = rule.same_as or rule
-    if (
-        rule.all_of
-        or rule.choices
-        or rule.condition
-        or rule.dependent
-        or rule.patterned
-        or rule.leading
-        or rule.contains
-    ):
-        return False
-    if type(value) is list:
-        nested = (item for item in value if type(item) is dict or type(item) is list)
-        return all(rule.items and is_plainly_declared(rule.items, item) for item in nested)
-    for name, member in value.items():
-        if (sub := rule.properties.get(name)) is None:
-            return False
-        if (type(member) is dict or type(member) is list) and not is_plainly_declared(sub, member):
-            return False
+def is_plainly_declared(root: Rule, value: Any) -> bool:
+    """A quick look at a valid value, which settles most calls. False means that a closer one is needed."""
+    if root.is_flat and type(value) is dict and value.keys() <= root.properties.keys():
+        return True
+    # Values that stand at one place of the schema are looked at together, as the column of a table.
+    columns: list[tuple[Rule, list[Any]]] = [(root, [value])]
+    for whole, values in columns:
+        for kind in _CONTAINERS.intersection(map(type, values)):
+            if (rule := whole.sole_rule_for(kind)) is None or len(columns) > _MAX_COLUMNS:
+                return False
+            holders: list[Any] = [each for each in values if type(each) is kind]
+            if kind is list and rule.items and rule.items.may_nest:
+                columns.append((rule.items, holders[0] if len(holders) == 1 else list(chain.from_iterable(holders))))
+            elif kind is dict and rule.names_members:
+                if not all(map(rule.properties.__contains__, set().union(*holders))):
+                    return False
+                if not rule.is_flat:
+                    columns += [(rule.properties[name], members) for name, members in _nested_in(holders).items()]
     return True
+
+
+def _nested_in(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for name, member in chain.from_iterable(map(dict.items, objects)):
+        if type(member) is dict or type(member) is list:
+            found.setdefault(name, []).append(member)
+    return found
 
 
 class _Outline:

@@ -98,7 +98,7 @@ class HttpCalls:
             replies = replies.hiding(_with_keys(self._sent_values, (*keys, token.header) if token else keys))
         if method == "HEAD" and reply.status < 300:
             return replies.completion_of_head(reply)
-        return replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
+        return await replies.completion_of(reader.as_plain(reply) if reader else reply, call, url)
 
     async def close(self) -> None:
         await self._client.close()

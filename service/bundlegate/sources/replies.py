@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from yarl import URL
 
 from bundlegate import jsontext
-from bundlegate.net.charsets import parsed_type
+from bundlegate.net.charsets import codec_of, parsed_type
 from bundlegate.net.replies import Reply
-from bundlegate.payloads import Payload, read_payload
+from bundlegate.payloads import read_payload, unread
 from bundlegate.protocol.content import (
     BadReplyError,
     bytes_to_convert,
@@ -20,10 +20,9 @@ from bundlegate.protocol.content import (
 )
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
-from bundlegate.schemas.validation import ToolSchema
 from bundlegate.sources import reply_headers
 from bundlegate.sources.error_bodies import error_body
-from bundlegate.sources.output import checked_output
+from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.seam import Call
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.outcome_schema import Outcome
@@ -50,10 +49,10 @@ class Replies:
         lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
         return completed("ok", [text_block(self.secrets.hidden_in_text("\n".join(lines)))])
 
-    def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    async def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         status = reply.status
         if status < 300:
-            return self._success(reply, call, url)
+            return await self._success(reply, call, url)
         wait = reply_headers.wait_advice(reply.headers)
         if 400 <= status < 500:
             body = error_body(reply, self._max_depth, self.secrets)
@@ -65,7 +64,7 @@ class Replies:
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
         return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, {kind}.{wait}")
 
-    def _success(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    async def _success(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         content: list[Any] = []
         call.account.take(bytes_to_convert(reply.body))
         media_type = parsed_type(reply.headers.get("Content-Type", ""))[0]
@@ -75,9 +74,9 @@ class Replies:
             if reply.body and media_type == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, url, content)
             else:
-                completion = self._plain(reply, call, url, content)
-        except (BadReplyError, ValidationError) as error:
-            problem = error if isinstance(error, BadReplyError) else f"breaks the contract: {error.errors()[0]['msg']}."
+                completion = await self._plain(reply, call, url, content)
+        except (BadReplyError, ValidationError, jsontext.JsonError) as error:
+            problem = _problem_of(error)
             warning = "" if call.tool.read_only else _MAY_BE_DONE
             text = (
                 f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
@@ -89,7 +88,7 @@ class Replies:
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
-    def _plain(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
+    async def _plain(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
@@ -105,12 +104,14 @@ class Replies:
             return completed("ok", content)
         if not (reply.body and is_text(parsed_type(content_type)[0])):
             raise BadReplyError("holds no JSON, which its outputSchema requires.")
-        return completed("ok", content, _structured(tool.output, self._read(content[0].text, call)))
+        is_as_sent = codec_of(parsed_type(content_type)[1]) == "utf-8" and b"\\" not in reply.body
+        value = unread(reply.body if is_as_sent else content[0].text.encode(), self._max_depth, call.account)
+        return completed("ok", content, await checked_output_text(tool.output, value))
 
     def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
         content.append(text_block(text))
-        payload, schema = self._read(text, call), call.tool.output
+        payload, schema = read_payload(text.encode(), self._max_depth, call.account), call.tool.output
         if isinstance(blocks := jsontext.value_at(payload.value, ("content",)), list) and len(blocks) > _MAX_BLOCKS:
             raise BadReplyError(f"has more than {_MAX_BLOCKS} content blocks.")
         if problems := _TOOL_RESULT.problems(payload.value):
@@ -130,17 +131,12 @@ class Replies:
         if schema and not is_error:
             if value is None:
                 raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
-            structured = _structured(schema, payload, "structuredContent")
+            checked = checked_output(schema, given := payload.value["structuredContent"])
+            structured = payload.take_spelt("structuredContent") if checked is given else jsontext.encode(checked)
         # Clients validate it even in an error, and would then hide the error's text.
         elif value is not None and (schema is None or schema.mismatch(value) is None):
             structured = payload.take_spelt("structuredContent")
         return completed("tool_error" if is_error else "ok", content, structured)
-
-    def _read(self, text: str, call: Call) -> Payload:
-        try:
-            return read_payload(text.encode(), self._max_depth, call.account)
-        except jsontext.JsonError as error:
-            raise BadReplyError(f"cannot be read as JSON: {error}.") from None
 
     def _without_secrets(self, block: Any) -> Any:
         return (
@@ -150,6 +146,7 @@ class Replies:
         )
 
 
-def _structured(schema: ToolSchema, payload: Payload, *path: str) -> bytes:
-    checked = checked_output(schema, value := jsontext.value_at(payload.value, path))
-    return payload.take_spelt(*path) if checked is value else jsontext.encode(checked)
+def _problem_of(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return f"breaks the contract: {error.errors()[0]['msg']}."
+    return f"cannot be read as JSON: {error}." if isinstance(error, jsontext.JsonError) else str(error)

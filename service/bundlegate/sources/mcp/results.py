@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import Raw
+
 from bundlegate import jsontext
 from bundlegate.payloads import Payload, read_payload
 from bundlegate.protocol.content import BadReplyError
@@ -15,9 +17,9 @@ from bundlegate.protocol.errors import (
 )
 from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.nulls import without_nulls
-from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.protocol.results import Completion, Relayed, is_object
 from bundlegate.schemas.contract import Shape
-from bundlegate.sources.output import checked_output
+from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call
 from bundlegate.sources.secrets import Secrets
@@ -39,17 +41,19 @@ class Results:
         self._in_data = in_data
         self._in_errors = in_errors
 
-    def of(
+    async def of(
         self, answer: Incoming, call: Call, peer: Peer, unanswered: str | None, token: Secrets | None
     ) -> Completion | Relayed:
         """`unanswered` says why the server did not get what it asked of the caller."""
         text = self._in_data.hidden_in_data(bytes(answer.error if answer.has_failed else answer.result))
         try:
-            payload = read_payload(token.hidden_in_data(text) if token else text, self._max_depth, call.account)
+            text = token.hidden_in_data(text) if token else text
+            spare = ("structuredContent",) if peer.method == "tools/call" and not answer.has_failed else ()
+            payload = read_payload(text, self._max_depth, call.account, spare=spare)
             if answer.has_failed:
                 return self._error(payload, peer, unanswered)
             call.mark_done()
-            return self._result(payload, call, peer, unanswered)
+            return await self._result(payload, call, peer, unanswered)
         except jsontext.JsonError as error:
             problem = f"cannot be read as JSON: {error}."
         except BadReplyError as error:
@@ -69,7 +73,7 @@ class Results:
         status = 400 if code == MISSING_CAPABILITY and peer.is_stateless else 200
         return Relayed("tool_error", RpcError(status, code, message, data=data))
 
-    def _result(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
+    async def _result(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
         if (shape := _RESULTS.get(peer.method)) is None:
             return Relayed("ok", {})
         value = payload.value
@@ -88,16 +92,21 @@ class Results:
                 result["cacheScope"] = "private"
             return Relayed("ok", result)
         content = result.setdefault("content", [])
-        if result.setdefault("isError", False):
+        is_error = result.setdefault("isError", False)
+        if payload.unread:
+            result["structuredContent"] = Raw(
+                await checked_output_text(None if is_error else call.tool.output, payload.unread)
+            )
+        if is_error:
             result["content"] = self._of_failure(content, unanswered)
             return Relayed("tool_error", result)
-        if call.tool.output:
+        if call.tool.output and not payload.unread:
             if "structuredContent" not in value:
                 raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
             checked = checked_output(call.tool.output, structured := value["structuredContent"])
             result["structuredContent"] = result.get("structuredContent") if checked is structured else checked
         # Before 2026-07-28 only an object is passed on as such.
-        if not (content or peer.is_stateless or type(result.get("structuredContent", {})) is dict):
+        if not (content or peer.is_stateless or is_object(result.get("structuredContent", {}))):
             content.append({"type": "text", "text": jsontext.encode(result["structuredContent"]).decode()})
         return Relayed("ok", result)
 

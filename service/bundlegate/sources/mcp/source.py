@@ -99,10 +99,10 @@ class McpServer:
         try:
             if peer.method in ("resources/subscribe", "resources/unsubscribe"):
                 answer = await self._sessions.run(peer, visit, lambda session: self._watch(session, peer, visit))
-                return self._checked(answer, call, peer, visit) if answer else Relayed("ok", {})
+                return await self._checked(answer, call, peer, visit) if answer else Relayed("ok", {})
             if peer.is_stateless and self._held.is_mine(peer):
                 outcome, first = await self._held.resume(call, peer)
-                return self._checked(outcome, call, peer, first or visit)
+                return await self._checked(outcome, call, peer, first or visit)
             params = requests.params_of(call, peer)
             return await self._sessions.run(
                 peer, visit, lambda session: self._relay(session, call, peer, params, visit)
@@ -113,7 +113,7 @@ class McpServer:
             return not_sent(call, "overloaded", str(error), 10)
         except StatusError as error:
             reply = error.reply._replace(body=self._without_secrets(error.reply.body))
-            return Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
+            return await Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
 
     async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
         lister = self._sessions.lister
@@ -139,13 +139,13 @@ class McpServer:
                 return (await self._held.resume(call, peer))[0]  # type: ignore[return-value]
             if peer.is_stateless and peer.flags & capabilities.INPUT:
                 outcome, _ = await self._held.begin(call, peer, visit, lambda: session.visit(method, params, visit))
-                return self._checked(outcome, call, peer, visit)
-            return self._checked(await session.visit(method, params, visit), call, peer, visit)
+                return await self._checked(outcome, call, peer, visit)
+            return await self._checked(await session.visit(method, params, visit), call, peer, visit)
         if method == "tools/call":
             visit.mirrored = requests.param_headers(call, params)
         answers = {key: peer.params[key] for key in _ROUND_KEYS if key in peer.params and peer.is_stateless}
         for _ in range(MAX_ROUNDS):
-            checked = self._checked(await session.visit(method, params | answers, visit), call, peer, visit)
+            checked = await self._checked(await session.visit(method, params | answers, visit), call, peer, visit)
             if peer.is_stateless or checked.outcome != "input_required":
                 return checked
             assert isinstance(checked.result, dict)
@@ -156,11 +156,11 @@ class McpServer:
                 return failure("tool_error", str(error))
         return call.failure("bad_reply", f"The {self.noun} still asks for input after {MAX_ROUNDS} rounds.")
 
-    def _checked(self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: Visit) -> Completion | Relayed:
+    async def _checked(self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: Visit) -> Completion | Relayed:
         if isinstance(answer, Relayed):
             return answer
         token = self._access.token_secrets if self._access else None
-        return self._results.of(answer, call, peer, visit.unanswered, token)
+        return await self._results.of(answer, call, peer, visit.unanswered, token)
 
     def count_sessions(self) -> int:
         return sum(session.current is not None for session in self._sessions.pool)
