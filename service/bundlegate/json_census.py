@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+_EMOJI_STARTS = b"\xf0\xf1\xf2\xf3\xf4"
 # The letters are those of an exponent, and those that may follow a backslash.
-_NO_MARKS = bytes(set(range(256)).difference(b'{}[:,".eE\\/bfnrtu'))
-_LOWER_E = bytes.maketrans(b"E", b"e")
+_NO_MARKS = bytes(set(range(256)).difference(b'{}[:,".eE\\/bfnrtu' + _EMOJI_STARTS))
+_SAME_MARKS = bytes.maketrans(b"E" + _EMOJI_STARTS, b"e" + b"\xf0" * 5)
 _COUNTED = (b"{", b"[", b":", b",", b".", b"e")
 _SCANNED_AT_ONCE = 256 * 1024
 _BYTES_PER_QUOTE = 64
@@ -18,7 +19,7 @@ class Census(NamedTuple):
     size: int
     strings: int
     empty_objects: int
-    is_wide: bool
+    character_bytes: int
     """One emoji makes every character of its string take four bytes."""
     objects: int
     arrays: int
@@ -41,8 +42,8 @@ class Census(NamedTuple):
     def bytes_at_most(self) -> int:
         exponents = self._decimals(self.points + self.letters_e) - self._decimals(self.points)
         wide = 80 * max(0, self.members - 5 * (self.objects - self.empty_objects))  # the smallest dict holds five
-        unshared = min(4 * self.size, 32 * (self.commas + self.members))  # integers and keys
-        return self.certain_bytes + exponents + wide + unshared + self.size * (6 if self.is_wide else 3)
+        unshared = min(4 * self.size, 32 * (self.commas + 1))  # integers and keys
+        return self.certain_bytes + exponents + wide + unshared + self.size * (2 + self.character_bytes)
 
     def _decimals(self, count: int) -> int:
         """Short numbers repeat, and then share one."""
@@ -51,14 +52,14 @@ class Census(NamedTuple):
 
 def census_of(text: bytes, *, exactly: bool = False) -> Census:
     """Where strings are many, skipping them costs more than decoding, and is done only if asked for."""
-    marks = text.translate(_LOWER_E, _NO_MARKS)
-    is_wide = not text.isascii() or (b"\\" in marks and b"\\u" in marks)
+    marks = text.translate(_SAME_MARKS, _NO_MARKS)
+    width = 4 if b"\xf0" in marks or (b"\\" in marks and b"\\u" in marks) else 1 if text.isascii() else 2
     marks = _without_escaped_quotes(marks)
     quotes = marks.count(b'"')
     if exactly or quotes * _BYTES_PER_QUOTE < len(text):
         marks = b"".join(_outside_strings(marks))
-        return Census(len(text), quotes // 2, marks.count(b"{}"), is_wide, *map(marks.count, _COUNTED))
-    return Census(len(text), quotes // 2, 0, is_wide, *map(marks.count, _COUNTED))
+        return Census(len(text), quotes // 2, marks.count(b"{}"), width, *map(marks.count, _COUNTED))
+    return Census(len(text), quotes // 2, 0, width, *map(marks.count, _COUNTED))
 
 
 def outside_strings(text: bytes) -> bytes:

@@ -43,6 +43,11 @@ async def judging(work: Callable[..., Outcome], *args: Any) -> Outcome:
     return await asyncio.get_running_loop().run_in_executor(_judge, work, *args)
 
 
+async def give_way() -> None:
+    """Between the steps of a long job on the loop. It lasts long enough for a quick call to go all its way."""
+    await asyncio.sleep(0.001)
+
+
 async def release(items: list[Any]) -> None:
     """Lets go of many validators a few at a time: freeing 10,000 at once takes over 100 ms."""
     while items:

@@ -228,7 +228,7 @@ def _answer(completion: Completion | Relayed, call: Call, version: str) -> bytes
         result = completion.result
         return result if isinstance(result, RpcError) else responses.relayed_result(result, call.peer.method, version)
     if call.tool.kind == "tool" or completion.outcome == "cancelled":
-        return responses.call_result(completion.result, version)
+        return responses.call_result(completion, version)
     # Only a tool's result can say that it has failed.
     return RpcError(200, REFUSED, "".join(getattr(block, "text", "") for block in completion.result.content))
 

@@ -1,5 +1,6 @@
 """Reading and writing HTTP on the raw ASGI interface, which costs a fraction of Litestar's request objects."""
 
+import io
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -54,19 +55,25 @@ def accepts(accept: bytes, media_type: bytes) -> bool:
 
 async def read_body(receive: Receive, declared_length: bytes, max_bytes: int, account: Account | None = None) -> bytes:
     """Raises OverBudgetError too. Only what has arrived is taken, so a declared length alone holds no memory."""
-    body = bytearray()  # a list of pieces would leave gaps of their size all over the heap
     declared = int(declared_length) if declared_length.isdigit() else 0
     if account and _MAX_WRITE_BYTES < declared <= max_bytes:
         account.budget.require_room(declared)
-    while max(len(body), declared) <= max_bytes:
+    body, size = None, 0
+    while size <= max_bytes and declared <= max_bytes:
         message = await receive()
         if message["type"] != "http.request":
             raise DisconnectedError
-        body += message["body"]
+        piece: bytes = message["body"]
+        size += len(piece)
         if account:
-            account.take(len(message["body"]))
-        if len(body) <= max_bytes and not message["more_body"]:
-            return bytes(body)
+            account.take(len(piece))
+        is_whole = size <= max_bytes and not message["more_body"]
+        if is_whole and body is None:
+            return piece
+        body = body or io.BytesIO()  # a list of pieces would leave gaps of their size all over the heap
+        body.write(piece)
+        if is_whole:
+            return body.getvalue()
     raise RefusedRequestError(413, f"The request is larger than {max_bytes} bytes (limits.maxRequestBytes).")
 
 

@@ -1,5 +1,6 @@
 """Sends the HTTP request of a tool call, with aiohttp."""
 
+import io
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import lru_cache
 
@@ -63,6 +64,7 @@ class CallClient:
                 skip_auto_headers=skipped,
                 allow_redirects=False,
                 ssl=tls,
+                middlewares=() if method == "POST" else None,  # aiohttp never repeats a POST
             )
             try:
                 if 200 <= response.status < 300:
@@ -104,11 +106,15 @@ class CallClient:
         if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
             await read_events(_pieces(content, reader), content_type, on_event)
             return Reply(status, headers, b"")
-        body = bytearray()
-        while not content.at_eof():
-            body += reader.decoded(await content.readany())
+        body = reader.decoded(content.read_nowait())
+        if not content.at_eof():
+            whole = io.BytesIO()  # which gives its bytes without a copy
+            whole.write(body)
+            while not content.at_eof():
+                whole.write(reader.decoded(await content.readany()))
+            body = whole.getvalue()
         reader.end()
-        return Reply(status, headers, bytes(body))
+        return Reply(status, headers, body)
 
 
 async def _pieces(content: aiohttp.StreamReader, reader: BodyReader) -> AsyncIterator[bytes]:

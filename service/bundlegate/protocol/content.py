@@ -14,7 +14,7 @@ _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|
 _IMAGES = frozenset(["image/png", "image/jpeg", "image/gif", "image/webp"])
 _SPELLINGS = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
 _SMALL_BYTES = 16 * 1024
-_CONTROL_BYTES = bytes(range(32))
+_NO_CONTROLS = bytes(range(32, 256))
 _NEEDED_ESCAPE = re.compile(r"\\(?=u00(?:[01][0-9a-fA-F]|22|5[cC]))")
 
 
@@ -31,7 +31,7 @@ def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | 
     if is_text(media_type):
         if _is_blank(text := text_of(body, charset)):
             return []
-        block: Any = text_block(_unescaped(text) if media_type.endswith("json") and _has_escapes(body) else text)
+        block: Any = text_block(_unescaped(text) if media_type.endswith("json") and has_escapes(body) else text)
     else:
         block = _binary_block(media_type, body, f"{tool_name}/{quote(file_name, safe='')}" if file_name else tool_name)
     if not file_name and block.type in ("text", "image"):
@@ -44,7 +44,7 @@ def bytes_to_convert(body: bytes) -> int:
     """The memory that it takes to turn a large body into a string, and that into JSON."""
     if len(body) < _SMALL_BYTES:
         return 0
-    escaped = len(body) - len(body.translate(None, _CONTROL_BYTES))
+    escaped = len(body.translate(None, _NO_CONTROLS))
     return len(body) * (3 if body.isascii() else 6) + 8 * escaped
 
 
@@ -77,7 +77,7 @@ def _is_blank(text: str) -> bool:
     return not text or text.isspace()
 
 
-def _has_escapes(body: bytes) -> bool:
+def has_escapes(body: bytes) -> bool:
     """The search for one byte is many times faster."""
     return b"\\" in body and b"\\u" in body
 

@@ -3,11 +3,13 @@
 from importlib.metadata import version as package_version
 from typing import Any
 
+from msgspec import Raw
+
 from bundlegate.jsontext import encode
 from bundlegate.net.asgi import Pieces
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.messages import notification
-from bundlegate.protocol.results import is_object
+from bundlegate.protocol.results import Completion, is_object
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -17,7 +19,8 @@ _COMPLETE = {
     "resultType": "complete",
     "_meta": {meta_keys.SERVER_INFO: IMPLEMENTATION},
 }
-_COPIED_AS_IT_IS = {"structured_content"}  # it can be megabytes, and holds numbers as they were spelt
+_STATELESS_ENDING = b"," + encode(_COMPLETE)[1:]
+_serializer = mcp.CallToolResult.__pydantic_serializer__
 _SINCE_STATELESS = ("resultType", "ttlMs", "cacheScope")
 
 
@@ -72,14 +75,20 @@ def relayed_result(result: dict[str, Any], method: str, version: str) -> bytes:
     return encode(result)
 
 
-def call_result(result: mcp.CallToolResult, version: str) -> bytes:
-    body = result.model_dump(by_alias=True, exclude_none=True, exclude=_COPIED_AS_IT_IS)
+def call_result(completion: Completion, version: str) -> bytes:
+    result, long_text = completion.result, completion.long_text
+    body = _serializer.to_python(result, by_alias=True, exclude_none=True)
     if version < versions.HAS_ALL_BLOCKS:
         body["content"] = [_block_for(block, version) for block in body["content"]]
-    structured = result.structured_content
+    structured = body.pop("structuredContent", None)
+    ending = [_STATELESS_ENDING if version == versions.STATELESS else b"}"]
     if structured is not None and (version == versions.STATELESS or is_object(structured)):
-        body["structuredContent"] = structured
-    return encode(body | _COMPLETE if version == versions.STATELESS else body)
+        ending = [b',"structuredContent":', structured, *ending]
+    if long_text is None:
+        return b"".join([encode(body)[:-1], *ending])
+    body["content"][0]["text"] = Raw(b"\0")  # which JSON never holds
+    before, _, after = encode(body)[:-1].partition(b"\0")
+    return b"".join([before, *long_text, after, *ending])
 
 
 def progress_notification(token: str | int, progress: ToolProgress) -> bytes:

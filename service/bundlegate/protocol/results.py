@@ -15,6 +15,8 @@ RESULT_MEDIA_TYPE = "application/vnd.bundlegate.result+json"
 class Completion(NamedTuple):
     outcome: Outcome
     result: CallToolResult
+    long_text: list[bytes] | None = None
+    """The JSON of the first block's text, in pieces. The block itself is then empty."""
 
 
 class Relayed(NamedTuple):

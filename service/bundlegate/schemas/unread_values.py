@@ -4,7 +4,6 @@ The value is decoded with floats, only to be judged. If that shows it to be vali
 Otherwise it is read exactly, like any other.
 """
 
-import asyncio
 import re
 from itertools import chain
 from typing import Any
@@ -13,7 +12,7 @@ import msgspec
 
 from bundlegate import jsontext
 from bundlegate.json_census import Census
-from bundlegate.offload import judging
+from bundlegate.offload import give_way, judging
 from bundlegate.payloads import Unread
 from bundlegate.schemas.compiling import Manner, Validator
 from bundlegate.schemas.faults import Fault
@@ -24,7 +23,6 @@ _QUICK_EXACT_BYTES = 128 << 10
 _PIECE_BYTES = 1 << 20
 _MAX_DESCENTS = 3
 _MAX_SPLIT_MEMBERS = 1000
-_TURN_SECONDS = 0.001
 _ALWAYS_COMPACTED_BYTES = 64 << 10
 
 # Digits and the point become zeros, and what can stand before a number a space. Signs are dropped.
@@ -63,7 +61,7 @@ async def _plainly_valid(validator: Validator | None, unread: Unread, manner: Ma
     text, census = unread.text, unread.census
     is_large = census.size > _QUICK_BYTES
     if is_large:
-        await _turn()
+        await give_way()
     value = await _in_pieces(text, census, _MAX_DESCENTS) if is_large else _decode(text)
     if type(value) is not dict and type(value) is not list:
         return None
@@ -71,26 +69,21 @@ async def _plainly_valid(validator: Validator | None, unread: Unread, manner: Ma
     if levels > unread.max_depth - unread.outer_depth:
         return None
     if is_large:
-        await _turn()
+        await give_way()
     if not _has_sound_numbers(value, unread, validator):
         return None
     if is_large:
-        await _turn()
+        await give_way()
     if validator and not validator.accepts_floats(value, levels, manner):
         return None
     if is_large:
-        await _turn()
+        await give_way()
         del value
-        await _turn()
+        await give_way()
     if members != census.members or census.size <= _ALWAYS_COMPACTED_BYTES or b"\n" in text or b"\r" in text:
         text = msgspec.json.format(text, indent=-1)
     # Of a repeated key only the last value has been judged, and the receiver may take another.
     return text if members == census.members or members == text.count(b'":') else None
-
-
-async def _turn() -> None:
-    """Long enough for a quick call to go all its way."""
-    await asyncio.sleep(_TURN_SECONDS)
 
 
 def _extent(value: Any, census: Census) -> tuple[int, int]:
@@ -132,10 +125,10 @@ async def _in_pieces(text: Any, census: Census, descents: int) -> Any:
             items, value = _items(text), []
             count = max(1, len(items) * _PIECE_BYTES // len(text))
             for start in range(0, len(items), count):
-                await _turn()
+                await give_way()
                 value += _decode(b"[%b]" % b",".join(items[start : start + count]))
             return value
         if memoryview(text)[0] == ord("{") and len(members := _members(text)) <= _MAX_SPLIT_MEMBERS:
-            await _turn()
+            await give_way()
             return {name: await _in_pieces(member, census, descents - 1) for name, member in members.items()}
     return _decode(text)

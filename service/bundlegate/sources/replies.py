@@ -18,6 +18,7 @@ from bundlegate.protocol.content import (
     text_block,
     text_of,
 )
+from bundlegate.protocol.long_text import is_long_text, quoted
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
@@ -66,13 +67,14 @@ class Replies:
 
     async def _success(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         content: list[Any] = []
-        call.account.take(bytes_to_convert(reply.body))
-        media_type = parsed_type(reply.headers.get("Content-Type", ""))[0]
+        media_type = parsed_type(content_type := reply.headers.get("Content-Type", ""))[0]
         if (body := self.secrets.hidden_in_data(reply.body)) is not reply.body and is_text(media_type):
             reply = reply._replace(body=body)
         try:
             if reply.body and media_type == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, url, content)
+            elif is_long_text(content_type, reply.body) and (long := await self._long(reply, call, content)):
+                return long
             else:
                 completion = await self._plain(reply, call, url, content)
         except (BadReplyError, ValidationError, jsontext.JsonError) as error:
@@ -88,9 +90,25 @@ class Replies:
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
+    async def _long(self, reply: Reply, call: Call, content: list[Any]) -> Completion | None:
+        """None where there is more to say than the text, or it cannot be read."""
+        is_bare = reply.status == 200 and "Content-Disposition" not in reply.headers
+        if not (is_bare and (text := await quoted(reply.body, call.account))):
+            return None
+        structured = None
+        if schema := call.tool.output:
+            try:
+                structured = await checked_output_text(schema, unread(reply.body, self._max_depth, call.account))
+            except (BadReplyError, jsontext.JsonError):
+                content.append(text_block(reply.body.decode()))
+                raise
+        return completed("ok", [text_block("")], structured)._replace(long_text=text)
+
     async def _plain(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
+        if size := bytes_to_convert(reply.body):
+            call.account.take(size)
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
         empty = "It is empty." if tool.output else f"The call succeeded (HTTP {reply.status}), and the reply is empty."
         notes = [] if content else [empty]
@@ -109,6 +127,7 @@ class Replies:
         return completed("ok", content, await checked_output_text(tool.output, value))
 
     def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
+        call.account.take(bytes_to_convert(reply.body))
         text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
         content.append(text_block(text))
         payload, schema = read_payload(text.encode(), self._max_depth, call.account), call.tool.output
