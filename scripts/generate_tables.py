@@ -32,6 +32,13 @@ class Tables:
         rows = ([code(key), _default(self._settings[key]), _meaning(self._settings[key])] for key in keys)
         return table(["Key", "Default", "Meaning"], rows)
 
+    def restarts(self) -> str:
+        marked = ((key, field) for key, field in self._settings.items() if field.get("x-restart"))
+        return table(
+            ["Needs a restart", "Meaning"],
+            ([code(key), _prose(f["description"].split(". ")[0].rstrip("."))] for key, f in marked),
+        )
+
     def metrics(self) -> str:
         rows = (
             [code(PREFIX + m.name), m.type, ", ".join(map(code, m.labels)), _prose(m.meaning)] for m in METRICS.values()

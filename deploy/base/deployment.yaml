@@ -73,6 +73,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          # No subPath: Kubernetes never updates a file that is mounted by one.
           volumeMounts:
             - name: config
               mountPath: /etc/bundlegate

@@ -9,8 +9,10 @@ resources:
   - service.yaml
   - disruption-budget.yaml
   - network-policy.yaml
-# The generated name holds a hash of the file, so a changed config rolls the pods.
+# The name has no hash, so a change reaches the running pods, which reload it. List pinned and rules files here too.
 configMapGenerator:
   - name: bundlegate
+    options:
+      disableNameSuffixHash: true
     files:
       - config.yaml

@@ -797,6 +797,14 @@ class BundleConfig(BaseModel):
         StrictBool,
         Field(description="True lets the first list be served without this bundle."),
     ] = False
+    pinned_file: Annotated[
+        StrictStr | None,
+        Field(
+            alias="pinnedFile",
+            description="The path of a reviewed copy of the source, as bundlegate pull prints it. That copy is served, and the source is only watched for drift.",
+            pattern="^[^\\x00]+$",
+        ),
+    ] = None
     trusted_origins: Annotated[
         list[Origin],
         Field(
@@ -876,7 +884,7 @@ class BundleConfig(BaseModel):
 
 class Config(BaseModel):
     """
-    The gateway's configuration. ${NAME} in a string value reads the environment, and $${ is the text ${. A known setting whose value is null counts as absent.
+    The gateway's configuration. ${NAME} in a string value reads the environment, and $${ is the text ${. A known setting whose value is null counts as absent. A reload applies every setting but those with x-restart.
     """
 
     model_config = ConfigDict(

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictStr
 
@@ -24,9 +24,9 @@ class DocumentSet(BaseModel):
         ),
     ]
     documents: Annotated[
-        dict[str, StrictStr],
+        dict[str, StrictStr | dict[str, Any]],
         Field(
-            description="The text of each document by its URI. The first is the OpenAPI document.",
+            description="Each document by its URI: its text, or in a pinned copy its value. The first is the OpenAPI document.",
             min_length=1,
         ),
     ]

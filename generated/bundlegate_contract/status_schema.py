@@ -17,7 +17,7 @@ from pydantic import (
 )
 from typing_extensions import TypeAliasType
 
-from . import finding_schema
+from . import diff_report_schema, finding_schema
 
 
 class StagedRule(BaseModel):
@@ -90,8 +90,10 @@ class WaitingCopy(BaseModel):
         Field(description="The SHA-256 of the manifest's bytes, in hexadecimal."),
     ]
     source: Annotated[
-        Literal["fetch", "redis"],
-        Field(description="Where this copy came from: the Tool Service, or the cache."),
+        Literal["fetch", "redis", "pin"],
+        Field(
+            description="Where this copy came from: the source, the cache, or pinnedFile."
+        ),
     ]
     reason: Annotated[
         Literal["name-taken", "other-bundles"],
@@ -128,7 +130,7 @@ class LastAttempt(BaseModel):
     outcome: Annotated[
         Literal["accepted", "unchanged", "refused", "failed"],
         Field(
-            description="accepted: a new good manifest. unchanged: the same one again. refused: see the findings. failed: see the error."
+            description="accepted: a new good manifest. unchanged: the same one again. refused: see the findings. failed: see the error. With pinnedFile it is about the live source, whose manifest is not served."
         ),
     ]
     revision: Annotated[
@@ -212,6 +214,47 @@ class McpServerStatus(BaseModel):
     ]
 
 
+class ConfigurationStatus(BaseModel):
+    """
+    The configuration of one replica.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    digest: Annotated[
+        StrictStr | None,
+        Field(
+            description="The SHA-256 of the file that is in force, in hexadecimal. Null without a file."
+        ),
+    ]
+    loaded_at: Annotated[
+        AwareDatetime, Field(alias="loadedAt", description="When it came into force.")
+    ]
+    reloads: Annotated[
+        StrictInt, Field(description="How many reloads have been applied.", ge=0)
+    ]
+    errors: Annotated[
+        list[StrictStr],
+        Field(
+            description="Why the files on disk are not in force. Empty if the last reload was applied."
+        ),
+    ]
+    needs_restart: Annotated[
+        list[StrictStr],
+        Field(
+            alias="needsRestart",
+            description="The keys that have changed in the file, and keep their old value until a restart.",
+        ),
+    ]
+
+
+CountsAdditionalProperty1 = TypeAliasType(
+    "CountsAdditionalProperty1", Annotated[StrictInt, Field(ge=0)]
+)
+
+
 class ServingCopy(BaseModel):
     """
     The manifest that is served.
@@ -229,14 +272,16 @@ class ServingCopy(BaseModel):
         Field(description="The SHA-256 of the manifest's bytes, in hexadecimal."),
     ]
     source: Annotated[
-        Literal["fetch", "redis"],
-        Field(description="Where this copy came from: the Tool Service, or the cache."),
+        Literal["fetch", "redis", "pin"],
+        Field(
+            description="Where this copy came from: the source, the cache, or pinnedFile."
+        ),
     ]
     age_seconds: Annotated[
         StrictFloat,
         Field(
             alias="ageSeconds",
-            description="The time since the Tool Service last confirmed this manifest.",
+            description="The time since the source last confirmed this manifest, or since pinnedFile was read.",
             ge=0.0,
         ),
     ]
@@ -299,6 +344,42 @@ class ServingCopy(BaseModel):
     ]
 
 
+class PinStatus(BaseModel):
+    """
+    How the live source of a pinned bundle compares with the copy that is served.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    live: Annotated[
+        Literal["unknown", "same", "drifted", "refused"],
+        Field(
+            description="unknown: the source has not answered yet. same: agents would see no change. drifted: see the changes. refused: its list would be refused, as lastAttempt says."
+        ),
+    ]
+    live_revision: Annotated[
+        StrictStr | None,
+        Field(
+            alias="liveRevision",
+            description="The live manifest's own label, if it has one.",
+        ),
+    ]
+    counts: Annotated[
+        dict[str, CountsAdditionalProperty1],
+        Field(
+            description="How many changes lead from the pinned copy to the live one, by verdict."
+        ),
+    ]
+    changes: Annotated[
+        list[diff_report_schema.Change],
+        Field(
+            description="The worst 50 of them, as bundlegate diff reports them, without witnesses."
+        ),
+    ]
+
+
 class BundleStatus(BaseModel):
     """
     One configured bundle.
@@ -312,7 +393,7 @@ class BundleStatus(BaseModel):
     stale: Annotated[
         StrictBool,
         Field(
-            description="True if nothing is served, or serving.ageSeconds is over three times refreshIntervalMillis plus manifestTimeoutMillis."
+            description="True if nothing is served, or serving.ageSeconds is over three times refreshIntervalMillis plus manifestTimeoutMillis. A pinned copy is never stale."
         ),
     ]
     serving: Annotated[
@@ -350,6 +431,7 @@ class BundleStatus(BaseModel):
             description="Null unless the bundle's source is an MCP server.",
         ),
     ]
+    pin: Annotated[PinStatus | None, Field(description="Null without pinnedFile.")]
 
 
 class Status(BaseModel):
@@ -388,5 +470,11 @@ class Status(BaseModel):
         Field(
             alias="rateLimitsShared",
             description="Whether Redis holds the counts of the rate limits. Null unless rateLimits and redisUrl are both set.",
+        ),
+    ]
+    configuration: Annotated[
+        ConfigurationStatus,
+        Field(
+            description="The configuration that is in force, and what became of the last reload."
         ),
     ]

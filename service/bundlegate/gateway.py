@@ -1,90 +1,108 @@
-"""Puts the parts of one gateway together, and starts and stops them.
-
-Optional parts are imported where they are made, so that a gateway without them starts sooner and stays smaller.
-"""
+"""Puts the parts of one gateway together, starts and stops them, and moves them to another configuration."""
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bundlegate.auth.callers import Authenticator
-from bundlegate.auth.resources import resources_of
 from bundlegate.calls.pipeline import Pipeline
 from bundlegate.catalog.offers import is_in_sight
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.routes import public_app
-from bundlegate.endpoint.streams import ALL_LISTS, Lists, Streams
+from bundlegate.endpoint.streams import ALL_LISTS, Streams
 from bundlegate.endpoint.transport import Endpoint
+from bundlegate.errors import ConfigError
 from bundlegate.findings import Finding, first_findings
-from bundlegate.gate import Doorway
 from bundlegate.logs import log
 from bundlegate.memory import Budget
-from bundlegate.net.egress import Egress
+from bundlegate.offload import admitting
 from bundlegate.registry.advisor import Advisor
+from bundlegate.registry.feeds import later_feeds_of
 from bundlegate.registry.history import History
 from bundlegate.registry.refresh import Registry
 from bundlegate.registry.state import Changes
-from bundlegate.sources.kinds import sources_of
-from bundlegate.sources.seam import RelayingSource
+from bundlegate.setup import Setup
+from bundlegate.sources.seam import RelayingSource, Source
 from bundlegate.telemetry.usage import Usage
-from bundlegate_contract.config_schema import Auth, Config
+from bundlegate_contract.config_schema import Config
 
 if TYPE_CHECKING:
-    from bundlegate.auth.keys import IssuerKeys
-    from bundlegate.calls.rate_limits import RateLimits
     from bundlegate.telemetry.tracing import Tracing
+
+# Longer than a call waits for its rate limit, before which it is not counted as in flight.
+_RETIREMENT_POLL_SECONDS = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """Which file is in force, and what became of a later one."""
+
+    digest: str | None = None
+    at: float = field(default_factory=time.time)
+    reloads: int = 0
+    errors: tuple[str, ...] = ()
+    needs_restart: tuple[str, ...] = ()
 
 
 class Gateway:
     """Must be made on the event loop that runs it. Raises ConfigError."""
 
     def __init__(self, config: Config) -> None:
-        self.config = config
         self.draining = False
+        self.loaded = Loaded()
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
-        self.issuer_keys: IssuerKeys | None = None
         self._key_refresh: asyncio.Task[None] | None = None
-        self._redis = store = None
+        self._redis = self._store = None
         if config.redis_url:
             from bundlegate.registry import redis_client, redis_copy
 
             self._redis = redis_client.connect(config.redis_url)
-            store = redis_copy.RedisStore(self._redis, config)
-        self._sources = sources_of(config)
+            self._store = redis_copy.RedisStore(self._redis, config)
+        setup = self.setup = Setup(config, self._redis)
         self._tracing = _tracing()
-        self._lists: Lists | None = None
         self._clashes: dict[str, list[Finding]] = {}
-        self.rate_limits = self._rate_limits()
+        self._retired: dict[Source, str] = {}
+        """The replaced sources on which calls may still be under way, each with its bundle's id."""
+        self._closings: set[asyncio.Task[None]] = set()
         self.budget = Budget(config.limits.max_bytes_in_flight)
         self.usage = Usage()
         self.streams = Streams(config.limits.max_streams)
         self.history = History(config.limits)
         self.advisor = Advisor(config)
-        self.registry = Registry(config, self._sources, store, self._changed)
-        self.pipeline = Pipeline(config, self._sources, self.budget, self.usage, self.rate_limits, self._tracing)
-        self.relaying = {id_: source for id_, source in self._sources.items() if isinstance(source, RelayingSource)}
-        methods = Methods(config, self.registry, self.pipeline, self.relaying)
-        doorway = Doorway(config.host, config.allowed_hosts, config.allowed_origins, config.public_url)
-        endpoint = Endpoint(config.limits, doorway, self._authenticator(), methods, self.streams, self.usage)
-        self.app = public_app(resources_of(config), endpoint, lambda: self.ready)
-        for source in self._sources.values():
-            source.open()
-        for bundle_id, relaying in self.relaying.items():
-            relaying.on_change = self._on_word_of_change(bundle_id)
+        self.registry = Registry(config, setup.sources, self._store, self._changed)
+        self.pipeline = self._pipeline(None)
+        self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
+        self._endpoint = Endpoint(
+            config.limits, setup.doorway, setup.authenticator, self._methods, self.streams, self.usage
+        )
+        self.app = self._app(setup)
+        self._open(setup.sources)
+
+    @property
+    def config(self) -> Config:
+        return self.setup.config
 
     @property
     def ready(self) -> bool:
-        has_keys = self.issuer_keys is None or bool(self.issuer_keys.keys)
+        has_keys = self.setup.issuer_keys is None or bool(self.setup.issuer_keys.keys)
         return self.registry.states.catalog is not None and has_keys and not self.draining
+
+    def calls_in_flight(self) -> dict[str, int]:
+        """By bundle id."""
+        counts = {id_: self.pipeline.in_flight[source] for id_, source in self.setup.sources.items()}
+        for source, id_ in self._retired.items():
+            if id_ in counts:
+                counts[id_] += self.pipeline.in_flight[source]
+        return counts
 
     def start(self) -> None:
         self.registry.start()
-        if self.issuer_keys:
-            self._key_refresh = asyncio.create_task(self.issuer_keys.keep_fresh())
+        self._keep_keys_fresh()
 
     def drain(self) -> None:
         """Turns unready and ends the streams, which would otherwise hold up the shutdown."""
@@ -94,34 +112,102 @@ class Gateway:
     async def stop(self) -> None:
         if self._key_refresh:
             self._key_refresh.cancel()
-        if self.rate_limits:
-            self.rate_limits.stop()
+        if self.setup.rate_limits:
+            self.setup.rate_limits.stop()
         await self.registry.stop()
         await self.history.stop()
         await self.advisor.stop()
-        await asyncio.gather(*(source.close() for source in self._sources.values()))
+        sources = [*self.setup.sources.values(), *self._retired]
+        self._retired.clear()
+        await asyncio.gather(*(source.close() for source in sources), *self._closings)
         if self._redis:
             await self._redis.aclose()
         if self._tracing:
             await asyncio.to_thread(self._tracing.stop)
 
-    def _authenticator(self) -> Authenticator | None:
-        if not isinstance(auth := self.config.auth, Auth):
-            return None
-        if auth.jwt is None:
-            return Authenticator(auth, None)
-        from bundlegate.auth.access_tokens import AccessTokens
-        from bundlegate.auth.keys import IssuerKeys
+    async def reload(self, config: Config, is_current: Callable[[], bool] = lambda: True) -> bool:
+        """Applies all of it in one turn of the loop, or none. Raises ConfigError.
 
-        self.issuer_keys = IssuerKeys(auth.jwt.jwks_url, Egress.of(auth.jwt, "auth.jwt"))
-        return Authenticator(auth, AccessTokens(auth.jwt.issuer, self.issuer_keys))
+        False if `is_current`, which is asked on a thread once all files are read, says that one has changed again.
+        """
+        earlier = self.setup
+        setup = await admitting(Setup, config, self._redis, earlier)
+        new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
+        try:
+            feeds = await admitting(later_feeds_of, config, setup.sources)
+            if not await admitting(is_current):
+                return False
+            app = self.app if setup.resources == earlier.resources else await admitting(self._app, setup)
+            if (keys := setup.issuer_keys) and keys is not earlier.issuer_keys:
+                await keys.fetch_now()
+                if not keys.keys:
+                    raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
+            async with self.registry.succeeding(config, feeds) as successor:
+                self._open(new)
+                self._switch(setup, app)
+                self.registry.succeed(successor)
+                self.streams.configure(config.limits.max_streams, setup.caller_of)
+            return True
+        finally:
+            if self.setup is not setup:  # only a session or a program outlasts a fetch
+                await asyncio.gather(*(each.close() for each in new.values() if isinstance(each, RelayingSource)))
 
-    def _rate_limits(self) -> "RateLimits | None":
-        if not self.config.rate_limits:
-            return None
-        from bundlegate.calls.rate_limits import RateLimits
+    def _switch(self, setup: Setup, app: Any) -> None:
+        earlier, self.setup, self.app, config = self.setup, setup, app, setup.config
+        setup.share_limits()
+        self.budget.resize(config.limits.max_bytes_in_flight)
+        self.history.limits, self.advisor.config = config.limits, config
+        self.pipeline = self._pipeline(self.pipeline)
+        self._methods.configure(config, self.pipeline, setup.relaying)
+        self._endpoint.configure(config.limits, setup.doorway, setup.authenticator)
+        if self._store:
+            self._store.configure(config)
+        if setup.issuer_keys is not earlier.issuer_keys:
+            self._keep_keys_fresh()
+        if earlier.rate_limits:
+            if setup.rate_limits:
+                setup.rate_limits.take_over_from(earlier.rate_limits)
+            earlier.rate_limits.stop()
+        for id_, source in earlier.sources.items():
+            if source is not setup.sources.get(id_):
+                self._retire(id_, source)
 
-        return RateLimits(self.config, self._redis)
+    def _retire(self, bundle_id: str, source: Source) -> None:
+        if isinstance(source, RelayingSource):
+            source.on_change = lambda _: None
+        if serving := self.registry.states.entries[bundle_id].serving:  # their failures were another address's
+            self.pipeline.breakers.keep_only(lambda name: name not in serving.placed.by_name)
+        self._retired[source] = bundle_id
+        asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
+
+    def _close_if_idle(self, source: Source) -> None:
+        if self.pipeline.in_flight[source]:
+            asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
+        elif self._retired.pop(source, None):
+            del self.pipeline.in_flight[source]
+            self._closings.add(closing := asyncio.create_task(source.close()))
+            closing.add_done_callback(self._closings.discard)
+
+    def _open(self, sources: dict[str, Source]) -> None:
+        for bundle_id, source in sources.items():
+            source.open()
+            if isinstance(source, RelayingSource):
+                source.on_change = self._on_word_of_change(bundle_id)
+
+    def _pipeline(self, previous: Pipeline | None) -> Pipeline:
+        setup = self.setup
+        return Pipeline(
+            setup.config, setup.sources, self.budget, self.usage, setup.rate_limits, self._tracing, previous
+        )
+
+    def _app(self, setup: Setup) -> Any:
+        return public_app(setup.resources, self._endpoint, lambda: self.ready)
+
+    def _keep_keys_fresh(self) -> None:
+        if self._key_refresh:
+            self._key_refresh.cancel()
+        if keys := self.setup.issuer_keys:
+            self._key_refresh = asyncio.create_task(keys.keep_fresh())
 
     def _on_word_of_change(self, bundle_id: str) -> Callable[[str | None], None]:
         def repeat(what: str) -> None:
@@ -140,18 +226,23 @@ class Gateway:
             "prompts": (others["prompt"],),
             "resources": (others["resource"], others["template"]),
         }
-        self.streams.announce(self._lists, lists)
-        self._lists = lists
+        self.streams.announce(lists)
         for bundle_id, clashes in catalog.offers.clashes.items():
             if clashes != self._clashes.get(bundle_id):
                 log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
         self._clashes = catalog.offers.clashes
-        self.pipeline.breakers.keep_only(catalog.tools)
+        self.pipeline.breakers.keep_only(catalog.tools.__contains__)
         self.usage.keep_only(catalog.tools)
         self._report_unmatched(catalog)
+        for dropped in changes.dropped:
+            self.advisor.warnings.pop(dropped.id, None)
         for replaced, adopted in changes.adopted:
             self.advisor.note(adopted.bundle)
-            if replaced:
+            # Other settings may admit the same list anew.
+            if replaced and (replaced.text, replaced.claims.keys()) != (
+                adopted.bundle.text,
+                adopted.bundle.claims.keys(),
+            ):
                 self.history.note(replaced, adopted.bundle)
 
     def _report_unmatched(self, catalog: Catalog) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import signal
 import socket
@@ -69,7 +70,7 @@ async def serving(
     listener: socket.socket,
     *,
     delay_seconds: float = 0,
-    grace_seconds: float = 30,
+    grace_seconds: Callable[[], float] = lambda: 30,
     client_timeout_seconds: float = 60,
     error_body: ErrorBody = _plain_error,
     budget: Budget | None = None,
@@ -83,7 +84,6 @@ async def serving(
         "http": partial(Connection, connections, budget, error_body),
         # Without it uvicorn would close a busy connection between two requests, and lose the one on its way.
         "timeout_lame_duck": delay_seconds or LAST_REQUEST_SECONDS,
-        "timeout_graceful_shutdown": grace_seconds,
     }
     config = uvicorn.Config(
         lambda scope, receive, send: connection_of(scope).serve(app, scope, receive, send),
@@ -104,11 +104,12 @@ async def serving(
     try:
         yield
     finally:
+        config.timeout_graceful_shutdown = grace = math.ceil(grace_seconds())
         server.should_exit = True
         await asyncio.wait([task], timeout=delay_seconds)
         # A stalled client would use up the whole grace, which is meant for calls in flight.
         sweeping.cancel()
-        sweeping = asyncio.create_task(_keep_sweeping(connections, min(client_timeout_seconds, grace_seconds / 10)))
+        sweeping = asyncio.create_task(_keep_sweeping(connections, min(client_timeout_seconds, grace / 10)))
         task.add_done_callback(lambda _: sweeping.cancel())
         await task
 

@@ -14,10 +14,13 @@ class OverBudgetError(Exception):
 
 class Budget:
     def __init__(self, total: int) -> None:
-        self.total = total
         self.used = 0
         self.reclaim: Callable[[bool], None] = lambda _: None
         """Asked to free what it can before something is refused, and told whether that is something small."""
+        self.resize(total)
+
+    def resize(self, total: int) -> None:
+        self.total = total
         self._for_large = int(total * _SHARE_FOR_LARGE)
 
     def require_room(self, size: int, *, is_small: bool = False) -> None:

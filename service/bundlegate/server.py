@@ -1,9 +1,11 @@
 """The life of a gateway process."""
 
+import asyncio
 import contextlib
 import ctypes
 import gc
 import resource
+import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -15,6 +17,7 @@ from bundlegate.endpoint.routes import unread_request_error
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log, unblocking_log
+from bundlegate.reloading import Reloader
 from bundlegate_contract.config_schema import Config
 
 _GC_THRESHOLD = 20_000
@@ -50,7 +53,9 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
     gateway = Gateway(config)
     patience: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
-        "grace_seconds": (config.max_timeout_millis + config.manifest_timeout_millis) / 1000 + 1,
+        "grace_seconds": lambda: (
+            (gateway.config.max_timeout_millis + gateway.config.manifest_timeout_millis) / 1000 + 1
+        ),
         "client_timeout_seconds": config.client_timeout_millis / 1000,
     }
     async with contextlib.AsyncExitStack() as stack:
@@ -60,7 +65,11 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
             from bundlegate.admin.app import serving_admin
 
             gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
-        async with serving(gateway.app, listener, error_body=unread_request_error, budget=gateway.budget, **patience):
+
+        def app(scope: Any, receive: Any, send: Any) -> Any:
+            return gateway.app(scope, receive, send)  # a reload may bring other paths
+
+        async with serving(app, listener, error_body=unread_request_error, budget=gateway.budget, **patience):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:
@@ -70,8 +79,14 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
                 gateway.drain()
 
 
-async def serve(config: Config) -> None:
+async def serve(config: Config, reloader: Reloader | None = None) -> None:
     stop = stop_signal()
+    if reloader:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.ask)
     with bind(config.host, config.port) as listener:
-        async with running_gateway(config, listener):
+        async with running_gateway(config, listener) as gateway:
+            reloads = asyncio.create_task(reloader.keep_current(gateway)) if reloader else None
             await stop.wait()
+            if reloads:
+                reloads.cancel()
+                await asyncio.wait([reloads])

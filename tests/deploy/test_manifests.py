@@ -50,6 +50,13 @@ def test_config_is_mounted_where_the_image_reads_it(target):
 
 
 @each_target
+def test_a_changed_config_reaches_the_running_pods(target):
+    (_, container), config_map = pod_of(target), only(target, "ConfigMap")
+    assert (config_map["metadata"]["name"], config_map.get("immutable")) == ("bundlegate", None)
+    assert container["volumeMounts"][0].keys().isdisjoint(["subPath", "subPathExpr"])
+
+
+@each_target
 def test_update_keeps_two_replicas_and_outlasts_the_longest_call(target):
     config, deployment = config_of(target), only(target, "Deployment")["spec"]
     assert (deployment["replicas"], deployment["strategy"]["rollingUpdate"]["maxUnavailable"]) == (2, 0)

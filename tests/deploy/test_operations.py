@@ -22,11 +22,13 @@ def block(language):
 
 
 @pytest.fixture(scope="module")
-def gateway(module_lab):
+def gateway(module_lab, tmp_path_factory):
     service = module_lab.service(manifest(tool()))
+    (pin := tmp_path_factory.mktemp("pins") / "pin.json").write_text(json.dumps(manifest(bundle_id="pinned")))
     jwt = Issuer(service).settings()["auth"]["jwt"]
     gateway = module_lab.gateway(
         service.bundle(),
+        service.bundle("pinned", pinnedFile=str(pin)),
         auth={"tokens": [{"subject": "agent", "token": "the-agents-token"}], "jwt": jwt},
         publicUrl="http://127.0.0.1/mcp",
         redisUrl=module_lab.redis().url,

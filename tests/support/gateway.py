@@ -41,7 +41,7 @@ def text_of(result):
 class GatewayProcess:
     def __init__(self, config, *, env=None, command=(sys.executable, "-m", "bundlegate"), arguments=SERVE):
         self._folder = tempfile.TemporaryDirectory()
-        folder = Path(self._folder.name)
+        folder = self.folder = Path(self._folder.name)
         (folder / "config.json").write_text(json.dumps({"port": 0, **config}), encoding="utf-8")
         self._log = folder / "log"
         with self._log.open("wb") as log:

@@ -34,10 +34,10 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
     patience: dict[str, Any] = {
-        "grace_seconds": gateway.config.manifest_timeout_millis / 1000 + 1,
+        "grace_seconds": lambda: gateway.config.manifest_timeout_millis / 1000 + 1,
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
     }
-    async with serving(Guard(_admin_app(gateway), settings), listener, **patience):
+    async with serving(Guard(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **patience):
         log("info", "admin_listening", url=(url := url_of(listener)))
         yield url
 

@@ -70,6 +70,8 @@ def _health(bundle: BundleStatus) -> tuple[str, str]:
         return "bad", "Stale"
     if bundle.waiting or outcome == "refused":
         return "warn", "Update refused"
+    if bundle.pin and bundle.pin.changes:
+        return "warn", "Drifted"
     if outcome == "failed":
         return "warn", "Fetch failed"
     return ("warn", "Breaker open") if bundle.open_breakers else ("good", "Healthy")

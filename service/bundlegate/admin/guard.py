@@ -23,8 +23,13 @@ _CHALLENGES = [(b"www-authenticate", b'%b realm="bundlegate admin"' % scheme) fo
 
 
 class Guard:
-    def __init__(self, app: Callable[..., Any], settings: Admin) -> None:
+    def __init__(self, app: Callable[..., Any], settings: Callable[[], Admin]) -> None:
         self._app = app
+        self._current = settings
+        self._configure(settings())
+
+    def _configure(self, settings: Admin) -> None:
+        self._settings = settings
         self._doorway = Doorway(settings.host, settings.allowed_hosts)
         self._digest = _digest(settings.token.encode()) if settings.token else None
 
@@ -34,6 +39,8 @@ class Guard:
                 message = {**message, "headers": [*message["headers"], *_EVERY_RESPONSE]}
             await send(message)
 
+        if (settings := self._current()) is not self._settings:
+            self._configure(settings)
         if refusal := self._refusal(headers_of(scope["headers"])):
             status, problem = refusal
             challenges = _CHALLENGES if status == 401 else []

@@ -68,6 +68,9 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Metric]:
     yield _single("log_backlog_bytes", reading.log_backlog.waiting_bytes)
     yield _single("log_lines_dropped_total", reading.log_backlog.dropped_lines)
     yield _single("unmatched_patterns", len(status.unmatched_patterns))
+    yield _single("config_reloads_total", status.configuration.reloads)
+    yield _single("config_reload_failing", bool(status.configuration.errors))
+    yield _single("config_restart_needed", len(status.configuration.needs_restart))
     if keys := status.issuer_keys:
         yield _single("jwks_keys", keys.keys)
         yield _single("jwks_fetch_failing", keys.error is not None)
@@ -83,6 +86,10 @@ def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:
     staged = [((b.id, each.rule), each) for b in bundles if b.serving for each in b.serving.staged_rules]
     yield _labelled("staged_rule_tools", ((labels, len(each.tools)) for labels, each in staged))
     yield _labelled("staged_rule_refuses", ((labels, each.once_enforced == "refused") for labels, each in staged))
+    pins = {b.id: b.pin for b in bundles if b.pin}
+    yield _by_bundle("pin_drifted", {id_: pin.live in ("drifted", "refused") for id_, pin in pins.items()})
+    counts = (((id_, verdict), count) for id_, pin in pins.items() for verdict, count in pin.counts.items())
+    yield _labelled("pin_drift_changes", counts)
     attempts = {b.id: b.last_attempt for b in bundles if b.last_attempt}
     yield _by_bundle("manifest_last_attempt_timestamp_seconds", {id_: a.at.timestamp() for id_, a in attempts.items()})
     last = {(id_, attempt.outcome) for id_, attempt in attempts.items()}

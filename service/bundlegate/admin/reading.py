@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bundlegate.findings import Finding
-from bundlegate.gateway import Gateway
+from bundlegate.gateway import Gateway, Loaded
 from bundlegate.logs import Backlog, backlog
 from bundlegate.registry.history import Summary
 from bundlegate.registry.state import BundleState
@@ -18,6 +18,7 @@ from bundlegate_contract.status_schema import Warnings
 class Reading:
     now: float
     config: Config
+    loaded: Loaded
     ready: bool
     draining: bool
     entries: Mapping[str, BundleState]
@@ -39,17 +40,18 @@ class Reading:
 
 
 def reading_of(gateway: Gateway) -> Reading:
-    keys, limits = gateway.issuer_keys, gateway.rate_limits
+    keys, limits = gateway.setup.issuer_keys, gateway.setup.rate_limits
     return Reading(
         now=time.time(),
         config=gateway.config,
+        loaded=gateway.loaded,
         ready=gateway.ready,
         draining=gateway.draining,
         entries={id_: replace(entry) for id_, entry in gateway.registry.states.entries.items()},
         warnings=dict(gateway.advisor.warnings),
         usage=gateway.usage.view(),
-        in_flight=dict(gateway.pipeline.in_flight),
-        sessions={id_: source.count_sessions() for id_, source in gateway.relaying.items()},
+        in_flight=gateway.calls_in_flight(),
+        sessions={id_: source.count_sessions() for id_, source in gateway.setup.relaying.items()},
         taken_uris=catalog.offers.clashes if (catalog := gateway.registry.states.catalog) else {},
         bytes_in_flight=gateway.budget.used,
         log_backlog=backlog(),

@@ -1,11 +1,13 @@
 """The status document, which the metrics and the console are made from too."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any
 
 from bundlegate.admin.reading import Reading
 from bundlegate.catalog.tools import Staged
 from bundlegate.findings import first_findings
+from bundlegate.registry.drift import Drift
 from bundlegate.registry.state import Copy
 from bundlegate_contract.status_schema import Status
 
@@ -14,7 +16,7 @@ _STAGED_FINDINGS = 10
 
 
 def status_of(reading: Reading) -> Status:
-    keys = reading.issuer_keys
+    keys, loaded = reading.issuer_keys, reading.loaded
     return Status.model_validate(
         {
             "ready": reading.ready,
@@ -24,6 +26,13 @@ def status_of(reading: Reading) -> Status:
             "openStreams": reading.open_streams,
             "issuerKeys": keys and {"keys": keys[0], "error": keys[1]},
             "rateLimitsShared": reading.rate_limits_shared,
+            "configuration": {
+                "digest": loaded.digest,
+                "loadedAt": datetime.fromtimestamp(loaded.at, UTC),
+                "reloads": loaded.reloads,
+                "errors": list(loaded.errors),
+                "needsRestart": list(loaded.needs_restart),
+            },
         }
     )
 
@@ -35,14 +44,19 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
     tools = entry.serving.bundle.tools if entry.serving and reading.open_breakers else ()
     return {
         "id": bundle_id,
-        "stale": serving is None or serving["ageSeconds"] * 1000 > stale_millis,
+        "stale": serving is None or (serving["ageSeconds"] * 1000 > stale_millis and not entry.drift),
         "serving": serving,
         "waiting": _waiting(bundle_id, reading),
         "lastAttempt": entry.attempt,
         "callsInFlight": reading.in_flight[bundle_id],
         "openBreakers": [tool.name for tool in tools if tool.name in reading.open_breakers],
         "mcpServer": _mcp_server(bundle_id, entry.serving, reading) if bundle_id in reading.sessions else None,
+        "pin": entry.drift and _pin(entry.drift),
     }
+
+
+def _pin(drift: Drift) -> dict[str, Any]:
+    return {"live": drift.state, "liveRevision": drift.revision, "counts": drift.counts, "changes": list(drift.changes)}
 
 
 def _mcp_server(bundle_id: str, copy: Copy | None, reading: Reading) -> dict[str, Any]:

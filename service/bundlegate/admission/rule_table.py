@@ -418,6 +418,20 @@ _TABLE = [
         "A gateway starts without it, and adds it once it answers. It is judged with `--config`.",
         None,
     ),
+    Rule(
+        "pin-drifted",
+        "warning",
+        "The live source of a bundle differs from its `pinnedFile`, which is what a gateway serves.",
+        "Review the change, and take it with `bundlegate pull`. It is judged with `--config`.",
+        None,
+    ),
+    Rule(
+        "pin-unreachable",
+        "warning",
+        "The source of a bundle with `pinnedFile` cannot be fetched, so its drift is not known.",
+        "A gateway serves the pinned copy, but its calls need the source. It is judged with `--config`.",
+        None,
+    ),
 ]
 RULES = {rule.id: rule for rule in _TABLE}
 

@@ -45,6 +45,9 @@ class IssuerKeys:
             if self._fetch:
                 self._fetch.cancel()
 
+    async def fetch_now(self) -> None:
+        await self._refresh()
+
     def matching(self, key_id: Any) -> list[PublicKey]:
         return [key for key in self.keys if key_id in (None, key.kid)]
 

@@ -1,6 +1,6 @@
 """A circuit breaker for each tool. It takes the time as a value."""
 
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bundlegate_contract.config_schema import CircuitBreaker
@@ -18,9 +18,12 @@ class _Streak:
 
 class Breakers:
     def __init__(self, settings: CircuitBreaker) -> None:
+        self._streaks: dict[str, _Streak] = {}
+        self.configure(settings)
+
+    def configure(self, settings: CircuitBreaker) -> None:
         self._threshold = settings.failures
         self._open_seconds = settings.open_millis / 1000
-        self._streaks: dict[str, _Streak] = {}
 
     def is_open(self, name: str) -> bool:
         """A call that is let through while it is open is the probe."""
@@ -61,5 +64,5 @@ class Breakers:
     def open_tools(self) -> list[str]:
         return [name for name, streak in self._streaks.items() if streak.failures >= self._threshold]
 
-    def keep_only(self, names: Container[str]) -> None:
-        self._streaks = {name: streak for name, streak in self._streaks.items() if name in names}
+    def keep_only(self, is_kept: Callable[[str], bool]) -> None:
+        self._streaks = {name: streak for name, streak in self._streaks.items() if is_kept(name)}

@@ -59,11 +59,14 @@ class Pipeline:
         usage: Usage,
         rate_limits: "RateLimits | None",
         tracing: "Tracing | None",
+        previous: "Pipeline | None" = None,
     ) -> None:
+        """Each configuration has its own, in which its calls finish. It shares the counts of the `previous` one."""
         self.budget = budget
-        self.breakers = Breakers(config.circuit_breaker)
-        self.in_flight = dict.fromkeys(sources, 0)
-        """By bundle id."""
+        self.breakers: Breakers = previous.breakers if previous else Breakers(config.circuit_breaker)
+        self.breakers.configure(config.circuit_breaker)
+        self.in_flight: dict[Source, int] = previous.in_flight if previous else {}
+        self.in_flight.update({source: 0 for source in sources.values() if source not in self.in_flight})
         self._bundles = {bundle.id: bundle for bundle in config.bundles}
         self._config = config
         self._sources = sources
@@ -168,18 +171,18 @@ class Pipeline:
         tool, bundle_id = call.tool, call.tool.bundle_id
         name = tool.name if tool.kind == "tool" else f"{tool.kind} {bundle_id} {tool.name}"
         source = self._sources[bundle_id]
-        if (busy := self.in_flight[bundle_id]) >= self._bundles[bundle_id].max_concurrent_calls:
+        if (busy := self.in_flight[source]) >= self._bundles[bundle_id].max_concurrent_calls:
             return not_sent(call, "overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
         if seconds := self.breakers.wait_seconds(name, time.monotonic()):
             return not_sent(call, "circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
         is_probe = self.breakers.is_open(name)
-        self.in_flight[bundle_id] += 1
+        self.in_flight[source] += 1
         try:
             completion = await self._executed(source, call, control)
         except GivenUpError:
             return call.failure("cancelled", "The caller cancelled the call.")
         finally:
-            self.in_flight[bundle_id] -= 1
+            self.in_flight[source] -= 1
             if is_probe:
                 self.breakers.end_probe(name)
         if change := self.breakers.record(name, completion.outcome, time.monotonic(), is_probe=is_probe):

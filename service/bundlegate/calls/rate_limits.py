@@ -38,17 +38,25 @@ class Exceeded(NamedTuple):
 
 
 class RateLimits:
-    def __init__(self, config: Config, redis: "Client | None") -> None:
+    def __init__(self, config: Config, redis: "Client | None", previous: "RateLimits | None" = None) -> None:
+        """A rule that the `previous` limits have too goes on with this replica's count."""
         # Replicas of one deployment share a count. Another deployment on the same Redis has its own.
         deployment = [config.public_url, sorted((bundle.id, locator_of(bundle)) for bundle in config.bundles)]
         self._items: list[RateLimitItem] = [
             RateLimitItemPerSecond(rule.calls, rule.per_seconds, _digest(deployment, rule.tools))
             for rule in config.rate_limits
         ]
-        self._local = {item: MovingWindows(item.amount, item.multiples) for item in self._items}
-        self._shared = None
+        self._rules: list[tuple[object, ...]] = [
+            (*rule.tools, rule.calls, rule.per_seconds) for rule in config.rate_limits
+        ]
+        counted = dict(zip(previous._rules, map(previous._local.get, previous._items), strict=True)) if previous else {}
+        self._local: dict[RateLimitItem, MovingWindows] = {}
+        for rule, item in zip(self._rules, self._items, strict=True):
+            windows = counted.get(rule)
+            self._local[item] = MovingWindows(item.amount, item.multiples) if windows is None else windows
+        self._shared: MovingWindowRateLimiter | None = previous._shared if previous else None
         self._probe: asyncio.Task[None] | None = None
-        if redis and config.redis_url:
+        if redis and config.redis_url and not self._shared:
             self._shared = MovingWindowRateLimiter(_counts_in(redis, config.redis_url))
 
     @property
@@ -67,6 +75,11 @@ class RateLimits:
             for item in items:
                 self._local[item].count(who, time.monotonic())
         return exceeded
+
+    def take_over_from(self, previous: "RateLimits") -> None:
+        """No call should have to find out again that Redis is down."""
+        if previous._probe and self._shared:
+            self._probe = asyncio.create_task(self._wait_for_redis(self._shared))
 
     def stop(self) -> None:
         if self._probe:

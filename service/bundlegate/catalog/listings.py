@@ -54,9 +54,9 @@ class Listings:
             pieces = self._remembered[key] = self._assembled(*key)
         return pieces
 
-    def differs_from(self, other: "Listings", audience: Audience) -> bool:
+    def differs_from(self, other: "Listings", audience: Audience, of_other: Audience | None = None) -> bool:
         """Safe on another thread."""
-        ours, theirs = self._assembled(*audience), other._assembled(*audience)
+        ours, theirs = self._assembled(*audience), other._assembled(*(of_other or audience))
         for one, another in zip(ours, theirs, strict=False):
             if one != another:
                 # The same list can be cut into other runs.

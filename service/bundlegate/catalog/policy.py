@@ -76,6 +76,10 @@ class Policy:
         self._config = config
         self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed_patterns()}
 
+    def is_that_of(self, config: Config) -> bool:
+        fields = ("public_path", "access", "rate_limits", "views")
+        return all(getattr(config, field) == getattr(self._config, field) for field in fields)
+
     def place(self, bundle: Bundle) -> PlacedBundle:
         """Its cost is the bundle's names times the configuration's patterns, so keep it off the event loop."""
         tools = {name: tool for tool in bundle.tools for name in (tool.name, *tool.aliases)}

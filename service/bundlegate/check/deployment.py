@@ -5,12 +5,16 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from bundlegate.admission.verdicts import Terms
+from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
+from bundlegate.catalog.tools import Bundle
 from bundlegate.check.review import Review, review
+from bundlegate.diff.change import worst_first
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
+from bundlegate.registry.drift import as_if_pulled, changes_since
+from bundlegate.registry.feeds import Feed, feeds_of
 from bundlegate.sources.kinds import fetch_once, sources_of
 from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
@@ -29,19 +33,20 @@ def review_deployment(
 
         redis_client.connect(config.redis_url)
     reviews, unreachable, sources = [], {}, sources_of(config)
+    feeds = feeds_of(config, sources, terms)
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
-        if isinstance(fetched, bytes):
-            translation = sources[bundle.id].translate(fetched)
-            own, millis = terms[bundle.id], config.max_timeout_millis
-            reviews.append(
-                review(bundle.id, translation, own, ignored, max_timeout_millis=millis, file=bundle.openapi_file)
-            )
-        elif fetched.findings:
-            reviews.append(Review(bundle.id, fetched.findings))
+        feed = feeds[bundle.id]
+        if isinstance(text := fetched if feed.pin is None else feed.pin, bytes):
+            file, millis = bundle.pinned_file or bundle.openapi_file, config.max_timeout_millis
+            own = review(bundle.id, feed.translate(text), feed.terms, ignored, max_timeout_millis=millis, file=file)
+            drift = _of_drift(feed, own.bundle, fetched) if own.bundle and feed.pin is not None else ()
+            reviews.append(replace(own, findings=(*own.findings, *(f for f in drift if f.rule not in ignored))))
+        elif text.findings:
+            reviews.append(Review(bundle.id, text.findings))
         elif bundle.optional:
-            reviews.append(Review(bundle.id, () if _UNREACHABLE in ignored else (_of_unreachable(fetched),)))
+            reviews.append(Review(bundle.id, () if _UNREACHABLE in ignored else (_of_unreachable(text),)))
         else:
-            unreachable[bundle.id] = str(fetched)
+            unreachable[bundle.id] = str(text)
     policy = Policy(config)
     placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
     optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
@@ -64,6 +69,18 @@ def review_deployment(
 def _of_unreachable(error: FetchError) -> Finding:
     message = f"Its source cannot be fetched: {error}. It is optional, so a gateway starts without it."
     return finding(_UNREACHABLE, "", None, message, "warning")
+
+
+def _of_drift(feed: Feed, pinned: Bundle, fetched: bytes | FetchError) -> list[Finding]:
+    if isinstance(fetched, FetchError):
+        message = f"Its source cannot be fetched: {fetched}. A gateway serves pinnedFile all the same."
+        return [finding("pin-unreachable", "", None, message, "warning")]
+    if isinstance(live := as_if_pulled(feed, pinned, fetched), Refusal):
+        causes = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
+    else:
+        changes = worst_first(changes_since(pinned, live, feed.terms.limits))
+        causes = [(each.tool, f"has drifted ({each.verdict}, {each.rule}): {each.message}") for each in changes]
+    return [finding("pin-drifted", "", tool, f"The live source {cause}", "warning") for tool, cause in causes]
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:

@@ -14,6 +14,7 @@ from bundlegate.cli.options import Settings
 from bundlegate.diff.change import Change
 from bundlegate.diff.manifests import manifest_changes
 from bundlegate.diff.refused import salvaged
+from bundlegate.diff.servers import server_changes
 
 
 def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Change]:
@@ -41,6 +42,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
         # Only a manifest states its id.
         if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.foreign or after.foreign)):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
+    yield from server_changes(before.bundle, after.bundle)
 
 
 def _in_spite_of(error: RefusedSource, old: Input) -> Admitted:

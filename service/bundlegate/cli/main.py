@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-_COMMANDS = ["demo", "serve", "import", "check", "diff", "docs", "tools", "call", "fuzz", "schema"]
+_COMMANDS = ["demo", "serve", "import", "pull", "check", "diff", "docs", "tools", "call", "fuzz", "schema"]
 
 
 class _LazyGroup(click.Group):

@@ -29,12 +29,15 @@ def serve(
 ) -> None:
     """Run the gateway.
 
+    The configuration is read again on SIGHUP, and when its file changes.
+
     Of an OpenAPI document only the GET and HEAD operations are served, unless --include names others.
     """
     from bundlegate import server
-    from bundlegate.config.loading import config_of, parse_config
+    from bundlegate.config.loading import config_of
     from bundlegate.errors import ConfigError
     from bundlegate.listener import ListenError
+    from bundlegate.reloading import Reloader
 
     if sum(given is not None for given in (file, openapi, mcp)) != 1:
         raise click.UsageError("Give exactly one of --config, --openapi and --mcp.")
@@ -44,10 +47,11 @@ def serve(
         problem = "a URL starts with http:// or https://. A server over stdio is a bundle's command, in --config."
         raise click.BadParameter(problem, param_hint="--mcp")
     listening = {"host": host, "port": port}
-    text = file.read() if file else b""
+    reloader = Reloader(file, listening) if file else None
+    text = reloader.text if reloader else b""
     try:
-        if file:
-            config = parse_config(text, os.environ, listening)
+        if reloader:
+            config = reloader.first_config()
         else:
             bundle = (
                 {"id": "mcp", "mcpUrl": mcp, "baseEndpoint": base_endpoint}
@@ -55,7 +59,7 @@ def serve(
                 else _rest_bundle(openapi, base_endpoint)
             )
             config = config_of({**listening, "bundles": [bundle | settings]})
-        server.run(server.serve(config))
+        server.run(server.serve(config, reloader))
     except ConfigError as error:
         heading = f"{file.name if file else 'The options'} cannot be used:"
         raise UnusableInput("\n".join([heading, str(error), *mixups.of_configuration(text)])) from None

@@ -29,6 +29,10 @@ def locator_of(bundle: BundleConfig) -> str:
     return str(next(value for field in _LOCATORS if (value := getattr(bundle, field))))
 
 
+def kind_of(bundle: BundleConfig) -> str:
+    return "manifest" if bundle.manifest_url else "mcp" if bundle.mcp_url or bundle.command else "openapi"
+
+
 def addresses_of(bundle: BundleConfig) -> dict[str, list[str]]:
     """Every URL that the bundle reaches, by key."""
     fields = ("manifest_url", "openapi_url", "mcp_url", "base_endpoint", "proxy")

@@ -32,11 +32,16 @@ class Exchange(NamedTuple):
 
 
 class Calling:
-    def __init__(self, pipeline: Pipeline, relaying: Container[str]) -> None:
-        """`relaying` has the ids of the bundles that speak to callers."""
+    def __init__(self, pipeline: Pipeline, relaying: Container[str], may_read: Callable[[Stream, str], bool]) -> None:
+        """`may_read` is asked at each update of a resource, since a reload can take it from a subscriber."""
         self.waiting_replies = WaitingReplies()
         self.cancellations = Cancellations()
         self.clients = Clients()
+        self._may_read = may_read
+        self.configure(pipeline, relaying)
+
+    def configure(self, pipeline: Pipeline, relaying: Container[str]) -> None:
+        """`relaying` has the ids of the bundles that speak to callers."""
         self._pipeline = pipeline
         self._relaying = relaying
 
@@ -73,7 +78,9 @@ class Calling:
         """For a subscriptions/listen. Raises RpcError."""
         params = {"uri": uri, "_meta": payload.value["params"]["_meta"]}
         peer, _ = self._peer("resources/subscribe", params, versions.STATELESS, exchange)
-        peer.stream = ClientChannel(self.clients, peer.key, 0, lambda: stream, stream.meta)
+        peer.stream = ClientChannel(
+            self.clients, peer.key, 0, lambda: stream if self._may_read(stream, uri) else None, stream.meta
+        )
         # The stream must begin with its acknowledgement, and may carry only what was asked for.
         peer.reply, peer.log_level = ClientChannel(self.clients, peer.key, 0, lambda: None), None
         peer.when_gone = stream.on_end.append
@@ -90,7 +97,8 @@ class Calling:
 
         def stream() -> Stream | None:
             streams = None if is_stateless else clients.streams.get((key, path))
-            return streams[-1] if streams else None
+            is_shut_out = streams and method == "resources/subscribe" and not self._may_read(streams[-1], params["uri"])
+            return streams[-1] if streams and not is_shut_out else None
 
         channel = ClientChannel(clients, key, flags, lambda: reply)
         return Peer(

@@ -37,9 +37,13 @@ class Methods:
         self, config: Config, registry: Registry, pipeline: Pipeline, relaying: Mapping[str, RelayingSource]
     ) -> None:
         self.budget = pipeline.budget
-        self.calling = Calling(pipeline, relaying)
-        self.keeps_sessions = bool(relaying)
+        self.calling = Calling(pipeline, relaying, self._may_read)
         self._registry = registry
+        self.configure(config, pipeline, relaying)
+
+    def configure(self, config: Config, pipeline: Pipeline, relaying: Mapping[str, RelayingSource]) -> None:
+        self.calling.configure(pipeline, relaying)
+        self.keeps_sessions = bool(relaying)
         self._relaying = relaying
         # A shared cache must not hand a list that needed a token to someone without one.
         self._results = responses.CacheableResults(
@@ -146,11 +150,15 @@ class Methods:
 
     def get_stream(self, exchange: Exchange) -> Stream:
         stream = Stream(exchange.context.resource.path, exchange.context.caller, ALL_LISTS)
-        if self._relaying:
-            self.calling.clients.add_stream(exchange.client, stream)
-            for source in self._relaying.values():
-                source.stream_opened(exchange.client)
+        self.calling.clients.add_stream(exchange.client, stream)  # a reload may bring the first MCP server
+        for source in self._relaying.values():
+            source.stream_opened(exchange.client)
         return stream
+
+    def _may_read(self, stream: Stream, uri: str) -> bool:
+        catalog = self._registry.states.catalog
+        placed = catalog.offers.resource(stream.path, uri) if catalog else None
+        return bool(placed and not placed.placement.is_closed and placed.placement.scopes <= stream.caller.scopes)
 
     def end_session(self, exchange: Exchange) -> None:
         if exchange.client.session is None:

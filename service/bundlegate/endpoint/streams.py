@@ -3,20 +3,21 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.endpoint.outbox import Outbox
-from bundlegate.net.asgi import Receive, Send, begin_stream, event, write
+from bundlegate.net.asgi import Headers, Receive, Send, begin_stream, event, write
 from bundlegate.offload import admitting
 from bundlegate.protocol.errors import REFUSED, RpcError
 from bundlegate.protocol.responses import list_changed
 
 HEARTBEAT_SECONDS = 15.0
 HEARTBEAT = b": keep-alive\n\n"
+_JUDGED_AT_ONCE = 20  # each may be a signature to verify
 ALL_LISTS = frozenset(["tools", "prompts", "resources"])
 
 Lists = Mapping[str, tuple[Listings, ...]]
@@ -38,6 +39,8 @@ class Stream:
     outbox: Outbox = field(default_factory=Outbox)
     on_end: list[Callable[[], None]] = field(default_factory=list)
     is_open: bool = True
+    request_headers: Headers = field(default_factory=dict, repr=False)
+    """With which it is judged again under another configuration."""
 
     @property
     def audience(self) -> Audience:
@@ -58,9 +61,15 @@ class Stream:
             self.on_end.pop()()
 
 
+Judge = Callable[[Stream], Awaitable[Caller | None]]
+"""Who the stream's request would be from now, if it would still be let in."""
+
+
 class Streams:
     def __init__(self, max_streams: int) -> None:
         self._max_streams = max_streams
+        self._judge: Judge | None = None
+        self._lists: Lists | None = None
         self._open: set[Stream] = set()
         self._comparisons: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -73,11 +82,37 @@ class Streams:
             problem = f"{self._max_streams} streams are open, which is the limit (limits.maxStreams). Retry in 30 s."
             raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"30")])
 
-    def announce(self, before: Lists | None, after: Lists) -> None:
+    def announce(self, lists: Lists) -> None:
         """Wakes the streams whose own lists, by path and scopes, have changed. They are compared on a thread."""
-        if streams := [stream for stream in self._open if stream.lists]:
-            self._comparisons.add(task := asyncio.create_task(_wake_changed(streams, before, after)))
-            task.add_done_callback(self._comparisons.discard)
+        before, self._lists = self._lists, lists
+        if audiences := {stream: (stream.audience, stream.audience) for stream in self._open if stream.lists}:
+            self._spawn(_wake_changed(audiences, before, lists))
+
+    def configure(self, max_streams: int, judge: Judge) -> None:
+        """Ends the streams that would now be refused. The others follow their callers' new scopes."""
+        self._max_streams, self._judge = max_streams, judge
+        self._spawn(self._judge_again(list(self._open), judge))
+
+    async def _judge_again(self, streams: list[Stream], judge: Judge) -> None:
+        audiences = {}
+        for count, stream in enumerate(streams, 1):
+            caller, audience = await judge(stream), stream.audience
+            if judge is not self._judge:  # a later reload is at it
+                break
+            if caller is None:
+                stream.end()
+            else:
+                stream.caller = caller
+                if stream.audience != audience:
+                    audiences[stream] = audience, stream.audience
+            if count % _JUDGED_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        if audiences and self._lists:
+            self._spawn(_wake_changed(audiences, self._lists, self._lists))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._comparisons.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._comparisons.discard)
 
     def repeat(self, what: str, is_concerned: Callable[[Audience], bool]) -> None:
         """Passes on a server's word that a list has changed, although it reads the same."""
@@ -94,6 +129,8 @@ class Streams:
         self._open.add(stream)
         gone = asyncio.create_task(_until_disconnect(receive, stream))
         try:
+            if self._judge:  # its request may have begun before the reload
+                await self._judge_again([stream], self._judge)
             await begin_stream(send, headers)
             await write(send, event(stream.opening) if stream.opening else [HEARTBEAT])
             while stream.is_open and not self._closing:
@@ -113,18 +150,20 @@ class Streams:
             gone.cancel()
 
 
-async def _wake_changed(streams: list[Stream], before: Lists | None, after: Lists) -> None:
-    def differs(what: str, audience: Audience) -> bool:
-        if before is None:
-            return what == "tools" or any(new.differs_from(Listings(()), audience) for new in after[what])
-        pairs = zip(before[what], after[what], strict=True)
-        return any(new is not old and new.differs_from(old, audience) for old, new in pairs)
+async def _wake_changed(audiences: dict[Stream, tuple[Audience, Audience]], before: Lists | None, after: Lists) -> None:
+    """Each stream has its audience before and after."""
 
-    wanted = {(what, stream.audience) for stream in streams for what in stream.lists}
+    def differs(what: str, was: Audience, now: Audience) -> bool:
+        if before is None:
+            return what == "tools" or any(new.differs_from(Listings(()), now) for new in after[what])
+        pairs = zip(before[what], after[what], strict=True)
+        return any((new is not old or was != now) and new.differs_from(old, now, was) for old, new in pairs)
+
+    wanted = {(what, *pair) for stream, pair in audiences.items() for what in stream.lists}
     changed = await admitting(lambda: {key for key in wanted if differs(*key)})
-    for stream in streams:
+    for stream, pair in audiences.items():
         for what in stream.lists:
-            if (what, stream.audience) in changed:
+            if (what, *pair) in changed:
                 stream.announce(what)
 
 

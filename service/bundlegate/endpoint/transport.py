@@ -53,12 +53,15 @@ class Endpoint:
         streams: Streams,
         usage: Usage,
     ) -> None:
-        self._limits = limits
-        self._doorway = doorway
-        self._authenticator = authenticator
         self._methods = methods
         self._streams = streams
         self._usage = usage
+        self.configure(limits, doorway, authenticator)
+
+    def configure(self, limits: Limits, doorway: Doorway, authenticator: Authenticator | None) -> None:
+        self._limits = limits
+        self._doorway = doorway
+        self._authenticator = authenticator
 
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
@@ -80,6 +83,7 @@ class Endpoint:
             if status >= 400:
                 self._usage.refused_requests[status] += 1
             if isinstance(body, Stream):
+                body.request_headers = headers
                 await self._streams.serve(body, receive, send, cors)
             elif reply.has_begun:
                 await reply.end(body)

@@ -24,7 +24,7 @@ class Advisor:
     def __init__(self, config: Config) -> None:
         self.warnings: dict[str, Warnings] = {}
         """By bundle id, on the manifest that is served. A bundle is absent until its warnings are known."""
-        self._config = config
+        self.config = config
         self._waiting: dict[str, Iterator[Warnings | None]] = {}
         self._worker = Worker(self._work)
 
@@ -34,7 +34,7 @@ class Advisor:
         self._waiting.pop(bundle.id, None)
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
         published = bundle.claims if bundle.not_included else None
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self._config)
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self.config)
         self._worker.wake()
 
     async def stop(self) -> None:

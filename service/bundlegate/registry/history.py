@@ -48,7 +48,7 @@ class History:
     def __init__(self, limits: Limits) -> None:
         self.summaries: deque[Summary] = deque(maxlen=_MAX_SUMMARIES)
         """Oldest first."""
-        self._limits = limits
+        self.limits = limits
         self._waiting: dict[str, _Step] = {}
         self._worker = Worker(self._work)
 
@@ -87,20 +87,26 @@ class History:
             )
 
     async def _summarized(self, step: _Step) -> Summary:
-        found = _changes(step, self._limits)
-        counts: Counter[Verdict] = Counter()
-        kept: list[Change] = []
-        # In batches, because the collector and a shutdown both wait for the thread.
-        while batch := await when_idle(lambda: list(islice(found, _BATCH))):
-            counts.update(counted(batch))
-            kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
-        return replace(step.summary, counts={verdict: counts[verdict] for verdict in VERDICTS}, changes=tuple(kept))
+        counts, changes = await tallied(_changes(step, self.limits))
+        return replace(step.summary, counts=counts, changes=changes)
+
+
+async def tallied(found: Iterator[Change]) -> tuple[dict[Verdict, int], tuple[Change, ...]]:
+    """The count of each verdict, and the worst changes. `found` is run on a thread."""
+    counts: Counter[Verdict] = Counter()
+    kept: list[Change] = []
+    # In batches, because the collector and a shutdown both wait for the thread.
+    while batch := await when_idle(lambda: [_shortened(change) for change in islice(found, _BATCH)]):
+        counts.update(counted(batch))
+        kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
+    return {verdict: counts[verdict] for verdict in VERDICTS}, tuple(kept)
+
+
+def _shortened(change: Change) -> Change:
+    return new_change(change.rule, change.verdict, change.tool, change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT])
 
 
 def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
     from bundlegate.diff.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
 
-    for change in manifest_changes(step.old, step.new, limits, step.names):
-        yield new_change(
-            change.rule, change.verdict, change.tool, change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT]
-        )
+    yield from manifest_changes(step.old, step.new, limits, step.names)

@@ -38,9 +38,12 @@ class RedisStore:
 
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
-        self._keys = {bundle.id: key_of(bundle) for bundle in config.bundles}
         self._written: dict[str, str] = {}
         self._healthy = True
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._keys = {bundle.id: key_of(bundle) for bundle in config.bundles}
 
     async def load(self, bundle_id: str) -> tuple[bytes, float] | None:
         try:
@@ -58,7 +61,7 @@ class RedisStore:
         """Writes a manifest that is new, or whose copy Redis has lost."""
         bundle = copy.bundle
         key = self._keys[bundle.id]
-        digest = self._written.pop(bundle.id, None)
+        digest = self._written.pop(key, None)
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 is_there = digest == bundle.digest and await self._client.exists(key)
@@ -69,7 +72,7 @@ class RedisStore:
         except Exception as error:
             self._report(error)
         else:
-            self._written[bundle.id] = bundle.digest
+            self._written[key] = bundle.digest
             self._healthy = True
 
     def _report(self, error: Exception) -> None:

@@ -1,15 +1,19 @@
 """What is known of each bundle, and the snapshot that follows from it. No I/O, and no clock."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bundlegate.catalog.claims import clashes
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
+from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.status_schema import LastAttempt
+
+if TYPE_CHECKING:
+    from bundlegate.registry.drift import Drift
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,13 +21,20 @@ class Copy:
     """An admitted manifest, and where and when it was last seen."""
 
     placed: PlacedBundle
-    source: Literal["fetch", "redis"]
+    source: Literal["fetch", "redis", "pin"]
     seen_at: float
     etag: str | None = None
+    is_inherited: bool = False
+    """It was fetched under other settings, so it does not belong under their key in Redis."""
 
     @property
     def bundle(self) -> Bundle:
         return self.placed.bundle
+
+
+class Copies(NamedTuple):
+    serving: Copy | None
+    latest: Copy | None
 
 
 @dataclass(slots=True)
@@ -37,6 +48,8 @@ class BundleState:
     is_optional: bool = False
     is_in_grace: bool = True
     """Whether the first list still gives an optional bundle time to answer."""
+    drift: "Drift | None" = None
+    """None unless the bundle is pinned."""
 
     @property
     def accepted(self) -> Copy | None:
@@ -54,6 +67,8 @@ class Changes:
     refused: list[tuple[Bundle, tuple[Finding, ...]]] = field(default_factory=list)
     withdrawn: list[Bundle] = field(default_factory=list)
     """The optional bundles that are no longer served, because a required one now has one of their names."""
+    dropped: list[Bundle] = field(default_factory=list)
+    """Those that another configuration no longer serves."""
     is_published: bool = False
 
 
@@ -61,6 +76,7 @@ class BundleStates:
     def __init__(self, bundle_ids: Iterable[str], policy: Policy, optional: Mapping[str, str] | None = None) -> None:
         """`optional` has the namePrefix of each optional bundle, by id."""
         self._optional = optional or {}
+        self._prefixes = self._optional
         self.policy = policy
         self.entries = {bundle_id: BundleState(is_optional=bundle_id in self._optional) for bundle_id in bundle_ids}
         self.catalog: Catalog | None = None
@@ -83,7 +99,21 @@ class BundleStates:
         self.entries[bundle_id].is_in_grace = False
         return Changes() if self.catalog else self._reconcile()
 
-    def _reconcile(self) -> Changes:
+    def succeed(self, bundles: Sequence[BundleConfig], policy: Policy, copies: Mapping[str, Copies]) -> Changes:
+        """Takes another configuration, under which the serving copies share no name."""
+        served = {id_: entry.serving.bundle for id_, entry in self.entries.items() if entry.serving}
+        entries, self.entries, self.policy = self.entries, {}, policy
+        self._prefixes = {bundle.id: bundle.name_prefix for bundle in bundles}
+        self._optional = {bundle.id: bundle.name_prefix for bundle in bundles if bundle.optional}
+        for id_ in self._prefixes:
+            entry = self.entries[id_] = entries.get(id_) or BundleState()
+            entry.is_optional, (entry.serving, entry.latest) = id_ in self._optional, copies[id_]
+        changes = self._reconcile(served)
+        changes.dropped = [old for id_, old in served.items() if id_ not in copies or not self.entries[id_].serving]
+        return changes
+
+    def _reconcile(self, served: Mapping[str, Bundle] | None = None) -> Changes:
+        """`served` is what the catalog holds, where that was made under another configuration."""
         changes = Changes()
         entries = self.entries
         refusals = unservable(
@@ -95,25 +125,26 @@ class BundleStates:
             if entry.latest and refusals.get(id_, entry.clashes) != entry.clashes:
                 changes.refused.append((entry.latest.bundle, refusals[id_]))
             entry.clashes = refusals.get(id_, ())
-        if not any(entry.holds_first_list for entry in entries.values()):
-            self._publish(changes)
+        if self.catalog or not any(entry.holds_first_list for entry in entries.values()):
+            self._publish(changes, served)
         return changes
 
-    def _publish(self, changes: Changes) -> None:
+    def _publish(self, changes: Changes, earlier: Mapping[str, Bundle] | None) -> None:
         entries = self.entries
         required = {
             id_: copy.placed for id_, each in entries.items() if not each.is_optional and (copy := each.accepted)
         }
-        for entry in entries.values():
+        for id_, entry in entries.items():
             before, copy = entry.serving.bundle if entry.serving else None, entry.accepted
+            before = before if earlier is None else earlier.get(id_)
             if copy and entry.is_optional and entry.clashes and clashes(copy.placed, required):
                 changes.withdrawn.append(copy.bundle)
                 copy = None
             if copy and before is not copy.bundle:
                 changes.adopted.append((before, copy))
             entry.serving = copy
-        if changes.adopted or changes.withdrawn or self.catalog is None:
+        if changes.adopted or changes.withdrawn or self.catalog is None or earlier is not None:
             served = (entry.serving.placed for entry in entries.values() if entry.serving)
-            absent = [prefix for id_, prefix in self._optional.items() if entries[id_].serving is None]
+            absent = [prefix for id_, prefix in self._prefixes.items() if entries[id_].serving is None]
             self.catalog = Catalog(served, self.policy, self.catalog, absent)
             changes.is_published = True

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import msgspec
 from bundlegate import jsontext
 from bundlegate.admission.bundles import EXTERNAL_REF
 from bundlegate.admission.translation import Translation
+from bundlegate.config.bundles import kind_of
 from bundlegate.sources.seam import FetchError, RelayingSource, Source
 from bundlegate.sources.tool_service.translation import translate
 from bundlegate_contract.config_schema import BundleConfig, Config, Limits
@@ -18,7 +20,7 @@ _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
 _ALL_OPERATIONS = "This covers every operation. Without include, a gateway publishes only those with GET and HEAD."
 _NO_FOLDER = "Standard input has no folder. Give a document that refers to other files as a file or a URL."
-_LISTS_OF_A_SERVER = b'{"serverListing":'
+_LISTS_OF_A_SERVER = re.compile(rb'(?:\xef\xbb\xbf)?\s*+\{\s*+"serverListing"\s*+:')
 _MCP_PATH = re.compile(r"/(mcp|sse)/?$")
 _AS_MCP_ANSWERS_A_GET = (200, 400, 405, 406, 415)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -26,10 +28,11 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def sources_of(config: Config) -> dict[str, Source]:
     """By bundle id, each with connections of its own. Raises ConfigError."""
-    return {bundle.id: _source(bundle, f"bundles[{index}]", config) for index, bundle in enumerate(config.bundles)}
+    return {bundle.id: source_of(bundle, f"bundles[{index}]", config) for index, bundle in enumerate(config.bundles)}
 
 
-def _source(bundle: BundleConfig, key: str, config: Config) -> Source:
+def source_of(bundle: BundleConfig, key: str, config: Config) -> Source:
+    """`key` is the bundle's place in the configuration. Raises ConfigError."""
     if bundle.manifest_url:
         from bundlegate.sources.tool_service.source import ToolService
 
@@ -41,6 +44,29 @@ def _source(bundle: BundleConfig, key: str, config: Config) -> Source:
     from bundlegate.sources.openapi.source import RestService
 
     return RestService(bundle, key, config)
+
+
+def translator_of(bundle: BundleConfig, limits: Limits) -> Callable[[bytes], Translation]:
+    """What `translate` of the bundle's source does, for settings that are newer than that source."""
+    if kind_of(bundle) == "manifest":
+        return lambda text: translate(text, bundle, limits)
+    if kind_of(bundle) == "mcp":
+        from bundlegate.sources.mcp.translation import translate as translate_lists
+
+        return lambda text: translate_lists(text, bundle, limits)
+    from bundlegate.sources.openapi.translation import translate as translate_openapi
+
+    return lambda text: translate_openapi(text, bundle, limits)
+
+
+def as_compact_json(text: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
+    """What the bundle's source sent, with the same meaning and no needless escape. Raises JsonError."""
+    if kind_of(bundle) == "openapi":
+        from bundlegate.sources.openapi.reading import as_json
+
+        return as_json(text, limits)
+    jsontext.decode(text, limits.max_json_depth)
+    return jsontext.encode(jsontext.verbatim(text))
 
 
 async def fetch_once(source: Source) -> bytes:
@@ -77,12 +103,12 @@ async def fetch_alone(url: str, limits: Limits, headers: dict[str, str]) -> byte
 
 async def _lists_at(url: str, headers: dict[str, str]) -> bytes:
     bundle = BundleConfig.model_construct(id="mcp", mcp_url=url, headers=headers)
-    return await fetch_once(_source(bundle, "", _command_config()))
+    return await fetch_once(source_of(bundle, "", _command_config()))
 
 
 def locator_key(text: bytes, address: str) -> str:
     """The setting with which a bundle names the source that this text is from."""
-    if text.startswith(_LISTS_OF_A_SERVER):
+    if _LISTS_OF_A_SERVER.match(text):
         return "mcpUrl"
     if not _is_openapi(text, address):
         return "manifestUrl"
@@ -125,4 +151,6 @@ def _is_openapi(text: bytes, address: str) -> bool:
     except jsontext.JsonError:
         is_yaml = address.lower().partition("?")[0].endswith((".yaml", ".yml"))
         return is_yaml or _VERSION_KEY.search(text) is not None
-    return "bundleId" not in keys and not keys.isdisjoint(["openapi", "swagger", "paths", "swaggerVersion"])
+    return "bundleId" not in keys and not keys.isdisjoint(
+        ["openapi", "swagger", "paths", "swaggerVersion", "documentSet"]
+    )

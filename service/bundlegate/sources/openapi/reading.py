@@ -1,5 +1,6 @@
 """Reads the text of a document, in JSON or YAML, and packs several files into the one text that a source gives."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -13,7 +14,7 @@ from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.document_set_schema import DocumentSet
 
 _SET = Shape(DocumentSet, "document-set")
-_SET_START = b'{"documentSet":1,'
+_SET_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+\{\s*+"documentSet"\s*+:\s*+1\s*+,')
 _FIRST_CHARACTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)")
 _DECODED_AT_ONCE = 256 * 1024
 _LEVELS_IN_PIECES = 3
@@ -71,12 +72,32 @@ def packed(texts: dict[str, bytes], failures: dict[str, str]) -> bytes:
 
 
 def is_packed(text: bytes) -> bool:
-    return text.startswith(_SET_START)
+    return _SET_START.match(text) is not None
 
 
 def unpacked(text: bytes, limits: Limits) -> tuple[dict[str, bytes], dict[str, str]]:
     """The text of each file by its URI, and why others could not be read. A single document has no URI."""
     if is_packed(text) and _SET.accepts(value := read_document(text, limits)):
-        files = _SET.build(value)
-        return {uri: each.encode() for uri, each in files.documents.items()}, files.failures
+        files = value["documents"].items()
+        texts = {uri: each.encode() if isinstance(each, str) else jsontext.encode(each) for uri, each in files}
+        return texts, value["failures"]
     return {"": text}, {}
+
+
+def as_json(text: bytes, limits: Limits) -> bytes:
+    """A document, or a set with each document as a value, so that a person can read it. Raises JsonError."""
+
+    def value_of(part: bytes) -> Any:
+        with contextlib.suppress(UnreadableError):
+            if isinstance(value := read_document(part, limits), dict):
+                return value
+        return part.decode()
+
+    try:
+        if not is_packed(text):
+            return jsontext.encode(read_document(text, limits))
+        texts, failures = unpacked(text, limits)
+    except UnreadableError as error:
+        raise jsontext.JsonError(str(error)) from None
+    documents = {uri: value_of(part) for uri, part in texts.items()}
+    return jsontext.encode({"documentSet": 1, "documents": documents, "failures": failures})

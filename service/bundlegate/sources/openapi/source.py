@@ -10,6 +10,7 @@ from bundlegate.memory import OverBudgetError
 from bundlegate.protocol.results import Completion
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
+from bundlegate.sources.openapi.reading import is_packed
 from bundlegate.sources.openapi.requests import Request, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
 from bundlegate.sources.openapi.translation import translate
@@ -45,7 +46,7 @@ class RestService:
 
     async def completed(self, text: bytes) -> bytes:
         """For a document that has been read already. Raises FetchError."""
-        return (await self._gatherer.completed(text)).text or b""
+        return text if is_packed(text) else (await self._gatherer.completed(text)).text or b""
 
     def translate(self, text: bytes) -> Translation:
         return translate(text, self._bundle, self._limits)

@@ -1,0 +1,62 @@
+"""Reads the files of a configuration, and tells when they have changed and are whole again."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import signal
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from bundlegate.errors import ConfigError
+from bundlegate_contract.config_schema import Config
+
+Marks = dict[str, tuple[int, ...]]
+"""By path, what changes whenever a file does. Links are followed, so a ConfigMap's swap shows as another inode."""
+
+
+def named_files(config: Config) -> list[str]:
+    """Those that are read with the configuration. Documents and certificates are read again by their users."""
+    return [*config.rules, *(bundle.pinned_file for bundle in config.bundles if bundle.pinned_file)]
+
+
+def mark_of(facts: os.stat_result) -> tuple[int, ...]:
+    return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+
+def marks_of(paths: Iterable[str]) -> Marks:
+    marks: Marks = dict.fromkeys(paths, ())
+    for path in marks:
+        with contextlib.suppress(OSError):
+            marks[path] = mark_of(Path(path).stat())
+    return marks
+
+
+def read_file(path: str, subject: str, max_bytes: int | None = None) -> bytes:
+    """At most one byte over `max_bytes`. Raises ConfigError, which does not repeat the path."""
+    try:
+        if not stat.S_ISREG((facts := Path(path).stat()).st_mode):  # a pipe would never end
+            raise ConfigError(f"{subject} is not a regular file.")
+        with Path(path).open("rb") as file:
+            return file.read(max_bytes + 1 if max_bytes and facts.st_size > max_bytes else -1)
+    except OSError as error:
+        raise ConfigError(f"{subject} cannot be read: {error.strerror}.") from None
+
+
+def is_being_written(path: str) -> bool:
+    """Half a YAML file is often valid. Linux refuses its owner a lease on a file that is open for writing."""
+    if not hasattr(fcntl, "F_SETLEASE"):
+        return False
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            # A writer that comes during the lease raises SIGIO, which would end the process. SIGURG is ignored.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False

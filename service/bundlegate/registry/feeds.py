@@ -1,0 +1,65 @@
+"""What one configuration makes of a bundle: where its list comes from, and how that is judged."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from bundlegate.admission.bundles import admit
+from bundlegate.admission.translation import Translation
+from bundlegate.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.tools import Bundle
+from bundlegate.errors import ConfigError
+from bundlegate.findings import Finding
+from bundlegate.sources.kinds import translator_of
+from bundlegate.sources.pinning import read_pin
+from bundlegate.sources.seam import Source
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+_MAX_CAUSES = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Feed:
+    key: str
+    """The bundle's place in the configuration."""
+    settings: BundleConfig
+    source: Source
+    translate: Callable[[bytes], Translation]
+    terms: Terms
+    pin: bytes | None
+
+    def admitted(self, text: bytes) -> Bundle | Refusal:
+        """Keep it off the event loop."""
+        return admit(self.translate(text), self.terms)
+
+    def admitted_pin(self) -> Bundle:
+        """Raises ConfigError."""
+        verdict = self.admitted(self.pin or b"")
+        if isinstance(verdict, Refusal):
+            heading = f"{self.key}.pinnedFile is refused. It should hold what `bundlegate pull` prints:"
+            raise config_error(heading, verdict.findings)
+        return verdict
+
+    def is_like(self, other: "Feed") -> bool:
+        mine, theirs = ((each.settings, each.source, each.terms, each.pin) for each in (self, other))
+        return mine == theirs
+
+
+def feeds_of(config: Config, sources: Mapping[str, Source], terms: Mapping[str, Terms]) -> dict[str, Feed]:
+    """Reads the pinned files. Raises ConfigError."""
+    feeds = {}
+    for index, bundle in enumerate(config.bundles):
+        key, source = f"bundles[{index}]", sources[bundle.id]
+        pin = read_pin(bundle, key, config.limits)
+        feeds[bundle.id] = Feed(key, bundle, source, source.translate, terms[bundle.id], pin)
+    return feeds
+
+
+def later_feeds_of(config: Config, sources: Mapping[str, Source]) -> dict[str, Feed]:
+    """For sources that may have been made for an earlier configuration. Raises ConfigError."""
+    feeds = feeds_of(config, sources, Terms.by_bundle(config))
+    return {id_: replace(feed, translate=translator_of(feed.settings, config.limits)) for id_, feed in feeds.items()}
+
+
+def config_error(heading: str, findings: tuple[Finding, ...]) -> ConfigError:
+    causes = (f"{found.rule} at {found.pointer or 'the root'}: {found.message}" for found in findings[:_MAX_CAUSES])
+    return ConfigError("\n".join([heading, *causes]))

@@ -1,0 +1,117 @@
+"""Reads the configuration again on SIGHUP, and when one of its files has changed and come to rest."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from bundlegate.config.files import Marks, is_being_written, mark_of, marks_of, named_files, read_file
+from bundlegate.config.loading import parse_config
+from bundlegate.config.restarts import as_far_as_reloadable
+from bundlegate.errors import ConfigError
+from bundlegate.gateway import Gateway, Loaded
+from bundlegate.logs import log, log_exception
+from bundlegate.offload import admitting
+from bundlegate_contract.config_schema import Config
+
+_POLL_SECONDS = 0.5
+_POLL_OF_A_WRITER_SECONDS = 0.1
+_PATIENCE_WITH_A_WRITER_SECONDS = 10
+_MAX_ERRORS = 50
+
+
+class Reloader:
+    def __init__(self, file: BinaryIO, overrides: Mapping[str, Any]) -> None:
+        """Reads the file. `overrides` are settings from the command line."""
+        self._overrides = overrides
+        self._path: str | None = None
+        self._marks: Marks = {}
+        """Of the files as they were last read, whether or not they were applied."""
+        with contextlib.suppress(OSError):  # a stream need have no descriptor
+            if stat.S_ISREG((facts := os.fstat(file.fileno())).st_mode) and Path(file.name).is_file():
+                self._path, self._marks = file.name, {file.name: mark_of(facts)}
+        self.text = file.read()
+        self._asked = asyncio.Event()
+
+    def first_config(self) -> Config:
+        """Raises ConfigError."""
+        config = parse_config(self.text, os.environ, self._overrides)
+        self._marks = marks_of(named_files(config)) | self._marks
+        return config
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def keep_current(self, gateway: Gateway) -> None:
+        gateway.loaded = replace(gateway.loaded, digest=hashlib.sha256(self.text).hexdigest())
+        seen, tried_at = self._marks, time.monotonic()
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
+            before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
+            # What refused the files may have been a certificate, an issuer or a source, and have passed.
+            is_due = time.monotonic() > tried_at + max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
+            is_news = self._asked.is_set() or before == seen != self._marks
+            if is_news or (before == seen and is_due and gateway.loaded.errors):
+                self._asked.clear()
+                self._marks = await self._once_written(seen)
+                await self._reload(gateway, is_news=is_news)
+                tried_at = time.monotonic()
+
+    async def _once_written(self, seen: Marks) -> Marks:
+        """A program may also keep a file open that it has finished, so one that no longer changes is read at last."""
+        deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+        while await asyncio.to_thread(lambda: any(map(is_being_written, self._marks))):
+            if seen != (seen := await asyncio.to_thread(marks_of, list(self._marks))):
+                deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+            elif time.monotonic() > deadline:
+                break
+            await asyncio.sleep(_POLL_OF_A_WRITER_SECONDS)
+        return seen
+
+    async def _reload(self, gateway: Gateway, *, is_news: bool) -> None:
+        running = gateway.config
+        try:
+            digest, config, needs_restart = await admitting(self._read, running)
+            if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
+                return  # they have changed again, which the next looks will find
+        except ConfigError as error:
+            errors = tuple(str(error).splitlines()[:_MAX_ERRORS])
+        except Exception as error:
+            log_exception("reload_failed", error)
+            errors = ("An internal error; see the log.",)
+        else:
+            gateway.loaded = Loaded(digest, time.time(), gateway.loaded.reloads + 1, (), tuple(needs_restart))
+            log("info", "config_reloaded", digest=digest, **_differences(running, config))
+            if needs_restart:
+                log("warning", "restart_needed", keys=needs_restart)
+            return
+        if is_news or errors != gateway.loaded.errors:
+            log("error", "config_refused", errors=errors)
+        gateway.loaded = replace(gateway.loaded, errors=errors)
+
+    def _read(self, running: Config) -> tuple[str, Config, list[str]]:
+        """A pipe cannot be read again, but the files that it named can."""
+        text = read_file(self._path, "The configuration") if self._path else self.text
+        wanted = parse_config(text, os.environ, self._overrides)
+        marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
+        self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
+        return hashlib.sha256(text).hexdigest(), *as_far_as_reloadable(running, wanted)
+
+
+def _differences(old: Config, new: Config) -> dict[str, list[str]]:
+    """Keys and ids, since any value may be a secret."""
+    before, after = ({bundle.id: bundle for bundle in config.bundles} for config in (old, new))
+    fields = Config.model_fields.items()
+    return {
+        "keys": [field.alias or name for name, field in fields if getattr(old, name) != getattr(new, name)],
+        "added": [id_ for id_ in after if id_ not in before],
+        "removed": [id_ for id_ in before if id_ not in after],
+        "changed": [id_ for id_, bundle in after.items() if before.get(id_, bundle) != bundle],
+    }

@@ -1,0 +1,60 @@
+"""The text of a pinned copy: what a source sent, as JSON that a person can review, without the bundle's secrets."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import msgspec
+
+from bundlegate import jsontext
+from bundlegate.config.bundles import addresses_of
+from bundlegate.config.files import read_file
+from bundlegate.sources.bundle_secrets import sent_values
+from bundlegate.sources.kinds import as_compact_json
+from bundlegate.sources.secrets import Secrets
+from bundlegate_contract.config_schema import BundleConfig, Limits
+
+# What a model reads and a reviewer's screen does not show: controls, zero widths, fillers, selectors and tags.
+_UNSEEN = re.compile(
+    "[\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
+    "\U000e0000-\U000e0fff]+"
+)
+# A key such as "test" or "1234" cannot be told from the document's own words and numbers.
+_ORDINARY = re.compile(r".{0,5}|[A-Za-z]{6,11}|[0-9]{6,8}")
+
+
+def pin_text(received: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
+    """A text that cannot be read stays as it is, so that admission can say why."""
+    try:
+        text = msgspec.json.format(as_compact_json(received, bundle, limits)).decode()
+    except jsontext.JsonError:
+        return received
+    secrets = Secrets(pair for pair in _configured(bundle) if not _ORDINARY.fullmatch(pair[1].rpartition(" ")[2]))
+    return _UNSEEN.sub(_escaped, secrets.hidden_in_error(text)).encode() + b"\n"
+
+
+def read_pin(bundle: BundleConfig, key: str, limits: Limits) -> bytes | None:
+    """The same bytes however an editor saved it. Raises ConfigError."""
+    if bundle.pinned_file is None:
+        return None
+    text = read_file(bundle.pinned_file, f"{key}.pinnedFile", limits.max_manifest_bytes)
+    is_cut = len(text) > limits.max_manifest_bytes
+    return text if is_cut else jsontext.without_bom(text).replace(b"\r\n", b"\n")
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())
+
+
+def _configured(bundle: BundleConfig) -> Iterator[tuple[str, str]]:
+    """Each value that the source can have learnt, after the name that tells whether it is a secret."""
+    yield from sent_values(bundle)
+    yield from bundle.env.items()
+    words = [part for word in bundle.command or () for part in word.split("=", 1)]
+    yield from ((name, value) for name, value in pairwise(words) if name.startswith("-") and "/" not in value)
+    if bundle.oauth:
+        yield "secret", bundle.oauth.client_secret
+    for url in (urlsplit(url) for urls in addresses_of(bundle).values() for url in urls):
+        yield from parse_qsl(url.query)
+        yield "password", unquote(url.password or "")
