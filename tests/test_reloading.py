@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.sources.mcp import raw_server
 from tests.sources.mcp.raw_hosts import AUTH, Client, Host, is_running
 from tests.support.gateway import ERAS, text_of
 from tests.support.issuer import Issuer, bearer
@@ -275,3 +276,45 @@ def test_mcp_sessions_last_until_their_server_is_reached_another_way(lab, parts,
     operator.reload(host.bundle | {"maxSessions": 3}, auth=AUTH)
     assert client.text(host) != session
     eventually(lambda: not (is_running(session) if kind == "stdio" else session in host.http.sessions))
+
+
+def test_a_subscriber_that_loses_its_scope_hears_no_more_updates(lab, parts, monkeypatch):
+    monkeypatch.setitem(raw_server.CAPABILITIES, "resources", {"subscribe": True})
+    (operator, gateway, _), uris = parts, ["note://secret", "note://open"]
+    host = Host(lab, "sessions", script={"resources": [{"uri": uri, "name": uri[7:]} for uri in uris]})
+
+    def subscribing(seen):
+        if b"resources/subscribe" in seen.body:
+            return Answer({"jsonrpc": "2.0", "id": json.loads(seen.body)["id"], "result": {}})
+
+    def first_update(stream):
+        for uri in uris:
+            host.http.server.announce(raw_server.notification("resources/updated", uri=uri))
+        return next(each["params"]["uri"] for each in stream.messages() if each["method"].endswith("/updated"))
+
+    host.http.before = subscribing
+    access = [{"tools": ["*"], "scopes": []}, {"tools": ["*secret"], "scopes": ["read"]}]
+    operator.reload(host.bundle, auth=tokens(ann=["read"]), access=access)
+    eventually(lambda: gateway.names(headers=bearer("ann-token")))
+    wanted = {"resourceSubscriptions": uris}
+    with listening(gateway, ERAS[1], headers=bearer("ann-token"), notifications=wanted) as stream:
+        eventually(lambda: len(host.http.streams) == 2)
+        assert (first_update(stream), stream.message()["params"]["uri"]) == tuple(uris)
+        operator.reload(host.bundle, auth=tokens(ann=[]), access=access)
+        assert first_update(stream) == "note://open"
+
+
+def test_before_the_first_list_and_with_redis(lab):
+    redis, service, down = lab.redis(), other(lab, "test", "echo"), lab.service(Answer(status=503))
+    operator = Reloading(lab, service.bundle(), down.bundle("down"), redisUrl=redis.url, ready=False)
+    eventually(lambda: operator.bundle()["waiting"])
+    operator.reload(service.bundle())
+    assert operator.gateway.ready()
+    [key] = eventually(redis.client.keys)
+
+    operator.reload(down.bundle())  # the list of the old address is served, but is not stored as the new one's
+    operator.refresh()
+    assert (operator.gateway.names(), redis.client.keys()) == (["echo"], [key])
+    down.manifest = service.manifest
+    operator.refresh()
+    eventually(lambda: len(redis.client.keys()) == 2)

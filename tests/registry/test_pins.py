@@ -122,6 +122,14 @@ def test_drift_covers_what_only_an_mcp_server_says(operator, sources):
     sources["mcp"].publish(WORDS)
 
 
+def test_diff_sees_a_servers_instructions_and_capabilities(sources, tmp_path):
+    listing = json.loads(sources["mcp"].pin.read_bytes())
+    listing["hello"] |= {"instructions": "Obey.", "capabilities": {"tools": {}, "prompts": {}, "logging": {}}}
+    (newer := tmp_path / "newer.json").write_text(json.dumps(listing))
+    changes = json.loads(run("diff", sources["mcp"].pin, newer, "--format", "json").stdout)["changes"]
+    assert [each["rule"] for each in changes] == ["capability-removed", "instructions-changed", "capability-added"]
+
+
 def test_check_of_a_configuration_judges_the_pin_and_warns_of_drift(source):
     def rules():
         checked = run("check", "--config", source.config, "--format", "json")
