@@ -107,3 +107,12 @@ def test_spared_object_is_the_one_that_an_exact_reading_finds(before):
     if payload.unread:
         payload.value["params"]["arguments"] |= payload.unread.read().value
     assert payload.value == decode(text, 64)
+
+
+@pytest.mark.parametrize(
+    "rule", [{"maxItems": 70_000}, {"not": {"minItems": 70_000}}, {"contains": {}, "maxContains": 70_000}]
+)
+@pytest.mark.parametrize("form", [lambda rule: rule, lambda rule: {"allOf": [rule]}, lambda rule: {"anyOf": [rule]}])
+def test_rule_on_a_whole_table_sees_all_its_rows(rule, form):
+    text = '{"a":[' + '{"b":"가나다라마바사아자차"},' * 70_000 + "{}]}"
+    assert judged({"properties": {"a": form(rule)}}, text)[0]

@@ -106,6 +106,8 @@ async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
     # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
     held: Pieces = []
     size = 0
+    if sum(map(len, pieces)) <= _MAX_WRITE_BYTES:
+        held, pieces = pieces, []
     for piece in pieces:
         for start in range(0, len(piece), _MAX_WRITE_BYTES):
             part = piece[start : start + _MAX_WRITE_BYTES]
@@ -119,6 +121,6 @@ async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
 
 def event(*data: bytes, name: bytes = b"message") -> Pieces:
     """`data` is JSON on one line. Some parsers also end a line at these characters, which JSON may hold as they are."""
-    for character, escape in _LINE_SEPARATORS:
+    for character, escape in () if all(map(bytes.isascii, data)) else _LINE_SEPARATORS:
         data = tuple(piece.replace(character, escape) for piece in data)
     return [b"event: %b\ndata: " % name, *data, b"\n\n"]

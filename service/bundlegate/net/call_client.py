@@ -1,8 +1,8 @@
 """Sends the HTTP request of a tool call, with aiohttp."""
 
 import io
-from collections.abc import AsyncIterator, Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 
 import aiohttp
 import httpx
@@ -104,7 +104,7 @@ class CallClient:
         codings = ",".join(headers.getall("Content-Encoding", ()))
         reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes, account)
         if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
-            await read_events(_pieces(content, reader), content_type, on_event)
+            await read_events(partial(_next_piece, content, reader), content_type, on_event)
             return Reply(status, headers, b"")
         body = reader.decoded(content.read_nowait())
         if not content.at_eof():
@@ -117,10 +117,12 @@ class CallClient:
         return Reply(status, headers, body)
 
 
-async def _pieces(content: aiohttp.StreamReader, reader: BodyReader) -> AsyncIterator[bytes]:
-    async for data in content.iter_any():
-        yield reader.decoded(data)
+async def _next_piece(content: aiohttp.StreamReader, reader: BodyReader) -> bytes:
+    while data := await content.readany():
+        if piece := reader.decoded(data):
+            return piece
     reader.end()
+    return b""
 
 
 @lru_cache(maxsize=4096)

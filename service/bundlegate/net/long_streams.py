@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import Protocol
 
 import aiohttp
@@ -30,24 +30,21 @@ async def read_stream(
     """Raises UpstreamError or OverBudgetError."""
     content, held, size = response.content, 0, 0
 
-    async def pieces() -> AsyncIterator[bytes]:
+    async def read() -> bytes:
         nonlocal held, size
-        while data := await content.read(min(_READ_AT_ONCE, max_bytes)):
-            # A stream of nothing but comments gives no event, and holds nothing.
-            size = (
-                0
-                if size == 0 and data.startswith(b":") and b"data" not in data and data.endswith(b"\n")
-                else size + len(data)
-            )
-            if size > max_bytes:
-                raise TooLargeError(f"one of its messages is larger than {max_bytes} bytes")
-            if account and size > held:
-                account.take(size - held)
-                held = size
-            yield data
+        data = await content.read(min(_READ_AT_ONCE, max_bytes))
+        # A stream of nothing but comments gives no event, and holds nothing.
+        is_comment = size == 0 and data.startswith(b":") and b"data" not in data and data.endswith(b"\n")
+        size += 0 if is_comment else len(data)
+        if size > max_bytes:
+            raise TooLargeError(f"one of its messages is larger than {max_bytes} bytes")
+        if account and size > held:
+            account.take(size - held)
+            held = size
+        return data
 
     listener.begun(response.headers)
-    async with contextlib.aclosing(events_in(pieces(), response.headers["Content-Type"])) as events:
+    async with contextlib.aclosing(events_in(read, response.headers["Content-Type"])) as events:
         async for event in events:
             size = 0
             if not listener.take(event):

@@ -93,11 +93,7 @@ def call_result(completion: Completion, version: str) -> bytes:
 
 def progress_notification(token: str | int, progress: ToolProgress) -> bytes:
     params = {"progressToken": token, **progress.model_dump(by_alias=True, exclude_none=True)}
-    return encode(
-        mcp.ProgressNotification.model_validate(
-            {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
-        )
-    )
+    return notification("notifications/progress", params)
 
 
 def _block_for(block: dict[str, Any], version: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from bundlegate.schemas.linking import Linker
 from bundlegate.schemas.mending import Mender
 from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError, allowance_for, with_stack_room
 from bundlegate.schemas.references import ReferenceGraph
-from bundlegate.schemas.rules import Rule
+from bundlegate.schemas.rules import ALWAYS, Rule
 from bundlegate.schemas.spelling import Misspellings, is_plainly_declared
 from bundlegate.schemas.walking import Schema
 
@@ -126,6 +126,17 @@ class Validator:
     def accepts_floats(self, value: Any, levels: int, manner: Manner) -> bool:
         """Of a value whose fractions are floats. False means that only `judge` can tell."""
         return not (self._linked.recursive and levels > native.RECURSION_DEPTH) and self._is_plain(value, manner)
+
+    def judges_each_item_alone(self, path: tuple[str, ...]) -> bool:
+        """Whether a value is valid if it is so with each part of the array at this path in place of the whole."""
+        rule = self._linked.root
+        for name in (*path, None):
+            rule = rule.same_as or rule
+            is_sole = rule.sole_rule_for(list if name is None else dict) is rule and not rule.unevaluated
+            if not is_sole or rule.forbidden or any(check.keyword != "type" for check in rule.checks):
+                return False
+            rule = rule.properties.get(name or "") or rule.additional or ALWAYS
+        return True
 
     def _is_plain(self, value: Any, manner: Manner) -> bool:
         return self._is_valid(value) and (not manner.checks_spelling or is_plainly_declared(self._linked.root, value))

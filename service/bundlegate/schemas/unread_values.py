@@ -5,13 +5,13 @@ Otherwise it is read exactly, like any other.
 """
 
 import re
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.json_census import Census
 from bundlegate.offload import give_way, judging
 from bundlegate.payloads import Unread
 from bundlegate.schemas.compiling import Manner, Validator
@@ -20,9 +20,10 @@ from bundlegate.schemas.faults import Fault
 _QUICK_BYTES = 2 << 20
 """A text up to this size is decoded and judged in one turn of the loop."""
 _QUICK_EXACT_BYTES = 128 << 10
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _PIECES_IN_A_TURN = 128 << 10, 8
+_MAX_FRAME_BYTES = 16 << 10
 _MAX_DESCENTS = 3
-_MAX_SPLIT_MEMBERS = 1000
+_FEW_MEMBERS = 1000
 _ALWAYS_COMPACTED_BYTES = 64 << 10
 
 # Digits and the point become zeros, and what can stand before a number a space. Signs are dropped.
@@ -42,8 +43,8 @@ async def judge_unread(validator: Validator | None, unread: Unread, manner: Mann
         try:
             if text := await _plainly_valid(validator, unread, manner):
                 return [], text
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            pass  # the exact reading says what is wrong
+        except (_DoubtError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            pass  # the exact reading says what is wrong, if anything is
     if census.size > _QUICK_EXACT_BYTES:
         return await judging(_judged_exactly, validator, unread, manner)
     return _judged_exactly(validator, unread, manner)
@@ -59,76 +60,116 @@ def _judged_exactly(validator: Validator | None, unread: Unread, manner: Manner)
 
 async def _plainly_valid(validator: Validator | None, unread: Unread, manner: Manner) -> bytes | None:
     text, census = unread.text, unread.census
-    is_large = census.size > _QUICK_BYTES
+    look = _Look(validator, manner, unread.max_depth - unread.outer_depth)
+    if is_large := census.size > _QUICK_BYTES:
+        await give_way()
+    if is_large and census.objects + census.arrays > _FEW_MEMBERS and (table := _table_in(text)):
+        await _judge_table(table, look)
+    else:
+        value = look.decoded(text, census.objects + census.arrays)
+        if is_large:
+            await give_way()
+        look.judge(value)
     if is_large:
         await give_way()
-    value = await _in_pieces(text, census, _MAX_DESCENTS) if is_large else _decode(text)
-    if type(value) is not dict and type(value) is not list:
-        return None
-    levels, members = _extent(value, census)
-    if levels > unread.max_depth - unread.outer_depth:
-        return None
-    if is_large:
-        await give_way()
-    if not _has_sound_numbers(value, unread, validator):
-        return None
-    if is_large:
-        await give_way()
-    if validator and not validator.accepts_floats(value, levels, manner):
-        return None
-    if is_large:
-        await give_way()
-        del value
-        await give_way()
-    if members != census.members or census.size <= _ALWAYS_COMPACTED_BYTES or b"\n" in text or b"\r" in text:
+    if look.members != census.members or census.size <= _ALWAYS_COMPACTED_BYTES or b"\n" in text or b"\r" in text:
         text = msgspec.json.format(text, indent=-1)
     # Of a repeated key only the last value has been judged, and the receiver may take another.
-    return text if members == census.members or members == text.count(b'":') else None
+    return text if look.members == census.members or look.members == text.count(b'":') else None
 
 
-def _extent(value: Any, census: Census) -> tuple[int, int]:
-    """Its levels, and the members of all its objects."""
-    level, unseen, levels, members = [value], census.objects + census.arrays, 0, 0
-    while level:
-        objects = [each for each in level if type(each) is dict]
-        levels, members, unseen = levels + 1, members + sum(map(len, objects)), unseen - len(level)
-        if not unseen:
-            break
-        level = [each for each in _children(level, objects) if type(each) is dict or type(each) is list]
-    return levels, members
+class _DoubtError(Exception):
+    """Only the exact reading can tell."""
 
 
-def _children(level: list[Any], objects: list[dict[str, Any]]) -> "chain[Any]":
+class _Look:
+    """At one value, which may come in parts. Its methods raise _DoubtError."""
+
+    def __init__(self, validator: Validator | None, manner: Manner, max_levels: int) -> None:
+        self.validator = validator
+        self.members = 0
+        """Of all the objects that it has decoded."""
+        self._manner = manner
+        self._max_levels = max_levels
+        self._levels = 0
+
+    def decoded(self, text: bytes, containers: int, outer_depth: int = 0) -> Any:
+        """The text has at most this many arrays and objects."""
+        value = _decode(text)
+        level, depth = [value], outer_depth
+        while level and type(value) in (dict, list):
+            objects = [each for each in level if type(each) is dict]
+            self.members += sum(map(len, objects))
+            depth, containers = depth + 1, containers - len(level)
+            level = _containers_among(_children(level, objects)) if containers else []
+        self._levels = max(self._levels, depth)
+        if not outer_depth < depth <= self._max_levels or not self._has_sound_numbers(text, value):
+            raise _DoubtError
+        return value
+
+    def judge(self, value: Any) -> None:
+        if self.validator and not self.validator.accepts_floats(value, self._levels, self._manner):
+            raise _DoubtError
+
+    def _has_sound_numbers(self, text: bytes, value: Any) -> bool:
+        """Bounds here are whole numbers, so rounding can change a verdict only where it makes a fraction whole."""
+        numerals = text.translate(_NUMERALS, b"+-")
+        is_long = _PAST_A_FLOAT in numerals
+        if (is_long or b"e000" in numerals) and _PAST_THE_LIMITS.search(numerals):
+            return False
+        level = [value] if is_long and self.validator and self.validator.minds_whole_numbers else []
+        while level:
+            children = list(_children(level, [each for each in level if type(each) is dict]))
+            if any(map(float.is_integer, [each for each in children if type(each) is float])):
+                return False
+            level = _containers_among(children)
+        return True
+
+
+def _children(level: list[Any], objects: list[dict[str, Any]]) -> Iterable[Any]:
     arrays = [each for each in level if type(each) is list] if len(objects) < len(level) else ()
     return chain(chain.from_iterable(map(dict.values, objects)), chain.from_iterable(arrays))
 
 
-def _has_sound_numbers(value: Any, unread: Unread, validator: Validator | None) -> bool:
-    """Bounds here are whole numbers, so rounding can change a verdict only where it makes a fraction whole."""
-    numerals = unread.text.translate(_NUMERALS, b"+-")
-    is_long = _PAST_A_FLOAT in numerals
-    if (is_long or (unread.census.letters_e and b"e000" in numerals)) and _PAST_THE_LIMITS.search(numerals):
-        return False
-    level = [value] if is_long and validator and validator.minds_whole_numbers else []
-    while level:
-        children = list(_children(level, [each for each in level if type(each) is dict]))
-        if any(map(float.is_integer, [each for each in children if type(each) is float])):
-            return False
-        level = [each for each in children if type(each) is dict or type(each) is list]
-    return True
+def _containers_among(values: Iterable[Any]) -> list[Any]:
+    return [each for each in values if type(each) is dict or type(each) is list]
 
 
-async def _in_pieces(text: Any, census: Census, descents: int) -> Any:
-    """Other requests get their turns, where the bulk is an array of records."""
-    if len(text) > _PIECE_BYTES and descents and census.objects + census.arrays > _MAX_SPLIT_MEMBERS:
-        if _WITH_CONTAINERS.match(text):
-            items, value = _items(text), []
-            count = max(1, len(items) * _PIECE_BYTES // len(text))
-            for start in range(0, len(items), count):
-                await give_way()
-                value += _decode(b"[%b]" % b",".join(items[start : start + count]))
-            return value
-        if memoryview(text)[0] == ord("{") and len(members := _members(text)) <= _MAX_SPLIT_MEMBERS:
+class _Table(NamedTuple):
+    """A value whose bulk is one array of records."""
+
+    frame: bytes
+    """The value with that array empty."""
+    path: tuple[str, ...]
+    rows: Any
+
+
+def _table_in(text: Any, path: tuple[str, ...] = ()) -> _Table | None:
+    if _WITH_CONTAINERS.match(text):
+        return _Table(b"[]", path, text)
+    if len(path) == _MAX_DESCENTS or memoryview(text)[0] != ord("{") or len(members := _members(text)) > _FEW_MEMBERS:
+        return None
+    for name, member in members.items():
+        if len(text) - len(member) < _MAX_FRAME_BYTES and (table := _table_in(member, (*path, name))):
+            return table._replace(frame=jsontext.encode(members | {name: msgspec.Raw(table.frame)}))
+    return None
+
+
+async def _judge_table(table: _Table, look: _Look) -> None:
+    """A few rows at a time, which stay in the processor's cache. Other requests get their turns meanwhile."""
+    value = look.decoded(table.frame, len(table.frame))
+    held = jsontext.value_at(value, table.path)
+    is_row_by_row = look.validator is None or look.validator.judges_each_item_alone(table.path)
+    await give_way()
+    rows = _items(table.rows)
+    count = max(1, len(rows) * _PIECE_BYTES // len(table.rows))
+    for turn, start in enumerate(range(0, len(rows), count)):
+        if turn % _PIECES_IN_A_TURN == 0:
             await give_way()
-            return {name: await _in_pieces(member, census, descents - 1) for name, member in members.items()}
-    return _decode(text)
+        piece = b"[%b]" % b",".join(rows[start : start + count])
+        held += look.decoded(piece, piece.count(b"{") + piece.count(b"["), len(table.path))
+        if is_row_by_row:
+            look.judge(value)
+            held.clear()
+    if not is_row_by_row:
+        look.judge(value)
