@@ -73,7 +73,7 @@ class Client:
 
         async with self._http.post(self._url, data=body, headers={**self._headers, **own, **headers}) as reply:
             if is_event_stream(content_type := reply.headers.get("Content-Type", "")):
-                await read_events(reply.content.iter_any(), content_type, take)
+                await read_events(reply.content.readany, content_type, take)
             else:
                 take("", await reply.text("utf-8"))
         return response
