@@ -85,9 +85,10 @@ class Rule:
         )
 
     @cached_property
-    def is_flat(self) -> bool:
-        """Whether it says nothing about the members of its properties."""
-        return self.sole_rule_for(dict) is self and not any(rule.may_nest for rule in self.properties.values())
+    def flat_names(self) -> frozenset[str]:
+        """The properties of which it is sure that nothing is said about their members."""
+        names = (name for name, rule in self.properties.items() if not rule.may_nest)
+        return frozenset(names if self.sole_rule_for(dict) is self else ())
 
     def names_type(self, name: str, meter: Meter) -> bool:
         """Whether this is a `type` of the rule, of a part of it or of an alternative."""

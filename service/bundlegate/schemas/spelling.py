@@ -86,7 +86,7 @@ def not_known(name: str, holder: Rule, meter: Meter) -> str:
 
 def is_plainly_declared(root: Rule, value: Any) -> bool:
     """A quick look at a valid value, which settles most calls. False means that a closer one is needed."""
-    if root.is_flat and type(value) is dict and value.keys() <= root.properties.keys():
+    if type(value) is dict and root.flat_names.issuperset(value):
         return True
     # Values that stand at one place of the schema are looked at together, as the column of a table.
     columns: list[tuple[Rule, list[Any]]] = [(root, [value])]
@@ -98,9 +98,9 @@ def is_plainly_declared(root: Rule, value: Any) -> bool:
             if kind is list and rule.items and rule.items.may_nest:
                 columns.append((rule.items, holders[0] if len(holders) == 1 else list(chain.from_iterable(holders))))
             elif kind is dict and rule.names_members:
-                if not all(map(rule.properties.__contains__, set().union(*holders))):
+                if not all(map(rule.properties.__contains__, names := set().union(*holders))):
                     return False
-                if not rule.is_flat:
+                if not names <= rule.flat_names:
                     columns += [(rule.properties[name], members) for name, members in _nested_in(holders).items()]
     return True
 
