@@ -125,7 +125,7 @@ def test_drift_covers_what_only_an_mcp_server_says(operator, sources):
 def test_diff_sees_a_servers_instructions_and_capabilities(sources, tmp_path):
     listing = json.loads(sources["mcp"].pin.read_bytes())
     listing["hello"] |= {"instructions": "Obey.", "capabilities": {"tools": {}, "prompts": {}, "logging": {}}}
-    (newer := tmp_path / "newer.json").write_text(json.dumps(listing))
+    (newer := tmp_path / "newer.json").write_text(json.dumps(listing | {"resources": None}, sort_keys=True))
     changes = json.loads(run("diff", sources["mcp"].pin, newer, "--format", "json").stdout)["changes"]
     assert [each["rule"] for each in changes] == ["capability-removed", "instructions-changed", "capability-added"]
 

@@ -20,7 +20,6 @@ _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
 _ALL_OPERATIONS = "This covers every operation. Without include, a gateway publishes only those with GET and HEAD."
 _NO_FOLDER = "Standard input has no folder. Give a document that refers to other files as a file or a URL."
-_LISTS_OF_A_SERVER = re.compile(rb'(?:\xef\xbb\xbf)?\s*+\{\s*+"serverListing"\s*+:')
 _MCP_PATH = re.compile(r"/(mcp|sse)/?$")
 _AS_MCP_ANSWERS_A_GET = (200, 400, 405, 406, 415)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -108,7 +107,7 @@ async def _lists_at(url: str, headers: dict[str, str]) -> bytes:
 
 def locator_key(text: bytes, address: str) -> str:
     """The setting with which a bundle names the source that this text is from."""
-    if _LISTS_OF_A_SERVER.match(text):
+    if _is_listing(text):
         return "mcpUrl"
     if not _is_openapi(text, address):
         return "manifestUrl"
@@ -143,6 +142,14 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
     if not address and any(found.rule == EXTERNAL_REF for found in translation.findings):
         notes.append(_NO_FOLDER)
     return replace(translation, notes=tuple(notes) if translation.manifest else ())
+
+
+def _is_listing(text: bytes) -> bool:
+    """Of an MCP server. In a pinned copy an editor may have moved the key."""
+    try:
+        return b'"serverListing"' in text and "serverListing" in jsontext.decode_with(_members, text, 8)
+    except jsontext.JsonError:
+        return False
 
 
 def _is_openapi(text: bytes, address: str) -> bool:

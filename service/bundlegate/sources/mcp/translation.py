@@ -36,7 +36,7 @@ _IN_MANIFEST = ("title", "inputSchema", "outputSchema", "annotations", "icons")
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_./-]{1,64}")
 _MAX_INSTRUCTIONS = 64 * 1024
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_items = msgspec.json.Decoder(list[msgspec.Raw])
+_items = msgspec.json.Decoder(list[msgspec.Raw] | None)
 
 
 class Binding(msgspec.Struct, frozen=True, gc=False):
@@ -54,7 +54,7 @@ def translate(text: bytes, bundle: BundleConfig, limits: Limits) -> Translation:
     try:
         parts = jsontext.decode_with(_members, text, limits.max_json_depth)
         hello = jsontext.decode(bytes(parts.get("hello", b"null")), limits.max_json_depth)
-        lists = {key: jsontext.decode_with(_items, bytes(parts.get(key, b"null")), 8) for key in _SHAPES}
+        lists = {key: jsontext.decode_with(_items, bytes(parts.get(key, b"null")), 8) or [] for key in _SHAPES}
         if problems := _HELLO.problems(hello):
             raise jsontext.JsonError(problems)
     except jsontext.JsonError as error:
