@@ -15,22 +15,25 @@ _CONTRACT = {"type": "string", "pattern": "^C-[0-9]{4}$", "examples": ["C-1001"]
 _AMOUNT = {"type": "object", "properties": {"won": {"type": "integer", "minimum": 0}}, "required": ["won"]}
 _TOOLS, _HANDLERS = [], {}
 
-PLANTED = {
-    ("search", "server-error", "name"): "Korean text is encoded as Latin-1",
-    ("search", "server-error", "size"): "a division by zero",
-    ("note", "server-error", "text"): "a column that counts bytes",
-    ("find", "server-error", "word"): "a quote in SQL",
-    ("page", "server-error", "offset"): "an overflow of 32 bits",
-    ("renewal", "server-error", "start"): "a year after a leap day",
-    ("total", "server-error", "items"): "the maximum of an empty list",
-    ("contract", "bad-reply", "view"): "a required field is missing, for one enum value of a real record",
-    ("refund", "bad-reply", "percent"): "a negative amount at the upper bound",
-    ("export", "bad-reply", "pretty"): "HTML in place of JSON",
-    ("history", "timeout", "years"): "a hang",
-    ("branch", "broken-connection", "code"): "a dropped connection",
-    ("rates", "server-error", "currency"): "503 for most values, which opens a breaker",
-    ("rates", "server-error", "day"): "a null that the schema allows, behind that breaker",
-}
+PLANTED = [
+    ("search", "server-error", "name"),  # Korean text is encoded as Latin-1
+    ("search", "server-error", "size"),  # a division by zero
+    ("note", "server-error", "text"),  # a column that counts bytes
+    ("find", "server-error", "word"),  # a quote in SQL
+    ("page", "server-error", "offset"),  # an overflow of 32 bits
+    ("renewal", "server-error", "start"),  # a year after a leap day
+    ("total", "server-error", "items"),  # the maximum of an empty list
+    ("contract", "bad-reply", "view"),  # a required field is missing, for one enum value of a real record
+    ("refund", "bad-reply", "percent"),  # a negative amount at the upper bound
+    ("export", "bad-reply", "pretty"),  # HTML in place of JSON
+    ("history", "timeout", "years"),  # a hang
+    ("branch", "broken-connection", "code"),  # a dropped connection
+    ("rates", "server-error", "currency"),  # 503 for most values, which opens a breaker
+    ("rates", "server-error", "day"),  # a null that the schema allows, behind that breaker
+    ("apply", "server-error", "applicant"),  # the initial of an empty name
+    ("apply", "server-error", "applicant"),  # the same name as a format string
+    ("apply", "server-error", "applicant"),  # the oldest age has no band
+]
 
 
 def _tool(*required, output=None, read=True, **properties):
@@ -110,6 +113,15 @@ def branch(faulty, code, **_):
 @_tool(currency={"enum": ["KRW", *"ABCDEFGH"]}, day={"type": ["integer", "null"], "minimum": 1, "maximum": 3})
 def rates(faulty, currency="KRW", day=1, **_):
     return Answer(status=503) if faulty and currency != "KRW" else {"rate": 1 + (day if faulty else day or 1)}
+
+
+_PERSON = {"name": {"type": "string", "maxLength": 9}, "age": {"type": "integer", "minimum": 0, "maximum": 80}}
+
+
+@_tool("applicant", applicant={"type": "object", "properties": _PERSON, "required": ["name", "age"]})
+def apply(faulty, applicant, **_):
+    name, bands = applicant["name"], "abcd" if faulty else "abcde"
+    return {"title": name[0] + name % () if faulty else name[:1] + name, "band": bands[int(applicant["age"]) // 20]}
 
 
 @_tool("ticket", ticket={"type": "string", "minLength": 12, "maxLength": 12, "pattern": "^[0-9]+$"})

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.fuzz.sample_service import KEY, PLANTED, sample_service
+from tests.outside.servers import running
 from tests.support.demo import running_demo
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -49,7 +50,9 @@ def test_every_planted_fault_is_found_shrunk_and_repeatable(lab, fuzz, tmp_path)
 
     faults = faults_in(result)
     assert result.returncode == 1
-    assert sorted((name, kind, list(arguments)[-1]) for name, kind, arguments, _ in faults) == sorted(PLANTED)
+    assert sorted((name, kind, *arguments.keys() - {"contractNo"}) for name, kind, arguments, _ in faults) == sorted(
+        PLANTED
+    )
     shrunk = [arguments for _, _, arguments, _ in faults]
     assert all(each in shrunk for each in ({"word": "'"}, {"offset": 2**31}, {"text": "가" * 34}, {"items": []}))
     [quoted] = [command for name, _, _, command in faults if name == "find"]
@@ -62,7 +65,7 @@ def test_every_planted_fault_is_found_shrunk_and_repeatable(lab, fuzz, tmp_path)
     report = (tmp_path / "out/fuzz.xml").read_text(encoding="utf-8")
     assert KEY not in result.stdout + result.stderr + report
     suite = ElementTree.fromstring(report)[0]
-    assert [suite.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["14", "12", "0", "2"]
+    assert [suite.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["15", "13", "0", "2"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
@@ -71,7 +74,7 @@ def test_mended_twin_has_no_fault(lab, fuzz):
     result = fuzz(url_of(service), *HEADER, "--writes", "--rate", 1000)
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert f"0 faults in {len(service.calls)} calls. 14 tools called, 1 never succeeded." in result.stdout
+    assert f"0 faults in {len(service.calls)} calls. 15 tools called, 1 never succeeded." in result.stdout
 
 
 def test_demo_has_no_fault(fuzz, tmp_path):
@@ -158,6 +161,34 @@ def test_run_that_shows_nothing_does_not_pass(lab, fuzz, tmp_path, fields, answe
     assert result.returncode == 2
     assert words in result.stderr
     assert ElementTree.parse(tmp_path / "fuzz.xml").getroot()[0].get("errors") == "1"
+
+
+def test_argument_that_always_fails_is_one_fault(lab, fuzz):
+    schema = {"type": "object", "properties": {"n": {"type": "number"}, "s": {"type": "string"}}}
+    service = lab.service(manifest(tool(inputSchema=schema, annotations=READ)))
+    service.routes["/tools/echo"] = lambda seen: {} if seen.body == b"{}" else Answer(status=500)
+
+    assert [fault[2] for fault in faults_in(fuzz(url_of(service), "--rate", 1000))] in (
+        [{"n": 0}, {"s": ""}],
+        [{"s": ""}, {"n": 0}],
+    )
+
+
+def test_service_that_dies_is_blamed_on_the_call_that_ended_it(lab, fuzz):
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1, "maximum": 9}}}
+    service = lab.service(manifest(tool(inputSchema=schema, annotations=READ)))
+    service.routes["/tools/echo"] = lambda seen: service.stop() if seen.body == b'{"n":9}' else {}
+    result = fuzz(url_of(service), "--examples", 1)
+
+    assert [fault[:3] for fault in faults_in(result)] == [("echo", "broken-connection", {"n": 9})]
+    assert "unfinished echo" in result.stdout
+
+
+def test_crash_in_an_sdk_server_is_a_fault_and_its_question_is_not(lab, fuzz):
+    result = fuzz(running.shop(lab, "mcp2") + "/mcp", "--writes", "--examples", 1)
+
+    assert [fault[:2] for fault in faults_in(result)] == [("fail", "server-error")]
+    assert "never succeeded elicit" in result.stdout
 
 
 def test_missing_extra_is_named():

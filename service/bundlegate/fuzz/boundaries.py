@@ -69,10 +69,12 @@ class Boundaries:
         return self._variants(self._top, value, ())
 
     def declared(self, value: Any, nodes: list[Schema] | None = None) -> Any:
-        """Without the properties that a schema allows only by its silence, which no caller would send."""
+        """As callers write it: with no property that a schema allows only by its silence, and no 3.0 for an integer."""
         nodes = self._top if nodes is None else nodes
         if isinstance(value, list):
             return [self.declared(item, self._nodes(_all(nodes, "items"))) for item in value]
+        if isinstance(value, float) and value.is_integer() and "number" not in _types(nodes):
+            return int(value)
         if not isinstance(value, dict):
             return value
         is_map = any(_all(nodes, "additionalProperties") + _all(nodes, "patternProperties"))
@@ -177,11 +179,11 @@ def _named(nodes: list[Schema]) -> list[Any]:
 def _numbers(nodes: list[Schema]) -> Iterator[float]:
     for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
         for bound in _all(nodes, keyword):
-            yield from (bound, math.ceil(bound) - 1, math.floor(bound) + 1)
+            yield from (int(bound) if bound == int(bound) else bound, math.ceil(bound) - 1, math.floor(bound) + 1)
             if "number" in _types(nodes) and keyword.startswith("exclusive"):
                 yield math.nextafter(bound, math.inf if keyword == "exclusiveMinimum" else -math.inf)
     yield from _all(nodes, "multipleOf")
-    yield from _NUMBERS
+    yield from (each for each in _NUMBERS if isinstance(each, int) or "number" in _types(nodes))
 
 
 def _texts(nodes: list[Schema]) -> Iterator[str]:

@@ -79,7 +79,7 @@ async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]]
             await Search(report, cases, pacer, on_case).run()
         done.append(report)
         if not progress.console.is_terminal:  # a CI log has no bar
-            progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}: {report.calls} calls"))
+            progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}"))
 
     async with asyncio.TaskGroup() as group:
         for report, cases in work:

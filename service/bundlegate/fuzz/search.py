@@ -4,13 +4,15 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from bundlegate.fuzz.cases import Arguments, Cases
+from bundlegate.fuzz.differences import ABSENT, Traits, differences, part, traits, with_part
 from bundlegate.fuzz.pacing import Pacer, StoppedError
-from bundlegate.fuzz.shrinking import shrunk, shrunk_at
-from bundlegate.jsontext import encode
+from bundlegate.fuzz.shrinking import shrunk
+from bundlegate.jsontext import Path, encode
 from bundlegate.trial.verdicts import FAULTS, Verdict
 
 _SHRINK_SECONDS = 15
@@ -28,8 +30,10 @@ _SAYS_DOWN = re.compile(r"answered HTTP 50[234]")
 class Fault:
     verdict: Verdict
     arguments: Arguments
-    culprits: frozenset[str]
-    """The arguments in which it differs from a call that succeeds."""
+    culprits: frozenset[Path] = frozenset()
+    """The places in which it differs from a call that succeeds."""
+    traits: Traits = frozenset()
+    """What the values there have in common, before and after shrinking."""
     cases: int = 1
     repeats: bool = False
 
@@ -71,7 +75,7 @@ class Search:
             report.stopped = _general(str(error))
         finally:  # also when the user interrupts
             for arguments, verdict in self._unexplained:
-                self._record(Fault(verdict, arguments, frozenset()))
+                self._record(Fault(verdict, arguments))
             report.seconds = time.monotonic() - started
 
     async def _explore(self) -> None:
@@ -103,10 +107,8 @@ class Search:
             for fault in self._report.faults
         )
 
-    def _differences(self, arguments: Arguments) -> frozenset[str]:
-        if (good := self._good) is None:
-            return frozenset()
-        return frozenset(key for key in {*good, *arguments} if _part(good, key) != _part(arguments, key))
+    def _differences(self, arguments: Arguments) -> frozenset[Path]:
+        return frozenset(() if self._good is None else differences(self._good, arguments))
 
     async def _verdict(self, arguments: Arguments) -> Verdict:
         if (text := encode(arguments)) not in self._verdicts:
@@ -135,10 +137,11 @@ class Search:
     async def _explain(self) -> None:
         while self._unexplained:
             arguments, verdict = self._unexplained[0]
-            fault = Fault(verdict, arguments, self._differences(arguments))
+            fault = Fault(verdict, arguments)
             try:
                 await self._shrink(fault)
             finally:
+                fault.traits &= traits(fault.arguments, fault.culprits)
                 self._record(fault)
                 del self._unexplained[0]
 
@@ -147,7 +150,7 @@ class Search:
         deadline, last_call = time.monotonic() + _SHRINK_SECONDS, self._report.calls + _SHRINK_CALLS
 
         async def fails(arguments: Arguments) -> bool:
-            if arguments == fault.arguments and encode(arguments) == encode(fault.arguments):
+            if encode(arguments) == encode(fault.arguments):
                 return True
             if time.monotonic() > deadline or self._report.calls > last_call or not self._cases.is_valid(arguments):
                 return False
@@ -156,34 +159,39 @@ class Search:
             fault.arguments, fault.verdict, fault.repeats = arguments, verdict, True
             return True
 
-        for key in sorted(fault.culprits):
-            mended = {name: value for name, value in fault.arguments.items() if name != key}
-            await fails(mended | ({key: self._good[key]} if self._good and key in self._good else {}))
+        async def fails_with(path: Path, value: Any) -> bool:
+            arguments = with_part(fault.arguments, path, value)
+            # Simpler values have faults of their own, into which this one must not turn.
+            is_another = fault.traits and self._known(replace(fault, traits=traits(arguments, fault.culprits)))
+            return not is_another and await fails(arguments)
+
         fault.culprits = self._differences(fault.arguments)
+        for path in sorted(fault.culprits, key=str):
+            await fails_with(path, part(self._good, path))
+        fault.culprits = self._differences(fault.arguments)
+        fault.traits = traits(fault.arguments, fault.culprits)
         if self._known(fault):
             return
         for key in list(fault.arguments):
-            await fails({name: value for name, value in fault.arguments.items() if name != key})
-        if self._good is None:
-            await shrunk(fault.arguments, fails)
-        for key in sorted(fault.culprits & fault.arguments.keys()):
-            await shrunk_at(fault.arguments, key, fails)
+            await fails_with((key,), ABSENT)
+        for path in [()] if self._good is None else sorted(fault.culprits, key=str):
+            await shrunk(part(fault.arguments, path), partial(fails_with, path))
         if not fault.repeats:
             fault.repeats = _signature(await self._sent(fault.arguments)) == _signature(fault.verdict)
 
+    def _alike(self, fault: Fault) -> list[Fault]:
+        return [each for each in self._report.faults if _signature(each.verdict) == _signature(fault.verdict)]
+
     def _known(self, fault: Fault) -> Fault | None:
-        alike = (each for each in self._report.faults if _signature(each.verdict) == _signature(fault.verdict))
-        return next((each for each in alike if each.culprits <= fault.culprits), None)
+        return next((each for each in self._alike(fault) if each.traits <= fault.traits), None)
 
     def _record(self, fault: Fault) -> None:
-        if known := self._known(fault):
+        wider_than = (each for each in self._alike(fault) if fault.traits and fault.traits <= each.traits)
+        if known := self._known(fault) or next(wider_than, None):
             known.cases += 1
+            known.traits &= fault.traits
         else:
             self._report.faults.append(fault)
-
-
-def _part(arguments: Arguments, key: str) -> Any:
-    return encode(arguments[key]) if key in arguments else None
 
 
 def _general(text: str) -> str:

@@ -14,11 +14,11 @@ async def shrunk(value: Any, fails: Fails) -> Any:
             if await fails(rest := {name: member for name, member in value.items() if name != key}):
                 value = rest
         for key in value:
-            value = await shrunk_at(value, key, fails)
+            value = await _shrunk_at(value, key, fails)
     elif isinstance(value, list):
         value = await _shortened(value, fails)
         for index in range(min(len(value), _MAX_SINGLES)):
-            value = await shrunk_at(value, index, fails)
+            value = await _shrunk_at(value, index, fails)
     elif isinstance(value, str):
         value = await _shortened(value, fails)
         if value and await fails("a" * len(value)):
@@ -37,7 +37,7 @@ async def shrunk(value: Any, fails: Fails) -> Any:
     return value
 
 
-async def shrunk_at(holder: Any, key: str | int, fails: Fails) -> Any:
+async def _shrunk_at(holder: Any, key: str | int, fails: Fails) -> Any:
     def with_member(member: Any) -> Any:
         copy = holder.copy()
         copy[key] = member
