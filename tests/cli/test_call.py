@@ -116,6 +116,14 @@ def test_header_opens_a_source_to_every_command(guarded, command):
     assert run(*words, "--header", "Authorization: Bearer ${T}", env={"T": TOKEN}).exit_code == 0
 
 
+def test_header_of_pull_replaces_the_bundles(guarded, tmp_path):
+    bundle = {"id": "far", "mcpUrl": guarded.url, "headers": {"authorization": "Bearer stale"}}
+    (path := tmp_path / "config.json").write_text(json.dumps({"bundles": [bundle]}), encoding="utf-8")
+
+    assert run("pull", "--config", path, "far").exit_code == 2
+    assert '"echo"' in run("pull", "--config", path, "far", "-H", f"Authorization: Bearer {TOKEN}").stdout
+
+
 def test_serve_sends_the_header(guarded, lab):
     arguments = ("serve", "--port", "0", "--mcp", guarded.url, "-H", f"Authorization: Bearer {TOKEN}")
     lab.callback((gateway := GatewayProcess({}, arguments=arguments)).close)

@@ -34,6 +34,7 @@ _OPTIONS = {
         help="Send this header to the source. ${NAME} reads the environment. Repeatable.",
     ),
 }
+header_option = _OPTIONS["headers"]
 
 
 def bundle_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,12 +7,14 @@ from typing import BinaryIO
 import click
 
 from bundlegate.cli.inputs import UnusableInput, fetching
+from bundlegate.cli.options import header_option
 
 
 @click.command()
 @click.option("--config", "file", type=click.File("rb"), required=True, help="The configuration that has the bundle.")
 @click.argument("bundle_id", metavar="BUNDLE")
-def pull(file: BinaryIO, bundle_id: str) -> None:
+@header_option
+def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
     """Print a copy of a bundle's source, to review and to serve as its pinnedFile.
 
     BUNDLE is the bundle's id. The source is fetched as the gateway does it, with the bundle's credentials. The exit
@@ -32,6 +34,8 @@ def pull(file: BinaryIO, bundle_id: str) -> None:
         if bundle_id not in (ids := [bundle.id for bundle in config.bundles]):
             raise UnusableInput(f"{file.name} has no bundle {shown(bundle_id)}. It has {', '.join(map(shown, ids))}.")
         bundle = config.bundles[index := ids.index(bundle_id)]
+        kept = {name: value for name, value in bundle.headers.items() if name.lower() not in map(str.lower, headers)}
+        bundle = bundle.model_copy(update={"headers": kept | headers})
         source, terms = source_of(bundle, f"bundles[{index}]", config), Terms.by_bundle(config)[bundle_id]
     except ConfigError as error:
         raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
