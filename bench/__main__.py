@@ -14,6 +14,7 @@ from bench.costly import cost_rows
 from bench.documents import document_rows
 from bench.gitlab import costs
 from bench.kinds import SESSIONS, kind_rows, megabytes_of_sessions
+from bench.large import large_manifest, large_rows
 from bench.load import Effort, Job, compare
 from bench.paths import path_rows
 from bench.pressure import under_pressure
@@ -74,6 +75,12 @@ def sizes(_rig: Rig, options: Options) -> None:
         table(["Case", "Size", "CPU ms", *list(servers)[1:]], *size_rows(rig, servers, options.effort))
 
 
+def large(_rig: Rig, options: Options) -> None:
+    with Rig(large_manifest()) as rig:
+        rows = large_rows(rig, list(options.pythons.values()), options.rounds)
+        table(["CPU, added memory, slowest other call", *options.pythons], *rows)
+
+
 def kinds(rig: Rig, options: Options) -> None:
     table(["Request", "Version", "To", "CPU µs", "Ratio"], *kind_rows(rig, options.effort))
     print(f"{SESSIONS:,} sessions take {megabytes_of_sessions(rig):.0f} MB.\n")
@@ -132,7 +139,22 @@ def typed(rig: Rig, options: Options) -> None:
     table(["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"], *typed_rows(rig, options.effort))
 
 
-_ALL = (peers, sizes, kinds, paths, documents, change, admission, deployment, costly, pressure, commands, gitlab, typed)
+_ALL = (
+    peers,
+    sizes,
+    large,
+    kinds,
+    paths,
+    documents,
+    change,
+    admission,
+    deployment,
+    costly,
+    pressure,
+    commands,
+    gitlab,
+    typed,
+)
 PARTS = {part.__name__: part for part in _ALL}
 
 

@@ -41,7 +41,7 @@ def _cell(start: Callable[[], Server], rounds: int) -> str:
 
 def _slowest_while_changing(rig: Rig, name: str, bundle: dict, rounds: int) -> float:
     called = {"id": rig.manifest["bundleId"], "manifestUrl": rig.manifest_url, "baseEndpoint": f"{rig.origin}/tools"}
-    server = gateway(rig, bundles=[called, {"id": "document", **bundle}], refreshIntervalMillis=200)
+    server = gateway(rig, bundles=[called, {"id": "document", "namePrefix": "d_", **bundle}], refreshIntervalMillis=200)
     text, (body, headers) = _text_of(name), request_for(server, Job())
     with ThreadPoolExecutor() as pool:
         adoptions = (pool.submit(adopt, rig, server, text + "\n" * (n + 1), name, 0.5) for n in range(rounds))

@@ -15,7 +15,7 @@ _ROW = {
     "properties": {"id": {"type": "integer"}, "name": {"type": "string"}, "price": {"type": "number", "minimum": 0}},
     "required": ["id", "name", "price"],
 }
-_ROWS = {"type": "object", "properties": {"rows": {"type": "array", "items": _ROW}}, "required": ["rows"]}
+ROWS = {"type": "object", "properties": {"rows": {"type": "array", "items": _ROW}}, "required": ["rows"]}
 _WITHOUT_OUTPUT_SCHEMAS = ("MCP Toolbox", "FastMCP", "bare ASGI")
 
 
@@ -43,7 +43,7 @@ def sized_manifest() -> dict:
 
     tools = [taking("text", {"type": "string"}), taking("decimals", {"type": "array", "items": {"type": "number"}})]
     for size in SIZES.values():
-        tools += [tool(f"reply-{size}"), tool(f"reply-checked-{size}", outputSchema=_ROWS)]
+        tools += [tool(f"reply-{size}"), tool(f"reply-checked-{size}", outputSchema=ROWS)]
     return manifest(*tools)
 
 

@@ -160,7 +160,7 @@ class Validator:
                 faults = self._faults(value, encode(value), meter, MAX_FAULTS_SHOWN + 1)
         except (TooCostlyError, RecursionError):
             return [TOO_COSTLY], value
-        if manner.checks_spelling and len(faults) <= MAX_FAULTS_SHOWN:
+        if manner.checks_spelling and len(faults) <= MAX_FAULTS_SHOWN and not is_plainly_declared(linked.root, value):
             faults = self._with_misspellings(faults, value, meter)
         return faults, value
 

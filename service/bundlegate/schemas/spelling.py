@@ -85,7 +85,7 @@ def not_known(name: str, holder: Rule, meter: Meter) -> str:
 
 
 def is_plainly_declared(root: Rule, value: Any) -> bool:
-    """A quick look at a valid value, which settles most calls. False means that a closer one is needed."""
+    """A quick look that settles most calls. False means that a closer one is needed."""
     if type(value) is dict and root.flat_names.issuperset(value):
         return True
     # Values that stand at one place of the schema are looked at together, as the column of a table.
