@@ -6,7 +6,24 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+
+class UnauthorizedLine(Struct):
+    """
+    The line for requests that got 401. For each path and reason, the first is written at once, and then one line in 10 seconds at most.
+    """
+
+    time: Annotated[datetime, Meta(description="When the line was written.")]
+    level: Annotated[Literal["warning"], Meta(description="The log level.")]
+    event: Annotated[Literal["unauthorized"], Meta(description="The kind of line.")]
+    path: Annotated[str, Meta(description="publicPath, or the view that was used.")]
+    reason: Annotated[
+        str, Meta(description="Why the token was refused, or that there was none.")
+    ]
+    count: Annotated[
+        int, Meta(description="The requests that this line stands for.", ge=1)
+    ]
 
 
 class AuditLine(Struct):
@@ -101,3 +118,30 @@ class AuditLine(Struct):
             description="The caller's X-Request-Id, or a new one. The service gets the same."
         ),
     ] = field(name="requestId")
+    reason: (
+        Annotated[
+            str,
+            Meta(
+                description="Only for a failure: why, in the gateway's words. It repeats nothing that the caller wrote."
+            ),
+        ]
+        | UnsetType
+    ) = UNSET
+    upstream_status: (
+        Annotated[
+            int,
+            Meta(
+                description="Only for a failure: the HTTP status of the service's reply, if that is known."
+            ),
+        ]
+        | UnsetType
+    ) = field(name="upstreamStatus", default=UNSET)
+    fields: (
+        Annotated[
+            list[str],
+            Meta(
+                description="Only for invalid_arguments: the first 10 bad fields. A name that the tool does not declare reads *."
+            ),
+        ]
+        | UnsetType
+    ) = UNSET

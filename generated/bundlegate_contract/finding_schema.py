@@ -45,7 +45,7 @@ class Finding(BaseModel):
     line: Annotated[
         StrictInt | None,
         Field(
-            description="The line, counted from 1. check gives it for a file, an OpenAPI document and a syntax error.",
+            description="The line, counted from 1. A syntax error has it, and check gives it for a file and an OpenAPI document.",
             ge=1,
         ),
     ] = None

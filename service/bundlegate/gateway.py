@@ -54,6 +54,7 @@ class Gateway:
     def __init__(self, config: Config) -> None:
         self.draining = False
         self.loaded = Loaded()
+        self.started_at = time.time()
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
         self._key_refresh: asyncio.Task[None] | None = None
@@ -114,6 +115,7 @@ class Gateway:
             self._key_refresh.cancel()
         if self.setup.rate_limits:
             self.setup.rate_limits.stop()
+        self.usage.unauthorized_lines.flush()
         await self.registry.stop()
         await self.history.stop()
         await self.advisor.stop()
@@ -232,7 +234,8 @@ class Gateway:
                 log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
         self._clashes = catalog.offers.clashes
         self.pipeline.breakers.keep_only(catalog.tools.__contains__)
-        self.usage.keep_only(catalog.tools)
+        gone = (*changes.dropped, *changes.withdrawn, *(old for old, _ in changes.adopted if old))
+        self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
         self._report_unmatched(catalog)
         for dropped in changes.dropped:
             self.advisor.warnings.pop(dropped.id, None)

@@ -83,6 +83,17 @@ def _offset(reason: str, text: bytes) -> int:
     return int(place[1]) - reason.startswith("trailing characters") if place else len(text.rstrip())
 
 
+def place_of_syntax_fault(text: bytes) -> tuple[int, int] | None:
+    """The line and the column, from 1. It builds no value, so it is quick for a large text too."""
+    try:
+        decode_with(msgspec.json.Decoder(msgspec.Raw), text, 0)
+    except JsonError as error:
+        if error.offset is not None:
+            lines = (without_bom(text)[: error.offset] + b"^").splitlines()
+            return len(lines), len(lines[-1].decode(errors="ignore"))
+    return None
+
+
 def verbatim(text: bytes) -> Any:
     """Read text that `decode` accepted, into a value that `encode` writes with each number as it was spelt."""
     return _verbatim.decode(without_bom(text))

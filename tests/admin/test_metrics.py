@@ -58,7 +58,8 @@ def test_removed_tool_loses_its_series_but_the_histogram_does_not_fall(operator,
     operator.refresh()
     operator.gateway.call("brief")
     before = histogram()
-    calls = sum(value for key, value in operator.metrics().items() if key[0] == "tool_calls_total")
+    counts = {key: value for key, value in operator.metrics().items() if key[0] == "tool_calls_total"}
+    calls = sum(value for key, value in counts.items() if "circuit_open" not in key)
     assert before["tool_call_duration_seconds_count", "test"] == calls
     service.manifest = manifest(*TOOLS)
     operator.refresh()

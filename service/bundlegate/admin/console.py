@@ -16,7 +16,7 @@ from bundlegate.catalog.tools import Tool
 from bundlegate.jsontext import encode, verbatim
 from bundlegate.schemas.parameters import Row, parameter_rows
 from bundlegate.schemas.public_fields import further_fields
-from bundlegate.telemetry.usage import BUCKET_SECONDS
+from bundlegate.telemetry.timeline import BUCKET_SECONDS
 from bundlegate_contract.status_schema import BundleStatus
 
 _MAX_ROWS = 100

@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
 from bundlegate.telemetry.metric_table import METRICS, PREFIX
-from bundlegate.telemetry.usage import BUCKET_SECONDS, Usage
+from bundlegate.telemetry.timeline import BUCKET_SECONDS
+from bundlegate.telemetry.usage import UsageView
 from bundlegate_contract.status_schema import BundleStatus, LastAttempt, Status
 
 _ATTEMPT_OUTCOMES = get_args(LastAttempt.model_fields["outcome"].annotation)
@@ -104,7 +105,7 @@ def _of_load(bundles: list[BundleStatus], reading: Reading) -> Iterator[Metric]:
     yield _by_bundle("open_breakers", {b.id: len(b.open_breakers) for b in bundles})
 
 
-def _of_calls(usage: Usage) -> Iterator[Metric]:
+def _of_calls(usage: UsageView) -> Iterator[Metric]:
     tools = {key: live.copy() for key, live in usage.by_tool.items()}
     calls = (((*key, outcome), count) for key, stats in tools.items() for outcome, count in stats.outcomes.items())
     yield _labelled("tool_calls_total", calls)

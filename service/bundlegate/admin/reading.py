@@ -9,7 +9,7 @@ from bundlegate.gateway import Gateway, Loaded
 from bundlegate.logs import Backlog, backlog
 from bundlegate.registry.history import Summary
 from bundlegate.registry.state import BundleState
-from bundlegate.telemetry.usage import Usage
+from bundlegate.telemetry.usage import UsageView
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.status_schema import Warnings
 
@@ -23,7 +23,7 @@ class Reading:
     draining: bool
     entries: Mapping[str, BundleState]
     warnings: Mapping[str, Warnings]
-    usage: Usage
+    usage: UsageView
     in_flight: Mapping[str, int]
     sessions: Mapping[str, int]
     """Of each bundle that is an MCP server."""

@@ -8,6 +8,7 @@ from bundlegate.admin.reading import Reading
 from bundlegate.catalog.tools import Staged
 from bundlegate.findings import first_findings
 from bundlegate.registry.drift import Drift
+from bundlegate.registry.history import without_witnesses
 from bundlegate.registry.state import Copy
 from bundlegate_contract.status_schema import Status
 
@@ -56,7 +57,12 @@ def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
 
 
 def _pin(drift: Drift) -> dict[str, Any]:
-    return {"live": drift.state, "liveRevision": drift.revision, "counts": drift.counts, "changes": list(drift.changes)}
+    return {
+        "live": drift.state,
+        "liveRevision": drift.revision,
+        "counts": drift.counts,
+        "changes": without_witnesses(drift.changes),
+    }
 
 
 def _mcp_server(bundle_id: str, copy: Copy | None, reading: Reading) -> dict[str, Any]:

@@ -46,7 +46,10 @@ def split_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     try:
         return _split(text, limits)
     except jsontext.JsonError as error:
-        raise _not_json(error, text) from None
+        refusal = _not_json(error, text)
+        if error.offset is not None and (place := jsontext.place_of_syntax_fault(text)):
+            refusal.finding = refusal.finding.model_copy(update={"line": place[0], "column": place[1]})
+        raise refusal from None
 
 
 def read_tool(text: bytes, limits: Limits) -> Any:

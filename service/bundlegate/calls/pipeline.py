@@ -17,14 +17,16 @@ from bundlegate.net.asgi import Headers
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.payloads import Payload
 from bundlegate.protocol import responses, versions
-from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
+from bundlegate.protocol.errors import HEADER_MISMATCH, INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.schemas.meter import Meter
 from bundlegate.sources.call_headers import request_id_of, with_trace_context
+from bundlegate.sources.causes import Cause, gist, of_faults
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call, Source, invalid_arguments, not_sent
 from bundlegate.telemetry.audit import audit
+from bundlegate.telemetry.failures import SUCCESSES, Failed, explained
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.outcome_schema import Outcome
@@ -91,7 +93,7 @@ class Pipeline:
         headers, caller, resource, account, _ = context
         method, params = (peer.method, peer.params) if peer else ("tools/call", message.value["params"])
         outcome: Outcome = "aborted"
-        request_id, call, span = "", None, None
+        request_id, call, span, cause = "", None, None, None
         try:
             request_id = request_id_of(headers)
             if placed is None:
@@ -104,20 +106,27 @@ class Pipeline:
             call.peer = peer
             completion = await self._refusal(call, placed.placement, message, version, context)
             outcome, answer = _encoded(completion or await self._guarded(call, control), call, version, account)
-        except ForbiddenError:
-            outcome = "forbidden"
+        except ForbiddenError as error:
+            outcome, cause = "forbidden", Cause(str(error))
             raise
         except jsontext.JsonError:  # in arguments that had been left unread
             outcome = "bad_request"
             raise
         except RpcError as error:
             outcome = "unknown_tool" if error.code == INVALID_PARAMS else "bad_request"
+            cause = Cause(str(error)) if error.code == HEADER_MISMATCH else None
             raise
         finally:
             if call:
                 call.account.close()
-            tool, seconds, sent = placed.tool if placed else None, time.monotonic() - started, bool(call and call.sent)
-            self._usage.count(method, tool, outcome, seconds)
+            tool, ended, sent = placed.tool if placed else None, time.monotonic(), bool(call and call.sent)
+            seconds = ended - started
+            if tool and outcome in SUCCESSES:
+                self._usage.count(method, tool, outcome, seconds, ended)
+            else:
+                cause = explained(outcome, cause or (call.cause if call else None))
+                failed = Failed(method, tool, params.get("name"), caller, request_id, outcome, cause, seconds, sent)
+                cause = self._usage.count_failure(failed)
             audit(
                 method,
                 caller,
@@ -126,6 +135,7 @@ class Pipeline:
                 request_id,
                 outcome,
                 seconds,
+                cause,
                 sent=sent,
                 cancelled=control.cancelled,
             )
@@ -161,6 +171,7 @@ class Pipeline:
                 return None
             checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
         except BadArgumentsError as error:
+            call.cause = of_faults(call.tool, error.faults)
             return invalid_arguments(str(error))
         is_as_sent = arguments and checked is arguments
         call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
@@ -206,7 +217,9 @@ class Pipeline:
         except TooLargeError as error:
             outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"
         except UpstreamError as error:
-            outcome, reason = "bad_reply", str(error)
+            call.cause = Cause(f"The {source.noun} failed: {gist(str(error))}.")
+            return call.failure("bad_reply", f"The {source.noun} failed: {error}.")
+        call.cause = Cause(f"The {source.noun} failed: {reason}.")
         return call.failure(outcome, f"The {source.noun} failed: {reason}.")
 
 

@@ -77,6 +77,8 @@ class Endpoint:
             except Exception as error:
                 answer = _failed(error, None, headers)
                 account.close()
+                if answer.status == 401:
+                    self._usage.count_unauthorized(resource.path, str(error))
             finally:
                 self._methods.calling.waiting_replies.discard(reply)
             status, body, extra = answer

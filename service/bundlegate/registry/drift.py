@@ -10,7 +10,7 @@ from bundlegate.diff.change import Change, Verdict, counted
 from bundlegate.logs import log
 from bundlegate.offload import admitting, release
 from bundlegate.registry.feeds import Feed
-from bundlegate.registry.history import tallied
+from bundlegate.registry.history import tallied, without_witnesses
 from bundlegate.sources.pinning import pin_text
 from bundlegate_contract.config_schema import Limits
 
@@ -63,7 +63,7 @@ def changes_since(pinned: Bundle, live: Bundle, limits: Limits) -> Iterator[Chan
 
 def log_drift(bundle_id: str, before: Drift, drift: Drift) -> None:
     if drift.changes:
-        facts = {"revision": drift.revision, "counts": drift.counts, "changes": drift.changes}
+        facts = {"revision": drift.revision, "counts": drift.counts, "changes": without_witnesses(drift.changes)}
         log("warning", "pin_drifted", bundle=bundle_id, **facts)
     elif drift.state == "same" != before.state:
         log("info", "pin_matches", bundle=bundle_id, revision=drift.revision)

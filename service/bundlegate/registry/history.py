@@ -2,18 +2,21 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from bundlegate.catalog.tools import Bundle
-from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, new_change, worst_first
+from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, has_witness, new_change
+from bundlegate.jsontext import encode
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import when_idle
 from bundlegate.registry.worker import Worker
 from bundlegate_contract.config_schema import Limits
 
-_MAX_SUMMARIES = 20
+_MAX_HARMLESS = 20
+_MAX_HARMFUL = 100
+_MAX_WITNESS_BYTES = 2000
 _MAX_CHANGES = 50
 _MAX_TEXT = 500
 _BATCH = 20
@@ -30,7 +33,13 @@ class Summary:
     """More than 1 if manifests came faster than they could be compared."""
     counts: dict[Verdict, int]
     changes: tuple[Change, ...]
-    """The worst ones, without their witnesses."""
+    """The worst ones."""
+    previous_digest: str
+    digest: str
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.counts["breaking"] + self.counts["unproven"] > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,18 +55,24 @@ class _Step:
 
 class History:
     def __init__(self, limits: Limits) -> None:
-        self.summaries: deque[Summary] = deque(maxlen=_MAX_SUMMARIES)
-        """Oldest first."""
+        self._harmful: deque[Summary] = deque(maxlen=_MAX_HARMFUL)
+        """Apart from the others, so that no number of routine updates pushes one out."""
+        self._harmless: deque[Summary] = deque(maxlen=_MAX_HARMLESS)
         self.limits = limits
         self._waiting: dict[str, _Step] = {}
         self._worker = Worker(self._work)
 
+    @property
+    def summaries(self) -> list[Summary]:
+        """Oldest first."""
+        return sorted([*self._harmful, *self._harmless], key=lambda summary: summary.at)
+
     def note(self, old: Bundle, new: Bundle) -> None:
         """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
-        summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, ())
+        summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, (), old.digest, new.digest)
         step = _Step(old.text, new.text, (old.claims, new.claims), summary)
         if earlier := self._waiting.get(new.id):
-            span = replace(earlier.summary, at=time.time(), revision=new.revision)
+            span = replace(earlier.summary, at=time.time(), revision=new.revision, digest=new.digest)
             names = earlier.names[0], new.claims
             step = _Step(earlier.old, new.text, names, replace(span, adoptions=span.adoptions + 1))
         self._waiting[new.id] = step
@@ -74,16 +89,16 @@ class History:
             except Exception as error:
                 log_exception("comparison_failed", error, bundle=step.summary.bundle)
                 continue
-            self.summaries.append(summary)
+            (self._harmful if summary.is_harmful else self._harmless).append(summary)
             log(
-                "info" if summary.counts["breaking"] + summary.counts["unproven"] == 0 else "warning",
+                "warning" if summary.is_harmful else "info",
                 "manifest_changed",
                 bundle=summary.bundle,
                 previousRevision=summary.previous_revision,
                 revision=summary.revision,
                 adoptions=summary.adoptions,
                 counts=summary.counts,
-                changes=summary.changes,
+                changes=without_witnesses(summary.changes),
             )
 
     async def _summarized(self, step: _Step) -> Summary:
@@ -98,12 +113,24 @@ async def tallied(found: Iterator[Change]) -> tuple[dict[Verdict, int], tuple[Ch
     # In batches, because the collector and a shutdown both wait for the thread.
     while batch := await when_idle(lambda: [_shortened(change) for change in islice(found, _BATCH)]):
         counts.update(counted(batch))
-        kept = worst_first([*kept, *batch])[:_MAX_CHANGES]
+        kept = sorted([*kept, *batch], key=_rank)[:_MAX_CHANGES]
     return {verdict: counts[verdict] for verdict in VERDICTS}, tuple(kept)
 
 
+def without_witnesses(changes: Iterable[Change]) -> list[Change]:
+    return [new_change(each.rule, each.verdict, each.tool, each.pointer, each.message) for each in changes]
+
+
+def _rank(change: Change) -> tuple[bool, int, bool]:
+    """A note on a version only follows from another change."""
+    return change.rule.startswith("version-"), VERDICTS.index(change.verdict), change.rule != "tool-removed"
+
+
 def _shortened(change: Change) -> Change:
-    return new_change(change.rule, change.verdict, change.tool, change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT])
+    is_kept = has_witness(change) and len(encode(change.witness)) <= _MAX_WITNESS_BYTES
+    witness = {"witness": change.witness} if is_kept else {}
+    pointer, message = change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT]
+    return new_change(change.rule, change.verdict, change.tool, pointer, message, **witness)
 
 
 def _changes(step: _Step, limits: Limits) -> Iterator[Change]:

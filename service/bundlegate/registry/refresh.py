@@ -253,7 +253,7 @@ class Registry:
             attempt = attempt_now("failed", error="an internal error; see the log")
         if entry.attempt and entry.attempt.outcome in ("failed", "refused") and attempt.outcome == "unchanged":
             log("info", "manifest_recovered", bundle=bundle_id, revision=attempt.revision)
-        entry.attempt = attempt
+        entry.note(attempt)
         self._save(bundle_id)
 
     async def _compare(self, bundle_id: str) -> LastAttempt:

@@ -9,6 +9,7 @@ from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
+from bundlegate.registry.incidents import Incident, after
 from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.status_schema import LastAttempt
 
@@ -50,6 +51,15 @@ class BundleState:
     """Whether the first list still gives an optional bundle time to answer."""
     drift: "Drift | None" = None
     """None unless the bundle is pinned."""
+    incidents: tuple[Incident, ...] = ()
+    sends_faulty_list: bool = False
+    """The last list that arrived was refused for its own faults, so the source no longer offers `latest`."""
+
+    def note(self, attempt: LastAttempt) -> None:
+        self.incidents = after(self.incidents, attempt, is_first=self.attempt is None)
+        self.attempt = attempt
+        if attempt.outcome != "failed":
+            self.sends_faulty_list = attempt.outcome == "refused" and tuple(attempt.findings[:1]) != self.clashes[:1]
 
     @property
     def accepted(self) -> Copy | None:

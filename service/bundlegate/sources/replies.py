@@ -22,6 +22,7 @@ from bundlegate.protocol.long_text import is_long_text, quoted
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
+from bundlegate.sources.causes import Cause, gist
 from bundlegate.sources.error_bodies import error_body
 from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.seam import Call
@@ -54,6 +55,7 @@ class Replies:
         status = reply.status
         if status < 300:
             return await self._success(reply, call, url)
+        call.cause = Cause(f"The {self._noun} answered HTTP {status}.", status)
         wait = reply_headers.wait_advice(reply.headers)
         if 400 <= status < 500:
             body = error_body(reply, self._max_depth, self.secrets)
@@ -79,6 +81,7 @@ class Replies:
                 completion = await self._plain(reply, call, url, content)
         except (BadReplyError, ValidationError, jsontext.JsonError) as error:
             problem = _problem_of(error)
+            call.cause = Cause(f"The reply {gist(problem)}.", reply.status)
             warning = "" if call.tool.read_only else _MAY_BE_DONE
             text = (
                 f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
@@ -87,6 +90,7 @@ class Replies:
             completion = failure("bad_reply", text + ("\nIts reply follows.\n" if content else ""))
             completion.result.content.extend(content)
         if completion.outcome != "ok":
+            call.cause = call.cause or Cause("The tool's result says that it failed.", reply.status)
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 

@@ -12,6 +12,7 @@ from bundlegate.findings import Finding
 from bundlegate.memory import Account
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.results import Completion, Relayed, failure
+from bundlegate.sources.causes import Cause
 from bundlegate.sources.peers import ClientKey, Peer
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
@@ -55,6 +56,8 @@ class Call:
     answered_at: float = -math.inf
     remark: str = ""
     """What the source has noticed while it waited, which may explain a timeout."""
+    cause: Cause | None = None
+    """Set by whoever knows more of a failure than its outcome says."""
 
     def mark_sent(self) -> None:
         """A source calls this at the last moment at which nothing has left."""
@@ -83,6 +86,7 @@ def invalid_arguments(lines: str) -> Completion:
 
 def not_sent(call: Call, outcome: Outcome, reason: str, wait_seconds: float) -> Completion:
     what = "The tool was not called" if call.tool.kind == "tool" else "The request was not sent"
+    call.cause = Cause(f"{what}: {reason}.")
     return failure(outcome, f"{what}: {reason}. Retry in {max(1, math.ceil(wait_seconds))} s.")
 
 

@@ -1,5 +1,6 @@
 """The one line that each call leaves. It holds no argument, result or credential."""
 
+import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
@@ -7,9 +8,11 @@ from bundlegate.auth.callers import Caller
 from bundlegate.catalog.tools import Tool
 from bundlegate.jsontext import encode
 from bundlegate.logs import write_soon
-from bundlegate_contract.audit_schema import AuditLine
+from bundlegate.sources.causes import Cause
+from bundlegate_contract.audit_schema import AuditLine, UnauthorizedLine
 from bundlegate_contract.outcome_schema import Outcome
 
+_UNAUTHORIZED_PAUSE_SECONDS = 10
 _EVENTS: dict[str, Any] = {
     "tools/call": "tool_call",
     "prompts/get": "prompt_get",
@@ -28,6 +31,7 @@ def audit(
     request_id: str,
     outcome: Outcome,
     seconds: float,
+    cause: Cause | None,
     *,
     sent: bool,
     cancelled: bool,
@@ -48,4 +52,40 @@ def audit(
         duration_millis=int(seconds * 10_000) / 10,
         request_id=request_id,
     )
+    if cause:
+        line.reason = cause.reason
+        if cause.status is not None:
+            line.upstream_status = cause.status
+        if cause.fields:
+            line.fields = list(cause.fields)
     write_soon(encode(line))
+
+
+class UnauthorizedLines:
+    """Anybody can cause a 401, so their number must not decide the size of the log."""
+
+    def __init__(self, pause_seconds: float = _UNAUTHORIZED_PAUSE_SECONDS) -> None:
+        self._pause_seconds = pause_seconds
+        self._untold: dict[tuple[str, str], int] = {}
+        """By path and reason, during the pause after a line."""
+
+    def note(self, path: str, reason: str) -> None:
+        if (path, reason) in self._untold:
+            self._untold[path, reason] += 1
+        else:
+            self._tell(path, reason, 1)
+
+    def flush(self) -> None:
+        for key in list(self._untold):
+            self._end_pause(*key)
+
+    def _tell(self, path: str, reason: str, count: int) -> None:
+        now = datetime.now(UTC)
+        line = UnauthorizedLine(time=now, level="warning", event="unauthorized", path=path, reason=reason, count=count)
+        write_soon(encode(line))
+        self._untold[path, reason] = 0
+        asyncio.get_running_loop().call_later(self._pause_seconds, self._end_pause, path, reason)
+
+    def _end_pause(self, path: str, reason: str) -> None:
+        if count := self._untold.pop((path, reason), 0):
+            self._tell(path, reason, count)

@@ -62,7 +62,7 @@ _TABLE = [
         "tool_call_duration_seconds",
         "histogram",
         ("bundle",),
-        "Time of a call inside the gateway, the Tool Service's included; buckets from 5 ms to 30 s.",
+        "Time of a call that was sent, the Tool Service's included; buckets from 5 ms to 30 s.",
     ),
     Definition("tool_call_seconds_total", "counter", ("bundle", "tool"), "The same time, summed for each tool."),
     Definition("unknown_tool_calls_total", "counter", (), "Calls of a name that is not served."),

@@ -19,6 +19,7 @@ from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.nulls import without_nulls
 from bundlegate.protocol.results import Completion, Relayed, is_object
 from bundlegate.schemas.contract import Shape
+from bundlegate.sources.causes import Cause, gist
 from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call
@@ -51,13 +52,16 @@ class Results:
             spare = ("structuredContent",) if peer.method == "tools/call" and not answer.has_failed else ()
             payload = read_payload(text, self._max_depth, call.account, spare=spare)
             if answer.has_failed:
-                return self._error(payload, peer, unanswered)
+                relayed = self._error(payload, peer, unanswered)
+                call.cause = Cause(f"The MCP server answered with the JSON-RPC error {int(payload.value['code'])}.")
+                return relayed
             call.mark_done()
             return await self._result(payload, call, peer, unanswered)
         except jsontext.JsonError as error:
             problem = f"cannot be read as JSON: {error}."
         except BadReplyError as error:
             problem = str(error)
+        call.cause = Cause(f"The reply {gist(problem)}.")
         return call.failure("bad_reply", f"The MCP server answered, but its reply {problem}")
 
     def _error(self, payload: Payload, peer: Peer, unanswered: str | None) -> Relayed:

@@ -51,7 +51,8 @@ def read_document(text: bytes, limits: Limits) -> Any:
         raise UnreadableError("not-openapi", f"cannot be read: {cause}. Save it in UTF-8.") from None
     except jsontext.JsonError as error:
         rule = "too-deep" if isinstance(error, jsontext.TooDeepError) else "invalid-json"
-        raise UnreadableError(rule, f"cannot be read as JSON: {error}.") from None
+        place = None if error.offset is None else jsontext.place_of_syntax_fault(text)
+        raise UnreadableError(rule, f"cannot be read as JSON: {error}.", place) from None
     except yamltext.YamlError as error:
         where = " at line {}, column {}".format(*error.position) if error.position else ""
         raise UnreadableError("invalid-yaml", f"cannot be read as YAML{where}: {error}.", error.position) from None

@@ -8,6 +8,8 @@ from yarl import URL
 from bundlegate.admission.translation import Translation
 from bundlegate.memory import OverBudgetError
 from bundlegate.protocol.results import Completion
+from bundlegate.schemas.faults import Fault
+from bundlegate.sources.causes import of_faults
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
 from bundlegate.sources.openapi.reading import is_packed
@@ -62,6 +64,7 @@ class RestService:
             else:
                 url, headers, body = request_of(binding, call.arguments)
         except UnsendableError as error:
+            call.cause = of_faults(call.tool, [Fault((error.argument,), "", "")])
             return invalid_arguments(f"- {error}")
         except OverBudgetError as error:
             return call.failure("over_budget", f"The request is too large to be written now: {error}.")

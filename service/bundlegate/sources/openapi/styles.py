@@ -26,6 +26,7 @@ class UnsendableError(Exception):
 
     def __init__(self, argument: str, problem: str) -> None:
         super().__init__(f"{argument} {problem}")
+        self.argument = argument
 
 
 def escaped(text: str, safe: str = "") -> str:
