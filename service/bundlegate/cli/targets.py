@@ -103,7 +103,7 @@ class Target:
 
     @contextlib.asynccontextmanager
     async def served(self, config: "Config") -> AsyncIterator["Trial"]:
-        from bundlegate.trial.client import RefusedError
+        from bundlegate.own_client import RefusedError
         from bundlegate.trial.launch import NotServedError, trial
 
         try:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from bundlegate.trial.client import Client
+from bundlegate.own_client import Client
 from bundlegate.trial.verdicts import Verdict, verdict_of
 
 _MAX_WAIT_SECONDS = 65

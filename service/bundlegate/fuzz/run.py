@@ -13,7 +13,7 @@ from bundlegate.fuzz.boundaries import Boundaries
 from bundlegate.fuzz.cases import Cases
 from bundlegate.fuzz.pacing import Pacer
 from bundlegate.fuzz.search import Report, Search
-from bundlegate.trial.client import Client
+from bundlegate.own_client import Client
 
 _TOOLS_AT_ONCE = 4
 _SECONDS_WORTH_A_LINE = 5

@@ -10,9 +10,9 @@ import aiohttp
 from bundlegate.config.public_urls import public_urls
 from bundlegate.listener import bind, url_of
 from bundlegate.logs import muted_log
+from bundlegate.own_client import Client
 from bundlegate.registry.state import BundleState
 from bundlegate.server import running_gateway
-from bundlegate.trial.client import Client
 from bundlegate_contract.config_schema import Auth, CircuitBreaker, Config
 
 _HOST = "127.0.0.1"

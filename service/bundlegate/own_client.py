@@ -1,4 +1,4 @@
-"""A client of the command's own gateway. It declares no capability, so nothing is asked of it."""
+"""A client of the gateway in this process. It declares no capability, so nothing is asked of it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
