@@ -238,7 +238,7 @@ class Gateway:
         self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
         self._report_unmatched(catalog)
         for dropped in changes.dropped:
-            self.advisor.warnings.pop(dropped.id, None)
+            self.advisor.forget(dropped.id)
         for replaced, adopted in changes.adopted:
             self.advisor.note(adopted.bundle)
             # Other settings may admit the same list anew.

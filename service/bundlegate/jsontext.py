@@ -63,9 +63,9 @@ def decode(text: bytes, max_depth: int, *, outer_depth: int = 0, decoder: "msgsp
     return value
 
 
-def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes, max_depth: int) -> Any:
+def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes | msgspec.Raw, max_depth: int) -> Any:
     try:
-        return decoder.decode(without_bom(text))
+        return decoder.decode(text if isinstance(text, msgspec.Raw) else without_bom(text))
     except RecursionError:
         raise TooDeepError(max_depth) from None
     except ArithmeticError:
@@ -74,7 +74,7 @@ def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes, max_depth: in
         raise JsonError("it is not UTF-8") from None
     except msgspec.DecodeError as error:
         reason = str(error).removeprefix("JSON is malformed: ")
-        raise JsonError(reason, _offset(reason, without_bom(text))) from None
+        raise JsonError(reason, _offset(reason, without_bom(bytes(text)))) from None
 
 
 def _offset(reason: str, text: bytes) -> int:

@@ -13,7 +13,7 @@ from bundlegate.admission.reading import UNREADABLE, Unreadable, split_manifest
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.origins import at_origin
-from bundlegate.catalog.tools import Bundle, Claim, Staged, Tool
+from bundlegate.catalog.tools import Bundle, Claim, SoundTools, Staged, Tool
 from bundlegate.findings import MAX_FAULTS, Finding, finding, quotable
 from bundlegate.schemas.contract import schema_text, stages_rules
 
@@ -25,20 +25,22 @@ class _Named(msgspec.Struct):
     name: str
 
 
-def admit(translation: Translation, terms: Terms) -> Bundle | Refusal:
+def admit(translation: Translation, terms: Terms, earlier: Bundle | None = None) -> Bundle | Refusal:
+    """The tools that `earlier` has byte for byte are not judged again. The verdict is the same without it."""
+    known = earlier.sound if earlier else None
     if _contract_stages_rules():
         from bundlegate.admission.rule_files import contract_rules
 
         terms = replace(terms, rules=(contract_rules(), *terms.rules))
     if translation.foreign is None:
-        verdict = admit_manifest(translation, terms)
+        verdict = admit_manifest(translation, terms, known)
         return _under_rules(verdict, translation.manifest, terms) if terms.rules else verdict
     if any(found.severity == "error" for found in translation.findings):
         return Refusal(translation.findings)
     try:
         # Its translation has applied the selection, in order to translate no more than it must.
         return _tool_by_tool(
-            translation, translation.foreign, replace(terms, include=None, exclude=(), minds_strays=False)
+            translation, translation.foreign, replace(terms, include=None, exclude=(), minds_strays=False), known
         )
     except Unreadable as error:
         return Refusal((error.finding,))
@@ -63,22 +65,29 @@ def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle
     return Refusal(errors, verdict.revision, ruling.staged()) if errors else replace(verdict, staged=ruling.staged())
 
 
-def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> Bundle | Refusal:
+def _tool_by_tool(
+    translation: Translation, foreign: Foreign, terms: Terms, earlier: SoundTools | None
+) -> Bundle | Refusal:
     head, texts = split_manifest(translation.manifest, terms.limits)
     revision = head.get("revision") and quotable(head["revision"])
     findings, kept = list(translation.findings), []
     tools: list[Tool] = []
     identity = {"bundleId": head["bundleId"], "revision": revision}
-    for text in map(msgspec.Raw, texts):
-        alone = jsontext.encode(identity | {"tools": [text]})
-        verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms)
-        if isinstance(verdict, Bundle):
-            (tool,) = verdict.tools
-            own = foreign.definitions.get(tool.name)
-            tools.append(msgspec.structs.replace(tool, public=own) if own else tool)
-            kept.append(text)
-        else:
-            findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
+    sound = SoundTools((replace(terms, rules=()), identity), {})
+    known = sound.usable_of(earlier)
+    for text in texts:
+        if not (found := known.get(text)):
+            alone = jsontext.encode(identity | {"tools": [msgspec.Raw(text)]})
+            verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms)
+            if isinstance(verdict, Refusal):
+                findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
+                continue
+            assert verdict.sound
+            (found,) = verdict.sound.by_text.values()
+        sound.by_text[text], tool = found, found.tool
+        binding, public = translation.bindings[tool.name], foreign.definitions.get(tool.name) or tool.public
+        tools.append(msgspec.structs.replace(tool, bundle_id=head["bundleId"], binding=binding, public=public))
+        kept.append(msgspec.Raw(text))
     manifest = translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept})
     staged: tuple[Staged, ...] = ()
     if terms.rules:
@@ -119,6 +128,7 @@ def _tool_by_tool(translation: Translation, foreign: Foreign, terms: Terms) -> B
         not_included=foreign.not_included,
         left_out=left_out,
         staged=staged,
+        sound=sound,
     )
 
 

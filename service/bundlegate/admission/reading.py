@@ -81,15 +81,15 @@ def _split(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     max_depth = limits.max_json_depth
     if not jsontext.without_bom(text).lstrip().startswith(b"{"):
         return jsontext.decode(text, max_depth), []
-    members = {key: bytes(raw) for key, raw in jsontext.decode_with(_members, text, max_depth).items()}
+    members = jsontext.decode_with(_members, text, max_depth)
     pieces = []
-    if members.get("tools", b"").startswith(b"["):
+    if bytes(memoryview(members.get("tools", b""))[:1]) == b"[":
         pieces = jsontext.decode_with(_items, members["tools"], max_depth)
         if len(pieces) > limits.max_tools:
             message = f"The manifest has over {limits.max_tools} tools (limits.maxTools). {_SPLIT}"
             raise Unreadable("too-many-tools", "/tools", message)
-        members["tools"] = b"[]"
-    head = _present({key: jsontext.decode(raw, max_depth, outer_depth=1) for key, raw in members.items()})
+        members["tools"] = msgspec.Raw(b"[]")
+    head = _present({key: jsontext.decode(bytes(raw), max_depth, outer_depth=1) for key, raw in members.items()})
     return head, [bytes(piece) for piece in pieces]
 
 

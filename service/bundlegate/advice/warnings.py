@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -29,6 +29,9 @@ class Tally:
         self.kept: list[Finding] = []
         self._room = kept_of_each_rule
 
+    def has_room_for(self, rule: str) -> bool:
+        return self.counts[rule] < self._room
+
     def add(self, warnings: Iterable[Finding]) -> None:
         for warning in warnings:
             self.counts[warning.rule] += 1
@@ -36,15 +39,27 @@ class Tally:
                 self.kept.append(warning)
 
 
-def warnings_on(text: bytes, limits: Limits, max_timeout_millis: int) -> Iterator[Iterable[Finding]]:
-    """Those outside the tools, then those of each tool, which is read only then. Raises Unreadable."""
+def warnings_on(
+    text: bytes,
+    limits: Limits,
+    max_timeout_millis: int,
+    of_tool: Callable[[bytes, Iterator[Finding]], Iterable[Finding]] = lambda _text, warnings: warnings,
+) -> Iterator[Iterable[Finding]]:
+    """Those outside the tools, then those of each tool, which is read only then. Raises Unreadable.
+
+    `of_tool` is given each tool's text and its warnings, which cost nothing unless it takes them.
+    """
     head, tool_texts = split_manifest(text, limits)
     yield misspelt(head, MANIFEST_FIELDS, (), Place())
     yield credentials(head, Place())
     samples = Samples(limits)
-    for index, tool_text in enumerate(tool_texts):
+
+    def on_text(index: int, tool_text: bytes) -> Iterator[Finding]:
         if isinstance(tool := read_tool(tool_text, limits), dict):
-            yield _on_tool(tool, samples, max_timeout_millis, Place({"tools": {index: tool}}, ("tools", index)))
+            yield from _on_tool(tool, samples, max_timeout_millis, Place({"tools": {index: tool}}, ("tools", index)))
+
+    for index, tool_text in enumerate(tool_texts):
+        yield of_tool(tool_text, on_text(index, tool_text))
 
 
 def _on_tool(tool: dict[str, Any], samples: Samples, max_timeout_millis: int, at: Place) -> Iterator[Finding]:

@@ -95,7 +95,8 @@ class Policy:
         placements: dict[tuple[frozenset[str], frozenset[str], bool], Placement] = {}
         placed = []
         for tool in bundle.tools:
-            if (key := (frozenset(matching[tool]), frozenset(opening[tool]), tool.read_only)) not in placements:
+            key = frozenset(matching.get(tool, ())), frozenset(opening.get(tool, ())), tool.read_only
+            if key not in placements:
                 placements[key] = self._placement(bundle.id, *key)
             placed.append(PlacedTool(tool, placements[key]))
         by_portable_name, claims, collisions = self._portable_names(bundle, placed)
@@ -161,7 +162,7 @@ class Policy:
         by_name: dict[str, PlacedTool] = {}
         claims: dict[str, Claim] = {}
         collisions = []
-        for each in placed:
+        for each in placed if self.portable_paths else ():
             for path in sorted(each.placement.paths & self.portable_paths):
                 for name in (each.tool.name, *each.tool.aliases):
                     portable = portable_name(name)

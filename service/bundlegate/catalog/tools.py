@@ -36,6 +36,25 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     """Of a resource or a template."""
 
 
+class SoundTool(Struct, frozen=True, gc=False):
+    """A tool that has no fault of its own. It has no bundle and no binding yet."""
+
+    tool: Tool
+    is_enabled: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class SoundTools:
+    """What an admission leaves for the next one, which then judges only the tools that have changed."""
+
+    premises: object
+    """All but a tool's text that its verdict depends on."""
+    by_text: dict[bytes, SoundTool]
+
+    def usable_of(self, earlier: "SoundTools | None") -> Mapping[bytes, SoundTool]:
+        return earlier.by_text if earlier and earlier.premises == self.premises else {}
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Server:
     """What an MCP server has beside its tools."""
@@ -100,3 +119,5 @@ class Bundle:
     left_out: int = 0
     """How many cannot be served faithfully."""
     staged: tuple[Staged, ...] = field(default=(), repr=False)
+    sound: SoundTools | None = field(default=None, repr=False)
+    """Also those that are disabled or not included."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterator
 
 import msgspec
 
-from bundlegate.admission.manifest import TOOL
 from bundlegate.admission.reading import read_tool
+from bundlegate.admission.shapes import TOOL
 from bundlegate.diff.change import Change, new_change
 from bundlegate.diff.offers import offer_changes
 from bundlegate.diff.refused import declared_in_refused

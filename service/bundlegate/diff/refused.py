@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bundlegate.admission.manifest import TOOL
 from bundlegate.admission.projection import SCHEMA_FIELDS
 from bundlegate.admission.reading import Unreadable, read_manifest
 from bundlegate.admission.selection import Selection
+from bundlegate.admission.shapes import TOOL
 from bundlegate.admission.verdicts import Terms
 from bundlegate.catalog.tools import Bundle, Claim
 from bundlegate.credential_text import redacted

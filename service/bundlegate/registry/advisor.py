@@ -1,8 +1,11 @@
 """Finds the warnings on each adopted manifest, once it is being served."""
 
 import asyncio
+import hashlib
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from bundlegate.catalog.origins import Origin, at_origin
 from bundlegate.catalog.tools import Bundle
@@ -20,12 +23,25 @@ _KEPT_OF_THE_SOURCES = 200  # of each rule that says what was left out
 _SLICE_SECONDS = 0.002
 
 
+_Counts = tuple[tuple[tuple[str, str | None], int], ...]
+"""Of one tool's warnings, by their rule and their tool."""
+
+
+@dataclass(slots=True)
+class _Counted:
+    """What the last finished search of a bundle found, so that the next need not read the same tools again."""
+
+    premises: object = None
+    by_digest: dict[bytes, _Counts] = field(default_factory=dict)
+
+
 class Advisor:
     def __init__(self, config: Config) -> None:
         self.warnings: dict[str, Warnings] = {}
         """By bundle id, on the manifest that is served. A bundle is absent until its warnings are known."""
         self.config = config
         self._waiting: dict[str, Iterator[Warnings | None]] = {}
+        self._counted: dict[str, _Counted] = {}
         self._worker = Worker(self._work)
 
     def note(self, bundle: Bundle) -> None:
@@ -34,8 +50,13 @@ class Advisor:
         self._waiting.pop(bundle.id, None)
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
         published = bundle.claims if bundle.not_included else None
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self.config)
+        counted = self._counted.setdefault(bundle.id, _Counted())
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self.config, counted)
         self._worker.wake()
+
+    def forget(self, bundle_id: str) -> None:
+        self.warnings.pop(bundle_id, None)
+        self._counted.pop(bundle_id, None)
 
     async def stop(self) -> None:
         await self._worker.stop()
@@ -67,20 +88,40 @@ def _steps(
     origins: Mapping[str, Origin],
     published: Container[str] | None,
     config: Config,
+    counted: _Counted,
 ) -> Iterator[Warnings | None]:
     """None after each tool, and at last the result."""
     from bundlegate.advice.warnings import Tally, warnings_on  # on the thread, so that the start does not wait for it
 
     tally = Tally(_KEPT_OF_EACH_RULE)
-    for warnings in warnings_on(text, config.limits, config.max_timeout_millis):
-        tally.add(each for each in warnings if published is None or _matters(each, published))
+    premises = config.limits, config.max_timeout_millis
+    earlier = counted.by_digest if counted.premises == premises else {}
+    found: dict[bytes, _Counts] = {}
+
+    def unless_counted(tool_text: bytes, warnings: Iterator[Finding]) -> Iterable[Finding]:
+        """A known tool is read again only if one of its warnings is to be shown."""
+        digest = hashlib.sha256(tool_text).digest()
+        if (counts := earlier.get(digest)) is not None:
+            mattering = [(rule, count) for (rule, tool), count in counts if _matters(rule, tool, published)]
+            if not any(tally.has_room_for(rule) for rule, _ in mattering):
+                for rule, count in mattering:
+                    tally.counts[rule] += count
+                found[digest] = counts
+                return ()
+        listed = list(warnings)
+        found[digest] = tuple(Counter((each.rule, each.tool) for each in listed).items())
+        return listed
+
+    for warnings in warnings_on(text, *premises, unless_counted):
+        tally.add(each for each in warnings if _matters(each.rule, each.tool, published))
         yield None
+    counted.premises, counted.by_digest = premises, found
     own = Tally(_KEPT_OF_THE_SOURCES)
     own.add(of_source)
     findings = [*own.kept, *(at_origin(found, origins) for found in tally.kept)]
     yield Warnings(counts=dict(own.counts + tally.counts), findings=findings)
 
 
-def _matters(warning: Finding, published: Container[str]) -> bool:
+def _matters(rule: str, tool: str | None, published: Container[str] | None) -> bool:
     """A manifest's text has its excluded tools too. It goes to Redis whole, so a credential in one still counts."""
-    return warning.tool is None or warning.tool in published or warning.rule == "credential"
+    return published is None or tool is None or tool in published or rule == "credential"

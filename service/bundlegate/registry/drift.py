@@ -50,7 +50,7 @@ async def drift_of(feed: Feed, pinned: Bundle, text: bytes, known: Drift) -> Dri
 def as_if_pulled(feed: Feed, pinned: Bundle, text: bytes) -> Bundle | Refusal:
     """So that a secret which the pinned copy hides is no change."""
     text = pin_text(text, feed.settings, feed.terms.limits)
-    return pinned if text == pinned.received else feed.admitted(text)
+    return pinned if text == pinned.received else feed.admitted(text, pinned)
 
 
 def changes_since(pinned: Bundle, live: Bundle, limits: Limits) -> Iterator[Change]:

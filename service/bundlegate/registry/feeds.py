@@ -27,13 +27,13 @@ class Feed:
     terms: Terms
     pin: bytes | None
 
-    def admitted(self, text: bytes) -> Bundle | Refusal:
+    def admitted(self, text: bytes, earlier: Bundle | None = None) -> Bundle | Refusal:
         """Keep it off the event loop."""
-        return admit(self.translate(text), self.terms)
+        return admit(self.translate(text), self.terms, earlier)
 
-    def admitted_pin(self) -> Bundle:
+    def admitted_pin(self, earlier: Bundle | None = None) -> Bundle:
         """Raises ConfigError."""
-        verdict = self.admitted(self.pin or b"")
+        verdict = self.admitted(self.pin or b"", earlier)
         if isinstance(verdict, Refusal):
             heading = f"{self.key}.pinnedFile is refused. It should hold what `bundlegate pull` prints:"
             raise config_error(heading, verdict.findings)

@@ -13,6 +13,7 @@ from bundlegate.admission.bundles import as_successor
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.policy import PlacedBundle, Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
+from bundlegate.catalog.tools import Bundle
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import admitting, release
 from bundlegate.registry.allowance import Allowance
@@ -292,7 +293,8 @@ class Registry:
                 return copy.placed
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
-        verdict = await admitting(_placed, self._feeds[bundle_id], self.states.policy, text)
+        earlier = entry.latest.bundle if entry.latest else None
+        verdict = await admitting(_placed, self._feeds[bundle_id], self.states.policy, text, earlier)
         if entry.accepted and not isinstance(verdict, Refusal):
             verdict = as_successor(entry.accepted.bundle, verdict.bundle) or verdict
         if isinstance(verdict, Refusal):
@@ -335,8 +337,8 @@ class Registry:
             saved = copy.bundle
 
 
-def _placed(feed: Feed, policy: Policy, text: bytes) -> PlacedBundle | Refusal:
-    bundle = feed.admitted(text)
+def _placed(feed: Feed, policy: Policy, text: bytes, earlier: Bundle | None = None) -> PlacedBundle | Refusal:
+    bundle = feed.admitted(text, earlier)
     return bundle if isinstance(bundle, Refusal) else policy.place(bundle)
 
 

@@ -55,12 +55,16 @@ async def _judged_again(held: Copies, earlier: Feed | None, feed: Feed, policy: 
     """From the text that is known, so that `exclude` works while the source is down."""
     known = held.serving or held.latest
     if feed.pin is not None:
-        copy = Copy(await admitting(lambda: policy.place(feed.admitted_pin())), "pin", time.time())
+        copy = Copy(
+            await admitting(lambda: policy.place(feed.admitted_pin(known.bundle if known else None))),
+            "pin",
+            time.time(),
+        )
         return Copies(held.serving and copy, copy)
     if known is None or earlier is None:
         return Copies(None, None)
     is_same_kind = kind_of(earlier.settings) == kind_of(feed.settings)
-    verdict = await admitting(feed.admitted, known.bundle.received) if is_same_kind else None
+    verdict = await admitting(feed.admitted, known.bundle.received, known.bundle) if is_same_kind else None
     if isinstance(verdict, Bundle):
         copy = replace(known, placed=await admitting(policy.place, verdict), etag=None, is_inherited=True)
         return Copies(held.serving and copy, copy)
@@ -69,7 +73,7 @@ async def _judged_again(held: Copies, earlier: Feed | None, feed: Feed, policy: 
         return Copies(None, None)
     # The service may have moved on already, to a list that only the new settings admit.
     try:
-        verdict = await admitting(feed.admitted, (await feed.source.fetch(None)).text or b"")
+        verdict = await admitting(feed.admitted, (await feed.source.fetch(None)).text or b"", known.bundle)
     except FetchError:
         if locator_of(earlier.settings) != locator_of(feed.settings):
             return Copies(None, None)

@@ -7,6 +7,7 @@ that one also names the faults.
 import copy
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -74,12 +75,20 @@ class Validator:
         self._text = text = encode(schema)
         self._dialect, self._assert_formats = dialect_of(schema) or DEFAULT_DIALECT, assert_formats
         self._replaced = native.replaced_keywords(text, assert_formats=assert_formats)
-        if b'"$ref"' in text:
-            native.escape_references(schema := copy.deepcopy(schema))
-        self._is_valid = native.compile_native(schema, self._dialect, self._replaced).is_valid
+        is_valid = self._compiled(schema)  # which raises for a faulty schema
         is_large = len(text) > _MAX_LAZY_BYTES or text.count(b"{") > _MAX_LAZY_SUBSCHEMAS
         if is_large or (graph and graph.recursive) or _MAY_FAIL_TO_LINK.search(text):
-            self._linked = self._link(graph)
+            self._linked, self._is_valid = self._link(graph), is_valid
+
+    @cached_property
+    def _is_valid(self) -> Callable[[Any], bool]:
+        """Compiled again for the first call: it is most of a tool's memory, and most tools are never called."""
+        return self._compiled(_decode(self._text))
+
+    def _compiled(self, schema: Schema) -> Callable[[Any], bool]:
+        if b'"$ref"' in self._text:
+            native.escape_references(schema := copy.deepcopy(schema))
+        return native.compile_native(schema, self._dialect, self._replaced).is_valid
 
     @cached_property
     def _linked(self) -> _Linked:

@@ -23,6 +23,7 @@ from bundlegate.schemas.staging import SEVERITY, Breach, NamingEvaluation, enfor
 Model = TypeVar("Model", bound=BaseModel)
 
 _MAX_PROBLEMS = 5
+_ANNOTATIONS = {"$schema", "$defs", "$comment", "title", "description"}
 _BASE = "contract://bundlegate/"
 _SCHEMAS = files("bundlegate_contract") / "schemas"
 
@@ -54,6 +55,16 @@ def _resources() -> Registry[Any]:
     return Registry[Any]().with_contents(_documents()).crawl()
 
 
+@cache
+def _listed_alone(uri: str, field: str) -> tuple[str, ...]:
+    """The reference to the items of a field, if no other keyword looks at them."""
+    root = dict(_documents())[uri]
+    array = root["properties"][field]
+    parts = ((root, {"type", "required", "properties"}), (array, {"type", "items"}), (array["items"], {"$ref"}))
+    is_plain = all(key in known or key in _ANNOTATIONS or key.startswith("x-") for part, known in parts for key in part)
+    return (array["items"]["$ref"],) if is_plain else ()
+
+
 class Shape(Generic[Model]):
     """A schema of the contract together with the model that was generated from it."""
 
@@ -71,6 +82,10 @@ class Shape(Generic[Model]):
             validate_formats=True,
             keywords=own_keywords(["uniqueItems"]),
         )
+
+    def only_lists(self, field: str, items: "Shape[Any]") -> bool:
+        """Whether all that a schema's root asks of this array's items is that each has that shape."""
+        return items._uri.endswith(_listed_alone(self._uri, field))
 
     def accepts(self, value: Any) -> bool:
         return self._validator.is_valid(value)

@@ -10,9 +10,20 @@ from bundlegate.findings import MAX_FAULTS, Finding, Place
 from bundlegate.sources.tool_service.addresses import Addresses, is_absolute, joined
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+class _Manifest(msgspec.Struct, gc=False):
+    endpoint: Any = None
+    tools: msgspec.Raw = msgspec.Raw(b"[]")
+
+
+class _Tool(msgspec.Struct, gc=False):
+    name: Any = None
+    endpoint: Any = None
+    meta: Any = msgspec.field(default=None, name="_meta")
+
+
+_manifest, _tool = (msgspec.json.Decoder(kind, float_hook=msgspec.Raw) for kind in (_Manifest, _Tool))
 _items = msgspec.json.Decoder(list[msgspec.Raw])
-_text = msgspec.json.Decoder(str)
 
 
 def translate(text: bytes, bundle: BundleConfig | None, limits: Limits) -> Translation:
@@ -21,49 +32,40 @@ def translate(text: bytes, bundle: BundleConfig | None, limits: Limits) -> Trans
     What cannot be read is passed over here, since admission reports it.
     """
     addresses = Addresses(bundle.base_endpoint, bundle.trusted_origins) if bundle else Addresses(None)
-    outline = _outline(text, limits)
     findings: list[Finding] = []
     absolute: list[str] = []
 
-    def resolved(*path: str | int) -> str | None:
-        if not (endpoint := jsontext.value_at(outline, path)) or (bundle and bundle.ignore_manifest_endpoints):
+    def read(decoder: "msgspec.json.Decoder[Any]", piece: bytes | msgspec.Raw) -> Any:
+        try:
+            return jsontext.decode_with(decoder, piece, limits.max_json_depth)
+        except jsontext.JsonError:
+            return None
+
+    def resolved(endpoint: Any, at: Place) -> str | None:
+        if not (endpoint and isinstance(endpoint, str)) or (bundle and bundle.ignore_manifest_endpoints):
             return None
         if is_absolute(endpoint):
             absolute.append(endpoint)
-        if isinstance(address := addresses.resolve(endpoint, Place(outline, path)), str):
+        if isinstance(address := addresses.resolve(endpoint, at), str):
             return address
         findings.append(address)
         return None
 
-    prefix = resolved("endpoint") or addresses.base
+    manifest = read(_manifest, text) or _Manifest()
+    prefix = resolved(manifest.endpoint, Place(path=("endpoint",))) or addresses.base
     bindings = {}
-    for index, tool in enumerate(outline["tools"]):
+    for index, piece in enumerate((read(_items, manifest.tools) or [])[: limits.max_tools]):
         if len(findings) > MAX_FAULTS:
             break
-        own, in_meta = resolved("tools", index, "endpoint"), resolved("tools", index, "_meta", "endpoint")
-        if name := tool["name"]:
-            bindings[name] = own or in_meta or joined(prefix, name)
+        tool = read(_tool, piece) or _Tool()
+        own, in_meta = tool.endpoint, tool.meta.get("endpoint") if isinstance(tool.meta, dict) else None
+        if own is not None or in_meta is not None:
+            at = Place({"tools": {index: {"name": tool.name}}}, ("tools", index))
+            own, in_meta = resolved(own, at.below("endpoint")), resolved(in_meta, at.below("_meta", "endpoint"))
+        if tool.name and isinstance(tool.name, str):
+            bindings[tool.name] = own or in_meta or joined(prefix, tool.name)
     note = (
         f"The origin of an absolute endpoint cannot be judged without --config, and this manifest has {len(absolute)}. "
         "The gateway refuses one that is neither baseEndpoint's nor in trustedOrigins."
     )
     return Translation(text, text, bindings, tuple(findings), (note,) if absolute and bundle is None else ())
-
-
-def _outline(text: bytes, limits: Limits) -> dict[str, Any]:
-    """The manifest's names and endpoints, with None for any that is not a string."""
-
-    def read(decoder: "msgspec.json.Decoder[Any]", piece: msgspec.Raw | None) -> Any:
-        try:
-            return None if piece is None else jsontext.decode_with(decoder, bytes(piece), limits.max_json_depth)
-        except jsontext.JsonError:
-            return None
-
-    manifest = read(_members, msgspec.Raw(text)) or {}
-    tools = []
-    for piece in (read(_items, manifest.get("tools")) or [])[: limits.max_tools]:
-        tool = read(_members, piece) or {}
-        meta = read(_members, tool.get("_meta")) or {}
-        texts = {field: read(_text, tool.get(field)) for field in ("name", "endpoint")}
-        tools.append({**texts, "_meta": {"endpoint": read(_text, meta.get("endpoint"))}})
-    return {"endpoint": read(_text, manifest.get("endpoint")), "tools": tools}
