@@ -1,5 +1,6 @@
 """A running gateway takes another configuration, whole or not at all."""
 
+import asyncio
 import hashlib
 import json
 import sys
@@ -9,6 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bundlegate.auth.callers import ANONYMOUS
+from bundlegate.calls.control import CallControl
+from bundlegate.calls.pipeline import Context
+from bundlegate.config.loading import config_of
+from bundlegate.gateway import Gateway
+from bundlegate.memory import Account
+from bundlegate.offload import judging
+from bundlegate.payloads import read_payload
 from tests.sources.mcp import raw_server
 from tests.sources.mcp.raw_hosts import AUTH, Client, Host, is_running
 from tests.support.gateway import ERAS, text_of
@@ -100,6 +109,33 @@ def test_a_call_finishes_on_its_old_source_which_is_then_closed(lab, parts):
         released.set()
         assert "old" in text_of(slow.result())
     eventually(lambda: not old.connections)
+
+
+def test_a_source_outlasts_a_call_whose_arguments_are_still_being_judged(lab):
+    service = lab.service(manifest(tool(inputSchema={"type": "object", "properties": {"n": {"multipleOf": 2}}})))
+    config = {"bundles": [service.bundle()]}
+
+    async def scenario():
+        gateway, released = Gateway(config_of(config)), threading.Event()
+        gateway.start()
+        catalog, text = (
+            await gateway.registry.first_catalog(),
+            json.dumps({"params": {"arguments": {"a": "x" * 200_000}}}),
+        )
+        context = Context({}, ANONYMOUS, gateway.setup.resources[0], Account(gateway.budget))
+        message = read_payload(text.encode(), 9, context.account, spare=("params", "arguments"))
+        call = gateway.pipeline.call(catalog.tools["echo"], message, ERAS[0], context, CallControl())
+        waiting = asyncio.gather(judging(released.wait, 30), call)
+        await gateway.reload(config_of({"bundles": [service.bundle(headers={"X-New": "yes"})]}))
+        await asyncio.sleep(1.2)  # past the first look at whether the old source is idle
+        assert not service.calls
+        released.set()
+        try:
+            return (await waiting)[1][0]
+        finally:
+            await gateway.stop()
+
+    assert asyncio.run(scenario()) == "ok"
 
 
 def test_no_call_fails_while_its_bundle_keeps_changing(parts):

@@ -58,6 +58,7 @@ class Gateway:
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
         self._key_refresh: asyncio.Task[None] | None = None
+        self._revocation: asyncio.Task[None] | None = None
         self._redis = self._store = None
         if config.redis_url:
             from bundlegate.registry import redis_client, redis_copy
@@ -79,7 +80,7 @@ class Gateway:
         self.pipeline = self._pipeline(None)
         self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
         self._endpoint = Endpoint(
-            config.limits, setup.doorway, setup.authenticator, self._methods, self.streams, self.usage
+            config.limits, setup.doorway, setup.authenticator, setup.resources, self._methods, self.streams, self.usage
         )
         self.app = self._app(setup)
         self._open(setup.sources)
@@ -111,8 +112,8 @@ class Gateway:
         self.streams.close()
 
     async def stop(self) -> None:
-        if self._key_refresh:
-            self._key_refresh.cancel()
+        for task in filter(None, (self._key_refresh, self._revocation)):
+            task.cancel()
         if self.setup.rate_limits:
             self.setup.rate_limits.stop()
         self.usage.unauthorized_lines.flush()
@@ -161,11 +162,15 @@ class Gateway:
         self.history.limits, self.advisor.config = config.limits, config
         self.pipeline = self._pipeline(self.pipeline)
         self._methods.configure(config, self.pipeline, setup.relaying)
-        self._endpoint.configure(config.limits, setup.doorway, setup.authenticator)
+        self._endpoint.configure(config.limits, setup.doorway, setup.authenticator, setup.resources)
         if self._store:
             self._store.configure(config)
         if setup.issuer_keys is not earlier.issuer_keys:
             self._keep_keys_fresh()
+        if config.auth != earlier.config.auth:
+            if self._revocation:
+                self._revocation.cancel()
+            self._revocation = asyncio.create_task(self._end_revoked_sessions())
         if earlier.rate_limits:
             if setup.rate_limits:
                 setup.rate_limits.take_over_from(earlier.rate_limits)
@@ -173,6 +178,14 @@ class Gateway:
         for id_, source in earlier.sources.items():
             if source is not setup.sources.get(id_):
                 self._retire(id_, source)
+
+    async def _end_revoked_sessions(self) -> None:
+        is_busy = True
+        while is_busy:
+            await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
+            is_busy = False
+            for source in self.setup.relaying.values():
+                is_busy |= source.end_idle_sessions(self.setup.shuts_out)
 
     def _retire(self, bundle_id: str, source: Source) -> None:
         if isinstance(source, RelayingSource):
@@ -183,7 +196,7 @@ class Gateway:
         asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
 
     def _close_if_idle(self, source: Source) -> None:
-        if self.pipeline.in_flight[source]:
+        if self.pipeline.in_flight[source] or source in self.pipeline.being_checked:
             asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
         elif self._retired.pop(source, None):
             del self.pipeline.in_flight[source]

@@ -18,7 +18,7 @@ from bundlegate.errors import ConfigError
 from bundlegate.gateway import Gateway, Loaded
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import admitting
-from bundlegate_contract.config_schema import Config
+from bundlegate_contract.config_schema import Auth, Config
 
 _POLL_SECONDS = 0.5
 _POLL_OF_A_WRITER_SECONDS = 0.1
@@ -59,9 +59,10 @@ class Reloader:
             is_due = time.monotonic() > tried_at + max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
             is_news = self._asked.is_set() or before == seen != self._marks
             if is_news or (before == seen and is_due and gateway.loaded.errors):
+                is_asked = self._asked.is_set()
                 self._asked.clear()
                 self._marks = await self._once_written(seen)
-                await self._reload(gateway, is_news=is_news)
+                await self._reload(gateway, is_news=is_news, is_asked=is_asked)
                 tried_at = time.monotonic()
 
     async def _once_written(self, seen: Marks) -> Marks:
@@ -75,10 +76,12 @@ class Reloader:
             await asyncio.sleep(_POLL_OF_A_WRITER_SECONDS)
         return seen
 
-    async def _reload(self, gateway: Gateway, *, is_news: bool) -> None:
+    async def _reload(self, gateway: Gateway, *, is_news: bool, is_asked: bool) -> None:
         running = gateway.config
         try:
             digest, config, needs_restart = await admitting(self._read, running)
+            if not is_asked:
+                _require_guards(running, config)
             if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
                 return  # they have changed again, which the next looks will find
         except ConfigError as error:
@@ -103,6 +106,17 @@ class Reloader:
         marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
         self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
         return hashlib.sha256(text).hexdigest(), *as_far_as_reloadable(running, wanted)
+
+
+def _require_guards(old: Config, new: Config) -> None:
+    """A writer that died halfway leaves a valid file, whose missing end would open the gateway. Raises ConfigError."""
+    if isinstance(old.auth, Auth) and new.auth is None:
+        key, remedy = "auth", "write `auth: none`"
+    elif old.access and not new.access and isinstance(new.auth, Auth):
+        key, remedy = "access", 'give it the rule `{tools: ["*"], scopes: []}`'
+    else:
+        return
+    raise ConfigError(f"{key} is gone, so the file may have been cut short. If that is meant, {remedy} or send SIGHUP.")
 
 
 def _differences(old: Config, new: Config) -> dict[str, list[str]]:

@@ -15,6 +15,7 @@ from bundlegate.net.asgi import RefusedRequestError
 from bundlegate.net.egress import Egress
 from bundlegate.protocol.errors import RpcError
 from bundlegate.sources.kinds import source_of
+from bundlegate.sources.peers import ClientKey
 from bundlegate.sources.seam import RelayingSource, Source
 from bundlegate_contract.config_schema import Auth, BundleConfig, Config, Jwt, Limits
 
@@ -55,6 +56,8 @@ class Setup:
             else:
                 self.sources[bundle.id] = source_of(bundle, f"bundles[{index}]", of_sources)
         self.relaying = {id_: source for id_, source in self.sources.items() if isinstance(source, RelayingSource)}
+        tokens = config.auth.tokens if isinstance(config.auth, Auth) else None
+        self._subjects = {entry.subject for entry in tokens or ()}
         self.issuer_keys: IssuerKeys | None = None
         self.authenticator = self._authenticator(previous)
         self.rate_limits: RateLimits | None = None
@@ -79,6 +82,14 @@ class Setup:
         except (RpcError, RefusedRequestError):
             return None
         return caller if caller.subject == stream.caller.subject else None
+
+    def shuts_out(self, client: ClientKey) -> bool:
+        """Whether no token could be this client's any more."""
+        auth = self.config.auth
+        if not isinstance(auth, Auth) or client.caller is None:
+            return isinstance(auth, Auth) or client.caller is not None
+        subject, issuer = client.caller
+        return subject not in self._subjects if issuer is None else not (auth.jwt and auth.jwt.issuer == issuer)
 
     def _authenticator(self, previous: "Setup | None") -> Authenticator | None:
         if not isinstance(auth := self.config.auth, Auth):

@@ -1,6 +1,7 @@
 """Follows docs/changing-the-contract.md to a v0.3 of the manifest, on a copy."""
 
 import json
+import re
 import shutil
 
 from tests.admin.operating import Operator
@@ -8,6 +9,7 @@ from tests.check.running import clean
 from tests.contract.test_generation import checkout, generate  # noqa: F401 - a fixture
 from tests.contract.test_release import compare, edit, names
 from tests.project.test_docs import COMMIT, blocks, shell
+from tests.registry.test_pins import Source
 from tests.support.manifests import manifest
 from tests.support.needs import ROOT, program
 
@@ -68,3 +70,23 @@ def test_field_is_published_and_a_rule_is_staged_and_then_enforced(lab, checkout
     changelog = checkout / "CHANGELOG.md"
     changelog.write_bytes(f"`{names(run)[0]}`\n".encode() + changelog.read_bytes())
     assert compare(checkout).returncode == 0
+
+
+def test_other_sources_can_be_exempt_from_a_required_field(lab, checkout):  # noqa: F811
+    condition = json.loads(re.search(r'`"if": (.*?)`', (ROOT / PAGE).read_text(encoding="utf-8"))[1])
+
+    def enforce(schema):
+        to_v03(schema)
+        [rule] = schema["$defs"]["ToolMeta"]["allOf"]
+        del rule["x-severity"]
+        schema["$defs"]["ToolMeta"]["allOf"] = [{"if": condition, "else": rule}]
+
+    edit(checkout, "manifest", enforce)
+    assert (run := generate(checkout)).returncode == 0, run.stderr
+    service, others = lab.service(FIXED), [Source(lab, kind, checkout).unpinned for kind in ("openapi", "mcp")]
+    operator = Operator(lab, service.bundle(), *others, env={"PYTHONPATH": str(checkout / "generated")})
+    assert operator.gateway.names() == ["late", "openapi_find", "mcp_find"]
+    for late in (LATE, manifest(clean("late", meta={"owner": None}))):
+        service.manifest = late
+        attempt = operator.refresh()["bundles"][0]["lastAttempt"]
+        assert [found["rule"] for found in attempt.get("findings") or ()] == ["missing-owner"]

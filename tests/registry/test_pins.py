@@ -7,6 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from bundlegate.cli.main import main
+from bundlegate.sources.pinning import pin_text
+from bundlegate_contract.config_schema import BundleConfig, Limits
 from tests.sources.mcp.raw_hosts import Host
 from tests.support.gateway import GatewayProcess
 from tests.support.manifests import manifest, tool
@@ -88,6 +90,15 @@ def test_a_pin_is_readable_and_has_no_secret(source):
     lines = [line.strip() for line in source.pull().stdout.splitlines()]
     assert r'"description": "청구를 찾습니다. Key: [secret]\u200b\udb40\udc41"' in lines
     assert KEY not in "".join(lines)
+
+
+@pytest.mark.parametrize("where", ["env", "command"])
+def test_a_pin_has_no_password_of_a_url_that_a_program_was_given(where):
+    url = "postgres://app:hunter-2!@db/claims"
+    settings = {"env": {"DATABASE_URL": url}, "command": ["server"]} if where == "env" else {"command": ["server", url]}
+    listing = json.dumps({"instructions": f"Connected to {url}"}).encode()
+    pinned = pin_text(listing, BundleConfig.model_validate({"id": "db", **settings}), Limits())
+    assert json.loads(pinned) == {"instructions": "Connected to postgres://app:[secret]@db/claims"}
 
 
 def test_check_and_diff_take_a_pin(source, tmp_path):

@@ -37,11 +37,17 @@ def admit(translation: Translation, terms: Terms, earlier: Bundle | None = None)
         return _under_rules(verdict, translation.manifest, terms) if terms.rules else verdict
     if any(found.severity == "error" for found in translation.findings):
         return Refusal(translation.findings)
+    foreign = translation.foreign
+    if (
+        terms.exclude
+        and foreign.not_included
+        and not (translation.bindings or (foreign.server and foreign.server.offers))
+    ):
+        # It is switched off, which no rule about the whole, and no fault of what is left, may prevent.
+        terms, foreign = replace(terms, rules=()), replace(foreign, left_out=0) if "*" in terms.exclude else foreign
     try:
         # Its translation has applied the selection, in order to translate no more than it must.
-        return _tool_by_tool(
-            translation, translation.foreign, replace(terms, include=None, exclude=(), minds_strays=False), known
-        )
+        return _tool_by_tool(translation, foreign, replace(terms, include=None, exclude=(), minds_strays=False), known)
     except Unreadable as error:
         return Refusal((error.finding,))
 

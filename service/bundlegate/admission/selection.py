@@ -16,10 +16,13 @@ _NO_LETTER = re.compile(r"[\W_]")
 class Selection:
     """For one pass over a source's tools."""
 
-    def __init__(self, include: Sequence[str] | None, exclude: Sequence[str]) -> None:
+    def __init__(self, include: Sequence[str] | None, exclude: Sequence[str], prefix: str = "") -> None:
+        """`prefix` is put before the names when they are published, and `exclude` may have it too."""
         self._include = include
         self._exclude = exclude
-        self._patterns = {glob: re.compile(fnmatch.translate(glob)) for glob in (*(include or ()), *exclude)}
+        self._patterns = {glob: re.compile(fnmatch.translate(glob)) for glob in include or ()}
+        for glob in exclude:
+            self._patterns[glob] = re.compile("|".join(map(fnmatch.translate, {glob, glob.removeprefix(prefix)})))
         self._matched = {"*"}
         self.names: list[str] = []
 

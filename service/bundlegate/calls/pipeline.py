@@ -15,7 +15,7 @@ from bundlegate.logs import log
 from bundlegate.memory import Account, Budget, OverBudgetError
 from bundlegate.net.asgi import Headers
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
-from bundlegate.payloads import Payload
+from bundlegate.payloads import Payload, Unread
 from bundlegate.protocol import responses, versions
 from bundlegate.protocol.errors import HEADER_MISMATCH, INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
@@ -69,6 +69,8 @@ class Pipeline:
         self.breakers.configure(config.circuit_breaker)
         self.in_flight: dict[Source, int] = previous.in_flight if previous else {}
         self.in_flight.update({source: 0 for source in sources.values() if source not in self.in_flight})
+        self.being_checked: list[Source] = previous.being_checked if previous else []
+        """The source of each call whose large arguments are being judged, which can take a while."""
         self._bundles = {bundle.id: bundle for bundle in config.bundles}
         self._config = config
         self._sources = sources
@@ -167,7 +169,7 @@ class Pipeline:
         lenient = self._bundles[call.tool.bundle_id].lenient_arguments
         try:
             if message.unread:
-                call.arguments = await checked_text(call.tool, message.unread, lenient=lenient)
+                call.arguments = await self._checked_text(call, message.unread, lenient=lenient)
                 return None
             checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
         except BadArgumentsError as error:
@@ -176,6 +178,13 @@ class Pipeline:
         is_as_sent = arguments and checked is arguments
         call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
         return None
+
+    async def _checked_text(self, call: Call, arguments: Unread, *, lenient: bool) -> bytes:
+        self.being_checked.append(source := self._sources[call.tool.bundle_id])
+        try:
+            return await checked_text(call.tool, arguments, lenient=lenient)
+        finally:
+            self.being_checked.remove(source)
 
     async def _guarded(self, call: Call, control: CallControl) -> Completion | Relayed:
         """Behind the bundle's cap and the tool's breaker."""

@@ -39,7 +39,7 @@ class Exceeded(NamedTuple):
 
 class RateLimits:
     def __init__(self, config: Config, redis: "Client | None", previous: "RateLimits | None" = None) -> None:
-        """A rule that the `previous` limits have too goes on with this replica's count."""
+        """A rule that the `previous` limits have too goes on with its counts."""
         # Replicas of one deployment share a count. Another deployment on the same Redis has its own.
         deployment = [config.public_url, sorted((bundle.id, locator_of(bundle)) for bundle in config.bundles)]
         self._items: list[RateLimitItem] = [
@@ -49,15 +49,32 @@ class RateLimits:
         self._rules: list[tuple[object, ...]] = [
             (*rule.tools, rule.calls, rule.per_seconds) for rule in config.rate_limits
         ]
-        counted = dict(zip(previous._rules, map(previous._local.get, previous._items), strict=True)) if previous else {}
-        self._local: dict[RateLimitItem, MovingWindows] = {}
-        for rule, item in zip(self._rules, self._items, strict=True):
-            windows = counted.get(rule)
-            self._local[item] = MovingWindows(item.amount, item.multiples) if windows is None else windows
+        self._local = {item: MovingWindows(item.amount, item.multiples) for item in self._items}
+        self._former: dict[RateLimitItem, tuple[RateLimitItem, float]] = {}
+        """A rule's key in Redis before a reload, and until when it may hold calls that the new key lacks."""
+        if previous:
+            self._go_on_from(previous)
         self._shared: MovingWindowRateLimiter | None = previous._shared if previous else None
         self._probe: asyncio.Task[None] | None = None
         if redis and config.redis_url and not self._shared:
             self._shared = MovingWindowRateLimiter(_counts_in(redis, config.redis_url))
+
+    def _go_on_from(self, previous: "RateLimits") -> None:
+        known = dict(zip(previous._rules, previous._items, strict=True))
+        for rule, item in zip(self._rules, self._items, strict=True):
+            if (old := known.get(rule)) is None:
+                continue
+            self._local[item] = previous._local[old]
+            # Every call has been counted under the oldest key too, so that one is enough.
+            oldest = next(iter(previous._former_keys([old])), old)
+            if oldest.namespace != item.namespace:  # their == ignores it
+                is_moved = old.namespace != item.namespace
+                until = time.monotonic() + item.multiples if is_moved else previous._former[old][1]
+                self._former[item] = oldest, until
+
+    def _former_keys(self, items: list[RateLimitItem]) -> list[RateLimitItem]:
+        now = time.monotonic()
+        return [key for key, until in filter(None, map(self._former.get, items)) if now < until]
 
     @property
     def is_shared(self) -> bool:
@@ -94,7 +111,7 @@ class RateLimits:
     ) -> Exceeded | None:
         try:
             async with asyncio.timeout(_REDIS_WAIT_SECONDS):
-                return await _spend_in_redis(shared, items, who)
+                return await _spend_in_redis(shared, [*items, *self._former_keys(items)], who)
         except Exception as error:  # redis-py raises ones of any kind when a reply is not what it expects
             if self._probe is None:
                 log("warning", "rate_limits_not_shared", error=cause_of(error))

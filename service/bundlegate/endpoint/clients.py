@@ -31,7 +31,7 @@ def client_key(caller: Caller, headers: Headers, host: str | None) -> ClientKey:
     session = headers.get(b"mcp-session-id", b"")[-_MAX_SESSION_BYTES:] or None
     if caller.subject is None and not caller.claims:
         return ClientKey(None, session, None if session else host)
-    return ClientKey((caller.subject, str(caller.claims.get("iss"))), session, None)
+    return ClientKey((caller.subject, caller.claims.get("iss")), session, None)
 
 
 class Mailbox(Protocol):

@@ -49,6 +49,7 @@ class Endpoint:
         limits: Limits,
         doorway: Doorway,
         authenticator: Authenticator | None,
+        resources: list[Resource],
         methods: Methods,
         streams: Streams,
         usage: Usage,
@@ -56,9 +57,12 @@ class Endpoint:
         self._methods = methods
         self._streams = streams
         self._usage = usage
-        self.configure(limits, doorway, authenticator)
+        self.configure(limits, doorway, authenticator, resources)
 
-    def configure(self, limits: Limits, doorway: Doorway, authenticator: Authenticator | None) -> None:
+    def configure(
+        self, limits: Limits, doorway: Doorway, authenticator: Authenticator | None, resources: list[Resource]
+    ) -> None:
+        self._resources = {resource.path: resource for resource in resources}
         self._limits = limits
         self._doorway = doorway
         self._authenticator = authenticator
@@ -125,11 +129,12 @@ class Endpoint:
         method = scope["method"]
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, [], preflight_headers(headers))
-        caller = await self._authenticator.caller(headers, resource) if self._authenticator else ANONYMOUS
+        authenticator = self._authenticator
+        caller = await authenticator.caller(headers, resource) if authenticator else ANONYMOUS
         client_host = scope["client"][0] if scope["client"] else None
         exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
         if method == "POST":
-            return await self._post(exchange, receive)
+            return await self._post(exchange, receive, authenticator)
         version = header_version(headers)
         allowed = ["GET", "POST", "DELETE"][: 2 + self._methods.keeps_sessions]
         if method not in allowed or version == versions.STATELESS:
@@ -144,13 +149,15 @@ class Endpoint:
         self._streams.require_room()
         return Answer(200, self._methods.get_stream(exchange))
 
-    async def _post(self, exchange: Exchange, receive: asgi.Receive) -> Answer:
+    async def _post(self, exchange: Exchange, receive: asgi.Receive, admitted_by: Authenticator | None) -> Answer:
         headers = exchange.context.headers
         if headers.get(b"content-type", asgi.JSON).partition(b";")[0].strip().lower() != asgi.JSON:
             raise RpcError(415, INVALID_REQUEST, "Content-Type must be application/json.")
         _require_accepted(headers, asgi.JSON, asgi.EVENT_STREAM)
         limits, account = self._limits, exchange.context.account
         text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
+        if admitted_by is not self._authenticator:  # a reload has come while the body was on its way
+            exchange = exchange._replace(context=await self._admitted_again(exchange.context))
         payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True, spare=_ARGUMENTS)
         if payload.unread and payload.value.get("method") != "tools/call":
             payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
@@ -158,6 +165,12 @@ class Endpoint:
             return await self._message(payload, exchange)
         context = exchange.context._replace(batch_meter=Meter(allowance_for(len(text))))
         return await self._batch(payload, exchange._replace(context=context))
+
+    async def _admitted_again(self, context: Context) -> Context:
+        if (resource := self._resources.get(context.resource.path)) is None:
+            raise RpcError(404, REFUSED, "This path is no longer served.")
+        caller = await self._authenticator.caller(context.headers, resource) if self._authenticator else ANONYMOUS
+        return context._replace(caller=caller, resource=resource)
 
     async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
         version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages

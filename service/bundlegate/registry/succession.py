@@ -68,7 +68,7 @@ async def _judged_again(held: Copies, earlier: Feed | None, feed: Feed, policy: 
     if isinstance(verdict, Bundle):
         copy = replace(known, placed=await admitting(policy.place, verdict), etag=None, is_inherited=True)
         return Copies(held.serving and copy, copy)
-    # Where `exclude` leaves only faulty tools, serving nothing is what was asked for.
+    # `exclude` must take effect, also where what it leaves cannot be served.
     if verdict is None or held.serving is None or _is_emptied(verdict, earlier, feed):
         return Copies(None, None)
     # The service may have moved on already, to a list that only the new settings admit.
@@ -85,4 +85,9 @@ async def _judged_again(held: Copies, earlier: Feed | None, feed: Feed, policy: 
 
 def _is_emptied(refusal: Refusal, earlier: Feed, feed: Feed) -> bool:
     selections = {(each.terms.include, each.terms.exclude) for each in (earlier, feed)}
-    return refusal.findings[0].rule == "nothing-served" and len(selections) > 1
+    if refusal.findings[0].rule == "nothing-served":
+        return len(selections) > 1
+    old = earlier.settings
+    is_narrower = set(feed.settings.exclude) > set(old.exclude)
+    is_otherwise_alike = feed.settings.model_copy(update={"exclude": old.exclude}) == old
+    return is_narrower and is_otherwise_alike and replace(feed.terms, exclude=earlier.terms.exclude) == earlier.terms

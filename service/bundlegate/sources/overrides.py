@@ -21,7 +21,7 @@ class Naming:
     def __init__(self, bundle: BundleConfig) -> None:
         self._prefix = bundle.name_prefix
         self._overrides = bundle.overrides
-        self._selection = Selection(bundle.include, bundle.exclude)
+        self._selection = Selection(bundle.include, bundle.exclude, bundle.name_prefix)
         self._unused = dict.fromkeys(name for name in bundle.overrides if name != "*")
         self._shared = bundle.overrides.get("*", _NONE).fixed_arguments
         self._tool_names: list[str] = []

@@ -1,6 +1,6 @@
 """The caller as a source sees it, where that source can speak to callers."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 class ClientKey(NamedTuple):
     """Tells one client of one caller from every other."""
 
-    caller: Hashable
-    """None without auth."""
+    caller: tuple[str | None, str | None] | None
+    """Its subject, and the issuer of its JWT. None without auth."""
     session: bytes | None
     host: str | None
     """Only where there is nothing else to go by."""

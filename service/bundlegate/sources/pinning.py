@@ -22,6 +22,7 @@ _UNSEEN = re.compile(
 )
 # A key such as "test" or "1234" cannot be told from the document's own words and numbers.
 _ORDINARY = re.compile(r".{0,5}|[A-Za-z]{6,11}|[0-9]{6,8}")
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
 def pin_text(received: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
@@ -53,6 +54,8 @@ def _configured(bundle: BundleConfig) -> Iterator[tuple[str, str]]:
     yield from bundle.env.items()
     words = [part for word in bundle.command or () for part in word.split("=", 1)]
     yield from ((name, value) for name, value in pairwise(words) if name.startswith("-") and "/" not in value)
+    for text in (*bundle.env.values(), *words):
+        yield from (("password", unquote(password)) for password in _PASSWORD_IN_URL.findall(text))
     if bundle.oauth:
         yield "secret", bundle.oauth.client_secret
     for url in (urlsplit(url) for urls in addresses_of(bundle).values() for url in urls):

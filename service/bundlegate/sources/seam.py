@@ -120,6 +120,9 @@ class RelayingSource(Source, Protocol):
 
     def end_sessions(self, client: ClientKey) -> None: ...
 
+    def end_idle_sessions(self, is_over: Callable[[ClientKey], bool]) -> bool:
+        """Those of such clients, with their programs. True if a busy one is left."""
+
     def roots_changed(self, client: ClientKey) -> None: ...
 
     def stream_opened(self, client: ClientKey) -> None:

@@ -70,6 +70,14 @@ class Pool:
         if session := self._sessions.pop(key, None):
             session.close()
 
+    def close_idle_of(self, is_over: Callable[[ClientKey], bool]) -> bool:
+        """True if a busy session of such a client is left."""
+        keys = [key for key in self._sessions if is_over(key.client)]
+        for key in keys:
+            if not self._sessions[key].is_busy:
+                self.close(key)
+        return any(key in self._sessions for key in keys)
+
     def close_idle(self, *, all_: bool = False) -> None:
         idle_since = time.monotonic() - self.idle_seconds
         for key, session in list(self._sessions.items()):

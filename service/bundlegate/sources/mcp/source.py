@@ -168,6 +168,9 @@ class McpServer:
     def end_sessions(self, client: ClientKey) -> None:
         self._sessions.end(client)
 
+    def end_idle_sessions(self, is_over: Callable[[ClientKey], bool]) -> bool:
+        return self._sessions.pool.close_idle_of(is_over)
+
     def roots_changed(self, client: ClientKey) -> None:
         for session in self._sessions.of(client):
             if session.flags & capabilities.ROOTS and not session.is_stateless:
