@@ -203,6 +203,21 @@ def test_failure_is_told_only_to_the_log(http, capfd, how, words):
     assert words in json.loads(capfd.readouterr().err)["message"]
 
 
+@pytest.mark.parametrize("read_only", [False, True])
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+def test_async_function_that_exits_or_awaits_a_cancelled_task_has_failed(capfd, read_only, error):
+    failing = Service("test")
+
+    @failing.tool(read_only=read_only)
+    async def fail() -> bool:
+        """Fails."""
+        raise error
+
+    with client_of(failing.app()) as http:
+        assert [http.post("/tools/fail", json={}).json() for _ in range(2)] == [{"error": "Internal error."}] * 2
+    assert f"the function raised {error.__name__}" in capfd.readouterr().err
+
+
 def test_plain_function_that_has_used_up_its_threads_blocks_no_other():
     busy, entered, release = Service("test"), [], threading.Event()
 

@@ -58,7 +58,7 @@ def application(
             raise ToolError(404, f"There is no tool named {jsontext.shown(name)}.")
         arguments = await _read_arguments(headers, receive, max_body_bytes, reader)
         request_headers.set(headers)
-        work = function(arguments)
+        work = _outcome_of(function, arguments)
         return reply_of(await (_unless_hung_up(work, scope) if name in reads else work))
 
     return Litestar(
@@ -142,6 +142,16 @@ async def _read_arguments(headers: Headers, receive: Receive, max_bytes: int, re
     if not isinstance(arguments, dict):
         raise ToolError(400, "The arguments must be a JSON object.")
     return arguments
+
+
+async def _outcome_of(function: Callable[[dict[str, Any]], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
+    """An exit would end the service, and a task of the function's own that is cancelled is no cancelled call."""
+    try:
+        return await function(arguments)
+    except (asyncio.CancelledError, SystemExit) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError(f"the function raised {error!r}").with_traceback(error.__traceback__) from None
 
 
 async def _unless_hung_up(work: Awaitable[Any], scope: Any) -> Any:
