@@ -14,13 +14,14 @@ from bundlegate.telemetry.metric_table import METRICS, PREFIX
 _MARKED = re.compile(r"(<!-- table: (\w+)([^>\n]*)-->\n).*?(<!-- end of table -->)", re.S)
 # camelCase and dotted names, paths, and templates such as {baseEndpoint}/{name}
 _LITERAL = re.compile(r"(\{\S+\}|(?<![\w/])/\w+|\b\w+://|(?<!\w)_?[a-z]+(?:[A-Z_][a-zA-Z]+|\.[a-z]+)+)")
+_DESCRIBED_ELSEWHERE = ("auth.jwt.tls.", "embeddings.tls.", "views[].embeddings.")
 
 
 class Tables:
     def __init__(self, schemas: dict[str, dict]) -> None:
         self._schemas = schemas
         self._settings = dict(_fields(schemas["config"], schemas["config"], ""))
-        self.unlisted_settings = {key for key in self._settings if not key.startswith("auth.jwt.tls.")}
+        self.unlisted_settings = {key for key in self._settings if not key.startswith(_DESCRIBED_ELSEWHERE)}
 
     def filled(self, page: str) -> str:
         return _MARKED.sub(lambda m: f"{m[1]}\n{getattr(self, m[2])(*m[3].split())}\n\n{m[4]}", page)

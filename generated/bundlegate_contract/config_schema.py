@@ -239,51 +239,6 @@ class AccessRule(BaseModel):
     ]
 
 
-class View(BaseModel):
-    """
-    An MCP path with a subset of the tools. What it leaves out cannot be called through it.
-    """
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-    )
-    path: Annotated[
-        StrictStr,
-        Field(
-            description="The view's path, served with or without a trailing slash. It may lie under publicPath.",
-            pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
-        ),
-    ]
-    include: Annotated[
-        list[Glob],
-        Field(
-            description="The tools of the view, by name or alias, at least one pattern. Without it, all.",
-            min_length=1,
-        ),
-    ] = ["*"]
-    exclude: Annotated[
-        list[Glob],
-        Field(
-            description="The tools to leave out, by name or alias. It wins over include."
-        ),
-    ] = []
-    read_only: Annotated[
-        StrictBool,
-        Field(
-            alias="readOnly",
-            description="True keeps only the tools whose readOnlyHint is true. That is the service's own word.",
-        ),
-    ] = False
-    portable_names: Annotated[
-        StrictBool,
-        Field(
-            alias="portableNames",
-            description="True turns . and / in names into _, for model APIs that refuse them.",
-        ),
-    ] = False
-
-
 class RateLimit(BaseModel):
     """
     One budget for each caller, shared by all the tools that the rule matches.
@@ -496,6 +451,53 @@ class OAuthClient(BaseModel):
     scopes: Annotated[list[Scope], Field(description="The scopes to ask for.")] = []
 
 
+class Embeddings(BaseModel):
+    """
+    An OpenAI-compatible embeddings endpoint. It is sent queries, and the names, titles and descriptions of tools.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    url: Annotated[
+        StrictStr,
+        Field(
+            description="The whole http or https URL, which usually ends in /v1/embeddings, without credentials.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
+        ),
+    ]
+    model: Annotated[
+        StrictStr, Field(description="The name of the model.", min_length=1)
+    ]
+    headers: Annotated[
+        dict[HeaderName, HeadersAdditionalProperty],
+        Field(description="Headers sent with each request, such as Authorization."),
+    ] = {}
+    timeout_millis: Annotated[
+        StrictInt,
+        Field(
+            alias="timeoutMillis",
+            description="How long a search waits for the endpoint, before it ranks by words alone.",
+            ge=1,
+            le=60000,
+        ),
+    ] = 1000
+    tls: Annotated[
+        Tls | None,
+        Field(
+            description="Certificates for the endpoint, with the keys of a bundle's tls."
+        ),
+    ] = None
+    proxy: Annotated[
+        StrictStr | None,
+        Field(
+            description="The proxy through which the endpoint is reached.",
+            pattern="^https?://([A-Za-z0-9._~!$&'()*+,;=:%-]+@)?([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?/?$",
+        ),
+    ] = None
+
+
 class StaticToken(BaseModel):
     """
     One caller with a fixed bearer token.
@@ -585,6 +587,70 @@ class Jwt(BaseModel):
         Field(
             alias="advertisedScopes",
             description="The scopes that clients ask for when they log in, spelt in full. Without it, every scope in access, after scopePrefix.",
+        ),
+    ] = None
+
+
+class View(BaseModel):
+    """
+    An MCP path with a subset of the tools. What it leaves out cannot be called through it.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    path: Annotated[
+        StrictStr,
+        Field(
+            description="The view's path, served with or without a trailing slash. It may lie under publicPath.",
+            pattern="^(/|(/[A-Za-z0-9._~-]+)+/?)$",
+        ),
+    ]
+    include: Annotated[
+        list[Glob],
+        Field(
+            description="The tools of the view, by name or alias, at least one pattern. Without it, all.",
+            min_length=1,
+        ),
+    ] = ["*"]
+    exclude: Annotated[
+        list[Glob],
+        Field(
+            description="The tools to leave out, by name or alias. It wins over include."
+        ),
+    ] = []
+    read_only: Annotated[
+        StrictBool,
+        Field(
+            alias="readOnly",
+            description="True keeps only the tools whose readOnlyHint is true. That is the service's own word.",
+        ),
+    ] = False
+    portable_names: Annotated[
+        StrictBool,
+        Field(
+            alias="portableNames",
+            description="True turns . and / in names into _, for model APIs that refuse them.",
+        ),
+    ] = False
+    search: Annotated[
+        StrictBool,
+        Field(
+            description="True lists search_tools and call_tool in place of the view's tools."
+        ),
+    ] = False
+    always_list: Annotated[
+        list[Glob],
+        Field(
+            alias="alwaysList",
+            description="With search, the tools that are listed all the same, by name or alias.",
+        ),
+    ] = []
+    embeddings: Annotated[
+        Embeddings | None,
+        Field(
+            description="With search, this view's own endpoint, in place of the top-level embeddings."
         ),
     ] = None
 
@@ -1024,6 +1090,12 @@ class Config(BaseModel):
             validate_default=True,
         ),
     ] = []
+    embeddings: Annotated[
+        Embeddings | None,
+        Field(
+            description="An OpenAI-compatible endpoint, with which search ranks by meaning as well as by words."
+        ),
+    ] = None
     rate_limits: Annotated[
         list[RateLimit],
         Field(

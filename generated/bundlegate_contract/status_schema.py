@@ -255,6 +255,50 @@ CountsAdditionalProperty1 = TypeAliasType(
 )
 
 
+class SearchCounts(BaseModel):
+    """
+    The searches since the replica started, by their ranking.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    lexical: Annotated[
+        StrictInt, Field(description="In views without embeddings.", ge=0)
+    ]
+    hybrid: Annotated[StrictInt, Field(description="By words and meaning.", ge=0)]
+    fallback: Annotated[
+        StrictInt,
+        Field(
+            description="By words alone, because the endpoint failed, was busy, or had yet to embed the tools.",
+            ge=0,
+        ),
+    ]
+
+
+class EmbeddingsStatus(BaseModel):
+    """
+    One embeddings endpoint.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    key: Annotated[StrictStr, Field(description="Its place in the configuration.")]
+    embedded: Annotated[
+        StrictInt, Field(description="The tools that have a vector.", ge=0)
+    ]
+    pending: Annotated[StrictInt, Field(description="The tools that lack one.", ge=0)]
+    failures: Annotated[
+        StrictInt, Field(description="The requests that have failed.", ge=0)
+    ]
+    error: Annotated[
+        StrictStr | None, Field(description="Why it is not used now, or null.")
+    ]
+
+
 class ServingCopy(BaseModel):
     """
     The manifest that is served.
@@ -380,6 +424,22 @@ class PinStatus(BaseModel):
     ]
 
 
+class SearchStatus(BaseModel):
+    """
+    The index of tools, and its use.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    tools: Annotated[StrictInt, Field(description="The tools in the index.", ge=0)]
+    searches: SearchCounts
+    embeddings: Annotated[
+        list[EmbeddingsStatus], Field(description="Each endpoint that a view uses.")
+    ]
+
+
 class BundleStatus(BaseModel):
     """
     One configured bundle.
@@ -477,4 +537,7 @@ class Status(BaseModel):
         Field(
             description="The configuration that is in force, and what became of the last reload."
         ),
+    ]
+    search: Annotated[
+        SearchStatus | None, Field(description="Null unless a view has search.")
     ]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bundlegate.calls.pipeline import Pipeline
@@ -19,7 +20,7 @@ from bundlegate.errors import ConfigError
 from bundlegate.findings import Finding, first_findings
 from bundlegate.logs import log
 from bundlegate.memory import Budget
-from bundlegate.offload import admitting
+from bundlegate.offload import admitting, indexing
 from bundlegate.registry.advisor import Advisor
 from bundlegate.registry.feeds import later_feeds_of
 from bundlegate.registry.history import History
@@ -31,6 +32,7 @@ from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Config
 
 if TYPE_CHECKING:
+    from bundlegate.search.finder import Finder
     from bundlegate.telemetry.tracing import Tracing
 
 # Longer than a call waits for its rate limit, before which it is not counted as in flight.
@@ -84,6 +86,8 @@ class Gateway:
         )
         self.app = self._app(setup)
         self._open(setup.sources)
+        self.finder: Finder | None = None
+        self._configure_search()
 
     @property
     def config(self) -> Config:
@@ -101,6 +105,13 @@ class Gateway:
             if id_ in counts:
                 counts[id_] += self.pipeline.in_flight[source]
         return counts
+
+    async def find_tools(self, query: str) -> list[str]:
+        """For operators: the names of all served tools that have every word, best first, whoever may call them."""
+        if self.finder is None:
+            await indexing(import_module, "bundlegate.search.finder")
+        catalog = self.registry.states.catalog
+        return await self._finder().matching(catalog, query) if catalog else []
 
     def start(self) -> None:
         self.registry.start()
@@ -120,6 +131,8 @@ class Gateway:
         await self.registry.stop()
         await self.history.stop()
         await self.advisor.stop()
+        if self.finder:
+            await self.finder.stop()
         sources = [*self.setup.sources.values(), *self._retired]
         self._retired.clear()
         await asyncio.gather(*(source.close() for source in sources), *self._closings)
@@ -149,6 +162,7 @@ class Gateway:
                 self._open(new)
                 self._switch(setup, app)
                 self.registry.succeed(successor)
+                self._configure_search()
                 self.streams.configure(config.limits.max_streams, setup.caller_of)
             return True
         finally:
@@ -186,6 +200,23 @@ class Gateway:
             is_busy = False
             for source in self.setup.relaying.values():
                 is_busy |= source.end_idle_sessions(self.setup.shuts_out)
+
+    def _configure_search(self) -> None:
+        self._methods.searching = None
+        if paths := self.setup.search_paths:
+            from bundlegate.endpoint.searching import Searching
+
+            self._methods.searching = Searching(paths, self._finder(), lambda: self.registry.states.catalog)
+        if self.finder:
+            self.finder.configure(self.setup.embeddings)
+            if catalog := self.registry.states.catalog:
+                self.finder.follow(catalog)
+
+    def _finder(self) -> "Finder":
+        from bundlegate.search.finder import Finder
+
+        self.finder = self.finder or Finder()
+        return self.finder
 
     def _retire(self, bundle_id: str, source: Source) -> None:
         if isinstance(source, RelayingSource):
@@ -249,6 +280,8 @@ class Gateway:
         self.pipeline.breakers.keep_only(catalog.tools.__contains__)
         gone = (*changes.dropped, *changes.withdrawn, *(old for old, _ in changes.adopted if old))
         self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
+        if self.finder and self.setup.search_paths:
+            self.finder.follow(catalog)
         self._report_unmatched(catalog)
         for dropped in changes.dropped:
             self.advisor.forget(dropped.id)

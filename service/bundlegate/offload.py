@@ -15,6 +15,7 @@ Outcome = TypeVar("Outcome")
 _RELEASED_AT_ONCE = 100
 _admitter: Executor = ThreadPoolExecutor(1, "admission")
 _renderer: Executor = ThreadPoolExecutor(1, "rendering")
+_indexer: Executor = ThreadPoolExecutor(1, "indexing")
 _idler: Executor = ThreadPoolExecutor(1, "idle")
 _judge: Executor = ThreadPoolExecutor(1, "judging")
 _running: set[asyncio.Future[Any]] = set()
@@ -29,6 +30,11 @@ async def admitting(work: Callable[..., Outcome], *args: Any) -> Outcome:
 async def rendering(work: Callable[..., Outcome], *args: Any) -> Outcome:
     """For what an operator waits for, which no admission may hold up."""
     return await _on(_renderer, work, args, is_urgent=True)
+
+
+async def indexing(work: Callable[..., Outcome], *args: Any) -> Outcome:
+    """For the index of a search, which must hold up neither a list nor the metrics."""
+    return await _on(_indexer, work, args, is_urgent=True)
 
 
 async def when_idle(work: Callable[..., Outcome], *args: Any) -> Outcome:

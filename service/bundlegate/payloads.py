@@ -91,6 +91,27 @@ class Payload:
         """The value, such that it is encoded with each number as it was spelt."""
         return jsontext.verbatim(self._text) if self._is_respelt else self.value
 
+    def unwrapped(self, path: tuple[str, ...], key: str) -> tuple[dict[str, Any], "Payload"]:
+        """The object at this path, which may be unread, and a payload with that object's member `key` in its place.
+
+        Only that member can be taken as it was spelt, and this payload is of no use afterwards. Raises JsonError.
+        """
+        holder, at, left = self, path, None
+        if spared := self.unread:
+            if parts := _split(spared.text, (key,)):
+                left = spared._replace(text=parts[1], census=census_of(parts[1]))
+                spared = spared._replace(text=parts[0])
+            holder, at = spared.read(), ()
+        wrapper = jsontext.value_at(holder.value, at) or {}
+        jsontext.value_at(self.value, path[:-1])[path[-1]] = wrapper.get(key) or {}
+        is_respelt = holder._is_respelt and key in wrapper
+        text = holder._text_at((*at, key)) if is_respelt else b""
+        for step in reversed(path):
+            text = b"{%b:%b}" % (jsontext.encode(step), text)
+        inner = Payload(text, self.value, is_respelt)
+        inner.unread = left
+        return wrapper, inner
+
     def _text_at(self, path: Path) -> bytes:
         text = self._text
         for step in path:

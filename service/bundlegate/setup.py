@@ -3,6 +3,7 @@
 Optional parts are imported where they are made, so that a gateway without them starts sooner and stays smaller.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pydantic import ConfigDict
@@ -22,6 +23,7 @@ from bundlegate_contract.config_schema import Auth, BundleConfig, Config, Jwt, L
 if TYPE_CHECKING:
     from bundlegate.auth.keys import IssuerKeys
     from bundlegate.calls.rate_limits import RateLimits
+    from bundlegate.config.embeddings import Endpoint
     from bundlegate.registry.redis_client import Client
 
 # What only translation, admission and the pipeline read. Any other setting of a bundle is built into its source.
@@ -60,6 +62,16 @@ class Setup:
         self._subjects = {entry.subject for entry in tokens or ()}
         self.issuer_keys: IssuerKeys | None = None
         self.authenticator = self._authenticator(previous)
+        self.search_paths = frozenset(view.path for view in config.views if view.search)
+        self.embeddings: list[Endpoint] = []
+        if self.search_paths:
+            from bundlegate.config.embeddings import endpoints_of
+
+            self.embeddings = endpoints_of(config)
+            # Here, since a reload makes its setup on a thread, and numpy takes long to import.
+            import_module("bundlegate.endpoint.searching")
+            if self.embeddings:
+                import_module("bundlegate.search.meanings")
         self.rate_limits: RateLimits | None = None
         if config.rate_limits:
             from bundlegate.calls import rate_limits

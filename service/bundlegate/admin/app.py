@@ -74,7 +74,8 @@ def _admin_app(gateway: Gateway) -> Litestar:
         sort: FromQuery[Order] = "catalogue",
         page: FromQuery[int] = 1,
     ) -> Response[bytes]:
-        return await rendered(partial(console.render, query=Query(q, bundle, sort, page)), "text/html")
+        found = await gateway.find_tools(q) if q.strip() else []
+        return await rendered(partial(console.render, query=Query(q, bundle, sort, page), found=found), "text/html")
 
     @get("/console.css")
     async def stylesheet() -> Response[bytes]:

@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
-from bundlegate.admin.tool_list import Query, ToolList, title_of
+from bundlegate.admin.tool_list import Query, page_of
 from bundlegate.admission.projection import root_type
 from bundlegate.catalog.tools import Tool
 from bundlegate.jsontext import encode, verbatim
 from bundlegate.schemas.parameters import Row, parameter_rows
-from bundlegate.schemas.public_fields import further_fields
+from bundlegate.schemas.public_fields import further_fields, title_of
 from bundlegate.telemetry.timeline import BUCKET_SECONDS
 from bundlegate_contract.status_schema import BundleStatus
 
@@ -37,7 +37,6 @@ class Console:
     """For one thread at a time."""
 
     def __init__(self) -> None:
-        self._tool_list = ToolList()
         self._pages = Environment(
             loader=PackageLoader("bundlegate.admin", "pages"),
             autoescape=True,
@@ -51,9 +50,9 @@ class Console:
         )
         self._pages.globals.update(link=_link, max_rows=_MAX_ROWS, slowest_bucket=BUCKET_SECONDS[-1])
 
-    def render(self, reading: Reading, query: Query) -> bytes:
+    def render(self, reading: Reading, query: Query, found: list[str]) -> bytes:
         status = status_of(reading)
-        page = self._tool_list.page(reading, status, query)
+        page = page_of(reading, status, query, found)
         totals = list(reading.usage.by_bundle(reading.entries).values())
         # Jinja's macros put their context in a cycle, which would keep a replaced bundle until the next collection.
         reading = replace(reading, entries={})

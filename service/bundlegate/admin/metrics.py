@@ -77,6 +77,11 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Metric]:
         yield _single("jwks_fetch_failing", keys.error is not None)
     if status.rate_limits_shared is not None:
         yield _single("rate_limits_shared", status.rate_limits_shared)
+    if search := status.search:
+        yield _labelled("searches_total", (([ranking], count) for ranking, count in search.searches))
+        yield _labelled("embeddings_failing", (([each.key], each.error is not None) for each in search.embeddings))
+        yield _labelled("embeddings_failures_total", (([each.key], each.failures) for each in search.embeddings))
+        yield _labelled("embeddings_pending_tools", (([each.key], each.pending) for each in search.embeddings))
 
 
 def _of_manifests(bundles: list[BundleStatus]) -> Iterator[Metric]:

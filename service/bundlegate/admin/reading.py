@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from bundlegate.findings import Finding
 from bundlegate.gateway import Gateway, Loaded
@@ -37,6 +38,7 @@ class Reading:
     issuer_keys: tuple[int, str | None] | None
     """How many there are, and why the last fetch failed."""
     rate_limits_shared: bool | None
+    search: Mapping[str, Any] | None
 
 
 def reading_of(gateway: Gateway) -> Reading:
@@ -61,4 +63,5 @@ def reading_of(gateway: Gateway) -> Reading:
         summaries=tuple(gateway.history.summaries),
         issuer_keys=(len(keys.keys), keys.error) if keys else None,
         rate_limits_shared=limits.is_shared if limits and gateway.config.redis_url else None,
+        search=gateway.finder.status() if gateway.finder and gateway.setup.search_paths else None,
     )

@@ -27,6 +27,7 @@ def status_of(reading: Reading) -> Status:
             "openStreams": reading.open_streams,
             "issuerKeys": keys and {"keys": keys[0], "error": keys[1]},
             "rateLimitsShared": reading.rate_limits_shared,
+            "search": reading.search,
             "configuration": {
                 "digest": loaded.digest,
                 "loadedAt": datetime.fromtimestamp(loaded.at, UTC),

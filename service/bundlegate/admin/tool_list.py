@@ -4,13 +4,11 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from bundlegate.admin.reading import Reading
 from bundlegate.catalog.policy import Placement
-from bundlegate.catalog.tools import Bundle, Tool
-from bundlegate.jsontext import verbatim
-from bundlegate.schemas.public_fields import further_fields
+from bundlegate.catalog.tools import Tool
 from bundlegate.telemetry.usage import CallStats
 from bundlegate_contract.status_schema import Status
 
@@ -48,57 +46,32 @@ class Page:
     matches: int
 
 
-class ToolList:
-    """For one thread at a time."""
-
-    def __init__(self) -> None:
-        self._texts: dict[str, tuple[str, list[str]]] = {}
-        """By bundle id: a digest, and the searchable text of each tool. It keeps no replaced bundle alive."""
-
-    def page(self, reading: Reading, status: Status, query: Query) -> Page:
-        found = list(self._matches(reading, status, query))
-        if measure := _MEASURES.get(query.sort):
-            found.sort(key=lambda item: measure(item.stats), reverse=True)
-        last_number = max(1, math.ceil(len(found) / PAGE_SIZE))
-        number = min(max(1, query.page), last_number)
-        shown = found[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]
-        return Page([item._replace(stats=item.stats.copy()) for item in shown], number, last_number, len(found))
-
-    def _matches(self, reading: Reading, status: Status, query: Query) -> Iterator[Item]:
-        words = set(_folded(query.q).split())
-        for state in status.bundles:
-            copy = reading.entries[state.id].serving
-            if copy is None or state.serving is None or query.bundle not in ("", state.id):
-                continue
-            texts = self._texts_of(copy.bundle) if words else []
-            for index, tool in enumerate(copy.bundle.tools):
-                if all(word in texts[index] for word in words):
-                    stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
-                    yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
-            for name in state.serving.disabled_tools:
-                if all(word in _folded(name) for word in words):
-                    yield Item(state.id, name, None, _NO_CALLS)
-
-    def _texts_of(self, bundle: Bundle) -> list[str]:
-        known = self._texts.get(bundle.id)
-        if known is None or known[0] != bundle.digest:
-            known = self._texts[bundle.id] = bundle.digest, [_searchable(tool) for tool in bundle.tools]
-        return known[1]
+def page_of(reading: Reading, status: Status, query: Query, found: list[str]) -> Page:
+    """`found` are the names that a search for the query's words has given, best first."""
+    items = list(_items(reading, status, query.bundle))
+    if words := _folded(query.q).split():
+        ranks = {name: rank for rank, name in enumerate(found)}
+        served = sorted((item for item in items if item.tool and item.name in ranks), key=lambda item: ranks[item.name])
+        items = served + [item for item in items if not item.tool and all(w in _folded(item.name) for w in words)]
+    if measure := _MEASURES.get(query.sort):
+        items.sort(key=lambda item: measure(item.stats), reverse=True)
+    last_number = max(1, math.ceil(len(items) / PAGE_SIZE))
+    number = min(max(1, query.page), last_number)
+    shown = items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]
+    return Page([item._replace(stats=item.stats.copy()) for item in shown], number, last_number, len(items))
 
 
-def title_of(public: dict[str, Any]) -> str:
-    return str(public.get("title") or public.get("annotations", {}).get("title", ""))
-
-
-def _searchable(tool: Tool) -> str:
-    public = verbatim(tool.public)
-    texts = [tool.name, *tool.aliases, title_of(public), public.get("description", "")]
-    texts += [str(value) for _, value in further_fields(public)]
-    for name, schema in public["inputSchema"].get("properties", {}).items():
-        texts += [name, schema.get("description", "") if isinstance(schema, dict) else ""]
-    return _folded("\n".join(texts))
+def _items(reading: Reading, status: Status, bundle_id: str) -> Iterator[Item]:
+    for state in status.bundles:
+        copy = reading.entries[state.id].serving
+        if copy is None or state.serving is None or bundle_id not in ("", state.id):
+            continue
+        for tool in copy.bundle.tools:
+            stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
+            yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
+        yield from (Item(state.id, name, None, _NO_CALLS) for name in state.serving.disabled_tools)
 
 
 def _folded(text: str) -> str:
-    """macOS spells Hangul decomposed, and Korean keyboards can type full-width Latin."""
+    """Korean keyboards can type full-width Latin."""
     return unicodedata.normalize("NFKC", text).casefold()

@@ -50,6 +50,8 @@ class Context(NamedTuple):
     """For the memory of the request, and of its response until that is written."""
     batch_meter: Meter | None = None
     """The calls of a batch share one work limit, since they are all checked in one turn of the loop."""
+    mirrors_arguments: bool = True
+    """False through call_tool, whose schema cannot tell a client which arguments to repeat in headers."""
 
 
 class Pipeline:
@@ -92,7 +94,7 @@ class Pipeline:
         `message` is a valid tools/call, unless `peer` has another method.
         """
         started = time.monotonic()
-        headers, caller, resource, account, _ = context
+        headers, caller, resource, account, _, _ = context
         method, params = (peer.method, peer.params) if peer else ("tools/call", message.value["params"])
         outcome: Outcome = "aborted"
         request_id, call, span, cause = "", None, None, None
@@ -157,7 +159,7 @@ class Pipeline:
             raise ForbiddenError(200, REFUSED, problem)
         if not placement.scopes <= call.caller.scopes:
             raise context.resource.forbidden(placement.scopes, call.caller)
-        if call.tool.header_params and version == versions.STATELESS:
+        if call.tool.header_params and version == versions.STATELESS and context.mirrors_arguments:
             mirrored = message.unread.read().value if message.unread else arguments
             check_param_headers(call.headers, call.tool.header_params, mirrored)
         limits = None if call.peer and call.peer.method in _UNLIMITED else self._rate_limits

@@ -13,7 +13,7 @@ from itertools import groupby
 import msgspec
 
 from bundlegate.catalog.claims import portable_collision
-from bundlegate.catalog.listings import Run, runs_of
+from bundlegate.catalog.listings import Audience, Run, runs_of
 from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.findings import Finding
 from bundlegate.jsontext import encode, shown
@@ -31,6 +31,11 @@ class Placement(msgspec.Struct, frozen=True, gc=False):
     """Positions in the configuration's rateLimits."""
     paths: frozenset[str]
     """publicPath, and the path of each view that has the tool."""
+    searched_paths: frozenset[str] = frozenset()
+    """Those of `paths` that do not list it, since it is to be searched for."""
+
+    def admits(self, audience: Audience) -> bool:
+        return not self.is_closed and audience.path in self.paths and self.scopes <= audience.scopes
 
 
 class PlacedTool(msgspec.Struct, frozen=True, gc=False):
@@ -74,6 +79,14 @@ class Policy:
     def __init__(self, config: Config) -> None:
         self.portable_paths = frozenset(view.path for view in config.views if view.portable_names)
         self._config = config
+        self.own_runs: tuple[Run, ...] = ()
+        """Of the gateway's own tools."""
+        self._search_paths = frozenset(view.path for view in config.views if view.search)
+        self._own_names: tuple[str, ...] = ()
+        if self._search_paths:
+            from bundlegate.catalog.search_tools import NAMES, runs_of_search
+
+            self.own_runs, self._own_names = tuple(runs_of_search(config.views)), NAMES
         self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed_patterns()}
 
     def is_that_of(self, config: Config) -> bool:
@@ -130,18 +143,19 @@ class Policy:
         lists += [(f"rateLimits[{index}].tools", rule.tools) for index, rule in enumerate(config.rate_limits)]
         for index, view in enumerate(config.views):
             lists += [(f"views[{index}].include", view.include), (f"views[{index}].exclude", view.exclude)]
+            lists += [(f"views[{index}].alwaysList", view.always_list)]
         return ((key, glob) for key, globs in lists for glob in globs)
 
     def _placement(self, bundle_id: str, globs: frozenset[str], opening: frozenset[str], read_only: bool) -> Placement:
         """Of a tool that these patterns match."""
         config = self._config
-        views = (
-            view.path
+        views = [
+            view
             for view in config.views
             if not globs.isdisjoint(view.include)
             and globs.isdisjoint(view.exclude)
             and (read_only or not view.read_only)
-        )
+        ]
         rules = [
             rule
             for rule in config.access
@@ -153,7 +167,8 @@ class Policy:
             bool(config.access) and all(opening.isdisjoint(rule.tools) for rule in rules),
             frozenset(scope for rule in rules for scope in rule.scopes),
             tuple(index for index, rule in enumerate(config.rate_limits) if not globs.isdisjoint(rule.tools)),
-            frozenset([config.public_path, *views]),
+            frozenset([config.public_path, *(view.path for view in views)]),
+            frozenset(view.path for view in views if view.search and globs.isdisjoint(view.always_list)),
         )
 
     def _portable_names(
@@ -176,7 +191,10 @@ class Policy:
         listed = (each for each in placed if each.tool.listed and not each.placement.is_closed)
 
         def kind(each: PlacedTool) -> tuple[frozenset[str], frozenset[str], bool]:
-            return each.placement.scopes, each.placement.paths, _suits_both_eras(each.tool)
+            paths, hidden = each.placement.paths, each.placement.searched_paths
+            if self._own_names and portable_name(each.tool.name) in self._own_names:
+                hidden = self._search_paths  # a list must not have a name twice
+            return each.placement.scopes, paths - hidden if hidden else paths, _suits_both_eras(each.tool)
 
         for (scopes, paths, suits_both), group in groupby(listed, kind):
             tools = [each.tool for each in group]
@@ -184,6 +202,11 @@ class Policy:
                 for stateless in ([None] if suits_both else [True, False]) if subset else ():
                     entries = [_entry(tool, portable, as_text=stateless is False) for tool in tools]
                     yield from runs_of(entries, scopes, subset, stateless)
+
+
+def definition_of(tool: Tool, *, portable: bool, stateless: bool) -> bytes:
+    """The tool's entry in a list."""
+    return _entry(tool, portable, as_text=not (stateless or _suits_both_eras(tool)))
 
 
 def _suits_both_eras(tool: Tool) -> bool:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from bundlegate.catalog.claims import clashes, settle
-from bundlegate.catalog.listings import Listings
+from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.catalog.offers import Offers
-from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, name_in_view
+from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, definition_of, name_in_view
 from bundlegate.findings import Finding
 
 _Bundles = Mapping[str, PlacedBundle]
@@ -25,17 +25,17 @@ class Catalog:
 
         `absent_prefixes` are those of the bundles that are left out, for whose tools a pattern may be meant.
         """
-        self._bundles: tuple[PlacedBundle, ...] = tuple(bundles)
-        bundles = self._bundles
+        self.bundles: tuple[PlacedBundle, ...] = tuple(bundles)
+        bundles = self.bundles
         servers = tuple(bundle for bundle in bundles if bundle.bundle.server)
         offers = previous.offers if previous else None
         self.offers: Offers = offers if offers and offers.bundles == servers else Offers(servers, offers)
-        before = set(previous._bundles if previous else ())
+        before = set(previous.bundles if previous else ())
         if before.isdisjoint(bundles):
             previous, before = None, set()
         self.tools: dict[str, PlacedTool] = previous.tools.copy() if previous else {}
         """By name and alias."""
-        self.listings = Listings(run for bundle in bundles for run in bundle.runs)
+        self.listings = Listings([*policy.own_runs, *(run for bundle in bundles for run in bundle.runs)])
         unmatched = policy.unmatched_patterns(bundles)
         self.unmatched_patterns = [each for each in unmatched if not _may_match_under(each[1], absent_prefixes)]
         self._portable_paths = policy.portable_paths
@@ -55,6 +55,13 @@ class Catalog:
             return self._by_portable_name.get(name_in_view(path, name))
         found = self.tools.get(name)
         return found if found and path in found.placement.paths else None
+
+    def definition(self, name: str, audience: Audience) -> bytes | None:
+        """Of the tool that has this name of its own, if the audience may see and call it."""
+        found = self.tools.get(name)
+        if not (found and found.tool.name == name and found.tool.listed and found.placement.admits(audience)):
+            return None
+        return definition_of(found.tool, portable=audience.path in self._portable_paths, stateless=audience.stateless)
 
 
 def _may_match_under(glob: str, prefixes: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """`bundlegate tools`."""
 
 import asyncio
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -9,9 +9,13 @@ from bundlegate.cli.inputs import read_input
 from bundlegate.cli.options import Settings, bundle_options
 from bundlegate.cli.targets import Target, config_option
 
+if TYPE_CHECKING:
+    from bundlegate_contract.config_schema import Config
+
 Entry = dict[str, Any]
 """Of tools/list."""
 _MAX_SUMMARY_LENGTH = 200
+_DEFAULT_LIMIT = 5
 
 
 @click.command()
@@ -19,7 +23,11 @@ _MAX_SUMMARY_LENGTH = 200
 @config_option
 @bundle_options
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-def tools(source: str | None, config: BinaryIO | None, settings: Settings, form: str) -> None:
+@click.option("--search", "query", metavar="WORDS", help="List only the best tools for these words, best first.")
+@click.option("--limit", type=click.IntRange(1), help="How many tools --search lists.  [default: 5]")
+def tools(
+    source: str | None, config: BinaryIO | None, settings: Settings, form: str, query: str | None, limit: int | None
+) -> None:
     """List a source's tools, each with its arguments.
 
     SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. As
@@ -27,7 +35,15 @@ def tools(source: str | None, config: BinaryIO | None, settings: Settings, form:
     """
     from bundlegate.cli.printing import print_json, print_lines
 
-    entries = _entries(Target(source, config, settings))
+    if limit and query is None:
+        raise click.UsageError("--limit goes with --search.")
+    if query is not None and not query.strip():
+        raise click.UsageError("--search needs a word.")
+    target = Target(source, config, settings)
+    configured = target.config() if source is None else None
+    entries = asyncio.run(_served(target, configured)) if configured else _entries(source or "", target.settings)
+    if query is not None:
+        entries = _found(entries, query, limit or _DEFAULT_LIMIT, configured)
     if form == "json":
         print_json({"tools": entries})
     else:
@@ -35,21 +51,38 @@ def tools(source: str | None, config: BinaryIO | None, settings: Settings, form:
         print_lines("".join(map(_described, entries)) + count)
 
 
-def _entries(target: Target) -> list[Entry]:
-    if target.source is None:
-        return asyncio.run(_served(target))
+def _entries(source: str, settings: Settings) -> list[Entry]:
     from bundlegate import jsontext
     from bundlegate.cli.admitted import admitted
 
-    found = admitted(read_input(target.source, target.settings), target.settings)
+    found = admitted(read_input(source, settings), settings)
     for note in found.notes:
         click.echo(f"Note: {note}", err=True)
     return [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
 
 
-async def _served(target: Target) -> list[Entry]:
-    async with target.served(target.config()) as trial:
+async def _served(target: Target, config: "Config") -> list[Entry]:
+    async with target.served(config) as trial:
         return await trial.client.tools()
+
+
+def _found(entries: list[Entry], query: str, limit: int, config: "Config | None") -> list[Entry]:
+    from bundlegate.jsontext import encode
+    from bundlegate.search.index import Index
+    from bundlegate.search.texts import Document
+
+    documents, meaning = [Document(encode(entry)) for entry in entries], None
+    query = query.encode(errors="replace").decode()  # an argument need not be UTF-8
+    if config and config.embeddings:
+        from bundlegate.errors import ConfigError
+        from bundlegate.search.embeddings import EmbeddingError
+        from bundlegate.search.once import similarities
+
+        try:
+            meaning = asyncio.run(similarities(query, documents, config.embeddings))
+        except (EmbeddingError, ConfigError) as error:
+            click.echo(f"Warning: ranked by words alone, since the embeddings endpoint failed: {error}.", err=True)
+    return [entries[each] for each in Index([documents]).best(query, limit, similarities=meaning)]
 
 
 def _described(tool: Entry) -> str:

@@ -27,6 +27,7 @@ def contradictions(config: Config) -> Iterator[str]:
     if (main := config.public_path.rstrip("/")) in paths:
         yield f"views[{paths.index(main)}].path is the same as publicPath."
     yield from list(_bad_addresses("publicUrl", [config.public_url or ""])) or _views_at_public_url(config)
+    yield from _search_contradictions(config)
     yield from _repeats("bundles", "id", [bundle.id for bundle in config.bundles])
     known = {bundle.id for bundle in config.bundles}
     for index, rule in enumerate(config.access):
@@ -46,6 +47,19 @@ def _redis_contradictions(url: str | None) -> Iterator[str]:
             redis_address(url)
     except ConfigError as error:
         yield str(error)
+
+
+def _search_contradictions(config: Config) -> Iterator[str]:
+    endpoints = {"embeddings": config.embeddings}
+    for index, view in enumerate(config.views):
+        endpoints[f"views[{index}].embeddings"] = view.embeddings
+        for key, value in (("alwaysList", view.always_list), ("embeddings", view.embeddings)):
+            if value and not view.search:
+                yield f"views[{index}].{key} has no effect without `search: true`."
+    for key, settings in endpoints.items():
+        if settings:
+            yield from _bad_addresses(f"{key}.url", [settings.url])
+            yield from _bad_addresses(f"{key}.proxy", [settings.proxy or ""])
 
 
 def _views_at_public_url(config: Config) -> Iterator[str]:

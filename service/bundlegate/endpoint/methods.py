@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bundlegate.calls.pipeline import Context, Pipeline
 from bundlegate.catalog.listings import Audience, Listings
@@ -23,6 +23,9 @@ from bundlegate.sources.seam import RelayingSource
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.config_schema import Auth, Config
 
+if TYPE_CHECKING:
+    from bundlegate.endpoint.searching import Searching
+
 _NO_OFFERS = Offers(())
 _LISTS = {
     "prompts/list": ("prompt", b"prompts"),
@@ -38,6 +41,7 @@ class Methods:
     ) -> None:
         self.budget = pipeline.budget
         self.calling = Calling(pipeline, relaying, self._may_read)
+        self.searching: Searching | None = None
         self._registry = registry
         self.configure(config, pipeline, relaying)
 
@@ -60,11 +64,17 @@ class Methods:
         result: bytes | None = None
         match request.message:
             case mcp.CallToolRequest(params=params):
-                path = context.resource.path
+                path, name = context.resource.path, params.name
+                if (searching := self.searching) and searching.has(path, name):
+                    if self._registry.states.catalog is None:
+                        await self._first_catalog()
+                    if isinstance(step := await searching.answer(name, payload, version, exchange), bytes):
+                        return responses.response(request_id, step)
+                    name, payload, exchange = step
                 # No name holds the catalog, or a slow call would keep all of an old one alive.
-                tool = (self._registry.states.catalog or await self._first_catalog()).find(path, params.name)
+                tool = (self._registry.states.catalog or await self._first_catalog()).find(path, name)
                 if tool is None:  # another replica may have listed it already
-                    tool = (await self._registry.catalog_after_looking_for(params.name)).find(path, params.name)
+                    tool = (await self._registry.catalog_after_looking_for(name)).find(path, name)
                 result = await self.calling.call(tool, payload, version, exchange)
             case mcp.ListToolsRequest():
                 catalog = self._registry.states.catalog or await self._first_catalog()

@@ -28,6 +28,10 @@ def public_paths() -> tuple[tuple[str, ...], ...]:
     return tuple(field.path for field in public_fields(json.loads(schema_text("manifest"))))
 
 
+def title_of(entry: dict[str, Any]) -> str:
+    return str(entry.get("title") or (entry.get("annotations") or {}).get("title") or "")
+
+
 def further_fields(entry: dict[str, Any]) -> list[tuple[str, Any]]:
     """The name and the value of each field that a contract has added to this entry of tools/list."""
     paths = (path for path in public_paths() if path[0] not in MCP_FIELDS)

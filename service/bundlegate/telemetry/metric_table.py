@@ -95,5 +95,14 @@ _TABLE = [
         (),
         "1 while Redis holds the counts, 0 while this replica counts alone. Only with rateLimits and redisUrl.",
     ),
+    Definition(
+        "searches_total",
+        "counter",
+        ("ranking",),
+        "Searches: lexical, hybrid, or fallback for one that did without its embeddings. Only with a view with search.",
+    ),
+    Definition("embeddings_failing", "gauge", ("key",), "1 while this endpoint fails. Only with embeddings."),
+    Definition("embeddings_failures_total", "counter", ("key",), "Its failed requests. Only with embeddings."),
+    Definition("embeddings_pending_tools", "gauge", ("key",), "Tools that it has yet to embed. Only with embeddings."),
 ]
 METRICS = {metric.name: metric for metric in _TABLE}

@@ -1,0 +1,98 @@
+"""Turns text into terms: stems and fragments of words, and for Korean syllables and their pairs."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from Stemmer import Stemmer
+
+MAX_QUERY_LENGTH = 1000
+_MAX_CHUNK_LENGTH = 2000  # normalizing a run of accents takes quadratic time
+_FRAGMENT_LENGTH = 4
+_FRAGMENT_WEIGHT = 0.12
+_SYLLABLE_WEIGHT, _FIRST_SYLLABLE_WEIGHT = 0.2, 0.5
+_FUNCTION_WORD_WEIGHT = 0.1
+
+# Hangul, kana and Han. Endings and compounds are joined without a space, which pairs of syllables see through.
+_SYLLABLES = "\uac00-\ud7a3\u3041-\u30fa\u30fc\u3400-\u9fff"
+_RUN = re.compile(f"([{_SYLLABLES}]+)|([^\\W_{_SYLLABLES}]+)")
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
+_SEPARATORS = re.compile(r"[\W_]+")
+# The closed classes of the two grammars.
+_PARTICLES = "(?:에서|에게|한테|으로|부터|까지|처럼|보다|이랑|[에로와과])[는도의만]?|[이가의도만]"
+_OF_GIVING = "줘요?|줄래요?|주세요|주십시오|주는"
+_OF_DOING = "[하되](?:다|고|는|기|면|려는|려면|세요)|[합됩입습]니[다까]|[한된]다|해[서요]?"
+_OF_BEING = "이에요|예요|인가요?|이야"
+_ENDING = re.compile(f"(?:(?<=..)(?:{_PARTICLES}|{_OF_DOING}|{_OF_BEING})|(?<=.)(?:[은는을를]|해?(?:{_OF_GIVING})))$")
+_FUNCTION_WORDS = frozenset(
+    """a an the and or but if of at by for with about to from in on into as is are was were be been being am do does did
+    have has had i me my we us our you your he him his she her it its they them their this that these those what which
+    who whom how when where why can could would should will shall may might must there here so than too very some any
+    s t m d ll re ve please""".split()  # noqa: SIM905
+)
+
+
+class Words:
+    """For one thread at a time, as its stemmer is."""
+
+    def __init__(self) -> None:
+        self._stem = Stemmer("english", 0).stemWord
+
+    def terms(self, text: str, *, fragments: bool = True) -> Iterator[tuple[str, float]]:
+        """Each with its weight in a query. Fragments find a word in a compound, and one that is misspelt."""
+        for syllables, letters in runs(text):
+            if syllables:
+                yield from _of_syllables(syllables)
+                continue
+            if len(parts := parts_of(letters)) > 1:
+                yield self.stem(letters), 1  # github finds GitHub
+            for part in parts:
+                if is_function_word(part):
+                    yield self.stem(part), _FUNCTION_WORD_WEIGHT
+                    continue
+                yield (stem := self.stem(part)), 1
+                if fragments and not stem.isdigit():
+                    marked = f"<{stem}>"
+                    for start in range(len(marked) - _FRAGMENT_LENGTH + 1):
+                        yield f"~{marked[start : start + _FRAGMENT_LENGTH]}", _FRAGMENT_WEIGHT
+
+    def stem(self, word: str) -> str:
+        return str(self._stem(word.casefold()))
+
+
+def _of_syllables(word: str) -> Iterator[tuple[str, float]]:
+    """A Korean word begins with its meaning. What looks like an ending may be a part of it, so that counts a little."""
+    stem = len(without_ending(word))
+    yield f"<{word[0]}", _FIRST_SYLLABLE_WEIGHT
+    for place, syllable in enumerate(word):
+        yield syllable, _SYLLABLE_WEIGHT * (1 if place < stem else _FUNCTION_WORD_WEIGHT)
+    for place, pair in enumerate(pairs(word), 1):
+        yield pair, 1 if place < stem else _FUNCTION_WORD_WEIGHT
+
+
+def runs(text: str) -> list[tuple[str, str]]:
+    """Each is of syllables or of other letters. macOS decomposes Hangul, and Korean keyboards type full-width Latin."""
+    return _RUN.findall(unicodedata.normalize("NFKC", text[:_MAX_CHUNK_LENGTH])[:_MAX_CHUNK_LENGTH])
+
+
+def parts_of(letters: str) -> list[str]:
+    """Of camelCase."""
+    return [letters] if letters.isalpha() and letters[1:].islower() else _JOINT.split(letters)
+
+
+def pairs(syllables: str) -> list[str]:
+    return [syllables[start : start + 2] for start in range(len(syllables) - 1)]
+
+
+def without_ending(syllables: str) -> str:
+    return _ENDING.sub("", syllables)
+
+
+def is_function_word(word: str) -> bool:
+    """IT and US are not."""
+    return word.lower() in _FUNCTION_WORDS and not (len(word) > 1 and word.isupper())
+
+
+def name_term(name: str) -> str:
+    """The same for `claims.get`, its portable name and `claimsGet`."""
+    return "=" + _SEPARATORS.sub("", name).casefold()
