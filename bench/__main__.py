@@ -19,6 +19,7 @@ from bench.load import Effort, Job, compare
 from bench.paths import path_rows
 from bench.pressure import under_pressure
 from bench.rig import CALL, LOAD_CORE, Rig
+from bench.search import score_rows, time_rows
 from bench.servers import SERVERS, package_of, start_servers
 from bench.sizes import size_rows, sized_manifest
 from bench.typed_tools import typed_rows
@@ -139,6 +140,11 @@ def typed(rig: Rig, options: Options) -> None:
     table(["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"], *typed_rows(rig, options.effort))
 
 
+def search(rig: Rig, options: Options) -> None:
+    table(["Right tool in the first five, %", "Tuned half", "Other half", "All"], *score_rows(rig))
+    table(["With 10,000 tools", "By words", "Hybrid"], *time_rows(rig, options.rounds))
+
+
 _ALL = (
     peers,
     sizes,
@@ -154,6 +160,7 @@ _ALL = (
     commands,
     gitlab,
     typed,
+    search,
 )
 PARTS = {part.__name__: part for part in _ALL}
 

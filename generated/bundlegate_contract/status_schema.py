@@ -434,7 +434,7 @@ class SearchStatus(BaseModel):
         frozen=True,
     )
     tools: Annotated[StrictInt, Field(description="The tools in the index.", ge=0)]
-    searches: SearchCounts
+    searches: Annotated[SearchCounts, Field(description="How many there have been.")]
     embeddings: Annotated[
         list[EmbeddingsStatus], Field(description="Each endpoint that a view uses.")
     ]

@@ -75,7 +75,8 @@ def search(page, words="", **choices):
 
 def test_search_finds_korean_in_either_form_and_parameters_and_disabled_tools(page):
     wanted = {
-        "보험": ["contract", "claim"],
+        "보험": ["claim", "contract"],
+        "계약조회": ["contract"],
         unicodedata.normalize("NFD", "조회 보험"): ["contract"],
         "청구": ["claim"],
         "증권": ["contract"],

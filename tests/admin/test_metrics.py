@@ -85,6 +85,7 @@ def test_page_lists_exactly_the_metrics_of_a_gateway_with_every_part(lab):
     jwt = {"issuer": service.url, "audience": "gateway", "jwksUrl": f"{service.url}/keys"}
     limits = [{"tools": ["*"], "calls": 1, "perSeconds": 1}]
     settings = {"auth": {"jwt": jwt}, "publicUrl": "https://mcp.example.com", "rateLimits": limits}
+    settings["views"] = [{"path": "/find", "search": True, "embeddings": {"url": f"{service.url}/keys", "model": "m"}}]
     operator = Operator(lab, service.bundle(), redisUrl=redis.url, ready=False, **settings)
     eventually(lambda: operator.gateway.events("manifest_adopted") and operator.metrics()["jwks_fetch_failing",])
 

@@ -14,6 +14,7 @@ from bundlegate.protocol.results import completed
 from bundlegate.schemas.contract import Shape
 from bundlegate.search.finder import Finder
 from bundlegate.sources.call_headers import request_id_of
+from bundlegate.sources.causes import Cause
 from bundlegate.sources.seam import invalid_arguments
 from bundlegate.telemetry.audit import audit
 from bundlegate_contract.search_schema import CallToolArguments, SearchToolsArguments
@@ -21,6 +22,7 @@ from bundlegate_contract.tool_result_schema import TextBlock
 
 _SEARCH = Shape(SearchToolsArguments, "search", in_defs=True)
 _CALL = Shape(CallToolArguments, "search", in_defs=True)
+_BAD_CALL = Cause("The arguments of call_tool itself are not valid.")
 _COPIES_OF_A_RESULT = 4  # as text and as structure, before and after it is encoded
 
 
@@ -48,7 +50,7 @@ class Searching:
         context = exchange.context
         if problems := _CALL.problems(given := _without_nulls(given)):
             who = context.caller, context.resource.path, None, request_id_of(context.headers)
-            audit("tools/call", *who, "invalid_arguments", 0, sent=False, cancelled=False)
+            audit("tools/call", *who, "invalid_arguments", 0, _BAD_CALL, sent=False, cancelled=False)
             return _refusal(problems, version)
         payload.value["params"]["name"] = given["name"]
         return DirectCall(given["name"], payload, exchange._replace(context=context._replace(mirrors_arguments=False)))

@@ -1,0 +1,105 @@
+"""How often search finds the right tool, and what it costs with 10,000 tools."""
+
+import json
+import random
+import statistics
+import time
+from collections.abc import Iterator
+
+import httpx
+
+from bench.load import wait_until_idle
+from bench.rig import Rig, Server
+from bench.scale import enlarged
+from tests.support.embedding_models import embeddings_route, sentence_model
+from tests.support.gateway import rpc
+from tests.support.search_sets import manifest_of, queries_of, shares
+from tests.support.service import MockService
+from tests.support.waiting import eventually
+
+_VIEW = {"path": "/find", "search": True}
+_DIMENSIONS = 384
+
+
+class _Searched:
+    def __init__(self, rig: Rig, manifest: dict, embed=None, *, search: bool = True) -> None:
+        settings: dict = {"views": [_VIEW | {"search": search}], "admin": {"port": 0}, "refreshIntervalMillis": 10**6}
+        if embed:
+            endpoint = MockService()
+            rig.callback(endpoint.stop)
+            endpoint.routes["/"] = embeddings_route(embed)
+            settings["embeddings"] = {"url": f"{endpoint.url}/", "model": "local", "timeoutMillis": 30_000}
+        bundle = {"id": manifest["bundleId"], "manifestUrl": rig.publish("searched.json", manifest)}
+        self.server: Server = rig.gateway(bundle, **settings)
+        self._http = rig.enter_context(httpx.Client(trust_env=False, timeout=60))
+        lines = self.server.log.read_text().splitlines()
+        self._admin = next(json.loads(line)["url"] for line in lines if "admin_listening" in line)
+        if search:
+            eventually(lambda: self._status()["tools"], seconds=60)
+            eventually(lambda: not any(each["pending"] for each in self._status()["embeddings"]), seconds=300)
+        wait_until_idle(self.server)
+
+    def names(self, query: str) -> list[str]:
+        body, _ = rpc("tools/call", {"name": "search_tools", "arguments": {"query": query}})
+        reply = self._http.post(f"http://127.0.0.1:{self.server.port}/find", json=body).json()
+        return [entry["name"] for entry in reply["result"]["structuredContent"]["tools"]]
+
+    def millis(self, queries: list[str]) -> float:
+        before = self.server.cpu_seconds()
+        for query in queries:
+            self.names(query)
+        return (self.server.cpu_seconds() - before) * 1000 / len(queries)
+
+    def end(self) -> None:
+        if (status := self._status()) and status["searches"]["fallback"]:
+            raise SystemExit("A hybrid search fell back to words alone.")
+        self.server.process.kill()
+
+    def _status(self) -> dict:
+        return self._http.get(f"{self._admin}/status").json()["search"]
+
+
+def score_rows(rig: Rig) -> Iterator[list]:
+    for language, label in (("en", "English"), ("ko", "Korean")):
+        for ranking, embed in (("by words", None), ("hybrid", sentence_model(language).embed)):
+            searched = _Searched(rig, manifest_of(language), embed)
+            yield [f"{label}, {ranking}", *(f"{100 * share:.1f}" for share in shares(language, searched.names))]
+            searched.end()
+
+
+def time_rows(rig: Rig, rounds: int) -> list[list]:
+    """The vectors are random, since only their size counts here."""
+    large, chance = enlarged(rig.manifest, 10_000, 0), random.Random(0)
+    queries = [case["query"] for case in queries_of("en")[:100]]
+    longest = [" ".join(entry["description"] for entry in rig.manifest["tools"][start:]) for start in range(20)]
+    figures = []
+    for embed in (None, lambda texts: [list(chance.randbytes(_DIMENSIONS)) for _ in texts]):
+        searched = _Searched(rig, large, embed)
+        times = [statistics.median(searched.millis(each) for _ in range(rounds)) for each in (queries, longest)]
+        figures.append([*times, searched.server.peak_megabytes()])
+        searched.end()
+    plain = _Searched(rig, large, search=False)
+    megabytes = plain.server.peak_megabytes()
+    plain.end()
+    return [
+        ["A search, CPU ms", *(f"{each[0]:.1f}" for each in figures)],
+        ["The longest query, CPU ms", *(f"{each[1]:.1f}" for each in figures)],
+        ["More peak memory, MB", *(f"{each[2] - megabytes:.0f}" for each in figures)],
+        *([label, f"{seconds:.2f}", ""] for label, seconds in _indexing_seconds(large, rounds).items()),
+    ]
+
+
+def _indexing_seconds(manifest: dict, rounds: int) -> dict[str, float]:
+    from bundlegate.search.index import Index
+    from bundlegate.search.texts import Document
+
+    def seconds(previous: Index | None) -> float:
+        before = time.process_time()
+        Index([documents], previous)
+        return time.process_time() - before
+
+    documents = [Document(json.dumps(entry).encode()) for entry in manifest["tools"]]
+    index = Index([documents])
+    documents[5000] = Document(json.dumps(manifest["tools"][5000] | {"description": "Changed."}).encode())
+    cases = {"Making the index, CPU s": None, "After a change of one tool, CPU s": index}
+    return {label: statistics.median(seconds(previous) for _ in range(rounds)) for label, previous in cases.items()}
