@@ -22,9 +22,9 @@ DIRECTIONS = {
     **dict.fromkeys(["config", "manifest", "tool-result", "tool-progress", "tool-failure", "mcp-server"], READ),
     **dict.fromkeys(["stored-manifest", "document-set", "mcp"], READ),
     **dict.fromkeys(["status", "audit", "outcome", "finding", "check-report", "diff-report", "verdict"], WRITTEN),
-    "public-tool": WRITTEN,
+    **dict.fromkeys(["public-tool", "search"], WRITTEN),
 }
-"""As the gateway sees each schema. Of `mcp` and `mcp-server`, each definition is judged too."""
+"""As the gateway sees each schema. Of `mcp`, `mcp-server` and `search`, each definition is judged too."""
 SERVED_BY_OTHERS = {"tool-service"}
 """The OpenAPI documents whose requests the gateway writes, and whose replies it reads."""
 PARTS = ("schemas", "openapi", "gitlab")
@@ -137,6 +137,8 @@ def _of_file(file: str, old: Contract, new: Contract) -> Iterator[Break]:
     for name, definition in old.files[file].get("$defs", {}).items():
         if name not in new.files[file].get("$defs", {}):
             yield Break(f"{stem}:{name}:definition-removed", "A $ref to it no longer resolves.")
+        elif stem == "search":
+            entries[f"#/$defs/{name}"] = READ
         elif stem.startswith("mcp") and "properties" in definition:
             # These hold messages of both directions. What the gateway writes is closed, and what it reads is open.
             entries[f"#/$defs/{name}"] = WRITTEN if definition.get("additionalProperties") is False else READ
