@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from bundlegate.search.index import Index
 from bundlegate.search.postings import BLOCK_TOOLS
 from bundlegate.search.texts import Document
+from bundlegate.search.words import Words
 
 
 def document(name, description="", aliases=(), **schema):
@@ -88,3 +89,10 @@ def test_any_text_can_be_indexed_and_asked(description, query):
     assert set(index.best(query, 5)) <= {0, 1}
     assert 0 in index.best(f"one {query}", 5)
     assert set(index.with_every_word(query, np.zeros(2, bool))) <= {0, 1}
+
+
+@pytest.mark.parametrize("word", ["계약을", "책", "Policies", "the", "GitHub", "IT", "a", "v2", "계약,", "naïve"])
+@pytest.mark.parametrize("fragments", [False, True])
+def test_tools_and_queries_have_the_same_terms(word, fragments):
+    words = Words()
+    assert words.bare_terms(word, fragments=fragments) == [term for term, _ in words.terms(word, fragments=fragments)]

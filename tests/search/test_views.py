@@ -1,9 +1,11 @@
+import asyncio
 import json
 import subprocess
 import sys
 import threading
 
 import pytest
+from mcp import Client
 
 from tests.search.asking import VIEW, found, names
 from tests.support.gateway import ERAS, LEGACY, STATELESS, rpc, text_of
@@ -216,6 +218,20 @@ def test_server_asks_for_input_through_call_tool_in_both_eras(lab):
             gateway, version, "tools/call", params, lambda _: {"action": "accept", "content": {"who": "you"}}
         )
         assert text_of(said[-1]["result"]) == "Hello, you"
+
+
+def test_official_client_searches_and_calls_in_both_eras(lab):
+    gateway = lab.gateway(lab.service(manifest(*TOOLS)).bundle(), views=[VIEW])
+
+    async def use(mode):
+        async with Client(f"{gateway.origin}/find", mode=mode) as client:
+            listed = [each.name for each in (await client.list_tools()).tools]
+            [best] = (await client.call_tool("search_tools", {"query": "pay", "limit": 1})).structured_content["tools"]
+            echoed = await client.call_tool("call_tool", {"name": best["name"], "arguments": {"won": 5}})
+            return client.protocol_version, listed, best["name"], json.loads(echoed.content[0].text)
+
+    for mode, version in (("legacy", LEGACY), ("auto", STATELESS)):
+        assert asyncio.run(use(mode)) == (version, ["search_tools", "call_tool"], "claims.pay", {"won": 5})
 
 
 def test_search_follows_the_manifest_and_the_configuration(lab):

@@ -50,8 +50,8 @@ class _Hashes(dict[str, bytes]):
     def __missing__(self, chunk: str) -> bytes:
         if len(self) >= _MAX_REMEMBERED:
             self.clear()
-        terms = self._words.terms(chunk, fragments=self._fragments)
-        hashes = self[chunk] = array("q", [hash(term) for term, _ in terms]).tobytes()
+        terms = self._words.bare_terms(chunk, fragments=self._fragments)
+        hashes = self[chunk] = array("q", list(map(hash, terms))).tobytes()
         return hashes
 
     def of(self, chunks: Iterable[str]) -> bytes:

@@ -16,6 +16,7 @@ _FUNCTION_WORD_WEIGHT = 0.1
 # Hangul, kana and Han. Endings and compounds are joined without a space, which pairs of syllables see through.
 _SYLLABLES = "\uac00-\ud7a3\u3041-\u30fa\u30fc\u3400-\u9fff"
 _RUN = re.compile(f"([{_SYLLABLES}]+)|([^\\W_{_SYLLABLES}]+)")
+_ONLY_SYLLABLES = re.compile("[\uac00-\ud7a3]{1,100}")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _SEPARATORS = re.compile(r"[\W_]+")
 # The closed classes of the two grammars.
@@ -55,6 +56,14 @@ class Words:
                     marked = f"<{stem}>"
                     for start in range(len(marked) - _FRAGMENT_LENGTH + 1):
                         yield f"~{marked[start : start + _FRAGMENT_LENGTH]}", _FRAGMENT_WEIGHT
+
+    def bare_terms(self, text: str, *, fragments: bool) -> list[str]:
+        """The same without their weights, which is much quicker for a plain word."""
+        if _ONLY_SYLLABLES.fullmatch(text):
+            return [f"<{text[0]}", *text, *pairs(text)]
+        if not fragments and text.isascii() and text.isalpha() and text[1:].islower():
+            return [self.stem(text)]
+        return [term for term, _ in self.terms(text, fragments=fragments)]
 
     def stem(self, word: str) -> str:
         return str(self._stem(word.casefold()))
