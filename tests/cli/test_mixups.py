@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from bundlegate.cli.main import main
+from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 
 CONFIG = {"bundles": [{"id": "claims", "openapiUrl": "http://127.0.0.1:1/v3/api-docs"}]}
@@ -46,3 +47,19 @@ def test_address_without_a_scheme_is_named():
 @pytest.mark.parametrize(("status", "hint"), [(401, "with --header"), (404, "/v3/api-docs in Spring")])
 def test_refused_fetch_says_what_a_command_can_do(lab, status, hint):
     assert hint in output("check", lab.service(Answer(status=status)).bundle()["manifestUrl"])
+
+
+@pytest.mark.parametrize(("value", "hint"), [("hush", "Bearer TOKEN"), ("Bearer hush", "with Authorization from")])
+def test_refused_header_is_not_asked_for_again(lab, value, hint):
+    said = output("tools", lab.service(Answer(status=401)).bundle()["manifestUrl"], "-H", f"Authorization: {value}")
+    assert hint in said
+    assert not any(word in said for word in ("hush", "bundle's", "Give credentials"))
+
+
+def test_mistakes_in_a_trial_name_the_option(lab, tmp_path):
+    (path := tmp_path / "given.json").write_text(json.dumps(CONFIG), encoding="utf-8")
+    url = lab.service(manifest(tool())).bundle()["manifestUrl"]
+    assert "Give it with --config" in output("call", str(path), "echo")
+    assert "--base-endpoint is not valid" in output("call", url, "echo", "--base-endpoint", "localhost:1/tools")
+    assert "not a number" in output("call", url, "echo", "--timeout", "nan")
+    assert "no regular expression" in output("fuzz", url, "--fail-on", "(")

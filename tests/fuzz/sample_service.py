@@ -36,10 +36,11 @@ PLANTED = [
 ]
 
 
-def _tool(*required, output=None, read=True, **properties):
+def _tool(*required, output=None, read=True, timeout_millis=None, **properties):
     def register(handler):
         schema = {"type": "object", "properties": properties, "required": list(required)}
         fields = {"annotations": {"readOnlyHint": read}} | ({"outputSchema": output} if output else {})
+        fields |= {"_meta": {"version": "1.0.0", "timeoutMillis": timeout_millis}} if timeout_millis else {}
         _TOOLS.append(tool(handler.__name__, inputSchema=schema, **fields))
         _HANDLERS[handler.__name__] = handler
 
@@ -99,9 +100,9 @@ def export(faulty, pretty=False, **_):
     return Answer("<p>1</p>", content_type="text/html") if faulty and pretty else {"won": 1}
 
 
-@_tool(years={"type": "integer", "minimum": 1, "maximum": 30})
+@_tool(years={"type": "integer", "minimum": 1, "maximum": 30}, timeout_millis=2000)
 def history(faulty, years=1, **_):
-    time.sleep(12 if faulty and years == 30 else 0)
+    time.sleep(3 if faulty and years == 30 else 0)
     return {}
 
 

@@ -80,3 +80,25 @@ def test_cap_holds_over_all_tools():
 
     asyncio.run(run())
     assert times[-1] - times[0] >= 0.19
+
+
+def test_choices_are_combined_and_lists_are_filled_with_distinct_items():
+    unique = {"type": "array", "uniqueItems": True}
+    properties = {
+        "kind": {"enum": [*"abcde"]},
+        "zipped": {"type": "boolean"},
+        "ids": unique | {"maxItems": 40, "items": {"type": "string", "pattern": r"^C-\d{4}$", "examples": ["C-0998"]}},
+        "rows": unique | {"items": {"type": "integer"}},
+    }
+    cases = Cases({"type": "object", "properties": properties}, 5, 1).all
+
+    assert all({"kind": kind, "zipped": zipped} in cases for kind in "abcde" for zipped in (False, True))
+    assert {"ids": [f"C-{number:04}" for number in range(998, 1038)]} in cases
+    assert {"rows": [*range(1, 1002)]} in cases
+
+
+def test_many_choices_are_drawn_within_a_bound():
+    switches = {f"s{index}": {"type": "boolean"} for index in range(40)}
+    cases = Cases({"type": "object", "properties": switches}, 2, 1).all
+
+    assert 4 <= sum(len(each) == 40 for each in cases) <= 8

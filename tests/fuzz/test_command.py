@@ -9,7 +9,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from click.testing import CliRunner
 
+from bundlegate.cli.main import main
 from tests.fuzz.sample_service import KEY, PLANTED, sample_service
 from tests.outside.servers import running
 from tests.support.demo import running_demo
@@ -21,7 +23,19 @@ READ = {"readOnlyHint": True}
 
 
 @pytest.fixture
-def fuzz(tmp_path):
+def fuzz(tmp_path, monkeypatch):
+    """In this process, which imports schemathesis only once."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, ["fuzz", "--seed", "1", *map(str, arguments)], catch_exceptions=False)
+        return subprocess.CompletedProcess(arguments, result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture
+def fuzz_alone(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-m", "bundlegate", "fuzz", "--seed", "1", *map(str, arguments)]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=150)
@@ -44,9 +58,9 @@ def repeated(command, **variables):
     return subprocess.run(command, shell=True, env=environment, capture_output=True, encoding="utf-8", timeout=60)
 
 
-def test_every_planted_fault_is_found_shrunk_and_repeatable(lab, fuzz, tmp_path):
+def test_every_planted_fault_is_found_shrunk_and_repeatable(lab, fuzz_alone, tmp_path):
     service = sample_service(lab, faulty=True)
-    result = fuzz(url_of(service), *HEADER, "--junit", "out/fuzz.xml")
+    result = fuzz_alone(url_of(service), *HEADER, "--rate", 1000, "--junit", "out/fuzz.xml")
 
     faults = faults_in(result)
     assert result.returncode == 1
@@ -64,6 +78,7 @@ def test_every_planted_fault_is_found_shrunk_and_repeatable(lab, fuzz, tmp_path)
     assert "/tools/cancel" not in {call.path for call in service.calls}
     report = (tmp_path / "out/fuzz.xml").read_text(encoding="utf-8")
     assert KEY not in result.stdout + result.stderr + report
+    assert "export HEADER_X_API_KEY" in report
     suite = ElementTree.fromstring(report)[0]
     assert [suite.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["15", "13", "0", "2"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -113,15 +128,15 @@ def test_long_rate_limit_leaves_the_run_unfinished(lab, fuzz):
     assert "unfinished refund: The tool was not called: the rate limit" in result.stdout
 
 
-def test_configuration_is_fuzzed_without_its_guards_and_a_seed_repeats_the_cases(lab, fuzz, tmp_path):
+def test_configuration_is_fuzzed_without_its_guards_and_a_seed_repeats_the_cases(lab, fuzz_alone, tmp_path):
     service = sample_service(lab, faulty=True)
     guards = {"circuitBreaker": {"failures": 1}, "rateLimits": [{"tools": ["*"], "calls": 1, "perSeconds": 3600}]}
     config = {"host": "0.0.0.0", "auth": "none", "bundles": [service.bundle(headers={"X-Api-Key": KEY})], **guards}
     (tmp_path / "a b.json").write_text(json.dumps(config), encoding="utf-8")
-    sent = []
+    sent, options = [], ["--tool", "rates", "--tool", "page", "--examples", 10, "--rate", 1000]
     for seed in (1, 1, 2):
         service.seen.clear()
-        result = fuzz("--config", "a b.json", "--tool", "rates", "--tool", "page", "--examples", 10, "--seed", seed)
+        result = fuzz_alone("--config", "a b.json", *options, "--seed", seed)
         sent.append(sorted(call.body for call in service.calls))
         assert len(faults_in(result)) == 3
 
@@ -189,6 +204,59 @@ def test_crash_in_an_sdk_server_is_a_fault_and_its_question_is_not(lab, fuzz):
 
     assert [fault[:2] for fault in faults_in(result)] == [("fail", "server-error")]
     assert "never succeeded elicit" in result.stdout
+
+
+def reads(lab, *names):
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1, "maximum": 9}}}
+    return lab.service(manifest(*(tool(name, inputSchema=schema, annotations=READ) for name in names)))
+
+
+@pytest.mark.parametrize("is_deployed", [False, True])
+def test_credentials_that_stop_working_leave_the_run_unfinished(lab, fuzz, is_deployed):
+    service = reads(lab, "echo")
+    service.routes["/tools/echo"] = lambda _: Answer(status=401) if len(service.calls) > 2 else {}
+    result = fuzz(lab.gateway(service.bundle()).url if is_deployed else url_of(service), "--examples", 1)
+
+    assert result.returncode == 2
+    assert "unfinished echo: The credentials stopped working" in result.stdout
+
+
+def test_strict_fails_a_tool_that_never_succeeded_in_junit_too(lab, fuzz, tmp_path):
+    service = reads(lab, "echo", "login")
+    service.routes |= {"/tools/echo": {}, "/tools/login": Answer(status=401)}
+    for options, code, tag in (((), 0, "skipped"), (["--strict"], 1, "failure")):
+        result = fuzz(url_of(service), "--examples", 1, "--junit", "fuzz.xml", *options)
+
+        assert result.returncode == code
+        message = ElementTree.parse(tmp_path / "fuzz.xml").find(f".//*[@name='login']/{tag}").get("message")
+        assert "Check the credentials." in message
+
+
+def test_fail_on_makes_a_refusal_one_fault_whatever_it_quotes(lab, fuzz):
+    def respond(seen):
+        n = json.loads(seen.body).get("n", 1)
+        return {} if n == 1 else Answer({"error": f"NullPointerException at {n}" if n > 6 else "없음"}, status=400)
+
+    service = reads(lab, "echo")
+    service.routes["/tools/echo"] = respond
+    assert fuzz(url_of(service), "--examples", 1).returncode == 0
+    result = fuzz(url_of(service), "--examples", 1, "--fail-on", r"\w+Exception")
+    assert [fault[:3] for fault in faults_in(result)] == [("echo", "tool-error", {"n": 7})]
+
+
+def test_tools_that_the_token_cannot_see_are_named(lab, fuzz, tmp_path):
+    token = "a-token-that-is-long-enough-0123456789"
+    config = {
+        "auth": {"tokens": [{"subject": "ci", "token": token, "scopes": ["read"]}]},
+        "access": [{"tools": ["echo"], "scopes": ["read"]}, {"tools": ["audit"], "scopes": ["admin"]}],
+        "bundles": [reads(lab, "echo", "audit", "forgotten").bundle()],
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    result = fuzz("--config", "config.json", "-H", f"Authorization: Bearer {token}", "--examples", 1)
+
+    assert "skipped audit: It needs the scopes: admin." in result.stdout
+    assert "skipped forgotten: No rule in access opens it." in result.stdout
+    assert "1 tool called, 2 skipped." in result.stdout
 
 
 def test_missing_extra_is_named():

@@ -1,11 +1,12 @@
 """What the commands read: a file, a URL or standard input."""
 
 import asyncio
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import click
@@ -21,6 +22,13 @@ _LIMITS = Limits()
 
 class UnusableInput(click.ClickException):
     exit_code = 2
+
+
+class NumberRange(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := float(super().convert(value, param, ctx))):  # no bound compares with it
+            self.fail("it is not a number.", param, ctx)
+        return number
 
 
 class RefusedInput(UnusableInput):
@@ -68,16 +76,19 @@ def _fetched(url: str, headers: dict[str, str]) -> Input:
     except ValueError:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
-    with fetching(name):
+    with fetching(name, headers):
         return Input(name, asyncio.run(fetch_alone(url, _LIMITS, headers)), is_file=False, address=url)
 
 
 @contextmanager
-def fetching(name: str) -> Iterator[None]:
+def fetching(name: str, headers: dict[str, str] | None = None) -> Iterator[None]:
+    from bundlegate.sources.documents import hint_for
     from bundlegate.sources.seam import FetchError
 
     try:
         yield
     except FetchError as error:
-        message = " ".join([f"{name} cannot be fetched: {error}.", *mixups.of_status(error.status)])
+        # With `headers`, the source is a URL on the command line, which has no bundle.
+        cause = str(error) if headers is None else str(error).removesuffix(hint_for(401))
+        message = " ".join([f"{name} cannot be fetched: {cause}.", *mixups.of_status(error.status, headers or {})])
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

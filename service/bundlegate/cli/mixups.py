@@ -13,12 +13,17 @@ _AS_BUNDLES = (
     "and with mcpUrl for url, or with a command that is one list of the program and its args."
 )
 _USUAL_PATHS = "An OpenAPI document is usually at /v3/api-docs in Spring, and at /openapi.json in FastAPI."
+_OTHER_PATHS = "An MCP server is usually at /mcp or /sse, and a manifest at /tool-manifest."
+
+
+def is_configuration(text: bytes) -> bool:
+    return bool(_CONFIGURATION.search(text) and not _SOURCE.search(text))
 
 
 def of_source(text: bytes) -> tuple[str, ...]:
     if _PAGE.match(text):
         return (f"Swagger UI is not the document. {_USUAL_PATHS}",)
-    if _CONFIGURATION.search(text) and not _SOURCE.search(text):
+    if is_configuration(text):
         return ("This is a gateway's configuration. Check it with `bundlegate check --config FILE`.",)
     return (_AS_BUNDLES,) if _CLIENTS_SERVERS.search(text) else ()
 
@@ -35,7 +40,11 @@ def of_path(path: str) -> tuple[str, ...]:
     return ("A URL starts with http:// or https://.",) if _WITHOUT_SCHEME.match(path) else ()
 
 
-def of_status(status: int | None) -> tuple[str, ...]:
-    if status in (401, 403):
-        return ("Give credentials with --header 'Name: value'.",)
-    return (_USUAL_PATHS, "An MCP server is usually at /mcp or /sse.") if status == 404 else ()
+def of_status(status: int | None, headers: dict[str, str]) -> tuple[str, ...]:
+    if status not in (401, 403):
+        return (_USUAL_PATHS, _OTHER_PATHS) if status == 404 else ()
+    if any(name.lower() == "authorization" and " " not in value for name, value in headers.items()):
+        return ("Authorization usually starts with a scheme: 'Authorization: Bearer TOKEN'.",)
+    if headers:
+        return (f"It did not accept the request with {', '.join(headers)} from --header.",)
+    return ("Give credentials with --header 'Name: value'.",)

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 import click
 
 from bundlegate.cli import mixups
-from bundlegate.cli.inputs import UnusableInput, read_input
+from bundlegate.cli.inputs import NumberRange, UnusableInput, read_input
 from bundlegate.cli.options import Settings
 from bundlegate.errors import ConfigError
 from bundlegate.markdown import visible
@@ -34,7 +34,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     timeout = click.option(
         "--timeout",
-        type=click.FloatRange(0.001, 86_400),
+        type=NumberRange(0.001, 86_400),
         metavar="SECONDS",
         help="The deadline of a call, unless its tool has a shorter one.  [default: a gateway's]",
     )
@@ -77,14 +77,21 @@ class Target:
             raise self._unusable(error, *mixups.of_configuration(text)) from None
 
     def _bundle(self, source: str, for_openapi: Settings) -> Settings:
-        from bundlegate.cli.admitted import admitted
+        from bundlegate.cli.admitted import RefusedSource, admitted
         from bundlegate.sources.kinds import locator_key
 
         given = read_input(source, self.settings)
         key = locator_key(given.text, given.address)
+        if key == "mcpUrl" and self.base_endpoint:
+            raise click.UsageError("An MCP server is called at its own URL. Leave out --base-endpoint.")
         if key.startswith("openapi"):
             self.settings = for_openapi | self.settings
-        found = admitted(given, self.settings)
+        try:
+            found = admitted(given, self.settings)
+        except RefusedSource:
+            if mixups.is_configuration(given.text):
+                raise UnusableInput(f"{given.name} is a gateway's configuration. Give it with --config.") from None
+            raise
         self.management = found.foreign.management if found.foreign else frozenset()
         if not given.address or (given.is_file and key != "openapiFile"):
             raise UnusableInput(
@@ -118,4 +125,5 @@ class Target:
 
     def _unusable(self, error: ConfigError, *hints: str) -> UnusableInput:
         heading = f"{self.file.name if self.file else 'The options'} cannot be used:"
-        return UnusableInput("\n".join([heading, str(error), *hints]))
+        causes = str(error) if self.file else str(error).replace("bundles[0].baseEndpoint", "--base-endpoint")
+        return UnusableInput("\n".join([heading, causes, *hints]))

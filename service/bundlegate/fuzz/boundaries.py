@@ -1,6 +1,8 @@
 """The values that a schema names or borders on, and those that services often get wrong. Not all are valid."""
 
+import itertools
 import math
+import random
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,11 +14,14 @@ from bundlegate.schemas.walking import Schema
 _MAX_DEPTH = 6
 _MAX_NODES = 50
 _MAX_LENGTH = 70_000
-_MAX_ITEMS = 1000
+_MAX_ITEMS = 1001
+"""One more than Oracle takes after IN."""
+_OVER_A_VARCHAR = 4001
 # Harmless where a service takes them for code: they break a quotation, and do nothing.
 _TEXTS = [
     *["", " ", "a", "0", "한글", "홍길동 님", "똠방각하", "\u1112\u1161\u11ab", "１２３", "😀"],
     *["a'b", 'a"b', "a\\", "100%", "a/b", "a&b=c", "<a>", "{a}", "(", "a\nb", "a\x00", "null"],
+    *["²", "-1", "a,b", " a "],
 ]
 _NUMBERS = [0, 1, -1, 0.5, 2**31 - 1, 2**31, -(2**31) - 1, 2**53 + 1, 2**63 - 1, 2**63, 1e-7, 1e308]
 _DAYS = ["2024-02-29", "2025-12-31", "1969-12-31", "0001-01-01", "9999-12-31"]
@@ -68,6 +73,20 @@ class Boundaries:
         """Each differs from the value in one place."""
         return self._variants(self._top, value, ())
 
+    def combinations(self, value: dict[str, Any], count: int, seed: int) -> list[Any]:
+        """Of the arguments that are an enum or a boolean: all, or `count` that are drawn."""
+        named = {name: _choices(self._property(self._top, name)) for name in _property_names(self._top)}
+        choices = {name: each for name, each in named.items() if len(each) > 1}
+        if len(choices) < 2:
+            return []
+        draw = random.Random(seed).choice
+        rows: Iterable[Iterable[Any]] = (
+            itertools.product(*choices.values())
+            if math.prod(map(len, choices.values())) <= count
+            else (map(draw, choices.values()) for _ in range(count))
+        )
+        return [value | dict(zip(choices, row, strict=True)) for row in rows]
+
     def declared(self, value: Any, nodes: list[Schema] | None = None) -> Any:
         """As callers write it: with no property that a schema allows only by its silence, and no 3.0 for an integer."""
         nodes = self._top if nodes is None else nodes
@@ -103,8 +122,10 @@ class Boundaries:
         if "array" in types:
             inner, at = self._nodes(_all(nodes, "items")), (*path, 0)
             items = value if isinstance(value, list) and value else [self._sample(inner, at)]
-            for count in (0, 1, 2, *_all(nodes, "minItems"), *(_all(nodes, "maxItems") or [101])):
-                yield items[:1] * min(int(count), _MAX_ITEMS)
+            for count in (0, 1, 2, *_all(nodes, "minItems"), *(_all(nodes, "maxItems") or [101, _MAX_ITEMS])):
+                yield items[:1] * (length := min(int(count), _MAX_ITEMS))
+                # Equal items break uniqueItems, or a service folds them into one.
+                yield list(itertools.islice(_choices(inner) or _counted_from(items[0]), length))
             yield from ([each, *items[1:]] for each in self._variants(inner, items[0], at))
 
     def _sample(self, nodes: list[Schema], path: Path, *, is_full: bool = False) -> Any:
@@ -176,6 +197,22 @@ def _named(nodes: list[Schema]) -> list[Any]:
     return [*_all(nodes, "default"), *_all(nodes, "const"), *(each for enum in _all(nodes, "enum") for each in enum)]
 
 
+def _choices(nodes: list[Schema]) -> list[Any]:
+    if enums := _all(nodes, "enum"):
+        return [each for enum in enums for each in enum]
+    return [False, True] if _types(nodes) - {"null"} == {"boolean"} else []
+
+
+def _counted_from(first: Any) -> Iterator[Any]:
+    """C-0998, C-0999, C-1000 and so on, which a pattern is likely to allow."""
+    if type(first) is int:
+        yield from itertools.count(first)
+    elif isinstance(first, str):
+        stem = first[:-9] + first[-9:].rstrip("0123456789")
+        digits = first[len(stem) :]
+        yield from (stem + str(number).zfill(len(digits)) for number in itertools.count(int(digits or 0)))
+
+
 def _numbers(nodes: list[Schema]) -> Iterator[float]:
     for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
         for bound in _all(nodes, keyword):
@@ -194,3 +231,4 @@ def _texts(nodes: list[Schema]) -> Iterator[str]:
     # A column's size may be in bytes, and Java counts an emoji twice.
     for length in (shortest, *(_all(nodes, "maxLength") or [300])):
         yield from (letter * min(int(length), _MAX_LENGTH) for letter in "a가😀9")
+    yield from () if _all(nodes, "maxLength") else ["a" * _OVER_A_VARCHAR]

@@ -18,6 +18,7 @@ Arguments = dict[str, Any]
 _MAX_CANDIDATES = 20_000
 _BOUNDARIES_PER_EXAMPLE = 10
 _MIN_BOUNDARIES = 200
+_COMBINATIONS_PER_EXAMPLE = 2
 
 
 class Cases:
@@ -44,7 +45,8 @@ class Cases:
             self.remark += f" {room} of its {len(edges)} boundary cases were drawn. More --examples draw more."
             edges = random.Random(seed).sample(edges, room)
         mixed = self._valid(boundaries.with_examples(each, borrowed) for each in generated[1::2]) or generated[1::2]
-        self.all = self._valid([*starts, *edges, *mixed, *generated[::2]])
+        combined = boundaries.combinations(starts[0] if starts else {}, examples * _COMBINATIONS_PER_EXAMPLE, seed)
+        self.all = self._valid([*starts, *edges, *combined, *mixed, *generated[::2]])
 
     def is_valid(self, value: Any) -> bool:
         """By the gateway's own validator, and with formats, since a service may rely on those too."""

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,11 @@ _ADDRESSES = {
 def keep_cache_out_of_the_working_directory() -> None:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - Path needs a home
     set_hypothesis_home_dir(Path(cache, "bundlegate", "hypothesis"))
+
+
+def ignore_other_threads_randomness() -> None:
+    """The gateway draws its jitter while arguments are made, which Hypothesis takes for a strategy's doing."""
+    warnings.filterwarnings("ignore", message="Do not use the `random` module inside strategies")
 
 
 def values_of(schema: Schema, mode: GenerationMode = GenerationMode.POSITIVE) -> SearchStrategy[Any]:

@@ -23,9 +23,24 @@ class Pacer:
         self._on_wait = on_wait
         self._turn = asyncio.Lock()
         self._next_at = 0.0
+        self._first_success: tuple[str, bytes] | None = None
 
     async def call(self, name: str, arguments: bytes) -> Verdict:
-        """A call that is held back says nothing of its arguments, so it is never the verdict. Raises StoppedError."""
+        """Raises StoppedError."""
+        verdict = await self._admitted(name, arguments)
+        if verdict.kind == "ok":
+            self._first_success = self._first_success or (name, arguments)
+        # A token that has expired would make all the remaining cases pass.
+        if (
+            verdict.lacks_credentials
+            and (proof := self._first_success)
+            and (await self._admitted(*proof)).lacks_credentials
+        ):
+            raise StoppedError(f"The credentials stopped working during the run. {verdict.text}")
+        return verdict
+
+    async def _admitted(self, name: str, arguments: bytes) -> Verdict:
+        """A call that is held back says nothing of its arguments, so it is never the verdict."""
         waited = 0
         while True:
             async with self._turn:

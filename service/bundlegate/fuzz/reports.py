@@ -40,8 +40,16 @@ def summary(reports: Sequence[Report]) -> str:
     return f"{_counted(faults, 'fault')} in {_counted(calls, 'call')}. {_counted(called, 'tool')} called{rest}."
 
 
-def as_junit(reports: Sequence[Report], repeat: Repeat, seed: int, problem: str = "") -> bytes:
-    """`problem` is why the run as a whole shows nothing."""
+def as_junit(
+    reports: Sequence[Report],
+    repeat: Repeat,
+    seed: int,
+    problem: str = "",
+    *,
+    strict: bool = False,
+    exports: Sequence[str] = (),
+) -> bytes:
+    """`problem` is why the run as a whole shows nothing, and `exports` say what the commands need."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="bundlegate fuzz")
     ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="seed", value=str(seed))
@@ -52,9 +60,13 @@ def as_junit(reports: Sequence[Report], repeat: Repeat, seed: int, problem: str 
         if report.faults:  # most readers show only one failure of a case
             kinds = ", ".join(dict.fromkeys(fault.verdict.kind for fault in report.faults))
             failure = ElementTree.SubElement(case, "failure", type=report.faults[0].verdict.kind, message=kinds)
-            failure.text = "\n\n".join("\n".join(_details(report, fault, repeat)) for fault in report.faults)
+            failure.text = "\n\n".join(
+                [*("\n".join(_details(report, fault, repeat)) for fault in report.faults), *exports]
+            )
         elif report.stopped:
             ElementTree.SubElement(case, "error", message=_short(report.stopped))
+        elif strict and never_succeeded(report):
+            ElementTree.SubElement(case, "failure", type="never-succeeded", message=notes)
         elif report.skipped or never_succeeded(report):
             ElementTree.SubElement(case, "skipped", message=notes)
         if notes:
@@ -86,7 +98,10 @@ def _notes(report: Report) -> Iterator[tuple[str, str]]:
     if report.skipped:
         yield "skipped", report.skipped
     if never_succeeded(report):
-        advice = f" Give its schema examples that work. It said: {_short(report.refusal)}" if report.refusal else ""
+        advice = ""
+        if refusal := report.refusal:
+            remedy = "Check the credentials." if refusal.lacks_credentials else "Give its schema examples that work."
+            advice = f" {remedy} It said: {_short(refusal.text)}"
         yield "never succeeded", f"in {_counted(report.calls, 'call')}.{advice}"
     if report.stopped:
         yield "unfinished", _short(report.stopped)

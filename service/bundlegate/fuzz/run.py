@@ -1,6 +1,7 @@
 """One run over the tools of a gateway."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -15,6 +16,7 @@ from bundlegate.fuzz.pacing import Pacer
 from bundlegate.fuzz.search import Report, Search
 from bundlegate.own_client import Client
 
+NO_READ = "It has no readOnlyHint. --writes calls it."
 _TOOLS_AT_ONCE = 4
 _SECONDS_WORTH_A_LINE = 5
 
@@ -26,17 +28,22 @@ class Plan:
     calls_per_second: float
     writes: bool = False
     patterns: tuple[str, ...] = ()
+    fail_on: tuple[str, ...] = ()
+    """Regular expressions for the refusals that are faults."""
     spared: frozenset[str] = frozenset()
     """Spring's actuator can dump the heap, or stop the service."""
+
+    def takes(self, name: str) -> bool:
+        return not self.patterns or any(fnmatchcase(name, pattern) for pattern in self.patterns)
 
 
 async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
     """Fills `reports` as it goes, so that an interrupted run keeps what it has found."""
     chosen: list[tuple[Report, Any]] = []
     borrowed: dict[str, str] = {}
-    for tool in await client.tools():
+    for tool in (listed := await client.tools()):
         borrowed |= Boundaries(tool["inputSchema"]).text_examples()
-        if not plan.patterns or any(fnmatchcase(tool["name"], pattern) for pattern in plan.patterns):
+        if plan.takes(tool["name"]):
             reports.append(report := Report(tool["name"]))
             if report.name in plan.spared:
                 report.skipped = "It manages the service. --include calls it."
@@ -44,7 +51,8 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
                 report.stopped = "The run was interrupted."
                 chosen.append((report, tool["inputSchema"]))
             else:
-                report.skipped = "It has no readOnlyHint. --writes calls it."
+                report.skipped = NO_READ
+    reports += (each for each in _hidden(client, {tool["name"] for tool in listed}) if plan.takes(each.name))
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -55,6 +63,18 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
             progress.advance(making)
         progress.remove_task(making)
         await _call_all(client, plan, work, progress)
+
+
+def _hidden(client: Client, listed: set[str]) -> Iterator[Report]:
+    for name, placed in client.catalog.tools.items():
+        if name in listed or name != placed.tool.name:
+            continue
+        if not placed.tool.listed:
+            yield Report(name, skipped="It is not listed. `bundlegate call` calls it.")
+        elif placed.placement.is_closed:
+            yield Report(name, skipped="No rule in access opens it.")
+        else:
+            yield Report(name, skipped=f"It needs the scopes: {' '.join(sorted(placed.placement.scopes))}.")
 
 
 async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]], progress: Progress) -> None:
@@ -76,7 +96,7 @@ async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]]
     async def search(report: Report, cases: Cases) -> None:
         async with room:
             report.remarks += [cases.remark.strip()] if cases.remark else []
-            await Search(report, cases, pacer, on_case).run()
+            await Search(report, cases, pacer, on_case, plan.fail_on).run()
         done.append(report)
         if not progress.console.is_terminal:  # a CI log has no bar
             progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}"))

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -47,7 +47,7 @@ class Report:
     calls: int = 0
     successes: int = 0
     faults: list[Fault] = field(default_factory=list)
-    refusal: str = ""
+    refusal: Verdict | None = None
     """The first that it gave."""
     stopped: str = ""
     """Why its cases were not all tried."""
@@ -56,7 +56,10 @@ class Report:
 
 
 class Search:
-    def __init__(self, report: Report, cases: Cases, pacer: Pacer, on_case: Callable[[], None]) -> None:
+    def __init__(
+        self, report: Report, cases: Cases, pacer: Pacer, on_case: Callable[[], None], fail_on: Sequence[str] = ()
+    ) -> None:
+        self._fail_on = fail_on
         self._report = report
         self._cases = cases
         self._pacer = pacer
@@ -119,12 +122,14 @@ class Search:
         report, started = self._report, time.monotonic()
         verdict = await self._pacer.call(report.name, encode(arguments))
         verdict = verdict._replace(text=_general(verdict.text))
+        if verdict.kind == "refused" and any(re.search(each, verdict.text) for each in self._fail_on):
+            verdict = verdict._replace(kind="tool-error")
         report.calls += 1
         if verdict.kind == "ok":
             report.successes += 1
             self._good = arguments if self._good is None else self._good
         elif verdict.kind not in FAULTS:
-            report.refusal = report.refusal or verdict.text
+            report.refusal = report.refusal or verdict
         elif _trips_breakers(verdict):
             # A success ends the streak, so a deployed gateway's breaker stays closed, for its other callers too.
             if self._good is not None:
@@ -200,6 +205,8 @@ def _general(text: str) -> str:
 
 def _signature(verdict: Verdict) -> tuple[str, list[str]]:
     """Of a reply against its schema, the first bad field counts, in whichever item it is."""
+    if verdict.kind == "tool-error":  # its words may quote the arguments
+        return verdict.kind, []
     return verdict.kind, _INDEX.sub("", verdict.text).split("\n")[:2]
 
 

@@ -7,9 +7,18 @@ from bundlegate.jsontext import value_at
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS
 
 Kind = Literal[
-    "ok", "refused", "invalid", "held-back", "unreachable", "server-error", "timeout", "broken-connection", "bad-reply"
+    "ok",
+    "refused",
+    "invalid",
+    "held-back",
+    "unreachable",
+    "server-error",
+    "timeout",
+    "broken-connection",
+    "bad-reply",
+    "tool-error",
 ]
-FAULTS: frozenset[Kind] = frozenset(["server-error", "timeout", "broken-connection", "bad-reply"])
+FAULTS: frozenset[Kind] = frozenset(["server-error", "timeout", "broken-connection", "bad-reply", "tool-error"])
 
 _FAILED = r"The (?:Tool Service|REST service|MCP server) failed: "
 # Each is matched at the start, where a service cannot have quoted an argument.
@@ -27,6 +36,11 @@ _SENTENCES: list[tuple[Kind, str]] = [
     # The Python SDK gives no reason for an exception that the tool did not mean to raise.
     ("server-error", r"Error executing tool [^\s:]+\Z"),
 ]
+_UNAUTHORIZED = re.compile(
+    r"JSON-RPC error -\d+: A valid bearer token is required|The tool refused the call \(HTTP 401\)|"
+    + _FAILED
+    + r"it answered HTTP 401"
+)
 _WAIT = re.compile(r"(\d+) s\.\s*\Z")
 
 
@@ -39,6 +53,10 @@ class Verdict(NamedTuple):
     def wait_seconds(self) -> int:
         """Of a call that was held back."""
         return int(found[1]) if (found := _WAIT.search(self.text)) else 1
+
+    @property
+    def lacks_credentials(self) -> bool:
+        return _UNAUTHORIZED.match(self.text) is not None
 
 
 def verdict_of(response: dict[str, Any]) -> Verdict:
