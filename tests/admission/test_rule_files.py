@@ -22,6 +22,14 @@ YAML = "x-rule: 개정-필요\ndescription: 개정 번호를 적으세요.\nrequ
         ({"required": "title"}, "required must be of type array"),
         ({"required": ["a"], "description": 5}, "description must be of type string"),
         (of_tools({"requierd": ["title"]}), "allOf[0].requierd is not a keyword. Did you mean required?"),
+        (
+            {"properties": {"tool": {"items": TITLE}}},
+            "tool is not a field of a manifest. Did you mean tools?",
+        ),
+        (of_tools({"properties": {"descripton": {"minLength": 9}}}), "Did you mean description?"),
+        (of_tools({"properties": {"_meta": {"properties": {"timeoutMilis": {"maximum": 9}}}}}), "mean timeoutMillis?"),
+        ({"properties": {"description": {"minLength": 9}}}, "Put the rule in properties.tools.items"),
+        ({"properties": {"tools": {"allOf": [TITLE]}}}, "Put the rule in its items"),
         (TITLE | {"x-severty": "warning"}, "Did you mean x-severity?"),
         (TITLE | {"severity": "warning"}, "Did you mean x-severity?"),
         (TITLE | {"x-severity": "warn"}, "x-severity must be error or warning"),
@@ -65,3 +73,12 @@ def test_terms_differ_just_when_a_file_has_changed(tmp_path):
     assert Terms.by_bundle(config) == before
     rules_file(tmp_path, of_tools(TITLE))
     assert Terms.by_bundle(config) != before
+
+
+def test_fields_of_a_company_may_look_like_the_manifest_s(tmp_path):
+    own = {
+        "properties": {"titles": {"type": "array"}, "titel": False, "owner": {}},
+        "required": ["titles"],
+    }
+    [file] = read_rule_files([rules_file(tmp_path, of_tools(own | {"x-rule": "own"}))])
+    assert [rule.id for rule in file.named] == ["own"]

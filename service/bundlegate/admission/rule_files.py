@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from bundlegate import jsontext
 from bundlegate.admission.reading import cause_of
+from bundlegate.admission.rule_fields import misplaced_fields
 from bundlegate.admission.rule_table import RULES
 from bundlegate.errors import ConfigError
 from bundlegate.findings import Place, Severity
@@ -105,6 +106,8 @@ def _company_rules(path: str) -> RuleFile:
     rules = _rule_file(
         path, text, schema, stem if stem and stem not in RULES else "company-rule", schema.get("description", "")
     )
+    if misplaced := list(misplaced_fields(schema)):
+        raise _UnusableError(*misplaced)
     if taken := [rule.id for rule in rules.named if rule.id in RULES]:
         raise _UnusableError(f"{RULE} {taken[0]} is one of bundlegate's own rules. Choose another name.")
     return rules
