@@ -91,7 +91,7 @@ CASES = [
     (defaulting(True), defaulting(), "!default-removed !version-not-moved"),
     (defaulting(None), defaulting(), "input-compatible"),
     (defaulting(), defaulting(True), "input-compatible"),
-    (defaulting({"a": 1, "b": [2]}), defaulting({"b": [2.0], "a": 1}), "input-compatible"),
+    (defaulting({"a": 1, "b": [2]}), defaulting({"b": [2.0], "a": 1}), ""),
     (defaulting(1, required=["a"]), defaulting(2, required=["a"]), "input-compatible"),
     (
         [tool()],
@@ -206,3 +206,11 @@ def test_layout_and_a_byte_order_mark_are_no_change():
     document = manifest(tool(inputSchema=shaped(a=TEXT, b=TEXT)))
     relaid = json.dumps(document, indent=2, sort_keys=True).encode("utf-8-sig")
     assert list(manifest_changes(json.dumps(document).encode(), relaid)) == []
+
+
+def test_order_of_keys_in_a_list_and_the_spelling_of_a_number_are_no_change():
+    def taking(alternative):
+        return [tool(inputSchema=shaped(a={"anyOf": [alternative, TEXT]}))]
+
+    assert not changes(taking({"type": "integer", "maximum": 365}), taking({"maximum": 365.0, "type": "integer"}))
+    assert changes(taking({"enum": [1]}), taking({"enum": [True]}))

@@ -82,7 +82,11 @@ def _edits(old: Any, new: Any, path: Path = ()) -> list[tuple[str, Path]]:
         for key, value in new.items():
             edits += _edits(old[key], value, (*path, key)) if key in old else [("Added", (*path, key))]
         return edits
-    return [("Changed", path)]
+    if isinstance(old, list) and isinstance(new, list):
+        is_same = len(old) == len(new) and not any(map(_edits, old, new))
+    else:  # 1.0 is 1
+        is_same = old == new and not isinstance(old, bool) and not isinstance(new, bool)
+    return [] if is_same else [("Changed", path)]
 
 
 def _only_wording(edits: list[tuple[str, Path]], old: Schema) -> bool:
