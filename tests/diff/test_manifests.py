@@ -143,7 +143,10 @@ def test_documented_rules_are_the_tested_ones():
     rows = re.findall(r"^\| (`.*?) \| (breaking|compatible) \|", page, re.M)
     documented = {"!" * (verdict == "breaking") + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
     # tests/contract/test_output.py has the rule that needs a changed contract.
-    assert documented - {"public-field-changed"} == {rule for *_, expected in CASES for rule in expected.split()}
+    tested_with_pins = {"capability-added", "!capability-removed", "instructions-changed"}
+    assert documented - {"public-field-changed", *tested_with_pins} == {
+        rule for *_, expected in CASES for rule in expected.split()
+    }
     assert [rule for rule in RULES if f"| `{rule}` |" not in page] == []
 
 
