@@ -6,8 +6,10 @@ import statistics
 import subprocess
 from collections.abc import Iterator
 
-from bench.rig import SERVER_CORE, Rig
+from bench.documents import DOCUMENTS, text_of
+from bench.rig import CALL, SERVER_CORE, Rig
 from bench.scale import enlarged
+from tests.support.needs import has_data
 
 
 def _cpu_seconds(python: str, arguments: list) -> float | None:
@@ -16,6 +18,11 @@ def _cpu_seconds(python: str, arguments: list) -> float | None:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     return usage.ru_utime + usage.ru_stime if os.waitstatus_to_exitcode(status) in (0, 1) else None
+
+
+def _reads_openapi(python: str) -> bool:
+    """A version that does not would be timed as it refuses the document."""
+    return b"OpenAPI" in subprocess.check_output([python, "-I", "-m", "bundlegate", "check", "--help"])
 
 
 def _start_seconds(rig: Rig, python: str) -> float:
@@ -30,15 +37,26 @@ def _cases(rig: Rig) -> dict[str, list]:
         return str(rig.write(f"{size}-{revision}.json", json.dumps(enlarged(rig.manifest, size, revision))))
 
     real = len(rig.manifest["tools"])
+    faulty = enlarged(rig.manifest, 1000, 0)
+    faulty["tools"][-1]["inputSchema"]["required"] = True
+    documents = {
+        f"`check`, OpenAPI of {label}": ["check", str(rig.write(name, text_of(name)))]
+        for label, name in DOCUMENTS.items()
+        if has_data(f"data/openapi/{name}.gz")
+    }
     return {
         "`--help`": ["--help"],
         "`check`, 1 tool": ["check", file(1)],
         f"`check`, {real} tools": ["check", file(real)],
         "`check`, 10,000 tools": ["check", file(10_000)],
+        "`check`, 1,000 tools, the last one faulty": ["check", str(rig.write("faulty.json", json.dumps(faulty)))],
+        **documents,
         f"`diff`, {real} tools, all changed": ["diff", file(real), file(real, 1)],
         "`diff`, 1,000 tools, all changed": ["diff", file(1000), file(1000, 1)],
         f"`docs`, {real} tools": ["docs", file(real)],
         f"`import`, {real} tools": ["import", file(real)],
+        f"`tools`, {real} tools": ["tools", file(real)],
+        f"`call`, one of {real} tools": ["call", rig.manifest_url, CALL["name"], json.dumps(CALL["arguments"])],
     }
 
 
@@ -48,4 +66,6 @@ def command_rows(rig: Rig, pythons: list[str], rounds: int) -> Iterator[list[str
 
     yield ["`serve`, until it is ready", *cells([[_start_seconds(rig, p) for p in pythons] for _ in range(rounds)])]
     for name, arguments in _cases(rig).items():
-        yield [name, *cells([[_cpu_seconds(p, arguments) for p in pythons] for _ in range(min(rounds, 3))])]
+        able = [p for p in pythons if "OpenAPI" not in name or _reads_openapi(p)]
+        runs = [[_cpu_seconds(p, arguments) if p in able else None for p in pythons] for _ in range(min(rounds, 3))]
+        yield [name, *cells(runs)]

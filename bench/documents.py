@@ -17,7 +17,7 @@ from tests.support.needs import DATA
 DOCUMENTS = {"GitHub, JSON": "ogen-github.json", "OpenAI, YAML": "heyapi-openai.yaml"}
 
 
-def _text_of(name: str) -> str:
+def text_of(name: str) -> str:
     return gzip.decompress(Path(DATA, "data/openapi", f"{name}.gz").read_bytes()).decode()
 
 
@@ -42,7 +42,7 @@ def _cell(start: Callable[[], Server], rounds: int) -> str:
 def _slowest_while_changing(rig: Rig, name: str, bundle: dict, rounds: int) -> float:
     called = {"id": rig.manifest["bundleId"], "manifestUrl": rig.manifest_url, "baseEndpoint": f"{rig.origin}/tools"}
     server = gateway(rig, bundles=[called, {"id": "document", "namePrefix": "d_", **bundle}], refreshIntervalMillis=200)
-    text, (body, headers) = _text_of(name), request_for(server, Job())
+    text, (body, headers) = text_of(name), request_for(server, Job())
     with ThreadPoolExecutor() as pool:
         adoptions = (pool.submit(adopt, rig, server, text + "\n" * (n + 1), name, 0.5) for n in range(rounds))
         slowest = max(slowest_call(server, body, headers, adoption) for adoption in adoptions)
@@ -52,7 +52,7 @@ def _slowest_while_changing(rig: Rig, name: str, bundle: dict, rounds: int) -> f
 
 def document_rows(rig: Rig, rounds: int) -> Iterator[list[str]]:
     for label, name in DOCUMENTS.items():
-        megabytes, url = rig.write(name, _text_of(name)).stat().st_size / 1e6, f"{rig.origin}/{name}"
+        megabytes, url = rig.write(name, text_of(name)).stat().st_size / 1e6, f"{rig.origin}/{name}"
         bundle = {"openapiUrl": url, "include": ["*"]}
         yield [
             f"{label}, {megabytes:.1f} MB",

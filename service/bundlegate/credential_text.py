@@ -80,10 +80,11 @@ _EXACT_CLUE = re.compile(
     % (re.escape(bytes({clue[-1] for clue in _EXACT_CLUES})), b"|".join(b"(?<=%b)" % clue for clue in _EXACT_CLUES))
 )
 # Every pattern needs one of these in the lower-cased text. Looking for them first spares most prose all the searches.
-_CLUE = re.compile(
-    r"key|a[ks]ia|gh._|github_pat|glpat|xox|slack|sk-|k_live|aiza|eyj|@|bearer|basic|passw|secret|token|authorization"
-    r"|kakaoak"
-)
+_CLUES = [
+    *["key", "akia", "asia", *(f"gh{letter}_" for letter in "pousr"), "github_pat", "glpat", "xox", "slack", "sk-"],
+    *["k_live", "aiza", "eyj", "@", "bearer", "basic", "passw", "secret", "token", "authorization", "kakaoak"],
+]
+_CLUE = re.compile("|".join(_CLUES))
 _SAMPLE = re.compile(r"xxxxx|00000000|example|your|placeholder|redacted", re.IGNORECASE)
 PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|pwd?|secret|token)$", re.IGNORECASE)
 
@@ -91,6 +92,11 @@ PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|p
 def may_hold_token(text: bytes) -> bool:
     """A quick test for `recognised` on all the strings in what `jsontext.encode` wrote."""
     return _EXACT_CLUE.search(text) is not None
+
+
+def may_hold_credential(lowered: str) -> bool:
+    """A quick test for `guessed` and for SECRET_NAME, on many strings at once."""
+    return any(clue in lowered for clue in _CLUES)
 
 
 def recognised(text: str) -> str | None:

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from bundlegate.admission.tokens import REMEDY, texts_in
-from bundlegate.credential_text import PLACEHOLDER, SECRET_NAME, guessed, recognised
+from bundlegate.credential_text import PLACEHOLDER, SECRET_NAME, guessed, may_hold_credential, recognised
 from bundlegate.findings import Finding, Place
-from bundlegate.jsontext import Path
+from bundlegate.jsontext import Path, encode
 
 _NAMES_A_SECRET = re.compile(SECRET_NAME + "$", re.IGNORECASE)
 _OPAQUE = re.compile(r"(?=.*\d)[!-~]{8,}")
 
 
 def credentials(value: Any, at: Place) -> Iterator[Finding]:
+    if not may_hold_credential(encode(value).decode().casefold()):
+        return
     for path, text, is_key in texts_in(value):
         kind = guessed(text) or ("a key or a password" if not is_key and _fills_secret_field(text, path) else None)
         if kind and not recognised(text):

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bundlegate.advice.parts import Parts
 from bundlegate.advice.spelling import misspelt
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path, shown
 from bundlegate.schemas.checks import is_of_type
-from bundlegate.schemas.walking import IN_PLACE, KEYWORDS, Schema, children, walk
+from bundlegate.schemas.walking import KEYWORDS, Schema
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _LIMITS = {
@@ -16,11 +17,15 @@ _LIMITS = {
     ("array",): ("minItems", "maxItems", "uniqueItems"),
     ("number", "integer"): ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
+_HARMLESS = KEYWORDS.difference(["enum", "nullable"], *_LIMITS.values())
+"""A short cut: no warning here is about a subschema that has only these."""
 _IN_SLASHES = re.compile(r"/(?:\^.*|.*\$)/[a-z]{0,8}")
 
 
-def mistakes(schema: Schema, at: Place) -> Iterator[Finding]:
-    for path, node in walk(schema):
+def mistakes(parts: Parts, at: Place) -> Iterator[Finding]:
+    for path, node in parts.nodes:
+        if _HARMLESS.issuperset(node):
+            continue
         yield from misspelt(node, KEYWORDS, path, at)
         for keyword, problem in _ineffective(node):
             yield at.warning("ineffective-keyword", (*path, keyword), problem)
@@ -28,8 +33,9 @@ def mistakes(schema: Schema, at: Place) -> Iterator[Finding]:
             yield at.warning(
                 "openapi-nullable", (*path, "nullable"), "does nothing in JSON Schema. Allow null with anyOf."
             )
-    for together in by_value(schema):
-        yield from _undeclared(together, at)
+    for together in parts.by_value:
+        if len(together) > 1 or "required" in together[0][1]:
+            yield from _undeclared(together, at)
 
 
 def _ineffective(node: Schema) -> Iterator[tuple[str, str]]:
@@ -43,21 +49,6 @@ def _ineffective(node: Schema) -> Iterator[tuple[str, str]]:
     options = options if isinstance(options := node.get("enum"), list) else ()
     if not all(option is None or is_of_type(option, types) for option in options):
         yield "enum", "has a value that `type` refuses, so it can never be sent. Correct one of the two."
-
-
-def by_value(schema: Schema) -> Iterator[list[tuple[Path, Schema]]]:
-    """The subschemas in groups that apply to one value: each with its `allOf` branches, its `then` and so on."""
-    groups: list[list[tuple[Path, Schema]]] = [[((), schema)]]
-    for group in groups:
-        for path, node in group:
-            for steps, child in children(node):
-                if steps[0] == "not":  # it describes what is not sent
-                    continue
-                if steps[0] in IN_PLACE:
-                    group.append(((*path, *steps), child))
-                else:
-                    groups.append([((*path, *steps), child)])
-        yield group
 
 
 def _undeclared(together: list[tuple[Path, Schema]], at: Place) -> Iterator[Finding]:

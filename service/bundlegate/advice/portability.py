@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bundlegate.advice.mistakes import by_value, properties_of, types_of
+from bundlegate.advice.mistakes import properties_of, types_of
+from bundlegate.advice.parts import Parts
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import Path
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
-from bundlegate.schemas.walking import Schema, walk
+from bundlegate.schemas.walking import Schema
 
 _COMPOSITION = ("anyOf", "oneOf", "allOf")
 _HOLD_NUMBERS = {"const", "enum", "default", "examples", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# Short cuts, which change no verdict.
+_PLAIN = {"type", "title", "description", "format", "minLength", "maxLength"}
+_SCALARS = ("string", "number", "integer", "boolean")
 _MAX_EXACT = 2**53
 _PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 # Escapes and classes are matched too, so that a parenthesis in one is passed over.
@@ -19,27 +23,30 @@ _LOOKAROUND = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]?|(\(\?<?[=!])", re.DOTALL)
 _LOST = "Some clients lose the tool over that."
 
 
-def unportable_input(schema: Schema, at: Place) -> Iterator[Finding]:
+def unportable_input(parts: Parts, at: Place) -> Iterator[Finding]:
     """What troubles a client in the schema that it hands to a model."""
     for keyword in _COMPOSITION:
-        if keyword in schema:
+        if keyword in parts.root:
             yield at.warning(
                 "root-composition", (keyword,), f"is at the root. {_LOST} Move the choice into a property."
             )
-    for path, node in walk(schema):
-        yield from _in_input(node, at.below(*path))
-    for together in by_value(schema):
-        yield from _undescribed(together, at)
+    for path, node in parts.nodes:
+        if not _PLAIN.issuperset(node) or isinstance(node.get("type"), list):
+            yield from _in_input(node, at.below(*path))
+    for together in parts.by_value:
+        if len(together) > 1 or together[0][1].get("type") not in _SCALARS:
+            yield from _undescribed(together, at)
 
 
-def unportable_output(schema: Schema, at: Place) -> Iterator[Finding]:
+def unportable_output(parts: Parts, at: Place) -> Iterator[Finding]:
     """What troubles a client in the schema that it checks results with."""
+    schema = parts.root
     if dialect_of(schema) not in (DEFAULT_DIALECT, None):
         problem = "is not JSON Schema 2020-12, and some clients then fail every call. Leave it out, and use 2020-12."
         yield at.warning("output-dialect", ("$schema",), problem)
     if schema.get("type") == "object":
         yield from _boolean_properties(schema, at)
-    for path, node in walk(schema):
+    for path, node in parts.nodes:
         yield from _unsafe_integers(node, at.below(*path))
         if node.get("format") in ("date-time", "time"):
             problem = "makes some clients refuse a result whose time has no offset. Always send one, or drop format."

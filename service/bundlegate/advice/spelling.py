@@ -64,7 +64,7 @@ def misspelt(holder: Any, known: frozenset[str], path: Path, at: Place) -> Itera
 
 def misspelt_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
     for place, known in _TOOL_FIELDS.items():
-        if not isinstance(holder := value_at(tool, place), dict):
+        if not isinstance(holder := value_at(tool, place), dict) or known.issuperset(holder):
             continue
         yield from misspelt(holder, known, place, at)
         for key in (key for key in holder if key not in known):
@@ -79,12 +79,14 @@ def misspelt_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
 
 def _ignored_in_tool(tool: dict[str, Any]) -> Iterator[tuple[Path, str]]:
     for path, switch in _SWITCHES_ELSEWHERE.items():
-        if value_at(tool, path) is False and value_at(tool, ("_meta", switch)) is not False:
+        if path[0] in tool and value_at(tool, path) is False and value_at(tool, ("_meta", switch)) is not False:
             yield path, f"_meta.{switch}"
     if not (tool.get("endpoint") or value_at(tool, ("_meta", "endpoint"))):
-        for path in ((*place, key) for place in ((), ("_meta",)) for key in sorted(ADDRESS_FIELDS)):
-            if isinstance(address := value_at(tool, path), str) and address.startswith("/"):
-                yield path, "endpoint"
+        for place in ((), ("_meta",)):
+            holder = value_at(tool, place)
+            for key in sorted(ADDRESS_FIELDS.intersection(holder)) if isinstance(holder, dict) else ():
+                if isinstance(holder[key], str) and holder[key].startswith("/"):
+                    yield (*place, key), "endpoint"
 
 
 @lru_cache(maxsize=4096)

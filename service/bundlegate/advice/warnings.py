@@ -10,6 +10,7 @@ from bundlegate.admission.projection import SCHEMA_FIELDS
 from bundlegate.admission.reading import read_tool, split_manifest
 from bundlegate.advice.credentials import credentials
 from bundlegate.advice.mistakes import mistakes
+from bundlegate.advice.parts import parts_of
 from bundlegate.advice.portability import unportable_input, unportable_output
 from bundlegate.advice.samples import Samples
 from bundlegate.advice.spelling import MANIFEST_FIELDS, misspelt, misspelt_in_tool
@@ -78,7 +79,8 @@ def _on_tool(tool: dict[str, Any], samples: Samples, max_timeout_millis: int, at
         yield at.warning("unportable-name", ("name",), problem)
     for field, unportable in zip(SCHEMA_FIELDS, (unportable_input, unportable_output), strict=True):
         if isinstance(schema := tool.get(field), dict):
-            yield from mistakes(schema, at.below(field))
-            yield from samples.failing(schema, at.below(field))
+            parts, place = parts_of(schema), at.below(field)
+            yield from mistakes(parts, place)
+            yield from samples.failing(parts, place)
             if listed:
-                yield from unportable(schema, at.below(field))
+                yield from unportable(parts, place)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from bundlegate.admission.rule_files import CONTRACT, NamedRule, RuleFile, contract_rules
 from bundlegate.admission.rule_table import RULES, Rule
-from bundlegate.check.reports import inert
+from bundlegate.check.escaping import inert
 
 
 def known_rules(files: Iterable[RuleFile]) -> list[Rule]:

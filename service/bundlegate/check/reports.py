@@ -1,7 +1,5 @@
 """Reviews as text, JSON or GitHub annotations. A manifest's words stay data in all three."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +7,7 @@ from rich.text import Text
 
 from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT
 from bundlegate.admission.rule_table import MEANINGS, RULES, Rule
+from bundlegate.check.escaping import inert
 from bundlegate.check.positions import file_of, split_pointer
 from bundlegate.check.review import Review
 from bundlegate.findings import Finding
@@ -16,8 +15,6 @@ from bundlegate_contract.check_report_schema import CheckReport
 
 _PLACES_SHOWN = 5
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
-# CI runners obey ##[command] and ##vso[command] anywhere in a line.
-_RUNNER_COMMAND = re.compile(r"#(?=#(?:vso)?\[)", re.IGNORECASE)
 _DATA_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
@@ -83,17 +80,6 @@ def explanation(rule: Rule) -> Text:
         paragraphs.append(f"Example, in bundlegate's repository: contract/examples/{rule.example}")
     heading = Text.assemble((rule.severity, _STYLES[rule.severity]), " ", (rule.id, "bold"))
     return Text("\n\n").join([heading, *map(Text, paragraphs)])
-
-
-def inert(line: str) -> str:
-    """With JSON's escapes in place of whatever a terminal or a CI runner would act on."""
-    if not line.isprintable():
-        line = "".join(character if character.isprintable() else _escaped(character) for character in line)
-    return _RUNNER_COMMAND.sub(r"\\u0023", line)
-
-
-def _escaped(character: str) -> str:
-    return json.dumps(character)[1:-1]
 
 
 def _groups(review: Review) -> list[list[Finding]]:

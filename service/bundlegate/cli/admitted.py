@@ -9,8 +9,8 @@ from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle
+from bundlegate.check.escaping import inert
 from bundlegate.check.positions import SourcePositions, file_of, split_pointer
-from bundlegate.check.reports import inert
 from bundlegate.cli import mixups
 from bundlegate.cli.inputs import Input, UnusableInput, fetching
 from bundlegate.cli.options import Settings

@@ -1,6 +1,5 @@
 """`bundlegate call`."""
 
-import asyncio
 import contextlib
 import difflib
 import sys
@@ -41,6 +40,8 @@ def call(
     @FILE, or - for standard input. The exit code is 0 for success, 1 if the tool refused, 2 for input that cannot be
     used, 3 if the service failed, and 4 if a rate limit or a breaker held the call back.
     """
+    import asyncio
+
     from bundlegate.cli.printing import print_json, print_lines
     from bundlegate.trial.verdicts import verdict_of
 

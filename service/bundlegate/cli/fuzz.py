@@ -1,6 +1,5 @@
 """`bundlegate fuzz`."""
 
-import asyncio
 import io
 import re
 import secrets
@@ -112,6 +111,8 @@ def fuzz(
 
 def _run(target: Target, plan: "Plan", reports: list["Report"]) -> str:
     """Why the run is no proof that all is fine, if it is not."""
+    import asyncio
+
     from bundlegate.fuzz.generation import ignore_other_threads_randomness, keep_cache_out_of_the_working_directory
     from bundlegate.fuzz.run import NO_READ, fuzz_tools
 

@@ -1,23 +1,22 @@
 """What the commands read: a file, a URL or standard input."""
 
-import asyncio
 import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 import click
 
 from bundlegate.cli import mixups
 from bundlegate.cli.options import Settings
-from bundlegate.findings import Finding
-from bundlegate_contract.config_schema import Limits
+
+if TYPE_CHECKING:
+    from bundlegate.findings import Finding
 
 PORT = click.IntRange(0, 65535)
-_LIMITS = Limits()
 
 
 class UnusableInput(click.ClickException):
@@ -34,7 +33,7 @@ class NumberRange(click.FloatRange):
 class RefusedInput(UnusableInput):
     """A fetch that was given up for a reason that admission has a rule for."""
 
-    def __init__(self, message: str, name: str, findings: tuple[Finding, ...]) -> None:
+    def __init__(self, message: str, name: str, findings: "tuple[Finding, ...]") -> None:
         super().__init__(message)
         self.name = name
         self.findings = findings
@@ -51,7 +50,9 @@ class Input(NamedTuple):
 
 def read_input(source: str, settings: Settings | None = None) -> Input:
     """Reads at most one byte more than a manifest may have, which is enough for admission to refuse it."""
-    size = _LIMITS.max_manifest_bytes + 1
+    from bundlegate_contract.config_schema import Limits
+
+    size = Limits().max_manifest_bytes + 1
     if source == "-":
         if sys.stdin is None:
             raise UnusableInput("Standard input is closed.")
@@ -68,7 +69,10 @@ def read_input(source: str, settings: Settings | None = None) -> Input:
 
 
 def _fetched(url: str, headers: dict[str, str]) -> Input:
+    import asyncio
+
     from bundlegate.sources.kinds import fetch_alone
+    from bundlegate_contract.config_schema import Limits
 
     try:
         if "@" in urlsplit(url).netloc:
@@ -77,17 +81,18 @@ def _fetched(url: str, headers: dict[str, str]) -> Input:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
     with fetching(name, headers):
-        return Input(name, asyncio.run(fetch_alone(url, _LIMITS, headers)), is_file=False, address=url)
+        return Input(name, asyncio.run(fetch_alone(url, Limits(), headers)), is_file=False, address=url)
 
 
 @contextmanager
 def fetching(name: str, headers: dict[str, str] | None = None) -> Iterator[None]:
-    from bundlegate.sources.documents import hint_for
-    from bundlegate.sources.seam import FetchError
+    from bundlegate.sources.fetched import FetchError
 
     try:
         yield
     except FetchError as error:
+        from bundlegate.sources.documents import hint_for
+
         # With `headers`, the source is a URL on the command line, which has no bundle.
         cause = str(error) if headers is None else str(error).removesuffix(hint_for(401))
         message = " ".join([f"{name} cannot be fetched: {cause}.", *mixups.of_status(error.status, headers or {})])

@@ -1,6 +1,5 @@
 """`bundlegate pull`."""
 
-import asyncio
 import os
 from typing import BinaryIO
 
@@ -20,6 +19,8 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
     BUNDLE is the bundle's id. The source is fetched as the gateway does it, with the bundle's credentials. The exit
     code is 2, and nothing is printed, if it cannot be fetched or the gateway would refuse it.
     """
+    import asyncio
+
     from bundlegate.admission.bundles import admit
     from bundlegate.admission.verdicts import Refusal, Terms
     from bundlegate.cli.admitted import refused

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from bundlegate.check.reports import inert
+from bundlegate.check.escaping import inert
 from bundlegate.cli.headers import headers_without_secrets
 from bundlegate.cli.targets import Target
 from bundlegate.credential_text import recognised

@@ -1,6 +1,5 @@
 """`bundlegate tools`."""
 
-import asyncio
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
@@ -41,6 +40,8 @@ def tools(
         raise click.UsageError("--search needs a word.")
     target = Target(source, config, settings)
     configured = target.config() if source is None else None
+    import asyncio
+
     entries = asyncio.run(_served(target, configured)) if configured else _entries(source or "", target.settings)
     if query is not None:
         entries = _found(entries, query, limit or _DEFAULT_LIMIT, configured)
@@ -79,6 +80,8 @@ def _found(entries: list[Entry], query: str, limit: int, config: "Config | None"
         from bundlegate.search.once import similarities
 
         try:
+            import asyncio
+
             meaning = asyncio.run(similarities(query, documents, config.embeddings))
         except (EmbeddingError, ConfigError) as error:
             click.echo(f"Warning: ranked by words alone, since the embeddings endpoint failed: {error}.", err=True)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from rich.text import Text
 
-from bundlegate.check.reports import inert
+from bundlegate.check.escaping import inert
 from bundlegate.fuzz.cases import Arguments
 from bundlegate.fuzz.search import Fault, Report
 

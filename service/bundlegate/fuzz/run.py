@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from bundlegate.check.reports import inert
+from bundlegate.check.escaping import inert
 from bundlegate.fuzz.boundaries import Boundaries
 from bundlegate.fuzz.cases import Cases
 from bundlegate.fuzz.pacing import Pacer

@@ -18,7 +18,8 @@ _DESCENDING = frozenset(
         *["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"],
     ]
 )
-_ALL = IN_PLACE | UNAPPLIED | _DESCENDING
+HOLDING = IN_PLACE | UNAPPLIED | _DESCENDING
+"""Keywords that have subschemas."""
 KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
     *["properties", "patternProperties", "additionalProperties", "propertyNames"],
     *["items", "prefixItems", "additionalItems", "contains"],
@@ -36,7 +37,7 @@ KEYWORDS = (IN_PLACE | UNAPPLIED | UNEVALUATED) | {
 def children(schema: Schema) -> Iterator[tuple[Path, Schema]]:
     """The subschemas directly below a schema, without the boolean ones."""
     for keyword, value in schema.items():
-        if keyword not in _ALL:
+        if keyword not in HOLDING:
             continue
         if isinstance(value, list):
             yield from (((keyword, index), sub) for index, sub in enumerate(value) if isinstance(sub, dict))

@@ -1,10 +1,9 @@
 """Decides the kind of a source. A kind is imported only where one is used, and so are its HTTP clients."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,9 +11,12 @@ from bundlegate import jsontext
 from bundlegate.admission.bundles import EXTERNAL_REF
 from bundlegate.admission.translation import Translation
 from bundlegate.config.bundles import kind_of
-from bundlegate.sources.seam import FetchError, RelayingSource, Source
+from bundlegate.sources.fetched import FetchError
 from bundlegate.sources.tool_service.translation import translate
 from bundlegate_contract.config_schema import BundleConfig, Config, Limits
+
+if TYPE_CHECKING:
+    from bundlegate.sources.seam import Source
 
 _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
@@ -25,12 +27,12 @@ _AS_MCP_ANSWERS_A_GET = (200, 400, 405, 406, 415)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def sources_of(config: Config) -> dict[str, Source]:
+def sources_of(config: Config) -> "dict[str, Source]":
     """By bundle id, each with connections of its own. Raises ConfigError."""
     return {bundle.id: source_of(bundle, f"bundles[{index}]", config) for index, bundle in enumerate(config.bundles)}
 
 
-def source_of(bundle: BundleConfig, key: str, config: Config) -> Source:
+def source_of(bundle: BundleConfig, key: str, config: Config) -> "Source":
     """`key` is the bundle's place in the configuration. Raises ConfigError."""
     if bundle.manifest_url:
         from bundlegate.sources.tool_service.source import ToolService
@@ -68,8 +70,10 @@ def as_compact_json(text: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
     return jsontext.encode(jsontext.verbatim(text))
 
 
-async def fetch_once(source: Source) -> bytes:
+async def fetch_once(source: "Source") -> bytes:
     """For a command, which leaves no session open and no program running. Raises FetchError."""
+    from bundlegate.sources.seam import RelayingSource
+
     try:
         return (await source.fetch(None)).text or b""
     finally:
@@ -129,19 +133,33 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
         return translate_lists(text, BundleConfig.model_construct(**{"id": "mcp", **settings}), Limits())
     if locator == "manifestUrl":
         return translate(text, None, Limits())
-    from bundlegate.sources.openapi.source import RestService
+    from bundlegate.sources.openapi.reading import is_packed
     from bundlegate.sources.openapi.translation import translate as translate_openapi
 
     # A command sends no call, so the addresses need not pass as a deployment's do.
     bundle = BundleConfig.model_construct(**{"id": "openapi", "include": ["*"], locator: address, **settings})
     config = _command_config()
-    if address:
-        text = asyncio.run(RestService(bundle, "", config).completed(text))
+    if address and not is_packed(text):
+        text = _with_its_files(text, bundle, config)
     translation = translate_openapi(text, bundle, config.limits, names_itself="id" not in settings)
     notes = [] if "include" in settings else [_ALL_OPERATIONS]
     if not address and any(found.rule == EXTERNAL_REF for found in translation.findings):
         notes.append(_NO_FOLDER)
     return replace(translation, notes=tuple(notes) if translation.manifest else ())
+
+
+def _with_its_files(text: bytes, bundle: BundleConfig, config: Config) -> bytes:
+    import asyncio
+
+    from bundlegate.sources.openapi.gathering import of_file
+
+    if bundle.openapi_file:
+        gatherer = of_file(bundle.openapi_file, config.limits)
+    else:
+        from bundlegate.sources.openapi.source import RestService
+
+        gatherer = RestService(bundle, "", config).gatherer
+    return asyncio.run(gatherer.completed(text)).text or b""
 
 
 def _is_listing(text: bytes) -> bool:

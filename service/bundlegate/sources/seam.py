@@ -8,29 +8,15 @@ from typing import Protocol, runtime_checkable
 from bundlegate.admission.translation import Translation
 from bundlegate.auth.callers import Caller
 from bundlegate.catalog.tools import Tool
-from bundlegate.findings import Finding
 from bundlegate.memory import Account
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.results import Completion, Relayed, failure
 from bundlegate.sources.causes import Cause
+from bundlegate.sources.fetched import Fetched as Fetched
+from bundlegate.sources.fetched import FetchError as FetchError
 from bundlegate.sources.peers import ClientKey, Peer
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
-
-
-@dataclass(frozen=True, slots=True)
-class Fetched:
-    text: bytes | None
-    """None if the source still holds what the ETag that was sent names."""
-    etag: str | None = None
-
-
-class FetchError(Exception):
-    def __init__(self, reason: str, findings: tuple[Finding, ...] = (), status: int | None = None) -> None:
-        """`status` is the HTTP status, where the source answered with one that is no success."""
-        super().__init__(reason)
-        self.findings = findings
-        self.status = status
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -13,10 +13,10 @@ from bundlegate.findings import finding, quotable
 from bundlegate.jsontext import shown
 from bundlegate.net.hosts import origin_of
 from bundlegate.offload import admitting
+from bundlegate.sources.fetched import Fetched, FetchError
 from bundlegate.sources.openapi.nodes import Node
 from bundlegate.sources.openapi.reading import UnreadableError, packed, read_document
 from bundlegate.sources.openapi.references import file_uri, objects_in
-from bundlegate.sources.seam import Fetched, FetchError
 from bundlegate_contract.config_schema import Limits
 
 Reader = Callable[[str, str | None], Awaitable[Fetched]]

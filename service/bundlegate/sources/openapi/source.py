@@ -12,7 +12,6 @@ from bundlegate.schemas.faults import Fault
 from bundlegate.sources.causes import of_faults
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
-from bundlegate.sources.openapi.reading import is_packed
 from bundlegate.sources.openapi.requests import Request, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
 from bundlegate.sources.openapi.translation import translate
@@ -36,19 +35,15 @@ class RestService:
         self._limits = config.limits
         self._upstream = Upstream(bundle, key, config)
         if bundle.openapi_url:
-            self._gatherer = Gatherer(bundle.openapi_url, self._read, config.limits)
+            self.gatherer = Gatherer(bundle.openapi_url, self._read, config.limits)
         else:
-            self._gatherer = of_file(bundle.openapi_file or "", config.limits)
+            self.gatherer = of_file(bundle.openapi_file or "", config.limits)
 
     async def _read(self, url: str, etag: str | None) -> Fetched:
         return await self._upstream.document(url, self.noun, _ACCEPT).fetch(etag)
 
     async def fetch(self, etag: str | None) -> Fetched:
-        return await self._gatherer.fetch(etag)
-
-    async def completed(self, text: bytes) -> bytes:
-        """For a document that has been read already. Raises FetchError."""
-        return text if is_packed(text) else (await self._gatherer.completed(text)).text or b""
+        return await self.gatherer.fetch(etag)
 
     def translate(self, text: bytes) -> Translation:
         return translate(text, self._bundle, self._limits)
