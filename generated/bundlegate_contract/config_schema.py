@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, cast
 
+from bundlegate_contract.deferred import BaseModel
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     StrictBool,

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictStr
+from bundlegate_contract.deferred import BaseModel
+from pydantic import ConfigDict, Field, StrictFloat, StrictStr
 
 
 class StoredManifest(BaseModel):

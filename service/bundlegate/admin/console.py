@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bundlegate.admin.reading import Reading
 from bundlegate.admin.status import status_of
@@ -18,6 +17,9 @@ from bundlegate.schemas.parameters import Row, parameter_rows
 from bundlegate.schemas.public_fields import further_fields, title_of
 from bundlegate.telemetry.timeline import BUCKET_SECONDS
 from bundlegate_contract.status_schema import BundleStatus
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _MAX_ROWS = 100
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -36,8 +38,11 @@ class Details(NamedTuple):
 class Console:
     """For one thread at a time."""
 
-    def __init__(self) -> None:
-        self._pages = Environment(
+    @cached_property
+    def _pages(self) -> "Environment":
+        from jinja2 import Environment, PackageLoader, StrictUndefined  # many a gateway's console is never opened
+
+        pages = Environment(
             loader=PackageLoader("bundlegate.admin", "pages"),
             autoescape=True,
             undefined=StrictUndefined,
@@ -45,10 +50,11 @@ class Console:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._pages.filters.update(
+        pages.filters.update(
             age=_age, duration=_duration, details=_details, health=_health, moment=_moment, number="{:,}".format
         )
-        self._pages.globals.update(link=_link, max_rows=_MAX_ROWS, slowest_bucket=BUCKET_SECONDS[-1])
+        pages.globals.update(link=_link, max_rows=_MAX_ROWS, slowest_bucket=BUCKET_SECONDS[-1])
+        return pages
 
     def render(self, reading: Reading, query: Query, found: list[str]) -> bytes:
         status = status_of(reading)

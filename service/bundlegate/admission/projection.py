@@ -17,7 +17,9 @@ def declared(model: Any, received: Any) -> Any:
     kind: type = type(model)
     if (fields := _closed_fields(kind)) is not None:
         return {
-            key: declared(getattr(model, name), received[key]) for name, key in fields if received.get(key) is not None
+            key: declared(getattr(model, name), value) if type(value) in (dict, list) else value
+            for name, key in fields
+            if (value := received.get(key)) is not None
         }
     if isinstance(model, list):
         return [declared(*pair) for pair in zip(model, received, strict=True)]

@@ -54,9 +54,10 @@ def split_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
 
 def read_tool(text: bytes, limits: Limits) -> Any:
     try:
-        return _tool(jsontext.decode(text, limits.max_json_depth, outer_depth=2))
+        tool = jsontext.decode(text, limits.max_json_depth, outer_depth=2)
     except jsontext.JsonError as error:
         raise _not_json(error, text) from None
+    return _tool(tool) if b"null" in text else tool
 
 
 def cause_of(error: jsontext.JsonError, text: bytes) -> str:

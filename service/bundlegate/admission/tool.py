@@ -17,8 +17,6 @@ from bundlegate.jsontext import Path, pointer, value_at
 from bundlegate.schemas import header_params
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 
-_HEADER_KEYWORD = header_params.KEYWORD.encode()
-
 
 def sound_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
     """The value at a path, or None if it is absent, or it or what holds it breaks the contract."""
@@ -78,8 +76,7 @@ class ToolReview:
         return None
 
     def _header_params(self) -> tuple[header_params.HeaderParam, ...]:
-        schema = self._sound("inputSchema")
-        if schema is None or _HEADER_KEYWORD not in jsontext.encode(schema):
+        if (schema := self._sound("inputSchema")) is None:
             return ()
         params, findings = header_params.header_params(schema, self._at.below("inputSchema"))
         self.in_schemas += _bounded(findings)

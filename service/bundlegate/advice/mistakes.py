@@ -17,7 +17,8 @@ _LIMITS = {
     ("array",): ("minItems", "maxItems", "uniqueItems"),
     ("number", "integer"): ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
-_HARMLESS = KEYWORDS.difference(["enum", "nullable"], *_LIMITS.values())
+_ANY_LIMIT = frozenset[str]().union(*_LIMITS.values())
+_HARMLESS = KEYWORDS - _ANY_LIMIT - {"enum", "nullable"}
 """A short cut: no warning here is about a subschema that has only these."""
 _IN_SLASHES = re.compile(r"/(?:\^.*|.*\$)/[a-z]{0,8}")
 
@@ -26,7 +27,8 @@ def mistakes(parts: Parts, at: Place) -> Iterator[Finding]:
     for path, node in parts.nodes:
         if _HARMLESS.issuperset(node):
             continue
-        yield from misspelt(node, KEYWORDS, path, at)
+        if not KEYWORDS.issuperset(node):
+            yield from misspelt(node, KEYWORDS, path, at)
         for keyword, problem in _ineffective(node):
             yield at.warning("ineffective-keyword", (*path, keyword), problem)
         if node.get("nullable") is True and "null" not in types_of(node):
@@ -43,11 +45,13 @@ def _ineffective(node: Schema) -> Iterator[tuple[str, str]]:
         yield "pattern", "is between slashes, which are matched as text. Remove them."
     if not (types := [name for name in types_of(node) if isinstance(name, str)]):
         return
-    for limited, keywords in _LIMITS.items():
+    for limited, keywords in _LIMITS.items() if not _ANY_LIMIT.isdisjoint(node) else ():
         for keyword in filter(node.__contains__, keywords) if set(limited).isdisjoint(types) else ():
             yield keyword, f"limits only the type {limited[0]}, so it does nothing here. Correct it, or remove it."
     options = options if isinstance(options := node.get("enum"), list) else ()
-    if not all(option is None or is_of_type(option, types) for option in options):
+    if "string" in types:
+        options = [option for option in options if type(option) is not str]
+    if options and not all(option is None or is_of_type(option, types) for option in options):
         yield "enum", "has a value that `type` refuses, so it can never be sent. Correct one of the two."
 
 

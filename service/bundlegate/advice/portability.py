@@ -105,5 +105,6 @@ def _describes_members(node: Schema, *, nested: bool) -> bool:
 
 def _has_unsafe_integer(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_has_unsafe_integer, value.values() if isinstance(value, dict) else value))
+        members = value.values() if isinstance(value, dict) else value
+        return any(map(_has_unsafe_integer, [each for each in members if type(each) is not str]))
     return isinstance(value, int) and abs(value) > _MAX_EXACT

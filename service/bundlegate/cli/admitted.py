@@ -44,10 +44,10 @@ def translated(source: Input, settings: Settings) -> tuple[Translation, Terms]:
     return translation, Terms(settings.get("id"), settings.get("namePrefix", ""), include=include, exclude=exclude)
 
 
-def admitted(source: Input, settings: Settings) -> Admitted:
+def admitted(source: Input, settings: Settings, earlier: Bundle | None = None) -> Admitted:
     """What was left out is told on standard error."""
     translation, terms = translated(source, settings)
-    verdict, foreign = admit(translation, terms), translation.foreign
+    verdict, foreign = admit(translation, terms, earlier), translation.foreign
     positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
 
     def line(found: Finding) -> str:

@@ -22,7 +22,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
         before, is_refused = admitted(old, settings), False
     except RefusedSource as error:
         before, is_refused = _in_spite_of(error, old), True
-    after = admitted(new, settings)
+    after = admitted(new, settings, before.bundle)
     if not old.address:
         _require_whole(before, after)
     if not new.address:

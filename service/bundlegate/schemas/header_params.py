@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from bundlegate.findings import Finding, Place
-from bundlegate.jsontext import Path
+from bundlegate.jsontext import Path, encode
 from bundlegate.schemas.walking import Schema, walk
 
 KEYWORD = "x-mcp-header"
@@ -21,6 +21,8 @@ class HeaderParam:
 
 def header_params(schema: Schema, at: Place) -> tuple[tuple[HeaderParam, ...], list[Finding]]:
     """The arguments that are mirrored in headers, and what is wrong with their declarations."""
+    if KEYWORD.encode() not in encode(schema):
+        return (), []
     params: dict[str, HeaderParam] = {}
     findings = []
     for path, node in walk(schema):
