@@ -58,20 +58,43 @@ SECRET_NAME = (
 )
 # These have no shape of their own, so the secret is the last group, and a placeholder there is let through.
 _IN_CONTEXT = {
-    "a password in a URL": r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@",
-    "a password in a JDBC URL": r"jdbc:oracle:\w{1,10}:[^\s/:@]{1,100}/([^\s@]{1,200})@",
-    "an Authorization header": r"\b(?:bearer|basic|kakaoak|authorization[\"']? ?: ?[\"']?[a-z][\w-]{1,30}) "
-    r"(?=[\w.~+/-]{0,80}[0-9=])([\w.~+/-]{16,}=*)",
-    "a key or a password": SECRET_NAME + r"[\"']? ?[=:] ?[\"']?(?=[^\s&\"']{0,80}\d)([^\s&\"']{8,})",
+    "a password in a URL": ("@", r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@"),
+    "a password in a JDBC URL": ("jdbc:", r"jdbc:oracle:\w{1,10}:[^\s/:@]{1,100}/([^\s@]{1,200})@"),
+    "an Authorization header": (
+        "bearer |basic |kakaoak |authorization",
+        r"\b(?:bearer|basic|kakaoak|authorization[\"']? ?: ?[\"']?[a-z][\w-]{1,30}) "
+        r"(?=[\w.~+/-]{0,80}[0-9=])([\w.~+/-]{16,}=*)",
+    ),
+    "a key or a password": (
+        r"(?:key|secret|token|passw(?:or)?d|authorization)[\"']? ?[=:]",
+        SECRET_NAME + r"[\"']? ?[=:] ?[\"']?(?=[^\s&\"']{0,80}\d)([^\s&\"']{8,})",
+    ),
 }
 # Not inside a word, but after the escapes that a message or a JSON Pointer puts before it.
 _BOUNDARY = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|~[01])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4}))"
 # A message may quote a text in part, and so a token without its end.
 _CUT_SHORT = r"[\w./-]{0,2000}…"
-_EXACT = [(each.kind, re.compile(f"{_BOUNDARY}{each.start}(?:{each.exact})", re.ASCII)) for each in _ISSUED]
+
+
+class _Search(NamedTuple):
+    kind: str
+    start: re.Pattern[str]
+    """Finds a part of each match in the lower-cased text, many times faster than `whole` finds that there is none."""
+    whole: re.Pattern[str]
+
+
+def _of_issuer(issued: _Issued, rest: str) -> _Search:
+    whole = re.compile(f"{_BOUNDARY}{issued.start}(?:{rest})", re.ASCII)
+    return _Search(issued.kind, re.compile(issued.start.lower()), whole)
+
+
+_EXACT = [_of_issuer(each, each.exact) for each in _ISSUED]
 _LOOSE = [
-    *((each.kind, re.compile(f"{_BOUNDARY}{each.start}(?:{each.loose}|{_CUT_SHORT})", re.ASCII)) for each in _ISSUED),
-    *((kind, re.compile(pattern, re.ASCII | re.IGNORECASE)) for kind, pattern in _IN_CONTEXT.items()),
+    *(_of_issuer(each, f"{each.loose}|{_CUT_SHORT}") for each in _ISSUED),
+    *(
+        _Search(kind, re.compile(start), re.compile(whole, re.ASCII | re.IGNORECASE))
+        for kind, (start, whole) in _IN_CONTEXT.items()
+    ),
 ]
 _EXACT_CLUES = [re.escape(clue) for each in _ISSUED for clue in each.clues]
 # One pass that stops only at the clues' last characters is several times faster than a search for each.
@@ -99,27 +122,30 @@ def may_hold_credential(lowered: str) -> bool:
     return any(clue in lowered for clue in _CLUES)
 
 
+def _worth_trying(searches: list[_Search], text: str) -> list[_Search]:
+    lowered = text.lower()
+    return [each for each in searches if each.start.search(lowered)] if _CLUE.search(lowered) else []
+
+
 def recognised(text: str) -> str | None:
     """The kind of token that the text holds, in words."""
-    if _CLUE.search(text.lower()):
-        for kind, pattern in _EXACT:
-            if not all(_SAMPLE.search(match[0]) for match in pattern.finditer(text)):
-                return kind
+    for kind, _, pattern in _worth_trying(_EXACT, text):
+        if not all(_SAMPLE.search(match[0]) for match in pattern.finditer(text)):
+            return kind
     return None
 
 
 def guessed(text: str) -> str | None:
     """The kind of credential that the text may hold, in words."""
-    if _CLUE.search(text.lower()):
-        for kind, pattern in _LOOSE:
-            if any(not _is_placeholder(match) and match[0][-1] != "…" for match in pattern.finditer(text)):
-                return kind
+    for kind, _, pattern in _worth_trying(_LOOSE, text):
+        if any(not _is_placeholder(match) and match[0][-1] != "…" for match in pattern.finditer(text)):
+            return kind
     return None
 
 
 def redacted(text: str) -> str:
     if _CLUE.search(text.lower()):
-        for _, pattern in _LOOSE:
+        for _, _, pattern in _LOOSE:
             text = pattern.sub(_without_secret, text)
     return text
 

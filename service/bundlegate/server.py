@@ -18,6 +18,7 @@ from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log, unblocking_log
 from bundlegate.net.lean_imports import import_aiohttp, import_httpx
+from bundlegate.protocol.requests import prepare_for_calls
 from bundlegate.reloading import Reloader
 from bundlegate_contract.config_schema import Config
 
@@ -84,6 +85,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
 
 async def serve(config: Config, reloader: Reloader | None = None) -> None:
     stop = stop_signal()
+    prepare_for_calls()
     if reloader:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.ask)
     with bind(config.host, config.port) as listener:

@@ -81,6 +81,11 @@ class Request(NamedTuple):
     message: AnyRequest
 
 
+def prepare_for_calls() -> None:
+    for shape in (_MESSAGE, _STATELESS_META, _COMMON_METHODS["tools/call"]):
+        shape.prepare()
+
+
 def header_version(headers: Headers) -> str:
     return headers.get(b"mcp-protocol-version", b"").decode("latin-1") or versions.ASSUMED
 

@@ -87,6 +87,11 @@ class Shape(Generic[Model]):
         """Whether all that a schema's root asks of this array's items is that each has that shape."""
         return items._uri.endswith(_listed_alone(self._uri, field))
 
+    def prepare(self) -> None:
+        """Builds now what the first value would otherwise wait for."""
+        self.accepts(None)
+        self._model.model_rebuild()
+
     def accepts(self, value: Any) -> bool:
         return self._validator.is_valid(value)
 
