@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from bundlegate.cli import inputs
 from bundlegate_contract.config_schema import Limits
 from tests.check.running import check, clean, findings
 from tests.support.manifests import manifest
@@ -48,7 +47,7 @@ def test_timeout_is_held_to_the_cap_of_the_configuration(lab):
 def test_url_is_checked_like_a_file(lab, monkeypatch):
     url = lab.service(manifest(clean("a.b", title="x" * 2000))).bundle()["manifestUrl"]
     assert [finding["rule"] for finding in findings(url)] == ["unportable-name"]
-    monkeypatch.setattr(inputs, "_LIMITS", Limits(maxManifestBytes=1024))
+    monkeypatch.setattr("bundlegate_contract.config_schema.Limits", lambda: Limits(maxManifestBytes=1024))
     assert [finding["rule"] for finding in findings(url)] == ["manifest-too-large"]
 
 
