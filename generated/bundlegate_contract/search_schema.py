@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+from bundlegate_contract.deferred import BaseModel
+from pydantic import ConfigDict, Field, StrictInt, StrictStr
 
 
 class SearchResult(BaseModel):
