@@ -19,7 +19,7 @@ from bundlegate.jsontext import shown
 from bundlegate.protocol.nulls import without_nulls
 from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.contract import Shape
-from bundlegate.schemas.header_params import KEYWORD, HeaderParam, header_params
+from bundlegate.schemas.header_params import HeaderParam, header_params
 from bundlegate.schemas.validation import ToolSchema
 from bundlegate.sources.overrides import Naming, UnfitError, fitted_arguments
 from bundlegate_contract import mcp_server_schema as listed
@@ -145,8 +145,7 @@ class _Translator:
             raise _LeftOutError("a name has 1 to 64 of the characters A-Z a-z 0-9 _ . / -. Give it one in overrides.")
         if name in self._bindings:
             raise _LeftOutError("another tool has that name.")
-        schema = definition["inputSchema"]
-        mirrored = header_params(schema, Place())[0] if KEYWORD.encode() in jsontext.encode(schema) else ()
+        mirrored = header_params(definition["inputSchema"], Place())[0]
         fixed = self._fixed(definition, override)
         definition["name"] = name
         if override.description:
