@@ -115,6 +115,12 @@ class WaitingCopy(BaseModel):
     findings: Annotated[
         list[finding_schema.Finding], Field(description="The first 200 of them.")
     ]
+    superseded: Annotated[
+        StrictBool,
+        Field(
+            description="Whether the source has since sent another list, which was refused. This one is still served if its way clears."
+        ),
+    ]
 
 
 class LastAttempt(BaseModel):
@@ -296,6 +302,156 @@ class EmbeddingsStatus(BaseModel):
     ]
     error: Annotated[
         StrictStr | None, Field(description="Why it is not used now, or null.")
+    ]
+
+
+class Attention(BaseModel):
+    """
+    One thing that is wrong now.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    severity: Annotated[
+        Literal["critical", "warning"],
+        Field(
+            description="critical: agents are failing, or lack tools, or the files on disk are not in force."
+        ),
+    ]
+    kind: Annotated[
+        StrictStr,
+        Field(
+            description="A stable id, such as calls-failing. docs/admin.md lists them, and more may come."
+        ),
+    ]
+    bundle: Annotated[
+        StrictStr | None,
+        Field(description="The bundle's id, or null for the whole replica."),
+    ]
+    since: Annotated[
+        AwareDatetime | None, Field(description="When it began, if that is known.")
+    ]
+    message: Annotated[StrictStr, Field(description="What is wrong, as plain text.")]
+
+
+class CallCounts(BaseModel):
+    """
+    The calls of the current minute and the 59 before it.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    calls: Annotated[StrictInt, Field(description="All of them.", ge=0)]
+    errors: Annotated[
+        StrictInt, Field(description="Those that failed, for whatever reason.", ge=0)
+    ]
+    sent: Annotated[
+        StrictInt, Field(description="Those that may have reached their service.", ge=0)
+    ]
+    mean_millis: Annotated[
+        StrictFloat | None,
+        Field(
+            alias="meanMillis",
+            description="The mean time of those that were sent. Null without any.",
+            ge=0.0,
+        ),
+    ]
+
+
+class CallFailure(BaseModel):
+    """
+    A call that failed, or a request that got 401. It holds no argument, result or credential.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    at: Annotated[AwareDatetime, Field(description="When it ended.")]
+    outcome: Annotated[
+        StrictStr, Field(description="An outcome, or unauthorized for a 401.")
+    ]
+    bundle: Annotated[
+        StrictStr | None,
+        Field(description="Null for a 401, and for a name that no bundle had."),
+    ]
+    tool: Annotated[
+        StrictStr | None,
+        Field(description="The tool's own name, also of one that was removed."),
+    ]
+    caller: Annotated[
+        StrictStr | None,
+        Field(
+            description="The first 128 characters of the token's subject. It may be personal data."
+        ),
+    ]
+    request_id: Annotated[
+        StrictStr | None,
+        Field(
+            alias="requestId",
+            description="The first 128 characters of the request id. Null for a 401.",
+        ),
+    ]
+    reason: Annotated[StrictStr, Field(description="As in the audit line.")]
+    upstream_status: Annotated[
+        StrictInt | None,
+        Field(
+            alias="upstreamStatus",
+            description="The HTTP status of the service's reply, if that is known.",
+        ),
+    ]
+    fields: Annotated[
+        list[StrictStr], Field(description="The bad fields, as in the audit line.")
+    ]
+
+
+class SourceIncident(BaseModel):
+    """
+    A run of fetches that failed, or that brought the same refused list.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    kind: Annotated[
+        Literal["outage", "refusal"],
+        Field(
+            description="outage: no list arrived. refusal: one arrived, and was refused."
+        ),
+    ]
+    began_at: Annotated[
+        AwareDatetime,
+        Field(alias="beganAt", description="When the first of these fetches ended."),
+    ]
+    from_start: Annotated[
+        StrictBool,
+        Field(
+            alias="fromStart",
+            description="Whether that was this replica's first fetch, so that the incident may be older.",
+        ),
+    ]
+    ended_at: Annotated[
+        AwareDatetime | None,
+        Field(
+            alias="endedAt",
+            description="When a fetch gave something else. Null while it lasts.",
+        ),
+    ]
+    attempts: Annotated[StrictInt, Field(description="How many fetches met it.", ge=0)]
+    revision: Annotated[
+        StrictStr | None,
+        Field(description="The refused list's own label, if it has one."),
+    ]
+    error: Annotated[
+        StrictStr | None, Field(description="Why the last of them gave no list.")
+    ]
+    findings: Annotated[
+        list[finding_schema.Finding], Field(description="The first 3 of a refusal.")
     ]
 
 
@@ -492,6 +648,29 @@ class BundleStatus(BaseModel):
         ),
     ]
     pin: Annotated[PinStatus | None, Field(description="Null without pinnedFile.")]
+    kind: Annotated[
+        Literal["manifest", "openapi", "mcp"],
+        Field(
+            description="The kind of source: a Tool Service, a REST service or an MCP server."
+        ),
+    ]
+    health: Annotated[
+        Literal["healthy", "warning", "critical"],
+        Field(
+            description="The worst severity among this bundle's entries in attention."
+        ),
+    ]
+    last_hour: Annotated[
+        CallCounts,
+        Field(
+            alias="lastHour",
+            description="Its calls, with those of tools that it has removed.",
+        ),
+    ]
+    incidents: Annotated[
+        list[SourceIncident],
+        Field(description="The last 10 outages and refusals, newest first."),
+    ]
 
 
 class Status(BaseModel):
@@ -540,4 +719,31 @@ class Status(BaseModel):
     ]
     search: Annotated[
         SearchStatus | None, Field(description="Null unless a view has search.")
+    ]
+    started_at: Annotated[
+        AwareDatetime,
+        Field(
+            alias="startedAt",
+            description="When this replica started. Counts and incidents reach no further back.",
+        ),
+    ]
+    attention: Annotated[
+        list[Attention],
+        Field(
+            description="What needs attention now, critical ones first. Empty if all is well."
+        ),
+    ]
+    last_hour: Annotated[
+        CallCounts,
+        Field(
+            alias="lastHour",
+            description="All calls, with those of unknown names and the requests that got 401.",
+        ),
+    ]
+    recent_failures: Annotated[
+        list[CallFailure],
+        Field(
+            alias="recentFailures",
+            description="The last 100, newest first. At most 25 are of one bundle.",
+        ),
     ]

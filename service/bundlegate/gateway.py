@@ -57,6 +57,8 @@ class Gateway:
         self.draining = False
         self.loaded = Loaded()
         self.started_at = time.time()
+        self.address: tuple[str, int] | None = None
+        """Of the public listener."""
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
         self._key_refresh: asyncio.Task[None] | None = None

@@ -55,6 +55,7 @@ def _return_large_blocks() -> None:
 async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config)
+    gateway.address = listener.getsockname()[:2]
     patience: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": lambda: (

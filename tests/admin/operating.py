@@ -1,5 +1,8 @@
 """An operator's view of a gateway, held to the contract."""
 
+import html
+import re
+
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.contract import validator
@@ -17,6 +20,14 @@ class Operator:
 
     def request(self, path, method="GET", **options):
         return self.gateway.http.request(method, self.url + path, **options)
+
+    def page(self, path="/", **params):
+        """What a reader sees of it."""
+        markup = self.request(path, params=params).text
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+    def attention(self):
+        return {(each["bundle"], each["kind"]): each for each in self.status()["attention"]}
 
     def status(self):
         return _checked(self.request("/status"))

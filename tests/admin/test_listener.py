@@ -36,7 +36,8 @@ def test_document_is_valid_openapi_31():
 @pytest.mark.parametrize(("path", "method"), OPERATIONS)
 def test_operation_answers_as_documented_and_not_on_the_public_port(operator, path, method):
     documented = standalone("admin")["paths"][path][method.lower()]["responses"]
-    for status, headers in [(200, BEARER), (401, {}), (403, {**BEARER, "Origin": "null"})]:
+    served = (404, {**BEARER, "Origin": operator.url}) if path == "/try" else (200, BEARER)
+    for status, headers in [served, (401, {}), (403, {**BEARER, "Origin": "null"})]:
         reply = operator.request(path, method, headers=headers)
         assert reply.status_code == status
         assert reply.headers["content-type"].partition(";")[0] in documented[str(status)]["content"]
@@ -77,8 +78,7 @@ def test_only_its_own_origin_can_refresh(operator, service):
     ("method", "path", "status", "named"),
     [
         ("POST", "/refresh?bundle=nope", 404, "nope"),
-        ("GET", "/?page=x", 400, "page"),
-        ("GET", "/?sort=x", 400, "sort"),
+        ("GET", "/bundles?id=nope", 404, "nope"),
         ("POST", "/mcp", 404, "Not Found"),
     ],
 )

@@ -92,7 +92,7 @@ def test_page_lists_exactly_the_metrics_of_a_gateway_with_every_part(lab):
     page = (ROOT / "docs" / "admin.md").read_text(encoding="utf-8")
     served = re.findall(r"^# TYPE (bundlegate_\w+) (\w+)", operator.request("/metrics").text, re.M)
     assert sorted(served) == sorted(re.findall(r"^\| `(bundlegate_\w+)` \| (\w+) ", page, re.M))
-    assert "keys cannot be fetched: it answered HTTP 500" in operator.request("/").text
+    assert "keys cannot be fetched: it answered HTTP 500" in operator.page()
 
 
 @pytest.mark.parametrize(("quick", "slow", "bound"), [(19, 1, 0.005), (18, 2, None)])

@@ -43,7 +43,7 @@ def test_mcp_is_answered_in_the_middle_of_a_rendering(lab, monkeypatch, path, mo
     assert asyncio.run(use()) == (200, 200)
 
 
-@pytest.mark.parametrize("path", ["/?q=echo", "/metrics", "/status"])
+@pytest.mark.parametrize("path", ["/", "/?q=echo", "/bundles?id=test", "/tools?name=echo", "/metrics", "/status"])
 def test_rendering_keeps_no_replaced_bundle_alive(lab, path):
     service = lab.service(manifest(tool(), revision=f"first of {path}"))
     settings = {"admin": {"port": 0}, "shutdownDelayMillis": 0, "bundles": [service.bundle()]}

@@ -55,7 +55,7 @@ def test_staged_rule_is_served_and_everything_says_who_would_suffer(lab, tmp_pat
     assert [metrics["staged_rule_refuses", id_, "only-lists"] for id_ in staged] == [0, 1, 0, 0]
     page = operator.request("/").text
     assert (page.count("this bundle is refused"), page.count("some tools are left out")) == (1, 2)
-    assert "Start with &lt;list&gt;." in page
+    assert "Start with &lt;list&gt;." in operator.request("/bundles?id=late").text
 
 
 def test_enforced_rule_does_what_was_announced(lab, tmp_path, bundles):

@@ -11,6 +11,7 @@ from tests.support.needs import EXAMPLES
 from tests.support.service import Answer
 from tests.support.waiting import eventually
 
+PATHS = ("/", "/bundles?id=test", "/tools?name=a", "/changes", "/failures", "/status", "/metrics")
 SECRETS = ["header-secret-0123", "query-secret-0123", "endpoint-secret-0123"]
 GOOD = manifest(
     tool("a"),
@@ -76,7 +77,7 @@ def test_refused_attempt_is_kept_apart_from_what_is_served(healthy):
     assert (bundle["serving"]["revision"], attempt["revision"], attempt["outcome"]) == ("1", "2", "refused")
     assert (attempt["findingCount"], len(attempt["findings"])) == (250, 200)
     assert attempt["findings"][0].items() >= {"rule": "blank-description", "tool": "t0"}.items()
-    assert "And 230 more" in operator.request("/").text
+    assert "And 230 more" in operator.request("/bundles?id=test").text
 
 
 def test_good_copy_that_lost_a_name_is_shown_even_after_a_failed_fetch(healthy):
@@ -108,7 +109,7 @@ def test_no_page_shows_a_secret_or_an_address(healthy, answer):
     operator, service, _ = healthy
     service.manifest = answer
     operator.refresh()
-    pages = "".join(operator.request(path).raise_for_status().text for path in ("/", "/status", "/metrics"))
+    pages = "".join(operator.request(path).raise_for_status().text for path in PATHS)
     assert [text for text in [*SECRETS, service.url] if text in pages] == []
 
 
@@ -120,6 +121,7 @@ def test_every_admitted_example_can_be_searched_and_shown(healthy):
         assert operator.refresh()["bundles"][0]["lastAttempt"]["outcome"] == "accepted", path.name
         for name in (entry["name"] for entry in service.manifest["tools"]):
             assert f'<code class="name">{name}</code>' in operator.request("/", params={"q": name}).text, path.name
+            assert name in operator.page("/tools", name=name), path.name
 
 
 def test_warnings_on_the_served_manifest_are_counted_and_the_first_are_shown(healthy):
@@ -133,7 +135,7 @@ def test_warnings_on_the_served_manifest_are_counted_and_the_first_are_shown(hea
     found = warnings_on(*(clean(f"a.{n}") for n in range(300)), clean(meta={"timeoutMillis": 30_001}))
     assert found["counts"] == {"unportable-name": 300, "timeout-over-cap": 1}
     assert [finding["tool"] for finding in found["findings"]] == [*(f"a.{n}" for n in range(10)), "echo"]
-    page = operator.request("/").text
+    page = operator.request("/bundles?id=test").text
     assert "300 warnings: <code>unportable-name</code>" in page
     assert "And 290 more" in page
     assert "a call ends after 30000 ms" in page
@@ -146,7 +148,7 @@ def test_token_is_refused_and_repeated_nowhere(healthy):
     service.manifest = manifest(tool(token, description=token, meta={"aliases": [token]}), revision=token)
     assert "leaked-token" in [found["rule"] for found in operator.refresh()["bundles"][0]["lastAttempt"]["findings"]]
     eventually(lambda: "leaked-token" in operator.gateway.output)
-    pages = [operator.request(path).text for path in ("/", "/status", "/metrics")]
+    pages = [operator.request(path).text for path in PATHS]
     assert token not in "".join([*pages, operator.gateway.output, operator.gateway.request("tools/list").text])
 
 
@@ -162,7 +164,7 @@ def test_console_shows_a_result_that_is_not_an_object(healthy):
     operator, service, _ = healthy
     service.manifest = manifest(tool(outputSchema={"type": "array", "items": {"properties": {"id": {}}}}))
     operator.refresh()
-    page = operator.request("/").text
+    page = operator.request("/tools?name=echo").text
     assert "<dd>a JSON array</dd>" in page
     assert "<code>[].id</code>" in page
 

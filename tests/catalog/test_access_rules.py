@@ -32,7 +32,7 @@ def test_tool_that_no_rule_matches_is_closed_and_reported(lab, tmp_path):
     assert gateway.events("tools_closed")[0]["tools"] == ["added"]
     assert operator.status()["bundles"][0]["serving"]["closedTools"] == ["added"]
     assert 'bundlegate_closed_tools{bundle="test"} 1.0' in operator.request("/metrics").text
-    assert "nobody can call them: <code>added</code>" in operator.request("/").text
+    assert "nobody can call them: added" in operator.page()
     (tmp_path / "config").write_text(json.dumps({"bundles": [service.bundle()], **settings}), encoding="utf-8")
     [found] = json.loads(check("--config", tmp_path / "config", "--format", "json").stdout)["findings"]
     assert (found["rule"], found["tool"], found["pointer"]) == ("closed-tool", "added", "/tools/1/name")

@@ -54,7 +54,7 @@ def test_field_is_published_and_a_rule_is_staged_and_then_enforced(lab, checkout
     [staged] = operator.status()["bundles"][0]["serving"]["stagedRules"]
     assert (staged["rule"], staged["onceEnforced"], staged["tools"]) == ("missing-owner", "refused", ["late"])
     assert operator.metrics()["staged_rule_refuses", "test", "missing-owner"] == 1
-    assert "<code>missing-owner</code> is enforced" in operator.request("/").text
+    assert "missing-owner is enforced" in operator.page()
     service.manifest = FIXED
     assert operator.refresh()["bundles"][0]["serving"]["stagedRules"][0]["onceEnforced"] == "served"
     assert operator.gateway.result("tools/list")["tools"] == [entry]

@@ -113,7 +113,9 @@ def test_new_format_is_not_called_compatible(tmp_path):
 
 
 def test_docs_and_the_console_show_the_public_fields_and_no_others(gateway, env, tmp_path):
-    console = gateway.http.get(gateway.events("admin_listening")[0]["url"], params={"q": "계약팀"}).text
+    console = gateway.http.get(
+        gateway.events("admin_listening")[0]["url"] + "/tools", params={"name": owned()["tools"][0]["name"]}
+    ).text
     for page in (run(tmp_path, "docs", "m", env=env, m=owned()), console):
         assert all(words in page for words in ("_meta.owner", "계약팀", "sla", "gold"))
         assert "private" not in page

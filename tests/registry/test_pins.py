@@ -122,7 +122,8 @@ def test_drift_is_reported_and_not_served(operator, source):
     metrics, logged = operator.metrics(), operator.gateway.events("pin_drifted")[-1]
     assert (metrics["pin_drifted", kind], metrics["pin_drift_changes", kind, "breaking"]) == (1, 1)
     assert (logged["bundle"], logged["changes"][0]["rule"]) == (kind, "tool-removed")
-    assert "tool-removed" in operator.request("/").text
+    assert "Drifted" in operator.page()
+    assert "tool-removed" in operator.page("/bundles", id="test")
     source.publish(WORDS)
     assert drift(operator, kind)["live"] == "same"
 

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from functools import partial
-from importlib.resources import files
 from typing import Any
 
 from litestar import Litestar, Request, Response, get, post
@@ -12,12 +10,11 @@ from litestar.exceptions import HTTPException, NotFoundException
 from litestar.params import FromQuery
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from bundlegate.admin.console import Console
+from bundlegate.admin.console_routes import console_routes
 from bundlegate.admin.guard import Guard
 from bundlegate.admin.metrics import exposition
 from bundlegate.admin.reading import Reading, reading_of
 from bundlegate.admin.status import status_of
-from bundlegate.admin.tool_list import Order, Query
 from bundlegate.gateway import Gateway
 from bundlegate.jsontext import shown
 from bundlegate.listener import ListenError, bind, serving, url_of
@@ -43,46 +40,31 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
 
 
 def _admin_app(gateway: Gateway) -> Litestar:
-    console, turn = Console(), asyncio.Lock()
-    style = files("bundlegate.admin").joinpath("pages/console.css").read_bytes()
+    turn = asyncio.Lock()
 
-    async def rendered(render: Callable[[Reading], bytes], media_type: str) -> Response[bytes]:
+    async def rendered(render: Callable[[Reading], Any]) -> Any:
         # A reading is taken only when its turn has come, since one that waits would keep replaced bundles alive.
         async with turn:
-            return Response(await rendering(render, reading_of(gateway)), media_type=media_type)
+            return await rendering(render, reading_of(gateway))
 
     @get("/status")
     async def status() -> Response[bytes]:
-        return await rendered(_status_text, "application/json")
+        return Response(await rendered(_status_text), media_type="application/json")
 
     @post("/refresh", status_code=200)
     async def refresh(bundle: FromQuery[str | None] = None) -> Response[bytes]:
         if bundle is not None and bundle not in gateway.registry.states.entries:
             raise NotFoundException(f"No bundle has the id {shown(bundle)}")
         await gateway.registry.refresh(*([bundle] if bundle else []))
-        return await rendered(_status_text, "application/json")
+        return Response(await rendered(_status_text), media_type="application/json")
 
     @get("/metrics")
     async def metrics() -> Response[bytes]:
         # Litestar adds the charset.
-        return await rendered(exposition, CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
-
-    @get("/")
-    async def page(
-        q: FromQuery[str] = "",
-        bundle: FromQuery[str] = "",
-        sort: FromQuery[Order] = "catalogue",
-        page: FromQuery[int] = 1,
-    ) -> Response[bytes]:
-        found = await gateway.find_tools(q) if q.strip() else []
-        return await rendered(partial(console.render, query=Query(q, bundle, sort, page), found=found), "text/html")
-
-    @get("/console.css")
-    async def stylesheet() -> Response[bytes]:
-        return Response(style, media_type="text/css")
+        return Response(await rendered(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
 
     return Litestar(
-        [status, refresh, metrics, page, stylesheet],
+        [status, refresh, metrics, *console_routes(gateway, rendered)],
         exception_handlers={Exception: _as_text, HTTPException: _as_text},
         debug=False,
         pdb_on_exception=False,

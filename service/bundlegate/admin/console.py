@@ -1,38 +1,58 @@
-"""Renders the console's one page."""
+"""Renders the console's pages."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode
 
+from bundlegate.admin import wording
+from bundlegate.admin.attention import LABELS
+from bundlegate.admin.plots import plots_of
 from bundlegate.admin.reading import Reading
-from bundlegate.admin.status import status_of
+from bundlegate.admin.status import newest, status_of
+from bundlegate.admin.tool_details import MAX_ROWS, caption_of, details_of
 from bundlegate.admin.tool_list import Query, page_of
-from bundlegate.admission.projection import root_type
-from bundlegate.catalog.tools import Tool
-from bundlegate.jsontext import encode, verbatim
-from bundlegate.schemas.parameters import Row, parameter_rows
-from bundlegate.schemas.public_fields import further_fields, title_of
-from bundlegate.telemetry.timeline import BUCKET_SECONDS
-from bundlegate_contract.status_schema import BundleStatus
+from bundlegate.admin.trying import Trial
+from bundlegate.admission.bundles import DROPPED
+from bundlegate.admission.selection import MATCHES_NOTHING
+from bundlegate.catalog.policy import PlacedBundle
+from bundlegate.diff.change import Change, has_witness
+from bundlegate.findings import Finding
+from bundlegate.jsontext import encode
+from bundlegate.telemetry.failures import FAULTS, Failure
+from bundlegate.telemetry.usage import CallStats
+from bundlegate_contract.config_schema import Auth
+from bundlegate_contract.status_schema import BundleStatus, Status
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_MAX_ROWS = 100
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP server"}
+_TONES = {
+    **dict.fromkeys(["critical", "breaking", "error"], "bad"),
+    **dict.fromkeys(["warning", "unproven"], "warn"),
+    **dict.fromkeys(["healthy", "compatible"], "good"),
+}
+_MAX_FAILURES = 200
+_MAX_INCIDENTS = 100
 
 
-class Details(NamedTuple):
-    title: str
-    description: str
-    parameters: list[Row]
-    result_type: str | None
-    """None without an outputSchema."""
-    result_fields: list[Row]
-    further: list[tuple[str, str]]
+class Visit(NamedTuple):
+    """One request for a page."""
+
+    path: str
+    """Relative, so that the console works below a proxy's prefix."""
+    parameters: Mapping[str, str]
+    refresh_seconds: int = 0
+    may_try: bool = False
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    status: int = 200
 
 
 class Console:
@@ -50,68 +70,138 @@ class Console:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        pages.filters.update(
-            age=_age, duration=_duration, details=_details, health=_health, moment=_moment, number="{:,}".format
+        writers = (
+            wording.clock,
+            wording.duration,
+            wording.epoch,
+            wording.local,
+            wording.mean,
+            wording.p95,
+            wording.span,
         )
-        pages.globals.update(link=_link, max_rows=_MAX_ROWS, slowest_bucket=BUCKET_SECONDS[-1])
+        pages.filters.update({writer.__name__: writer for writer in writers})
+        pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness)
+        pages.globals.update(url=_url, max_rows=MAX_ROWS, labels=LABELS, kinds=_KINDS, tones=_TONES, faults=FAULTS)
         return pages
 
-    def render(self, reading: Reading, query: Query, found: list[str]) -> bytes:
+    def overview(self, reading: Reading, visit: Visit) -> Rendered:
+        status, usage = status_of(reading), reading.usage
+        # The newest of each kind, so that a flood of one does not hide the others.
+        distinct = {(each.tool, each.outcome): each for each in reversed(newest(chain(*usage.failures.values()), 1000))}
+        facts = {
+            "plots": plots_of(chain(*usage.minutes.values()), reading.now),
+            "failures": newest(distinct.values(), 5),
+            "page": page_of(reading, status, Query(sort="calls"), []),
+            "bundles": _worst_first(status),
+        }
+        return self._render("overview", reading, status, visit, facts)
+
+    def bundles(self, reading: Reading, visit: Visit) -> Rendered:
         status = status_of(reading)
-        page = page_of(reading, status, query, found)
-        totals = list(reading.usage.by_bundle(reading.entries).values())
+        if (bundle_id := visit.parameters.get("id")) is None:
+            return self._render("bundles", reading, status, visit, {"bundles": _worst_first(status)})
+        if (bundle := next((each for each in status.bundles if each.id == bundle_id), None)) is None:
+            return self._render("missing", reading, status, visit, {"noun": "bundle", "name": bundle_id}, 404)
+        entry = reading.entries[bundle_id]
+        facts = {
+            "bundle": bundle,
+            "settings": next(each for each in reading.config.bundles if each.id == bundle_id),
+            "is_refused": entry.sends_faulty_list and bundle.last_attempt and bundle.last_attempt.outcome == "refused",
+            "left_out": _left_out(entry.serving.placed) if entry.serving else [],
+            "drift": entry.drift.changes if entry.drift else (),
+            "plots": plots_of(reading.usage.minutes.get(bundle_id, ()), reading.now),
+            "failures": newest(reading.usage.failures.get(bundle_id, ())),
+            "page": page_of(reading, status, Query(bundle=bundle_id, sort="calls"), []),
+        }
+        return self._render("bundle", reading, status, visit, facts)
+
+    def tools(self, reading: Reading, visit: Visit, query: Query, found: list[str]) -> Rendered:
+        status = status_of(reading)
+        facts = {"query": query, "page": page_of(reading, status, query, found)}
+        return self._render("tools", reading, status, visit, facts)
+
+    def tool(self, reading: Reading, visit: Visit, trial: Trial | None = None) -> Rendered:
+        status, name = status_of(reading), visit.parameters["name"]
+        copies = (entry.serving for entry in reading.entries.values() if entry.serving)
+        if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
+            return self._render("missing", reading, status, visit, _traces(name, reading), 404)
+        placed = copy.placed.by_name[name]
+        tool, name, drift = placed.tool, placed.tool.name, reading.entries[copy.bundle.id].drift
+        stats = reading.usage.by_tool.get((tool.bundle_id, name), CallStats()).copy()
+        warnings = known.findings if (known := reading.warnings.get(tool.bundle_id)) else ()
+        findings = {(each.rule, each.pointer): each for each in (*copy.bundle.findings, *warnings) if each.tool == name}
+        facts = _traces(name, reading) | {
+            "tool": tool,
+            "placement": placed.placement,
+            "details": details_of(tool),
+            "bundle": next(each for each in status.bundles if each.id == tool.bundle_id),
+            "operation": _operation(origin.pointer) if (origin := copy.bundle.origins.get(name)) else None,
+            "stats": stats,
+            "findings": list(findings.values()),
+            "drift": [change for change in (drift.changes if drift else ()) if change.tool == name],
+            "trial": trial,
+            "needs_token": isinstance(reading.config.auth, Auth),
+        }
+        facts["failures"] = facts["failures"] or list(filter(None, [stats.last_failure]))
+        return self._render(
+            "trial" if trial else "tool", reading, status, visit, facts, 400 if trial and trial.problem else 200
+        )
+
+    def failures(self, reading: Reading, visit: Visit) -> Rendered:
+        status, usage = status_of(reading), reading.usage
+        outcomes = sum((total.outcomes for total in usage.by_bundle(reading.entries).values()), Counter[str]())
+        outcomes["unknown_tool"] += usage.unknown_tool_calls
+        facts = {"failures": newest(chain(*usage.failures.values()), _MAX_FAILURES), "outcomes": +outcomes}
+        return self._render("failures", reading, status, visit, facts)
+
+    def changes(self, reading: Reading, visit: Visit) -> Rendered:
+        status = status_of(reading)
+        incidents = [(bundle.id, incident) for bundle in status.bundles for incident in bundle.incidents]
+        incidents.sort(key=lambda pair: pair[1].began_at, reverse=True)
+        return self._render("changes", reading, status, visit, {"incidents": incidents[:_MAX_INCIDENTS]})
+
+    def _render(
+        self, page: str, reading: Reading, status: Status, visit: Visit, facts: dict[str, Any], code: int = 200
+    ) -> Rendered:
         # Jinja's macros put their context in a cycle, which would keep a replaced bundle until the next collection.
         reading = replace(reading, entries={})
-        template = self._pages.get_template("console.html")
-        return template.render(reading=reading, status=status, query=query, page=page, totals=totals).encode()
+        concerns = {each.bundle: each for each in reversed(status.attention)}
+        common = {"reading": reading, "now": reading.now, "status": status, "visit": visit, "concerns": concerns}
+        return Rendered(self._pages.get_template(f"{page}.html").render(common | facts).encode(), code)
 
 
-def _health(bundle: BundleStatus) -> tuple[str, str]:
-    """A tone and a label."""
-    outcome = bundle.last_attempt.outcome if bundle.last_attempt else None
-    if bundle.serving is None:
-        return ("bad", "Not served") if outcome in ("refused", "failed") else ("warn", "Waiting")
-    if bundle.stale:
-        return "bad", "Stale"
-    if bundle.waiting or outcome == "refused":
-        return "warn", "Update refused"
-    if bundle.pin and bundle.pin.changes:
-        return "warn", "Drifted"
-    if outcome == "failed":
-        return "warn", "Fetch failed"
-    return ("warn", "Breaker open") if bundle.open_breakers else ("good", "Healthy")
+def _worst_first(status: Status) -> list[BundleStatus]:
+    return sorted(status.bundles, key=lambda bundle: ("critical", "warning", "healthy").index(bundle.health))
 
 
-def _details(tool: Tool) -> Details:
-    public = verbatim(tool.public)
-    output = public.get("outputSchema")
-    further = [
-        (name, value if isinstance(value, str) else encode(value).decode()) for name, value in further_fields(public)
-    ]
-    kind, fields = (None, []) if output is None else (root_type(output), _rows(output))
-    return Details(title_of(public), public.get("description", ""), _rows(public["inputSchema"]), kind, fields, further)
+def _left_out(placed: PlacedBundle) -> list[Finding]:
+    findings = (each for each in placed.bundle.findings if each.rule not in (DROPPED, MATCHES_NOTHING))
+    return [each for each in findings if each.tool not in placed.by_name] if placed.bundle.left_out else []
 
 
-def _rows(schema: dict[str, Any]) -> list[Row]:
-    """One more than is shown, if there are more."""
-    return list(islice(parameter_rows(schema), _MAX_ROWS + 1))
+def _traces(name: str, reading: Reading) -> dict[str, Any]:
+    """What is known of a tool's name, whether or not it is served."""
+    copies = [entry.serving for entry in reading.entries.values() if entry.serving]
+    failures: Iterable[Failure] = chain(*reading.usage.failures.values())
+    return {
+        "noun": "tool",
+        "name": name,
+        "is_disabled": any(name in copy.bundle.disabled for copy in copies),
+        "findings": [each for copy in copies for each in copy.bundle.findings if each.tool == name],
+        "failures": newest(each for each in failures if each.tool == name),
+        "history": [(each, own) for each in reading.summaries if (own := [c for c in each.changes if c.tool == name])],
+    }
 
 
-def _link(query: Query, **changes: Any) -> str:
-    values = query._replace(**changes)._asdict()
-    return f"?{urlencode({key: value for key, value in values.items() if value != Query._field_defaults[key]})}#tools"
+def _operation(pointer: str) -> str | None:
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
+    return f"{steps[3].upper()} {steps[2]}" if len(steps) == 4 and steps[1] == "paths" else None
 
 
-def _age(seconds: float) -> str:
-    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
-    return f"{max(0, int(seconds / size))} {unit} ago"
+def _witness(change: Change) -> str:
+    return encode(change.witness).decode() if has_witness(change) else ""
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 0.01:
-        return f"{round(seconds * 1000, 1):g} ms"
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
-
-
-def _moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def _url(path: str, given: Mapping[str, Any] | None = None, **changes: Any) -> str:
+    query = urlencode({key: value for key, value in {**(given or {}), **changes}.items() if value != ""})
+    return f"{path}?{query}" if query else path

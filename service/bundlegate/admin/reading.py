@@ -18,6 +18,7 @@ from bundlegate_contract.status_schema import Warnings
 @dataclass(frozen=True, slots=True)
 class Reading:
     now: float
+    started_at: float
     config: Config
     loaded: Loaded
     ready: bool
@@ -45,6 +46,7 @@ def reading_of(gateway: Gateway) -> Reading:
     keys, limits = gateway.setup.issuer_keys, gateway.setup.rate_limits
     return Reading(
         now=time.time(),
+        started_at=gateway.started_at,
         config=gateway.config,
         loaded=gateway.loaded,
         ready=gateway.ready,

@@ -1,28 +1,55 @@
 """The status document, which the metrics and the console are made from too."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from heapq import nlargest
+from itertools import chain
 from typing import Any
 
+from bundlegate.admin.attention import attention_of
 from bundlegate.admin.reading import Reading
 from bundlegate.catalog.tools import Staged
+from bundlegate.config.bundles import kind_of
 from bundlegate.findings import first_findings
 from bundlegate.registry.drift import Drift
 from bundlegate.registry.history import without_witnesses
+from bundlegate.registry.incidents import Incident
 from bundlegate.registry.state import Copy
+from bundlegate.telemetry.failures import Failure
+from bundlegate.telemetry.timeline import Minute, latest, summed
 from bundlegate_contract.status_schema import Status
 
 _STALE_INTERVALS = 3
 _STAGED_FINDINGS = 10
+_MAX_FAILURES = 100
 
 
 def status_of(reading: Reading) -> Status:
+    status = _facts(reading)
+    attention = attention_of(status, reading)
+    worst = {each.bundle: each.severity for each in reversed(attention)}
+    bundles = [bundle.model_copy(update={"health": worst.get(bundle.id, "healthy")}) for bundle in status.bundles]
+    return status.model_copy(update={"attention": attention, "bundles": bundles})
+
+
+def newest(failures: Iterable[Failure], count: int = _MAX_FAILURES) -> list[Failure]:
+    return nlargest(count, failures, key=lambda failure: failure.at)
+
+
+def _facts(reading: Reading) -> Status:
+    kinds = {bundle.id: kind_of(bundle) for bundle in reading.config.bundles}
+    hours = {id_: summed(latest(minutes, reading.now)) for id_, minutes in reading.usage.minutes.items()}
     keys, loaded = reading.issuer_keys, reading.loaded
     return Status.model_validate(
         {
             "ready": reading.ready,
             "draining": reading.draining,
-            "bundles": [_bundle(bundle_id, reading) for bundle_id in reading.entries],
+            "startedAt": datetime.fromtimestamp(reading.started_at, UTC),
+            "attention": [],
+            "lastHour": _counts(summed(hours.values())),
+            "recentFailures": list(map(_failure, newest(chain(*reading.usage.failures.values())))),
+            "bundles": [_bundle(id_, kinds[id_], hours.get(id_, Minute()), reading) for id_ in reading.entries],
             "unmatchedPatterns": [{"key": key, "pattern": pattern} for key, pattern in reading.unmatched_patterns],
             "openStreams": reading.open_streams,
             "issuerKeys": keys and {"keys": keys[0], "error": keys[1]},
@@ -39,13 +66,49 @@ def status_of(reading: Reading) -> Status:
     )
 
 
-def _bundle(bundle_id: str, reading: Reading) -> dict[str, Any]:
+def _counts(total: Minute) -> dict[str, Any]:
+    mean_millis = round(total.mean_seconds * 1000, 1) if total.sent else None
+    return {"calls": total.calls, "errors": total.errors, "sent": total.sent, "meanMillis": mean_millis}
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    return {
+        "at": datetime.fromtimestamp(failure.at, UTC),
+        "outcome": failure.outcome,
+        "bundle": failure.bundle,
+        "tool": failure.tool,
+        "caller": failure.caller,
+        "requestId": failure.request_id,
+        "reason": failure.cause.reason,
+        "upstreamStatus": failure.cause.status,
+        "fields": list(failure.cause.fields),
+    }
+
+
+def _incident(incident: Incident) -> dict[str, Any]:
+    return {
+        "kind": incident.kind,
+        "beganAt": incident.began_at,
+        "fromStart": incident.from_start,
+        "endedAt": incident.ended_at,
+        "attempts": incident.attempts,
+        "revision": incident.revision,
+        "error": incident.error,
+        "findings": list(incident.findings),
+    }
+
+
+def _bundle(bundle_id: str, kind: str, last_hour: Minute, reading: Reading) -> dict[str, Any]:
     entry, config = reading.entries[bundle_id], reading.config
     serving = _serving(entry.serving, reading) if entry.serving else None
     stale_millis = _STALE_INTERVALS * config.refresh_interval_millis + config.manifest_timeout_millis
     tools = entry.serving.bundle.tools if entry.serving and reading.open_breakers else ()
     return {
         "id": bundle_id,
+        "kind": kind,
+        "health": "healthy",
+        "lastHour": _counts(last_hour),
+        "incidents": list(map(_incident, reversed(entry.incidents))),
         "stale": serving is None or (serving["ageSeconds"] * 1000 > stale_millis and not entry.drift),
         "serving": serving,
         "waiting": _waiting(bundle_id, reading),
@@ -111,6 +174,7 @@ def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:
     return {
         **_identity(entry.latest),
         "reason": "name-taken" if entry.clashes else "other-bundles",
+        "superseded": entry.sends_faulty_list,
         "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.holds_first_list],
         **first_findings(entry.clashes),
     }

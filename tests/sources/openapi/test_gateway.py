@@ -60,7 +60,8 @@ def test_two_lines_of_configuration_serve_the_reads_and_count_the_rest(lab):
     assert {seen.method for seen in service.seen} == {"GET"}
     for counts in (gateway.events("manifest_adopted")[0], operator.status()["bundles"][0]["serving"]):
         assert (counts["tools"], counts["notIncluded"], counts["leftOut"]) == (2, 3, 0)
-    page = operator.request("/").text
+    page = operator.page("/bundles", id=operator.status()["bundles"][0]["id"])
+    assert "REST service, GET /" in operator.page("/tools", name="getClaim")
     assert "3 not included" in page
     assert "only the GET and HEAD operations" in page
     assert "manifest" not in page
@@ -156,7 +157,7 @@ def test_reference_to_another_origin_is_never_fetched_and_costs_one_tool_only_at
     assert [(each["rule"], each["tool"], each["pointer"]) for each in warnings["findings"]] == [
         ("external-ref", "getClaim", "/components/schemas/No/$ref")
     ]
-    assert "1 left out" in operator.request("/").text
+    assert "1 left out, because of a fault: " in operator.page("/bundles", id=operator.status()["bundles"][0]["id"])
     for given in (claims(), broken):
         service.routes[DOCS] = given
         attempt = operator.refresh()["bundles"][0]["lastAttempt"]

@@ -1,0 +1,136 @@
+import html
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from bundlegate.admin.trying import may_try
+from bundlegate.config.loading import parse_config
+from tests.admin.operating import Operator
+from tests.support.manifests import manifest, tool
+from tests.support.service import Answer
+
+TOKEN = "SECRET-callers-token"
+READ = {"annotations": {"readOnlyHint": True}}
+NUMBER = {"type": "object", "required": ["no"], "properties": {"no": {"type": "string"}}}
+
+
+@pytest.fixture(scope="module")
+def service(module_lab):
+    return module_lab.service(manifest(tool("read", inputSchema=NUMBER, **READ), tool("write"), tool("closed", **READ)))
+
+
+@pytest.fixture(scope="module")
+def operator(module_lab, service):
+    return Operator(
+        module_lab,
+        service.bundle(),
+        auth={"tokens": [{"subject": "operator-kim", "token": TOKEN}]},
+        access=[{"tools": ["closed"], "scopes": ["admin"]}, {"tools": ["*"], "scopes": []}],
+        allowedHosts=["mcp.example.com"],
+    )
+
+
+@pytest.fixture
+def page(browser, service):
+    service.seen.clear()
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+def submit(operator, name, headers=None, **form):
+    headers = {"Origin": operator.url} if headers is None else headers
+    reply = operator.request("/try", "POST", data={"name": name, "token": TOKEN, **form}, headers=headers)
+    assert "SECRET" not in reply.text + operator.gateway.output
+    return reply
+
+
+def confirmation_in(reply):
+    return re.search(r'name="confirmation" value="([^"]+)"', reply.text)[1]
+
+
+def test_read_is_sent_as_the_caller_and_audited(page, operator, service):
+    page.goto(f"{operator.url}/tools?name=read")
+    assert json.loads(page.get_by_label("Arguments").input_value()) == {"no": ""}
+    page.get_by_label("Arguments").fill('{"no": "<b>계약</b>", "rate": 1.10}')
+    page.get_by_label("token").fill(TOKEN)
+    page.get_by_role("button", name="Call").click()
+    expect(page.locator("#outcome pre")).to_contain_text('"no": "<b>계약</b>", "rate": 1.10')
+    line = operator.gateway.events("tool_call")[-1]
+    assert (line["caller"], line["tool"], line["outcome"], len(service.calls)) == ("operator-kim", "read", "ok", 1)
+    assert line["requestId"].startswith("console-")
+    expect(page.locator("#outcome")).to_contain_text(line["requestId"])
+    expect(page.get_by_label("token")).to_have_value("")
+    assert "SECRET" not in page.content() + page.url + operator.gateway.output + str(page.context.storage_state())
+
+
+def test_write_is_sent_only_after_a_question_and_not_again_by_a_reload(page, operator, service):
+    page.goto(f"{operator.url}/tools?name=write")
+    page.get_by_label("Arguments").fill('{\n "a": 1\n}')
+    page.get_by_role("button", name="Review").click()
+    expect(page.locator("#question")).to_contain_text("Send this write?")
+    assert service.calls == []
+    page.get_by_label("token").fill(TOKEN)
+    page.get_by_role("button", name="Send the write").click()
+    expect(page.locator("#outcome")).to_contain_text("Succeeded")
+    page.reload()
+    expect(page.locator("#question")).to_be_visible()
+    assert [json.loads(seen.body) for seen in service.calls] == [{"a": 1}]
+
+
+def test_page_of_another_site_cannot_start_a_call(page, operator, service):
+    fields = {"name": "read", "token": TOKEN, "arguments": '{"no": "1"}'}
+    inputs = "".join(f'<input name="{key}" value="{html.escape(value)}">' for key, value in fields.items())
+    form = f'<form method="post" action="{operator.url}/try">{inputs}<button>Go</button></form>'
+    service.routes["/site"] = Answer(form, content_type="text/html")
+    page.goto(f"{service.url}/site")
+    with page.expect_response(f"{operator.url}/try") as answered:
+        page.get_by_role("button").click()
+    assert answered.value.status == 403
+    for headers in ({}, {"Origin": "null"}, {"Origin": operator.url, "Sec-Fetch-Site": "same-site"}):
+        assert submit(operator, headers=headers, **fields).status_code == 403
+    assert operator.request("/try", params=fields).status_code == 405
+    assert "/tools/read" not in [seen.path for seen in service.seen]
+
+
+def test_confirmation_is_for_the_arguments_that_were_shown(operator, service):
+    service.seen.clear()
+    asked = confirmation_in(submit(operator, "write", arguments='{"a": 1}'))
+    for confirmation in (asked, "made-up"):
+        assert "Send this write?" in submit(operator, "write", arguments='{"a": 2}', confirmation=confirmation).text
+    assert service.calls == []
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "status", "words"),
+    [
+        ("read", {"token": "SECRET-wrong"}, 200, "it is not known"),
+        ("read", {"token": ""}, 200, "bearer token is required"),
+        ("closed", {}, 200, "scopes: admin"),
+        ("read", {"arguments": "{}"}, 200, "no is required"),
+        ("read", {"arguments": '{\n"no": }'}, 400, "at line 2"),
+        ("read", {"arguments": "[]"}, 400, "must be a JSON object"),
+        ("read", {"arguments": TOKEN}, 400, "cannot be read as JSON"),
+        ("read", {"token": "SECRET-a\r\nb: 값"}, 400, "visible ASCII"),
+        ("read", {"arguments": " " * 300_000}, 413, "Too Large"),
+        ("absent", {}, 404, "No tool is served"),
+    ],
+)
+def test_call_meets_every_check(operator, service, name, form, status, words):
+    service.seen.clear()
+    reply = submit(operator, name, **form)
+    assert (reply.status_code, service.calls) == (status, [])
+    assert words in reply.text
+
+
+def test_token_that_comes_back_is_not_shown(operator):
+    assert "(token)" in submit(operator, "read", arguments=json.dumps({"no": TOKEN})).text
+
+
+def test_without_auth_the_form_is_only_for_loopback(service):
+    def config(**settings):
+        return parse_config(json.dumps({"bundles": [service.bundle()], **settings}).encode(), {})
+
+    assert (may_try(config(), "127.0.0.1"), may_try(config(), "192.0.2.1")) == (True, False)
+    assert may_try(config(auth={"tokens": [{"subject": "a", "token": TOKEN}]}), "192.0.2.1")
