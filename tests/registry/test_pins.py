@@ -123,7 +123,8 @@ def test_drift_is_reported_and_not_served(operator, source):
     assert (metrics["pin_drifted", kind], metrics["pin_drift_changes", kind, "breaking"]) == (1, 1)
     assert (logged["bundle"], logged["changes"][0]["rule"]) == (kind, "tool-removed")
     assert "Drifted" in operator.page()
-    assert "tool-removed" in operator.page("/bundles", id="test")
+    assert "tool-removed" in operator.page("/bundles", id=kind)
+    assert "Drift from the pin breaking" in operator.page("/tools", name=f"{kind}_find")
     source.publish(WORDS)
     assert drift(operator, kind)["live"] == "same"
 

@@ -94,6 +94,7 @@ def test_failing_endpoint_is_left_alone_and_reported_until_it_recovers(hybrid, r
     assert metrics["embeddings_failing", "embeddings"] == 1
     assert metrics["searches_total", "fallback"] == before["searches_total", "fallback"] + 2
     assert hybrid.state()["error"]
+    assert (None, "embeddings-failing") in hybrid.attention()
     assert "Bearer key" not in gateway.output
     hybrid.endpoint.routes[PATH] = WORKING
     hybrid.wait_until_hybrid()
