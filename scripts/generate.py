@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -121,8 +123,15 @@ def for_models(text: bytes) -> bytes:
     return json.dumps(schema).encode()
 
 
+def command_reference(target: Path) -> str:
+    """In a process of its own, with the new models: the commands import some, and the old ones may be broken."""
+    script = Path(__file__).with_name("generate_commands.py")
+    env = os.environ | {"PYTHONPATH": str(target / "generated")}
+    return subprocess.check_output([sys.executable, script], env=env, encoding="utf-8")
+
+
 def generate_pages(root: Path, target: Path, schemas: dict[str, dict]) -> None:
-    tables = Tables(schemas)
+    tables = Tables(schemas, command_reference(target))
     for page in (root / "docs").glob("*.md"):
         write(target / "docs" / page.name, tables.filled(page.read_bytes().decode()).encode())
     if unlisted := sorted(tables.unlisted_settings):

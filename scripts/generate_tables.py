@@ -1,4 +1,4 @@
-"""The tables of the manual that come from the contract and the table of metrics.
+"""The tables of the manual that come from the contract, the commands and the table of metrics.
 
 A page asks for one with `<!-- table: KIND ARGUMENTS -->`, and the table runs to `<!-- end of table -->`.
 """
@@ -18,8 +18,8 @@ _DESCRIBED_ELSEWHERE = ("auth.jwt.tls.", "embeddings.tls.", "views[].embeddings.
 
 
 class Tables:
-    def __init__(self, schemas: dict[str, dict]) -> None:
-        self._schemas = schemas
+    def __init__(self, schemas: dict[str, dict], commands: str) -> None:
+        self._schemas, self._commands = schemas, commands
         self._settings = dict(_fields(schemas["config"], schemas["config"], ""))
         self.unlisted_settings = {key for key in self._settings if not key.startswith(_DESCRIBED_ELSEWHERE)}
 
@@ -39,6 +39,9 @@ class Tables:
             ["Needs a restart", "Meaning"],
             ([code(key), _prose(f["description"].split(". ")[0].rstrip("."))] for key, f in marked),
         )
+
+    def commands(self) -> str:
+        return self._commands
 
     def metrics(self) -> str:
         rows = (

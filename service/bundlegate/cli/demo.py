@@ -8,7 +8,7 @@ from bundlegate.cli.inputs import PORT, UnusableInput
 @click.command()
 @click.option("--port", type=PORT, default=8080, show_default=True, help="The gateway's port; 0 takes a free one.")
 def demo(port: int) -> None:
-    """Run the gateway with a sample REST service and Tool Service. Needs no configuration."""
+    """Run the gateway with a sample of each kind of source. Needs no configuration."""
     from bundlegate import server
     from bundlegate.demo.launch import run_demo
     from bundlegate.listener import ListenError
