@@ -13,7 +13,7 @@ from bundlegate.telemetry.metric_table import METRICS, PREFIX
 
 _MARKED = re.compile(r"(<!-- table: (\w+)([^>\n]*)-->\n).*?(<!-- end of table -->)", re.S)
 # camelCase and dotted names, paths, and templates such as {baseEndpoint}/{name}
-_LITERAL = re.compile(r"(\{\S+\}|(?<![\w/])/\w+|\b\w+://|(?<!\w)_?[a-z]+(?:[A-Z_][a-zA-Z]+|\.[a-z]+)+)")
+_LITERAL = re.compile(r"(\{\S+\}|(?<![\w/])/\w+(?:/\w+)*|\b[\w+]+://|(?<!\w)_?[a-z]+(?:[A-Z_][a-zA-Z]+|\.[a-z]+)+)")
 _DESCRIBED_ELSEWHERE = ("auth.jwt.tls.", "embeddings.tls.", "views[].embeddings.")
 
 
@@ -34,11 +34,7 @@ class Tables:
         return table(["Key", "Default", "Meaning"], rows)
 
     def restarts(self) -> str:
-        marked = ((key, field) for key, field in self._settings.items() if field.get("x-restart"))
-        return table(
-            ["Needs a restart", "Meaning"],
-            ([code(key), _prose(f["description"].split(". ")[0].rstrip("."))] for key, f in marked),
-        )
+        return ", ".join(code(key) for key, field in self._settings.items() if field.get("x-restart")) + "."
 
     def commands(self) -> str:
         return self._commands

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from tests.check.running import check, clean, findings, taking, text_of
-from tests.project.test_docs import blocks
 from tests.support.manifests import manifest
+from tests.support.manual import blocks
 from tests.support.needs import ROOT
 from tests.support.rules import STAGED, TITLE, of_tools, rules_file
 

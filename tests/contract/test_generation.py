@@ -8,8 +8,8 @@ import pytest
 
 from tests.check.running import clean
 from tests.contract.test_release import edit
-from tests.project.test_docs import shell
 from tests.support.manifests import manifest, tool
+from tests.support.manual import shell
 from tests.support.needs import ROOT
 from tests.support.rules import STAGED
 

@@ -1,17 +1,19 @@
 """Follows docs/changing-the-contract.md to a v0.3 of the manifest, on a copy."""
 
 import json
-import re
 import shutil
+
+from ruamel.yaml import YAML
 
 from tests.admin.operating import Operator
 from tests.check.running import clean
 from tests.contract.test_generation import checkout, generate  # noqa: F401 - a fixture
 from tests.contract.test_release import compare, edit, names
-from tests.project.test_docs import COMMIT, blocks, shell
 from tests.registry.test_pins import Source
 from tests.support.manifests import manifest
+from tests.support.manual import COMMIT, blocks, shell
 from tests.support.needs import ROOT, program
+from tests.support.rules import rules_file
 
 PAGE = "docs/changing-the-contract.md"
 LATE = manifest(clean("late", category="Claims"))
@@ -72,21 +74,33 @@ def test_field_is_published_and_a_rule_is_staged_and_then_enforced(lab, checkout
     assert compare(checkout).returncode == 0
 
 
-def test_other_sources_can_be_exempt_from_a_required_field(lab, checkout):  # noqa: F811
-    condition = json.loads(re.search(r'`"if": (.*?)`', (ROOT / PAGE).read_text(encoding="utf-8"))[1])
-
+def test_named_bundles_can_be_exempt_from_a_required_field(lab, checkout):  # noqa: F811
     def enforce(schema):
         to_v03(schema)
-        [rule] = schema["$defs"]["ToolMeta"]["allOf"]
-        del rule["x-severity"]
-        schema["$defs"]["ToolMeta"]["allOf"] = [{"if": condition, "else": rule}]
+        del schema["$defs"]["ToolMeta"]["allOf"]
+        schema["allOf"] = [YAML(typ="safe").load(blocks("docs/check.md", "yaml")[1])]
 
     edit(checkout, "manifest", enforce)
     assert (run := generate(checkout)).returncode == 0, run.stderr
-    service, others = lab.service(FIXED), [Source(lab, kind, checkout).unpinned for kind in ("openapi", "mcp")]
-    operator = Operator(lab, service.bundle(), *others, env={"PYTHONPATH": str(checkout / "generated")})
+    require_only_named_bundles_exempt(lab, checkout, env={"PYTHONPATH": str(checkout / "generated")})
+
+
+def test_named_bundles_can_be_exempt_from_a_company_rule(lab, tmp_path):
+    rules = rules_file(tmp_path, blocks("docs/check.md", "yaml")[1], "owners.yaml")
+    require_only_named_bundles_exempt(lab, tmp_path, rules=[str(rules)])
+
+
+def require_only_named_bundles_exempt(lab, folder, **settings):
+    service, kinds = lab.service(FIXED), {"claims": "openapi", "wiki": "mcp"}
+    others = [Source(lab, kind, folder).unpinned | {"id": name} for name, kind in kinds.items()]
+    operator = Operator(lab, service.bundle(), *others, **settings)
     assert operator.gateway.names() == ["late", "openapi_find", "mcp_find"]
-    for late in (LATE, manifest(clean("late", meta={"owner": None}))):
+    for late, rule in (
+        (LATE, "missing-owner"),
+        (manifest(clean("late", meta={"owner": None})), "missing-owner"),
+        (manifest(clean("late", meta={"bundlegate/operation": "GET /late"})), "missing-owner"),
+        (LATE | {"bundleId": "claims"}, "bundle-id-mismatch"),
+    ):
         service.manifest = late
         attempt = operator.refresh()["bundles"][0]["lastAttempt"]
-        assert [found["rule"] for found in attempt.get("findings") or ()] == ["missing-owner"]
+        assert [found["rule"] for found in attempt.get("findings") or ()] == [rule]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.project.test_docs import COMMIT, shell
+from tests.support.manual import COMMIT, shell
 from tests.support.needs import ROOT, program
 
 FORMER = "## 0.1.0\n"

@@ -1,53 +1,21 @@
-"""Runs the examples of the documentation."""
+"""The manual's links hold, and the examples that need a stage of their own do what it says."""
 
 import json
-import os
 import re
-import shlex
-import subprocess
-import sys
-from pathlib import Path
+import shutil
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
 from bundlegate.catalog.tools import Bundle
-from bundlegate.config.loading import parse_config
 from tests.admission.judging import judge_alone
 from tests.sources.openapi.documents import sent
-from tests.support.gateway import GatewayProcess
+from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool
+from tests.support.manual import COMMIT, PAGES, block, blocks, claims_document, shell, tokens
 from tests.support.needs import ROOT, program
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-ENV = {
-    **{name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
-    "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-    "no_proxy": "127.0.0.1",
-    "GIT_CONFIG_GLOBAL": os.devnull,
-}
-COMMIT = "git add . && git -c user.name=Test -c user.email=test@example.com commit -qm Test --allow-empty"
-
-
-def tokens(page):
-    return MarkdownIt().enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
-
-
-def blocks(page, language=None):
-    return [token.content for token in tokens(page) if token.type == "fence" and language in (None, token.info)]
-
-
-def examples(language, start):
-    found = [(page.name, block) for page in PAGES for block in blocks(page, language) if re.search(start, block, re.M)]
-    assert found
-    return [pytest.param(block, id=name) for name, block in found]
-
-
-def shell(script, folder, **env):
-    command = [program("bash"), "-eo", "pipefail", "-c", script]
-    return subprocess.run(command, cwd=folder, env=ENV | env, capture_output=True, encoding="utf-8", check=False)
+from tests.support.service import Answer
 
 
 def anchors(page):
@@ -58,7 +26,7 @@ def anchors(page):
 
 def test_relative_links_resolve():
     broken = []
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         inline = [child for token in tokens(page) for child in token.children or ()]
         for link in filter(None, (child.attrGet("href") or child.attrGet("src") for child in inline)):
             parts = urlsplit(unquote(link))
@@ -67,18 +35,6 @@ def test_relative_links_resolve():
             if not parts.scheme and not (target.exists() and (not fragment or fragment in anchors(target))):
                 broken.append((page.name, link))
     assert broken == []
-
-
-@pytest.mark.parametrize("text", examples("json", r'\A\{\s*"bundleId"'))
-def test_example_manifest_is_admitted(text):
-    verdict = judge_alone(text.encode())
-    assert isinstance(verdict, Bundle), verdict
-
-
-@pytest.mark.parametrize("text", examples("yaml", "^bundles:"))
-def test_example_configuration_is_usable(text):
-    env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "a-value-long-enough-for-a-secret")
-    assert parse_config(text.encode(), env).bundles
 
 
 def test_architecture_page_names_files_that_exist():
@@ -97,32 +53,58 @@ def test_example_event_stream_is_read(lab):
     assert lab.gateway(service.bundle()).call("echo")["structuredContent"] == {"count": 2}
 
 
+def test_example_call_is_what_a_service_gets(lab):
+    head, _, body = block("docs/tool-service.md", "POST ").partition("\n\n")
+    request, *lines = head.splitlines()
+    headers = dict(line.split(": ") for line in lines)
+    service = lab.service(manifest(tool(name := request.rpartition("/")[2])))
+    lab.gateway(service.bundle()).call(name, json.loads(body), headers=headers)
+    [seen] = service.calls
+    assert (f"{seen.method} {seen.path}", seen.body.decode()) == (request, body.strip())
+    assert {name: seen.headers[name] for name in headers} == headers
+
+
+def test_example_refusal_is_what_a_model_reads(lab):
+    fields = {"count": {"type": "integer"}, "state": {"enum": ["open", "closed"]}, "dryRun": {"type": "boolean"}}
+    service = lab.service(manifest(tool(inputSchema={"type": "object", "properties": fields})))
+    refusal = lab.gateway(service.bundle()).call("echo", {"count": "3", "state": "new", "dry_run": True})
+    assert sorted(text_of(refusal).splitlines()) == sorted(block("docs/validation.md", "Invalid").splitlines())
+
+
+def test_example_fault_is_what_fuzz_prints(lab, tmp_path):
+    fields = {"name": {"type": "string", "enum": ["a", "한"]}}
+    schema = {"type": "object", "properties": fields, "required": ["name"]}
+    service = lab.service(manifest(tool("search", inputSchema=schema, annotations={"readOnlyHint": True})))
+    service.routes["/tools/search"] = lambda seen: Answer({}, 200 if json.loads(seen.body)["name"] == "a" else 500)
+    result = shell(f"bundlegate fuzz {service.url}/tool-manifest -H 'X-Api-Key: k' --examples 2 --seed 1", tmp_path)
+    shown = block("docs/fuzz.md", "server-error").replace("http://localhost:8080", service.url)
+    assert [line for line in shown.splitlines() if " cases " not in line and line not in result.stdout] == [], result
+
+
+def test_installation_steps_apply_the_image_and_the_secret(tmp_path):
+    program("kustomize")
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    stand_ins = """
+        podman() { [[ $1 == push ]] || test -f "$3"; }
+        oc() { if [[ $1 == apply ]]; then kustomize build "$3"; else echo "# secret: $4"; fi; }
+    """
+    image = "registry.example.com/bundlegate:0.2.0"
+    result = shell(stand_ins + block("docs/deployment.md", "podman"), tmp_path, IMAGE=image, REDIS_URL="redis://r")
+    assert result.returncode == 0, result
+    assert f"image: {image}" in result.stdout
+    assert re.search(r"secretRef:\s+name: (.*)", result.stdout)[1] == re.search("# secret: (.*)", result.stdout)[1]
+
+
 def test_korean_page_has_the_same_structure_and_examples():
     english, korean = "docs/tool-service.md", "docs/tool-service.ko.md"
     assert blocks(korean) == blocks(english)
     assert [token.type for token in tokens(korean)] == [token.type for token in tokens(english)]
 
 
-def claims_document():
-    return next(block for block in blocks("docs/openapi.md", "yaml") if block.startswith("openapi:"))
-
-
-@pytest.mark.parametrize("script", examples("sh", "^bundlegate serve --openapi http"))
-def test_example_command_serves_the_reads_of_a_rest_service(lab, tmp_path, script):
-    service = lab.service()
-    service.routes["/v3/api-docs"] = claims_document()
-    *before, serve = re.sub(r"http://\w[\w.]*:\d+", service.url, script).splitlines()
-    assert shell("\n".join(before), tmp_path).returncode == 0
-    gateway = GatewayProcess({}, arguments=[*shlex.split(serve, comments=True)[1:], "--port", "0"])
-    lab.callback(gateway.close)
-    gateway.wait_listening()
-    assert gateway.names() == ["getClaim"]
-
-
 def test_example_document_makes_the_requests_and_the_witness_that_are_shown(lab, tmp_path):
     page, service = "docs/openapi.md", lab.service()
     (file := tmp_path / "claims.yaml").write_text(claims_document(), encoding="utf-8")
-    [bundle] = YAML(typ="safe").load(blocks(page, "yaml")[2])["bundles"]
+    [bundle] = YAML(typ="safe").load(block(page, "bundles:"))["bundles"]
     gateway = lab.gateway(bundle | {"openapiFile": str(file), "baseEndpoint": service.url})
     rows = re.findall(r"^\| `(claims_\w+)` \| `(.*?)` \| `(.*?)` \|(.*)\|", (ROOT / page).read_text("utf-8"), re.M)
     assert gateway.names() == [row[0] for row in rows]

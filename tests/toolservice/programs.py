@@ -5,7 +5,7 @@ import sys
 
 from ruamel.yaml import YAML
 
-from tests.project.test_docs import ENV
+from tests.support.manual import ENV
 
 DOCUMENTED_ORIGIN = "http://127.0.0.1:9000"
 

@@ -7,8 +7,8 @@ import json
 import httpx
 from mcp import Client
 
-from tests.project.test_docs import blocks, shell
 from tests.support.gateway import text_of
+from tests.support.manual import blocks, shell
 from tests.toolservice.programs import DOCUMENTED_ORIGIN, bundle_at, documented_bundles, start
 
 PAGE = "docs/python.md"

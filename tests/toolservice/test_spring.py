@@ -8,8 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.project.test_docs import blocks, shell
 from tests.support.gateway import text_of
+from tests.support.manual import blocks, shell
 from tests.support.needs import missing, program
 from tests.toolservice.programs import DOCUMENTED_ORIGIN, documented_bundles
 
