@@ -34,12 +34,13 @@ def _run(command, comment, stage, folder):
     name = command.split()[0]
     assert name in ("bundlegate", "curl", "mv", "sed", "test"), f"nothing runs: {command}"
     if name == "curl":
-        program("curl")
-        command += " --fail"
+        for needed in re.findall(r"(?:^|\| )(\w+)", command):
+            program(needed)
+        command = command.replace("curl", "curl --fail", 1)
     result = shell(command, folder, **stage.env)
     stated = re.search(r"exits with (\d)", comment)
     assert result.returncode == (int(stated[1]) if stated else 0), result
-    assert name != "curl" or "error" not in json.loads(result.stdout), result
+    assert name != "curl" or "jsonrpc" not in command or "result" in json.loads(result.stdout), result
 
 
 def _serve(command, stage, lab, folder):
