@@ -1,7 +1,9 @@
 """The tools/list of each path and set of scopes. All lists share their tools' bytes, and none is held in one piece."""
 
 import hashlib
+import operator
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 _RUN_BYTES = 64 * 1024
@@ -51,12 +53,15 @@ class Listings:
         if (pieces := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
-            pieces = self._remembered[key] = self._assembled(*key)
+            pieces = self._remembered[key] = _assembled(self._runs, *key)
         return pieces
 
     def differs_from(self, other: "Listings", audience: Audience, of_other: Audience | None = None) -> bool:
         """Safe on another thread."""
-        ours, theirs = self._assembled(*audience), other._assembled(*(of_other or audience))
+        own, others = self._runs, other._runs
+        if of_other in (None, audience):
+            own, others = _without_shared_ends(own, others)
+        ours, theirs = _assembled(own, *audience), _assembled(others, *(of_other or audience))
         for one, another in zip(ours, theirs, strict=False):
             if one != another:
                 # The same list can be cut into other runs.
@@ -64,15 +69,22 @@ class Listings:
                 return not may_be_recut or _size(ours) != _size(theirs) or _digest(ours) != _digest(theirs)
         return False
 
-    def _assembled(self, path: str, scopes: frozenset[str], stateless: bool) -> list[bytes]:
-        texts = [
-            run.text
-            for run in self._runs
-            if path in run.paths and run.scopes <= scopes and run.stateless in (None, stateless)
-        ]
-        pieces = [b","] * (2 * len(texts) - 1)
-        pieces[::2] = texts
-        return [b"[", *pieces, b"]"]
+
+def _without_shared_ends(ours: list[Run], theirs: list[Run]) -> tuple[list[Run], list[Run]]:
+    """The runs of the bundles that stay are the same objects."""
+    start = sum(takewhile(bool, map(operator.is_, ours, theirs)))
+    ours, theirs = ours[start:], theirs[start:]
+    end = sum(takewhile(bool, map(operator.is_, reversed(ours), reversed(theirs))))
+    return ours[: len(ours) - end], theirs[: len(theirs) - end]
+
+
+def _assembled(runs: list[Run], path: str, scopes: frozenset[str], stateless: bool) -> list[bytes]:
+    texts = [
+        run.text for run in runs if path in run.paths and run.scopes <= scopes and run.stateless in (None, stateless)
+    ]
+    pieces = [b","] * (2 * len(texts) - 1)
+    pieces[::2] = texts
+    return [b"[", *pieces, b"]"]
 
 
 def _size(pieces: list[bytes]) -> int:

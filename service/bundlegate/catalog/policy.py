@@ -87,7 +87,8 @@ class Policy:
             from bundlegate.catalog.search_tools import NAMES, runs_of_search
 
             self.own_runs, self._own_names = tuple(runs_of_search(config.views)), NAMES
-        self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed_patterns()}
+        self._keyed = list(self._keyed_patterns())
+        self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed}
 
     def is_that_of(self, config: Config) -> bool:
         fields = ("public_path", "access", "rate_limits", "views")
@@ -135,7 +136,7 @@ class Policy:
     def unmatched_patterns(self, bundles: Iterable[PlacedBundle]) -> list[tuple[str, str]]:
         """Each pattern that matches no tool of these bundles, after its key. A misspelt one protects nothing."""
         matched = {"*"}.union(*(bundle.matched for bundle in bundles))
-        return [(key, glob) for key, glob in self._keyed_patterns() if glob not in matched]
+        return [(key, glob) for key, glob in self._keyed if glob not in matched]
 
     def _keyed_patterns(self) -> Iterator[tuple[str, str]]:
         config = self._config
