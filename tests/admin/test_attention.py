@@ -1,9 +1,11 @@
+import sys
 import time
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.admin.operating import Operator
+from tests.admin.test_staged_rules import SERVER
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 from tests.support.waiting import eventually
@@ -198,3 +200,15 @@ def test_syntax_fault_has_its_line(operator, service, start):
     [finding] = operator.refresh()["bundles"][0]["lastAttempt"]["findings"]
     assert (finding["line"], finding["column"]) == (3, 10)
     assert "line 3, column 10" in operator.page()
+
+
+def test_mcp_server_whose_uri_is_taken_says_so(lab):
+    lists = '"resources/list": {"resources": [{"name": "rules", "uri": "doc://rules"}]}, "tools/list"'
+    script = SERVER.replace('"tools/list"', lists).replace('{"tools": {}}', '{"tools": {}, "resources": {}}')
+    bundles = [{"id": id_, "namePrefix": id_, "command": [sys.executable, "-c", script]} for id_ in "ab"]
+    operator = Operator(lab, *bundles)
+    [(loser, kind)] = operator.attention()
+    assert kind == "uris-taken"
+    page = operator.page("/bundles", id=loser)
+    assert "MCP server" in page
+    assert "doc://rules" in page.partition("Not served, and why")[2]

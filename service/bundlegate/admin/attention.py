@@ -157,8 +157,8 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
 def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> Iterator[Attention]:
     recent = summed(latest(reading.usage.minutes.get(bundle.id, ()), reading.now, _RECENT_MINUTES))
     failures = reading.usage.failures.get(bundle.id, ())
-    none_succeeds = 0 < recent.errors == recent.calls
-    if failing := [streak for streak in streaks if streak.count >= _A_FEW or (none_succeeds and recent.faults)]:
+    none_succeeds = 0 < recent.errors == recent.calls or bundle.last_hour.errors == bundle.last_hour.calls
+    if failing := [streak for streak in streaks if streak.count >= _A_FEW or none_succeeds]:
         last = max((streak.last for streak in failing), key=lambda failure: failure.at)
         names, count = _named(streak.last.tool for streak in failing), sum(streak.count for streak in failing)
         message = f"{names}: {_counted(count, 'call')} failed in a row. {last.cause.reason}"
