@@ -15,6 +15,13 @@ from bundlegate_gitlab.cli import main as gitlab
 Row = tuple[str, str]
 _SHARED_FROM = 3
 _LITERAL = re.compile(r"((?<![\w-])--[a-z-]+|\$\{\w+\}|(?<= )-(?= )|'\S*\*'|\b[a-z]+[A-Z]\w+|\b[A-Z]+_[A-Z_]+)")
+_IN_WORDS = [
+    (r"([\d.]+)<=x<=([\d.]+)", r"From \1 to \2."),
+    (r"x>=([\d.]+)", r"At least \1."),
+    (r"default: ([^;\]]*);?", r"Default: \1."),
+    (r"\[required\]", "Required."),
+    (r"[\[\]]", ""),
+]
 
 
 def prose(words: str) -> str:
@@ -36,8 +43,9 @@ def options_of(context: click.Context) -> Iterator[Row]:
             if isinstance(option.type, click.Choice):
                 spelling = option.opts[0]
                 meaning = f"{', '.join(option.type.choices)}. {meaning}"
-            meaning = re.sub(r"\[default: ([^;\]]*);? ?", r"Default: \1. [", meaning).replace("[]", "")
-            yield code(spelling), prose(re.sub(r"\[([^\]]*)\]", r"(\1)", meaning))
+            for pattern, words in _IN_WORDS:
+                meaning = re.sub(pattern, words, meaning)
+            yield code(re.sub(r"(INTEGER|FLOAT) RANGE", "N", spelling)), prose(meaning)
 
 
 def reference() -> str:

@@ -64,6 +64,8 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
     (package / "config_schema.py").write_text("edited = True\n", encoding="utf-8")
     (package / "stray.py").touch()
     (checkout / "docs" / "rules.md").write_text("# Edited\n", encoding="utf-8")
+    commands = checkout / "docs" / "commands.md"
+    commands.write_bytes(commands.read_bytes().replace(b"| `--strict` |", b"| `--lax` |"))
     page = checkout / "docs" / "admin.md"
     page.write_text(page.read_text(encoding="utf-8").replace("Open event streams", "Edited"), encoding="utf-8")
     (package / "py.typed").unlink()
@@ -73,6 +75,7 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
         assert name in run.stderr
     assert "rules.md" in run.stderr
     assert "admin.md" in run.stderr
+    assert "commands.md" in run.stderr
     assert (package / "config_schema.py").read_text(encoding="utf-8") == "edited = True\n"
 
 

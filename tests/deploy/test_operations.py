@@ -1,4 +1,4 @@
-"""docs/operations.md describes what a gateway really serves and logs."""
+"""docs/operations.md and deploy/alerts.yaml describe what a gateway really serves and logs."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from tests.support.needs import ROOT
 from tests.support.waiting import eventually
 
 PAGE = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+ALERTS = (ROOT / "deploy" / "alerts.yaml").read_text(encoding="utf-8")
 TOKEN = {"Authorization": "Bearer the-agents-token"}
 
 
@@ -48,14 +49,14 @@ def samples(gateway):
 
 
 def test_every_metric_that_is_named_is_served(samples):
-    named = set(re.findall(r"\bbundlegate_\w+", PAGE))
+    named = set(re.findall(r"\bbundlegate_\w+", PAGE + ALERTS))
     assert "bundlegate_snapshot_stale" in named
     assert named - {sample.name for sample in samples} == set()
 
 
 def test_alerts_select_and_group_by_labels_that_exist(samples):
     labels = {sample.name: set(sample.labels) for sample in samples}
-    [group] = YAML(typ="safe").load(block("yaml"))["groups"]
+    [group] = YAML(typ="safe").load(ALERTS)["groups"]
     for expression in (rule["expr"] for rule in group["rules"]):
         used = {*re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", expression)))}
         used |= {*re.findall(r'(\w+)=~?"', expression)}

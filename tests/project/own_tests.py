@@ -17,7 +17,6 @@ OWN_TESTS = {
     },
     "deployment.md": {"podman": _DOCS + "test_installation_steps_apply_the_image_and_the_secret"},
     "fuzz.md": {"server-error": _DOCS + "test_example_fault_is_what_fuzz_prints"},
-    "operations.md": {"groups:": "tests/deploy/test_operations.py::test_alerts_select_and_group_by_labels_that_exist"},
     "python.md": {
         "from datetime": _PYTHON + "test_five_tools_work_through_a_gateway_and_pass_check_and_diff",
         "python stock.py": _PYTHON + "test_five_tools_work_through_a_gateway_and_pass_check_and_diff",

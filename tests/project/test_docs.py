@@ -37,6 +37,11 @@ def test_relative_links_resolve():
     assert broken == []
 
 
+def test_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Documentation")[2]
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
 def test_architecture_page_names_files_that_exist():
     table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## To change X")[2]
     paths = re.findall(r"`([\w/.-]+(?:\.py|\.json|/))`", table)
