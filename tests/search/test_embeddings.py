@@ -73,6 +73,7 @@ def test_tools_are_embedded_in_batches_and_again_only_when_their_text_changes(la
     ("route", "error"),
     [
         (Answer("Bearer key is wrong", status=401), "HTTP 401"),
+        (Answer(status=500), "HTTP 500"),
         (Answer("<html>"), "not JSON"),
         ({"data": []}, "one vector for each"),
         ({"data": [{"embedding": [0, 0]}]}, "zero"),
@@ -101,10 +102,21 @@ def test_failing_endpoint_is_left_alone_and_reported_until_it_recovers(hybrid, r
     assert hybrid.state()["error"] is None
 
 
+def test_query_that_the_endpoint_refuses_costs_no_other_query_its_ranking(hybrid):
+    hybrid.wait_until_hybrid()
+    failures = hybrid.state()["failures"]
+    hybrid.endpoint.routes[PATH] = lambda seen: Answer(status=400) if b"odd" in seen.body else WORKING(seen)
+    assert [names(hybrid.gateway, query)[:1] for query in ("odd renting", "automobile")] == [["car"], ["car"]]
+    assert hybrid.state()["failures"] == failures
+    hybrid.endpoint.routes[PATH] = WORKING
+
+
 def test_endpoint_that_takes_little_gets_smaller_batches_and_shorter_texts(lab):
     def choosy(seen):
         texts = json.loads(seen.body)["input"]
-        return Answer(status=413) if len(texts) > 8 or max(map(len, texts)) > 300 else WORKING(seen)
+        if len(texts) > 8:
+            return Answer(status=413)
+        return Answer(status=500) if max(map(len, texts)) > 300 else WORKING(seen)
 
     hybrid = Hybrid(lab, choosy, [*FILLERS, tool("car", description="Rents a vehicle. " * 100)])
     hybrid.wait_until_hybrid()

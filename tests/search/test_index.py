@@ -6,14 +6,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bundlegate.search.fusion import Meaning
 from bundlegate.search.index import Index
-from bundlegate.search.postings import BLOCK_TOOLS
+from bundlegate.search.postings import BLOCK_TOOLS, BlockReader, hashed
 from bundlegate.search.texts import Document
-from bundlegate.search.words import Words
+from bundlegate.search.words import Words, name_term
 
 
 def document(name, description="", aliases=(), **schema):
     return Document(json.dumps({"name": name, "description": description, "inputSchema": schema}).encode(), aliases)
+
+
+def meaning(query, *tools):
+    vectors = np.array([query, *tools], np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return Meaning(vectors[0], vectors[1:], np.arange(len(tools)))
 
 
 TOOLS = {
@@ -62,7 +69,17 @@ def test_misspelt_word_is_found_and_an_unknown_one_is_not():
 
 def test_tool_that_is_named_comes_first_whatever_the_meaning_says():
     index = Index([[document("get_user_list", "get user " * 9), document("get.user", "Something else.")]])
-    assert index.best("get_user", 1) == index.best("get_user", 1, similarities=np.array([1.0, 0.0])) == [1]
+    assert index.best("get_user", 1) == index.best("get_user", 1, meaning=meaning([1, 0], [1, 0], [0, 1])) == [1]
+    assert Index([[document("a.b")]]).best("ab", 1) == [0]
+
+
+def test_number_in_a_query_counts_less_than_a_word():
+    assert Index([[document("a", "Such as 15."), document("b", "Sets an alarm.")]]).best("alarm 15", 2) == [1, 0]
+
+
+def test_tool_like_the_best_one_gains_on_one_that_is_only_as_near_to_the_query():
+    index = Index([[document("a"), document("b"), document("c", "rain")]])
+    assert index.best("rain", 3, meaning=meaning([1, 0, 0], [1, 0, 1], [1, 1, 0], [2, 1, 0])) == [2, 1, 0]
 
 
 def test_tools_out_of_sight_do_not_change_the_order():
@@ -70,6 +87,17 @@ def test_tools_out_of_sight_do_not_change_the_order():
     hidden = [document(f"h{number}", "apple") for number in range(50)]
     among = np.arange(53) < 3
     assert Index([seen, hidden]).best("apple pear", 5, among) == Index([seen]).best("apple pear", 5) == [0, 1, 2]
+
+
+def test_many_tools_out_of_sight_change_nothing_for_a_long_query():
+    chance, vocabulary = np.random.default_rng(0), [f"{one}{other}ox" for one in "bcdfg" for other in "aeioulrw"]
+    seen = [document(f"t{number}", " ".join(chance.choice(vocabulary, 3))) for number in range(150)]
+    hidden = [document("hidden", query := " ".join(vocabulary))] * 2000
+    vectors, among = chance.normal(size=(2151, 8)), np.arange(2150) < 150
+    mixed, alone = Index([seen, hidden]), Index([seen])
+    assert mixed.best(query, 150, among) == alone.best(query, 150)
+    assert mixed.best(query, 150, among, meaning(*vectors)) == alone.best(query, 150, meaning=meaning(*vectors[:151]))
+    assert mixed.best("hidden", 5, among) == []
 
 
 def test_change_reads_only_its_block_and_gives_what_a_new_index_gives():
@@ -91,8 +119,29 @@ def test_any_text_can_be_indexed_and_asked(description, query):
     assert set(index.with_every_word(query, np.zeros(2, bool))) <= {0, 1}
 
 
-@pytest.mark.parametrize("word", ["계약을", "책", "Policies", "the", "GitHub", "IT", "a", "v2", "계약,", "naïve"])
-@pytest.mark.parametrize("fragments", [False, True])
-def test_tools_and_queries_have_the_same_terms(word, fragments):
-    words = Words()
-    assert words.bare_terms(word, fragments=fragments) == [term for term, _ in words.terms(word, fragments=fragments)]
+PIECES = [
+    "계약을",
+    "책",
+    "Policies",
+    "the",
+    "GitHub",
+    "IT",
+    "a",
+    "v2",
+    ",",
+    " ",
+    "naïve",
+    "ＡＢ",
+    "契約",
+    "データ",
+    "\u1100\u1161",
+    "𠀀",
+]
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PIECES)).map("".join), st.lists(st.sampled_from(PIECES)).map("".join))
+def test_tools_and_queries_have_the_same_terms(description, detail):
+    terms = [*Words().terms(f"x {description}"), *Words().terms(detail, fragments=False), (name_term("x"), 1)]
+    postings = BlockReader().read([document("x", description, title=detail)])
+    assert set(postings.terms) == {hashed(term) for term, _ in terms}

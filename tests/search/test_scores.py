@@ -4,16 +4,17 @@ import pytest
 
 from tests.admin.operating import Operator
 from tests.search.asking import VIEW, names
-from tests.support.embedding_models import embeddings_route, sentence_model
-from tests.support.search_sets import manifest_of, shares
+from tests.support.embedding_models import embedding_ahead, embeddings_route, sentence_model
+from tests.support.search_sets import manifest_of, queries_of, shares
 from tests.support.waiting import eventually
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(("language", "lexical", "hybrid"), [("en", 0.66, 0.77), ("ko", 0.82, 0.86)])
+@pytest.mark.parametrize(("language", "lexical", "hybrid"), [("en", 0.66, 0.77), ("ko", 0.82, 0.88)])
 def test_right_tool_is_among_the_first_five(lab, language, lexical, hybrid):
+    embed = embedding_ahead(sentence_model(language).embed, [case["query"].strip() for case in queries_of(language)])
     endpoint = lab.service()
-    endpoint.routes["/v1/embeddings"] = embeddings_route(sentence_model(language).embed)
+    endpoint.routes["/v1/embeddings"] = embeddings_route(embed)
     embeddings = {"url": f"{endpoint.url}/v1/embeddings", "model": language, "timeoutMillis": 30_000}
     views = [VIEW, VIEW | {"path": "/hybrid", "embeddings": embeddings}]
     operator = Operator(lab, lab.service(manifest_of(language)).bundle(language), views=views)

@@ -14,6 +14,7 @@ MODELS = {
     "ko": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
 _MAX_TOKENS = 128
+_BATCH = 16
 
 
 class SentenceModel:
@@ -73,6 +74,14 @@ class SentenceModel:
 @cache
 def sentence_model(language):
     return SentenceModel(MODELS[language])
+
+
+def embedding_ahead(embed, texts):
+    """`embed`, with these texts done now. In batches they take a fraction of the time."""
+    known = {}
+    for start in range(0, len(texts), _BATCH):
+        known |= zip(texts[start : start + _BATCH], embed(texts[start : start + _BATCH]), strict=True)
+    return lambda asked: [known[text] for text in asked] if known.keys() >= set(asked) else embed(asked)
 
 
 def embeddings_route(embed):

@@ -77,15 +77,15 @@ def _found(entries: list[Entry], query: str, limit: int, config: "Config | None"
     if config and config.embeddings:
         from bundlegate.errors import ConfigError
         from bundlegate.search.embeddings import EmbeddingError
-        from bundlegate.search.once import similarities
+        from bundlegate.search.once import meaning_of
 
         try:
             import asyncio
 
-            meaning = asyncio.run(similarities(query, documents, config.embeddings))
+            meaning = asyncio.run(meaning_of(query, documents, config.embeddings))
         except (EmbeddingError, ConfigError) as error:
             click.echo(f"Warning: ranked by words alone, since the embeddings endpoint failed: {error}.", err=True)
-    return [entries[each] for each in Index([documents]).best(query, limit, similarities=meaning)]
+    return [entries[each] for each in Index([documents]).best(query, limit, meaning=meaning)]
 
 
 def _described(tool: Entry) -> str:

@@ -10,14 +10,13 @@ from bundlegate.jsontext import encode
 from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import UpstreamError
+from bundlegate.search.fusion import Vectors
 from bundlegate_contract.config_schema import Embeddings
-
-Vectors = NDArray[np.float32]
 
 BATCH_TEXTS, BATCH_SECONDS = 32, 30
 _MAX_DIMENSIONS = 8192
 _MAX_BYTES_OF_A_VECTOR = 40 * _MAX_DIMENSIONS
-_TOO_MUCH = (400, 413, 422)
+_TOO_MUCH = (400, 413, 422, 500)  # llama.cpp answers 500 to a text that is too long
 _SHORTEST_CUT = 100
 
 
@@ -25,8 +24,8 @@ class EmbeddingError(Exception):
     """Its message holds no address, and nothing of the reply."""
 
 
-class _RefusedError(EmbeddingError):
-    pass
+class RefusedError(EmbeddingError):
+    """The endpoint may well take other texts."""
 
 
 class _Item(msgspec.Struct):
@@ -50,7 +49,7 @@ class EmbeddingsClient:
         """A row of length 1 for each text. Raises EmbeddingError."""
         try:
             return await self._asked(texts)
-        except _RefusedError:
+        except RefusedError:
             # Servers differ in how many texts and tokens they take, and one long description must not stop the rest.
             if len(texts) > 1:
                 halves = await self.embed(texts[: len(texts) // 2]), await self.embed(texts[len(texts) // 2 :])
@@ -70,7 +69,7 @@ class EmbeddingsClient:
         except UpstreamError as error:
             raise EmbeddingError(str(error)) from None
         if reply.status != 200:
-            raise (_RefusedError if reply.status in _TOO_MUCH else EmbeddingError)(f"it answered HTTP {reply.status}")
+            raise (RefusedError if reply.status in _TOO_MUCH else EmbeddingError)(f"it answered HTTP {reply.status}")
         return _vectors_in(reply.body, len(texts))
 
 

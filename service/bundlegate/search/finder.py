@@ -90,14 +90,10 @@ class Finder:
         table = built.tables.get(meanings) if meanings else None
         if not (query and among.any()):
             return []
-        vector = await meanings.of_query(query, table, among) if meanings and table else None
-        self.searches["lexical" if meanings is None else "fallback" if vector is None else "hybrid"] += 1
-
-        def best() -> list[int]:
-            similarities = table.similarities(vector) if table and vector is not None else None
-            return built.index.best(query, limit, among, similarities)
-
-        return [built.names[each] for each in await asyncio.get_running_loop().run_in_executor(_ranker, best)]
+        meaning = await meanings.of_query(query, table, among) if meanings and table else None
+        self.searches["lexical" if meanings is None else "fallback" if meaning is None else "hybrid"] += 1
+        best = await asyncio.get_running_loop().run_in_executor(_ranker, built.index.best, query, limit, among, meaning)
+        return [built.names[each] for each in best]
 
     async def matching(self, catalog: Catalog, query: str) -> list[str]:
         """The names of all tools that have every word, or the query as a part of their name, best first."""

@@ -1,21 +1,18 @@
 """Ranks tools for a query. An index never changes, holds no tool, and can be asked from any thread."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bundlegate.search import words
-from bundlegate.search.postings import BLOCK_TOOLS, BlockReader, Postings, hashed, merged, spans
+from bundlegate.search.fusion import Meaning, Scores, fused
+from bundlegate.search.postings import BLOCK_TOOLS, BlockReader, Postings, hashed, merged
 from bundlegate.search.texts import Document
 
 Mask = NDArray[np.bool_]
-Scores = NDArray[np.floating[Any]]
 
-_MAX_POSTINGS = 150_000
-# Words and meaning are added in standard deviations. Among thousands of tools one rare word would be dozens of them.
-_WEIGHT_OF_WORDS, _MAX_DEVIATIONS = 0.7, 10
+_MAX_WORDS_WITH_FRAGMENTS, _MAX_TERMS_IF_WEAK = 60, 120
 _NAMED = 1e6
 
 
@@ -35,17 +32,15 @@ class Index:
         self._starts = self._all.counts.cumsum() - self._all.counts
         self.size = self._all.size
 
-    def best(self, query: str, limit: int, among: Mask | None = None, similarities: Scores | None = None) -> list[int]:
-        """Best first. Tools outside `among` are not found, and do not count when a word's rarity is judged."""
+    def best(self, query: str, limit: int, among: Mask | None = None, meaning: Meaning | None = None) -> list[int]:
+        """Best first. Tools outside `among` are not found, and have no effect on the order."""
         query = query[: words.MAX_QUERY_LENGTH]
         among = np.ones(self.size, bool) if among is None else among
         scores = self._scores(query, among)
-        if similarities is not None and among.any() and (spread := similarities[among].std()) > 1e-6:
-            deviation = max(scores[among].std(), scores.max() / _MAX_DEVIATIONS) or 1
-            scores = similarities / spread + _WEIGHT_OF_WORDS * scores / deviation
-            found = np.flatnonzero(among)
+        if meaning and (both := fused(scores, meaning, found := np.flatnonzero(among))) is not None:
+            scores[found] = both
         else:
-            found = np.flatnonzero(scores)
+            found = np.flatnonzero(among & ((scores > 0) | self._having(words.name_term(query))))
         return self._ordered(found, scores, query, limit)
 
     def with_every_word(self, query: str, also: Mask) -> list[int]:
@@ -66,28 +61,22 @@ class Index:
         return self._ordered(np.flatnonzero(having | also), scores, query, self.size)
 
     def _scores(self, query: str, among: Mask) -> Scores:
-        """BM25F. Of a query with very many common terms, the commonest are left out."""
-        weights: dict[int, float] = {}
-        for term, weight in words.Words().terms(query):
-            key = hashed(term)
-            weights[key] = max(weight, weights.get(key, 0))
-        postings = self._all
+        """BM25F, with a term's rarity among these tools. Only their scores mean anything."""
+        weights, postings = _weights_of(query), self._all
         if not weights or not self.size:
             return np.zeros(self.size)
-        wanted = np.fromiter(weights, np.int64)
+        wanted, importance = np.fromiter(weights, np.int64), np.fromiter(weights.values(), np.float64)
         rows = postings.terms.searchsorted(wanted).clip(max=len(postings.terms) - 1)
-        importance = np.fromiter(weights.values(), np.float64)
-        counts = np.where(postings.terms[rows] == wanted, postings.counts[rows], 0)
-        order = np.argsort(counts / importance, kind="stable")
-        order = order[(counts[order] > 0) & (counts[order].cumsum() <= max(_MAX_POSTINGS, self.size))]
-        if not len(order):
+        if not (known := postings.terms[rows] == wanted).any():
             return np.zeros(self.size)
-        places = spans(self._starts[rows[order]], counts := counts[order])
-        tools = postings.tools[places].astype(np.intp)
+        starts, counts = self._starts[rows[known]], postings.counts[rows[known]]
+        parts = list(map(slice, starts.tolist(), (starts + counts).tolist()))
+        tools = np.concatenate([postings.tools[part] for part in parts], dtype=np.intp)
         having = counts if among.all() else np.add.reduceat(among[tools], counts.cumsum() - counts, dtype=np.int32)
         rarity = np.log1p((np.count_nonzero(among) - having + 0.5) / (having + 0.5))
-        parts = np.repeat(rarity * importance[order], counts) * postings.strengths[places]
-        return np.where(among, np.bincount(tools, parts, self.size), 0.0)
+        shares = np.repeat(rarity * importance[known], counts)
+        shares *= np.concatenate([postings.strengths[part] for part in parts])
+        return np.bincount(tools, shares, self.size).astype(np.float64, copy=False)
 
     def _ordered(self, found: NDArray[np.intp], scores: Scores, query: str, limit: int) -> list[int]:
         """A tool that the query names comes first, and equals stay in the catalog's order."""
@@ -112,3 +101,13 @@ class Index:
         if row < len(postings.terms) and postings.terms[row] == key:
             having[postings.tools[self._starts[row] :][: postings.counts[row]]] = True
         return having
+
+
+def _weights_of(query: str) -> dict[int, float]:
+    """A long query does without its weakest terms. The query alone decides which, so hidden tools cannot show in it."""
+    chunks, weights = dict.fromkeys(query.split()), dict[str, float]()
+    for term, weight in words.Words().terms(" ".join(chunks), fragments=len(chunks) <= _MAX_WORDS_WITH_FRAGMENTS):
+        if weight > weights.get(term, 0):
+            weights[term] = weight
+    ranked = enumerate(sorted(weights, key=weights.__getitem__, reverse=True))
+    return {hashed(term): weights[term] for rank, term in ranked if weights[term] >= 1 or rank < _MAX_TERMS_IF_WEAK}

@@ -14,11 +14,12 @@ from bundlegate.search.embeddings import (
     BATCH_TEXTS,
     EmbeddingError,
     EmbeddingsClient,
-    Vectors,
+    RefusedError,
     require_dimensions,
     too_slow,
 )
-from bundlegate.search.index import Mask, Scores
+from bundlegate.search.fusion import Meaning, Vectors
+from bundlegate.search.index import Mask
 from bundlegate.search.texts import Document, summary_of
 from bundlegate_contract.config_schema import Embeddings
 
@@ -83,9 +84,12 @@ class Table:
     def covers(self, among: Mask) -> bool:
         return bool(self._filled[self._rows[among]].all())
 
-    def similarities(self, query: Vectors) -> Scores | None:
-        vectors = self._vectors
-        return None if vectors is None or vectors.shape[1] != query.shape[1] else (vectors @ query[0])[self._rows]
+    def meaning_of(self, query: Vectors) -> Meaning | None:
+        return (
+            None
+            if self._vectors is None or self.dimensions != len(query)
+            else Meaning(query, self._vectors, self._rows)
+        )
 
 
 class Meanings:
@@ -109,7 +113,7 @@ class Meanings:
         self.table, self._patience_ends = table, time.monotonic() + self._seconds
         self._work()
 
-    async def of_query(self, query: str, table: Table, among: Mask) -> Vectors | None:
+    async def of_query(self, query: str, table: Table, among: Mask) -> Meaning | None:
         """None if ranking must do without. Just after a change it waits for the changed tools."""
         if self._worker and not self.error and not table.covers(among):
             await asyncio.wait([self._worker], timeout=max(0, self._patience_ends - time.monotonic()))
@@ -118,7 +122,9 @@ class Meanings:
         self._queries += 1
         try:
             async with asyncio.timeout(self._seconds):
-                return await self._embedded([query])
+                with contextlib.suppress(RefusedError):
+                    return table.meaning_of((await self._embedded([query]))[0])
+                await self._embedded([_PROBE])  # one caller's odd query must not cost the others their ranking
         except TimeoutError:
             self._failed(too_slow(self._seconds))
         except EmbeddingError as error:

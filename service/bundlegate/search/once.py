@@ -14,25 +14,25 @@ from bundlegate.search.embeddings import (
     require_dimensions,
     too_slow,
 )
-from bundlegate.search.index import Scores
+from bundlegate.search.fusion import Meaning
 from bundlegate.search.texts import Document, summary_of
 from bundlegate.search.words import MAX_QUERY_LENGTH
 from bundlegate_contract.config_schema import Embeddings
 
 
-async def similarities(query: str, documents: Sequence[Document], settings: Embeddings) -> Scores:
+async def meaning_of(query: str, documents: Sequence[Document], settings: Embeddings) -> Meaning:
     """Raises EmbeddingError."""
     client, texts = EmbeddingsClient(settings, Egress.of(settings, "embeddings")), list(map(summary_of, documents))
-    scores, seconds = [np.zeros(0, np.float32)], settings.timeout_millis / 1000
+    seconds = settings.timeout_millis / 1000
     try:
         wanted = await asyncio.wait_for(client.embed([query[:MAX_QUERY_LENGTH]]), seconds)
-        seconds = max(seconds, BATCH_SECONDS)
+        batches, seconds = [wanted[:0]], max(seconds, BATCH_SECONDS)
         for start in range(0, len(texts), BATCH_TEXTS):
             vectors = await asyncio.wait_for(client.embed(texts[start : start + BATCH_TEXTS]), seconds)
             require_dimensions(vectors, wanted.shape[1])
-            scores.append(vectors @ wanted[0])
+            batches.append(vectors)
     except TimeoutError:
         raise EmbeddingError(too_slow(seconds)) from None
     finally:
         await client.close()
-    return np.concatenate(scores)
+    return Meaning(wanted[0], np.concatenate(batches), np.arange(len(texts)))

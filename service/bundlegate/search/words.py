@@ -10,13 +10,15 @@ MAX_QUERY_LENGTH = 1000
 _MAX_CHUNK_LENGTH = 2000  # normalizing a run of accents takes quadratic time
 _FRAGMENT_LENGTH = 4
 _FRAGMENT_WEIGHT = 0.12
-_SYLLABLE_WEIGHT, _FIRST_SYLLABLE_WEIGHT = 0.2, 0.5
+_SYLLABLE_WEIGHT, _FIRST_SYLLABLE_WEIGHT = 0.3, 0.5
+_NUMBER_WEIGHT = 0.2  # a number in a query is mostly an argument, and in a tool an example
 _FUNCTION_WORD_WEIGHT = 0.1
 
 # Hangul, kana and Han. Endings and compounds are joined without a space, which pairs of syllables see through.
-_SYLLABLES = "\uac00-\ud7a3\u3041-\u30fa\u30fc\u3400-\u9fff"
-_RUN = re.compile(f"([{_SYLLABLES}]+)|([^\\W_{_SYLLABLES}]+)")
-_ONLY_SYLLABLES = re.compile("[\uac00-\ud7a3]{1,100}")
+SYLLABLE_RANGES = ("\uac00", "\ud7a3"), ("\u3041", "\u30fa"), ("\u30fc", "\u30fc"), ("\u3400", "\u9fff")
+SYLLABLES = "".join(map("-".join, SYLLABLE_RANGES))
+WORD_START = "<"
+_RUN = re.compile(f"([{SYLLABLES}]+)|([^\\W_{SYLLABLES}]+)")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _SEPARATORS = re.compile(r"[\W_]+")
 # The closed classes of the two grammars.
@@ -51,16 +53,14 @@ class Words:
                 if is_function_word(part):
                     yield self.stem(part), _FUNCTION_WORD_WEIGHT
                     continue
-                yield (stem := self.stem(part)), 1
-                if fragments and not stem.isdigit():
+                yield (stem := self.stem(part)), _NUMBER_WEIGHT if part.isdigit() else 1
+                if fragments and not part.isdigit():
                     marked = f"<{stem}>"
                     for start in range(len(marked) - _FRAGMENT_LENGTH + 1):
                         yield f"~{marked[start : start + _FRAGMENT_LENGTH]}", _FRAGMENT_WEIGHT
 
     def bare_terms(self, text: str, *, fragments: bool) -> list[str]:
         """The same without their weights, which is much quicker for a plain word."""
-        if _ONLY_SYLLABLES.fullmatch(text):
-            return [f"<{text[0]}", *text, *pairs(text)]
         if not fragments and text.isascii() and text.isalpha() and text[1:].islower():
             return [self.stem(text)]
         return [term for term, _ in self.terms(text, fragments=fragments)]
@@ -72,16 +72,21 @@ class Words:
 def _of_syllables(word: str) -> Iterator[tuple[str, float]]:
     """A Korean word begins with its meaning. What looks like an ending may be a part of it, so that counts a little."""
     stem = len(without_ending(word))
-    yield f"<{word[0]}", _FIRST_SYLLABLE_WEIGHT
+    yield WORD_START + word[0], _FIRST_SYLLABLE_WEIGHT
     for place, syllable in enumerate(word):
         yield syllable, _SYLLABLE_WEIGHT * (1 if place < stem else _FUNCTION_WORD_WEIGHT)
     for place, pair in enumerate(pairs(word), 1):
         yield pair, 1 if place < stem else _FUNCTION_WORD_WEIGHT
 
 
+def normalized(text: str) -> str:
+    """macOS decomposes Hangul, and Korean keyboards type full-width Latin."""
+    return unicodedata.normalize("NFKC", text[:_MAX_CHUNK_LENGTH])[:_MAX_CHUNK_LENGTH]
+
+
 def runs(text: str) -> list[tuple[str, str]]:
-    """Each is of syllables or of other letters. macOS decomposes Hangul, and Korean keyboards type full-width Latin."""
-    return _RUN.findall(unicodedata.normalize("NFKC", text[:_MAX_CHUNK_LENGTH])[:_MAX_CHUNK_LENGTH])
+    """Each is of syllables or of other letters."""
+    return _RUN.findall(normalized(text))
 
 
 def parts_of(letters: str) -> list[str]:
