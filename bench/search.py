@@ -11,9 +11,9 @@ import httpx
 from bench.load import wait_until_idle
 from bench.rig import Rig, Server
 from bench.scale import enlarged
-from tests.support.embedding_models import embeddings_route, sentence_model
+from tests.support.embedding_models import embedding_ahead, embeddings_route, sentence_model
 from tests.support.gateway import rpc
-from tests.support.search_sets import manifest_of, queries_of, shares
+from tests.support.search_sets import asked_in, manifest_of, shares
 from tests.support.service import MockService
 from tests.support.waiting import eventually
 
@@ -61,7 +61,8 @@ class _Searched:
 
 def score_rows(rig: Rig) -> Iterator[list]:
     for language, label in (("en", "English"), ("ko", "Korean")):
-        for ranking, embed in (("by words", None), ("hybrid", sentence_model(language).embed)):
+        model = embedding_ahead(sentence_model(language).embed, asked_in(language))
+        for ranking, embed in (("by words", None), ("hybrid", model)):
             searched = _Searched(rig, manifest_of(language), embed)
             yield [f"{label}, {ranking}", *(f"{100 * share:.1f}" for share in shares(language, searched.names))]
             searched.end()
@@ -70,7 +71,7 @@ def score_rows(rig: Rig) -> Iterator[list]:
 def time_rows(rig: Rig, rounds: int) -> list[list]:
     """The vectors are random, since only their size counts here."""
     large, chance = enlarged(rig.manifest, 10_000, 0), random.Random(0)
-    queries = [case["query"] for case in queries_of("en")[:100]]
+    queries = asked_in("en")[:100]
     longest = [" ".join(entry["description"] for entry in rig.manifest["tools"][start:]) for start in range(20)]
     figures = []
     for embed in (None, lambda texts: [list(chance.randbytes(_DIMENSIONS)) for _ in texts]):
@@ -93,13 +94,39 @@ def _indexing_seconds(manifest: dict, rounds: int) -> dict[str, float]:
     from bundlegate.search.index import Index
     from bundlegate.search.texts import Document
 
-    def seconds(previous: Index | None) -> float:
-        before = time.process_time()
+    def seconds(tools: list[dict], previous: Index | None = None) -> float:
+        documents, before = documents_of(tools), time.process_time()
         Index([documents], previous)
         return time.process_time() - before
 
-    documents = [Document(json.dumps(entry).encode()) for entry in manifest["tools"]]
-    index = Index([documents])
-    documents[5000] = Document(json.dumps(manifest["tools"][5000] | {"description": "Changed."}).encode())
-    cases = {"Making the index, CPU s": None, "After a change of one tool, CPU s": index}
-    return {label: statistics.median(seconds(previous) for _ in range(rounds)) for label, previous in cases.items()}
+    def documents_of(tools: list[dict]) -> list[Document]:
+        return [Document(json.dumps(entry, ensure_ascii=False).encode()) for entry in tools]
+
+    tools = manifest["tools"]
+    changed = [*tools[:5000], tools[5000] | {"description": "Changed."}, *tools[5001:]]
+    cases = {
+        "Making the index, CPU s": (tools,),
+        "The same in wordy Korean, CPU s": (_wordy_korean(len(tools)),),
+        "After a change of one tool, CPU s": (changed, Index([documents_of(tools)])),
+    }
+    return {label: statistics.median(seconds(*case) for _ in range(rounds)) for label, case in cases.items()}
+
+
+def _wordy_korean(count: int) -> list[dict]:
+    """Each has 120 words, drawn from 20,000 that are made of the Korean set's syllables."""
+    tools, chance = manifest_of("ko")["tools"], random.Random(0)
+    syllables = sorted({each for entry in tools for each in entry["description"] if "가" <= each <= "힣"})
+    stems = ["".join(chance.choices(syllables, k=chance.randint(2, 3))) for _ in range(5000)]
+    words = [stem + ending for stem in stems for ending in ("", "을", "의", "에서")]
+
+    def described(length: int) -> dict:
+        return {"description": " ".join(chance.choices(words, k=length))}
+
+    return [
+        {
+            "name": f"{tools[number % len(tools)]['name']}_{number}",
+            **described(60),
+            "inputSchema": {"properties": {f"field{place}": described(10) for place in range(6)}},
+        }
+        for number in range(count)
+    ]

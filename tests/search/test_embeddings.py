@@ -102,6 +102,13 @@ def test_failing_endpoint_is_left_alone_and_reported_until_it_recovers(hybrid, r
     assert hybrid.state()["error"] is None
 
 
+def test_name_of_a_tool_described_in_korean_is_also_embedded_alone(lab):
+    route = embeddings_route(lambda texts: [[1, 0] if text in ("car", "automobile") else [0, 1] for text in texts])
+    hybrid = Hybrid(lab, route, [tool("plain"), tool("car", description="차를 빌립니다.")])
+    hybrid.wait_until_hybrid()
+    assert hybrid.sent() == [["plain: The tool plain.", "car: 차를 빌립니다."], ["car"]]
+
+
 def test_query_that_the_endpoint_refuses_costs_no_other_query_its_ranking(hybrid):
     hybrid.wait_until_hybrid()
     failures = hybrid.state()["failures"]

@@ -5,14 +5,14 @@ import pytest
 from tests.admin.operating import Operator
 from tests.search.asking import VIEW, names
 from tests.support.embedding_models import embedding_ahead, embeddings_route, sentence_model
-from tests.support.search_sets import manifest_of, queries_of, shares
+from tests.support.search_sets import asked_in, manifest_of, shares
 from tests.support.waiting import eventually
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("language", "lexical", "hybrid"), [("en", 0.66, 0.77), ("ko", 0.82, 0.88)])
 def test_right_tool_is_among_the_first_five(lab, language, lexical, hybrid):
-    embed = embedding_ahead(sentence_model(language).embed, [case["query"].strip() for case in queries_of(language)])
+    embed = embedding_ahead(sentence_model(language).embed, asked_in(language))
     endpoint = lab.service()
     endpoint.routes["/v1/embeddings"] = embeddings_route(embed)
     embeddings = {"url": f"{endpoint.url}/v1/embeddings", "model": language, "timeoutMillis": 30_000}

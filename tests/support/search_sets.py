@@ -15,6 +15,10 @@ def queries_of(language):
     return list(map(json.loads, (outside_data(FOLDER) / f"{language}.queries.jsonl").read_bytes().splitlines()))
 
 
+def asked_in(language):
+    return [case["query"].strip() for case in queries_of(language)]
+
+
 def shares(language, search):
     """Of the queries whose tool `search` names: for the tools at even places, those at odd places, and all."""
     places = {entry["name"]: place for place, entry in enumerate(manifest_of(language)["tools"])}

@@ -11,6 +11,7 @@ from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import UpstreamError
 from bundlegate.search.fusion import Vectors
+from bundlegate.search.texts import name_apart
 from bundlegate_contract.config_schema import Embeddings
 
 BATCH_TEXTS, BATCH_SECONDS = 32, 30
@@ -18,6 +19,7 @@ _MAX_DIMENSIONS = 8192
 _MAX_BYTES_OF_A_VECTOR = 40 * _MAX_DIMENSIONS
 _TOO_MUCH = (400, 413, 422, 500)  # llama.cpp answers 500 to a text that is too long
 _SHORTEST_CUT = 100
+_WEIGHT_OF_A_NAME = 0.7
 
 
 class EmbeddingError(Exception):
@@ -58,6 +60,16 @@ class EmbeddingsClient:
             if len(texts[0]) > _SHORTEST_CUT:
                 return await self.embed([texts[0][: len(texts[0]) // 2]])
             raise
+
+    async def embed_tools(self, summaries: list[str]) -> Vectors:
+        """A Korean description drowns the English name, which a model knows better. So that is embedded alone too."""
+        vectors = await self.embed(summaries)
+        if names := {place: name for place, text in enumerate(summaries) if (name := name_apart(text))}:
+            of_names = await self.embed(list(names.values()))
+            require_dimensions(of_names, vectors.shape[1])
+            vectors[list(names)] += _WEIGHT_OF_A_NAME * of_names
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
 
     async def close(self) -> None:
         await self._client.close()

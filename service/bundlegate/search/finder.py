@@ -85,7 +85,7 @@ class Finder:
     async def ranked(self, catalog: Catalog, audience: Audience, query: str, limit: int) -> list[str]:
         """The names of the best tools that this audience may call. They may be of a later catalog."""
         built = await asyncio.shield(self.follow(catalog))
-        among, query = built.among(audience), query[:MAX_QUERY_LENGTH].strip()
+        among, query = built.among(audience), query.strip()[:MAX_QUERY_LENGTH]
         meanings = self._by_path.get(audience.path)
         table = built.tables.get(meanings) if meanings else None
         if not (query and among.any()):

@@ -123,8 +123,8 @@ class Meanings:
         try:
             async with asyncio.timeout(self._seconds):
                 with contextlib.suppress(RefusedError):
-                    return table.meaning_of((await self._embedded([query]))[0])
-                await self._embedded([_PROBE])  # one caller's odd query must not cost the others their ranking
+                    return table.meaning_of(self._checked(await self._client.embed([query]))[0])
+                await self._client.embed([_PROBE])  # one caller's odd query must not cost the others their ranking
         except TimeoutError:
             self._failed(too_slow(self._seconds))
         except EmbeddingError as error:
@@ -155,7 +155,7 @@ class Meanings:
             seconds = max(BATCH_SECONDS, self._seconds) if texts else self._seconds
             try:
                 async with asyncio.timeout(seconds):
-                    vectors = await self._embedded(texts or [_PROBE])
+                    vectors = self._checked(await self._client.embed_tools(texts or [_PROBE]))
             except TimeoutError:
                 self._failed(too_slow(seconds))
             except EmbeddingError as error:
@@ -170,8 +170,7 @@ class Meanings:
                     log("info", "embeddings_recovered", key=self.key)
                 self.error, pause = None, _FIRST_PAUSE_SECONDS
 
-    async def _embedded(self, texts: list[str]) -> Vectors:
-        vectors = await self._client.embed(texts)
+    def _checked(self, vectors: Vectors) -> Vectors:
         try:
             require_dimensions(vectors, self.table.dimensions or vectors.shape[1])
         except EmbeddingError:

@@ -28,7 +28,7 @@ async def meaning_of(query: str, documents: Sequence[Document], settings: Embedd
         wanted = await asyncio.wait_for(client.embed([query[:MAX_QUERY_LENGTH]]), seconds)
         batches, seconds = [wanted[:0]], max(seconds, BATCH_SECONDS)
         for start in range(0, len(texts), BATCH_TEXTS):
-            vectors = await asyncio.wait_for(client.embed(texts[start : start + BATCH_TEXTS]), seconds)
+            vectors = await asyncio.wait_for(client.embed_tools(texts[start : start + BATCH_TEXTS]), seconds)
             require_dimensions(vectors, wanted.shape[1])
             batches.append(vectors)
     except TimeoutError:

@@ -40,6 +40,12 @@ def summary_of(document: Document) -> str:
     return text[:_MAX_SUMMARY_LENGTH] or entry["name"]
 
 
+def name_apart(summary: str) -> str | None:
+    """The words of the name, if the rest is in another script."""
+    name, _, rest = summary.partition(": ")
+    return name if any(syllables for syllables, _ in runs(rest)) else None
+
+
 def _texts_in(schema: dict[str, Any]) -> list[str]:
     """Names, titles, descriptions and values at any depth. A `$ref` can only lead to a place that is read anyway."""
     texts: list[str] = []
