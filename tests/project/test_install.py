@@ -6,7 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
+import httpx
 import pytest
 from mcp import Client
 from uv import find_uv_bin
@@ -60,8 +62,14 @@ def from_git(tmp_path_factory):
 
 @pytest.mark.parametrize("source", ["from_wheel", "from_git"])
 def test_installed_command_runs_the_demo(request, tmp_path, source):
-    with running_demo(tmp_path, request.getfixturevalue(source)) as demo:
+    command = request.getfixturevalue(source)
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert run(*command, "--version", cwd=tmp_path).split()[-1] == version
+    with running_demo(tmp_path, command) as demo:
         assert demo.run_curl_line()["contractNo"] == "C-1001"
+        assert demo.run_curl_line("getProduct")["code"] == "P-100"
+        assert "청구" in demo.curl("handbook")
+        assert "handbook" in httpx.get(demo.console_url, trust_env=False).raise_for_status().text
 
 
 def test_installed_gitlab_command_lists_and_calls_its_tools(from_wheel, lab):

@@ -16,11 +16,14 @@ class Demo(NamedTuple):
     console_url: str
 
     def run_curl_line(self, word="contract"):
+        return json.loads(self.curl(word))
+
+    def curl(self, word):
         """What the printed line with this word finds."""
         program("curl")
         [line] = [line for line in self.curl_lines if word in line]
         reply = subprocess.run(line, shell=True, check=True, capture_output=True, timeout=60).stdout
-        return json.loads(json.loads(reply)["result"]["content"][0]["text"])
+        return json.loads(reply)["result"]["content"][0]["text"]
 
 
 @contextlib.contextmanager
