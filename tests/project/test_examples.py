@@ -134,6 +134,11 @@ def test_wrong_or_unknown_example_fails(language, text, stage, lab, tmp_path):
         runner_of(language, text)(text, stage, lab, tmp_path)
 
 
+def test_no_example_escapes_as_an_indented_block():
+    indented = [(page.name, token.content) for page in PAGES for token in tokens(page) if token.type == "code_block"]
+    assert [(name, text) for name, text in indented if "-->" not in text] == [], "only a diagram may be indented"
+
+
 @pytest.mark.parametrize("page", OWN_TESTS)
 def test_own_tests_exist_and_read_their_page(page):
     for start, test in OWN_TESTS[page].items():
