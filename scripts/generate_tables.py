@@ -56,8 +56,7 @@ class Tables:
 
     def public(self) -> str:
         fields = public_fields(self._schemas["manifest"])
-        rows = ([code(".".join(field.path)), _prose(field.schema["description"])] for field in fields)
-        return table(["Public field", "Meaning"], rows)
+        return ", ".join(code(".".join(field.path)) for field in fields) + "."
 
 
 def _fields(root: dict, holder: dict, prefix: str) -> Iterator[tuple[str, dict]]:
