@@ -73,6 +73,11 @@ def test_tool_that_is_named_comes_first_whatever_the_meaning_says():
     assert Index([[document("a.b")]]).best("ab", 1) == [0]
 
 
+def test_every_word_of_a_long_query_counts():
+    query = " ".join(f"x{chr(97 + number // 26)}{chr(97 + number % 26)}" for number in range(200))
+    assert [NAMES[each] for each in INDEX.best(f"{query} 계약을 github", 5)] in (["spaced", "repo"], ["repo", "spaced"])
+
+
 def test_number_in_a_query_counts_less_than_a_word():
     assert Index([[document("a", "Such as 15."), document("b", "Sets an alarm.")]]).best("alarm 15", 2) == [1, 0]
 

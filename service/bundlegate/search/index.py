@@ -12,7 +12,7 @@ from bundlegate.search.texts import Document
 
 Mask = NDArray[np.bool_]
 
-_MAX_WORDS_WITH_FRAGMENTS, _MAX_TERMS_IF_WEAK = 60, 120
+_MAX_WORDS_WITH_WEAK_TERMS, _MAX_TERMS_WITH_WEAK_ONES = 60, 120
 _NAMED = 1e6
 
 
@@ -106,8 +106,9 @@ class Index:
 def _weights_of(query: str) -> dict[int, float]:
     """A long query does without its weakest terms. The query alone decides which, so hidden tools cannot show in it."""
     chunks, weights = dict.fromkeys(query.split()), dict[str, float]()
-    for term, weight in words.Words().terms(" ".join(chunks), fragments=len(chunks) <= _MAX_WORDS_WITH_FRAGMENTS):
+    room = _MAX_TERMS_WITH_WEAK_ONES if len(chunks) <= _MAX_WORDS_WITH_WEAK_TERMS else 0
+    for term, weight in words.Words().terms(" ".join(chunks), fragments=room > 0):
         if weight > weights.get(term, 0):
             weights[term] = weight
     ranked = enumerate(sorted(weights, key=weights.__getitem__, reverse=True))
-    return {hashed(term): weights[term] for rank, term in ranked if weights[term] >= 1 or rank < _MAX_TERMS_IF_WEAK}
+    return {hashed(term): weights[term] for rank, term in ranked if weights[term] >= 1 or rank < room}
