@@ -18,7 +18,7 @@ from bundlegate.search.embeddings import (
     require_dimensions,
     too_slow,
 )
-from bundlegate.search.fusion import Meaning, Vectors
+from bundlegate.search.fusion import Meaning, Packed, Vectors, packed
 from bundlegate.search.index import Mask
 from bundlegate.search.texts import Document, summary_of
 from bundlegate_contract.config_schema import Embeddings
@@ -44,13 +44,13 @@ class Table:
         self._rows = np.array(rows, np.intp)
         self._texts = list(self._row_of)
         self._filled: Mask = np.zeros(len(self._texts) + 1, bool)  # the last is the row -1, which is never filled
-        self._vectors: Vectors | None = None
+        self._vectors: Packed | None = None
         if previous:
             self.take_over(previous)
 
     @property
     def dimensions(self) -> int | None:
-        return None if self._vectors is None else self._vectors.shape[1]
+        return None if self._vectors is None else self._vectors["steps"].shape[1]
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -61,19 +61,19 @@ class Table:
     def take_over(self, previous: "Table") -> None:
         if (vectors := previous._vectors) is None:
             return
-        for text in self.missing(len(self._texts)):
-            if (row := previous._row_of.get(text)) is not None and previous._filled[row]:
-                self.fill([text], vectors[row : row + 1])
+        rows = {text: previous._row_of.get(text, -1) for text in self.missing(len(self._texts))}
+        if texts := [text for text, row in rows.items() if previous._filled[row]]:
+            self.fill(texts, vectors[[rows[text] for text in texts]])
 
     def missing(self, limit: int) -> list[str]:
         return [self._texts[row] for row in np.flatnonzero(~self._filled[:-1])[:limit]]
 
-    def fill(self, texts: list[str], vectors: Vectors) -> None:
+    def fill(self, texts: list[str], vectors: Packed) -> None:
         """Texts that no tool has any longer are passed over."""
-        if self.dimensions != vectors.shape[1]:
+        if self.dimensions != vectors["steps"].shape[1]:
             self.forget()
         if self._vectors is None:
-            self._vectors = np.zeros((len(self._filled), vectors.shape[1]), np.float32)
+            self._vectors = np.zeros(len(self._filled), vectors.dtype)
         for text, vector in zip(texts, vectors, strict=True):
             if (row := self._row_of.get(text)) is not None:
                 self._vectors[row], self._filled[row] = vector, True
@@ -165,7 +165,7 @@ class Meanings:
                 self._failed("an internal error occurred")
             else:
                 if texts:
-                    self.table.fill(texts, vectors)
+                    self.table.fill(texts, packed(vectors))
                 if self.error:
                     log("info", "embeddings_recovered", key=self.key)
                 self.error, pause = None, _FIRST_PAUSE_SECONDS

@@ -14,7 +14,7 @@ from bundlegate.search.embeddings import (
     require_dimensions,
     too_slow,
 )
-from bundlegate.search.fusion import Meaning
+from bundlegate.search.fusion import Meaning, packed
 from bundlegate.search.texts import Document, summary_of
 from bundlegate.search.words import MAX_QUERY_LENGTH
 from bundlegate_contract.config_schema import Embeddings
@@ -35,4 +35,4 @@ async def meaning_of(query: str, documents: Sequence[Document], settings: Embedd
         raise EmbeddingError(too_slow(seconds)) from None
     finally:
         await client.close()
-    return Meaning(wanted[0], np.concatenate(batches), np.arange(len(texts)))
+    return Meaning(wanted[0], packed(np.concatenate(batches)), np.arange(len(texts)))
