@@ -17,7 +17,6 @@ from bundlegate.endpoint.routes import unread_request_error
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.logs import capture_library_logs, log, unblocking_log
-from bundlegate.net.lean_imports import import_aiohttp, import_httpx
 from bundlegate.protocol.requests import prepare_for_calls
 from bundlegate.reloading import Reloader
 from bundlegate_contract.config_schema import Config
@@ -27,8 +26,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
-    import_httpx()
-    import_aiohttp()
+    import aiohttp  # noqa: F401 - every source needs it, and imported here it is frozen with the rest
+
     capture_library_logs()
     # The usual soft limit of 1,024 is below what the default caps on streams and calls allow.
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+import msgspec
 from litestar import Litestar, Request, Response, get, post
 from litestar.exceptions import HTTPException, NotFoundException
 from litestar.params import FromQuery
@@ -21,6 +23,8 @@ from bundlegate.listener import ListenError, bind, serving, url_of
 from bundlegate.logs import log, log_exception
 from bundlegate.offload import rendering
 from bundlegate_contract.config_schema import Admin
+
+_MAX_REST_SECONDS = 0.2
 
 
 @contextlib.asynccontextmanager
@@ -40,12 +44,18 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
 
 
 def _admin_app(gateway: Gateway) -> Litestar:
-    turn = asyncio.Lock()
+    turn, rest_until = asyncio.Lock(), 0.0
 
     async def rendered(render: Callable[[Reading], Any]) -> Any:
         # A reading is taken only when its turn has come, since one that waits would keep replaced bundles alive.
+        nonlocal rest_until
         async with turn:
-            return await rendering(render, reading_of(gateway))
+            await asyncio.sleep(max(0, rest_until - time.monotonic()))
+            started = time.monotonic()
+            try:
+                return await rendering(render, reading_of(gateway))
+            finally:  # calls share the interpreter with it, so it rests as long as it has worked
+                rest_until = time.monotonic() + min(time.monotonic() - started, _MAX_REST_SECONDS)
 
     @get("/status")
     async def status() -> Response[bytes]:
@@ -74,7 +84,11 @@ def _admin_app(gateway: Gateway) -> Litestar:
 
 
 def _status_text(reading: Reading) -> bytes:
-    return status_of(reading).model_dump_json(by_alias=True, exclude_unset=True, indent=2).encode() + b"\n"
+    """Bundle by bundle, since no request is served while pydantic writes."""
+    status = status_of(reading)
+    bundles = [msgspec.Raw(each.model_dump_json(by_alias=True, exclude_unset=True)) for each in status.bundles]
+    rest = status.model_copy(update={"bundles": []}).model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return msgspec.json.format(msgspec.json.encode(rest | {"bundles": bundles})) + b"\n"
 
 
 def _as_text(_: Request[Any, Any, Any], error: Exception) -> Response[str]:

@@ -71,7 +71,6 @@ def read_input(source: str, settings: Settings | None = None) -> Input:
 def _fetched(url: str, headers: dict[str, str]) -> Input:
     import asyncio
 
-    from bundlegate.net.lean_imports import import_httpx
     from bundlegate.sources.kinds import fetch_alone
     from bundlegate_contract.config_schema import Limits
 
@@ -81,7 +80,6 @@ def _fetched(url: str, headers: dict[str, str]) -> Input:
     except ValueError:
         raise UnusableInput("The URL's host is not valid.") from None
     name = url.partition("?")[0]
-    import_httpx()
     with fetching(name, headers):
         return Input(name, asyncio.run(fetch_alone(url, Limits(), headers)), is_file=False, address=url)
 
