@@ -364,7 +364,7 @@ class CallCounts(BaseModel):
 
 class CallFailure(BaseModel):
     """
-    A call that failed, or a request that got 401. It holds no argument, result or credential.
+    A call that failed, or a request that was refused. It holds no argument, result or credential.
     """
 
     model_config = ConfigDict(
@@ -373,11 +373,16 @@ class CallFailure(BaseModel):
     )
     at: Annotated[AwareDatetime, Field(description="When it ended.")]
     outcome: Annotated[
-        StrictStr, Field(description="An outcome, or unauthorized for a 401.")
+        StrictStr,
+        Field(
+            description="An outcome, unauthorized for a 401, or refused for another request that became no call."
+        ),
     ]
     bundle: Annotated[
         StrictStr | None,
-        Field(description="Null for a 401, and for a name that no bundle had."),
+        Field(
+            description="Null for a refused request, and for a name that no bundle had."
+        ),
     ]
     tool: Annotated[
         StrictStr | None,
@@ -393,7 +398,7 @@ class CallFailure(BaseModel):
         StrictStr | None,
         Field(
             alias="requestId",
-            description="The first 128 characters of the request id. Null for a 401.",
+            description="The first 128 characters of the request id. Null for a refused request.",
         ),
     ]
     reason: Annotated[StrictStr, Field(description="As in the audit line.")]
@@ -737,7 +742,7 @@ class Status(BaseModel):
         CallCounts,
         Field(
             alias="lastHour",
-            description="All calls, with those of unknown names and the requests that got 401.",
+            description="All calls, with those of unknown names and the requests that were refused.",
         ),
     ]
     recent_failures: Annotated[

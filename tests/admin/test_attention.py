@@ -1,12 +1,17 @@
+import re
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.admin.operating import Operator
 from tests.admin.test_staged_rules import SERVER
+from tests.support.gateway import STATELESS
 from tests.support.manifests import manifest, tool
+from tests.support.reloading import Reloading
 from tests.support.service import Answer
 from tests.support.waiting import eventually
 
@@ -63,7 +68,8 @@ def test_breaking_changes_and_an_empty_list_are_not_healthy(operator, service):
     publish(operator, service, tool("a", inputSchema=WIDE), tool("b"), *(tool(f"t{n}") for n in range(233)))
     assert health(operator) == "healthy"
     publish(operator, service, tool("a", inputSchema=WIDE), tool("b"))
-    assert operator.attention()["test", "breaking-changes"]["message"].startswith("233 breaking changes")
+    message = operator.attention()["test", "breaking-changes"]["message"]
+    assert re.fullmatch(r"233 breaking changes in the last hour\. Affected: [t\d, ]+ and more\.", message)
     publish(operator, service)
     assert (next(iter(operator.attention())), health(operator)) == (("test", "empty"), "critical")
 
@@ -212,3 +218,51 @@ def test_mcp_server_whose_uri_is_taken_says_so(lab):
     page = operator.page("/bundles", id=loser)
     assert "MCP server" in page
     assert "doc://rules" in page.partition("Not served, and why")[2]
+
+
+def test_refused_requests_are_errors_that_repeat_nothing_of_them(lab, service):
+    operator = Operator(lab, service.bundle(), limits={"maxRequestBytes": 2000})
+    gateway = operator.gateway
+    gateway.request("tools/list", headers={"Host": "SECRET.example.com"})
+    gateway.request("tools/list", version="SECRET")
+    gateway.request("tools/list", version=STATELESS, headers={"Mcp-Method": "SECRET"})
+    gateway.request("tools/call", {"name": "a", "arguments": "SECRET"})
+    gateway.request("tools/call", {"name": "a", "arguments": {"a": "SECRET" * 1000}})
+    for body in (b'{"SECRET', b'{"SECRET": 1}'):
+        gateway.http.post(gateway.url, content=body, headers={"Content-Type": "application/json"})
+    status = operator.status()
+    assert [each["outcome"] for each in status["recentFailures"]] == ["refused"] * 7
+    assert (status["lastHour"]["errors"], list(operator.attention())) == (7, [(None, "requests-refused")])
+    page = operator.page("/failures")
+    assert ("allowedHosts" in page, "limits.maxRequestBytes" in page) == (True, True)
+    assert "secret" not in (str(status) + page).lower()
+
+
+def test_probe_of_a_client_is_no_error_and_a_refused_call_is_one(operator):
+    gateway = operator.gateway
+    assert gateway.http.put(gateway.url).status_code == 405
+    for version in (None, STATELESS):
+        assert "error" in gateway.request("prompts/list", version=version).json()
+    assert gateway.request("tools/call", {"name": "a"}, headers={b"X-Request-Id": b"\xff"}).status_code == 400
+    assert [each["outcome"] for each in operator.status()["recentFailures"]] == ["bad_request"]
+
+
+def test_calls_of_a_bundle_that_a_reload_took_away_need_attention(lab, service):
+    other = lab.service(manifest(tool("c"), bundle_id="other")).bundle("other")
+    operator = Reloading(lab, service.bundle(), other)
+    operator.reload(other)
+    for _ in range(3):
+        operator.gateway.request("tools/call", {"name": "a"})
+    assert operator.attention()[None, "unknown-names"]["message"].endswith("The bundle test no longer serves a.")
+
+
+def test_call_that_fails_after_its_tool_has_gone_leaves_no_failing_tool(operator, service):
+    gone = threading.Event()
+    service.routes["/tools/a"] = lambda _: gone.wait(30) and Answer(status=500)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(operator.gateway.call, "a")
+        eventually(lambda: service.calls)
+        publish(operator, service, tool("b"))
+        gone.set()
+    assert call.result()["isError"]
+    assert set(operator.attention()) == {("test", "call-errors"), ("test", "breaking-changes")}

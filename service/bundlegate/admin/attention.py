@@ -9,7 +9,7 @@ from bundlegate.admin.reading import Reading
 from bundlegate.findings import Finding
 from bundlegate.registry.history import Summary
 from bundlegate.telemetry.timeline import latest, summed
-from bundlegate.telemetry.usage import NO_VALID_TOKEN, UNKNOWN_NAMES, Streak
+from bundlegate.telemetry.usage import NO_VALID_TOKEN, OTHER_REFUSALS, UNKNOWN_NAMES, Streak
 from bundlegate_contract.status_schema import Attention, BundleStatus, Status
 
 LABELS = {
@@ -22,6 +22,7 @@ LABELS = {
     "unmatched-pattern": "Unmatched pattern",
     "log-lines-dropped": "Log lines lost",
     "unauthorized": "Tokens refused",
+    "requests-refused": "Requests refused",
     "unknown-names": "Unknown tools called",
     "source-down": "Source down",
     "update-refused": "Update refused",
@@ -73,10 +74,11 @@ def _item(severity: _Severity, kind: str, message: str, since: datetime | float 
     return Attention(severity=severity, kind=kind, bundle=None, since=since, message=message[:_MAX_MESSAGE_LENGTH])
 
 
-def _named(names: Iterable[str | None]) -> str:
+def _named(names: Iterable[str | None], *, are_all: bool = True) -> str:
     distinct = [name for name in dict.fromkeys(names) if name]
     rest = len(distinct) - _MAX_NAMES
-    return ", ".join(distinct[:_MAX_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+    more = " and more" if not are_all else f" and {rest:,} more" if rest > 0 else ""
+    return ", ".join(distinct[:_MAX_NAMES]) + more if distinct else ""
 
 
 def _counted(count: int, noun: str) -> str:
@@ -114,15 +116,14 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
 
 def _of_strangers(reading: Reading) -> Iterator[Attention]:
     """One alone is no news: a client finds its issuer by a 401, and a model may misspell a name."""
-    counts = {
-        key: summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors
-        for key in (NO_VALID_TOKEN, UNKNOWN_NAMES)
-    }
-    if (count := counts[NO_VALID_TOKEN]) >= _A_FEW:
-        reason = reading.usage.failures[NO_VALID_TOKEN][-1].cause.reason
-        yield _item("warning", "unauthorized", f"{count:,} requests got 401 {_RECENTLY}. The last: {reason}")
-    if (count := counts[UNKNOWN_NAMES]) >= _A_FEW:
-        yield _item("warning", "unknown-names", f"{count:,} calls named no known tool {_RECENTLY}.")
+    for key, kind, what in (
+        (NO_VALID_TOKEN, "unauthorized", "requests got 401"),
+        (OTHER_REFUSALS, "requests-refused", "requests were refused"),
+        (UNKNOWN_NAMES, "unknown-names", "calls named no known tool"),
+    ):
+        if (count := summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors) >= _A_FEW:
+            reason = reading.usage.failures[key][-1].cause.reason
+            yield _item("warning", kind, f"{count:,} {what} {_RECENTLY}. The last: {reason}")
 
 
 def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
@@ -157,6 +158,9 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
 def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> Iterator[Attention]:
     recent = summed(latest(reading.usage.minutes.get(bundle.id, ()), reading.now, _RECENT_MINUTES))
     failures = reading.usage.failures.get(bundle.id, ())
+    served = copy.placed.by_name if (copy := reading.entries[bundle.id].serving) else {}
+    # A call may fail after its tool has gone, and then no answer would ever end that streak.
+    streaks = [streak for streak in streaks if streak.last.tool in served]
     none_succeeds = 0 < recent.errors == recent.calls or bundle.last_hour.errors == bundle.last_hour.calls
     if failing := [streak for streak in streaks if streak.count >= _A_FEW or none_succeeds]:
         last = max((streak.last for streak in failing), key=lambda failure: failure.at)
@@ -168,10 +172,9 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
             "critical", "breaker-open", f"Calls are refused until a probe succeeds: {_named(bundle.open_breakers)}."
         )
     start = reading.now - 60 * _RECENT_MINUTES
-    served = copy.placed.by_name if (copy := reading.entries[bundle.id].serving) else {}
     stray = [each for each in failures if each.outcome == "unknown_tool" and each.at > start]
     if removed := [each.tool for each in stray if each.tool not in served]:
-        yield _item("critical", "removed-tool-called", f"Agents still call what it has removed: {_named(removed)}.")
+        yield _item("critical", "removed-tool-called", f"Agents call what it no longer serves: {_named(removed)}.")
     has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
     has_errors = recent.errors >= max(_A_FEW, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
     if (has_faults or has_errors) and failures and not (failing or removed):
@@ -186,8 +189,9 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
     if not (serving.tools or (server and server.prompts + server.resources + server.templates)):
         yield _item("critical", "empty", "Its list has no tool that can be called.")
     if updates:
-        count = _counted(sum(each.counts["breaking"] for each in updates), "breaking change")
-        names = _named(change.tool for each in updates for change in each.changes if change.verdict == "breaking")
+        total = sum(each.counts["breaking"] for each in updates)
+        kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
+        count, names = _counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
         yield _item(
             "warning",
             "breaking-changes",

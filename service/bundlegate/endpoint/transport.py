@@ -25,9 +25,11 @@ from bundlegate.net.connection import connection_of
 from bundlegate.payloads import Payload, TooDenseError, read_payload
 from bundlegate.protocol import versions
 from bundlegate.protocol.capabilities import flags_of
-from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, REFUSED, RpcError
+from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, REFUSED, RpcError
 from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
 from bundlegate.schemas.meter import Meter, allowance_for
+from bundlegate.sources.causes import gist
+from bundlegate.telemetry.audit import AUDITED_METHODS
 from bundlegate.telemetry.usage import Usage
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.mcp_schema import InitializeRequest, ListenRequest
@@ -79,10 +81,9 @@ class Endpoint:
             except asgi.DisconnectedError:
                 return
             except Exception as error:
-                answer = _failed(error, None, headers)
+                answer = _failed(refusal := _refusal_for(error), None, headers)
                 account.close()
-                if answer.status == 401:
-                    self._usage.count_unauthorized(resource.path, str(error))
+                self._count(refusal, resource)
             finally:
                 self._methods.calling.waiting_replies.discard(reply)
             status, body, extra = answer
@@ -113,7 +114,7 @@ class Endpoint:
             else:
                 raise RpcError(405, REFUSED, "Read the metadata with GET.", headers=[(b"allow", b"GET, HEAD")])
         except (RpcError, asgi.RefusedRequestError) as error:
-            answer = _failed(error, None, headers)
+            answer = _failed(_refusal_for(error), None, headers)
         assert not isinstance(answer.body, Stream)
         await asgi.respond(send, answer.status, answer.body, answer.headers)
 
@@ -191,6 +192,7 @@ class Endpoint:
         request_id = id_of(message := payload.value)
         if type(request_id) is Decimal:
             request_id = msgspec.Raw(payload.take_spelt("id"))
+        request = None
         try:
             if (request := read_request(message, exchange.context.headers, self._methods.may_have)) is None:
                 return _ACCEPTED
@@ -211,7 +213,17 @@ class Endpoint:
                 return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
             return Answer(200, body)
         except Exception as error:
-            return _failed(error, request_id, exchange.context.headers)
+            refusal = _refusal_for(error)
+            if request is None or message.get("method") not in AUDITED_METHODS:  # the pipeline counts those
+                self._count(refusal, exchange.context.resource)
+            return _failed(refusal, request_id, exchange.context.headers)
+
+    def _count(self, refusal: RpcError, resource: Resource) -> None:
+        if refusal.status == 401:
+            self._usage.count_unauthorized(resource.path, str(refusal))
+        elif refusal.status not in (404, 405) and refusal.code != METHOD_NOT_FOUND:  # how a client learns what there is
+            # Only the details of a malformed message can quote it.
+            self._usage.count_refusal(f"{gist(str(refusal))}." if refusal.status <= 400 else str(refusal))
 
 
 def _require_accepted(headers: Headers, *media_types: bytes) -> None:
@@ -222,7 +234,7 @@ def _require_accepted(headers: Headers, *media_types: bytes) -> None:
     raise RpcError(406, INVALID_REQUEST, f"Accept must allow {b' or '.join(media_types).decode()}.")
 
 
-def _failed(error: Exception, request_id: Any, headers: Headers) -> Answer:
+def _refusal_for(error: Exception) -> RpcError:
     if isinstance(error, asgi.RefusedRequestError):
         error = RpcError(error.status, REFUSED if error.status == 403 else INVALID_REQUEST, str(error))
     elif isinstance(error, TooDenseError):
@@ -234,4 +246,8 @@ def _failed(error: Exception, request_id: Any, headers: Headers) -> Answer:
     elif not isinstance(error, RpcError):
         log_exception("request_failed", error)
         error = RpcError(500, INTERNAL_ERROR, "Internal error.")
+    return error
+
+
+def _failed(error: RpcError, request_id: Any, headers: Headers) -> Answer:
     return Answer(error.status, [error.response(request_id, header_version(headers))], error.headers)

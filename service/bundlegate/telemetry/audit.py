@@ -21,6 +21,7 @@ _EVENTS: dict[str, Any] = {
     "resources/unsubscribe": "resource_unsubscribe",
     "completion/complete": "completion",
 }
+AUDITED_METHODS = frozenset(_EVENTS)
 
 
 def audit(

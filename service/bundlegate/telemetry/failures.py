@@ -14,7 +14,7 @@ FAULTS = frozenset(
     ["denied", "timeout", "unreachable", "unavailable", "service_error", "bad_reply", "over_budget", "circuit_open"]
 )
 """The failures that no other request of the caller would have avoided."""
-UNAUTHORIZED = "unauthorized"
+UNAUTHORIZED, REFUSED = "unauthorized", "refused"
 _MAX_REASON_LENGTH = 500
 _MAX_NAME_LENGTH = 128
 _REASONS = {

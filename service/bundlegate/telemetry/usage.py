@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,10 +13,10 @@ from bundlegate.catalog.policy import PlacedTool, portable_name
 from bundlegate.catalog.tools import Tool
 from bundlegate.sources.causes import Cause
 from bundlegate.telemetry.audit import UnauthorizedLines
-from bundlegate.telemetry.failures import FAULTS, UNAUTHORIZED, Failed, Failure, remembered
+from bundlegate.telemetry.failures import FAULTS, REFUSED, UNAUTHORIZED, Failed, Failure, remembered
 from bundlegate.telemetry.timeline import BUCKET_SECONDS, Minute, Timed, Timeline
 
-UNKNOWN_NAMES, NO_VALID_TOKEN = "", " "
+UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS = OF_NO_BUNDLE = "", " ", "  "
 """They stand for a bundle's id, which cannot be blank."""
 _FAILURES_OF_EACH = 25
 _MAX_REMOVED_NAMES = 2000
@@ -103,6 +103,7 @@ class Usage:
         """By bundle id, so that a flood of one's failures does not push out another's."""
         self._removed: dict[str, tuple[str, str]] = {}
         """By a name that a tool had, its bundle's id and its own name. Oldest first."""
+        self._bundle_ids: frozenset[str] = frozenset()
 
     def count(self, method: str, tool: Tool, outcome: str, seconds: float, monotonic: float) -> None:
         """A success, which ended at `monotonic`."""
@@ -130,7 +131,8 @@ class Usage:
                 bundle_id, name = self._removed[failed.asked_for]
                 failed = failed._replace(cause=Cause(f"The bundle {bundle_id} no longer serves {name}."))
         failure = remembered(failed, bundle_id, name, time.time())
-        self._note(bundle_id or UNKNOWN_NAMES, failure)
+        # A bundle that a reload has taken away has no page, and nobody would look at its counts.
+        self._note(bundle_id if bundle_id and (tool or bundle_id in self._bundle_ids) else UNKNOWN_NAMES, failure)
         if tool and tool.kind != "tool":
             self.relayed_requests[tool.bundle_id, failed.method, outcome] += 1
         elif tool:
@@ -141,13 +143,18 @@ class Usage:
         self._note(NO_VALID_TOKEN, Failure(time.time(), UNAUTHORIZED, Cause(reason)))
         self.unauthorized_lines.note(path, reason)
 
-    def keep_only(self, tools: Mapping[str, PlacedTool], bundle_ids: Container[str], earlier: Iterable[Tool]) -> None:
+    def count_refusal(self, reason: str) -> None:
+        """Of a request that became no call."""
+        self._note(OTHER_REFUSALS, Failure(time.time(), REFUSED, Cause(reason)))
+
+    def keep_only(self, tools: Mapping[str, PlacedTool], bundle_ids: Iterable[str], earlier: Iterable[Tool]) -> None:
         """`earlier` has the tools of the lists that were replaced."""
+        self._bundle_ids = frozenset(bundle_ids)
         for key in list(self.by_tool):
             if (placed := tools.get(key[1])) is None or (placed.tool.bundle_id, placed.tool.name) != key:
                 self.retired.setdefault(key[0], CallStats()).absorb(self.by_tool.pop(key))
         for kept in (self._timelines, self._failures):
-            for gone in [id_ for id_ in kept if id_ not in bundle_ids and id_ not in (UNKNOWN_NAMES, NO_VALID_TOKEN)]:
+            for gone in [id_ for id_ in kept if id_ not in self._bundle_ids and id_ not in OF_NO_BUNDLE]:
                 del kept[gone]
         for tool in islice((tool for tool in earlier if tool.name not in tools), _MAX_REMOVED_NAMES):
             names = (tool.name, portable_name(tool.name), *tool.aliases)
