@@ -1,9 +1,11 @@
+import sys
 import unicodedata
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.admin.operating import Operator
+from tests.admin.test_staged_rules import SERVER
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 from tests.support.waiting import eventually
@@ -202,3 +204,20 @@ def test_optional_bundle_is_marked_and_says_why_the_others_are_served(lab):
     assert "optional" not in required.lower()
     assert "Optional" in optional
     assert "served without it" in optional
+
+
+def test_tools_that_are_not_included_are_named_and_found(lab):
+    service = lab.service(manifest(tool(), tool("purgeAll")))
+    write = {"post": {"operationId": "purgePets", "responses": {}}, "get": {"operationId": "pets", "responses": {}}}
+    service.routes["/doc"] = {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": {"/pets": write}}
+    operator = Operator(
+        lab,
+        service.bundle(exclude=["purge*"]),
+        {"id": "rest", "openapiUrl": f"{service.url}/doc", "namePrefix": "rest_"},
+        {"id": "mcp", "command": [sys.executable, "-c", SERVER], "exclude": ["dropBin"]},
+    )
+    for bundle_id, name in {"test": "purgeAll", "rest": "rest_purgePets", "mcp": "dropBin"}.items():
+        assert name in operator.page("/bundles", id=bundle_id).partition("1 not included.")[2]
+        assert f"The configuration of {bundle_id} does not include it" in operator.page("/tools", name=name)
+        assert f"{name} not included" in operator.page("/tools", q=name[1:])
+        assert name not in operator.page("/tools")

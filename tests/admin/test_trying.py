@@ -134,3 +134,10 @@ def test_without_auth_the_form_is_only_for_loopback(service):
 
     assert (may_try(config(), "127.0.0.1"), may_try(config(), "192.0.2.1")) == (True, False)
     assert may_try(config(auth={"tokens": [{"subject": "a", "token": TOKEN}]}), "192.0.2.1")
+
+
+@pytest.mark.parametrize("echo", [r'{"got": "SECRET\/a=="}', r'{"got": "SECRET/a\u003d\u003d"}'])
+def test_token_is_not_shown_in_the_escapes_of_a_services_json(lab, echo):
+    service = lab.service(manifest(tool("read", **READ)))
+    service.routes["/tools/read"] = Answer(echo)
+    assert "(token)" in submit(Operator(lab, service.bundle()), "read", token="bearer SECRET/a==").text

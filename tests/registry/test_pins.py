@@ -13,6 +13,7 @@ from tests.sources.mcp.raw_hosts import Host
 from tests.support.gateway import GatewayProcess
 from tests.support.manifests import manifest, tool
 from tests.support.reloading import Reloading
+from tests.support.rules import TITLE, of_tools, rules_file
 from tests.support.service import Answer
 from tests.support.waiting import eventually
 
@@ -199,3 +200,13 @@ def test_pull_names_the_bundles_that_there_are(sources):
     pulled = run("pull", "--config", sources["mcp"].config, "nope")
     assert pulled.exit_code == 2
     assert 'It has "mcp"' in pulled.stderr
+
+
+def test_pin_that_breaks_a_company_rule_is_told_from_a_broken_file(lab, tmp_path):
+    source = Source(lab, "manifest", tmp_path)
+    source.pin.write_bytes(source.pull().stdout_bytes)
+    operator, rules = Reloading(lab, source.bundle), [rules_file(tmp_path, of_tools(TITLE))]
+    refusal = operator.refusal(rules=rules)
+    assert ("breaks a company rule" in refusal, "missing-title" in refusal) == (True, True)
+    (broken := tmp_path / "broken.json").write_text("{")
+    assert "bundlegate pull" in operator.refusal(source.bundle | {"pinnedFile": str(broken)}, rules=rules)

@@ -149,7 +149,7 @@ def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
         "disabledTools": list(copy.bundle.disabled),
         "closedTools": list(copy.placed.closed),
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],
-        "notIncluded": copy.bundle.not_included,
+        "notIncluded": len(copy.bundle.not_included),
         "leftOut": copy.bundle.left_out,
         "stagedRules": [_staged(rule) for rule in copy.bundle.staged],
         "warnings": reading.warnings.get(copy.bundle.id),

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from bundlegate.admin.reading import Reading
@@ -33,9 +34,10 @@ class Item(NamedTuple):
     bundle_id: str
     name: str
     tool: Tool | None
-    """None for a disabled tool, of which only the name is kept."""
+    """None for one that is disabled or not included, of which only the name is kept."""
     stats: CallStats
     placement: Placement | None = None
+    is_included: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,8 @@ def page_of(reading: Reading, status: Status, query: Query, found: list[str]) ->
     if words := _folded(query.q).split():
         ranks = {name: rank for rank, name in enumerate(found)}
         served = sorted((item for item in items if item.tool and item.name in ranks), key=lambda item: ranks[item.name])
-        items = served + [item for item in items if not item.tool and all(w in _folded(item.name) for w in words)]
+        absent = chain((item for item in items if not item.tool), _not_included(reading, query.bundle))
+        items = served + [item for item in absent if all(word in _folded(item.name) for word in words)]
     if measure := _MEASURES.get(query.sort):
         items.sort(key=lambda item: measure(item.stats), reverse=True)
     last_number = max(1, math.ceil(len(items) / PAGE_SIZE))
@@ -70,6 +73,15 @@ def _items(reading: Reading, status: Status, bundle_id: str) -> Iterator[Item]:
             stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
             yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
         yield from (Item(state.id, name, None, _NO_CALLS) for name in state.serving.disabled_tools)
+
+
+def _not_included(reading: Reading, bundle_id: str) -> Iterator[Item]:
+    """Only a search shows them, since a document can have hundreds."""
+    for id_, entry in reading.entries.items():
+        if entry.serving and bundle_id in ("", id_):
+            yield from (
+                Item(id_, name, None, _NO_CALLS, is_included=False) for name in entry.serving.bundle.not_included
+            )
 
 
 def _folded(text: str) -> str:

@@ -24,6 +24,7 @@ MAX_FORM_BYTES = 256 * 1024
 _MAX_SHOWN = 100_000
 _MAX_QUESTIONS = 100
 _TOKEN = re.compile(r"[!-~]*")
+_SCHEME = re.compile(r"\Abearer +", re.IGNORECASE)
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -60,7 +61,7 @@ class Trials:
 
     async def submit(self, body: bytes) -> Trial:
         form = dict(parse_qsl(body.decode(errors="replace")))
-        name, token = form.get("name", ""), form.get("token", "").strip().removeprefix("Bearer ").strip()
+        name, token = form.get("name", ""), _SCHEME.sub("", form.get("token", "").strip())
         arguments = form.get("arguments", "").replace("\r\n", "\n").strip() or "{}"
         trial = Trial(name, _without(token, arguments))
         catalog = self._gateway.registry.states.catalog
@@ -137,6 +138,8 @@ def _indented(text: str) -> str:
 
 def _without(token: str, text: str) -> str:
     """A service may echo a header, and an operator may paste into the wrong field."""
-    for spelling in (token, jsontext.encode(token).decode()[1:-1]) if token else ():
+    quoted = jsontext.encode(token).decode()[1:-1]
+    # PHP and Gson escape these two characters of Base64.
+    for spelling in (token, quoted, quoted.replace("/", r"\/"), quoted.replace("=", r"\u003d")) if token else ():
         text = text.replace(spelling, "(token)")
     return text

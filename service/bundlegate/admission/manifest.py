@@ -58,7 +58,7 @@ class _Admission:
         self._tools: list[Tool] = []
         self._disabled: list[str] = []
         self._selection = Selection(terms.include, terms.exclude)
-        self._not_included = 0
+        self._not_included: list[str] = []
 
     def judge(self, earlier: SoundTools | None) -> Bundle | Refusal:
         terms, translation = self._terms, self._translation
@@ -89,7 +89,7 @@ class _Admission:
             disabled=tuple(self._disabled),
             claims=self._claims,
             findings=(*translation.findings, *self._selection.unmatched("")),
-            not_included=self._not_included,
+            not_included=tuple(self._not_included),
             sound=sound,
         )
 
@@ -152,7 +152,7 @@ class _Admission:
         names = [tool.name, *tool.aliases]
         if self._selection.takes([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]):
             return True
-        self._not_included += 1
+        self._not_included.append(tool.name)
         for name in names:
             del self._claims[name]
         return False

@@ -19,7 +19,7 @@ class Foreign:
     """What pointers point into, by the file in front of their `#`. Without one, that is the empty name."""
     follow: Callable[[str, Sequence[str]], str] = lambda pointer, _steps: pointer
     """From a schema's pointer, as far along these steps as the source goes."""
-    not_included: int = 0
+    not_included: tuple[str, ...] = ()
     left_out: int = 0
     definitions: Mapping[str, bytes] = field(default_factory=dict)
     """By tool name, the entry of tools/list, where the source has written its own."""

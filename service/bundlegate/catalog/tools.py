@@ -114,8 +114,8 @@ class Bundle:
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
     """By tool name, if the source is no manifest."""
     server: Server | None = None
-    not_included: int = 0
-    """How many of the source's tools the configuration does not publish."""
+    not_included: tuple[str, ...] = field(default=(), repr=False)
+    """The names of the source's tools that the configuration does not publish."""
     left_out: int = 0
     """How many cannot be served faithfully."""
     staged: tuple[Staged, ...] = field(default=(), repr=False)

@@ -53,7 +53,7 @@ def as_text(reviews: Sequence[Review]) -> Iterator[Text]:
             yield block.append("".join(f"  {line}\n" for line in _rest(group)), "dim")
         yield from (Text.assemble(("note", "bold blue"), f" {note}\n") for note in review.notes)
         if review.is_translated and (bundle := review.bundle):
-            others = [f"{bundle.not_included} not included"] * bool(bundle.not_included)
+            others = [f"{len(bundle.not_included)} not included"] * bool(bundle.not_included)
             others += [f"{bundle.left_out} left out"] * bool(bundle.left_out)
             # After a fixed word, so that no name starts a line.
             yield Text(f"Tools of {inert(review.name)}: {', '.join([f'{len(bundle.tools)} accepted', *others])}.\n")

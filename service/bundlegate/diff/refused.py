@@ -39,7 +39,7 @@ def salvaged(text: bytes, terms: Terms, *, has_tokens: bool) -> Bundle | None:
         if selection.takes([*names, *(name.removeprefix(terms.name_prefix) for name in names)]):
             published[tool["name"]] = Claim("", tool["name"])
     manifest = {"bundleId": "", **head, **offers, "tools": tools}
-    not_included = sum(bool(tool) and tool["name"] not in published for tool in tools)
+    not_included = tuple(tool["name"] for tool in tools if tool and tool["name"] not in published)
     return Bundle(manifest["bundleId"], None, "", text, encode(manifest), (), (), published, not_included=not_included)
 
 

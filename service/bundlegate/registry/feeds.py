@@ -35,8 +35,12 @@ class Feed:
         """Raises ConfigError."""
         verdict = self.admitted(self.pin or b"", earlier)
         if isinstance(verdict, Refusal):
-            heading = f"{self.key}.pinnedFile is refused. It should hold what `bundlegate pull` prints:"
-            raise config_error(heading, verdict.findings)
+            remedy = "It should hold what `bundlegate pull` prints"
+            if self.terms.rules and isinstance(
+                admit(self.translate(self.pin or b""), replace(self.terms, rules=())), Bundle
+            ):
+                remedy = "It breaks a company rule. Pin a copy that keeps the rule, or stage the rule"
+            raise config_error(f"{self.key}.pinnedFile is refused. {remedy}:", verdict.findings)
         return verdict
 
     def is_like(self, other: "Feed") -> bool:

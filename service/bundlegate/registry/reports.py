@@ -39,7 +39,7 @@ def _log_adoption(adopted: Copy) -> None:
     facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
     # Hundreds of dropped keywords would crowd out why a tool is missing. The status has them.
     findings = tuple(found for found in bundle.findings if found.rule != DROPPED)
-    facts |= {"notIncluded": bundle.not_included, "leftOut": bundle.left_out, **first_findings(findings)}
+    facts |= {"notIncluded": len(bundle.not_included), "leftOut": bundle.left_out, **first_findings(findings)}
     log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
     for found in (found for found in findings if found.rule == MATCHES_NOTHING):
         log("warning", "setting_matches_nothing", bundle=bundle.id, message=found.message)

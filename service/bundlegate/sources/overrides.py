@@ -25,7 +25,7 @@ class Naming:
         self._unused = dict.fromkeys(name for name in bundle.overrides if name != "*")
         self._shared = bundle.overrides.get("*", _NONE).fixed_arguments
         self._tool_names: list[str] = []
-        self.not_included = 0
+        self.not_included: list[str] = []
 
     def published(
         self, names: Sequence[str], tags: Iterable[str] = (), *, by_default: bool = True, is_tool: bool = True
@@ -40,7 +40,8 @@ class Naming:
             self._tool_names += (*names, name)
         if self._selection.takes([*names, name], tags, by_default=by_default):
             return self._prefix + name, override
-        self.not_included += is_tool
+        if is_tool:
+            self.not_included.append(self._prefix + name)
         return None
 
     def shared_arguments(self, names: Container[str]) -> dict[str, Any]:

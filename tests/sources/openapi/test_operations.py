@@ -47,7 +47,7 @@ CLAIMS = document(
 )
 def test_selection(settings, published):
     bundle = judged(CLAIMS, **settings)
-    assert ([tool.name for tool in bundle.tools], bundle.not_included) == (published, 7 - len(published))
+    assert ([tool.name for tool in bundle.tools], len(bundle.not_included)) == (published, 7 - len(published))
 
 
 def test_setting_that_matches_nothing_is_told_of():

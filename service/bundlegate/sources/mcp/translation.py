@@ -98,7 +98,7 @@ class _Translator:
         instructions = redacted((self._hello.get("instructions") or "")[:_MAX_INSTRUCTIONS])
         withheld = frozenset(self._withheld["resource"]), frozenset(self._withheld["template"])
         server = Server(frozenset(self._abilities()), instructions, tuple(self._offers.values()), *withheld)
-        counts = {"not_included": self._naming.not_included, "left_out": self._left_out}
+        counts = {"not_included": tuple(self._naming.not_included), "left_out": self._left_out}
         foreign = Foreign(self._origins, {}, definitions=self._definitions, server=server, **counts)  # type: ignore[arg-type]
         findings = (*self._findings, *self._naming.unmatched())
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)

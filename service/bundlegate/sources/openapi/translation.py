@@ -118,7 +118,7 @@ class _Translator:
             self._origins,
             documents.texts,
             documents.follow,
-            self._naming.not_included,
+            tuple(self._naming.not_included),
             self._left_out,
             management=frozenset(self._actuator),
         )
