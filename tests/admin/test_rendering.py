@@ -10,6 +10,7 @@ from bundlegate.admin import app, console, metrics, status
 from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
 from bundlegate.listener import bind, url_of
+from bundlegate.protocol.errors import RpcError
 from bundlegate.server import running_gateway
 from tests.support.gateway import rpc
 from tests.support.manifests import manifest, tool
@@ -65,3 +66,20 @@ def test_rendering_keeps_no_replaced_bundle_alive(lab, path):
     gc.set_threshold(0)  # a gateway collects seldom, so a cycle would hold the bundle for long
     lab.callback(gc.set_threshold, *THRESHOLDS)
     asyncio.run(use())
+
+
+def test_counting_a_refusal_keeps_nothing_of_its_request(lab):
+    settings = {"shutdownDelayMillis": 0, "bundles": [lab.service(manifest(tool())).bundle()]}
+
+    async def errors_alive():
+        with bind("127.0.0.1", 0) as listener:
+            config = parse_config(json.dumps(settings).encode(), {})
+            async with running_gateway(config, listener), httpx.AsyncClient(**CLIENT) as client:
+                gc.collect()
+                for body in ([], {"jsonrpc": "1.0"}):
+                    assert (await client.post(url_of(listener) + config.public_path, json=body)).status_code == 400
+                return [each for each in gc.get_objects() if type(each) is RpcError and each.__traceback__]
+
+    gc.set_threshold(0)
+    lab.callback(gc.set_threshold, *THRESHOLDS)
+    assert asyncio.run(errors_alive()) == []

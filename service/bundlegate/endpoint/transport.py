@@ -81,9 +81,8 @@ class Endpoint:
             except asgi.DisconnectedError:
                 return
             except Exception as error:
-                answer = _failed(refusal := _refusal_for(error), None, headers)
+                answer = _failed(self._counted(error, resource), None, headers)
                 account.close()
-                self._count(refusal, resource)
             finally:
                 self._methods.calling.waiting_replies.discard(reply)
             status, body, extra = answer
@@ -213,17 +212,20 @@ class Endpoint:
                 return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
             return Answer(200, body)
         except Exception as error:
-            refusal = _refusal_for(error)
-            if request is None or message.get("method") not in AUDITED_METHODS:  # the pipeline counts those
-                self._count(refusal, exchange.context.resource)
-            return _failed(refusal, request_id, exchange.context.headers)
+            context = exchange.context
+            if request is not None and message.get("method") in AUDITED_METHODS:  # the pipeline counts those
+                return _failed(_refusal_for(error), request_id, context.headers)
+            return _failed(self._counted(error, context.resource), request_id, context.headers)
 
-    def _count(self, refusal: RpcError, resource: Resource) -> None:
+    def _counted(self, error: Exception, resource: Resource) -> RpcError:
+        """Give the result no name in a frame of its traceback: that cycle would keep the request's body."""
+        refusal = _refusal_for(error)
         if refusal.status == 401:
             self._usage.count_unauthorized(resource.path, str(refusal))
         elif refusal.status not in (404, 405) and refusal.code != METHOD_NOT_FOUND:  # how a client learns what there is
             # Only the details of a malformed message can quote it.
             self._usage.count_refusal(f"{gist(str(refusal))}." if refusal.status <= 400 else str(refusal))
+        return refusal
 
 
 def _require_accepted(headers: Headers, *media_types: bytes) -> None:
