@@ -87,6 +87,7 @@ def test_each_break_fails_until_it_is_named_above_the_last_release(released):
     assert found == [
         "admin:GET/.sort.enum=latency:enum-narrowed",
         "admin:GET/metrics:operation-removed",
+        "admin:GET/tools.sort.enum=latency:enum-narrowed",
         "check-report:file-removed",
         "config:port.default=80:default-changed",
         "finding:required=tool:output-widened",

@@ -202,7 +202,7 @@ def test_faults_spoil_no_list_repeat_no_write_and_leak_nothing(drill):
     counts = {"tasks": fresh["tasks"], "sockets": fresh["sockets"]}
     # The first round fills caches and loads code, so memory is compared from its end.
     exchanges = drill.run_every_fault()
-    for edition in "ba" * 5:  # and so does the history of changes, up to its bound
+    for edition in "ba" * 50:  # and so does the history of changes, up to its bound
         drill.switch_to(edition)
     warm = settled(**counts)
     exchanges += drill.run_every_fault()
