@@ -59,43 +59,138 @@ paths:
   /:
     get:
       operationId: getConsole
-      summary: The read-only console
+      summary: What needs attention, and the last hour
+      description: With any parameter of the list of tools, it answers as /tools does.
       parameters:
-        - name: q
-          in: query
-          description: Words that a tool must all have, in its names, title, description or top-level parameters.
-          schema: {type: string}
-        - name: bundle
-          in: query
-          description: Only the tools of the bundle with this id.
-          schema: {type: string}
-        - name: sort
-          in: query
-          description: The order of the tools.
-          schema: {type: string, enum: [catalogue, calls, errors, latency], default: catalogue}
-        - name: page
-          in: query
-          description: A page has 25 tools. A number out of range gives the nearest page.
-          schema: {type: integer, default: 1}
+        - {$ref: "#/components/parameters/Words"}
+        - {$ref: "#/components/parameters/Bundle"}
+        - {$ref: "#/components/parameters/Sort"}
+        - {$ref: "#/components/parameters/Page"}
+        - {$ref: "#/components/parameters/Refresh"}
       responses:
-        "200":
-          description: The page.
-          content:
-            text/html:
-              schema: {type: string}
-        "400":
-          description: A parameter is not valid.
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /bundles:
+    get:
+      operationId: getBundlesPage
+      summary: The bundles, or one of them
+      parameters:
+        - {name: id, in: query, description: The page of the bundle with this id., schema: {type: string}}
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Page"}
+
+  /tools:
+    get:
+      operationId: getToolsPage
+      summary: The tools, or one of them
+      parameters:
+        - {name: name, in: query, description: The page of the tool with this name or alias., schema: {type: string}}
+        - {$ref: "#/components/parameters/Words"}
+        - {$ref: "#/components/parameters/Bundle"}
+        - {$ref: "#/components/parameters/Sort"}
+        - {$ref: "#/components/parameters/Page"}
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Page"}
+
+  /failures:
+    get:
+      operationId: getFailuresPage
+      summary: The recent failures
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /changes:
+    get:
+      operationId: getChangesPage
+      summary: The recent updates, outages and refusals
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /try:
+    post:
+      operationId: tryTool
+      summary: Call a tool through the public listener
+      description: >-
+        For the form on a tool's page. It needs the listener's own `Origin`. A write is first answered with a
+        question, whose form has a `confirmation`. Without `auth`, only a client on loopback is served.
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, description: The tool's name.}
+                arguments: {type: string, description: A JSON object., default: "{}"}
+                token: {type: string, format: password, description: "A caller's bearer token. It is not kept."}
+                confirmation: {type: string, description: "Good for one call, of this tool with these arguments."}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "400": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Page"}
+        "413":
+          description: The form is larger than 256 KiB.
           content:
             text/plain:
               schema: {type: string}
-        "401": {$ref: "#/components/responses/Unauthorized"}
-        "403": {$ref: "#/components/responses/Forbidden"}
 
 components:
   securitySchemes:
     bearer: {type: http, scheme: bearer, description: The token is admin.token.}
     basic: {type: http, scheme: basic, description: "Any user name, with admin.token as the password."}
+  parameters:
+    Words:
+      name: q
+      in: query
+      description: Words that a tool must all have, in its names, descriptions, parameters or their enum values.
+      schema: {type: string}
+    Bundle:
+      name: bundle
+      in: query
+      description: Only the tools of the bundle with this id.
+      schema: {type: string}
+    Sort:
+      name: sort
+      in: query
+      description: The order of the tools. Any other value counts as the default.
+      schema: {type: string, enum: [catalogue, calls, errors, latency], default: catalogue}
+    Page:
+      name: page
+      in: query
+      description: A page has 25 tools. A number out of range gives the nearest page.
+      schema: {type: integer, default: 1}
+    Refresh:
+      name: refresh
+      in: query
+      description: The page loads itself again after this many seconds, or never with 0. The default is 15 for / and /failures.
+      schema: {type: integer, minimum: 0, maximum: 3600}
   responses:
+    Page:
+      description: A page of the console.
+      content:
+        text/html:
+          schema: {type: string}
     Status:
       description: The state of this replica.
       content:

@@ -41,14 +41,17 @@ paths:
   /tools/{name}:
     description: >-
       The default address, `{baseEndpoint}/{name}`. A manifest may declare another `endpoint`, below `baseEndpoint` or
-      on its origin or one of `trustedOrigins`. An alias calls its tool's address.
+      on its origin or one of `trustedOrigins`. An alias calls its tool's address. Every call is a POST to a fixed address.
+      A `method` other than POST, or an endpoint such as `/orders/{id}`, refuses the manifest.
     post:
       operationId: callTool
       summary: Run one tool
       description: >-
         A call is sent once. Only a tool with `readOnlyHint` is sent a second time, and only after a dropped connection.
         One deadline covers it: the tool's `_meta.timeoutMillis`, else `defaultTimeoutMillis`, capped by
-        `maxTimeoutMillis`. Of the caller's headers, only those below and the bundle's `forwardHeaders` arrive.
+        `maxTimeoutMillis`. Of the caller's headers, only those below and the bundle's `forwardHeaders` arrive, as
+        percent-encoded UTF-8 where a value is not ASCII. When the caller cancels a read, the gateway closes its
+        connection. A write that has been sent runs to its end.
       parameters:
         - name: name
           in: path
@@ -62,8 +65,9 @@ paths:
           schema: {type: string}
         - {name: guid, in: header, description: The caller's., schema: {type: string}}
         - {name: Mcp-Session-Id, in: header, description: The caller's., schema: {type: string}}
-        - {name: traceparent, in: header, description: The caller's., schema: {type: string}}
-        - {name: tracestate, in: header, description: The caller's., schema: {type: string}}
+        - {name: traceparent, in: header, description: "The caller's, from `_meta` or the header; with tracing, the gateway's span.", schema: {type: string}}
+        - {name: tracestate, in: header, description: "The caller's, from the same place as `traceparent`.", schema: {type: string}}
+        - {name: baggage, in: header, description: "The caller's, from `_meta` or the header.", schema: {type: string}}
       requestBody:
         required: true
         description: The arguments, already checked against the tool's `inputSchema`. Numbers keep their digits.
@@ -74,15 +78,36 @@ paths:
         2XX:
           description: >-
             The tool ran. The body may be empty, and holds at most `limits.maxReplyBytes` after decompression. A tool
-            with an `outputSchema` must return a JSON object that matches it, or the caller gets `isError`.
+            with an `outputSchema` must return JSON that matches it, where a null in an optional field counts as absent.
+            Otherwise the caller gets `isError` with the body, and is told that the tool ran.
+          headers:
+            Location:
+              description: Given as text, without the service's own origin, if the status is not 200 or the body is empty.
+              schema: {type: string}
+            Content-Disposition:
+              description: Its file name is given as text.
+              schema: {type: string}
           content:
             application/json:
               schema:
-                description: Becomes one text block, as sent, and `structuredContent` if there is an `outputSchema`.
+                description: >-
+                  Becomes a text block, as sent but with `\u` escapes as characters, and `structuredContent` if there is
+                  an `outputSchema`.
             text/*:
               schema: {type: string, description: "Becomes one text block, decoded by its charset or as UTF-8."}
+            text/event-stream:
+              schema:
+                type: string
+                description: >-
+                  Any number of `progress` events, then one `result` or `error`, each with JSON as its data. Comments, other
+                  events and what follows are ignored. A stream that ends with neither is an error. Progress does
+                  not extend the deadline, and the whole stream counts towards `limits.maxReplyBytes`.
+              x-events:
+                progress: {$ref: ../schemas/tool-progress.schema.json}
+                result: {$ref: ../schemas/tool-result.schema.json}
+                error: {$ref: ../schemas/tool-failure.schema.json}
             image/*:
-              schema: {description: Becomes an image block.}
+              schema: {description: "PNG, JPEG, GIF and WebP become an image block, SVG text, and others an embedded resource."}
             audio/*:
               schema: {description: Becomes an audio block.}
             application/vnd.bundlegate.result+json:
@@ -92,10 +117,17 @@ paths:
         4XX:
           description: >-
             The tool refused the call. The caller gets `isError` with the status and the body, cut at 4 KiB, so say what
-            to correct. An HTML body is dropped, and so are the JSON keys `path`, `instance`, `trace` and `exception`.
+            to correct. An HTML body is dropped. So are Java stack traces, and `path`, `instance`, `trace` and `exception` in
+            Spring's error objects. Secrets from the bundle's `headers` are hidden. 401 and 403 have the outcome `denied`,
+            which tells operators that the gateway's own key is refused.
+          headers: &wait
+            Retry-After:
+              description: The caller is told the wait.
+              schema: {type: string}
           content:
             "*/*": {}
         default:
           description: >-
             The service failed. The caller gets `isError` with the kind of failure and the request id, never the body.
             Unless the tool has `readOnlyHint`, it is told that the outcome is unknown.
+          headers: *wait
