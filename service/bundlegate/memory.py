@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 # The last eighth is kept for small holders, so that large bodies cannot shut out ordinary calls and probes.
 _SMALL_REQUEST_BYTES = 256 * 1024
 _SHARE_FOR_LARGE = 7 / 8
@@ -21,31 +23,30 @@ class Budget:
 
     def resize(self, total: int) -> None:
         self.total = total
-        self._for_large = int(total * _SHARE_FOR_LARGE)
+        self.for_large = int(total * _SHARE_FOR_LARGE)
 
     def require_room(self, size: int, *, is_small: bool = False) -> None:
-        limit = self.total if is_small else self._for_large
+        limit = self.total if is_small else self.for_large
         if self.used + size > limit:
             self.reclaim(is_small)
             if self.used + size > limit:
                 raise OverBudgetError(self.total)
 
 
-class Account:
+class Account(Struct, eq=False, gc=False):
     """What one holder has taken. It must be closed."""
 
-    __slots__ = ("_small_bytes", "budget", "held")
-
-    def __init__(self, budget: Budget, small_bytes: int = _SMALL_REQUEST_BYTES) -> None:
-        self._small_bytes = small_bytes
-        self.budget = budget
-        self.held = 0
+    budget: Budget
+    small_bytes: int = _SMALL_REQUEST_BYTES
+    held: int = 0
 
     def take(self, size: int) -> None:
         """Raises OverBudgetError."""
-        self.budget.require_room(size, is_small=self.held + size <= self._small_bytes)
+        budget = self.budget
+        if budget.used + size > budget.for_large:
+            budget.require_room(size, is_small=self.held + size <= self.small_bytes)
         self.held += size
-        self.budget.used += size
+        budget.used += size
 
     def add(self, size: int) -> None:
         """For memory that is in use already. A negative size gives some back."""
@@ -53,4 +54,5 @@ class Account:
         self.budget.used += size
 
     def close(self) -> None:
-        self.add(-self.held)
+        self.budget.used -= self.held
+        self.held = 0

@@ -58,17 +58,14 @@ class Unread(NamedTuple):
         return _decoded(self.text, self.max_depth, self.outer_depth)
 
 
-class Payload:
+class Payload(msgspec.Struct, eq=False):
     """`value` has fractions as `Decimal`. Of a repeated key the last value counts."""
 
-    __slots__ = ("_is_respelt", "_text", "unread", "value")
-
-    def __init__(self, text: bytes, value: Any, is_respelt: bool) -> None:
-        self._text = text
-        self.value = value
-        self._is_respelt = is_respelt
-        self.unread: Unread | None = None
-        """The object that was spared, for which `value` has an empty one."""
+    _text: bytes
+    value: Any
+    _is_respelt: bool
+    unread: Unread | None = None
+    """The object that was spared, for which `value` has an empty one."""
 
     def items(self) -> list["Payload"]:
         """Of an array."""

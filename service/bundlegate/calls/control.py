@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct
+
 from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.sources.seam import Call, Source
 from bundlegate_contract.tool_progress_schema import ToolProgress
@@ -17,18 +19,16 @@ class GivenUpError(Exception):
     """The caller cancelled the call before it had a result."""
 
 
-class CallControl:
+class CallControl(Struct, eq=False):
     """The hold that the caller's side has on one call."""
 
-    __slots__ = ("_call", "_extensions", "_interruption", "_task", "_timer", "cancelled", "on_progress")
-    _task: Any
-
-    def __init__(self, on_progress: Callable[[ToolProgress], None] | None = None) -> None:
-        self.on_progress = on_progress
-        self.cancelled = False
-        self._call: Call | None = None
-        self._interruption: type[Exception] | None = None
-        self._extensions = 0
+    on_progress: Callable[[ToolProgress], None] | None = None
+    cancelled: bool = False
+    _call: Call | None = None
+    _interruption: type[Exception] | None = None
+    _extensions: int = 0
+    _task: Any = None
+    _timer: Any = None
 
     def cancel(self) -> None:
         """A write that has been sent runs on, since only its reply tells what became of it. MCP has its own way."""
@@ -57,7 +57,7 @@ class CallControl:
 
     def _expire_after(self, seconds: float) -> None:
         loop = self._task.get_loop()
-        self._timer: asyncio.TimerHandle = loop.call_later(seconds, self._expire, loop.time() + seconds, seconds)
+        self._timer = loop.call_later(seconds, self._expire, loop.time() + seconds, seconds)
 
     def _expire(self, due: float, seconds: float) -> None:
         late, call = self._task.get_loop().time() - due, self._call

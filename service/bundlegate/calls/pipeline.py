@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
@@ -40,7 +42,7 @@ _SHORT_RESULT_BYTES = 64 * 1024
 _UNLIMITED = ("completion/complete", "resources/unsubscribe")
 
 
-class Context(NamedTuple):
+class Context(Struct):
     """What the messages of one HTTP request have in common."""
 
     headers: Headers
@@ -94,7 +96,7 @@ class Pipeline:
         `message` is a valid tools/call, unless `peer` has another method.
         """
         started = time.monotonic()
-        headers, caller, resource, account, _, _ = context
+        headers, caller, resource, account = context.headers, context.caller, context.resource, context.account
         method, params = (peer.method, peer.params) if peer else ("tools/call", message.value["params"])
         outcome: Outcome = "aborted"
         request_id, call, span, cause = "", None, None, None

@@ -1,7 +1,9 @@
 """Takes one request through the pipeline, with its progress, its cancellation and its way back to the client."""
 
 from collections.abc import Callable, Container
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bundlegate.calls.control import CallControl
 from bundlegate.calls.pipeline import Context, Pipeline
@@ -18,7 +20,7 @@ from bundlegate.protocol.requests import progress_token_of
 from bundlegate.sources.peers import ClientKey, Peer
 
 
-class Exchange(NamedTuple):
+class Exchange(Struct):
     """One HTTP request, as its messages see it."""
 
     context: Context
@@ -47,20 +49,20 @@ class Calling:
 
     async def call(self, placed: PlacedTool | None, payload: Payload, version: str, exchange: Exchange) -> bytes | None:
         """None is no response."""
-        context, connection, client_host, reply = exchange
+        context, reply = exchange.context, exchange.reply
         message = payload.value
         token = progress_token_of(message["params"])
         control = CallControl(None if token is None else reply.progress_reporter(token))
         key, peer = None, None
         on_hang_up: Callable[[], None] | None = control.cancel
         if version != versions.STATELESS:
-            self.cancellations.add(key := call_key(context, client_host, message["id"]), control)
+            self.cancellations.add(key := call_key(context, exchange.client_host, message["id"]), control)
             on_hang_up = None
         if placed and placed.tool.bundle_id in self._relaying:
             peer, channel = self._peer(message["method"], message["params"], version, exchange)
             on_hang_up = on_hang_up or channel.hang_up
         if on_hang_up:
-            connection.when_hung_up(on_hang_up)
+            exchange.connection.when_hung_up(on_hang_up)
         self.waiting_replies.add(reply)
         try:
             outcome, result = await self._pipeline.call(placed, payload, version, context, control, peer)

@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable
+from typing import cast
+
+from msgspec import Struct
 
 from bundlegate.endpoint import streams
 from bundlegate.endpoint.outbox import Outbox
@@ -14,16 +17,16 @@ from bundlegate_contract.tool_progress_schema import ToolProgress
 _TICKS_PER_HEARTBEAT = 3
 
 
-class PendingReply:
-    __slots__ = ("_accept", "_ended", "_headers", "_outbox", "_send", "_ticks", "_wants_events", "_writer")
-
-    def __init__(self, send: asgi.Send, accept: bytes, headers: asgi.HeaderList) -> None:
-        self._send = send
-        self._accept = accept
-        self._headers = headers
-        self._wants_events = self._ended = False
-        self._ticks = 0
-        self._writer: asyncio.Task[None] | None = None
+class PendingReply(Struct, eq=False):
+    _send: asgi.Send
+    _accept: bytes
+    _headers: asgi.HeaderList
+    _wants_events: bool = False
+    _ended: bool = False
+    _ticks: int = 0
+    _writer: asyncio.Task[None] | None = None
+    _outbox: Outbox = cast(Outbox, None)
+    """There once it has begun."""
 
     @property
     def has_begun(self) -> bool:

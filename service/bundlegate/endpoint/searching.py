@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from bundlegate.calls.pipeline import Context
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.search_tools import NAMES, SEARCH_TOOLS
@@ -53,7 +55,7 @@ class Searching:
             audit("tools/call", *who, "invalid_arguments", 0, _BAD_CALL, sent=False, cancelled=False)
             return _refusal(problems, version)
         payload.value["params"]["name"] = given["name"]
-        return DirectCall(given["name"], payload, exchange._replace(context=context._replace(mirrors_arguments=False)))
+        return DirectCall(given["name"], payload, replace(exchange, context=replace(context, mirrors_arguments=False)))
 
     async def _search(self, given: dict[str, Any], version: str, context: Context) -> bytes:
         if problems := _SEARCH.problems(given):

@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple, cast
+from functools import lru_cache
+from typing import Any, cast
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bundlegate import jsontext
 from bundlegate.auth.callers import ANONYMOUS, Authenticator
@@ -35,7 +38,7 @@ from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.mcp_schema import InitializeRequest, ListenRequest
 
 
-class Answer(NamedTuple):
+class Answer(Struct):
     status: int
     body: Pieces | Stream
     headers: Sequence[tuple[bytes, bytes]] = ()
@@ -85,7 +88,7 @@ class Endpoint:
                 account.close()
             finally:
                 self._methods.calling.waiting_replies.discard(reply)
-            status, body, extra = answer
+            status, body, extra = answer.status, answer.body, answer.headers
             if status >= 400:
                 self._usage.refused_requests[status] += 1
             if isinstance(body, Stream):
@@ -151,26 +154,24 @@ class Endpoint:
 
     async def _post(self, exchange: Exchange, receive: asgi.Receive, admitted_by: Authenticator | None) -> Answer:
         headers = exchange.context.headers
-        if headers.get(b"content-type", asgi.JSON).partition(b";")[0].strip().lower() != asgi.JSON:
-            raise RpcError(415, INVALID_REQUEST, "Content-Type must be application/json.")
-        _require_accepted(headers, asgi.JSON, asgi.EVENT_STREAM)
+        _require_json(headers.get(b"content-type", asgi.JSON), headers.get(b"accept", b""))
         limits, account = self._limits, exchange.context.account
         text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
         if admitted_by is not self._authenticator:  # a reload has come while the body was on its way
-            exchange = exchange._replace(context=await self._admitted_again(exchange.context))
+            exchange = replace(exchange, context=await self._admitted_again(exchange.context))
         payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True, spare=_ARGUMENTS)
         if payload.unread and payload.value.get("method") != "tools/call":
             payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
         if type(payload.value) is not list:
             return await self._message(payload, exchange)
-        context = exchange.context._replace(batch_meter=Meter(allowance_for(len(text))))
-        return await self._batch(payload, exchange._replace(context=context))
+        context = replace(exchange.context, batch_meter=Meter(allowance_for(len(text))))
+        return await self._batch(payload, replace(exchange, context=context))
 
     async def _admitted_again(self, context: Context) -> Context:
         if (resource := self._resources.get(context.resource.path)) is None:
             raise RpcError(404, REFUSED, "This path is no longer served.")
         caller = await self._authenticator.caller(context.headers, resource) if self._authenticator else ANONYMOUS
-        return context._replace(caller=caller, resource=resource)
+        return replace(context, caller=caller, resource=resource)
 
     async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
         version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages
@@ -185,7 +186,7 @@ class Endpoint:
             return _ACCEPTED
         pieces = [piece for answer in given for piece in (b",", *cast(Pieces, answer.body))]
         body = [b"[", *pieces[1:], b"]"]
-        return given[0]._replace(body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
+        return replace(given[0], body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
 
     async def _message(self, payload: Payload, exchange: Exchange, *, in_batch: bool = False) -> Answer:
         request_id = id_of(message := payload.value)
@@ -195,10 +196,10 @@ class Endpoint:
         try:
             if (request := read_request(message, exchange.context.headers, self._methods.may_have)) is None:
                 return _ACCEPTED
-            is_hello = isinstance(request.message, InitializeRequest)
+            is_hello = type(request.message) is InitializeRequest
             if in_batch and is_hello:
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            if isinstance(request.message, ListenRequest):
+            if type(request.message) is ListenRequest:
                 _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)
                 self._streams.require_room()
             elif request.version != versions.STATELESS and not is_hello:
@@ -226,6 +227,13 @@ class Endpoint:
             # Only the details of a malformed message can quote it.
             self._usage.count_refusal(f"{gist(str(refusal))}." if refusal.status <= 400 else str(refusal))
         return refusal
+
+
+@lru_cache(maxsize=128)
+def _require_json(content_type: bytes, accept: bytes) -> None:
+    if content_type.partition(b";")[0].strip().lower() != asgi.JSON:
+        raise RpcError(415, INVALID_REQUEST, "Content-Type must be application/json.")
+    _require_accepted({b"accept": accept}, asgi.JSON, asgi.EVENT_STREAM)
 
 
 def _require_accepted(headers: Headers, *media_types: bytes) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import lru_cache
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
@@ -23,6 +24,7 @@ _HEADERS = httpx.Headers({"content-type": _MEDIA_TYPE})
 _NO_STREAM = httpx.ByteStream(b"")
 
 
+@lru_cache(maxsize=128)
 def is_event_stream(content_type: str) -> bool:
     return content_type[: len(_MEDIA_TYPE)].lower() == _MEDIA_TYPE
 

@@ -6,7 +6,9 @@ inflates without a bound.
 
 import zlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bundlegate.memory import Account
 from bundlegate.net.charsets import codec_of
@@ -17,7 +19,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _INFLATED = frozenset(["gzip", "x-gzip", "deflate"])
 
 
-class Reply(NamedTuple):
+class Reply(Struct):
     status: int
     headers: Mapping[str, str]
     """Names are matched in any case."""

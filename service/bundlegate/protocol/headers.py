@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from bundlegate.jsontext import encode, value_at
@@ -28,6 +29,13 @@ def require_mirror(headers: Headers, name: str, value: Any, *, encodable: bool =
             raise mismatch(name, "is required")
     elif sent != _plain(value) and not _equal(_decoded(name, sent, encodable), value):
         raise mismatch(name)
+
+
+@lru_cache(maxsize=1024)
+def plain_mirrors(*values: str | None) -> tuple[bytes | None, ...] | None:
+    """The headers for these, unless one needs encoding. None stands for a value and a header that are absent."""
+    plain = tuple(map(_plain, values))
+    return plain if plain.count(None) == values.count(None) else None
 
 
 def check_param_headers(headers: Headers, params: Iterable[HeaderParam], arguments: dict[str, Any]) -> None:

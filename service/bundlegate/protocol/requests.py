@@ -1,7 +1,9 @@
 """Decides what a message is: its version, its method, and whether it is well formed."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bundlegate.jsontext import shown
 from bundlegate.net.asgi import Headers
@@ -13,7 +15,7 @@ from bundlegate.protocol.errors import (
     UNSUPPORTED_VERSION,
     RpcError,
 )
-from bundlegate.protocol.headers import NAMED_BY, require_mirror
+from bundlegate.protocol.headers import NAMED_BY, plain_mirrors, require_mirror
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract import mcp_schema as mcp
 
@@ -46,6 +48,7 @@ ABILITIES = {
     "logging/setLevel": "logging",
 }
 """What a bundle must have for a method to be served."""
+_MAX_REMEMBERED_LENGTH = 200
 _MESSAGE = Shape(mcp.Message, "mcp")
 _CLIENT_RESPONSE = Shape(mcp.ClientResponse, "mcp", in_defs=True)
 _NOTIFICATIONS: dict[str, Shape[Any]] = {
@@ -76,7 +79,7 @@ _STATELESS_METHODS: dict[str, Shape[Any]] = _COMMON_METHODS | {
 }
 
 
-class Request(NamedTuple):
+class Request(Struct):
     version: str
     message: AnyRequest
 
@@ -148,8 +151,14 @@ def _check_stateless(message: dict[str, Any], params: dict[str, Any], headers: H
     if not _STATELESS_META.accepts(meta):
         problems = _STATELESS_META.problems({} if meta is None else meta)
         raise RpcError(400, INVALID_PARAMS, f"Invalid params._meta: {problems}.")
-    require_mirror(headers, "MCP-Protocol-Version", params["_meta"][meta_keys.VERSION])
+    method, name = message["method"], params.get(NAMED_BY.get(message["method"], ""))
+    version = params["_meta"][meta_keys.VERSION]
+    sent = headers.get(b"mcp-protocol-version"), headers.get(b"mcp-method"), headers.get(b"mcp-name")
+    is_short = (name is None or type(name) is str) and len(name or "") + len(method) <= _MAX_REMEMBERED_LENGTH
+    if is_short and version == versions.STATELESS and sent == plain_mirrors(version, method, name):
+        return
+    require_mirror(headers, "MCP-Protocol-Version", version)
     require_supported(header_version(headers))
-    require_mirror(headers, "Mcp-Method", message["method"])
-    if isinstance(name := params.get(NAMED_BY.get(message["method"], "")), str) and message["method"] in NAMED_BY:
+    require_mirror(headers, "Mcp-Method", method)
+    if isinstance(name, str) and method in NAMED_BY:
         require_mirror(headers, "Mcp-Name", name, encodable=True)

@@ -1,5 +1,6 @@
 """The bytes of results and notifications, for each version."""
 
+from functools import cache
 from importlib.metadata import version as package_version
 from typing import Any
 
@@ -9,7 +10,7 @@ from bundlegate.jsontext import encode
 from bundlegate.net.asgi import Pieces
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.messages import notification
-from bundlegate.protocol.results import Completion, is_object
+from bundlegate.protocol.results import ONE_TEXT, Completion, is_object
 from bundlegate_contract import mcp_schema as mcp
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -20,7 +21,6 @@ _COMPLETE = {
     "_meta": {meta_keys.SERVER_INFO: IMPLEMENTATION},
 }
 _STATELESS_ENDING = b"," + encode(_COMPLETE)[1:]
-_serializer = mcp.CallToolResult.__pydantic_serializer__
 _SINCE_STATELESS = ("resultType", "ttlMs", "cacheScope")
 
 
@@ -76,19 +76,27 @@ def relayed_result(result: dict[str, Any], method: str, version: str) -> bytes:
 
 
 def call_result(completion: Completion, version: str) -> bytes:
-    result, long_text = completion.result, completion.long_text
-    body = _serializer.to_python(result, by_alias=True, exclude_none=True)
-    if version < versions.HAS_ALL_BLOCKS:
-        body["content"] = [_block_for(block, version) for block in body["content"]]
-    structured = body.pop("structuredContent", None)
-    ending = [_STATELESS_ENDING if version == versions.STATELESS else b"}"]
-    if structured is not None and (version == versions.STATELESS or is_object(structured)):
-        ending = [b',"structuredContent":', structured, *ending]
-    if long_text is None:
-        return b"".join([encode(body)[:-1], *ending])
-    body["content"][0]["text"] = Raw(b"\0")  # which JSON never holds
-    before, _, after = encode(body)[:-1].partition(b"\0")
-    return b"".join([before, *long_text, after, *ending])
+    structured: Any
+    if completion.plain_text:
+        (before, after), structured = _around_one_text(), completion.structured
+        pieces = [before, *completion.plain_text, after]
+    else:
+        body = completion.result.model_dump(by_alias=True, exclude_none=True)
+        if version < versions.HAS_ALL_BLOCKS:
+            body["content"] = [_block_for(block, version) for block in body["content"]]
+        structured = body.pop("structuredContent", None)
+        pieces = [encode(body)[:-1]]
+    if structured is not None and (version == versions.STATELESS or is_object(Raw(structured))):
+        pieces += (b',"structuredContent":', structured)
+    pieces.append(_STATELESS_ENDING if version == versions.STATELESS else b"}")
+    return b"".join(pieces)
+
+
+@cache
+def _around_one_text() -> tuple[bytes, bytes]:
+    """Without the last brace."""
+    before, _, after = encode(ONE_TEXT.model_dump(by_alias=True, exclude_none=True))[:-1].partition(b'"text":""')
+    return before + b'"text":', after
 
 
 def progress_notification(token: str | int, progress: ToolProgress) -> bytes:

@@ -1,8 +1,9 @@
 """What a call comes to, before it is written for a protocol version."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from bundlegate.protocol.errors import RpcError
 from bundlegate_contract import tool_result_schema as blocks
@@ -12,14 +13,16 @@ from bundlegate_contract.outcome_schema import Outcome
 RESULT_MEDIA_TYPE = "application/vnd.bundlegate.result+json"
 
 
-class Completion(NamedTuple):
+class Completion(Struct):
     outcome: Outcome
     result: CallToolResult
-    long_text: list[bytes] | None = None
-    """The JSON of the first block's text, in pieces. The block itself is then empty."""
+    plain_text: list[bytes] | None = None
+    """The JSON of a text, in pieces, for which `result` is ONE_TEXT."""
+    structured: bytes | None = None
+    """Beside `plain_text`, the JSON of structuredContent."""
 
 
-class Relayed(NamedTuple):
+class Relayed(Struct):
     """What an MCP server has answered: the members of its result, or its error."""
 
     outcome: Outcome
@@ -44,3 +47,6 @@ def failure(outcome: Outcome, text: str) -> Completion:
 def is_object(structured: Any) -> bool:
     """Before 2026-07-28 structuredContent can be nothing else. It may still be JSON text."""
     return memoryview(structured)[0] == ord("{") if type(structured) is msgspec.Raw else type(structured) is dict
+
+
+ONE_TEXT = completed("ok", [blocks.TextBlock.model_construct(type="text", text="")]).result

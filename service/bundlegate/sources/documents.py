@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from bundlegate.admission.reading import too_large
 from bundlegate.net.egress import Egress
 from bundlegate.net.events import is_event_stream
@@ -57,7 +59,7 @@ class Document:
             if reply.status != 401 or not tokens.drop(token):
                 break
         # A document goes to clients and to Redis.
-        return reply._replace(body=token.secrets.hidden_in_data(reply.body))
+        return replace(reply, body=token.secrets.hidden_in_data(reply.body))
 
 
 def hint_for(status: int) -> str:

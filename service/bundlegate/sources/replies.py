@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 from yarl import URL
 
 from bundlegate import jsontext
-from bundlegate.net.charsets import codec_of, parsed_type
+from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.payloads import read_payload, unread
 from bundlegate.protocol.content import (
@@ -18,8 +19,8 @@ from bundlegate.protocol.content import (
     text_block,
     text_of,
 )
-from bundlegate.protocol.long_text import is_long_text, quoted
-from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion, completed, failure
+from bundlegate.protocol.plain_text import is_plain, quoted
+from bundlegate.protocol.results import ONE_TEXT, RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
 from bundlegate.sources.causes import Cause, gist
@@ -51,10 +52,8 @@ class Replies:
         lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
         return completed("ok", [text_block(self.secrets.hidden_in_text("\n".join(lines)))])
 
-    async def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    def _refusal(self, reply: Reply, call: Call) -> Completion:
         status = reply.status
-        if status < 300:
-            return await self._success(reply, call, url)
         call.cause = Cause(f"The {self._noun} answered HTTP {status}.", status)
         wait = reply_headers.wait_advice(reply.headers)
         if 400 <= status < 500:
@@ -67,48 +66,45 @@ class Replies:
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
         return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, {kind}.{wait}")
 
-    async def _success(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    async def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+        if reply.status >= 300:
+            return self._refusal(reply, call)
         content: list[Any] = []
         media_type = parsed_type(content_type := reply.headers.get("Content-Type", ""))[0]
         if (body := self.secrets.hidden_in_data(reply.body)) is not reply.body and is_text(media_type):
-            reply = reply._replace(body=body)
+            reply = replace(reply, body=body)
+        says_no_more = reply.status == 200 and "Content-Disposition" not in reply.headers
         try:
+            if says_no_more and is_plain(content_type, body) and (text := await quoted(body, call.account)):
+                structured = await self._structured(body, call, content) if call.tool.output else None
+                return Completion("ok", ONE_TEXT, text, structured)
             if reply.body and media_type == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, url, content)
-            elif is_long_text(content_type, reply.body) and (long := await self._long(reply, call, content)):
-                return long
             else:
-                completion = await self._plain(reply, call, url, content)
+                completion = await self._converted(reply, call, url, content)
         except (BadReplyError, ValidationError, jsontext.JsonError) as error:
             problem = _problem_of(error)
             call.cause = Cause(f"The reply {gist(problem)}.", reply.status)
             warning = "" if call.tool.read_only else _MAY_BE_DONE
-            text = (
+            said = (
                 f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
             )
             # What it answered may hold the very number of the order that it has made.
-            completion = failure("bad_reply", text + ("\nIts reply follows.\n" if content else ""))
+            completion = failure("bad_reply", said + ("\nIts reply follows.\n" if content else ""))
             completion.result.content.extend(content)
         if completion.outcome != "ok":
             call.cause = call.cause or Cause("The tool's result says that it failed.", reply.status)
             completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
-    async def _long(self, reply: Reply, call: Call, content: list[Any]) -> Completion | None:
-        """None where there is more to say than the text, or it cannot be read."""
-        is_bare = reply.status == 200 and "Content-Disposition" not in reply.headers
-        if not (is_bare and (text := await quoted(reply.body, call.account))):
-            return None
-        structured = None
-        if schema := call.tool.output:
-            try:
-                structured = await checked_output_text(schema, unread(reply.body, self._max_depth, call.account))
-            except (BadReplyError, jsontext.JsonError):
-                content.append(text_block(reply.body.decode()))
-                raise
-        return completed("ok", [text_block("")], structured)._replace(long_text=text)
+    async def _structured(self, text: bytes, call: Call, content: list[Any]) -> bytes:
+        try:
+            return await checked_output_text(call.tool.output, unread(text, self._max_depth, call.account))
+        except (BadReplyError, jsontext.JsonError):
+            content[:] = content or [text_block(text.decode())]
+            raise
 
-    async def _plain(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
+    async def _converted(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
         content_type, tool = reply.headers.get("Content-Type", ""), call.tool
         if size := bytes_to_convert(reply.body):
@@ -126,9 +122,7 @@ class Replies:
             return completed("ok", content)
         if not (reply.body and is_text(parsed_type(content_type)[0])):
             raise BadReplyError("holds no JSON, which its outputSchema requires.")
-        is_as_sent = codec_of(parsed_type(content_type)[1]) == "utf-8" and b"\\" not in reply.body
-        value = unread(reply.body if is_as_sent else content[0].text.encode(), self._max_depth, call.account)
-        return completed("ok", content, await checked_output_text(tool.output, value))
+        return completed("ok", content, await self._structured(content[0].text.encode(), call, content))
 
     def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         call.account.take(bytes_to_convert(reply.body))

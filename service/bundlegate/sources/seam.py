@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
+
+from msgspec import Struct
 
 from bundlegate.admission.translation import Translation
 from bundlegate.auth.callers import Caller
@@ -19,8 +20,7 @@ from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Call:
+class Call(Struct, eq=False):
     """One run of a tool."""
 
     tool: Tool
@@ -44,6 +44,9 @@ class Call:
     """What the source has noticed while it waited, which may explain a timeout."""
     cause: Cause | None = None
     """Set by whoever knows more of a failure than its outcome says."""
+
+    def __repr__(self) -> str:
+        return f"Call({self.tool.name})"  # its headers may hold a token
 
     def mark_sent(self) -> None:
         """A source calls this at the last moment at which nothing has left."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import urljoin, urlsplit
 
 from httpx_sse import ServerSentEvent
+from msgspec.structs import replace
 
 from bundlegate import jsontext
 from bundlegate.net.failures import NoConnectionError, UpstreamError
@@ -71,7 +72,7 @@ class OldSseLink(SharedLine):
             self._leave()
             raise ForgottenError("it no longer knows the gateway's session (HTTP 404)")
         if reply.status >= 300:
-            raise StatusError(reply._replace(body=b""))  # it may quote the endpoint, which is the session's id
+            raise StatusError(replace(reply, body=b""))  # it may quote the endpoint, which is the session's id
 
     def _leave(self) -> None:
         if self.is_alive:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from bundlegate import jsontext
 from bundlegate.admission.translation import Translation
 from bundlegate.net.failures import UpstreamError
@@ -112,7 +114,7 @@ class McpServer:
         except (PoolFullError, TooManyWatchesError) as error:
             return not_sent(call, "overloaded", str(error), 10)
         except StatusError as error:
-            reply = error.reply._replace(body=self._without_secrets(error.reply.body))
+            reply = replace(error.reply, body=self._without_secrets(error.reply.body))
             return await Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
 
     async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import msgspec
 from httpx_sse import ServerSentEvent
+from msgspec.structs import replace
 
 from bundlegate import jsontext
 from bundlegate.memory import OverBudgetError
@@ -135,7 +136,7 @@ class StreamableLink:
                 raise
             return await self._resumed(messages, visit)
         if reply.status >= 300:
-            return await self._refusal(reply._replace(body=self.without_session(reply.body)), request_id)
+            return await self._refusal(replace(reply, body=self.without_session(reply.body)), request_id)
         if reply.body:
             self.note_session(reply.headers, visit)
             messages.read(reply.body)
@@ -202,7 +203,7 @@ class StreamableLink:
     async def tell(self, text: bytes) -> None:
         reply = await self._access.send("POST", Visit(self.headers), self._own_headers(), text, _Ignored())
         if reply.status >= 300:
-            raise StatusError(reply._replace(body=b""))
+            raise StatusError(replace(reply, body=b""))
 
     async def hear(self) -> None:
         if not self.is_alive:

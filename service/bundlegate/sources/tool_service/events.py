@@ -1,5 +1,7 @@
 """A Tool Service's reply as an event stream: `progress` events, then one `result` or `error`."""
 
+from msgspec import Struct
+
 from bundlegate import jsontext
 from bundlegate.logs import log
 from bundlegate.net.events import is_event_stream
@@ -16,14 +18,11 @@ _PROGRESS = Shape(ToolProgress, "tool-progress")
 _FAILURE = Shape(ToolFailure, "tool-failure")
 
 
-class ReplyEvents:
-    __slots__ = ("_call", "_ending", "_has_warned", "_max_depth")
-
-    def __init__(self, call: Call, max_depth: int) -> None:
-        self._call = call
-        self._max_depth = max_depth
-        self._ending: Reply | None = None
-        self._has_warned = False
+class ReplyEvents(Struct, eq=False):
+    _call: Call
+    _max_depth: int
+    _ending: Reply | None = None
+    _has_warned: bool = False
 
     def take(self, name: str, data: str) -> bool:
         if name == "result":
