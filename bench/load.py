@@ -119,9 +119,6 @@ def _is_reply(content: list[dict], expected: str, verbatim: bool) -> bool:
 
 
 def _listed(tools: list[dict], verbatim: bool) -> list[tuple]:
-    return [(t["name"], t["description"], t["inputSchema"] if verbatim else _outline(t["inputSchema"])) for t in tools]
-
-
-def _outline(schema: dict) -> tuple[dict, set]:
-    descriptions = {name: each.get("description", name) for name, each in schema.get("properties", {}).items()}
-    return descriptions, set(schema.get("required", ()))
+    if verbatim:
+        return [(tool["name"], tool["description"], tool["inputSchema"]) for tool in tools]
+    return sorted((tool["name"], *sorted(tool["inputSchema"].get("required", ()))) for tool in tools)

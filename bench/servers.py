@@ -37,7 +37,8 @@ def document_of(rig: Rig) -> str:
     """The URL of an OpenAPI document that has each tool of the manifest as a POST."""
 
     def operation(tool: dict) -> dict:
-        body = {"required": True, "content": {"application/json": {"schema": tool["inputSchema"]}}}
+        schema = tool["inputSchema"]
+        body = {"required": bool(schema.get("properties")), "content": {"application/json": {"schema": schema}}}
         return {"operationId": tool["name"], "description": tool["description"], "requestBody": body}
 
     paths = {

@@ -68,7 +68,9 @@ def size_rows(rig: Rig, servers: dict[str, Server], effort: Effort) -> Iterator[
             able = {
                 name: server
                 for name, server in servers.items()
-                if "outputSchema" not in case or not name.startswith(_WITHOUT_OUTPUT_SCHEMAS)
+                if ("outputSchema" not in case or not name.startswith(_WITHOUT_OUTPUT_SCHEMAS))
+                # The stand-in answers before it has read a large body, and nginx as a proxy then drops connections.
+                and (server.speaks_mcp or case.startswith("reply"))
             }
             figures = compare(rig, able, job, effort)
             ratios = (f"{figures[name].ratio:.2f}" if name in figures else "" for name in list(servers)[1:])
