@@ -38,7 +38,7 @@ class CallControl(Struct, eq=False):
 
     async def run(self, source: Source, call: Call, seconds: float) -> Completion | Relayed:
         """Raises TimeoutError, GivenUpError, or what the source does."""
-        # The calls of one turn of the loop are all checked, then all sent, which costs an eighth less than taking turns.
+        # The calls of one turn of the loop are all checked, then all sent: an eighth less CPU than taking turns.
         await asyncio.sleep(0)
         if self.cancelled:
             raise GivenUpError
