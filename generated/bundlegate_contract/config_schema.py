@@ -155,6 +155,18 @@ EnvAdditionalProperty = TypeAliasType(
 )
 
 
+ServerEndpointsAdditionalProperty = TypeAliasType(
+    "ServerEndpointsAdditionalProperty",
+    Annotated[
+        StrictStr,
+        Field(
+            description="An http or https URL, without credentials or a query.",
+            pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[^\\s?#]*)?$",
+        ),
+    ],
+)
+
+
 HeadersAdditionalProperty = TypeAliasType(
     "HeadersAdditionalProperty",
     Annotated[
@@ -163,14 +175,6 @@ HeadersAdditionalProperty = TypeAliasType(
             description="A header value, without line breaks or other control characters.",
             pattern="^[^\\x00-\\x08\\x0a-\\x1f\\x7f]*$",
         ),
-    ],
-)
-
-
-IdentityHeadersAdditionalProperty = TypeAliasType(
-    "IdentityHeadersAdditionalProperty",
-    Annotated[
-        StrictStr, Field(description="The name of a claim, such as sub.", min_length=1)
     ],
 )
 
@@ -377,8 +381,8 @@ Selector = TypeAliasType(
     Annotated[
         StrictStr,
         Field(
-            description="A tool name in which * stands for any characters, ? for one, and [a-z] for one of a set. For an OpenAPI document also tag:NAME.",
-            pattern="^([A-Za-z0-9_./*?\\[\\]!-]+|tag:.+)$",
+            description='A tool name in which * stands for any characters, ? for one, and [a-z] for one of a set. For an OpenAPI document also a route such as "DELETE /flows/*", or tag:NAME.',
+            pattern="^([A-Za-z0-9_./*?\\[\\]!-]+|tag:.+|[A-Za-z*]+ +[/*].*)$",
         ),
     ],
 )
@@ -498,6 +502,38 @@ class Embeddings(BaseModel):
     ] = None
 
 
+ClaimName = TypeAliasType(
+    "ClaimName",
+    Annotated[
+        StrictStr,
+        Field(
+            description="The name of a claim, such as sub. A dot reaches into an object, as in org.dept, unless a claim has that very name.",
+            min_length=1,
+        ),
+    ],
+)
+
+
+class IdentityClaim(BaseModel):
+    """
+    A claim that fills a header.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    claim: Annotated[
+        StrictStr, Field(description="The name of the claim.", min_length=1)
+    ]
+    optional: Annotated[
+        StrictBool,
+        Field(
+            description="True sends the call without the header if the caller lacks the claim."
+        ),
+    ] = False
+
+
 class StaticToken(BaseModel):
     """
     One caller with a fixed bearer token.
@@ -520,6 +556,12 @@ class StaticToken(BaseModel):
     scopes: Annotated[
         list[Scope], Field(description="The scopes that the caller holds.")
     ] = []
+    claims: Annotated[
+        dict[str, Any],
+        Field(
+            description="What identityHeaders reads for this caller, as it reads the claims of a JWT. The claim sub is always the subject."
+        ),
+    ] = {}
 
 
 class Jwt(BaseModel):
@@ -692,7 +734,7 @@ class Override(BaseModel):
         StrictInt | None,
         Field(
             alias="timeoutMillis",
-            description="The deadline of a call, in place of defaultTimeoutMillis. maxTimeoutMillis caps it.",
+            description="The deadline of a call, in place of defaultTimeoutMillis. Progress does not extend it, and a maxTimeoutMillis that is set caps it.",
             ge=1,
         ),
     ] = None
@@ -826,6 +868,16 @@ class BundleConfig(BaseModel):
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?(/[^\\s?#]*)?$",
         ),
     ] = None
+    server_endpoints: Annotated[
+        dict[
+            Annotated[str, StringConstraints(pattern=r"^[^/\s]+$", strict=True)],
+            ServerEndpointsAdditionalProperty,
+        ],
+        Field(
+            alias="serverEndpoints",
+            description="For the operations of an OpenAPI document that name a server on another host: each such host, with the URL to call in its place. That URL is read as baseEndpoint is, and is sent the bundle's credentials too.",
+        ),
+    ] = {}
     name_prefix: Annotated[
         StrictStr,
         Field(
@@ -899,10 +951,17 @@ class BundleConfig(BaseModel):
         ),
     ] = {}
     identity_headers: Annotated[
-        dict[HeaderName, IdentityHeadersAdditionalProperty],
+        dict[HeaderName, ClaimName | IdentityClaim],
         Field(
             alias="identityHeaders",
-            description="Header names, each with the top-level claim of the verified token that fills it in a call. A caller cannot set them. It needs auth.tokens or auth.jwt.",
+            description="Header names, each with the claim of the verified token that fills it in a call. A caller who lacks the claim is refused. It needs auth.tokens or auth.jwt.",
+            validate_default=True,
+        ),
+    ] = {}
+    secrets: Annotated[
+        dict[str, StrictBool],
+        Field(
+            description="The names of headers, variables in env, fixed arguments or query parameters, each with true if its value is a credential that replies must not show, or false if it is not. Any other is judged by its name and its value."
         ),
     ] = {}
     oauth: Annotated[
@@ -919,6 +978,24 @@ class BundleConfig(BaseModel):
             ge=1,
         ),
     ] = 512
+    default_timeout_millis: Annotated[
+        StrictInt | None,
+        Field(
+            alias="defaultTimeoutMillis",
+            description="This bundle's own defaultTimeoutMillis. The top-level cap does not shorten it.",
+            ge=1,
+            le=86400000,
+        ),
+    ] = None
+    max_timeout_millis: Annotated[
+        StrictInt | None,
+        Field(
+            alias="maxTimeoutMillis",
+            description="This bundle's own cap on the deadline of a call, in place of the top-level one.",
+            ge=1,
+            le=86400000,
+        ),
+    ] = None
     tls: Annotated[
         Tls | None,
         Field(
@@ -1008,20 +1085,20 @@ class Config(BaseModel):
         StrictInt,
         Field(
             alias="defaultTimeoutMillis",
-            description="The deadline of a call whose tool declares no timeoutMillis.",
+            description="The deadline of a call whose tool declares no timeoutMillis. It starts again whenever the call reports progress, up to maxTimeoutMillis.",
             ge=1,
             le=86400000,
         ),
     ] = 10000
     max_timeout_millis: Annotated[
-        StrictInt,
+        StrictInt | None,
         Field(
             alias="maxTimeoutMillis",
-            description="The cap on the deadline of every call.",
+            description="The cap on the deadline of every call. Without it, the cap is 30 s, or the longest deadline that the configuration gives the bundle or one of its tools.",
             ge=1,
             le=86400000,
         ),
-    ] = 30000
+    ] = None
     client_timeout_millis: Annotated[
         StrictInt,
         Field(

@@ -13,6 +13,7 @@ from typing import Any
 
 import uvloop
 
+from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.endpoint.routes import unread_request_error
 from bundlegate.gateway import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
@@ -58,7 +59,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
     patience: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": lambda: (
-            (gateway.config.max_timeout_millis + gateway.config.manifest_timeout_millis) / 1000 + 1
+            (longest_call_millis(gateway.config) + gateway.config.manifest_timeout_millis) / 1000 + 1
         ),
         "client_timeout_seconds": config.client_timeout_millis / 1000,
     }

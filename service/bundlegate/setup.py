@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _OUTSIDE_THE_SOURCE = {
     *("include", "exclude", "name_prefix", "optional", "pinned_file", "output_schemas", "overrides"),
     *("trusted_origins", "ignore_manifest_endpoints", "lenient_arguments", "assert_formats", "max_concurrent_calls"),
+    *("default_timeout_millis", "max_timeout_millis"),
 }
 
 

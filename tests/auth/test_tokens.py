@@ -13,7 +13,8 @@ from tests.support.sse import listening
 
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "Ed25519", "EdDSA"]
 STATIC = "a-static-token"
-IDENTITY = {"X-User": "sub", "X-Name": "name", "X-Groups": "groups", "guid": "trace"}
+OPTIONAL = {"X-Name": "name", "X-Groups": "groups", "guid": "trace"}
+IDENTITY = {"X-User": "sub"} | {header: {"claim": claim, "optional": True} for header, claim in OPTIONAL.items()}
 
 
 @pytest.fixture(scope="module")

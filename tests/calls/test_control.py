@@ -11,7 +11,7 @@ from bundlegate.sources.seam import Call
 
 def run(control, execute, seconds=60, *, read_only=False):
     call = Call(SimpleNamespace(read_only=read_only), {}, None, "", None)
-    return control.run(SimpleNamespace(execute=execute), call, seconds)
+    return control.run(SimpleNamespace(execute=execute), call, seconds, seconds)
 
 
 async def hang(_call):

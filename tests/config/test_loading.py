@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bundlegate.config.deadlines import deadlines_of
 from bundlegate.config.loading import parse_config
 from bundlegate.errors import ConfigError
 from bundlegate.gate import Doorway
@@ -32,7 +33,7 @@ def test_defaults_are_the_documented_ones():
     config = parse()
     assert (config.host, config.port, config.public_path, config.auth) == ("127.0.0.1", 8080, "/mcp", None)
     assert (config.refresh_interval_millis, config.manifest_timeout_millis) == (30000, 5000)
-    assert (config.default_timeout_millis, config.max_timeout_millis) == (10000, 30000)
+    assert deadlines_of(config.bundles[0], config) == (10000, 30000)
     limits = config.limits
     assert (limits.max_request_bytes, limits.max_json_depth, limits.max_batch_messages) == (16 * 2**20, 128, 20)
 

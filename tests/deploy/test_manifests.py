@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from bundlegate.auth.resources import metadata_paths, resources_of
+from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.config.loading import parse_config
 from bundlegate.endpoint.streams import HEARTBEAT_SECONDS
 from tests.deploy.containerfile import exec_form
@@ -27,7 +28,7 @@ def pod_of(target):
 
 def longest_call_seconds(config):
     """A call that finds no snapshot waits for a fetch first."""
-    return (config.manifest_timeout_millis + config.max_timeout_millis) / 1000
+    return (config.manifest_timeout_millis + longest_call_millis(config)) / 1000
 
 
 @each_target

@@ -16,9 +16,8 @@ from bundlegate.advice.samples import Samples
 from bundlegate.advice.spelling import MANIFEST_FIELDS, misspelt, misspelt_in_tool
 from bundlegate.findings import Finding, Place
 from bundlegate.jsontext import value_at
-from bundlegate_contract.config_schema import Config, Limits
+from bundlegate_contract.config_schema import Limits
 
-DEFAULT_MAX_TIMEOUT_MILLIS: int = Config.model_fields["max_timeout_millis"].default
 _UNPORTABLE_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 

@@ -41,7 +41,7 @@ class Authenticator:
         # Looked up by digest, so that the time of a lookup says nothing about a token.
         self._callers = {
             hashlib.sha256(entry.token.encode()).digest(): Caller(
-                entry.subject, with_implied(entry.scopes, auth.implied_scopes), {"sub": entry.subject}
+                entry.subject, with_implied(entry.scopes, auth.implied_scopes), entry.claims | {"sub": entry.subject}
             )
             for entry in auth.tokens or ()
         }

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bundlegate.auth.claims import claim_at
 from bundlegate_contract.config_schema import AccessRule, Jwt
 
 
@@ -36,9 +37,7 @@ class IssuerScopes:
 
 
 def _scopes_in(claims: Mapping[str, Any], name: str) -> list[str]:
-    value: Any = claims
-    for step in [name] if name in claims else name.split("."):  # a claim's own name may be a URL, with dots
-        value = value.get(step) if isinstance(value, Mapping) else None
+    value = claim_at(claims, name)
     if isinstance(value, str):
         return value.split(" ")
     return [scope for scope in value if isinstance(scope, str)] if isinstance(value, list) else []

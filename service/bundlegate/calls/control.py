@@ -27,6 +27,9 @@ class CallControl(Struct, eq=False):
     _call: Call | None = None
     _interruption: type[Exception] | None = None
     _extensions: int = 0
+    _seconds: float = 0
+    _longest_seconds: float = 0
+    _started_at: float = 0
     _task: Any = None
     _timer: Any = None
 
@@ -36,14 +39,18 @@ class CallControl(Struct, eq=False):
         if self._call and (self._call.tool.read_only or not self._call.sent or self._call.peer):
             self._interrupt(GivenUpError)
 
-    async def run(self, source: Source, call: Call, seconds: float) -> Completion | Relayed:
-        """Raises TimeoutError, GivenUpError, or what the source does."""
+    async def run(self, source: Source, call: Call, seconds: float, longest_seconds: float) -> Completion | Relayed:
+        """Progress starts the `seconds` again, up to the longest time in all.
+
+        Raises TimeoutError, GivenUpError, or what the source does.
+        """
         # The calls of one turn of the loop are all checked, then all sent: an eighth less CPU than taking turns.
         await asyncio.sleep(0)
         if self.cancelled:
             raise GivenUpError
         self._task = asyncio.current_task()
-        self._call = call
+        self._call, self._seconds, self._longest_seconds = call, seconds, longest_seconds
+        self._started_at = time.monotonic()
         self._expire_after(seconds)
         try:
             return await source.execute(call)
@@ -56,17 +63,20 @@ class CallControl(Struct, eq=False):
             self._timer.cancel()
 
     def _expire_after(self, seconds: float) -> None:
-        loop = self._task.get_loop()
-        self._timer = loop.call_later(seconds, self._expire, loop.time() + seconds, seconds)
+        self._timer = self._task.get_loop().call_later(seconds, self._expire, time.monotonic() + seconds)
 
-    def _expire(self, due: float, seconds: float) -> None:
-        late, call = self._task.get_loop().time() - due, self._call
-        if call and (call.questions or time.monotonic() < call.answered_at + seconds):
-            self._expire_after(seconds)  # a person is, or has just been, answering the server
+    def _expire(self, due: float) -> None:
+        call, now = self._call, time.monotonic()
+        assert call
+        # The time that a person takes to answer the server does not count.
+        start = now if call.questions else max(self._started_at, call.answered_at)
+        end = min(max(start, call.progressed_at) + self._seconds, start + self._longest_seconds)
+        if end > now:
+            self._expire_after(end - now)
         # The gateway itself has stalled, so the reply may be waiting unread, or the request may not have left.
-        elif late > _STALL_SECONDS and self._extensions < _MAX_EXTENSIONS:
+        elif now - due > _STALL_SECONDS and self._extensions < _MAX_EXTENSIONS:
             self._extensions += 1
-            self._expire_after(min(late, seconds))
+            self._expire_after(min(now - due, self._seconds))
         else:
             self._interrupt(TimeoutError)
 

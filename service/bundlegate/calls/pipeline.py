@@ -13,6 +13,7 @@ from bundlegate.calls.arguments import BadArgumentsError, checked_arguments, che
 from bundlegate.calls.breaker import Breakers
 from bundlegate.calls.control import CallControl, GivenUpError
 from bundlegate.catalog.policy import PlacedTool, Placement
+from bundlegate.config.deadlines import deadlines_of
 from bundlegate.logs import log
 from bundlegate.memory import Account, Budget, OverBudgetError
 from bundlegate.net.asgi import Headers
@@ -23,7 +24,7 @@ from bundlegate.protocol.errors import HEADER_MISMATCH, INVALID_PARAMS, REFUSED,
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, Relayed
 from bundlegate.schemas.meter import Meter
-from bundlegate.sources.call_headers import request_id_of, with_trace_context
+from bundlegate.sources.call_headers import identity_of, request_id_of, with_trace_context
 from bundlegate.sources.causes import Cause, gist, of_faults
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call, Source, invalid_arguments, not_sent
@@ -76,7 +77,7 @@ class Pipeline:
         self.being_checked: list[Source] = previous.being_checked if previous else []
         """The source of each call whose large arguments are being judged, which can take a while."""
         self._bundles = {bundle.id: bundle for bundle in config.bundles}
-        self._config = config
+        self._deadlines = {bundle.id: deadlines_of(bundle, config) for bundle in config.bundles}
         self._sources = sources
         self._usage = usage
         self._rate_limits = rate_limits
@@ -161,6 +162,9 @@ class Pipeline:
             raise ForbiddenError(200, REFUSED, problem)
         if not placement.scopes <= call.caller.scopes:
             raise context.resource.forbidden(placement.scopes, call.caller)
+        bundle = self._bundles[call.tool.bundle_id]
+        if bundle.identity_headers:
+            call.identity = identity_of(bundle, call.caller)
         if call.tool.header_params and version == versions.STATELESS and context.mirrors_arguments:
             mirrored = message.unread.read().value if message.unread else arguments
             check_param_headers(call.headers, call.tool.header_params, mirrored)
@@ -170,7 +174,7 @@ class Pipeline:
             return not_sent(call, "rate_limited", reason, over.wait_seconds)
         if call.tool.kind != "tool":
             return None
-        lenient = self._bundles[call.tool.bundle_id].lenient_arguments
+        lenient = bundle.lenient_arguments
         try:
             if message.unread:
                 call.arguments = await self._checked_text(call, message.unread, lenient=lenient)
@@ -215,12 +219,15 @@ class Pipeline:
 
     async def _executed(self, source: Source, call: Call, control: CallControl) -> Completion | Relayed:
         """Under one deadline."""
-        millis = min(call.tool.timeout_millis or self._config.default_timeout_millis, self._config.max_timeout_millis)
+        millis, longest = self._deadlines[call.tool.bundle_id]
+        if call.tool.timeout_millis:
+            millis = longest = min(call.tool.timeout_millis, longest)
         outcome: Outcome
         try:
-            return await control.run(source, call, millis / 1000)
+            return await control.run(source, call, millis / 1000, longest / 1000)
         except TimeoutError:
-            outcome, reason = "timeout", f"the call timed out (timeout: {millis} ms)"
+            is_still_working = time.monotonic() - call.progressed_at < millis / 1000
+            outcome, reason = "timeout", f"the call timed out (timeout: {longest if is_still_working else millis} ms)"
         except (NoConnectionError, DroppedError) as error:
             if isinstance(error, NoConnectionError) and not call.tool.read_only:
                 call.sent = False  # a proxy that refuses it has received it, and the service has not

@@ -10,6 +10,7 @@ from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.review import Review, review
+from bundlegate.config.deadlines import deadlines_of
 from bundlegate.diff.change import worst_first
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
@@ -37,7 +38,7 @@ def review_deployment(
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         feed = feeds[bundle.id]
         if isinstance(text := fetched if feed.pin is None else feed.pin, bytes):
-            file, millis = bundle.pinned_file or bundle.openapi_file, config.max_timeout_millis
+            file, millis = bundle.pinned_file or bundle.openapi_file, deadlines_of(bundle, config).cap_millis
             own = review(bundle.id, feed.translate(text), feed.terms, ignored, max_timeout_millis=millis, file=file)
             drift = _of_drift(feed, own.bundle, fetched) if own.bundle and feed.pin is not None else ()
             reviews.append(replace(own, findings=(*own.findings, *(f for f in drift if f.rule not in ignored))))

@@ -10,10 +10,11 @@ from bundlegate.admission.reading import UNREADABLE
 from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Translation
 from bundlegate.admission.verdicts import Terms
-from bundlegate.advice.warnings import DEFAULT_MAX_TIMEOUT_MILLIS, Tally, warnings_on
+from bundlegate.advice.warnings import Tally, warnings_on
 from bundlegate.catalog.origins import at_origin
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.positions import Position, Positions, SourcePositions
+from bundlegate.config.deadlines import USUAL_CAP_MILLIS
 from bundlegate.findings import MAX_FAULTS, Finding
 
 
@@ -40,7 +41,7 @@ def review(
     terms: Terms,
     ignored: Collection[str],
     *,
-    max_timeout_millis: int = DEFAULT_MAX_TIMEOUT_MILLIS,
+    max_timeout_millis: int = USUAL_CAP_MILLIS,
     file: str | None = None,
 ) -> Review:
     verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth

@@ -68,7 +68,9 @@ class Target:
         text = self.file.read() if self.file else b""
         try:
             if self.file:
-                return parse_config(text, os.environ, deadlines)
+                config = parse_config(text, os.environ, deadlines)
+                own = dict.fromkeys(["default_timeout_millis", "max_timeout_millis"]) if millis else {}
+                return config.model_copy(update={"bundles": [each.model_copy(update=own) for each in config.bundles]})
             bundle = self._bundle(self.source or "", for_openapi)
             if "mcpUrl" in bundle and not millis:
                 deadlines = dict.fromkeys(["defaultTimeoutMillis", "maxTimeoutMillis"], _MCP_TIMEOUT_MILLIS)

@@ -17,7 +17,7 @@ _ONLY_WITH = {
     "max_sessions": _MCP,
     **dict.fromkeys(["env", "shared", "callers_roots"], ("command",)),
     **dict.fromkeys(["headers", "forward_headers", "identity_headers", "oauth", "proxy"], _OVER_HTTP),
-    "output_schemas": _OPENAPI,
+    **dict.fromkeys(["output_schemas", "server_endpoints"], _OPENAPI),
 }
 _OF_MCP = ("mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id", "accept")
 _PREFIX = re.compile(r"(?:[A-Za-z0-9_-][A-Za-z0-9_.-]*/?)?")
@@ -39,6 +39,7 @@ def addresses_of(bundle: BundleConfig) -> dict[str, list[str]]:
     found = {_key(field): [url] for field in fields if (url := getattr(bundle, field))}
     return found | {
         "trustedOrigins": bundle.trusted_origins,
+        "serverEndpoints": list(bundle.server_endpoints.values()),
         "oauth.tokenUrl": [bundle.oauth.token_url] if bundle.oauth else [],
     }
 
@@ -63,6 +64,8 @@ def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
     for name, patterns in (("include", bundle.include or ()), ("exclude", bundle.exclude)):
         if locator not in _OPENAPI and any(pattern.startswith("tag:") for pattern in patterns):
             yield f"{key}.{name} has a tag: pattern, but only an OpenAPI document has tags."
+        elif locator not in _OPENAPI and any(" " in pattern for pattern in patterns):
+            yield f"{key}.{name} has a method and a path, but only an OpenAPI document has those. Give a tool's name."
     if bundle.command and not bundle.command[0].strip():
         yield f"{key}.command must start with a program."
     for name in (*bundle.headers, *bundle.forward_headers, *bundle.identity_headers) if bundle.mcp_url else ():
@@ -78,6 +81,8 @@ def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
 def _of_headers(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]:
     if isinstance(config.auth, Auth) and "authorization" in map(str.lower, bundle.forward_headers):
         yield f"{key}.forwardHeaders names Authorization, which would hand callers' tokens to the service."
+    if not (bundle.manifest_url or bundle.mcp_url) and "mcp-session-id" in map(header_key, bundle.forward_headers):
+        yield f"{key}.forwardHeaders names Mcp-Session-Id, which only a Tool Service gets. Remove it."
     if bundle.identity_headers and not isinstance(config.auth, Auth):
         yield f"{key}.identityHeaders needs auth with tokens or jwt: without it no caller is verified."
     first_spellings: dict[str, str] = {}

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 
 from bundlegate.catalog.origins import Origin, at_origin
 from bundlegate.catalog.tools import Bundle
+from bundlegate.config.deadlines import deadlines_of
 from bundlegate.findings import Finding
 from bundlegate.logs import log_exception
 from bundlegate.offload import when_idle
 from bundlegate.registry.worker import Worker
-from bundlegate_contract.config_schema import Config
+from bundlegate_contract.config_schema import Config, Limits
 from bundlegate_contract.status_schema import Warnings
 
 _KEPT_OF_EACH_RULE = 10
@@ -51,7 +52,9 @@ class Advisor:
         # The text alone, because holding a bundle would keep its validators from being released bit by bit.
         published = bundle.claims if bundle.not_included else None
         counted = self._counted.setdefault(bundle.id, _Counted())
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, self.config, counted)
+        settings = next(each for each in self.config.bundles if each.id == bundle.id)
+        premises = self.config.limits, deadlines_of(settings, self.config).cap_millis
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, premises, counted)
         self._worker.wake()
 
     def forget(self, bundle_id: str) -> None:
@@ -87,14 +90,13 @@ def _steps(
     of_source: tuple[Finding, ...],
     origins: Mapping[str, Origin],
     published: Container[str] | None,
-    config: Config,
+    premises: tuple[Limits, int],
     counted: _Counted,
 ) -> Iterator[Warnings | None]:
-    """None after each tool, and at last the result."""
+    """None after each tool, and at last the result. `premises` are the limits and the cap on a call's deadline."""
     from bundlegate.advice.warnings import Tally, warnings_on  # on the thread, so that the start does not wait for it
 
     tally = Tally(_KEPT_OF_EACH_RULE)
-    premises = config.limits, config.max_timeout_millis
     earlier = counted.by_digest if counted.premises == premises else {}
     found: dict[bytes, _Counts] = {}
 

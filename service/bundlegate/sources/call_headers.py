@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from bundlegate.auth.callers import Caller
+from bundlegate.auth.claims import claim_at
 from bundlegate.config.bundles import header_key
 from bundlegate.net.asgi import Headers
-from bundlegate.protocol.errors import INVALID_REQUEST, RpcError
+from bundlegate.protocol.errors import INVALID_REQUEST, REFUSED, ForbiddenError, RpcError
 from bundlegate.sources.seam import Call
 from bundlegate_contract.config_schema import BundleConfig
 
@@ -24,9 +26,9 @@ class CallHeaders:
         """`defaults` are sent unless the bundle sets or forwards a header of that name."""
         own = {name.lower() for name in (*bundle.headers, *bundle.identity_headers)}
         names = {name.lower(): name for name in (*ALWAYS_FORWARDED, *bundle.forward_headers)}
-        if bundle.mcp_url:  # a caller never chooses a server's session
+        # Whoever knows the id can enter that client's sessions with MCP servers, if they share its token.
+        if not bundle.manifest_url:
             del names["mcp-session-id"]
-        self._identity = bundle.identity_headers
         self._forwarded = [(key.encode(), name) for key, name in names.items() if key not in {*own, "x-request-id"}]
         self._sends_request_id = "x-request-id" not in own
         self._defaults = {name: value for name, value in defaults.items() if name.lower() not in {*own, *names}}
@@ -40,9 +42,8 @@ class CallHeaders:
         """`extra` wins only over the defaults. Its cookies are added to the bundle's."""
         received = call.headers
         headers = {name: _passed_on(_text(name, received[key])) for key, name in self._forwarded if key in received}
-        for name, claim in self._identity.items():
-            if (value := call.caller.claims.get(claim)) is not None:
-                headers[name] = _claim_text(value)
+        if call.identity:
+            headers |= call.identity
         if self._sends_request_id:
             headers["X-Request-Id"] = _passed_on(call.request_id)
         headers |= self._fixed
@@ -58,6 +59,29 @@ class CallHeaders:
                 headers[name] = value
         given = set(map(str.lower, headers))
         return headers | {name: value for name, value in self._defaults.items() if name.lower() not in given}
+
+
+def identity_of(bundle: BundleConfig, caller: Caller) -> dict[str, str]:
+    """The bundle's identityHeaders for one caller. Raises ForbiddenError.
+
+    A service that gets no such header, or an empty one, may well run the call with the gateway's own rights.
+    """
+    headers = {}
+    for header, setting in bundle.identity_headers.items():
+        name, is_optional = (setting, False) if isinstance(setting, str) else (setting.claim, setting.optional)
+        value = claim_at(caller.claims, name)
+        if not _is_blank(value):
+            headers[header] = _claim_text(value)
+        elif not is_optional:
+            problem = f"The call was not sent, because the caller has no token with a value for the claim {name}."
+            raise ForbiddenError(200, REFUSED, f"{problem} The service needs it to know who is calling.")
+    return headers
+
+
+def _is_blank(claim: Any) -> bool:
+    if isinstance(claim, list):
+        return all(map(_is_blank, claim))
+    return not claim.strip() if isinstance(claim, str) else claim in (None, {})
 
 
 def _joined_cookies(own: str, extra: str) -> str:

@@ -1,6 +1,7 @@
 """What the rest of the gateway knows of a source: it can be fetched, translated and executed."""
 
 import math
+import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol, runtime_checkable
 
@@ -40,6 +41,9 @@ class Call(Struct, eq=False):
     questions: int = 0
     """How many the caller has yet to answer. The deadline waits for them, and starts again at `answered_at`."""
     answered_at: float = -math.inf
+    progressed_at: float = -math.inf
+    identity: dict[str, str] | None = None
+    """The bundle's identityHeaders, filled from the caller's token."""
     remark: str = ""
     """What the source has noticed while it waited, which may explain a timeout."""
     cause: Cause | None = None
@@ -55,6 +59,12 @@ class Call(Struct, eq=False):
     def mark_done(self) -> None:
         """The service has said that the call succeeded, whatever becomes of the rest of its reply."""
         self.done = True
+
+    def report(self, progress: ToolProgress) -> None:
+        """Progress extends the deadline, whether or not the caller has asked to hear of it."""
+        self.progressed_at = time.monotonic()
+        if self.on_progress:
+            self.on_progress(progress)
 
     def failure(self, outcome: Outcome, problem: str) -> Completion:
         """Adds what a model must know before it tries again."""

@@ -11,7 +11,8 @@ from litestar import Litestar
 from bundlegate.admission.manifest import admit_manifest
 from bundlegate.admission.translation import Translation
 from bundlegate.admission.verdicts import Refusal, Terms
-from bundlegate.advice.warnings import DEFAULT_MAX_TIMEOUT_MILLIS, warnings_on
+from bundlegate.advice.warnings import warnings_on
+from bundlegate.config.deadlines import USUAL_CAP_MILLIS
 from bundlegate.findings import Finding
 from bundlegate.gate import Doorway
 from bundlegate.jsontext import shown
@@ -80,7 +81,7 @@ class Service:
 
     def warnings(self) -> list[Finding]:
         """What `bundlegate check --strict` would not pass. Raises DefinitionError."""
-        return list(chain.from_iterable(warnings_on(self.manifest(), LIMITS, DEFAULT_MAX_TIMEOUT_MILLIS)))
+        return list(chain.from_iterable(warnings_on(self.manifest(), LIMITS, USUAL_CAP_MILLIS)))
 
     def app(
         self,

@@ -33,8 +33,8 @@ class ReplyEvents(Struct, eq=False):
             except ValueError as error:
                 raise UpstreamError(f"its error event is not valid: {error}") from None
             self._ending = Reply(failure.status, {}, (failure.body or "").encode())
-        elif name == "progress" and self._call.on_progress and (progress := self._progress(data)):
-            self._call.on_progress(progress)
+        elif name == "progress" and (progress := self._progress(data)):
+            self._call.report(progress)
         return self._ending is None
 
     def as_plain(self, reply: Reply) -> Reply:
