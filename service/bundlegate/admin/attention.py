@@ -10,7 +10,7 @@ from bundlegate.findings import Finding
 from bundlegate.registry.history import Summary
 from bundlegate.telemetry.timeline import latest, summed
 from bundlegate.telemetry.usage import NO_VALID_TOKEN, OTHER_REFUSALS, UNKNOWN_NAMES, Streak
-from bundlegate_contract.status_schema import Attention, BundleStatus, Status
+from bundlegate_contract.status_schema import Attention, BundleStatus, PinStatus, Status
 
 LABELS = {
     "not-ready": "Not ready",
@@ -199,9 +199,7 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
             updates[0].at,
         )
     if bundle.pin and bundle.pin.changes:
-        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in bundle.pin.counts.items() if count)
-        message = f"The live source has drifted from the pinned copy, which is still served: {counts}."
-        yield _item("warning", "pin-drifted", message)
+        yield _of_drift(bundle.pin)
     if serving.closed_tools:
         message = f"No rule in access matches these tools, so nobody can call them: {_named(serving.closed_tools)}."
         yield _item("warning", "closed-tools", message)
@@ -215,3 +213,14 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
             result = "this bundle is refused" if staged.once_enforced == "refused" else "some tools are left out"
             culprits = f" It is broken by {_named(staged.tools)}." if staged.tools else ""
             yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{culprits}")
+
+
+def _of_drift(pin: PinStatus) -> Attention:
+    """It never says "compatible", because new wording can turn a harmless tool into a harmful one."""
+    total = sum(pin.counts.values())
+    message = f"The live source differs from the pinned copy, which is still served: {_counted(total, 'change')}"
+    if harmful := total - pin.counts["compatible"]:
+        message += f", of which {harmful:,} can break callers"
+    if names := _named((change.tool for change in pin.changes), are_all=len(pin.changes) == total):
+        message += f". Affected: {names}"
+    return _item("warning", "pin-drifted", f"{message}. Read what changed before you pin the source again.")
