@@ -48,9 +48,14 @@ def node():
     return path
 
 
+def python_of(folder, requirements):
+    """The Python of a virtual environment that scripts/test has installed. Both paths are relative to ROOT."""
+    installed = ROOT / folder / "installed"
+    if not installed.exists() or installed.read_bytes() != (ROOT / requirements).read_bytes():
+        missing(f"the packages of {requirements} are not in {folder}, where scripts/test installs them")
+    return ROOT / folder / "bin" / "python"
+
+
 def agents_python():
-    """The Python of the environment in which scripts/test has installed the clients on mcp 1.x."""
-    installed, wanted = ROOT / ".agents" / "installed", ROOT / "tests" / "outside" / "agents" / "requirements.txt"
-    if not installed.exists() or installed.read_bytes() != wanted.read_bytes():
-        missing("the clients on mcp 1.x are not in .agents, where scripts/test installs them")
-    return ROOT / ".agents" / "bin" / "python"
+    """The Python that has the clients on mcp 1.x."""
+    return python_of(".agents", "tests/outside/agents/requirements.txt")

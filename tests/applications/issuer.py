@@ -1,0 +1,39 @@
+"""A real authorization server, oidc-provider, and the accounts that it knows."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from tests.applications.processes import serving
+from tests.support.needs import node
+from tests.support.waiting import free_port
+
+USERS = {
+    "writer": {
+        "scopes": ["read", "write"],
+        "claims": {"preferred_username": "writer", "org": {"dept": "platform"}, "groups": ["developers"]},
+    },
+    "reviewer": {"scopes": ["read", "write"], "claims": {"preferred_username": "reviewer"}},
+    "reader": {"scopes": ["read"], "claims": {"preferred_username": "reader"}},
+    "nameless": {"scopes": ["read", "write"], "claims": {}},
+}
+
+
+class OidcProvider:
+    def __init__(self, lab):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [node(), Path(__file__).with_name("issuer.mjs"), str(port), json.dumps(USERS)]
+        log = Path(lab.enter_context(tempfile.TemporaryDirectory()), "log")
+        lab.enter_context(serving(command, f"{self.url}/jwks", log))
+
+    def settings(self):
+        """The settings of a gateway that trusts this issuer. Reads need the scope `read`, and writes need `write`."""
+        port = free_port()
+        url = f"http://127.0.0.1:{port}/mcp"
+        return {
+            "port": port,
+            "publicUrl": url,
+            "auth": {"jwt": {"issuer": self.url, "audience": url, "jwksUrl": f"{self.url}/jwks"}},
+            "access": [{"writes": False, "scopes": ["read"]}, {"writes": True, "scopes": ["write"]}],
+        }
