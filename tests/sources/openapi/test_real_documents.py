@@ -19,6 +19,7 @@ VOCABULARY = {
     *["$defs", "then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType", "contentSchema"],
     *["title", "description", "default", "examples", "deprecated"],
 } - {"$dynamicRef"}
+UPLOADS = {"serverEndpoints": {"uploads.github.com": "http://uploads"}}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def documents():
 
 @pytest.fixture(scope="module")
 def bundles(documents):
-    return [judged(text) for text, _ in documents]
+    return [judged(text, **UPLOADS) for text, _ in documents]
 
 
 def test_all_load_and_an_operation_that_is_not_served_has_a_finding(documents, bundles):
@@ -43,7 +44,7 @@ def test_all_load_and_an_operation_that_is_not_served_has_a_finding(documents, b
 
 
 def test_every_schema_is_valid_and_stands_alone(documents, bundles):
-    with_outputs = [judged(text, outputSchemas=True) for text, _ in documents]
+    with_outputs = [judged(text, outputSchemas=True, **UPLOADS) for text, _ in documents]
     assert [len(each.tools) for each in with_outputs] == [len(each.tools) for each in bundles]
     tools = [json.loads(tool.public) for bundle in (*bundles, *with_outputs) for tool in bundle.tools]
     assert sum("outputSchema" in tool for tool in tools) > 1000

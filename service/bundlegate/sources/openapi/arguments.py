@@ -68,7 +68,9 @@ class Layout:
                 schema = with_notes(schema, {"description": description})
             self.arguments["body"] = Argument(schema, given.schema, given.is_required)
             self.whole_body = given.schema
-        return Body(given.kind, given.media_type, given.is_required, members is not None, fields)
+        return Body(
+            given.kind, given.media_type, given.is_required, members is not None, fields, given.media_type_of_list
+        )
 
     def _add_form_parameter(self, parameter: Parameter) -> Field:
         made, node = self.fields.of_parameter(parameter.name, parameter), parameter.schema
@@ -107,6 +109,8 @@ class Layout:
             described = {"contentSchema": schema} if schema and "uri-list" not in given.media_type else {}
             note = f"The body as text, in {given.media_type}."
             return {"type": "string", "contentMediaType": given.media_type, **described}, note
+        if "merge-patch" in given.media_type:
+            return schema, f"An object is sent as {given.media_type}."
         if given.kind in ("form", "multipart"):
             if types and "object" not in types:
                 raise LeftOutError(given.schema, f"its body is {given.media_type}, but its schema names no fields.")

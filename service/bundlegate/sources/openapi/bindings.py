@@ -45,6 +45,8 @@ class Body(Struct, frozen=True, gc=False):
     """Its members are arguments. Otherwise it is the argument `body`."""
     fields: Mapping[str, Field] = {}
     """Of a form, by name."""
+    media_type_of_list: str = ""
+    """Where a list goes as a JSON Patch, and any other value as a merge patch."""
 
 
 class Binding(Struct, frozen=True, gc=False):

@@ -32,7 +32,9 @@ _Part = tuple[str, tuple[str | None, bytes, str | None]]
 def written(value: Any, body: Body, guarded: frozenset[str]) -> tuple[bytes, str]:
     """The bytes and their content type. `value` is Raw JSON, or a dict of it. Raises UnsendableError."""
     if body.kind == "json":
-        return _in_its_charset(jsontext.encode(value), body.media_type), body.media_type
+        text = jsontext.encode(value)
+        media_type = body.media_type_of_list if body.media_type_of_list and text[:1] == b"[" else body.media_type
+        return _in_its_charset(text, media_type), media_type
     value = jsontext.verbatim(jsontext.encode(value))
     if body.kind == "lines":
         lines = _lines(value if type(value) is list else [value], body.media_type)

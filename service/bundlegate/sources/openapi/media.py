@@ -15,6 +15,7 @@ from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.styles import is_json
 
 _JSON, _FORM, _MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
+_JSON_PATCH, _MERGE_PATCH = "application/json-patch+json", "merge-patch+json"
 _MEDIA_TYPE = re.compile(r"[\w.+*-]+/[\w.+*-]+(?: *;[ -~]*)?", re.ASCII)
 _ANY = ("*/*", "application/*", "application/*+json")
 _LINES = ("ndjson", "jsonl", "jsonlines", "json-seq")
@@ -32,6 +33,7 @@ class RequestBody:
     encoding: Node = field(default=Node(None))
     parameters: list[Parameter] = field(default_factory=list)
     """Swagger 2.0 has these in place of the schema of a form."""
+    media_type_of_list: str = ""
 
 
 def body_of(
@@ -55,13 +57,15 @@ def body_of(
         offers = [(name, node) for name in consumes or ["*/*"]]
     else:
         node = documents.resolved(operation.node.at("requestBody"))
-        offers = [
-            (name, documents.resolved(media)) for key, media in node.members("content") for name in _each_type([key])
-        ]
+        content = documents.members(node, "content")
+        offers = [(name, documents.resolved(media)) for key, media in content for name in _each_type([key])]
     choices = [_choice(name, media, node, outlines) for name, media in offers if _MEDIA_TYPE.fullmatch(name)]
     if offers and not choices:
         raise LeftOutError(node, f"its body has the media type {shown(offers[0][0])}, which cannot be sent.")
     chosen = min(choices, key=lambda each: _preference(each, outlines), default=None)
+    if chosen and _essence(chosen.media_type).endswith(_MERGE_PATCH):
+        patches = (each for each in choices if _essence(each.media_type) == _JSON_PATCH)
+        chosen.media_type_of_list = next((each.media_type for each in patches), "")
     return _as_spring_reads(chosen, outlines) if chosen and chosen.kind == "json" and habits.is_spring else chosen
 
 
@@ -109,15 +113,21 @@ def _choice(name: str, media: Node, holder: Node, outlines: Outlines) -> Request
     return RequestBody(kind, name, holder, schema, holder.flag("required"), media.at("encoding"))
 
 
-def _preference(body: RequestBody, outlines: Outlines) -> tuple[bool, int, bool]:
+def _preference(body: RequestBody, outlines: Outlines) -> tuple[bool, int, bool, bool]:
     members = outlines.members(body.schema) if body.kind == "multipart" else None
     has_file = members and any(outlines.is_file(node) for nodes in members.properties.values() for node in nodes)
-    return not has_file, _PREFERRED.index(body.kind), _essence(body.media_type) != _JSON
+    return not has_file, _PREFERRED.index(body.kind), _is_misfit(body, outlines), _essence(body.media_type) != _JSON
+
+
+def _is_misfit(body: RequestBody, outlines: Outlines) -> bool:
+    """A JSON Patch is a list, and a merge patch an object. Kubernetes offers both with one schema."""
+    essence, is_list = _essence(body.media_type), outlines.types(body.schema) == {"array"}
+    return (essence == _JSON_PATCH and not is_list) or (essence.endswith(_MERGE_PATCH) and is_list)
 
 
 def successes(operation: Operation, documents: Documents) -> list[Node]:
     """Raises LeftOutError."""
-    responses = dict(operation.node.members("responses"))
+    responses = dict(documents.members(operation.node, "responses"))
     chosen = [node for status, node in responses.items() if status.startswith("2")]
     return [documents.resolved(node) for node in chosen or filter(None, [responses.get("default")])]
 
@@ -126,7 +136,7 @@ def accept_of(operation: Operation, documents: Documents) -> str:
     """JSON where the service has it, since a service that also has XML may prefer that."""
     try:
         offered: Iterable[str] = [
-            name for each in successes(operation, documents) for name, _ in each.members("content")
+            name for each in successes(operation, documents) for name, _ in documents.members(each, "content")
         ]
     except LeftOutError:
         offered = []
@@ -142,7 +152,7 @@ def reply_schemas(operation: Operation, documents: Documents) -> list[Node]:
     produces = operation.node.texts("produces") or documents.root.texts("produces") or [_JSON]
     schemas = []
     for response in successes(operation, documents):
-        offers = dict(response.members("content")) or dict.fromkeys(produces, response)
+        offers = dict(documents.members(response, "content")) or dict.fromkeys(produces, response)
         names = sorted(filter(is_json, offers), key=lambda name: _essence(name) != _JSON)
         name = next(iter(names or [name for name in offers if name in _ANY]), None)
         schema = documents.resolved(offers[name]).at("schema") if name else Node(None)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from bundlegate.findings import Finding
 from bundlegate.jsontext import shown
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.reading import UnreadableError
 from bundlegate.sources.openapi.references import Documents
 
 MAX_NAME_LENGTH = 64
@@ -17,6 +18,8 @@ _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace",
 # What OpenAI's and Anthropic's APIs take. Over any other character some clients drop the whole list.
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 _WORD = re.compile(r"[A-Za-z0-9]+")
+_DESCRIBING = frozenset(["operationId", "summary", "description", "tags", "deprecated"])
+_OF_THE_REQUEST = frozenset(["parameters", "requestBody", "servers", "consumes"])
 _ACTUATOR_TAGS = frozenset(["actuator", "operation-handler", "web-mvc-links-handler"])
 
 
@@ -57,12 +60,22 @@ class Operation:
 def operations_in(documents: Documents, prefix: str, findings: list[Finding]) -> list[Operation]:
     """Named over the whole document, so that no name depends on which are published."""
     operations: list[Operation] = []
-    for path, item in documents.root.members("paths"):
+    try:
+        items = [(path, item) for path, item in documents.members(documents.root, "paths") if not path.startswith("x-")]
+    except LeftOutError as error:
+        raise UnreadableError("not-openapi", f"has no operations that can be read: {error}") from None
+    for path, item in items:
         try:
-            if not path.startswith("x-"):
-                operations += _at_path(path, item, documents.resolved(item))
+            at_path = list(_at_path(path, item, documents.resolved(item)))
         except LeftOutError as error:
             findings.append(error.finding(f"The path {shown(path)}", None))
+            continue
+        for operation in at_path:
+            try:
+                operation.node = _followed(operation.node, documents)
+                operations.append(operation)
+            except LeftOutError as error:
+                findings.append(error.finding(shown(str(operation)), None))
     for operation in operations:
         operation.stem = _stem(operation)
     uses, room = Counter(operation.stem for operation in operations), MAX_NAME_LENGTH - len(prefix)
@@ -82,6 +95,17 @@ def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
         for method, node in (*methods, *holder.members("additionalOperations")):
             if node.value is not None:
                 yield Operation(method.upper(), path, node, item if item.get("parameters") else target)
+
+
+def _followed(node: Node, documents: Documents) -> Node:
+    """An operation that is a `$ref`, with the words that stand beside it in place of its target's."""
+    if not node.text("$ref"):
+        return node
+    for key in _OF_THE_REQUEST.intersection(node.value):
+        raise LeftOutError(node.at(key), f"it has `{key}` beside a $ref. Move that into the target of the $ref.")
+    target = documents.resolved(node)
+    words = {key: node.value[key] for key in _DESCRIBING.intersection(node.value)}
+    return target._replace(value=target.value | words) if words and type(target.value) is dict else target
 
 
 def _stem(operation: Operation) -> str:

@@ -48,7 +48,7 @@ class Parameter:
 def parameters_of(operation: Operation, documents: Documents) -> list[Parameter]:
     """An operation's own replace those of its path. Raises LeftOutError."""
     found = {}
-    for given in (*operation.holder.items("parameters"), *operation.node.items("parameters")):
+    for given in (*documents.items(operation.holder, "parameters"), *documents.items(operation.node, "parameters")):
         if given.value is None:
             continue
         parameter = _parameter(documents.resolved(given), documents)
@@ -65,7 +65,7 @@ def _parameter(node: Node, documents: Documents) -> Parameter:
         raise LeftOutError(node, "a parameter lacks its name, or an `in` that says where it is sent.")
     if place in ("header", "cookie") and not TOKEN.fullmatch(name):
         raise LeftOutError(node.at("name"), f"{shown(name)} cannot be the name of a {place}.")
-    media_type, media = next(node.members("content"), ("", node))
+    media_type, media = next(documents.members(node, "content"), ("", node))
     if media.get("schema") is not None or media_type:
         schema = documents.resolved(media).at("schema")
     else:  # Swagger 2.0 writes the schema's keywords into the parameter

@@ -82,6 +82,17 @@ class Documents:
         )
         raise LeftOutError(start.at("$ref"), reason, CIRCULAR_REF)
 
+    def members(self, node: Node, key: str) -> Iterator[tuple[str, Node]]:
+        """OpenAPI allows no `$ref` in place of a map, but documents in many files have one. Raises LeftOutError."""
+        return self.resolved(node.at(key)).members()
+
+    def items(self, node: Node, key: str) -> list[Node]:
+        """Likewise for a list. Raises LeftOutError, also for any other value, which must not pass for an empty list."""
+        found = self.resolved(node.at(key))
+        if type(found.value) is not list and found.value:
+            raise LeftOutError(found, f"its `{key}` is not a list.")
+        return [found.below(value, index) for index, value in enumerate(found.value or ())]
+
     def target(self, node: Node, keyword: str = "$ref") -> Node:
         """One step. Raises LeftOutError."""
         reference = node.text(keyword)

@@ -3,7 +3,7 @@
 import fnmatch
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
@@ -44,22 +44,29 @@ def has_dot_segment(decoded_path: str) -> bool:
     return "." in decoded_path and _DOTS.search(decoded_path) is not None
 
 
-def base_path(holders: Sequence[Node], document_url: str) -> tuple[str, Node]:
-    """The path of the first server of the nearest holder that has any. The last holder is the document."""
-    server = next((servers[0] for holder in holders if (servers := holder.items("servers"))), None)
-    if server is None:
-        return "/" + holders[-1].text("basePath").lstrip("/"), holders[-1].at("basePath")
+class Server(NamedTuple):
+    host: str
+    """With its port, unless that is the usual one. It is empty for an address that is relative to the document."""
+    path: str
+
+
+def server_of(node: Node, document_url: str) -> Server:
+    """From an entry of `servers`, whose variables take their defaults."""
 
     def default(variable: re.Match[str]) -> str:
-        value = server.at("variables").at(variable[1]).get("default")
+        value = node.at("variables").at(variable[1]).get("default")
         return variable[0] if value is None else str(value)
 
-    server.spend(len(server.text("url")) // 4)
-    url = re.split("[?#]", _VARIABLE.sub(default, server.text("url").strip()))[0]
+    node.spend(len(node.text("url")) // 4)
+    url = re.split("[?#]", _VARIABLE.sub(default, node.text("url").strip()))[0]
     if authority := _AUTHORITY.match(url):
-        return url[authority.end() :], server.at("url")
+        return Server(host_of(authority[0]), url[authority.end() :])
     own = urlsplit(document_url).path or "/"
-    return (url if url.startswith("/") or not url else urljoin(own, f"./{url}")), server.at("url")
+    return Server("", url if url.startswith("/") or not url else urljoin(own, f"./{url}"))
+
+
+def host_of(authority: str) -> str:
+    return re.sub(r"^.*(?://|@)|:(?:80|443)$", "", authority).lower()
 
 
 def template_of(base: str, path: str, in_query: set[str], at: Node) -> Template:

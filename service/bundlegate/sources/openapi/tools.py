@@ -95,7 +95,7 @@ class ToolMaker:
         unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
         return Binding(
             operation.method,
-            self._addresses.origin,
+            self._addresses.origin(operation),
             template,
             self._addresses.routes(operation),
             tuple(layout.parameters),
