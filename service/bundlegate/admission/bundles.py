@@ -135,6 +135,7 @@ def _tool_by_tool(
         left_out=left_out,
         staged=staged,
         sound=sound,
+        matches=foreign.matches,
     )
 
 

@@ -15,6 +15,7 @@ from bundlegate.admission.tokens import leaked_tokens
 from bundlegate.admission.tool import ToolReview, sound_value
 from bundlegate.admission.translation import Translation
 from bundlegate.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.matches import Candidate
 from bundlegate.catalog.tools import Bundle, Claim, SoundTool, SoundTools, Tool
 from bundlegate.findings import MAX_FAULTS, Finding, Place, quotable
 from bundlegate.jsontext import Path, pointer, shown
@@ -88,9 +89,10 @@ class _Admission:
             tools=tuple(self._tools),
             disabled=tuple(self._disabled),
             claims=self._claims,
-            findings=(*translation.findings, *self._selection.unmatched("")),
+            findings=(*translation.findings, *self._selection.unmatched()),
             not_included=tuple(self._not_included),
             sound=sound,
+            matches=self._selection.matches(),
         )
 
     def _refusal(self) -> Refusal:
@@ -150,7 +152,8 @@ class _Admission:
     def _is_selected(self, tool: Tool) -> bool:
         """A tool that is not gives up its names, so that `exclude` can end a clash between two bundles."""
         names = [tool.name, *tool.aliases]
-        if self._selection.takes([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]):
+        spellings = tuple(dict.fromkeys([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]))
+        if self._selection.takes(spellings, tool=Candidate(tool.name, spellings)):
             return True
         self._not_included.append(tool.name)
         for name in names:

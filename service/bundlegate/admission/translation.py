@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bundlegate.catalog.matches import Matches
 from bundlegate.catalog.origins import Origin
 from bundlegate.catalog.tools import Server
 from bundlegate.findings import Finding
@@ -26,6 +27,7 @@ class Foreign:
     server: Server | None = None
     management: frozenset[str] = frozenset()
     """The tools that run the service itself, as Spring's actuator does."""
+    matches: Matches = field(default_factory=Matches)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from bundlegate.catalog.matches import Matches
 from bundlegate.catalog.origins import Origin
 from bundlegate.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
@@ -121,3 +122,4 @@ class Bundle:
     staged: tuple[Staged, ...] = field(default=(), repr=False)
     sound: SoundTools | None = field(default=None, repr=False)
     """Also those that are disabled or not included."""
+    matches: Matches = field(default_factory=Matches, repr=False)

@@ -1,12 +1,14 @@
 """What a bundle's settings make of the names of a source that is no manifest."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 from msgspec import Raw
 
 from bundlegate import jsontext
-from bundlegate.admission.selection import Selection, matches_nothing
+from bundlegate.admission.selection import Selection
+from bundlegate.catalog.matches import Candidate
 from bundlegate.findings import Finding, Place
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.validation import ToolSchema, admit_schema
@@ -21,36 +23,48 @@ class Naming:
     def __init__(self, bundle: BundleConfig) -> None:
         self._prefix = bundle.name_prefix
         self._overrides = bundle.overrides
-        self._selection = Selection(bundle.include, bundle.exclude, bundle.name_prefix)
-        self._unused = dict.fromkeys(name for name in bundle.overrides if name != "*")
         self._shared = bundle.overrides.get("*", _NONE).fixed_arguments
-        self._tool_names: list[str] = []
+        self.selection = Selection(bundle.include, bundle.exclude, bundle.name_prefix, bundle.overrides)
         self.not_included: list[str] = []
 
     def published(
-        self, names: Sequence[str], tags: Iterable[str] = (), *, by_default: bool = True, is_tool: bool = True
+        self,
+        names: Sequence[str],
+        tags: Iterable[str] = (),
+        *,
+        by_default: bool = True,
+        is_tool: bool = True,
+        route: str = "",
+        family: str = "",
     ) -> tuple[str, Override] | None:
         """A tool's public name and its override, unless it is not to be published. Its own name is the first."""
-        keys = [key for key in (*names, self._prefix + names[0]) if is_tool and key in self._overrides and key != "*"]
-        for key in keys:
-            self._unused.pop(key, None)
-        override = self._overrides[keys[0]] if keys else _NONE
+        own_names = tuple(dict.fromkeys([*names, self._prefix + names[0]]))
+        keys = self.selection.overrides_of(own_names, route) if is_tool else []
+        override = reduce(_merged, (self._overrides[key.text] for key in keys), _NONE)
         name = override.name.removeprefix(self._prefix) if override.name else names[0]
-        if is_tool:
-            self._tool_names += (*names, name)
-        if self._selection.takes([*names, name], tags, by_default=by_default):
+        tool = Candidate(self._prefix + name, own_names, route, family, tuple(keys)) if is_tool else None
+        if self.selection.takes([*names, name], tags, by_default=by_default, tool=tool):
             return self._prefix + name, override
         if is_tool:
             self.not_included.append(self._prefix + name)
         return None
 
-    def shared_arguments(self, names: Container[str]) -> dict[str, Any]:
+    def shared_arguments(self, names: Collection[str]) -> dict[str, Any]:
         """Of the fixedArguments under `*`, those that a tool takes."""
+        self.selection.note_arguments(None, names)
         return {name: value for name, value in self._shared.items() if name in names}
 
     def unmatched(self) -> Iterator[Finding]:
-        yield from self._selection.unmatched(self._prefix)
-        yield from (matches_nothing("overrides", name, "", self._tool_names) for name in self._unused)
+        return self.selection.unmatched()
+
+
+def _merged(earlier: Override, later: Override) -> Override:
+    """A key for one tool must not undo what a route with a wildcard has fixed, so the two are merged."""
+    fields = {name: value for name, value in later if value is not None}
+    fields["fixed_arguments"] = earlier.fixed_arguments | later.fixed_arguments
+    if earlier.annotations and later.annotations:
+        fields["annotations"] = earlier.annotations.model_copy(update=later.annotations.model_dump(exclude_none=True))
+    return earlier.model_copy(update=fields)
 
 
 class UnfitError(Exception):

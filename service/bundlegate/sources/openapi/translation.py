@@ -1,13 +1,14 @@
 """Turns an OpenAPI document into a manifest, with a binding for each tool."""
 
 import re
+from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from bundlegate import jsontext
 from bundlegate.admission.reading import too_large
-from bundlegate.admission.selection import matches_nothing
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.catalog.origins import Origin
 from bundlegate.credential_text import may_hold_token, recognised, redacted
@@ -28,6 +29,9 @@ from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 _VERSIONS = re.compile(r"[23]|(2\.0|3\.[0-2])(\..*)?")
 # Admission costs by the manifest. Kubernetes' document grows 4-fold, and 14-fold with outputSchemas.
 _MAX_GROWTH = 16
+# springdoc and springfox call namesakes create, create_1 and create_2. NSwag calls them Create, Create2 and Create3.
+_NUMBER = re.compile(r"(?<=[^\d_])_?\d+$|_\d+$")
+_PLAINLY_NUMBERED = re.compile(r".+_[1-9]\d?")
 
 
 def translate(text: bytes, bundle: BundleConfig, limits: Limits, *, names_itself: bool = False) -> Translation:
@@ -73,6 +77,9 @@ class _Translator:
         self._left_out = len(self._findings)
         self._naming = Naming(bundle)
         self._actuator: set[str] = set()
+        self._others: list[Operation] = []
+        """The operations that are not published."""
+        self._shared = bundle.overrides.get("*", Override()).fixed_arguments.keys()
         addresses = Addresses(documents.root, bundle)
         self._published = self._chosen(operations, addresses)
         addresses.add_routes(operations)
@@ -88,14 +95,18 @@ class _Translator:
         self._room = limits.max_manifest_bytes // 8 + _MAX_GROWTH * sum(map(len, documents.texts.values()))
 
     def _chosen(self, operations: list[Operation], addresses: Addresses) -> list[tuple[Operation, str, Override]]:
-        chosen = []
+        chosen, families = [], _families(operations)
         for operation in operations:
             names = [operation.name, operation.stem, *filter(None, [operation.id])]
             is_actuator = operation.is_actuator or "/actuator" in addresses.base_path(operation)
             by_default = operation.is_read and not is_actuator
-            if published := self._naming.published(names, operation.node.texts("tags"), by_default=by_default):
+            tags, family = operation.node.texts("tags"), families.get(operation.id, "")
+            published = self._naming.published(names, tags, by_default=by_default, route=str(operation), family=family)
+            if published:
                 chosen.append((operation, *published))
                 self._actuator.update(published[:1] if is_actuator else ())
+            else:
+                self._others.append(operation)
             if len(chosen) > (limit := self._limits.max_tools):
                 problem = f"has over {limit} operations (limits.maxTools). {FEWER}, or raise the limit."
                 raise UnreadableError("too-many-tools", problem)
@@ -108,8 +119,8 @@ class _Translator:
             except LeftOutError as error:
                 self._left_out += 1
                 self._findings.append(error.finding(str(operation), name))
-        unused = (matches_nothing("overrides.*.fixedArguments", name, "") for name in sorted(self._maker.unused_shared))
-        findings = (*self._findings, *self._naming.unmatched(), *unused)
+        self._note_shared_arguments()
+        findings = (*self._findings, *self._naming.unmatched())
         revision = {"revision": self._version} if self._version else {}
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
@@ -121,8 +132,19 @@ class _Translator:
             tuple(self._naming.not_included),
             self._left_out,
             management=frozenset(self._actuator),
+            matches=self._naming.selection.matches(),
         )
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
+
+    def _note_shared_arguments(self) -> None:
+        """A fixed argument that only unpublished operations take has not been renamed, so those are read too."""
+        with suppress(UnreadableError):
+            for operation in self._others:
+                if self._maker.unused_shared:
+                    self._documents.budget.add_tool()
+                    with suppress(LeftOutError):
+                        self._maker.made(operation, Override())
+        self._naming.selection.note_arguments(None, self._shared - self._maker.unused_shared)
 
     def _add(self, operation: Operation, name: str, override: Override) -> None:
         if name in self._bindings:
@@ -139,6 +161,9 @@ class _Translator:
         self._documents.budget.add_tool()
         self._tools.append(msgspec.Raw(text))
         self._bindings[name], self._origins[name] = made.binding, made.origin
+        if fixed := made.binding.fixed:
+            on_the_wire = (each.name for each in made.binding.parameters if each.argument in fixed)
+            self._naming.selection.note_arguments(name, {*fixed, *on_the_wire})
         for warning in made.warnings:
             if warning.pointer not in self._warned:
                 self._warned.add(warning.pointer)
@@ -155,6 +180,17 @@ class _Translator:
                 f"grows over {_MAX_GROWTH}-fold as a manifest, and by an eighth of limits.maxManifestBytes besides."
             )
             raise UnreadableError("manifest-too-large", f"{problem} {self._remedy}")
+
+
+def _families(operations: list[Operation]) -> dict[str, str]:
+    """By operationId, the name that a generator has numbered. The namesake without a number can move as well."""
+    stems = {operation.id: _NUMBER.sub("", operation.id) for operation in operations if operation.id}
+    sizes = Counter(stems.values())
+    return {
+        id_: stem
+        for id_, stem in stems.items()
+        if _PLAINLY_NUMBERED.fullmatch(id_) or (sizes[stem] > 1 and stem in stems)
+    }
 
 
 def _without_tokens(text: bytes) -> bytes:

@@ -1,0 +1,64 @@
+"""`include`, `exclude` and the keys of `overrides` take a method and a path."""
+
+import json
+
+import pytest
+
+from tests.sources.openapi.documents import document, judged, names, operation, parameter, sent
+
+ID, CHANNEL = parameter("id", "path"), parameter("channel")
+FLOWS = document(
+    {
+        "/flows": {"get": operation(name="list"), "post": operation(CHANNEL, name="create")},
+        "/flows/{id}": {"get": operation(ID, name="read"), "delete": operation(ID, CHANNEL, name="delete")},
+        "/flows/{id}/runs": {"delete": operation(ID, CHANNEL, name="purge")},
+        "/drafts{?channel}": {"post": operation(CHANNEL, name="draft")},
+        "/tags[all]": {"get": operation(name="tags")},
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("settings", "published"),
+    [
+        ({"include": ["POST /flows"]}, ["create"]),
+        ({"include": ["post  /drafts"]}, ["draft"]),
+        ({"include": ["DELETE /flows/{flow_id}"]}, ["delete"]),
+        ({"include": ["DELETE /flows/*"]}, ["delete", "purge"]),
+        ({"include": ["* /flows"]}, ["list", "create"]),
+        ({"include": ["GET /tags[all]"]}, ["tags"]),
+        ({"include": ["GET *", "create"]}, ["list", "create", "read", "tags"]),
+        ({"exclude": ["* /flows/*", "GET /*"], "namePrefix": "f_"}, ["f_create", "f_draft"]),
+    ],
+)
+def test_route_selects_by_method_and_path(settings, published):
+    bundle = judged(FLOWS, **settings)
+    assert ([tool.name for tool in bundle.tools], bundle.findings) == (published, ())
+
+
+def test_pattern_for_names_does_not_match_a_route():
+    assert names(FLOWS, include=["*flows*"]) == []
+
+
+def test_overrides_that_match_one_operation_are_merged_and_the_more_exact_key_wins():
+    overrides = {
+        "DELETE /flows/{x}": {"name": "remove", "description": "One.", "annotations": {"openWorldHint": False}},
+        "DELETE /flows/*": {"description": "All.", "fixedArguments": {"channel": "bot"}, "annotations": {"title": "T"}},
+    }
+    tools = {tool.name: json.loads(tool.public) for tool in judged(FLOWS, overrides=overrides).tools}
+    assert (tools["remove"]["description"], tools["purge"]["description"]) == ("One.", "All.")
+    assert tools["remove"]["annotations"].items() >= {"title": "T", "openWorldHint": False}.items()
+    assert sent(FLOWS, {"id": "7"}, "remove", overrides=overrides).url == "/flows/7?channel=bot"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "remedy"),
+    [
+        ("POST /flows/", 'Did you mean "POST /flows"?'),
+        ("POST /api/flows", "without the server's part"),
+        ("/flows", "A route has a method and a path"),
+    ],
+)
+def test_route_that_matches_nothing_is_told_with_a_remedy(pattern, remedy):
+    [found] = judged(FLOWS, include=["*", pattern]).findings
+    assert remedy in found.message
