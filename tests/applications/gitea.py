@@ -100,11 +100,15 @@ class Gitea:
         return done.stdout
 
     def add_user(self, name):
-        account = {"username": name, "email": f"{name}@example.com", "password": PASSWORD}
-        self.api.post("/admin/users", json=account | {"must_change_password": False}).raise_for_status()
+        self.post(
+            "/admin/users", username=name, email=f"{name}@example.com", password=PASSWORD, must_change_password=False
+        )
 
     def get(self, path, **params):
         return self.api.get(path, params=params).raise_for_status().json()
+
+    def post(self, path, **body):
+        return self.api.post(path, json=body).raise_for_status().json()
 
     @contextlib.contextmanager
     def recording(self):

@@ -16,6 +16,7 @@ USERS = {
     "reviewer": {"scopes": ["read", "write"], "claims": {"preferred_username": "reviewer"}},
     "reader": {"scopes": ["read"], "claims": {"preferred_username": "reader"}},
     "nameless": {"scopes": ["read", "write"], "claims": {}},
+    "blank": {"scopes": ["read", "write"], "claims": {"preferred_username": ""}},
 }
 
 

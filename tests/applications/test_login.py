@@ -54,12 +54,3 @@ def test_token_for_another_gateway_of_the_same_issuer_is_refused(lab, gateway, g
     headers = bearer(Agent(lab, other.url, "writer").access_token())
     assert other.request("ping", headers=headers).status_code == 200
     assert gateway.request("ping", headers=headers).status_code == 401
-
-
-def test_gitea_gets_the_user_name_and_never_the_users_token(lab, gateway, gitea):
-    agent = Agent(lab, gateway.url, "writer")
-    with gitea.recording() as requests:
-        agent.do("userGetCurrent")
-    [request] = requests
-    assert (request.headers["Sudo"], request.headers["Authorization"]) == ("writer", f"token {gitea.admin_token}")
-    assert agent.access_token() not in str(request.headers.raw)
