@@ -17,6 +17,10 @@ from bundlegate_gitlab.quick_actions import command_line
         "```\r\n<div>\r\n>>> 1 + 1\r\n/close\r\n```",
         "Code:\n\n    /close",
         "`/close`\n> /close\n- /close",
+        "1. Run it:\n   ```sh\n   ls\n   ```\n\nIt prints:\n```\n/tmp\n```",
+        "<details>\n<summary>Log</summary>\n\n```\n/tmp is full\n```\n</details>",
+        "| a |\n|---|\n| b |\n\n```\n/tmp\n```",
+        pytest.param("```\n" + "a line of a log\n" * 5000 + "/tmp\n```", id="long log"),
     ],
 )
 def test_code_and_paths_are_no_commands(text):
@@ -34,10 +38,21 @@ def test_code_and_paths_are_no_commands(text):
         ("- a\n  ```\n/merge", 3),
         (">>>\n```\n>>>\n/merge", 4),
         ("<div>\n```\n\n/merge\n```", 4),
+        ("\ufeff```\n```\n/close", 3),
+        ("\ufeff/close", 1),
+        ("\n\t```\n```\n/close", 4),
+        ("\0```\n```\n/close\0", 3),
+        ("a\n\n: b\n  ```\n/close", 5),
+        ("[^1]: a\n    b\n```\n/close", 4),
+        ("|-|\n> [!note]\n<source>\n> [!note]\n~~~\n```\n\n/close", 8),
     ],
 )
 def test_a_command_outside_code_is_found(text, line):
     assert command_line(text) == line
+
+
+def test_text_that_takes_too_long_to_parse_is_refused():
+    assert command_line("> ```\na\n" * 50_000 + "\n```\n/close") == 100_003
 
 
 def runs_in_gitlab(text, parser):
