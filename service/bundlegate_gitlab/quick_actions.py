@@ -24,6 +24,7 @@ _LEADING_SPACE = re.compile(r"[\s\ufeff]*")
 # GitLab has blocks that CommonMark lacks: >>> quotes, alerts, footnotes and description lists.
 # Each can move the start or the end of a fence, so no fence after one is trusted.
 _EXTENSION = re.compile(r"[-+*>.)\d \t]*?(?:>>>|\[[!^]|[:~](?:[ \t]|$))")
+_TAG = re.compile(r"[-+*>.)\d \t]*<")
 _MAX_PARSING_SECONDS = 1.0
 
 
@@ -66,14 +67,32 @@ def _fenced(lines: list[str], deadline: float) -> set[int]:
         fenced = set.intersection(*(set(_fence_lines(text, _parser(*each), deadline)) for each in dialects))
     except TimeoutError:
         return set()
-    unknown = (index for index, line in enumerate(lines) if index not in fenced and _EXTENSION.match(line))
-    end = next(unknown, len(lines))
+    end = _first_doubt(lines, fenced)
     return {index for index in fenced if index < end}
 
 
+def _first_doubt(lines: list[str], fenced: set[int]) -> int:
+    """The index of the first line from which comrak may see other fences than our parser does."""
+    may_be_html = False
+    for index, line in enumerate(lines):
+        if index not in fenced and _EXTENSION.match(line):
+            return index
+        # The parsers differ on when a tag starts an HTML block, which would take in every line up to a blank one.
+        if may_be_html and ("```" in line or "~~~" in line):
+            return index
+        if not line.strip(" \t"):
+            may_be_html = False
+        elif index not in fenced and _TAG.match(line):
+            may_be_html = True
+    return len(lines)
+
+
 def _fence_lines(text: str, parser: "MarkdownIt", deadline: float) -> Iterator[int]:
+    lines = text.split("\n")
     for token in parser.parse(text, {"deadline": deadline}):
         if token.type == "fence" and token.map:
+            if token.level == 0 and lines[token.map[0]].startswith(" "):
+                return  # comrak may count an indented fence as part of a list item that ends earlier for our parser
             yield from range(*token.map)
 
 

@@ -40,6 +40,8 @@ def test_code_and_paths_are_no_commands(text):
         ("<div>\n```\n\n/merge\n```", 4),
         ("\ufeff```\n```\n/close", 3),
         ("\ufeff/close", 1),
+        ("- \n   \n  ```\n/close", 4),
+        ("2. a\n<source>\n1. 1.\n```\n\n/close", 6),
         ("\n\t```\n```\n/close", 4),
         ("\0```\n```\n/close\0", 3),
         ("a\n\n: b\n  ```\n/close", 5),
