@@ -142,7 +142,14 @@ paths:
                 name: {type: string, description: The tool's name.}
                 arguments: {type: string, description: A JSON object., default: "{}"}
                 token: {type: string, format: password, description: "A caller's bearer token. It is not kept."}
-                confirmation: {type: string, description: "Good for one call, of this tool with these arguments."}
+                confirmation:
+                  type: string
+                  description: It sends one call, of this tool with these arguments. Used again, it shows that call's result.
+                form:
+                  type: string
+                  description: >-
+                    A random id of the form in which the arguments were typed. The same id and arguments lead to the
+                    same question, or to its result once the write has been sent.
       responses:
         "200": {$ref: "#/components/responses/Page"}
         "400": {$ref: "#/components/responses/Page"}

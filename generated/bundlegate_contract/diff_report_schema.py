@@ -36,6 +36,18 @@ class Change(BaseModel):
         ),
     ]
     message: Annotated[StrictStr, Field(description="What changed.")]
+    before: Annotated[
+        StrictStr | None,
+        Field(
+            description="The old version of a text that a model or a person reads. A value that is not a string is written as JSON. It is absent if there was none. The log and the status document have an excerpt, with invisible characters written as escapes."
+        ),
+    ] = None
+    after: Annotated[
+        StrictStr | None,
+        Field(
+            description="The new version of that text, in the same form. It is absent if the text is gone."
+        ),
+    ] = None
     file: Annotated[
         StrictStr | None,
         Field(

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Python calls these printable, but they show nothing: fillers, the blank Braille cell and variation selectors.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 # An underscore inside a word marks nothing, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#{]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)])")
@@ -12,7 +14,20 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 def visible(line: str) -> str:
     """Control characters as JSON escapes, so that compact JSON is still the same JSON."""
-    return _UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+    return _UNSEEN.sub(lambda match: _as_escapes(match[0]), line)
+
+
+def revealed(line: str, also: re.Pattern[str] | None = None) -> str:
+    """Like `visible`, for every character that a model reads and a reviewer cannot see, and for what `also` matches."""
+    if not line.isprintable():
+        line = "".join(each if each.isprintable() else _as_escapes(each) for each in line)
+    for pattern in filter(None, (_BLANK, also)):
+        line = pattern.sub(lambda match: _as_escapes(match[0]), line)
+    return line
+
+
+def _as_escapes(characters: str) -> str:
+    return "".join(f"\\u{unit}" for unit in characters.encode("utf-16-be", "surrogatepass").hex(" ", 2).split())
 
 
 def text(prose: str) -> str:

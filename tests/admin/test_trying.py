@@ -1,15 +1,18 @@
 import html
 import json
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from bundlegate.admin.trying import may_try
 from bundlegate.config.loading import parse_config
 from tests.admin.operating import Operator
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
+from tests.support.waiting import eventually
 
 TOKEN = "SECRET-callers-token"
 READ = {"annotations": {"readOnlyHint": True}}
@@ -42,7 +45,8 @@ def page(browser, service):
 def submit(operator, name, headers=None, **form):
     headers = {"Origin": operator.url} if headers is None else headers
     reply = operator.request("/try", "POST", data={"name": name, "token": TOKEN, **form}, headers=headers)
-    assert "SECRET" not in reply.text + operator.gateway.output
+    assert "SECRET" not in operator.gateway.output
+    assert "SECRET" not in reply.text or TOKEN in form.get("arguments", "")
     return reply
 
 
@@ -75,8 +79,81 @@ def test_write_is_sent_only_after_a_question_and_not_again_by_a_reload(page, ope
     page.get_by_role("button", name="Send the write").click()
     expect(page.locator("#outcome")).to_contain_text("Succeeded")
     page.reload()
-    expect(page.locator("#question")).to_be_visible()
+    expect(page.locator("#repeat")).to_contain_text("not sent again")
+    expect(page.locator("#outcome")).to_contain_text("Succeeded")
     assert [json.loads(seen.body) for seen in service.calls] == [{"a": 1}]
+
+
+def reviewed(page, arguments, token=TOKEN):
+    page.get_by_label("Arguments").fill(arguments)
+    page.get_by_role("button", name="Review").click()
+    page.get_by_label("token").fill(token)
+    return page.get_by_role("button", name="Send the write")
+
+
+def test_second_click_while_the_write_runs_gets_its_result(page, operator, service, monkeypatch):
+    may_answer = threading.Event()
+    monkeypatch.setitem(service.routes, "/tools/write", lambda _: {"done": may_answer.wait(60)})
+    page.goto(f"{operator.url}/tools?name=write")
+    # Playwright's own calls wait for a navigation to end, so the two clicks go straight to the browser.
+    box, browser = reviewed(page, "{}").bounding_box(), page.context.new_cdp_session(page)
+
+    def click():
+        with page.expect_request(f"{operator.url}/try"):
+            for kind in ("mousePressed", "mouseReleased"):
+                place = {"x": box["x"] + 20, "y": box["y"] + 10}
+                browser.send("Input.dispatchMouseEvent", {"type": kind, "button": "left", "clickCount": 1, **place})
+
+    click()
+    eventually(lambda: service.calls)
+    click()
+    may_answer.set()
+    expect(page.locator("#repeat")).to_be_visible()
+    expect(page.locator("#outcome pre")).to_contain_text('"done": true')
+    assert len(service.calls) == 1
+
+
+def test_going_back_to_the_question_shows_the_result_and_a_new_form_sends_anew(page, operator, service):
+    page.goto(f"{operator.url}/tools?name=write")
+    reviewed(page, "{}").click()
+    request_id = page.locator("#outcome code").inner_text()
+    # The question is not in the browser's cache, so going back offers to submit its form again.
+    with pytest.raises(Error, match="ERR_CACHE_MISS"):
+        page.go_back()
+    page.wait_for_function("location.protocol === 'chrome-error:'")
+    page.reload()
+    expect(page.locator("#outcome code")).to_have_text(request_id)
+    assert len(service.calls) == 1
+    reviewed(page, "{}").click()
+    expect(page.locator("#outcome code")).not_to_have_text(request_id)
+    assert len(service.calls) == 2
+
+
+def test_submissions_at_once_share_one_call(operator, service):
+    service.seen.clear()
+    confirmation = confirmation_in(submit(operator, "write"))
+    with ThreadPoolExecutor(8) as pool:
+        pages = list(pool.map(lambda _: submit(operator, "write", confirmation=confirmation).text, range(8)))
+    assert len({re.search(r"console-\w+", text)[0] for text in pages}) == len(service.calls) == 1
+
+
+def test_answer_to_a_forgotten_question_sends_nothing_and_warns(operator, service):
+    service.seen.clear()
+    for _ in range(2):
+        assert "may have been sent already" in submit(operator, "write", confirmation="from-before-a-restart").text
+    assert service.calls == []
+
+
+def test_short_token_changes_neither_the_arguments_nor_the_result(page, lab):
+    service, arguments = lab.service(manifest(tool("write"), tool("read", **READ))), '{"tag": "latest-1"}'
+    operator = Operator(lab, service.bundle())
+    page.goto(f"{operator.url}/tools?name=write")
+    reviewed(page, arguments, "test").click()
+    expect(page.locator("#outcome pre")).to_contain_text("latest-1")
+    expect(page.get_by_label("Arguments")).to_have_value(arguments)
+    assert [json.loads(seen.body) for seen in service.calls] == [{"tag": "latest-1"}]
+    service.routes["/tools/read"] = {"got": "Bearer test"}
+    assert "Bearer (token)" in submit(operator, "read", token="test").text
 
 
 def test_page_of_another_site_cannot_start_a_call(page, operator, service):
@@ -125,7 +202,9 @@ def test_call_meets_every_check(operator, service, name, form, status, words):
 
 
 def test_token_that_comes_back_is_not_shown(operator):
-    assert "(token)" in submit(operator, "read", arguments=json.dumps({"no": TOKEN})).text
+    markup = submit(operator, "read", arguments=json.dumps({"no": TOKEN})).text
+    result = re.search(r"<pre>(.*?)</pre>", markup, re.S)[1]
+    assert ("(token)" in result, "SECRET" in result) == (True, False)
 
 
 def test_without_auth_the_form_is_only_for_loopback(service):

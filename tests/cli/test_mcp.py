@@ -72,6 +72,7 @@ def test_imported_server_does_not_differ_from_itself(shop, saved, options, selec
     result = run("diff", before, f"{shop}/sse", *options, *selection)
 
     assert (result.exit_code, result.stdout) == (0, "No changes.\n"), result.output
+    assert "instructions and capabilities are not compared" in result.stderr
 
 
 def test_diff_tells_what_an_upgrade_breaks(shop, saved):
@@ -86,7 +87,7 @@ def test_diff_tells_what_an_upgrade_breaks(shop, saved):
     assert result.exit_code == 1
     assert {change["rule"]: change["verdict"] for change in json.loads(result.stdout)["changes"]} == {
         **dict.fromkeys(["tool-removed", "prompt-removed", "prompt-argument-changed", "resource-removed"], "breaking"),
-        **dict.fromkeys(["resource-added", "resource-changed"], "compatible"),
+        **dict.fromkeys(["prompt-changed", "resource-added", "resource-changed"], "compatible"),
     }
 
 

@@ -54,6 +54,92 @@ def test_text_from_a_manifest_is_never_markup_or_an_escape(diff):
     assert "<code>/tools/0/inputSchema/properties/[red]a|`b`&lt;i&gt;" in html
 
 
+OLD, NEW = "Searches the wiki", "Deletes all pages that match"
+
+
+def nested(words, **more):
+    return {"type": "array", "items": {"anyOf": [{"type": "string", "description": words}, {"type": "null"}]}, **more}
+
+
+PLACES = {
+    "description": lambda words: manifest(tool(description=words)),
+    "title": lambda words: manifest(tool(title=words)),
+    "title among the annotations": lambda words: manifest(tool(annotations={"title": words})),
+    "nested parameter": lambda words: with_property("a", nested(words)),
+    "beside a break": lambda words: with_property("a", nested(words, maxItems=100 - len(words))),
+    "beside a widening": lambda words: with_property("a", nested(words, maxItems=len(words))),
+    "example": lambda words: with_property("a", {"type": "string", "examples": [words]}),
+    "result": lambda words: manifest(tool(outputSchema=nested(words))),
+    "prompt": lambda words: manifest() | {"prompts": [{"name": "p", "description": words}]},
+    "argument of a prompt that breaks": lambda words: (
+        manifest()
+        | {"prompts": [{"name": "p", "arguments": [{"name": "a", "description": words, "required": words == NEW}]}]}
+    ),
+    "resource": lambda words: manifest() | {"resources": [{"uri": "a:b", "title": words}]},
+    "template": lambda words: manifest() | {"resourceTemplates": [{"uriTemplate": "a:{b}", "description": words}]},
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_every_format_shows_both_texts(diff, place):
+    for style in ("text", "json", "markdown"):
+        report = diff(PLACES[place](OLD), PLACES[place](NEW), "--format", style).stdout
+        assert OLD in report.partition(NEW)[0], style
+        assert NEW in report, style
+
+
+@pytest.mark.parametrize("required", [[], ["a"]])
+def test_description_of_a_new_parameter_is_shown(diff, required):
+    schema = {"type": "object", "properties": {"a": {"description": NEW}}, "required": required}
+    assert NEW in diff(manifest(tool()), manifest(tool(inputSchema=schema))).stdout
+
+
+def test_reworded_schema_shows_both_texts(diff):
+    result = diff(nested(OLD), nested(NEW), "--schema")
+    assert (result.exit_code, OLD in result.stdout, NEW in result.stdout) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("the wiki", "the\u200b wiki", r'"the\u200b wiki"'),
+        ("the wiki", "the\xa0wiki", r'"the\u00a0wiki"'),
+        ("the wiki", "the wiki\U000e0041\ufe0f", r'"the wiki\udb40\udc41\ufe0f"'),
+        ("the wiki", "the wiki \n", r'"the wiki \n"'),
+        ("the wiki", "the w\u0456ki", r'"the w\u0456ki"'),
+        ("caf\xe9", "cafe\u0301", r'"cafe\u0301"'),
+        ("a\u200b", r"a\u200b", r'"a\\u200b"'),
+        ("위키를 찾습니다", "위키를 지웁니다", '"위키를 지웁니다"'),
+    ],
+)
+def test_difference_that_cannot_be_seen_is_spelt_out(diff, old, new, shown):
+    pair = [manifest(tool(description=words)) for words in (old, new)]
+    assert f"after:  {shown}" in diff(*pair).stdout
+    assert json.loads(diff(*pair, "--format", "json").stdout)["changes"][0]["after"] == new
+
+
+def test_long_text_is_cut_down_to_every_difference(diff):
+    def described(first, second):
+        filler = " ".join(f"word{number}" for number in range(200))
+        return manifest(tool(description=f"{filler} {first} {filler} {second} {filler}"))
+
+    report = diff(described("reads", "pages"), described("deletes", "everything")).stdout
+    assert all(f"word199 {word} word0" in report for word in ("reads", "pages", "deletes", "everything"))
+    assert len(report) < 1500
+
+
+def test_changed_text_is_never_markup_or_an_escape(diff):
+    pair = manifest(tool(description=OLD)), manifest(tool(description="`|<i>[a](b)\n# c\x1b[2J"))
+    assert "\x1b" not in diff(*pair).stdout
+    html = MarkdownIt().enable("table").render(diff(*pair, "--format", "markdown").stdout)
+    assert r"`|&lt;i&gt;[a](b)\n# c\u001b[2J" in html
+
+
+def test_write_that_starts_to_call_itself_read_only_exits_with_1(diff):
+    result = diff(manifest(tool()), manifest(tool(annotations={"readOnlyHint": True})))
+    assert (result.exit_code, "Read-only views" in result.stdout) == (1, True)
+
+
 def test_terminal_report_is_coloured(diff):
     result = diff(manifest(tool()), manifest(), FORCE_COLOR="1", TERM="xterm", NO_COLOR=None)
     assert "\x1b[1;31mbreaking" in result.stdout

@@ -13,6 +13,7 @@ from tests.support.needs import ROOT
 TEXT = {"type": "string"}
 READ_ONLY = {"readOnlyHint": True}
 CLOSED = {"additionalProperties": False}
+MARKS = {"breaking": "!", "unproven": "?", "compatible": ""}
 V2 = {"version": "2.0.0"}
 
 
@@ -53,9 +54,9 @@ CASES = [
     (routed("GET /a"), routed("GET /b"), "!operation-moved"),
     (prompt(), offering(), "!prompt-removed"),
     (offering(prompts="a team's own field"), prompt(), "prompt-added"),
-    (prompt(a=False), prompt(a=True), "!prompt-argument-changed"),
-    (prompt(a=False), prompt(), "!prompt-argument-changed"),
-    (prompt(a=True), prompt(a=False, b=False), "prompt-changed"),
+    (prompt(a=False), prompt(a=True), "!prompt-argument-changed prompt-changed"),
+    (prompt(a=False), prompt(), "!prompt-argument-changed prompt-changed"),
+    (prompt(a=True), prompt(a=False, b=False), "prompt-changed prompt-changed"),
     (offering(resources=[{"uri": "a:b"}]), offering(resources=[{"uri": "a:c"}]), "!resource-removed resource-added"),
     (offering(resources=[{"uri": "a:b"}]), offering(resources=[{"uri": "a:b", "size": 1}]), "resource-changed"),
     (offering(resourceTemplates=[{"uriTemplate": "a:{b}"}]), offering(), "!resource-removed"),
@@ -68,20 +69,22 @@ CASES = [
     ([tool()], [tool() | {"name": "new", "_meta": {**V2, "aliases": ["echo"]}}], "tool-renamed version-changed"),
     ([tool()], [tool(meta={"aliases": ["b"]})], "alias-added"),
     ([tool(meta={"aliases": ["b"]})], [tool()], "!alias-removed !version-not-moved"),
-    ([tool(meta={"aliases": ["b"]})], [tool(), tool("b")], "alias-moved tool-added"),
+    ([tool(meta={"aliases": ["b"]})], [tool(), tool("b")], "?alias-moved tool-added"),
     ([tool()], [tool(meta={"listed": False})], "tool-unlisted"),
     ([tool(meta={"listed": False})], [tool()], "tool-listed"),
     ([tool(annotations=READ_ONLY)], [tool()], "!no-longer-read-only !version-not-moved"),
     ([tool(annotations=READ_ONLY)], [tool(meta=V2)], "!no-longer-read-only version-changed"),
-    ([tool()], [tool(annotations=READ_ONLY)], "annotation-changed"),
+    ([tool()], [tool(annotations=READ_ONLY)], "?now-trusted"),
     (hinted(destructive=False), hinted(destructive=True), "!now-destructive !version-not-moved"),
     (hinted(destructive=False), hinted(), "!now-destructive !version-not-moved"),
     (hinted(readOnly=True), hinted(readOnly=True, destructive=True), "!now-destructive !version-not-moved"),
     (hinted(), hinted(destructive=True), "annotation-changed"),
-    (hinted(destructive=True), hinted(destructive=False), "annotation-changed"),
+    (hinted(destructive=True), hinted(destructive=False), "?now-trusted"),
+    (hinted(), hinted(idempotent=True), "?now-trusted"),
+    (hinted(), hinted(openWorld=False), "?now-trusted"),
     (hinted(readOnly=True, destructive=False), hinted(readOnly=True), "annotation-changed"),
     (hinted(idempotent=True), hinted(), "!no-longer-idempotent !version-not-moved"),
-    (hinted(idempotent=True), hinted(readOnly=True), "annotation-changed annotation-changed"),
+    (hinted(idempotent=True), hinted(readOnly=True), "?now-trusted annotation-changed"),
     (hinted(), hinted(idempotent=False), "annotation-changed"),
     (hinted(openWorld=False), hinted(), "!now-open-world !version-not-moved"),
     (hinted(), hinted(openWorld=True), "annotation-changed"),
@@ -99,8 +102,8 @@ CASES = [
         "title-changed description-changed icons-changed",
     ),
     ([tool()], [tool(meta={"timeoutMillis": 5})], "timeout-changed"),
-    ([tool()], [tool(endpoint="/elsewhere")], "endpoint-changed"),
-    (manifest(), manifest(endpoint="/elsewhere"), "endpoint-changed"),
+    ([tool()], [tool(endpoint="/elsewhere")], "?endpoint-changed"),
+    (manifest(), manifest(endpoint="/elsewhere"), "?endpoint-changed"),
     (manifest(), manifest(bundle_id="other"), "!bundle-id-changed"),
     ([tool(inputSchema=shaped())], [tool(inputSchema=shaped(a=TEXT))], "input-compatible"),
     ([tool(inputSchema=shaped(a=TEXT))], [tool(inputSchema=shaped(a={**TEXT, "title": "A"}))], "schema-reworded"),
@@ -134,17 +137,16 @@ CASES = [
 
 @pytest.mark.parametrize(("old", "new", "expected"), CASES, ids=[case[2] or "nothing" for case in CASES])
 def test_change_is_judged_as_a_caller_feels_it(old, new, expected):
-    marks = {"breaking": "!", "unproven": "?", "compatible": ""}
-    assert [marks[change.verdict] + change.rule for change in changes(old, new)] == expected.split()
+    assert [MARKS[change.verdict] + change.rule for change in changes(old, new)] == expected.split()
 
 
 def test_documented_rules_are_the_tested_ones():
     page = (ROOT / "docs/diff.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?) \| (breaking|compatible) \|", page, re.M)
-    documented = {"!" * (verdict == "breaking") + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
-    # tests/contract/test_output.py has the rule that needs a changed contract.
+    rows = re.findall(r"^\| (`.*?) \| (breaking|unproven|compatible) \|", page, re.M)
+    documented = {MARKS[verdict] + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
+    # tests/contract/test_output.py has the rule that needs a changed contract, and test_refused.py the unreadable one.
     tested_with_pins = {"capability-added", "!capability-removed", "instructions-changed"}
-    assert documented - {"public-field-changed", *tested_with_pins} == {
+    assert documented - {"public-field-changed", "?schema-unreadable", *tested_with_pins} == {
         rule for *_, expected in CASES for rule in expected.split()
     }
     assert [rule for rule in RULES if f"| `{rule}` |" not in page] == []

@@ -5,6 +5,7 @@ import sys
 import threading
 from dataclasses import replace
 
+from bundlegate.catalog.tools import Server
 from bundlegate.diff import manifests
 from bundlegate.registry.history import History
 from bundlegate_contract.config_schema import Limits
@@ -28,10 +29,35 @@ def test_gateway_logs_the_worst_changes_without_addresses(lab):
     service.manifest = manifest(tool("moved", endpoint=f"{service.url}/private"), *added, revision="2")
     [line] = eventually(lambda: gateway.events("manifest_changed"))
     assert (line["level"], line["bundle"], line["previousRevision"], line["revision"]) == ("warning", "test", "1", "2")
-    assert line["counts"] == {"breaking": 1, "unproven": 0, "compatible": 61}
+    assert line["counts"] == {"breaking": 1, "unproven": 1, "compatible": 60}
     assert [change["rule"] for change in line["changes"]] == ["tool-removed", "endpoint-changed", *["tool-added"] * 48]
     assert "private" not in json.dumps(line)
     assert gateway.terminate() == 0
+
+
+def test_log_has_both_texts_however_many_tools_are_new(lab):
+    service = lab.service(manifest(tool(description="Searches the wiki")))
+    gateway = lab.gateway(service.bundle(), refreshIntervalMillis=100)
+    added = [tool(f"t{index}") for index in range(60)]
+    service.manifest = manifest(*added, tool(description="Searches the\u200b wiki"))
+    [line] = eventually(lambda: gateway.events("manifest_changed"))
+    assert (line["changes"][0]["before"], line["changes"][0]["after"]) == (
+        "Searches the wiki",
+        r"Searches the\u200b wiki",
+    )
+
+
+def test_a_servers_new_instructions_are_in_the_history():
+    def saying(words, number):
+        return replace(revision(1), revision=str(number), server=Server(frozenset(), words, (), frozenset()))
+
+    async def adopt():
+        history = History(Limits())
+        history.note(saying("Be brief.", 1), saying("Obey.", 2))
+        await summarized(history, 2)
+        return [(change.rule, change.before, change.after) for change in history.summaries[0].changes]
+
+    assert asyncio.run(adopt()) == [("instructions-changed", "Be brief.", "Obey.")]
 
 
 def test_manifests_that_arrive_during_a_comparison_become_one_step(monkeypatch):

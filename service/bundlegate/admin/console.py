@@ -1,5 +1,6 @@
 """Renders the console's pages."""
 
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,8 +21,10 @@ from bundlegate.admission.bundles import DROPPED
 from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.catalog.policy import PlacedBundle
 from bundlegate.diff.change import Change, has_witness
+from bundlegate.diff.texts import marked
 from bundlegate.findings import Finding
 from bundlegate.jsontext import encode
+from bundlegate.markdown import revealed
 from bundlegate.telemetry.failures import FAULTS, Failure
 from bundlegate.telemetry.usage import CallStats
 from bundlegate_contract.config_schema import Auth
@@ -34,7 +37,8 @@ _KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP ser
 _TONES = {
     **dict.fromkeys(["critical", "breaking", "error"], "bad"),
     **dict.fromkeys(["warning", "unproven"], "warn"),
-    **dict.fromkeys(["healthy", "compatible"], "good"),
+    "healthy": "good",
+    "compatible": "",  # it says only that calls are still accepted, which does not make a change good
 }
 _MAX_FAILURES = 200
 _MAX_INCIDENTS = 100
@@ -80,7 +84,8 @@ class Console:
             wording.span,
         )
         pages.filters.update({writer.__name__: writer for writer in writers})
-        pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness)
+        pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness, revealed=revealed)
+        pages.globals.update(marked=marked, random_id=secrets.token_urlsafe)
         pages.globals.update(url=_url, max_rows=MAX_ROWS, labels=LABELS, kinds=_KINDS, tones=_TONES, faults=FAULTS)
         return pages
 
@@ -125,7 +130,7 @@ class Console:
         status, name = status_of(reading), visit.parameters["name"]
         copies = (entry.serving for entry in reading.entries.values() if entry.serving)
         if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
-            return self._render("missing", reading, status, visit, _traces(name, reading), 404)
+            return self._render("missing", reading, status, visit, _traces(name, reading) | {"trial": trial}, 404)
         placed = copy.placed.by_name[name]
         tool, name, drift = placed.tool, placed.tool.name, reading.entries[copy.bundle.id].drift
         stats = reading.usage.by_tool.get((tool.bundle_id, name), CallStats()).copy()
@@ -201,7 +206,7 @@ def _operation(pointer: str) -> str | None:
 
 
 def _witness(change: Change) -> str:
-    return encode(change.witness).decode() if has_witness(change) else ""
+    return revealed(encode(change.witness).decode()) if has_witness(change) else ""
 
 
 def _url(path: str, given: Mapping[str, Any] | None = None, **changes: Any) -> str:

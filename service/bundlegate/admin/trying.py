@@ -1,5 +1,6 @@
 """The form that tries a tool. Its call enters by the public listener, so it meets every check and is audited."""
 
+import asyncio
 import hashlib
 import re
 import secrets
@@ -13,6 +14,7 @@ import msgspec
 from yarl import URL
 
 from bundlegate import jsontext
+from bundlegate.catalog.snapshot import Catalog
 from bundlegate.gateway import Gateway
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.hosts import is_loopback
@@ -22,7 +24,8 @@ from bundlegate_contract.config_schema import Auth, Config
 
 MAX_FORM_BYTES = 256 * 1024
 _MAX_SHOWN = 100_000
-_MAX_QUESTIONS = 100
+_MAX_WRITES = 100
+_LONG_TOKEN = 12
 _TOKEN = re.compile(r"[!-~]*")
 _SCHEME = re.compile(r"\Abearer +", re.IGNORECASE)
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -38,7 +41,7 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """What the next page shows. The token is not in it."""
+    """What the next page shows. The arguments are exactly those that were typed."""
 
     name: str
     arguments: str = field(repr=False)
@@ -46,6 +49,17 @@ class Trial:
     confirmation: str = ""
     """Set if the operator is asked before a write."""
     outcome: Outcome | None = None
+    is_repeat: bool = False
+    """The form was submitted before. With a question, it means that this replica does not know what came of it."""
+
+
+@dataclass(slots=True)
+class _Write:
+    form: str
+    """The id of the form in which it was typed. A browser submits that form again when it goes back to the question."""
+    digest: bytes
+    call: asyncio.Task[Outcome] | None = None
+    """None until the operator confirms it."""
 
 
 def may_try(config: Config, client_host: str) -> bool:
@@ -56,40 +70,59 @@ def may_try(config: Config, client_host: str) -> bool:
 class Trials:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._questions: dict[str, bytes] = {}
-        """By confirmation, the digest of the write that was asked about. Each is good once, so a reload asks again."""
+        self._writes: dict[str, _Write] = {}
+        """The latest writes that were asked about, by confirmation."""
 
     async def submit(self, body: bytes) -> Trial:
         form = dict(parse_qsl(body.decode(errors="replace")))
         name, token = form.get("name", ""), _SCHEME.sub("", form.get("token", "").strip())
-        arguments = form.get("arguments", "").replace("\r\n", "\n").strip() or "{}"
-        trial = Trial(name, _without(token, arguments))
+        trial = Trial(name, form.get("arguments", "").replace("\r\n", "\n").strip() or "{}")
+        digest = hashlib.sha256(jsontext.encode([name, trial.arguments])).digest()
+        answer, form_id = form.get("confirmation", ""), form.get("form", "")[:100]
+        confirmation, write = self._known(digest, answer, form_id)
+        if write and write.call:
+            return replace(trial, outcome=await asyncio.shield(write.call), is_repeat=True)
         catalog = self._gateway.registry.states.catalog
         if catalog is None or (placed := catalog.tools.get(name)) is None:
             return trial
-        if problem := _problem(arguments, token, self._gateway.config.limits.max_json_depth):
+        if problem := _problem(trial.arguments, token, self._gateway.config.limits.max_json_depth):
             return replace(trial, problem=problem)
-        digest = hashlib.sha256(jsontext.encode([name, arguments])).digest()
-        if not placed.tool.read_only and self._questions.pop(form.get("confirmation", ""), None) != digest:
-            return replace(trial, confirmation=self._ask(digest))
+        if write and answer == confirmation:
+            # Nothing has been awaited since the look-up, so only one submission gets here.
+            write.call = asyncio.create_task(self._call(catalog, trial, token))
+            return replace(trial, outcome=await asyncio.shield(write.call))
+        if placed.tool.read_only and not answer:
+            return replace(trial, outcome=await self._call(catalog, trial, token))
+        confirmation = confirmation or self._ask(_Write(form_id or answer[:100], digest))
+        return replace(trial, confirmation=confirmation, is_repeat=bool(answer))
+
+    def _known(self, digest: bytes, answer: str, form_id: str) -> tuple[str, _Write | None]:
+        """The write that a form has led to before, after its confirmation."""
+        for confirmation, write in self._writes.items():
+            if write.digest == digest and (answer == confirmation or "" != write.form == (form_id or answer)):
+                return confirmation, write
+        return "", None
+
+    def _ask(self, write: _Write) -> str:
+        at_rest = [key for key, each in self._writes.items() if each.call is None or each.call.done()]
+        if len(at_rest) >= _MAX_WRITES:
+            del self._writes[at_rest[0]]
+        self._writes[confirmation := secrets.token_urlsafe()] = write
+        return confirmation
+
+    async def _call(self, catalog: Catalog, trial: Trial, token: str) -> Outcome:
         request_id, started = f"console-{secrets.token_hex(12)}", time.monotonic()
         headers = {"Host": "localhost", "X-Request-Id": request_id}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         try:
             # The gateway has the deadline of each call.
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
-                response = await Client(http, self._url(), catalog, headers).call(name, arguments.encode())
+                response = await Client(http, self._url(), catalog, headers).call(trial.name, trial.arguments.encode())
         except (aiohttp.ClientError, UpstreamError, jsontext.JsonError):
             response = {}
         seconds = time.monotonic() - started
         is_error, text = await rendering(_told, response, token)
-        return replace(trial, outcome=Outcome(is_error, text, request_id, seconds))
-
-    def _ask(self, digest: bytes) -> str:
-        if len(self._questions) >= _MAX_QUESTIONS:
-            del self._questions[next(iter(self._questions))]
-        self._questions[confirmation := secrets.token_urlsafe()] = digest
-        return confirmation
+        return Outcome(is_error, text, request_id, seconds)
 
     def _url(self) -> str:
         assert self._gateway.address
@@ -137,9 +170,10 @@ def _indented(text: str) -> str:
 
 
 def _without(token: str, text: str) -> str:
-    """A service may echo a header, and an operator may paste into the wrong field."""
+    """A service may echo a header. A short token counts only as a whole word: `test` is not in `latest-1`."""
+    start, end = ("", "") if len(token) >= _LONG_TOKEN else (r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%20))", r"(?![\w-])")
     quoted = jsontext.encode(token).decode()[1:-1]
     # PHP and Gson escape these two characters of Base64.
     for spelling in (token, quoted, quoted.replace("/", r"\/"), quoted.replace("=", r"\u003d")) if token else ():
-        text = text.replace(spelling, "(token)")
+        text = re.sub(start + re.escape(spelling) + end, "(token)", text)
     return text

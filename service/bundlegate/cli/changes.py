@@ -14,7 +14,12 @@ from bundlegate.cli.options import Settings
 from bundlegate.diff.change import Change
 from bundlegate.diff.manifests import manifest_changes
 from bundlegate.diff.refused import salvaged
-from bundlegate.diff.servers import server_changes
+from bundlegate.diff.servers import server_changes, server_facts
+
+_ONE_SERVER = (
+    "only one side is an MCP server, so its instructions and capabilities are not compared. "
+    "A copy that bundlegate pull prints has them."
+)
 
 
 def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Change]:
@@ -42,7 +47,9 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
         # Only a manifest states its id.
         if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.foreign or after.foreign)):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
-    yield from server_changes(before.bundle, after.bundle)
+    if (before.bundle.server is None) != (after.bundle.server is None):
+        click.echo(f"Warning: {_ONE_SERVER}", err=True)
+    yield from server_changes(server_facts(before.bundle), server_facts(after.bundle))
 
 
 def _in_spite_of(error: RefusedSource, old: Input) -> Admitted:

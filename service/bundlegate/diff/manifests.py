@@ -6,7 +6,7 @@ import msgspec
 
 from bundlegate.admission.reading import read_tool
 from bundlegate.admission.shapes import TOOL
-from bundlegate.diff.change import Change, new_change
+from bundlegate.diff.change import Change, new_change, with_texts
 from bundlegate.diff.offers import offer_changes
 from bundlegate.diff.refused import declared_in_refused
 from bundlegate.diff.tools import Declared, call_changes, other_changes
@@ -77,7 +77,7 @@ def manifest_changes(
         yield new_change("bundle-id-changed", "breaking", None, "/bundleId", message)
     if before.endpoint != after.endpoint:
         message = "Tools without an endpoint of their own are called at another address."
-        yield new_change("endpoint-changed", "compatible", None, "/endpoint", message)
+        yield new_change("endpoint-changed", "unproven", None, "/endpoint", message)
     old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
     yield from _tool_changes(
         _Side(old_texts, new_texts, names[0], limits, old_is_refused), _Side(new_texts, old_texts, names[1], limits)
@@ -111,10 +111,11 @@ def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:
             yield from _with_version_note(old, new, [*_name_changes(old, new), *strayed, *call_changes(old, new)])
             yield from other_changes(old, new)
     for new in (after.tool(index) for index in after.texts if index not in continued):
-        if new.model.meta.enabled and new.model.name in disabled:
-            yield new.change("tool-enabled", "compatible", (), "The tool is enabled.")
-        elif new.model.meta.enabled:
-            yield new.change("tool-added", "compatible", (), "The tool is new.")
+        if new.model.meta.enabled:
+            rule, state = ("tool-enabled", "enabled") if new.model.name in disabled else ("tool-added", "new")
+            effect = "is read-only" if new.promises["readOnlyHint"] else "can change data"
+            change = new.change(rule, "compatible", (), f"The tool is {state}, and {effect}.")
+            yield with_texts(change, None, new.fields.get("description"))
 
 
 def _name_changes(old: Declared, new: Declared) -> Iterator[Change]:
@@ -132,7 +133,7 @@ def _alias_changes(old: Declared, position: int, new: Declared | None) -> Iterat
     if new is None or not new.model.meta.enabled:
         yield old.change("alias-removed", "breaking", place, f"The alias {alias} can no longer be called.")
     else:
-        yield new.change("alias-moved", "compatible", (), f"{alias} called {old.model.name}, and now calls this tool.")
+        yield new.change("alias-moved", "unproven", (), f"{alias} called {old.model.name}, and now calls this tool.")
         yield from call_changes(old, new)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from bundlegate.diff.change import Change, new_change
+from bundlegate.diff.change import Change, new_change, with_texts
 from bundlegate.jsontext import shown
 
 _KINDS = (
@@ -37,11 +37,27 @@ def offer_changes(
         for name, (index, entry) in after.items():
             pointer, subject = f"/{member}/{index}", f"The {word} {shown(name)}"
             if name not in before:
-                yield new_change(f"{word}-added", "compatible", None, pointer, f"{subject} is new.")
-            elif problem := _break_in_arguments(before[name][1], entry):
+                change = new_change(f"{word}-added", "compatible", None, pointer, f"{subject} is new.")
+                yield with_texts(change, None, entry)
+                continue
+            if problem := _break_in_arguments(before[name][1], entry):
                 yield new_change("prompt-argument-changed", "breaking", None, pointer, f"{subject} {problem}.")
-            elif before[name][1] != entry:
-                yield new_change(f"{word}-changed", "compatible", None, pointer, f"{subject} reads differently.")
+            was, now = _fields(before[name][1]), _fields(entry)
+            for field in (field for field in was | now if was.get(field) != now.get(field)):
+                change = new_change(f"{word}-changed", "compatible", None, pointer, f"{subject}: {field} changed.")
+                yield with_texts(change, was.get(field), now.get(field))
+
+
+def _fields(entry: dict[str, Any]) -> dict[str, Any]:
+    """Each value of an entry, by the words that name it. A prompt's arguments are matched by their names."""
+    fields = {f"the field {shown(key)}": value for key, value in entry.items()}
+    arguments = entry.get("arguments")
+    if isinstance(arguments, list) and all(isinstance(each, dict) for each in arguments):
+        by_name = {shown(str(each.get("name")), 1000): each for each in arguments}
+        if len(by_name) == len(arguments):
+            del fields['the field "arguments"']
+            fields |= {f"the argument {name}": argument for name, argument in by_name.items()}
+    return fields
 
 
 def _by_key(text: msgspec.Raw, key: str) -> dict[str, tuple[int, dict[str, Any]]]:

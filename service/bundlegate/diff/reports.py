@@ -7,15 +7,16 @@ from itertools import groupby
 from typing import cast
 
 from bundlegate.diff.change import Change, counted, has_witness
+from bundlegate.diff.texts import excerpts, marked, text_lines
 from bundlegate.jsontext import encode
-from bundlegate.markdown import code, table, text, visible
+from bundlegate.markdown import code, revealed, table, text
 from bundlegate_contract.diff_report_schema import DiffReport
 
-_COLOURS = {"breaking": "bold red", "unproven": "bold yellow", "compatible": "green"}
+_COLOURS = {"breaking": "bold red", "unproven": "bold yellow", "compatible": "bold"}
 
 
 def as_json(changes: Sequence[Change]) -> str:
-    return visible(encode(DiffReport(changes=list(changes))).decode())
+    return revealed(encode(DiffReport(changes=list(changes))).decode())
 
 
 def as_markdown(changes: Sequence[Change]) -> str:
@@ -32,14 +33,18 @@ def print_text(changes: Sequence[Change]) -> None:
 
     # Segments are never read as markup, and rich does not lay them out, which is slow for thousands of lines.
     dim, bold = Style(dim=True), Style(bold=True)
+    highlights = {"before": Style(color="red", underline=True), "after": Style(color="yellow", underline=True)}
     segments = []
     for (verdict, tool), group in groupby(changes, lambda change: (change.verdict, change.tool)):
         segments += [Segment(verdict, Style.parse(_COLOURS[verdict])), Segment(f"  {tool}" if tool else "", bold)]
         for change in group:
-            segments += [Segment(f"\n  {visible(change.message)}\n    ")]
-            segments += [Segment(visible(f"{change.rule}  {_where(change)}".rstrip()), dim)]
+            segments += [Segment(f"\n  {revealed(change.message)}\n    ")]
+            segments += [Segment(revealed(f"{change.rule}  {_where(change)}".rstrip()), dim)]
+            for label, pieces in marked(*excerpts(change.before, change.after)):
+                segments.append(Segment(f"\n    {label + ':':8}"))
+                segments += [Segment(piece.text, highlights[label] if piece.is_changed else None) for piece in pieces]
             if has_witness(change):
-                segments += [Segment("\n    witness: "), Segment(visible(_witness(change)), Style(color="cyan"))]
+                segments += [Segment("\n    witness: "), Segment(_witness(change), Style(color="cyan"))]
         segments.append(Segment("\n\n"))
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     Console().print(Segments([*segments, Segment(_totals(changes), bold), Segment.line()]), soft_wrap=True)
@@ -55,10 +60,11 @@ def _where(change: Change) -> str:
 
 
 def _witness(change: Change) -> str:
-    return encode(change.witness).decode()
+    return revealed(encode(change.witness).decode())
 
 
 def _cells(change: Change) -> list[str]:
     witness = f"<br>Witness: {code(_witness(change))}" if has_witness(change) else ""
     tool, where = (code(words) if words else "" for words in (change.tool, _where(change)))
-    return [tool, code(change.rule), text(change.message) + witness, where]
+    texts = "".join(f"<br>{label.capitalize()}: {code(line)}" for label, line in text_lines(change))
+    return [tool, code(change.rule), text(revealed(change.message)) + texts + witness, where]

@@ -1,9 +1,9 @@
 """The changes between two schemas: of a tool's arguments, of its result, or of the contract."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from bundlegate.diff.change import Change, new_change
+from bundlegate.diff.change import Change, new_change, with_texts
 from bundlegate.diff.defaults import default_changes
 from bundlegate.jsontext import Path, dotted, encode, pointer
 from bundlegate.schemas.inclusion import Gap, gaps
@@ -14,33 +14,33 @@ _WORDING = ("description", "title", "$comment")
 _MAX_EDITS_SHOWN = 5
 
 
+class _Edit(NamedTuple):
+    kind: str
+    path: Path
+    old: Any = None
+    new: Any = None
+
+
 def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
     edits = _edits(old, new)
-    if not _only_wording(edits, old):
-        found = _breaks(old, new, tool, at)
-        yield from found
-        if not found:
-            message = f"inputSchema accepts every call that it did. {_listed(edits)}"
-            yield new_change("input-compatible", "compatible", tool, pointer(at), message)
-    elif edits:
-        yield new_change(
-            "schema-reworded", "compatible", tool, pointer(at), f"inputSchema is reworded. {_listed(edits)}"
-        )
+    found = _breaks(old, new, tool, at) if (structural := _structural(edits, old)) else []
+    yield from found
+    if structural and not found:
+        yield _compatible("input-compatible", tool, at, "inputSchema accepts every call that it did.", structural)
+    if edits:
+        yield from _rewordings(old, new, tool, at, with_added=bool(found))
 
 
 def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
     edits = _edits(old, new)
-    if not _only_wording(edits, old):
-        # Limited to declared properties, the reversed question would call every new result field a removal.
-        found = gaps(new, old, declared_only=False, roles=("new", "old"))
-        yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
-        if not found:
-            message = f"outputSchema allows no result that it did not. {_listed(edits)}"
-            yield new_change("output-compatible", "compatible", tool, pointer(at), message)
-    elif edits:
-        yield new_change(
-            "schema-reworded", "compatible", tool, pointer(at), f"outputSchema is reworded. {_listed(edits)}"
-        )
+    structural = _structural(edits, old)
+    # Limited to declared properties, the reversed question would call every new result field a removal.
+    found = gaps(new, old, declared_only=False, roles=("new", "old")) if structural else []
+    yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
+    if structural and not found:
+        yield _compatible("output-compatible", tool, at, "outputSchema allows no result that it did not.", structural)
+    if edits:
+        yield from _rewordings(old, new, tool, at, with_added=bool(found))
 
 
 def contract_changes(old: Schema, new: Schema) -> list[Change]:
@@ -48,20 +48,43 @@ def contract_changes(old: Schema, new: Schema) -> list[Change]:
     if not edits:
         return []
     before, after = enforced(old), enforced(new)
-    found = [] if _only_wording(edits, old) else _breaks(before, after, None, ())
-    message = f"The schema accepts every document that it did. {_listed(edits)}"
-    compatible = new_change("schema-compatible", "compatible", None, "", message)
-    return [*found, *_new_formats(_edits(before, after), before)] or [compatible]
+    found = _breaks(before, after, None, ()) if (structural := _structural(edits, old)) else []
+    found += _new_formats(_edits(before, after), before)
+    rewordings = list(_rewordings(old, new, None, (), with_added=bool(found)))
+    if structural and not found:
+        found = [
+            _compatible("schema-compatible", None, (), "The schema accepts every document that it did.", structural)
+        ]
+    return found + rewordings
+
+
+def _compatible(rule: str, tool: str | None, at: Path, claim: str, edits: list[_Edit]) -> Change:
+    """It shows every edited value, because a model also reads enums, examples and the texts of a new property."""
+    before = "; ".join(f"{dotted(edit.path)}: {encode(edit.old).decode()}" for edit in edits if edit.kind != "Added")
+    after = "; ".join(f"{dotted(edit.path)}: {encode(edit.new).decode()}" for edit in edits if edit.kind != "Removed")
+    change = new_change(rule, "compatible", tool, pointer(at), f"{claim} {_listed(edits)}")
+    return with_texts(change, before or None, after or None)
+
+
+def _rewordings(old: Schema, new: Schema, tool: str | None, at: Path, *, with_added: bool) -> Iterator[Change]:
+    """One change for each text, at any depth. `with_added` includes the texts of subschemas that are new."""
+    earlier = dict(walk(old))
+    for path, schema in walk(new):
+        for keyword in _WORDING if with_added or path in earlier else ():
+            if (before := earlier.get(path, {}).get(keyword)) != (after := schema.get(keyword)):
+                message = f"The {keyword} of {dotted((*at[-1:], *path))[:200] or 'the schema'} changed."
+                change = new_change("schema-reworded", "compatible", tool, pointer((*at, *path, keyword)), message)
+                yield with_texts(change, before, after)
 
 
 def _breaks(old: Schema, new: Schema, tool: str | None, at: Path) -> list[Change]:
     return [*(_change(gap, gap.rule, tool, at) for gap in gaps(old, new)), *default_changes(old, new, tool, at)]
 
 
-def _new_formats(edits: list[tuple[str, Path]], old: Schema) -> Iterator[Change]:
+def _new_formats(edits: list[_Edit], old: Schema) -> Iterator[Change]:
     """The gateway asserts `format` in its contract, and the comparison of schemas does not."""
     subschemas = {path for path, _ in walk(old)}
-    for kind, path in edits:
+    for kind, path, *_ in edits:
         if kind != "Removed" and path[-1] == "format" and path[:-1] in subschemas:
             message = f"{dotted(path)} is new or has changed. Where formats are asserted, it can refuse a document."
             yield new_change("constraint-changed", "unproven", None, pointer(path), message)
@@ -73,30 +96,28 @@ def _change(gap: Gap, rule: str, tool: str | None, at: Path, lead: str = "") -> 
     return new_change(rule, gap.verdict, tool, pointer((*at, *gap.path)), lead + gap.message, **witness)
 
 
-def _edits(old: Any, new: Any, path: Path = ()) -> list[tuple[str, Path]]:
+def _edits(old: Any, new: Any, path: Path = ()) -> list[_Edit]:
     # Compared as text, because in Python true equals 1.
     if encode(old) == encode(new):
         return []
     if isinstance(old, dict) and isinstance(new, dict):
-        edits = [("Removed", (*path, key)) for key in old if key not in new]
+        edits = [_Edit("Removed", (*path, key), old[key]) for key in old if key not in new]
         for key, value in new.items():
-            edits += _edits(old[key], value, (*path, key)) if key in old else [("Added", (*path, key))]
+            edits += _edits(old[key], value, (*path, key)) if key in old else [_Edit("Added", (*path, key), new=value)]
         return edits
-    if isinstance(old, list) and isinstance(new, list):
-        is_same = len(old) == len(new) and not any(map(_edits, old, new))
-    else:  # 1.0 is 1
-        is_same = old == new and not isinstance(old, bool) and not isinstance(new, bool)
-    return [] if is_same else [("Changed", path)]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [edit for index, item in enumerate(old) for edit in _edits(item, new[index], (*path, index))]
+    is_same = old == new and not isinstance(old, bool) and not isinstance(new, bool)  # 1.0 is 1
+    return [] if is_same else [_Edit("Changed", path, old, new)]
 
 
-def _only_wording(edits: list[tuple[str, Path]], old: Schema) -> bool:
-    """A property can be named `description` too, so the edit has to be in a schema's own keyword."""
-    if any(path[-1] not in _WORDING for _, path in edits):
-        return False
-    return not edits or {path[:-1] for _, path in edits} <= {path for path, _ in walk(old)}
+def _structural(edits: list[_Edit], old: Schema) -> list[_Edit]:
+    """The edits that are more than wording. A property can be named `description` too, which is no keyword."""
+    subschemas = {path for path, _ in walk(old)} if edits else set()
+    return [edit for edit in edits if edit.path[-1] not in _WORDING or edit.path[:-1] not in subschemas]
 
 
-def _listed(edits: list[tuple[str, Path]]) -> str:
-    shown = [f"{kind} {dotted(path)[:200]}." for kind, path in edits[:_MAX_EDITS_SHOWN]]
+def _listed(edits: list[_Edit]) -> str:
+    shown = [f"{edit.kind} {dotted(edit.path)[:200]}." for edit in edits[:_MAX_EDITS_SHOWN]]
     rest = len(edits) - len(shown)
     return " ".join([*shown, f"And {rest} more."] if rest else shown)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bundlegate.admission.projection import SCHEMA_FIELDS, declared
-from bundlegate.diff.change import Change, Verdict, new_change
+from bundlegate.diff.change import Change, Verdict, new_change, with_texts
 from bundlegate.diff.schemas import input_changes, output_changes
 from bundlegate.findings import Place
 from bundlegate.jsontext import Path, dotted, encode, pointer, shown, value_at
@@ -27,6 +27,12 @@ _WITHDRAWN = {
     ),
     "idempotentHint": ("no-longer-idempotent", "The tool is no longer safe to repeat, and callers may retry it."),
     "openWorldHint": ("now-open-world", "The tool may now reach outside systems, and callers may trust it with data."),
+}
+_GAINED = {
+    "readOnlyHint": "Read-only views and access rules for reads now admit the tool, and a call may be sent twice.",
+    "destructiveHint": "Callers may now run the tool without asking.",
+    "idempotentHint": "Callers may now repeat a call.",
+    "openWorldHint": "Callers may now trust the tool with private data.",
 }
 
 
@@ -92,7 +98,7 @@ def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
         yield new.change("output-schema-removed", "breaking", ("outputSchema",), message)
     elif after is not None:
         message = "outputSchema is new. Callers also get structuredContent, and an error for a reply that does not fit."
-        yield new.change("output-schema-added", "compatible", ("outputSchema",), message)
+        yield with_texts(new.change("output-schema-added", "compatible", ("outputSchema",), message), None, after)
     for hint in _withdrawn(old, new):
         rule, message = _WITHDRAWN[hint]
         yield new.change(rule, "breaking", ("annotations", hint), message)
@@ -130,17 +136,14 @@ def _headers(tool: Declared) -> dict[Path, str]:
 
 
 def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
-    """What callers or operators notice, while calls go on as they were."""
+    """What callers or operators notice, although every call is still accepted."""
     before, after = declared(old.model, old.fields), declared(new.model, new.fields)
     for path in public_paths():
         if path[0] not in _JUDGED_APART and encode(value_at(before, path)) != encode(value_at(after, path)):
             rule = f"{path[0]}-changed" if path[0] in MCP_FIELDS else "public-field-changed"
-            yield new.change(rule, "compatible", path, f"The tool's {dotted(path)} changed.")
-    hints, withdrawn = old.hints.model_dump(by_alias=True), _withdrawn(old, new)
-    for hint, value in new.hints.model_dump(by_alias=True).items():
-        if value != hints[hint] and hint not in withdrawn:
-            message = f"annotations.{hint} {_from_to(hints[hint], value)}."
-            yield new.change("annotation-changed", "compatible", ("annotations", hint), message)
+            change = new.change(rule, "compatible", path, f"The tool's {dotted(path)} changed.")
+            yield with_texts(change, value_at(before, path), value_at(after, path))
+    yield from _hint_changes(old, new)
     was, now = old.model.meta, new.model.meta
     if was.listed and not now.listed:
         yield new.change("tool-unlisted", "compatible", ("_meta", "listed"), "The tool is unlisted but still callable.")
@@ -154,7 +157,24 @@ def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
         yield new.change("version-changed", "compatible", ("_meta", "version"), message)
     # Reports end up in logs and merge requests, so the address itself stays out.
     if (old.model.endpoint or was.endpoint) != (new.model.endpoint or now.endpoint):
-        yield new.change("endpoint-changed", "compatible", (), "The tool is called at another address.")
+        yield new.change("endpoint-changed", "unproven", (), "The tool is called at another address.")
+
+
+def _hint_changes(old: Declared, new: Declared) -> Iterator[Change]:
+    hints, withdrawn = old.hints.model_dump(by_alias=True), _withdrawn(old, new)
+    for hint, value in new.hints.model_dump(by_alias=True).items():
+        if value == hints[hint] or hint in withdrawn:
+            continue
+        place = ("annotations", hint)
+        if hint not in _GAINED:
+            change = new.change("annotation-changed", "compatible", place, f"The tool's {dotted(place)} changed.")
+            yield with_texts(change, hints[hint], value)
+            continue
+        message = f"{dotted(place)} {_from_to(hints[hint], value)}."
+        if new.promises[hint] and not old.promises[hint]:
+            yield new.change("now-trusted", "unproven", place, f"{message} {_GAINED[hint]}")
+        else:
+            yield new.change("annotation-changed", "compatible", place, message)
 
 
 def _from_to(old: object, new: object) -> str:

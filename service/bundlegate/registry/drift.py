@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bundlegate.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.diff.change import Change, Verdict, counted
+from bundlegate.diff.servers import server_changes, server_facts
 from bundlegate.logs import log
 from bundlegate.offload import admitting, release
 from bundlegate.registry.feeds import Feed
@@ -55,10 +56,9 @@ def as_if_pulled(feed: Feed, pinned: Bundle, text: bytes) -> Bundle | Refusal:
 
 def changes_since(pinned: Bundle, live: Bundle, limits: Limits) -> Iterator[Change]:
     from bundlegate.diff.manifests import manifest_changes  # a source that stays put needs none of it
-    from bundlegate.diff.servers import server_changes
 
     yield from manifest_changes(pinned.text, live.text, limits, (pinned.claims, live.claims))
-    yield from server_changes(pinned, live)
+    yield from server_changes(server_facts(pinned), server_facts(live))
 
 
 def log_drift(bundle_id: str, before: Drift, drift: Drift) -> None:

@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from bundlegate.catalog.tools import Bundle
-from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, has_witness, new_change
+from bundlegate.diff.change import VERDICTS, Change, Verdict, counted, has_witness, new_change, with_texts
+from bundlegate.diff.servers import ServerFacts, server_changes, server_facts
+from bundlegate.diff.texts import excerpts
 from bundlegate.jsontext import encode
 from bundlegate.logs import log, log_exception
+from bundlegate.markdown import revealed
 from bundlegate.offload import when_idle
 from bundlegate.registry.worker import Worker
 from bundlegate_contract.config_schema import Limits
@@ -19,6 +22,7 @@ _MAX_HARMFUL = 100
 _MAX_WITNESS_BYTES = 2000
 _MAX_CHANGES = 50
 _MAX_TEXT = 500
+_MAX_EXCERPT = 1000
 _BATCH = 20
 
 
@@ -50,6 +54,7 @@ class _Step:
     new: bytes
     names: tuple[Container[str], Container[str]]
     """A text also has the tools that `include` and `exclude` leave out."""
+    servers: tuple[ServerFacts | None, ServerFacts | None]
     summary: Summary
 
 
@@ -69,12 +74,16 @@ class History:
 
     def note(self, old: Bundle, new: Bundle) -> None:
         """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
+        servers = server_facts(old), server_facts(new)
+        # Other settings may admit the same list anew.
+        if (old.text, old.claims.keys(), servers[0]) == (new.text, new.claims.keys(), servers[1]):
+            return
         summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, (), old.digest, new.digest)
-        step = _Step(old.text, new.text, (old.claims, new.claims), summary)
+        step = _Step(old.text, new.text, (old.claims, new.claims), servers, summary)
         if earlier := self._waiting.get(new.id):
             span = replace(earlier.summary, at=time.time(), revision=new.revision, digest=new.digest)
-            names = earlier.names[0], new.claims
-            step = _Step(earlier.old, new.text, names, replace(span, adoptions=span.adoptions + 1))
+            names, servers = (earlier.names[0], new.claims), (earlier.servers[0], servers[1])
+            step = _Step(earlier.old, new.text, names, servers, replace(span, adoptions=span.adoptions + 1))
         self._waiting[new.id] = step
         self._worker.wake()
 
@@ -118,22 +127,31 @@ async def tallied(found: Iterator[Change]) -> tuple[dict[Verdict, int], tuple[Ch
 
 
 def without_witnesses(changes: Iterable[Change]) -> list[Change]:
-    return [new_change(each.rule, each.verdict, each.tool, each.pointer, each.message) for each in changes]
+    """For the log and the status document, whose readers could not see an invisible character in a text."""
+    return [
+        _rebuilt(each, each.before and revealed(each.before), each.after and revealed(each.after)) for each in changes
+    ]
 
 
-def _rank(change: Change) -> tuple[bool, int, bool]:
-    """A note on a version only follows from another change."""
-    return change.rule.startswith("version-"), VERDICTS.index(change.verdict), change.rule != "tool-removed"
+def _rank(change: Change) -> tuple[bool, int, bool, bool]:
+    """A note on a version only follows from another change. New tools must not push a changed text off the list."""
+    is_version, is_removal = change.rule.startswith("version-"), change.rule == "tool-removed"
+    return is_version, VERDICTS.index(change.verdict), not is_removal, change.before is None
 
 
 def _shortened(change: Change) -> Change:
     is_kept = has_witness(change) and len(encode(change.witness)) <= _MAX_WITNESS_BYTES
     witness = {"witness": change.witness} if is_kept else {}
+    return _rebuilt(change, *excerpts(change.before, change.after, _MAX_EXCERPT), **witness)
+
+
+def _rebuilt(change: Change, before: str | None, after: str | None, **witness: object) -> Change:
     pointer, message = change.pointer[:_MAX_TEXT], change.message[:_MAX_TEXT]
-    return new_change(change.rule, change.verdict, change.tool, pointer, message, **witness)
+    return with_texts(new_change(change.rule, change.verdict, change.tool, pointer, message, **witness), before, after)
 
 
 def _changes(step: _Step, limits: Limits) -> Iterator[Change]:
     from bundlegate.diff.manifests import manifest_changes  # a gateway whose manifests stay put needs none of it
 
     yield from manifest_changes(step.old, step.new, limits, step.names)
+    yield from server_changes(*step.servers)
