@@ -27,7 +27,10 @@ def _events(*messages):
 
 
 class Host:
-    """`kind` is one of KINDS, or "both" for HTTP in both eras. `name` gives the bundle's id and prefix."""
+    """`kind` is one of KINDS, "both" for HTTP in both eras, or "sessionless" for a handshake without a session.
+
+    `name` gives the bundle's id and prefix.
+    """
 
     def __init__(self, lab, kind, name=None, *, script=None, **settings):
         self.kind, self.name = kind, name or kind
@@ -52,6 +55,10 @@ class Host:
     @property
     def calls(self):
         return self.seen("tools/call")
+
+    def owns(self, entry):
+        """Whether an entry of one of the gateway's lists is this server's."""
+        return entry["name"].startswith(f"{self.name}_") or str(self.folder) in json.dumps(entry)
 
     def state(self, operator):
         return next(each for each in operator.status()["bundles"] if each["id"] == self.bundle["id"])
@@ -125,13 +132,14 @@ class HttpFront:
         if to and to.method == "initialize":
             if self.kind == "stateless":
                 return Answer(status=400)
-            session = self._new_session()
-            to.head = HEAD[:-2] + f"Mcp-Session-Id: {session}\r\n\r\n".encode()
+            if self.kind != "sessionless":
+                session = self._new_session()
+                to.head = HEAD[:-2] + f"Mcp-Session-Id: {session}\r\n\r\n".encode()
         elif to and to.method == "server/discover":  # which must not become a session for all callers
             to.head = HEAD[:-2] + b"Mcp-Session-Id: from-discover\r\n\r\n"
         if session and session not in self.sessions:
             return self.forgotten(to and to.id)
-        if not session and not self.server.script["stateless"]:
+        if not (session or self.server.script["stateless"] or self.kind == "sessionless"):
             return Answer("Missing session ID", 400)
         if to:
             to.session = session

@@ -153,6 +153,7 @@ class Server:
         if to.id is None or to.method is None or self.is_deaf:
             return
         script, hello = self.script, {"capabilities": CAPABILITIES, "serverInfo": {"name": "raw", "version": "1"}}
+        hello |= script.get("hello", {})
         if to.method == "server/discover" and script.get("stateless"):
             to.answer({"supportedVersions": [STATELESS], **hello})
         elif to.method == "initialize":
@@ -172,6 +173,8 @@ class Server:
             to.send(to.error(-32601, "Method not found"))
 
     def _list(self, to, script):
+        if by_cursor := script.get("byCursor"):
+            return self._scripted_page(to, by_cursor[to.params.get("cursor", "first")])
         (member, entries), page = LISTS[to.method], int(to.params.get("cursor", 0))
         entries, pages = script.get(member, entries), script.get("pages") if member == "tools" else None
         if pages == "hang":
@@ -182,10 +185,21 @@ class Server:
             more = {"nextCursor": str(page + 1)} if page + 1 < len(entries) else {}
             to.answer({member: [entries[page]], **more})
         elif pages:
-            cursor = "1" if pages == "circle" else str(page + 1)
-            to.answer({member: [{"name": f"tool{page}", "inputSchema": ANY}], "nextCursor": cursor})
+            to.answer({member: [{"name": f"tool{page}", "inputSchema": ANY}], "nextCursor": str(page + 1)})
         else:
             to.answer(f'{{"{member}":{entries if isinstance(entries, str) else json.dumps(entries)}}}')
+
+    def _scripted_page(self, to, page):
+        """`page` is an error code, or the name of its one entry and the next cursor."""
+        if isinstance(page, int):
+            return to.send(to.error(page, "bad cursor"))
+        name, cursor = page
+        entry = {
+            "tools": {"inputSchema": ANY},
+            "resources": {"uri": f"raw://{self.folder}/{name}"},
+            "resourceTemplates": {"uriTemplate": f"raw://{self.folder}/{name}/{{id}}"},
+        }.get(member := LISTS[to.method][0], {})
+        to.answer({member: [{"name": name, **entry}], "nextCursor": cursor})
 
 
 _WRITING = threading.Lock()

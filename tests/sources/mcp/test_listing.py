@@ -3,7 +3,8 @@
 import pytest
 
 from tests.sources.mcp.raw_hosts import KINDS, Client, Host, gateway_of
-from tests.sources.mcp.raw_server import ANY, TOOLS
+from tests.sources.mcp.raw_server import ANY, LISTS, TOOLS
+from tests.support.gateway import STATELESS
 from tests.support.waiting import eventually
 
 MORE = [*TOOLS, {"name": "third", "inputSchema": ANY}]
@@ -33,10 +34,49 @@ def test_all_pages_are_read(operator, host):
 
 
 @pytest.mark.parametrize(
+    "by_cursor",
+    [
+        pytest.param({"first": ["a", ""], "": ["b", None]}, id="empty cursor"),
+        pytest.param({"first": ["a", "1"], "1": ["b", "1"]}, id="last page names itself"),
+        pytest.param({"first": ["a", "1"], "1": ["b", ""], "": ["a", "1"]}, id="empty cursor starts again"),
+        pytest.param({"first": ["a", "1"], "1": ["b", ""], "": ["a", "2"], "2": ["b", ""]}, id="with new cursors"),
+        pytest.param({"first": ["a", "1"], "1": ["b", ""], "": -32602}, id="empty cursor is refused"),
+    ],
+)
+def test_each_list_has_each_entry_once_wherever_its_cursors_lead(operator, host, by_cursor):
+    host.script(byCursor=by_cursor)
+    attempt = host.refreshed(operator)
+    assert (attempt["outcome"], attempt.get("findings", [])) == ("accepted", [])
+    client = Client(operator)
+    for method, (member, _) in LISTS.items():
+        entries = client.request(method).json()["result"][member]
+        assert [each["name"].removeprefix(f"{host.name}_") for each in entries if host.owns(each)] == ["a", "b"]
+
+
+def test_failure_behind_an_empty_cursor_does_not_shorten_a_list(operator, hosts):
+    hosts["stateless"].script(byCursor={"first": ["a", ""], "": -32603})
+    assert "it refused tools/list" in hosts["stateless"].refreshed(operator)["error"]
+
+
+@pytest.mark.parametrize("kind", ["stateless", "sessionless", "stdio"])
+def test_server_without_sessions_is_asked_about_itself_at_each_refresh(lab, kind):
+    script = {"stateless": kind != "sessionless"}
+    host = Host(lab, kind, script=script | {"hello": {"instructions": "Old.", "capabilities": {"tools": {}}}})
+    operator = gateway_of(lab, host)
+    client = Client(operator, version=STATELESS)
+    assert client.request("server/discover").json()["result"]["instructions"] == "Old."
+    host.script(**script, hello={"instructions": "New."})
+    host.refreshed(operator)
+    assert client.request("server/discover").json()["result"]["instructions"] == "New."
+    assert len(client.request("prompts/list").json()["result"]["prompts"]) == 1
+    assert kind == "sessionless" or eventually(lambda: host.seen("subscriptions/listen"))
+    assert len(host.seen("start")) == (kind == "stdio")
+
+
+@pytest.mark.parametrize(
     ("pages", "words"),
     [
         ("endless", "over 20 entries (limits.maxTools)"),
-        ("circle", "the pages of its tools/list never end: it gives a cursor a second time"),
         ("hang", "not read in 1500 ms (manifestTimeoutMillis)"),
     ],
 )

@@ -76,6 +76,10 @@ class Link(Protocol):
     headers: Mapping[str, str]
     """Those of its latest visit, for what is sent outside one."""
 
+    @property
+    def keeps_state(self) -> bool:
+        """Whether the server can keep state for this link: it is a process, or a session that the server knows of."""
+
     async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming: ...
 
     async def tell(self, text: bytes) -> None: ...
@@ -88,7 +92,7 @@ class Link(Protocol):
 
 
 class SharedLine:
-    is_shared_line = True
+    is_shared_line = keeps_state = True
 
     def __init__(self, listener: Listener, headers: Mapping[str, str], max_bytes: int) -> None:
         self.is_alive = True

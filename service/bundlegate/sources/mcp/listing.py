@@ -10,7 +10,7 @@ from bundlegate import jsontext
 from bundlegate.admission.reading import too_large
 from bundlegate.findings import finding, quotable
 from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
-from bundlegate.protocol.errors import METHOD_NOT_FOUND
+from bundlegate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND
 from bundlegate.sources.mcp.links import ForgottenError, Link, Visit
 from bundlegate.sources.mcp.opening import Opened
 from bundlegate.sources.mcp.session import Session
@@ -30,6 +30,21 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw] | None)
 
 
+class _Identity(msgspec.Struct, frozen=True, rename="camel"):
+    """What tells an entry of a list from the others."""
+
+    name: str | None = None
+    uri: str | None = None
+    uri_template: str | None = None
+
+
+def _identity_of(entry: msgspec.Raw) -> _Identity | bytes:
+    try:
+        return msgspec.json.decode(entry, type=_Identity)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return bytes(entry)
+
+
 class Lister:
     def __init__(self, session: Session, limits: Limits, on_change: Callable[[str | None], None]) -> None:
         self.hears_changes = False
@@ -37,7 +52,7 @@ class Lister:
         self._session = session
         self._limits = limits
         self._on_change = on_change
-        self._listening: tuple[Link, asyncio.Task[Any]] | None = None
+        self._listening: tuple[Link, dict[str, bool], asyncio.Task[Any]] | None = None
 
     async def text(self) -> bytes:
         """Raises UpstreamError or FetchError."""
@@ -49,7 +64,7 @@ class Lister:
         return await self._read()
 
     async def _read(self) -> bytes:
-        opened = await self._session.opened()
+        opened = await self._session.opened_afresh()
         if self.hears_changes:
             await self._hear(opened)
         hello = {key: opened.hello.get(key) for key in ("capabilities", "serverInfo", "instructions")}
@@ -63,35 +78,40 @@ class Lister:
     async def _hear(self, opened: Opened) -> None:
         """Before the lists are read, so that no change falls between."""
         session, link = self._session, opened.link
-        if self._listening and self._listening[0] is not link:
-            self._listening[1].cancel()
+        wanted = {f"{what}ListChanged": True for _, what, _ in _LISTS if opened.can(what, "listChanged")}
+        if self._listening and self._listening[:2] != (link, wanted):
+            self._listening[2].cancel()
             self._listening = None
         if not session.is_stateless:
             await link.hear()
             return
-        wanted = {f"{what}ListChanged": True for _, what, _ in _LISTS if opened.can(what, "listChanged")}
         if wanted and self._listening is None:
             # Each acknowledgement follows a time in which a change would not have been heard.
             listening = keep_listening(session, wanted, session.headers, lambda _method, _params: self._on_change(None))
-            self._listening = link, session.tasks.spawn(listening)
+            self._listening = link, wanted, session.tasks.spawn(listening)
 
     async def _pages(self, link: Link, member: str, method: str, room: int) -> list[msgspec.Raw]:
         entries: list[msgspec.Raw] = []
         cursors: set[str] = set()
+        on_earlier_pages: set[_Identity | bytes] = set()
         params: dict[str, Any] = {}
         while True:
             page, cursor = await self._page(link, member, method, params)
+            if params or cursor is not None:
+                # Some servers write an empty cursor for none, and answer it with their first page again.
+                identities = [*map(_identity_of, page)]
+                page = [entry for entry, each in zip(page, identities, strict=True) if each not in on_earlier_pages]
+                on_earlier_pages.update(identities)
             entries += page
             if (room := room - sum(map(len, page)) - len(cursor or "")) < 0:
                 raise FetchError("its lists are too large", (too_large(self._limits),))
             if len(entries) > self._limits.max_tools:
                 message = f"Its {method} has over {self._limits.max_tools} entries (limits.maxTools)."
                 raise FetchError(message, (finding("too-many-tools", f"/{member}", None, message),))
-            if not cursor:  # servers in Go write an empty one for none
+            if cursor is None or cursor in cursors:
                 return entries
-            if cursor in cursors or len(cursors) == _MAX_PAGES:
-                why = "it gives a cursor a second time" if cursor in cursors else f"it has over {_MAX_PAGES} pages"
-                raise FetchError(f"the pages of its {method} never end: {why}")
+            if len(cursors) == _MAX_PAGES:
+                raise FetchError(f"the pages of its {method} never end: it has over {_MAX_PAGES} pages")
             cursors.add(cursor)
             params = {"cursor": cursor}
 
@@ -104,7 +124,11 @@ class Lister:
             answer = await self._session.request(link, method, params, visit)
             if answer.has_failed:
                 error = self._session.dispatch.decode(bytes(answer.error))  # without secrets
-                if jsontext.value_at(error, ("code",)) == METHOD_NOT_FOUND and member != "tools" and not params:
+                code = jsontext.value_at(error, ("code",))
+                if code == METHOD_NOT_FOUND and member != "tools" and not params:
+                    return [], None
+                # A server that refuses its own empty cursor has meant the end by it, as it could before 2026-07-28.
+                if params.get("cursor") == "" and (code == INVALID_PARAMS or not self._session.is_stateless):
                     return [], None
                 raise UpstreamError(f"it refused {method}: {quotable(str(jsontext.value_at(error, ('message',))))}")
             result = jsontext.decode_with(_members, bytes(answer.result), depth)

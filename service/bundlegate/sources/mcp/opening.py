@@ -94,6 +94,15 @@ class Opener:
             links.pop_all()
             return opened
 
+    async def greeted_again(self, opened: Opened, flags: int) -> Opened:
+        """With what the server now says of itself. A session hears that only once. Raises UpstreamError."""
+        link = opened.link
+        if link.version != versions.STATELESS:
+            return opened if link.keeps_state else await self._initialized(link, flags)
+        if (hello := await self._discover(link, flags)) is None:
+            raise RefusedError("it no longer answers server/discover")
+        return Opened(link, hello)
+
     def _is_redirect(self, error: UpstreamError) -> bool:
         return isinstance(error, StatusError) and error.reply.status in (307, 308)
 
@@ -143,13 +152,16 @@ class Opener:
 
     async def _discovered(self, link: Link, flags: int) -> dict[str, Any] | None:
         """None from a server of the handshake era, which may refuse it in any way."""
+        try:
+            return await self._discover(link, flags)
+        except UpstreamError:
+            return None
+
+    async def _discover(self, link: Link, flags: int) -> dict[str, Any] | None:
         params = {"_meta": stateless_meta(capabilities_of(flags))}
         mirrored = {"MCP-Protocol-Version": versions.STATELESS, "Mcp-Method": "server/discover"}
         for _ in range(2):
-            try:
-                result, error = await self._asked(link, "server/discover", params, mirrored)
-            except UpstreamError:
-                return None
+            result, error = await self._asked(link, "server/discover", params, mirrored)
             if _HELLO.accepts(result) and versions.STATELESS in (result.get("supportedVersions") or ()):
                 info = jsontext.value_at(result, ("_meta", meta_keys.SERVER_INFO))
                 return dict(result, serverInfo=info if isinstance(info, dict) else result.get("serverInfo"))

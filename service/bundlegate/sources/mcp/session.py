@@ -91,6 +91,15 @@ class Session:
             raise NoConnectionError("its session has been closed")
         return opening.result()
 
+    async def opened_afresh(self) -> Opened:
+        """Without a session, nothing else would show that a server has changed its instructions or capabilities."""
+        if (earlier := self.current) is None:
+            return await self.opened()
+        opened = await self._terms.opener.greeted_again(earlier, self.flags)
+        if self.current is earlier:
+            self.current = opened
+        return opened
+
     async def _open(self) -> Opened:
         terms = self._terms
         if terms.is_program and (seconds := self._not_before - time.monotonic()) > 0:

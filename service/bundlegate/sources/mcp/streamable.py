@@ -110,6 +110,10 @@ class StreamableLink:
         self._session_id = ""
         self._hearing: tuple[asyncio.Task[None], asyncio.Event] | None = None
 
+    @property
+    def keeps_state(self) -> bool:
+        return bool(self._session_id)
+
     def note_session(self, headers: Mapping[str, str], visit: Visit) -> None:
         """Only the reply to initialize gives one. One from server/discover would be shared by all callers."""
         is_initialize = not (self.version or visit.mirrored)
