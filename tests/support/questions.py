@@ -7,10 +7,10 @@ CAPABILITIES = {"elicitation": {}, "sampling": {}, "roots": {}}
 MAX_ROUNDS = 5
 
 
-def new_session(gateway, version):
+def new_session(gateway, version, headers=None):
     """The headers of a session whose client can answer every question."""
     hello = {"protocolVersion": version, "capabilities": CAPABILITIES, "clientInfo": {"name": "test", "version": "1"}}
-    session = gateway.request("initialize", hello, version=version).headers["Mcp-Session-Id"]
+    session = gateway.request("initialize", hello, version=version, headers=headers).headers["Mcp-Session-Id"]
     return {"Mcp-Session-Id": session, "MCP-Protocol-Version": version}
 
 
@@ -18,7 +18,7 @@ def conversation(gateway, version, method, params, answer, *, headers=None, meta
     """All that the gateway says until the request has its response. `answer` gives a question's result."""
     said, headers = [], {"Accept": "application/json, text/event-stream", **(headers or {})}
     if version != STATELESS:
-        headers |= new_session(gateway, version)
+        headers |= new_session(gateway, version, headers)
     answers = {}
     for _ in range(MAX_ROUNDS):
         body, mirrored = rpc(method, params | answers, version=version)

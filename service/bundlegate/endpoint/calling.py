@@ -1,6 +1,7 @@
 """Takes one request through the pipeline, with its progress, its cancellation and its way back to the client."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from bundlegate.payloads import Payload
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.capabilities import flags_of
 from bundlegate.protocol.requests import progress_token_of
-from bundlegate.sources.peers import ClientKey, Peer
+from bundlegate.sources.peers import ClientKey, Peer, Successor
 
 
 class Exchange(Struct):
@@ -34,16 +35,21 @@ class Exchange(Struct):
 
 
 class Calling:
-    def __init__(self, pipeline: Pipeline, relaying: Container[str], may_read: Callable[[Stream, str], bool]) -> None:
+    def __init__(
+        self, pipeline: Pipeline, relaying: Mapping[str, object], may_read: Callable[[Stream, str], bool]
+    ) -> None:
         """`may_read` is asked at each update of a resource, since a reload can take it from a subscriber."""
         self.waiting_replies = WaitingReplies()
         self.cancellations = Cancellations()
         self.clients = Clients()
         self._may_read = may_read
-        self.configure(pipeline, relaying)
+        self._pipeline, self._relaying = pipeline, relaying
 
-    def configure(self, pipeline: Pipeline, relaying: Container[str]) -> None:
-        """`relaying` has the ids of the bundles that speak to callers."""
+    def configure(self, pipeline: Pipeline, relaying: Mapping[str, object]) -> None:
+        """`relaying` has the sources that speak to callers, by the ids of their bundles."""
+        for bundle_id, source in relaying.items():
+            if (earlier := self._relaying.get(bundle_id, source)) is not source and isinstance(source, Successor):
+                source.take_over_from(earlier)
         self._pipeline = pipeline
         self._relaying = relaying
 
@@ -85,7 +91,7 @@ class Calling:
         )
         # The stream must begin with its acknowledgement, and may carry only what was asked for.
         peer.reply, peer.log_level = ClientChannel(self.clients, peer.key, 0, lambda: None), None
-        peer.when_gone = stream.on_end.append
+        peer.when_gone, peer.may_read = stream.on_end.append, partial(self._may_read, stream)
         await self._pipeline.call(placed, payload, versions.STATELESS, exchange.context, CallControl(), peer)
 
     def _peer(
@@ -103,6 +109,9 @@ class Calling:
             return streams[-1] if streams and not is_shut_out else None
 
         channel = ClientChannel(clients, key, flags, lambda: reply)
-        return Peer(
+        peer = Peer(
             method, params, key, is_stateless, flags, level, channel, ClientChannel(clients, key, flags, stream)
-        ), channel
+        )
+        if method == "resources/subscribe":
+            peer.may_read = lambda uri: (latest := stream()) is not None and self._may_read(latest, uri)
+        return peer, channel

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
 class ClientKey(NamedTuple):
@@ -48,3 +48,12 @@ class Peer:
     """For what belongs to no request."""
     when_gone: Callable[[Callable[[], None]], None] | None = None
     """In 2026-07-28 a subscription lasts as long as its stream, and this tells when that ends."""
+    may_read: Callable[[str], bool] = lambda _uri: False
+    """For a subscription: whether its client may now read the resource with this URI."""
+
+
+@runtime_checkable
+class Successor(Protocol):
+    """A source that carries on for the clients of the one that it replaces."""
+
+    def take_over_from(self, earlier: object) -> None: ...

@@ -8,6 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bundlegate.sources.mcp.continuity import SESSION_LOST
 from tests.admin.operating import Operator
 from tests.sources.mcp import raw_server
 from tests.support.gateway import LEGACY, STATELESS, text_of
@@ -82,6 +83,12 @@ class _OverHttp(raw_server.Exchange):
                 self.connection.sendall(self.head + _events(*messages))
                 self.head = b""
 
+    def aside(self, message):
+        """Without a stream it is lost."""
+        if stream := self.stream or self.front.get_streams.get(self.session):
+            with contextlib.suppress(OSError):
+                stream.sendall(_events(message))
+
     def drop(self):
         (self.stream or self.connection).shutdown(2)
 
@@ -98,7 +105,7 @@ class HttpFront:
 
     def __init__(self, lab, kind, folder):
         self.kind, self.service, self.server = kind, lab.service(), raw_server.Server(folder, self._announce)
-        self.sessions, self.streams = set(), {}
+        self.sessions, self.streams, self.get_streams = set(), {}, {}
         self.before = lambda _seen: None
         self.forgotten = lambda _id: Answer("Session not found", 404)
         self.service.routes["/mcp"] = lambda seen: self.before(seen) or self._respond(seen)
@@ -149,6 +156,7 @@ class HttpFront:
         if seen.method == "DELETE":
             self.sessions.discard(session)
             return Answer(status=204)
+        self.get_streams[session] = seen.connection
         seen.connection.sendall(HEAD)
         return self.hold(seen.connection, seen.connection)
 
@@ -203,7 +211,14 @@ class Client:
 
     def _text(self, reply, is_error):
         assert reply.json().get("result", {}).get("isError") is is_error, reply.text[:500]
-        return text_of(reply.json()["result"])
+        return text_of(reply.json()["result"]).removesuffix(SESSION_LOST)
+
+    def is_told_of_loss(self, host):
+        """Makes a call, whose own result must be as it always is."""
+        own, *further = self.reply(host, "large", "read", size=1).json()["result"]["content"]
+        assert own["text"] == "x"
+        assert further in ([], [{"type": "text", "text": SESSION_LOST}])
+        return bool(further)
 
     def tools(self, host):
         names = (tool["name"] for tool in self.request("tools/list").json()["result"]["tools"])

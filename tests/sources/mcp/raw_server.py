@@ -6,6 +6,7 @@ names a method of `Acts`.
 
 import json
 import os
+import queue
 import signal
 import sys
 import threading
@@ -24,7 +25,9 @@ LISTS = {
     "resources/templates/list": ("resourceTemplates", []),
 }
 CAPABILITIES = {"tools": {"listChanged": True}, "prompts": {}, "resources": {}}
+FORM = {"message": "Go on?", "requestedSchema": {"type": "object", "properties": {}}}
 HANG_SECONDS = 30
+PING_SECONDS = 5
 
 
 class Exchange:
@@ -43,6 +46,10 @@ class Exchange:
         result = result if isinstance(result, str) else json.dumps(result)
         self.send(f'{{"jsonrpc":"2.0","id":{json.dumps(request_id or self.id)},"result":{result}}}')
 
+    def aside(self, message):
+        """On the way that belongs to no request."""
+        self.send(message)
+
     def say(self, text, request_id=None, **more):
         self.answer({"content": [{"type": "text", "text": text}], **more}, request_id)
 
@@ -52,6 +59,11 @@ class Exchange:
 
 def notification(method, **params):
     return json.dumps({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
+
+
+def question(request_id, method="elicitation/create"):
+    params = {"params": FORM} if method == "elicitation/create" else {}
+    return json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, **params})
 
 
 class Acts:
@@ -76,6 +88,38 @@ class Acts:
             if os.path.exists(f"{self.server.folder}/{name}"):  # noqa: PTH110
                 return self.to.say(name)
             time.sleep(0.01)
+
+    def emit(self, messages):
+        """Says these apart from any request, as it might about an earlier call, and waits for the answers."""
+        for message in messages:
+            if request_id := json.loads(message).get("id"):
+                self.server.answer_to(request_id, lambda text=message: self.to.aside(text))
+            else:
+                self.to.aside(message)
+        self.to.say("done")
+
+    def confirm(self):
+        """Asks in the way of its era. It takes an answer only from the process and the credential that it asked."""
+        asked = f"{self.to.session} {self.to.headers.get('X-Key') or os.environ.get('KEY')}"
+        if "io.modelcontextprotocol/protocolVersion" not in self.to.params.get("_meta", {}):
+            request_id = f"about-{self.to.id}"
+            answer = self.server.answer_to(request_id, lambda: self.to.send(question(request_id)))
+            self.to.say(f"{answer['result']['action']} by {asked}")
+        elif "requestState" not in self.to.params:
+            requests = {"go": {"method": "elicitation/create", "params": FORM}}
+            self.to.answer({"resultType": "input_required", "inputRequests": requests, "requestState": asked})
+        elif self.to.params["requestState"] == asked:
+            self.to.say(f"{self.to.params['inputResponses']['go']['action']} by {asked}")
+        else:
+            self.to.send(self.to.error(-32602, "Invalid requestState"))
+
+    def browse(self):
+        """As @playwright/mcp does, it pings on the session's GET stream, and ends a session that does not answer."""
+        request_id = f"ping-{self.to.id}"
+        answer = self.server.answer_to(request_id, lambda: self.to.aside(question(request_id, "ping")), PING_SECONDS)
+        if "result" not in answer:
+            self.to.front.sessions.discard(self.to.session)
+        self.to.say(self.to.session)
 
     def die(self):
         self.to.drop()
@@ -122,6 +166,10 @@ class Acts:
     def deafen(self):
         self.server.is_deaf = True
 
+    def deafen_after_answering(self):
+        self.server.is_deaf = True
+        self.whoami()
+
     def linger(self, own_group=False):
         """Leaves a child. From now on neither ends by itself or on SIGTERM, until the test has long been over."""
         self.server.lingers = True
@@ -138,6 +186,7 @@ class Server:
         self.folder, self.announce = folder, announce
         self.released = threading.Event()
         self.is_deaf = self.lingers = False
+        self._answers = {}
 
     @property
     def script(self):
@@ -148,8 +197,19 @@ class Server:
         with open(f"{self.folder}/journal", "ab", buffering=0) as file:  # noqa: PTH123
             file.write(json.dumps({"method": method, "session": session, **facts}).encode() + b"\n")
 
+    def answer_to(self, request_id, ask, seconds=HANG_SECONDS):
+        """The client's response, which is empty if none has come."""
+        answers = self._answers[request_id] = queue.Queue()
+        ask()
+        try:
+            return answers.get(timeout=seconds)
+        except queue.Empty:
+            return {}
+
     def take(self, to):
         self.note(to.method, to.session, id=to.id, params=to.params, text=to.text, headers=to.headers)
+        if to.method is None and to.id in self._answers:
+            self._answers[to.id].put(to.message)
         if to.id is None or to.method is None or self.is_deaf:
             return
         script, hello = self.script, {"capabilities": CAPABILITIES, "serverInfo": {"name": "raw", "version": "1"}}
@@ -158,7 +218,7 @@ class Server:
             to.answer({"supportedVersions": [STATELESS], **hello})
         elif to.method == "initialize":
             to.answer({"protocolVersion": "2025-11-25", **hello})
-        elif to.method == "ping":
+        elif to.method in ("ping", "resources/subscribe"):
             to.answer({})
         elif to.method == "subscriptions/listen":
             to.listen()
@@ -228,8 +288,12 @@ def main():
     if words := server.script.get("crash"):
         sys.exit(words)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    is_serial = server.script.get("serial")
     for line in sys.stdin:
-        threading.Thread(target=server.take, args=(_OverStdio(line),), daemon=True).start()
+        if is_serial:
+            server.take(_OverStdio(line))
+        else:
+            threading.Thread(target=server.take, args=(_OverStdio(line),), daemon=True).start()
     time.sleep(HANG_SECONDS * server.lingers)
     os._exit(0)
 

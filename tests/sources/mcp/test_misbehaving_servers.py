@@ -160,7 +160,13 @@ def test_forgotten_session_is_opened_again_for_all_its_calls(hosts, ann, kind, r
 
 def test_server_that_forgets_every_session_is_tried_twice(hosts, ann):
     host, tries = hosts["sessions"], []
-    host.http.before = lambda seen: b"tools/call" in seen.body and (tries.append(1) or Answer(status=404))
+
+    def forget_before_a_call(seen):
+        if b"tools/call" in seen.body:
+            tries.append(1)
+            host.http.sessions.discard(seen.headers["Mcp-Session-Id"])
+
+    host.http.before, host.http.forgotten = forget_before_a_call, lambda _id: Answer(status=404)
     assert "no longer knows the gateway's session or version (HTTP 404). The call was not sent." in ann.failure(host)
     assert len(tries) == 2
 
@@ -170,7 +176,7 @@ def test_server_that_forgets_every_session_is_tried_twice(hosts, ann):
     [
         *[(kind, status, False) for kind in OVER_HTTP for status in (307, 400, 401, 429, 500, 503)],
         *[(kind, status, True) for kind in ("sessions", "stateless") for status in (400, 404)],
-        ("stateless", 404, False),
+        *[(kind, 404, False) for kind in ("sessions", "stateless")],
     ],
 )
 def test_write_that_ran_and_was_refused_is_not_sent_again(hosts, ann, kind, status, as_answer):
@@ -235,6 +241,27 @@ def test_flood_of_progress_ends_with_the_result(hosts, ann, kind):
 def test_reply_over_the_limit_is_refused(hosts, ann, kind, size):
     assert f"larger than {MAX_BYTES} bytes" in ann.failure(hosts[kind], "large", size=size)
     ann.text(hosts[kind])
+
+
+def test_reply_over_the_limit_does_not_fail_the_call_beside_it(hosts, ann):
+    with ann.busy(hosts["stdio"]):
+        assert "is larger than" in ann.failure(hosts["stdio"], "large", "hasty", size=5 * MAX_BYTES)
+
+
+def test_call_is_answered_on_an_old_stream_whose_session_another_call_has_found_forgotten(hosts, ann):
+    host = hosts["old_sse"]
+    host.http.forgotten = lambda _id: Answer(status=404)
+
+    def accept_at_once(post):
+        if b'"gate"' in post.body:
+            post.connection.sendall(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+
+    host.http.before = accept_at_once
+    with ann.busy(host) as call:
+        host.http.sessions.discard(call["session"])
+        for _ in range(2):
+            assert "timed out" in ann.failure(host, "hang", "hasty")
+    eventually(lambda: call["session"] not in host.http.streams)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,18 +1,14 @@
 """The processes of a server over stdio."""
 
-import contextlib
 import json
 import os
 import signal
-import sys
 from itertools import pairwise
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from tests.sources.mcp.raw_hosts import Client, Host, gateway_of, is_running
-from tests.support.gateway import GatewayProcess
 from tests.support.waiting import eventually
 
 TOKEN = "program-token-0123456789"
@@ -128,16 +124,3 @@ def test_nothing_outlives_the_gateway(lab, ending):
     if ending == signal.SIGTERM:
         assert (operator.gateway.process.wait(10), remote.http.sessions) == (0, set())
         assert all(line.startswith("{") for line in operator.gateway.output.splitlines())
-
-
-def test_program_that_no_longer_answers_is_replaced(lab):
-    host = Host(lab, "stdio", overrides={"read": {"timeoutMillis": 300}})
-    impatient = "from bundlegate.sources.mcp import session; session._PULSE_SECONDS = 0.3; import bundlegate.__main__"
-    gateway = GatewayProcess({"bundles": [host.bundle]}, command=(sys.executable, "-c", impatient))
-    lab.enter_context(contextlib.closing(gateway)).wait_listening()
-    eventually(gateway.ready)
-    client = Client(SimpleNamespace(gateway=gateway), None)
-    deaf = client.text(host)
-    assert "timed out" in client.failure(host, "deafen", "read")
-    eventually(lambda: not is_running(deaf))
-    assert client.text(host) != deaf

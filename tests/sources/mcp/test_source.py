@@ -88,6 +88,27 @@ def test_quoted_secret_is_hidden_from_the_status_and_the_log(operator, hosts, sc
     assert SECRET not in operator.gateway.output
 
 
+def test_argument_that_is_fixed_for_all_tools_is_refused_where_a_schema_does_not_list_it(lab):
+    nested = {"type": "object", "allOf": [{"properties": {"tenant": {"type": "string"}}}]}
+    tools = [*TOOLS, {"name": "nested", "inputSchema": nested}]
+    host = Host(lab, "stateless", script={"tools": tools}, overrides={"*": {"fixedArguments": {"tenant": "ours"}}})
+    client = Client(gateway_of(lab, host))
+    for tool in ("write", "nested"):
+        assert "tenant is not a known field" in client.failure(host, tool=tool, tenant="theirs")
+    assert host.calls == []
+    client.text(host)
+
+
+def test_template_does_not_serve_a_resource_that_was_left_out(lab, script):
+    resources = [{"name": "secret", "uri": "raw://secret", "mimeType": 7}]
+    host = Host(lab, "stateless", script={"resources": resources, "resourceTemplates": script["resourceTemplates"]})
+    access = [{"tools": ["*"], "scopes": []}, {"tools": ["*secret"], "scopes": ["admin"]}]
+    client = Client(gateway_of(lab, host, access=access))
+    for uri in ("raw://secret", "raw://open"):
+        client.request("resources/read", {"uri": uri})
+    assert [each["params"]["uri"] for each in host.seen("resources/read")] == ["raw://open"]
+
+
 def test_server_gets_the_bundles_token_and_never_the_callers(operator, hosts, tokens):
     client = Client(operator)
     client.text(hosts["oauth"])

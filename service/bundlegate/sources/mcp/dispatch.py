@@ -1,9 +1,13 @@
-"""Takes what a server says beside its responses to the caller whom it concerns, and to no other."""
+"""Takes what a server says beside its responses to the caller whom it concerns, and to no other.
+
+On stdio and HTTP+SSE, and on the stream of a GET, a log message or a question does not say which request it is about,
+and it may come long after that request has ended. It is passed on only where it cannot be another caller's.
+"""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from bundlegate import jsontext
@@ -23,7 +27,7 @@ _PROGRESS = Shape(ToolProgress, "tool-progress")
 _MAX_QUESTIONS = 32
 _MAX_TASKS = 100
 _MAX_NOTIFICATION_BYTES = 1 << 20
-_AFTERMATH_SECONDS = 30
+_MAX_ABANDONED = 1000
 _LISTS = {f"notifications/{what}/list_changed": what for what in ("tools", "prompts", "resources")}
 _AMBIGUOUS = "the server does not say which request this is for, and the gateway cannot tell which client to ask"
 
@@ -34,7 +38,9 @@ class Dispatch:
     __slots__ = (
         "_abandoned",
         "_is_private",
+        "_is_shared",
         "_questions",
+        "_served",
         "_tasks",
         "by_id",
         "decode",
@@ -50,7 +56,9 @@ class Dispatch:
         decode: Callable[[bytes], Any],
         on_change: Callable[[str], None],
         on_update: Callable[[dict[str, Any]], None],
+        *,
         is_private: bool,
+        is_shared: bool,
     ) -> None:
         self.visits: dict[Visit, None] = {}
         """Those of callers that are under way, the oldest first."""
@@ -63,22 +71,49 @@ class Dispatch:
         self._tasks = tasks
         self._is_private = is_private
         self._questions: dict[int | str, asyncio.Task[None]] = {}
-        self._abandoned: dict[ClientKey, float] = {}
+        self._is_shared = is_shared
+        self._served: set[Hashable] = set()
+        """Up to two of those whom the present link has served, which is enough to know that it is not one's own."""
+        self._abandoned: dict[int | str | None, tuple[ClientKey, float]] = {}
+        """The requests that were given up and are still unanswered, each with its client and when it is forgotten."""
 
-    def abandoned(self, peer: Peer) -> None:
-        """The server may go on with that request, and what it then says must not reach the next caller."""
-        now = time.monotonic()
-        self._abandoned = {key: until for key, until in self._abandoned.items() if until > now}
-        self._abandoned[peer.key] = now + _AFTERMATH_SECONDS
+    def forget_clients(self) -> None:
+        """A new process knows nothing of earlier requests."""
+        self._served.clear()
+        self._abandoned.clear()
+        for visit in self.visits:
+            self._note_client(visit)
+
+    def add(self, visit: Visit) -> None:
+        self.visits[visit] = None
+        self._note_client(visit)
+
+    def _note_client(self, visit: Visit) -> None:
+        """A caller's own process is that of all its clients. A shared one is no caller's own."""
+        if (peer := visit.peer) and len(self._served) < 2:
+            self._served.add(peer.key if self._is_shared else peer.key.caller)
+
+    def abandoned(self, request_id: int, peer: Peer) -> None:
+        """The server may go on with that request, and what it then says must not reach another client."""
+        self._abandoned[request_id] = peer.key, time.monotonic() + INPUT_SECONDS
+        if len(self._abandoned) > _MAX_ABANDONED:
+            del self._abandoned[next(iter(self._abandoned))]
 
     def _concerned(self) -> Visit | None:
-        """For a message that is tied to no request: the newest visit, if all are one client's."""
-        keys = {visit.peer.key for visit in self.visits if visit.peer}
-        keys.update(key for key, until in self._abandoned.items() if until > time.monotonic())
-        return next(reversed(self.visits)) if self.visits and len(keys) == 1 else None
+        """For a message that is tied to no request: the newest visit, if the message can only be for its client."""
+        if len(self._served) > 1 or not self.visits:
+            return None
+        keys, now = {visit.peer.key for visit in self.visits if visit.peer}, time.monotonic()
+        keys.update(key for key, until in self._abandoned.values() if until > now)
+        return next(reversed(self.visits)) if len(keys) == 1 else None
 
     def heard(self, link: Link, message: Incoming, visit: Visit | None) -> None:
-        method, is_request = message.method or "", message.id is not None
+        method, is_request = message.method, message.id is not None
+        if not method:
+            self._abandoned.pop(message.id, None)
+            return
+        if not (link.is_alive or visit or self._is_private):
+            return  # these are the last words of a process whose successor may serve somebody else
         try:
             is_readable = len(message.params) and (is_request or len(message.params) <= _MAX_NOTIFICATION_BYTES)
             params = self.decode(bytes(message.params)) if is_readable else None

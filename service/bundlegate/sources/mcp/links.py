@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from bundlegate.memory import Account
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
@@ -11,6 +11,9 @@ from bundlegate.net.replies import Reply
 from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call
+
+if TYPE_CHECKING:
+    from bundlegate.sources.mcp.session import Session
 
 WRONG_ID = "it answered with the id of another request"
 
@@ -40,6 +43,11 @@ class Visit:
     """The headers that repeat parts of the request, in 2026-07-28."""
     on_notification: Callable[[str, dict[str, Any]], None] | None = None
     """For a subscription."""
+    is_pulse: bool = False
+    """For the request that tests whether a silent server still answers."""
+    session: "Session | None" = None
+    serial: int | None = None
+    """Tells the server's session or process that got it from any other. It is 0 if the server keeps none."""
     is_sent: bool = False
     unanswered: str | None = None
     """Why the server could not be given what it asked of the caller."""
@@ -61,7 +69,10 @@ def too_large(max_bytes: int) -> TooLargeError:
 
 class Listener(Protocol):
     def heard(self, link: "Link", message: Incoming, visit: Visit | None) -> None:
-        """A request or a notification. `visit` is None unless the transport ties it to a request."""
+        """A request, a notification, or a response that nothing waits for.
+
+        `visit` is None unless the transport ties it to a request.
+        """
 
     def ended(self, link: "Link") -> None: ...
 
@@ -138,6 +149,7 @@ class SharedLine:
         elif (waiting := self._waiting.get(message.id)) and not waiting[0].done():
             waiting[0].set_result(message)
         else:
+            self._listener.heard(self, message, None)
             self._remark(WRONG_ID)
             return False
         return True
@@ -146,13 +158,10 @@ class SharedLine:
         for _, visit in self._waiting.values():
             visit.remark(problem)
 
-    def _fail_waiting(self, error: Callable[[], UpstreamError]) -> None:
+    def _end(self, cause: str) -> None:
         for answer, _ in self._waiting.values():
             if not answer.done():
-                answer.set_result(error())
-
-    def _end(self, cause: str) -> None:
-        self._fail_waiting(lambda: DroppedError(cause))
+                answer.set_result(DroppedError(cause))
         if self.is_alive:
             self.is_alive, self._cause = False, cause
             self._listener.ended(self)

@@ -11,11 +11,9 @@ from msgspec.structs import replace
 from bundlegate import jsontext
 from bundlegate.net.failures import NoConnectionError, UpstreamError
 from bundlegate.net.hosts import origin_of
-from bundlegate.protocol.messages import read_messages
+from bundlegate.protocol.messages import Incoming, read_messages
 from bundlegate.sources.mcp.http_access import HttpAccess
 from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, Visit
-
-_LEAVING_SECONDS = 1.0
 
 
 class OldSseLink(SharedLine):
@@ -65,10 +63,15 @@ class OldSseLink(SharedLine):
                 return url
         raise UpstreamError("it names an endpoint on another origin than mcpUrl's, to which nothing is sent")
 
+    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+        try:
+            return await super().ask(request_id, text, visit)
+        finally:
+            self._stop_reading_if_left()
+
     async def _write(self, text: bytes, visit: Visit) -> None:
         reply = await self._access.send("POST", visit, {}, text, url=self._endpoint)
         if reply.status == 404:
-            # Its stream stays open for a moment, so that the requests beside this one get their own refusals.
             self._leave()
             raise ForgottenError("it no longer knows the gateway's session (HTTP 404)")
         if reply.status >= 300:
@@ -78,7 +81,12 @@ class OldSseLink(SharedLine):
         if self.is_alive:
             self.is_alive, self._cause = False, "it no longer knows the gateway's session"
             self._listener.ended(self)
-            asyncio.get_running_loop().call_later(_LEAVING_SECONDS, self._reader.cancel)
+            self._stop_reading_if_left()
+
+    def _stop_reading_if_left(self) -> None:
+        """The stream of a forgotten session stays open for the requests that may still be answered on it."""
+        if not (self.is_alive or self._waiting):
+            self._reader.cancel()
 
     async def close(self) -> None:
         await super().close()

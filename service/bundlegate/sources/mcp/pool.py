@@ -67,6 +67,7 @@ class Pool:
         return self._sessions[key]
 
     def close(self, key: SessionKey) -> None:
+        """No new call gets that session, and it ends after those that it has."""
         if session := self._sessions.pop(key, None):
             session.close()
 
@@ -78,8 +79,8 @@ class Pool:
                 self.close(key)
         return any(key in self._sessions for key in keys)
 
-    def close_idle(self, *, all_: bool = False) -> None:
+    def close_idle(self) -> None:
         idle_since = time.monotonic() - self.idle_seconds
         for key, session in list(self._sessions.items()):
-            if all_ or (session.used_at < idle_since and not session.is_busy):
+            if session.used_at < idle_since and not session.is_busy:
                 self.close(key)

@@ -32,9 +32,9 @@ def params_of(call: Call, peer: Peer) -> dict[str, Any]:
     binding: Binding = call.tool.binding
     if peer.method == "tools/call":
         arguments: Any = msgspec.Raw(call.arguments)
-        if binding.fixed:
+        if binding.reserved:
             arguments = _members.decode(call.arguments)
-            for name in arguments.keys() & binding.fixed.keys():
+            for name in arguments.keys() & binding.reserved:
                 raise FixedArgumentError(f"- {name} is not a known field")
             arguments |= binding.fixed
         return {"name": binding.name, "arguments": arguments}

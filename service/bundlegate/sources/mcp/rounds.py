@@ -6,6 +6,7 @@ the client sends it again with the answers.
 
 import asyncio
 import secrets
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
@@ -128,11 +129,9 @@ class HeldRequests:
         if held.task.done():
             return held.task.result()
         if len(self._held) >= self._most:
-            self._expire(
-                next(
-                    (key for key, each in self._held.items() if each.owner[0] == held.owner[0]), next(iter(self._held))
-                )
-            )
+            # The caller with the most loses its oldest, so that no caller can push the calls of others out.
+            counts = Counter(each.peer.key.caller for each in (*self._held.values(), held))
+            self._expire(max(self._held, key=lambda state: counts[self._held[state].peer.key.caller]))
         state = _STATE_PREFIX + secrets.token_urlsafe(24)
         self._held[state], held.visit.call = held, None
         held.expiry = asyncio.get_running_loop().call_later(INPUT_SECONDS, self._expire, state)

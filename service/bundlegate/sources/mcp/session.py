@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _AWAITED_PAUSE_SECONDS = 0.1, 10.0, 2.
 _STEADY_SECONDS = 10
 _PULSE_SECONDS = 30
 _TELLING_SECONDS = 5
+_POLL_SECONDS = 0.1
+_serials = itertools.count(1)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -31,6 +34,8 @@ class Terms:
 
     opener: Opener
     is_program: bool
+    is_shared: bool
+    """Whether one process serves all callers."""
     decode: Callable[[bytes], Any]
     closings: Tasks
 
@@ -56,9 +61,13 @@ class Session:
         """
         self.used_at = time.monotonic()
         self.current: Opened | None = None
+        self.calls = 0
+        """The calls that need it: those under way, and those that wait for a person's answer between two rounds."""
         self.tasks = Tasks()
         self.watches = Watches(self)
-        self.dispatch = Dispatch(self.tasks, terms.decode, on_change, self.watches.updated, is_private)
+        self.dispatch = Dispatch(
+            self.tasks, terms.decode, on_change, self.watches.updated, is_private=is_private, is_shared=terms.is_shared
+        )
         self.flags = flags
         self.headers: Mapping[str, str] = {}
         self._terms = terms
@@ -67,8 +76,11 @@ class Session:
         self._is_private = is_private
         self._opening: asyncio.Task[Opened] | None = None
         self._log_level: str | None = None
-        self._opened_at = self._not_before = self._heard_at = self._pause_seconds = 0.0
-        self._is_closed = self._is_taking_pulse = False
+        self._opened_at = self._not_before = self._heard_at = self._given_up_at = self._pause_seconds = 0.0
+        self._serial = 0
+        self._is_closing = self._is_closed = self._is_taking_pulse = False
+        self._verdict: asyncio.Event | None = None
+        """While the server seems to hang, new calls wait for this."""
 
     @property
     def is_stateless(self) -> bool:
@@ -76,7 +88,17 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.dispatch.visits) or self.watches.has_listeners
+        return bool(self.calls or self.dispatch.visits) or self.watches.has_listeners
+
+    def acquire(self) -> None:
+        """Until `release`, the gateway does not close the session."""
+        self.calls += 1
+
+    def release(self) -> None:
+        self.calls -= 1
+        self.used_at = time.monotonic()
+        if self._is_closing:
+            self.close()
 
     async def opened(self) -> Opened:
         """One caller who gives up does not end the opening that others wait for."""
@@ -95,7 +117,11 @@ class Session:
         """Without a session, nothing else would show that a server has changed its instructions or capabilities."""
         if (earlier := self.current) is None:
             return await self.opened()
-        opened = await self._terms.opener.greeted_again(earlier, self.flags)
+        try:
+            opened = await self._terms.opener.greeted_again(earlier, self.flags)
+        except asyncio.CancelledError:
+            self._suspect(earlier.link)
+            raise
         if self.current is earlier:
             self.current = opened
         return opened
@@ -107,6 +133,7 @@ class Session:
                 raise NoConnectionError(f"its program keeps failing, and is started again in {seconds:.0f} s")
             await asyncio.sleep(seconds)
         self._opened_at, self._log_level = time.monotonic(), None
+        self.dispatch.forget_clients()
         try:
             async with asyncio.timeout(terms.opening_seconds):
                 opened = await terms.opener.open(self, self.headers, self.flags, self._era)
@@ -118,7 +145,7 @@ class Session:
         if not opened.link.is_alive:
             self._back_off()
             raise NoConnectionError("it ended the session that it had just opened")
-        self.current = opened
+        self.current, self._serial = opened, next(_serials) if opened.link.keeps_state else 0
         self.watches.renew()
         return opened
 
@@ -151,12 +178,16 @@ class Session:
     async def visit(self, method: str, params: dict[str, Any], visit: Visit) -> Incoming:
         """A caller's request. Raises UpstreamError or OverBudgetError."""
         assert visit.peer
-        self.dispatch.visits[visit] = None
+        self.dispatch.add(visit)
         try:
+            if self._verdict:
+                visit.remark("it was silent, and had not answered earlier calls")
+                await self._verdict.wait()
             if self.current is None:
                 visit.remark("its program was still starting" if self._terms.is_program else "it opened no session")
             opened = await self.prepared(visit.peer, visit.headers)
             visit.remark("")
+            visit.serial = self._serial
             return await self.request(opened.link, method, params, visit)
         finally:
             del self.dispatch.visits[visit]
@@ -171,8 +202,9 @@ class Session:
             return opened
         if self._is_private:
             link.headers = headers
-            # A stream costs a connection, so only a client that could get something from it has one.
-            if self.flags & INPUT or peer.log_level or peer.stream.is_open:
+            # A server may end a session that misses its pings. Without a session, a stream is worth its connection
+            # only if the client could get something from it.
+            if link.keeps_state or self.flags & INPUT or peer.log_level or peer.stream.is_open:
                 await link.hear()
         level, held = peer.log_level, self._log_level
         is_new = (
@@ -216,33 +248,51 @@ class Session:
         if link.version == versions.STATELESS and not link.is_shared_line:
             return  # the closed connection has said it
         if visit.peer:
-            self.dispatch.abandoned(visit.peer)
+            self.dispatch.abandoned(request_id, visit.peer)
+            self._given_up_at = time.monotonic()
         self.tell("notifications/cancelled", {"requestId": request_id})
-        if link.is_shared_line and not (self._is_taking_pulse or visit.on_notification):
+        if not (visit.on_notification or visit.is_pulse):
+            self._suspect(link)
+
+    def _suspect(self, link: Link) -> None:
+        if link.is_shared_line and link.is_alive and not (self._is_taking_pulse or self._is_closed):
             self._is_taking_pulse = True
             self.tasks.spawn(self._take_pulse(link))
 
     async def _take_pulse(self, link: Link) -> None:
-        """A process that hangs would otherwise fail every later call."""
-        started = time.monotonic()
+        """Replaces a process that hangs, which would otherwise fail every later call.
+
+        A server that handles one request at a time is just as silent during a long call, so the calls under way get
+        their whole deadline. New calls wait meanwhile, or steady traffic would keep a dead process for ever.
+        """
+        started, method = time.monotonic(), "server/discover" if self.is_stateless else "ping"
+        ping = self.tasks.spawn(self.request(link, method, {}, Visit(link.headers, is_pulse=True)))
         try:
-            async with asyncio.timeout(_PULSE_SECONDS):
-                await self.request(link, "server/discover" if self.is_stateless else "ping", {}, Visit(link.headers))
-        except TimeoutError:
-            if self._heard_at < started:
-                await link.close()
+            await asyncio.wait([ping], timeout=_PULSE_SECONDS)
+            self._verdict = asyncio.Event()
+            while not ping.done() and self._heard_at < started:
+                is_awaited = any(visit.peer for visit in self.dispatch.by_id.values())
+                if not is_awaited and time.monotonic() >= self._given_up_at + _PULSE_SECONDS:
+                    await link.close()
+                    break
+                await asyncio.wait([ping], timeout=_POLL_SECONDS)
         finally:
-            self._is_taking_pulse = False
+            if self._verdict:
+                self._verdict.set()
+            ping.cancel()
+            self._verdict, self._is_taking_pulse = None, False
 
     def tell(self, method: str, params: Any = None) -> None:
         if self.current:
             told = self.current.link.tell(messages.notification(method, params))
             self.tasks.spawn(asyncio.wait_for(told, _TELLING_SECONDS))
 
-    def close(self) -> None:
-        """Returns at once."""
-        self._is_closed = True
-        self._terms.closings.spawn(self._close())
+    def close(self, *, now: bool = False) -> None:
+        """Returns at once. Unless it is to close `now`, it closes when its last call has ended."""
+        self._is_closing = True
+        if (now or not self.calls) and not self._is_closed:
+            self._is_closed = True
+            self._terms.closings.spawn(self._close())
 
     async def _close(self) -> None:
         await self.tasks.finish()

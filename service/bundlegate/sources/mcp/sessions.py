@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 
 from bundlegate.net.failures import DroppedError, UpstreamError
@@ -45,6 +45,8 @@ class Sessions:
         may_reopen, may_repeat = True, bool(visit.call and visit.call.tool.read_only and not self._terms.is_program)
         while True:
             session, key = await self._chosen(peer, visit)
+            visit.session = session
+            session.acquire()
             try:
                 return await work(session)
             except ForgottenError:
@@ -61,6 +63,8 @@ class Sessions:
                     raise
                 self._terms.opener.shakes_hands = False
                 self.pool.close(key)
+            finally:
+                session.release()
 
     async def _has_no_handshake(self, session: Session, error: UpstreamError) -> bool:
         """A refusal may be about one caller's headers, and must then not cost the others their sessions."""
@@ -90,14 +94,25 @@ class Sessions:
         if is_program:
             key, flags = SessionKey(ClientKey(peer.key.caller, None, None), stateless), self.allowed_flags
         else:
-            # One token may stand for many people, whom only a forwarded header tells apart.
-            names = (*self._bundle.identity_headers, *(() if peer.key.session else self._forwarded))
-            people = tuple(map(visit.headers.get, names))
-            key, flags = SessionKey(peer.key, (stateless, peer.flags, people)), peer.flags
+            key, flags = SessionKey(peer.key, (stateless, self.variant_of(peer, visit))), peer.flags
         self._sweeper = self._sweeper or self._next_sweep()
         return self.pool.get(
             key, lambda: Session(self._terms, flags, stateless, self._hint, is_private=not is_program)
         ), key
+
+    def variant_of(self, peer: Peer, visit: Visit) -> Hashable:
+        """What sets the sessions of one client apart.
+
+        One token may stand for many people, whom only a forwarded header tells apart.
+        """
+        if self._terms.is_program:
+            return None
+        names = (*self._bundle.identity_headers, *(() if peer.key.session else self._forwarded))
+        return peer.flags, *map(visit.headers.get, names)
+
+    @property
+    def has_calls(self) -> bool:
+        return any(session.calls for session in (self.lister, *self.pool))
 
     def _is_stateless(self, peer: Peer) -> bool:
         opener = self._terms.opener
@@ -131,8 +146,8 @@ class Sessions:
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
-        self.pool.close_idle(all_=True)
-        self.lister.close()
+        for session in (self.lister, *self.pool):
+            session.close(now=True)
         await self._terms.closings.finish(_CLOSING_SECONDS)
 
 

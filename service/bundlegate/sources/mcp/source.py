@@ -1,7 +1,7 @@
 """An MCP server as a source."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.documents import hint_for
 from bundlegate.sources.mcp import requests
+from bundlegate.sources.mcp.continuity import LastSessions, WaitingCalls
 from bundlegate.sources.mcp.http_access import HttpAccess
 from bundlegate.sources.mcp.links import StatusError, Visit
 from bundlegate.sources.mcp.listing import Lister
@@ -37,6 +38,7 @@ from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 _ROUND_KEYS = ("inputResponses", "requestState")
+_RETIREMENT_POLL_SECONDS = 0.2
 
 
 class McpServer:
@@ -57,10 +59,18 @@ class McpServer:
         self._results = Results(limits.max_json_depth, self._secrets, self._all_secrets)
         self._output = ProgramLog(bundle, self._all_secrets)
         self._opener = Opener(bundle, limits, self._access, self._output)
-        terms = Terms(self._opener, self._access is None, self._decoded, Tasks())
+        terms = Terms(self._opener, self._access is None, bundle.shared, self._decoded, Tasks())
         self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
         self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
         self._held = HeldRequests(bundle.max_concurrent_calls)
+        self._waiting, self._last_sessions = WaitingCalls(), LastSessions()
+        self._is_replaced = False
+
+    def take_over_from(self, earlier: object) -> None:
+        """A reload has put this source in the place of `earlier`, on which calls may still wait for an answer."""
+        if isinstance(earlier, McpServer):
+            self._waiting, self._last_sessions = earlier._waiting, earlier._last_sessions
+            earlier._is_replaced = True
 
     def _without_secrets(self, text: bytes) -> bytes:
         token = self._access and self._access.token_secrets
@@ -94,7 +104,13 @@ class McpServer:
         if self._upstream.tokens:
             self._upstream.tokens.open()
 
-    async def execute(self, call: Call) -> Completion | Relayed:
+    def execute(self, call: Call) -> Awaitable[Completion | Relayed]:
+        assert call.peer
+        if call.peer.is_stateless and not call.peer.params.keys().isdisjoint(_ROUND_KEYS):
+            return self._waiting.resume(call, call.peer.params.get("requestState"), self._round)
+        return self._round(call)
+
+    async def _round(self, call: Call) -> Completion | Relayed:
         peer = call.peer
         assert peer
         visit = Visit(self._headers.of(call) if self._access else {}, call, peer, call.account)
@@ -103,12 +119,13 @@ class McpServer:
                 answer = await self._sessions.run(peer, visit, lambda session: self._watch(session, peer, visit))
                 return await self._checked(answer, call, peer, visit) if answer else Relayed("ok", {})
             if peer.is_stateless and self._held.is_mine(peer):
-                outcome, first = await self._held.resume(call, peer)
-                return await self._checked(outcome, call, peer, first or visit)
-            params = requests.params_of(call, peer)
-            return await self._sessions.run(
-                peer, visit, lambda session: self._relay(session, call, peer, params, visit)
-            )
+                answer_or_question, first = await self._held.resume(call, peer)
+                outcome = await self._checked(answer_or_question, call, peer, visit := first or visit)
+            else:
+                params = requests.params_of(call, peer)
+                outcome = await self._sessions.run(
+                    peer, visit, lambda session: self._relay(session, call, peer, params, visit)
+                )
         except requests.FixedArgumentError as error:
             return invalid_arguments(str(error))
         except (PoolFullError, TooManyWatchesError) as error:
@@ -116,6 +133,12 @@ class McpServer:
         except StatusError as error:
             reply = replace(error.reply, body=self._without_secrets(error.reply.body))
             return await Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
+        if visit.session and outcome.outcome == "input_required" and isinstance(outcome.result, dict):
+            self._waiting.add(call, outcome.result.get("requestState"), self._round, visit.session)
+        if visit.serial is not None:
+            client = peer.key, peer.is_stateless, self._sessions.variant_of(peer, visit)
+            self._last_sessions.report_loss(client, visit.serial, outcome)
+        return outcome
 
     async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
         lister = self._sessions.lister
@@ -184,6 +207,12 @@ class McpServer:
                 session.tasks.spawn(session.current.link.hear())
 
     async def close(self) -> None:
+        """A source that was replaced first lets its waiting calls finish, until its successor is closed for good."""
+        if not self._is_replaced:
+            self._waiting.clear()
+        while self._is_replaced and self._sessions.has_calls:
+            self.end_idle_sessions(lambda _client: True)
+            await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
         await self._held.close()
         await self._sessions.close()
         if self._access:

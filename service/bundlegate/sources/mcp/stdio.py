@@ -85,8 +85,12 @@ class StdioLink(SharedLine):
 
     async def _read_messages(self) -> None:
         def too_long() -> None:
-            # It has no id that could be trusted, so any of the requests may be the one.
-            self._fail_waiting(lambda: too_large(self._max_line_bytes))
+            # It has no id that could be trusted. Among several requests, the one that it answers will time out.
+            waiting = [answer for answer, visit in self._waiting.values() if not visit.on_notification]
+            if len(waiting) == 1 and not waiting[0].done():
+                waiting[0].set_result(too_large(self._max_line_bytes))
+            else:
+                self._remark(f"{too_large(self._max_line_bytes)} (limits.maxReplyBytes)")
 
         assert self._process.stdout
         unwanted = 0

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import Mapping
 
 import msgspec
@@ -179,11 +180,10 @@ class StreamableLink:
         is_answer = message.id == request_id and code != 0
         if self._session_id:
             # The specification says 404. Servers made from the TypeScript SDK's examples say 400.
-            is_certain, is_possible = reply.status == 404 and not is_answer, reply.status in (400, 404)
+            is_possible = reply.status in (400, 404)
         else:
-            is_certain = False
             is_possible = self.version == versions.STATELESS and reply.status in (400, 404, 405) and not is_answer
-        is_certain = is_certain or (code == UNSUPPORTED_VERSION and bool(self.version))
+        is_certain = code == UNSUPPORTED_VERSION and bool(self.version)
         if is_certain or (is_possible and await self._refuses_all(reply.status, request_id + 1)):
             self._end()
             raise ForgottenError(f"it no longer knows the gateway's session or version (HTTP {reply.status})")
@@ -223,7 +223,9 @@ class StreamableLink:
 
     async def _keep_hearing(self, has_begun: asyncio.Event) -> None:
         messages, has_streamed, pause = _Messages(self, None, None), False, 0.0
+        messages.retry_seconds = 0  # unless the server asks for a pause
         while self.is_alive:
+            started = time.monotonic()
             messages.has_begun, status = asyncio.Event() if has_begun.is_set() else has_begun, 0
             with contextlib.suppress(UpstreamError, OverBudgetError):
                 own = self._own_headers() | messages.resumption
@@ -237,7 +239,10 @@ class StreamableLink:
                 self._end()
             elif status in _NEVER_AGAIN and not has_streamed and status not in (401, 408, 409, 429):
                 return  # it has no such stream
-            pause = messages.retry_seconds if is_streaming else min(_MAX_RETRY_SECONDS, max(_RETRY_SECONDS, pause * 2))
+            if is_streaming:  # a ping that falls into a pause is lost, and with it perhaps the session
+                pause = messages.retry_seconds or max(0, started + _RETRY_SECONDS - time.monotonic())
+            else:
+                pause = min(_MAX_RETRY_SECONDS, max(_RETRY_SECONDS, pause * 2))
             await asyncio.sleep(pause)
 
     def _end(self) -> None:

@@ -44,6 +44,8 @@ class Binding(msgspec.Struct, frozen=True, gc=False):
     """The server's own."""
     fixed: Mapping[str, Any] = {}
     header_params: tuple[HeaderParam, ...] = ()
+    reserved: frozenset[str] = frozenset()
+    """The arguments that no caller may give. A server may take one although the tool's `properties` lack it."""
 
 
 class _LeftOutError(Exception):
@@ -75,6 +77,7 @@ class _Translator:
         self._hello = hello
         self._version = str(jsontext.value_at(hello, ("serverInfo", "version")) or "").strip()[:100] or "unversioned"
         self._naming = Naming(bundle)
+        self._fixed_for_all = frozenset(bundle.overrides.get("*", Override()).fixed_arguments)
         self._findings: list[Finding] = []
         self._entries: dict[str, list[msgspec.Raw]] = {key: [] for key in _SHAPES}
         self._bindings: dict[str, Binding] = {}
@@ -112,7 +115,7 @@ class _Translator:
             yield "subscribe"
 
     def _take(self, key: str, pointer: str, text: bytes) -> None:
-        (kind, shape), name = _SHAPES[key], None
+        (kind, shape), name, uri = _SHAPES[key], None, None
         try:
             entry = jsontext.decode(text, self._limits.max_json_depth, outer_depth=2)
             name = own if isinstance(own := jsontext.value_at(entry, ("name",)), str) else None
@@ -135,6 +138,8 @@ class _Translator:
                 self._add_offer(key, kind, definition, name, "" if kind == "prompt" else uri)
         except (_LeftOutError, UnfitError, jsontext.JsonError) as error:
             self._left_out += kind == "tool"
+            if kind in self._withheld and isinstance(uri, str) and (kind, uri) not in self._offers:
+                self._withheld[kind].add(uri)  # or a template would serve it, whatever scopes its own name needs
             subject = f"The {kind} {shown(name)}" if name else f"A {kind}"
             self._findings.append(finding(LEFT_OUT, pointer, name, f"{subject} is left out: {error}", "warning"))
 
@@ -163,7 +168,10 @@ class _Translator:
         self._entries["tools"].append(
             msgspec.Raw(jsontext.encode(tool | {"_meta": {k: v for k, v in meta.items() if v}}))
         )
-        self._bindings[name], self._definitions[name] = Binding(own, fixed, mirrored), jsontext.encode(definition)
+        self._bindings[name], self._definitions[name] = (
+            Binding(own, fixed, mirrored, self._fixed_for_all.union(fixed)),
+            jsontext.encode(definition),
+        )
         schemas = {f"/{field}": f"{pointer}/{field}" for field in ("inputSchema", "outputSchema")}
         self._origins[name] = Origin(pointer, schemas)
         for path in (("_meta", "ui", "resourceUri"), ("_meta", "ui/resourceUri")):

@@ -26,6 +26,7 @@ class TooManyWatchesError(Exception):
 
 class _Watch(NamedTuple):
     stream: Channel
+    may_read: Callable[[str], bool]
     peer_key: Any
     since: float
     listening: "asyncio.Task[None] | None"
@@ -75,7 +76,7 @@ class Watches:
         link = (await session.prepared(peer, visit.headers)).link
         answer, listening = None, None
         if session.is_stateless:
-            listening = await self._listening(uri, peer.stream, visit)
+            listening = await self._listening(uri, peer, visit)
             if listening.done():
                 refusal: Incoming = listening.result()
                 return refusal
@@ -84,7 +85,9 @@ class Watches:
             if (answer := await session.visit("resources/subscribe", {"uri": uri}, visit)).has_failed:
                 return answer
         self._forget(uri, key)  # the same request may have come twice at once
-        self._by_uri.setdefault(uri, {})[key] = _Watch(peer.stream, peer.key, time.monotonic(), listening)
+        self._by_uri.setdefault(uri, {})[key] = _Watch(
+            peer.stream, peer.may_read, peer.key, time.monotonic(), listening
+        )
         if peer.when_gone:
             peer.when_gone(lambda: self.remove(uri, key))
         return answer
@@ -96,13 +99,14 @@ class Watches:
                 f"a client may have {_MAX_OF_A_CLIENT} subscriptions, and a session {_MAX_WATCHES}"
             )
 
-    async def _listening(self, uri: str, stream: Channel, visit: Visit) -> "asyncio.Task[Any]":
+    async def _listening(self, uri: str, peer: Peer, visit: Visit) -> "asyncio.Task[Any]":
         """Once the server has acknowledged it, or has refused."""
         acknowledged = asyncio.get_running_loop().create_future()
+        stream, may_read = peer.stream, peer.may_read
 
         def notified(method: str, params: dict[str, Any]) -> None:
             if method == _UPDATED and _is_about(params, uri):
-                stream.notify(_UPDATED, {"uri": params["uri"]})
+                stream.notify(_UPDATED, {"uri": _told(params["uri"], uri, may_read)})
             elif method == _ACKNOWLEDGED and not acknowledged.done():
                 acknowledged.set_result(None)
 
@@ -156,9 +160,19 @@ class Watches:
 
     def updated(self, params: dict[str, Any]) -> None:
         """Before 2026-07-28, where one subscription of the session serves all its clients."""
-        about = (watches for uri, watches in self._by_uri.items() if _is_about(params, uri))
-        for stream in {key: watch.stream for watches in about for key, watch in watches.items()}.values():
-            stream.notify(_UPDATED, {"uri": params["uri"]})
+        updates = {
+            (key, _told(params["uri"], uri, watch.may_read)): watch.stream
+            for uri, watches in self._by_uri.items()
+            if _is_about(params, uri)
+            for key, watch in watches.items()
+        }
+        for (_, uri), stream in updates.items():
+            stream.notify(_UPDATED, {"uri": uri})
+
+
+def _told(updated: str, subscribed: str, may_read: Callable[[str], bool]) -> str:
+    """A subscriber does not learn the name of a part that it may not read, only that its resource has changed."""
+    return updated if updated == subscribed or may_read(updated) else subscribed
 
 
 def _key_of(peer: Peer) -> Any:

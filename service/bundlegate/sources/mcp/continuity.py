@@ -1,0 +1,97 @@
+"""What a bundle remembers of its clients from one request to the next, also when a reload replaces its source."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+
+from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.sources.mcp.dispatch import INPUT_SECONDS
+from bundlegate.sources.mcp.session import Session
+from bundlegate.sources.seam import Call
+
+Execute = Callable[[Call], Awaitable[Completion | Relayed]]
+
+SESSION_LOST = (
+    "Note from the gateway: your earlier session with this MCP server has ended, and this call ran in a new one. "
+    "Whatever the server kept in that session, such as an open page or a login, is gone."
+)
+_MAX_CLIENTS = 20_000
+_MAX_WAITING = 10_000
+
+
+class LastSessions:
+    """The session that last served each client. Comparing them notices a replacement, whatever its cause."""
+
+    def __init__(self) -> None:
+        self._serials: dict[Hashable, int] = {}
+
+    def report_loss(self, client: Hashable, serial: int, outcome: Completion | Relayed) -> None:
+        """`serial` is that of the session which gave `outcome`, or 0 if the server keeps none.
+
+        Only a tool's result has room for the news, so until there is one, the lost session stays remembered.
+        """
+        last = self._serials.pop(client, serial)
+        is_successor = serial > last or (last and not serial)  # a slow call may still end in an older session
+        if is_successor and isinstance(outcome.result, dict) and type(outcome.result.get("content")) is list:
+            outcome.result["content"].append({"type": "text", "text": SESSION_LOST})
+            last = serial
+        if last:
+            self._serials[client] = last
+            if len(self._serials) > _MAX_CLIENTS:
+                del self._serials[next(iter(self._serials))]
+
+
+@dataclass(slots=True)
+class _Waiting:
+    execute: Execute
+    session: Session
+    expiry: asyncio.TimerHandle
+    count: int
+    """A server may give the same state, or none, to several calls of one client."""
+
+
+class WaitingCalls:
+    """The calls that have ended a round with `input_required`, and whose callers are yet to come back with answers.
+
+    No request is under way for such a call. This keeps its session open, and leads its next round to its source.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[Hashable, _Waiting] = {}
+
+    def add(self, call: Call, state: str | None, execute: Execute, session: Session) -> None:
+        session.acquire()
+        earlier = self._waiting.get(key := _key_of(call, state))
+        if earlier or len(self._waiting) >= _MAX_WAITING:
+            self._forget(key if earlier else next(iter(self._waiting)))
+        expiry = asyncio.get_running_loop().call_later(INPUT_SECONDS, self._forget, key)
+        count = earlier.count + 1 if earlier and earlier.session is session else 1
+        self._waiting[key] = _Waiting(execute, session, expiry, count)
+
+    async def resume(self, call: Call, state: str | None, otherwise: Execute) -> Completion | Relayed:
+        """`otherwise` takes a call that this replica does not remember."""
+        if (waiting := self._waiting.get(key := _key_of(call, state))) is None:
+            return await otherwise(call)
+        waiting.session.acquire()
+        waiting.count -= 1
+        if not waiting.count:
+            self._forget(key)
+        try:
+            return await waiting.execute(call)
+        finally:
+            waiting.session.release()
+
+    def _forget(self, key: Hashable) -> None:
+        waiting = self._waiting.pop(key)
+        waiting.expiry.cancel()
+        waiting.session.release()
+
+    def clear(self) -> None:
+        for key in list(self._waiting):
+            self._forget(key)
+
+
+def _key_of(call: Call, state: str | None) -> Hashable:
+    """A state can be large, and its hash is enough: the server or the held request judges the state itself."""
+    assert call.peer
+    return call.peer.key, call.peer.method, call.tool.name, hash(state)
