@@ -94,4 +94,4 @@ class WaitingCalls:
 def _key_of(call: Call, state: str | None) -> Hashable:
     """A state can be large, and its hash is enough: the server or the held request judges the state itself."""
     assert call.peer
-    return call.peer.key, call.peer.method, call.tool.name, hash(state)
+    return call.peer.key, call.peer.method, call.tool.name, hash(str(state))
