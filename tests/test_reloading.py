@@ -1,4 +1,4 @@
-"""A running gateway takes another configuration, whole or not at all."""
+"""A running gateway takes another configuration. What it grants applies whole or not at all."""
 
 import asyncio
 import hashlib
@@ -220,14 +220,15 @@ def test_another_issuer_is_taken_only_with_its_keys(lab, parts):
         ({"auth": {"tokens": [{"subject": "a", "token": "${UNSET_IN_THE_TEST}"}]}}, "UNSET_IN_THE_TEST"),
     ],
 )
-def test_a_bad_file_changes_nothing_and_shows(parts, change, words):
+def test_a_bad_file_grants_nothing_and_shows(parts, change, words):
     operator, gateway, service = parts
     before = operator.status()["configuration"]
-    assert words in operator.refusal(service.bundle(exclude=["drop"]), **change)
+    assert words in operator.refusal(service.bundle(), views=[{"path": "/more"}], **change)
     assert gateway.names() == BOTH
+    assert gateway.request("tools/list", url=f"{gateway.origin}/more").status_code == 404
     after = operator.status()["configuration"]
     assert words in " ".join(after["errors"])
-    assert after | {"errors": []} == before
+    assert (after["digest"], after["reloads"]) == (before["digest"], before["reloads"])
     assert operator.metrics()["config_reload_failing",] == 1
     assert words in operator.request("/").text
     operator.reload()

@@ -244,9 +244,16 @@ class ConfigurationStatus(BaseModel):
     errors: Annotated[
         list[StrictStr],
         Field(
-            description="Why the files on disk are not in force. Empty if the last reload was applied."
+            description="Why the files on disk are not in force as a whole. Empty if the last reload was applied."
         ),
     ]
+    pending_digest: Annotated[
+        StrictStr | None,
+        Field(
+            alias="pendingDigest",
+            description="The SHA-256 of a later, valid file whose reload is under way or refused. What that file takes away is gone already, and what it grants waits. Null without such a file.",
+        ),
+    ] = None
     needs_restart: Annotated[
         list[StrictStr],
         Field(
@@ -518,6 +525,13 @@ class ServingCopy(BaseModel):
             description="The tools that no rule in access matches, which nobody can list or call.",
         ),
     ]
+    withdrawn_tools: Annotated[
+        list[StrictStr] | None,
+        Field(
+            alias="withdrawnTools",
+            description="The tools that are no longer served, because the pending configuration does not publish them.",
+        ),
+    ] = None
     not_included: Annotated[
         StrictInt,
         Field(

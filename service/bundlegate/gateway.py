@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from bundlegate.calls.pipeline import Pipeline
 from bundlegate.catalog.offers import is_in_sight
 from bundlegate.catalog.snapshot import Catalog
+from bundlegate.endpoint.door import Door, NarrowedDoor, issuer_keys_of
 from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.routes import public_app
 from bundlegate.endpoint.streams import ALL_LISTS, Streams
@@ -48,6 +49,8 @@ class Loaded:
     reloads: int = 0
     errors: tuple[str, ...] = ()
     needs_restart: tuple[str, ...] = ()
+    pending_digest: str | None = None
+    """Of a valid file that is not applied as a whole, although what it takes away is."""
 
 
 class Gateway:
@@ -69,7 +72,9 @@ class Gateway:
 
             self._redis = redis_client.connect(config.redis_url)
             self._store = redis_copy.RedisStore(self._redis, config)
-        setup = self.setup = Setup(config, self._redis)
+        setup = self.setup = Setup(Door(config, issuer_keys_of(config)), self._redis)
+        self._narrowed_to: Config | None = config
+        """The latest configuration, once all that it takes away is gone."""
         self._tracing = _tracing()
         self._clashes: dict[str, list[Finding]] = {}
         self._retired: dict[Source, str] = {}
@@ -83,9 +88,7 @@ class Gateway:
         self.registry = Registry(config, setup.sources, self._store, self._changed)
         self.pipeline = self._pipeline(None)
         self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
-        self._endpoint = Endpoint(
-            config.limits, setup.doorway, setup.authenticator, setup.resources, self._methods, self.streams, self.usage
-        )
+        self._endpoint = Endpoint(config.limits, setup.door, self._methods, self.streams, self.usage)
         self.app = self._app(setup)
         self._open(setup.sources)
         self.finder: Finder | None = None
@@ -143,33 +146,67 @@ class Gateway:
         if self._tracing:
             await asyncio.to_thread(self._tracing.stop)
 
+    async def revoke(self, pending: Config) -> None:
+        """Takes away what a valid configuration takes away, and grants nothing. No file or source can refuse this.
+
+        It holds until the next call, or until a reload is applied. No reload may be under way.
+        """
+        if pending == self._narrowed_to:
+            return
+        self._narrowed_to, running = None, self.setup.door
+        if (admin := self.config.admin) and pending.admin and pending.admin.token:
+            # The new token works at once too, or no operator could read why the reload is refused.
+            admin = admin.model_copy(update={"token": pending.admin.token})
+            self.setup.config = self.config.model_copy(update={"admin": admin})
+        # Until the keys of another jwksUrl have arrived, the running ones check the tokens of the same issuer.
+        door = NarrowedDoor(running, Door(pending, running.issuer_keys))
+        await asyncio.wait([self._guard_with(door, {bundle.id for bundle in pending.bundles})])
+        await self.registry.narrow(self.config, pending)
+        self._narrowed_to = pending
+
     async def reload(self, config: Config, is_current: Callable[[], bool] = lambda: True) -> bool:
-        """Applies all of it in one turn of the loop, or none. Raises ConfigError.
+        """Applies all of it in one turn of the loop, or no more than what it takes away. Raises ConfigError.
 
         False if `is_current`, which is asked on a thread once all files are read, says that one has changed again.
         """
+        await self.revoke(config)
         earlier = self.setup
-        setup = await admitting(Setup, config, self._redis, earlier)
+        door = await asyncio.to_thread(lambda: Door(config, issuer_keys_of(config, earlier.door)))
+        if (keys := door.issuer_keys) and keys is not earlier.issuer_keys:
+            await keys.fetch_now()
+            if not keys.keys:
+                raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
+            self._guard_with(NarrowedDoor(earlier.door, door), {bundle.id for bundle in config.bundles})
+        setup = await admitting(Setup, door, self._redis, earlier)
         new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
         try:
             feeds = await admitting(later_feeds_of, config, setup.sources)
             if not await admitting(is_current):
                 return False
             app = self.app if setup.resources == earlier.resources else await admitting(self._app, setup)
-            if (keys := setup.issuer_keys) and keys is not earlier.issuer_keys:
-                await keys.fetch_now()
-                if not keys.keys:
-                    raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
             async with self.registry.succeeding(config, feeds) as successor:
                 self._open(new)
                 self._switch(setup, app)
                 self.registry.succeed(successor)
                 self._configure_search()
-                self.streams.configure(config.limits.max_streams, setup.caller_of)
+                self._guard_with(door, setup.sources)
+                self._narrowed_to = config
             return True
         finally:
             if self.setup is not setup:  # only a session or a program outlasts a fetch
-                await asyncio.gather(*(each.close() for each in new.values() if isinstance(each, RelayingSource)))
+                for source in (each for each in new.values() if isinstance(each, RelayingSource)):
+                    self._close(source)
+
+    def _guard_with(self, door: Door, bundle_ids: Container[str]) -> asyncio.Task[None]:
+        """Also ends the MCP sessions of those that it shuts out, and with other bundles than these.
+
+        The task judges the open streams again.
+        """
+        self._endpoint.configure(self.config.limits, door)
+        if self._revocation:
+            self._revocation.cancel()
+        self._revocation = asyncio.create_task(self._end_revoked_sessions(door, bundle_ids))
+        return self.streams.configure(self.config.limits.max_streams, door.caller_of)
 
     def _switch(self, setup: Setup, app: Any) -> None:
         earlier, self.setup, self.app, config = self.setup, setup, app, setup.config
@@ -178,15 +215,10 @@ class Gateway:
         self.history.limits, self.advisor.config = config.limits, config
         self.pipeline = self._pipeline(self.pipeline)
         self._methods.configure(config, self.pipeline, setup.relaying)
-        self._endpoint.configure(config.limits, setup.doorway, setup.authenticator, setup.resources)
         if self._store:
             self._store.configure(config)
         if setup.issuer_keys is not earlier.issuer_keys:
             self._keep_keys_fresh()
-        if config.auth != earlier.config.auth:
-            if self._revocation:
-                self._revocation.cancel()
-            self._revocation = asyncio.create_task(self._end_revoked_sessions())
         if earlier.rate_limits:
             if setup.rate_limits:
                 setup.rate_limits.take_over_from(earlier.rate_limits)
@@ -195,13 +227,13 @@ class Gateway:
             if source is not setup.sources.get(id_):
                 self._retire(id_, source)
 
-    async def _end_revoked_sessions(self) -> None:
+    async def _end_revoked_sessions(self, door: Door, bundle_ids: Container[str]) -> None:
         is_busy = True
         while is_busy:
             await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
             is_busy = False
-            for source in self.setup.relaying.values():
-                is_busy |= source.end_idle_sessions(self.setup.shuts_out)
+            for id_, source in self.setup.relaying.items():
+                is_busy |= source.end_idle_sessions(door.shuts_out if id_ in bundle_ids else lambda _: True)
 
     def _configure_search(self) -> None:
         self._methods.searching = None
@@ -233,8 +265,11 @@ class Gateway:
             asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
         elif self._retired.pop(source, None):
             del self.pipeline.in_flight[source]
-            self._closings.add(closing := asyncio.create_task(source.close()))
-            closing.add_done_callback(self._closings.discard)
+            self._close(source)
+
+    def _close(self, source: Source) -> None:
+        self._closings.add(closing := asyncio.create_task(source.close()))
+        closing.add_done_callback(self._closings.discard)
 
     def _open(self, sources: dict[str, Source]) -> None:
         for bundle_id, source in sources.items():

@@ -14,6 +14,7 @@ Outcome = TypeVar("Outcome")
 
 _RELEASED_AT_ONCE = 100
 _admitter: Executor = ThreadPoolExecutor(1, "admission")
+_enforcer: Executor = ThreadPoolExecutor(1, "enforcing")
 _renderer: Executor = ThreadPoolExecutor(1, "rendering")
 _indexer: Executor = ThreadPoolExecutor(1, "indexing")
 _idler: Executor = ThreadPoolExecutor(1, "idle")
@@ -23,8 +24,13 @@ _urgent: set[asyncio.Future[Any]] = set()
 
 
 async def admitting(work: Callable[..., Outcome], *args: Any) -> Outcome:
-    """For the steps from a source's bytes to a list that is served and announced."""
+    """For the steps from a source's bytes to a list that is served."""
     return await _on(_admitter, work, args, is_urgent=True)
+
+
+async def enforcing(work: Callable[..., Outcome], *args: Any) -> Outcome:
+    """For taking tools out of a catalog and telling the streams, which no admission may hold up."""
+    return await _on(_enforcer, work, args, is_urgent=True)
 
 
 async def rendering(work: Callable[..., Outcome], *args: Any) -> Outcome:

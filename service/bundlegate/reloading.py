@@ -17,7 +17,6 @@ from bundlegate.config.restarts import as_far_as_reloadable
 from bundlegate.errors import ConfigError
 from bundlegate.gateway import Gateway, Loaded
 from bundlegate.logs import log, log_exception
-from bundlegate.offload import admitting
 from bundlegate_contract.config_schema import Auth, Config
 
 _POLL_SECONDS = 0.5
@@ -38,6 +37,10 @@ class Reloader:
                 self._path, self._marks = file.name, {file.name: mark_of(facts)}
         self.text = file.read()
         self._asked = asyncio.Event()
+        self._text_in_force = self.text
+        self._confirmed: bytes | None = None
+        """The text that SIGHUP asked for last, which is taken as whole also when its reload is tried again."""
+        self._tried_at = time.monotonic()
 
     def first_config(self) -> Config:
         """Raises ConfigError."""
@@ -50,62 +53,96 @@ class Reloader:
 
     async def keep_current(self, gateway: Gateway) -> None:
         gateway.loaded = replace(gateway.loaded, digest=hashlib.sha256(self.text).hexdigest())
-        seen, tried_at = self._marks, time.monotonic()
-        while True:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
-            before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
-            # What refused the files may have been a certificate, an issuer or a source, and have passed.
-            is_due = time.monotonic() > tried_at + max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
-            is_news = self._asked.is_set() or before == seen != self._marks
-            if is_news or (before == seen and is_due and gateway.loaded.errors):
+        seen, reload = self._marks, None
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
                 is_asked = self._asked.is_set()
                 self._asked.clear()
-                self._marks = await self._once_written(seen)
-                await self._reload(gateway, is_news=is_news, is_asked=is_asked)
-                tried_at = time.monotonic()
+                before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
+                at_rest = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
+                changed = {path for path, mark in at_rest.items() if self._marks.get(path, mark) != mark}
+                # The configuration does not wait for a file that it names, since it may take a right away.
+                is_news = is_asked or self._path in changed or (bool(changed) and at_rest == seen)
+                is_idle = reload is None or reload.done()
+                if is_news or (is_idle and at_rest == seen and self._is_retry_due(gateway)):
+                    await _stop(reload)  # it would grant what the files no longer do
+                    self._marks = self._marks | at_rest
+                    await self._once_written([self._path] if self._path else [])
+                    reload = asyncio.create_task(self._reload(gateway, is_news=is_news, is_asked=is_asked))
+        finally:
+            await _stop(reload)
 
-    async def _once_written(self, seen: Marks) -> Marks:
+    def _is_retry_due(self, gateway: Gateway) -> bool:
+        """What refused the files may have been a certificate, an issuer or a source, and have passed."""
+        seconds = max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
+        return bool(gateway.loaded.errors) and time.monotonic() > self._tried_at + seconds
+
+    async def _once_written(self, paths: list[str]) -> None:
         """A program may also keep a file open that it has finished, so one that no longer changes is read at last."""
         deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
-        while await asyncio.to_thread(lambda: any(map(is_being_written, self._marks))):
-            if seen != (seen := await asyncio.to_thread(marks_of, list(self._marks))):
-                deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+        while await asyncio.to_thread(lambda: any(map(is_being_written, paths))):
+            if (marks := self._marks | await asyncio.to_thread(marks_of, paths)) != self._marks:
+                self._marks, deadline = marks, time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
             elif time.monotonic() > deadline:
                 break
             await asyncio.sleep(_POLL_OF_A_WRITER_SECONDS)
-        return seen
 
     async def _reload(self, gateway: Gateway, *, is_news: bool, is_asked: bool) -> None:
         running = gateway.config
         try:
-            digest, config, needs_restart = await admitting(self._read, running)
-            if not is_asked:
+            text, wanted, marks = await asyncio.to_thread(self._read)
+            self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
+            if self._path and marks[self._path] != self._marks[self._path]:
+                return  # it has changed again, which the next looks will find
+            self._confirmed = text if is_asked else self._confirmed
+            digest = hashlib.sha256(text).hexdigest()
+            # Which Hosts are served depends on the address, and only a restart changes that.
+            await self._revoke(gateway, wanted.model_copy(update={"host": running.host}), digest)
+            config, needs_restart = as_far_as_reloadable(running, wanted)
+            if text != self._confirmed:
                 _require_guards(running, config)
+            await self._once_written(named_files(config))
             if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
-                return  # they have changed again, which the next looks will find
+                return
         except ConfigError as error:
             errors = tuple(str(error).splitlines()[:_MAX_ERRORS])
         except Exception as error:
             log_exception("reload_failed", error)
             errors = ("An internal error; see the log.",)
         else:
+            self._text_in_force = text
             gateway.loaded = Loaded(digest, time.time(), gateway.loaded.reloads + 1, (), tuple(needs_restart))
             log("info", "config_reloaded", digest=digest, **_differences(running, config))
             if needs_restart:
                 log("warning", "restart_needed", keys=needs_restart)
             return
+        finally:
+            self._tried_at = time.monotonic()
         if is_news or errors != gateway.loaded.errors:
-            log("error", "config_refused", errors=errors)
+            log("error", "config_refused", errors=errors, pendingDigest=gateway.loaded.pending_digest)
         gateway.loaded = replace(gateway.loaded, errors=errors)
 
-    def _read(self, running: Config) -> tuple[str, Config, list[str]]:
+    async def _revoke(self, gateway: Gateway, config: Config, digest: str) -> None:
+        await gateway.revoke(config)
+        pending = None if digest == gateway.loaded.digest else digest
+        if pending and pending != gateway.loaded.pending_digest:
+            log("info", "config_pending", digest=digest)
+        gateway.loaded = replace(gateway.loaded, pending_digest=pending)
+
+    def _read(self) -> tuple[bytes, Config, Marks]:
         """A pipe cannot be read again, but the files that it named can."""
         text = read_file(self._path, "The configuration") if self._path else self.text
         wanted = parse_config(text, os.environ, self._overrides)
         marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
-        self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
-        return hashlib.sha256(text).hexdigest(), *as_far_as_reloadable(running, wanted)
+        return text, wanted, marks
+
+
+async def _stop(task: asyncio.Task[None] | None) -> None:
+    if task:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 def _require_guards(old: Config, new: Config) -> None:

@@ -15,7 +15,8 @@ class Reloading(Operator):
 
     def text(self, *bundles, **settings):
         """The first configuration with these changes. None removes a key."""
-        return json.dumps({**self._first, **({"bundles": bundles} if bundles else {}), **settings})
+        whole = {**self._first, **({"bundles": bundles} if bundles else {}), **settings}
+        return json.dumps({key: value for key, value in whole.items() if value is not None})
 
     def verdict_on(self, change):
         """The line that the log has for the reload which `change()` causes."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from bundlegate.auth.scopes import IssuerScopes
+from bundlegate.auth.scopes import IssuerScopes, as_configured
 from bundlegate.config.public_urls import public_urls
 from bundlegate.jsontext import encode
 from bundlegate.protocol.errors import REFUSED, ForbiddenError, RpcError
@@ -37,6 +37,7 @@ class Resource:
         return RpcError(401, REFUSED, message, headers=self._challenge(parameters))
 
     def forbidden(self, needed: frozenset[str], caller: "Caller") -> ForbiddenError:
+        needed = as_configured(needed)
         message = f"This tool needs a token with the scopes: {' '.join(sorted(needed))}."
         if not caller.can_step_up:
             # A 403 invites a client to get a wider token. Those on mcp 1.x that cannot end their session instead.

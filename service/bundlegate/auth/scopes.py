@@ -7,6 +7,22 @@ from typing import Any
 from bundlegate.auth.claims import claim_at
 from bundlegate_contract.config_schema import AccessRule, Jwt
 
+# While a configuration is pending, a token must meet the rules of each file with the scopes that this file gives it.
+# The two sets are told apart by this ending, which no configured scope can have because of its space.
+_PENDING = " (pending)"
+
+
+def as_pending(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope + _PENDING for scope in scopes)
+
+
+def without_pending(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope for scope in scopes if not scope.endswith(_PENDING))
+
+
+def as_configured(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope.removesuffix(_PENDING) for scope in scopes)
+
 
 def with_implied(scopes: Iterable[str], implied: Mapping[str, Sequence[str]]) -> frozenset[str]:
     held = set(scopes)

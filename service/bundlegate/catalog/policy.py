@@ -6,8 +6,8 @@ It is applied to an admitted bundle on its way into a catalog, so another config
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import msgspec
@@ -30,7 +30,7 @@ class Placement(msgspec.Struct, frozen=True, gc=False):
     rate_limits: tuple[int, ...]
     """Positions in the configuration's rateLimits."""
     paths: frozenset[str]
-    """publicPath, and the path of each view that has the tool."""
+    """publicPath, and the path of each view that has the tool. Empty if a pending configuration withdraws it."""
     searched_paths: frozenset[str] = frozenset()
     """Those of `paths` that do not list it, since it is to be searched for."""
 
@@ -66,6 +66,13 @@ class PlacedBundle:
     def id(self) -> str:
         return self.bundle.id
 
+    @property
+    def withdrawn(self) -> list[str]:
+        """The tools that are no longer served, because a pending configuration does not publish them."""
+        if all(placement.paths for placement in self.placements):
+            return []
+        return [tool.name for tool in self.bundle.tools if not self.by_name[tool.name].placement.paths]
+
 
 def portable_name(name: str) -> str:
     return name.translate(_PORTABLE)
@@ -78,7 +85,7 @@ def name_in_view(path: str, name: str) -> str:
 class Policy:
     def __init__(self, config: Config) -> None:
         self.portable_paths = frozenset(view.path for view in config.views if view.portable_names)
-        self._config = config
+        self.config = config
         self.own_runs: tuple[Run, ...] = ()
         """Of the gateway's own tools."""
         self._search_paths = frozenset(view.path for view in config.views if view.search)
@@ -92,7 +99,7 @@ class Policy:
 
     def is_that_of(self, config: Config) -> bool:
         fields = ("public_path", "access", "rate_limits", "views")
-        return all(getattr(config, field) == getattr(self._config, field) for field in fields)
+        return all(getattr(config, field) == getattr(self.config, field) for field in fields)
 
     def place(self, bundle: Bundle) -> PlacedBundle:
         """Its cost is the bundle's names times the configuration's patterns, so keep it off the event loop."""
@@ -133,13 +140,27 @@ class Policy:
             placements=frozenset(placements.values()),
         )
 
+    def narrowed(self, placed: PlacedBundle, narrow: Callable[[PlacedTool], Placement]) -> PlacedBundle:
+        """With stricter placements. It keeps all its names, so that no clash can arise when they are wider again."""
+        tools = {tool: PlacedTool(tool, narrow(placed.by_name[tool.name])) for tool in placed.bundle.tools}
+        offers = tuple(PlacedTool(each.tool, narrow(each)) for each in placed.offers)
+        return replace(
+            placed,
+            by_name={name: tools[each.tool] for name, each in placed.by_name.items()},
+            by_portable_name={name: tools[each.tool] for name, each in placed.by_portable_name.items()},
+            runs=tuple(self._runs(list(tools.values()))),
+            closed=tuple(tool.name for tool, each in tools.items() if each.placement.is_closed),
+            offers=offers,
+            placements=frozenset(each.placement for each in (*tools.values(), *offers)),
+        )
+
     def unmatched_patterns(self, bundles: Iterable[PlacedBundle]) -> list[tuple[str, str]]:
         """Each pattern that matches no tool of these bundles, after its key. A misspelt one protects nothing."""
         matched = {"*"}.union(*(bundle.matched for bundle in bundles))
         return [(key, glob) for key, glob in self._keyed if glob not in matched]
 
     def _keyed_patterns(self) -> Iterator[tuple[str, str]]:
-        config = self._config
+        config = self.config
         lists = [(f"access[{index}].tools", rule.tools) for index, rule in enumerate(config.access)]
         lists += [(f"rateLimits[{index}].tools", rule.tools) for index, rule in enumerate(config.rate_limits)]
         for index, view in enumerate(config.views):
@@ -149,7 +170,7 @@ class Policy:
 
     def _placement(self, bundle_id: str, globs: frozenset[str], opening: frozenset[str], read_only: bool) -> Placement:
         """Of a tool that these patterns match."""
-        config = self._config
+        config = self.config
         views = [
             view
             for view in config.views

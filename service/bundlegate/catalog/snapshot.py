@@ -52,8 +52,9 @@ class Catalog:
     def find(self, path: str, name: str) -> PlacedTool | None:
         """The tool that this name calls on this MCP path."""
         if path in self._portable_paths:
-            return self._by_portable_name.get(name_in_view(path, name))
-        found = self.tools.get(name)
+            found = self._by_portable_name.get(name_in_view(path, name))
+        else:
+            found = self.tools.get(name)
         return found if found and path in found.placement.paths else None
 
     def definition(self, name: str, audience: Audience) -> bytes | None:

@@ -11,6 +11,7 @@ from bundlegate.catalog.policy import PlacedTool
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.endpoint.calling import Calling, Exchange
 from bundlegate.endpoint.cancellations import call_key
+from bundlegate.endpoint.door import Door
 from bundlegate.endpoint.streams import ALL_LISTS, Stream
 from bundlegate.jsontext import shown
 from bundlegate.net.asgi import Pieces, bytes_held_while_writing
@@ -36,6 +37,9 @@ _MAX_ECHOED_URI = 2000
 
 
 class Methods:
+    door: Door
+    """The one in force, which the endpoint sets."""
+
     def __init__(
         self, config: Config, registry: Registry, pipeline: Pipeline, relaying: Mapping[str, RelayingSource]
     ) -> None:
@@ -67,17 +71,22 @@ class Methods:
                 path, name = context.resource.path, params.name
                 if (searching := self.searching) and searching.has(path, name):
                     if self._registry.states.catalog is None:
-                        await self._first_catalog()
-                    if isinstance(step := await searching.answer(name, payload, version, exchange), bytes):
+                        await self._first_catalog(context)
+                    door, step = self.door, await searching.answer(name, payload, version, exchange)
+                    if isinstance(step, bytes):
+                        await self._catalog_after_waiting(context, door)
                         return responses.response(request_id, step)
                     name, payload, exchange = step
+                    context = exchange.context
                 # No name holds the catalog, or a slow call would keep all of an old one alive.
-                tool = (self._registry.states.catalog or await self._first_catalog()).find(path, name)
+                tool = (self._registry.states.catalog or await self._first_catalog(context)).find(path, name)
                 if tool is None:  # another replica may have listed it already
-                    tool = (await self._registry.catalog_after_looking_for(name)).find(path, name)
+                    door = self.door
+                    await self._registry.catalog_after_looking_for(name)
+                    tool = (await self._catalog_after_waiting(context, door)).find(path, name)
                 result = await self.calling.call(tool, payload, version, exchange)
             case mcp.ListToolsRequest():
-                catalog = self._registry.states.catalog or await self._first_catalog()
+                catalog = self._registry.states.catalog or await self._first_catalog(context)
                 return self._list(b"tools", catalog.listings, request_id, version, context)
             case mcp.InitializeRequest(params=hello):
                 result = responses.initialize_result(
@@ -103,7 +112,7 @@ class Methods:
 
     async def _of_servers(self, request: Request, payload: Payload, request_id: Any, exchange: Exchange) -> Pieces:
         """The methods that only a bundle of an MCP server brings."""
-        offers, method, version = await self._offers(), payload.value["method"], request.version
+        offers, method, version = await self._offers(exchange.context), payload.value["method"], request.version
         if ABILITIES[method] not in offers.abilities:
             raise not_served(method, version)
         if method in _LISTS:
@@ -128,13 +137,13 @@ class Methods:
         return self._results.list_response(request_id, member, listing, version)
 
     async def _introduction(self, version: str, context: Context) -> tuple[dict[str, Any], str]:
-        offers = await self._offers()
+        offers = await self._offers(context)
         return offers.capabilities(), offers.instructions(_audience(version, context))
 
     async def _listen(
         self, wanted: mcp.SubscriptionFilter, payload: Payload, request_id: Any, exchange: Exchange
     ) -> Stream:
-        offers, context = await self._offers(), exchange.context
+        offers, context = await self._offers(exchange.context), exchange.context
         asked = wanted.model_dump(by_alias=True)
         lists = [
             what for what in sorted(ALL_LISTS) if asked[f"{what}ListChanged"] and what in ("tools", *offers.abilities)
@@ -181,13 +190,32 @@ class Methods:
         if (ended := self.calling.clients.ended) and exchange.client in ended:
             raise RpcError(404, REFUSED, "This session has been ended. Start another with initialize.")
 
-    async def _offers(self) -> Offers:
+    async def _offers(self, context: Context) -> Offers:
         """Without an MCP server there is no need to wait for the first list."""
-        return (self._registry.states.catalog or await self._first_catalog()).offers if self._relaying else _NO_OFFERS
+        if not self._relaying:
+            return _NO_OFFERS
+        return (self._registry.states.catalog or await self._first_catalog(context)).offers
 
-    async def _first_catalog(self) -> Catalog:
-        if catalog := await self._registry.first_catalog():
-            return catalog
+    async def admit_again(self, context: Context) -> None:
+        """For a request that a reload has overtaken. Raises RpcError or RefusedRequestError."""
+        door = None
+        while door is not self.door:
+            door = self.door
+            door.check(context.headers)
+            context.resource = door.resource(context.resource.path)
+            context.caller = await door.caller(context.headers, context.resource)
+
+    async def _catalog_after_waiting(self, context: Context, admitted_by: Door) -> Catalog:
+        """An old token must not meet a new catalog, since together they may give what neither configuration does."""
+        if admitted_by is not self.door:
+            await self.admit_again(context)
+        assert self._registry.states.catalog
+        return self._registry.states.catalog
+
+    async def _first_catalog(self, context: Context) -> Catalog:
+        door = self.door
+        if await self._registry.first_catalog():
+            return await self._catalog_after_waiting(context, door)
         problem = "The tool list is not available yet: a bundle has not delivered a valid manifest."
         raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
 

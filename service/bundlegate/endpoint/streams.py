@@ -11,7 +11,7 @@ from bundlegate.auth.callers import Caller
 from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.endpoint.outbox import Outbox
 from bundlegate.net.asgi import Headers, Receive, Send, begin_stream, event, write
-from bundlegate.offload import admitting
+from bundlegate.offload import enforcing
 from bundlegate.protocol.errors import REFUSED, RpcError
 from bundlegate.protocol.responses import list_changed
 
@@ -88,10 +88,10 @@ class Streams:
         if audiences := {stream: (stream.audience, stream.audience) for stream in self._open if stream.lists}:
             self._spawn(_wake_changed(audiences, before, lists))
 
-    def configure(self, max_streams: int, judge: Judge) -> None:
-        """Ends the streams that would now be refused. The others follow their callers' new scopes."""
+    def configure(self, max_streams: int, judge: Judge) -> asyncio.Task[None]:
+        """Starts a task that ends the streams that would now be refused. The others follow their new scopes."""
         self._max_streams, self._judge = max_streams, judge
-        self._spawn(self._judge_again(list(self._open), judge))
+        return self._spawn(self._judge_again(list(self._open), judge))
 
     async def _judge_again(self, streams: list[Stream], judge: Judge) -> None:
         audiences = {}
@@ -110,9 +110,10 @@ class Streams:
         if audiences and self._lists:
             self._spawn(_wake_changed(audiences, self._lists, self._lists))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._comparisons.add(task := asyncio.create_task(work))
         task.add_done_callback(self._comparisons.discard)
+        return task
 
     def repeat(self, what: str, is_concerned: Callable[[Audience], bool]) -> None:
         """Passes on a server's word that a list has changed, although it reads the same."""
@@ -160,7 +161,7 @@ async def _wake_changed(audiences: dict[Stream, tuple[Audience, Audience]], befo
         return any((new is not old or was != now) and new.differs_from(old, now, was) for old, new in pairs)
 
     wanted = {(what, *pair) for stream, pair in audiences.items() for what in stream.lists}
-    changed = await admitting(lambda: {key for key in wanted if differs(*key)})
+    changed = await enforcing(lambda: {key for key in wanted if differs(*key)})
     for stream, pair in audiences.items():
         for what in stream.lists:
             if (what, *pair) in changed:

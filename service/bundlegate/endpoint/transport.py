@@ -11,15 +11,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bundlegate import jsontext
-from bundlegate.auth.callers import ANONYMOUS, Authenticator
 from bundlegate.auth.resources import Resource
 from bundlegate.calls.pipeline import Context
 from bundlegate.endpoint.calling import Exchange
 from bundlegate.endpoint.clients import new_session_id
+from bundlegate.endpoint.door import Door
 from bundlegate.endpoint.methods import Methods
 from bundlegate.endpoint.pending_reply import PendingReply
 from bundlegate.endpoint.streams import Stream, Streams
-from bundlegate.gate import Doorway, preflight_headers
+from bundlegate.gate import preflight_headers
 from bundlegate.logs import log_exception
 from bundlegate.memory import Account, OverBudgetError
 from bundlegate.net import asgi
@@ -49,28 +49,15 @@ _ARGUMENTS = ("params", "arguments")
 
 
 class Endpoint:
-    def __init__(
-        self,
-        limits: Limits,
-        doorway: Doorway,
-        authenticator: Authenticator | None,
-        resources: list[Resource],
-        methods: Methods,
-        streams: Streams,
-        usage: Usage,
-    ) -> None:
+    def __init__(self, limits: Limits, door: Door, methods: Methods, streams: Streams, usage: Usage) -> None:
         self._methods = methods
         self._streams = streams
         self._usage = usage
-        self.configure(limits, doorway, authenticator, resources)
+        self.configure(limits, door)
 
-    def configure(
-        self, limits: Limits, doorway: Doorway, authenticator: Authenticator | None, resources: list[Resource]
-    ) -> None:
-        self._resources = {resource.path: resource for resource in resources}
+    def configure(self, limits: Limits, door: Door) -> None:
         self._limits = limits
-        self._doorway = doorway
-        self._authenticator = authenticator
+        self._door = self._methods.door = door
 
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
@@ -79,7 +66,8 @@ class Endpoint:
         reply = PendingReply(send, headers.get(b"accept", b""), cors)
         try:
             try:
-                cors += self._doorway.check(headers)
+                cors += self._door.check(headers)
+                resource = self._door.resource(resource.path)
                 answer = await self._answer(resource, scope, headers, receive, reply, account)
             except asgi.DisconnectedError:
                 return
@@ -108,7 +96,7 @@ class Endpoint:
         """Serves the resource's metadata, which needs no token."""
         headers = asgi.headers_of(scope["headers"])
         try:
-            cors = self._doorway.check(headers)
+            cors = self._door.check(headers)
             if scope["method"] == "OPTIONS":
                 answer = Answer(204, [], [*cors, *preflight_headers(headers)])
             elif scope["method"] in ("GET", "HEAD"):
@@ -132,12 +120,12 @@ class Endpoint:
         method = scope["method"]
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, [], preflight_headers(headers))
-        authenticator = self._authenticator
-        caller = await authenticator.caller(headers, resource) if authenticator else ANONYMOUS
+        door = self._door
+        caller = await door.caller(headers, resource)
         client_host = scope["client"][0] if scope["client"] else None
         exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
         if method == "POST":
-            return await self._post(exchange, receive, authenticator)
+            return await self._post(exchange, receive, door)
         version = header_version(headers)
         allowed = ["GET", "POST", "DELETE"][: 2 + self._methods.keeps_sessions]
         if method not in allowed or version == versions.STATELESS:
@@ -152,13 +140,13 @@ class Endpoint:
         self._streams.require_room()
         return Answer(200, self._methods.get_stream(exchange))
 
-    async def _post(self, exchange: Exchange, receive: asgi.Receive, admitted_by: Authenticator | None) -> Answer:
+    async def _post(self, exchange: Exchange, receive: asgi.Receive, admitted_by: Door) -> Answer:
         headers = exchange.context.headers
         _require_json(headers.get(b"content-type", asgi.JSON), headers.get(b"accept", b""))
         limits, account = self._limits, exchange.context.account
         text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
-        if admitted_by is not self._authenticator:  # a reload has come while the body was on its way
-            exchange = replace(exchange, context=await self._admitted_again(exchange.context))
+        if admitted_by is not self._door:  # a reload has come while the body was on its way
+            await self._methods.admit_again(exchange.context)
         payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True, spare=_ARGUMENTS)
         if payload.unread and payload.value.get("method") != "tools/call":
             payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
@@ -167,12 +155,6 @@ class Endpoint:
         context = replace(exchange.context, batch_meter=Meter(allowance_for(len(text))))
         return await self._batch(payload, replace(exchange, context=context))
 
-    async def _admitted_again(self, context: Context) -> Context:
-        if (resource := self._resources.get(context.resource.path)) is None:
-            raise RpcError(404, REFUSED, "This path is no longer served.")
-        caller = await self._authenticator.caller(context.headers, resource) if self._authenticator else ANONYMOUS
-        return replace(context, caller=caller, resource=resource)
-
     async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
         version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages
         require_supported(version)
@@ -180,7 +162,8 @@ class Endpoint:
             raise RpcError(400, INVALID_REQUEST, f"Protocol version {version} has no batches.")
         if not 1 <= len(batch.value) <= limit:
             raise RpcError(400, INVALID_REQUEST, f"A batch holds 1 to {limit} messages (limits.maxBatchMessages).")
-        answers = await asyncio.gather(*(self._message(item, exchange, in_batch=True) for item in batch.items()))
+        door = self._door
+        answers = await asyncio.gather(*(self._message(item, exchange, batch_door=door) for item in batch.items()))
         given = [answer for answer in answers if answer.body and not isinstance(answer.body, Stream)]
         if not given:
             return _ACCEPTED
@@ -188,16 +171,19 @@ class Endpoint:
         body = [b"[", *pieces[1:], b"]"]
         return replace(given[0], body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
 
-    async def _message(self, payload: Payload, exchange: Exchange, *, in_batch: bool = False) -> Answer:
+    async def _message(self, payload: Payload, exchange: Exchange, *, batch_door: Door | None = None) -> Answer:
+        """`batch_door` has let in the batch that the message is part of, which was a turn of the loop ago."""
         request_id = id_of(message := payload.value)
         if type(request_id) is Decimal:
             request_id = msgspec.Raw(payload.take_spelt("id"))
         request = None
         try:
+            if batch_door and batch_door is not self._door:
+                await self._methods.admit_again(exchange.context)
             if (request := read_request(message, exchange.context.headers, self._methods.may_have)) is None:
                 return _ACCEPTED
             is_hello = type(request.message) is InitializeRequest
-            if in_batch and is_hello:
+            if batch_door and is_hello:
                 raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
             if type(request.message) is ListenRequest:
                 _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)

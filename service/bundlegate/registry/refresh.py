@@ -4,19 +4,21 @@ import asyncio
 import contextlib
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Container, Mapping
 
 from bundlegate.admission.verdicts import Terms
 from bundlegate.catalog.policy import Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
+from bundlegate.offload import enforcing
 from bundlegate.registry.allowance import Allowance
 from bundlegate.registry.attempts import Attempts
 from bundlegate.registry.drift import Drift
 from bundlegate.registry.feeds import Feed, feeds_of
+from bundlegate.registry.narrowing import NarrowedPolicy, may_narrow
 from bundlegate.registry.publisher import Publisher, Store
 from bundlegate.registry.reports import log_closed
-from bundlegate.registry.state import BundleStates, Changes, Copy
-from bundlegate.registry.succession import Succession, succession
+from bundlegate.registry.state import BundleStates, Changes, Copies, Copy
+from bundlegate.registry.succession import Succession, placed_again, succession
 from bundlegate.registry.tasks import Tasks
 from bundlegate.sources.seam import Source
 from bundlegate_contract.config_schema import Config
@@ -70,6 +72,19 @@ class Registry:
             if entry.is_optional and not self.states.catalog:
                 self._tasks.spawn(self._give_grace(bundle_id, warm_start), bundle_id)
 
+    async def narrow(self, running: Config, pending: Config) -> None:
+        """Publishes only what both configurations do, until the next call or until `succeed`."""
+        if self.states.policy.is_that_of(running) and not may_narrow(running, pending):
+            return
+        self._publisher.takes_copies.clear()
+        try:
+            policy = await enforcing(NarrowedPolicy, running, pending)
+            held = {id_: Copies(entry.serving, entry.latest) for id_, entry in self.states.entries.items()}
+            copies = await enforcing(lambda: {id_: placed_again(each, policy) for id_, each in held.items()})
+            self._adopt(running, policy, copies, held.keys())
+        finally:
+            self._publisher.takes_copies.set()
+
     @contextlib.asynccontextmanager
     async def succeeding(self, config: Config, feeds: dict[str, Feed]) -> AsyncIterator[Succession]:
         """Gives what `succeed` takes, within the block. Raises ConfigError."""
@@ -91,11 +106,16 @@ class Registry:
             self._publisher.forget(bundle_id)
             self._attempts.forget(bundle_id)
         self._feeds, self._interval_seconds, self._allowances = feeds, seconds, _allowances(feeds)
-        closed = {id_: entry.serving.placed.closed for id_, entry in self.states.entries.items() if entry.serving}
-        self._publisher.apply(self.states.succeed(successor.config.bundles, successor.policy, successor.copies))
-        for bundle_id, entry in self.states.entries.items():
+        self._adopt(successor.config, successor.policy, successor.copies, alike)
+        for bundle_id in self.states.entries:
             if bundle_id not in going_on:
                 self._begin(bundle_id)
+
+    def _adopt(self, config: Config, policy: Policy, copies: Mapping[str, Copies], alike: Container[str]) -> None:
+        """The bundles that are `alike` keep their lists, so no adoption tells the log of their closed tools."""
+        closed = {id_: entry.serving.placed.closed for id_, entry in self.states.entries.items() if entry.serving}
+        self._publisher.apply(self.states.succeed(config.bundles, policy, copies))
+        for bundle_id, entry in self.states.entries.items():
             if bundle_id in alike and entry.serving and entry.serving.placed.closed != closed.get(bundle_id):
                 log_closed(entry.serving)
 

@@ -36,7 +36,7 @@ async def succession(
         if not (entry and feed.is_like(earlier[id_])):
             copies[id_] = await _judged_again(held, earlier.get(id_), feed, policy)
         else:
-            copies[id_] = held if policy is states.policy else await admitting(_placed_again, held, policy)
+            copies[id_] = held if policy is states.policy else await admitting(placed_again, held, policy)
     served = {id_: each.serving.placed for id_, each in copies.items() if each.serving}
     optional = [id_ for id_, feed in feeds.items() if feed.settings.optional]
     for id_, findings in (await admitting(unservable, {}, served, optional)).items():
@@ -46,7 +46,7 @@ async def succession(
     return Succession(config, feeds, policy, copies)
 
 
-def _placed_again(held: Copies, policy: Policy) -> Copies:
+def placed_again(held: Copies, policy: Policy) -> Copies:
     placed = {bundle: policy.place(bundle) for bundle in {copy.bundle for copy in held if copy}}
     return Copies(*(copy and replace(copy, placed=placed[copy.bundle]) for copy in held))
 
