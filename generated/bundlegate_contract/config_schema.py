@@ -833,7 +833,7 @@ class BundleConfig(BaseModel):
     shared: Annotated[
         StrictBool,
         Field(
-            description="True lets one process of the program serve all callers, who then share its state."
+            description="True lets one process of the program serve all callers, who then share its state. Once it has served a second client, its log messages and questions reach nobody, unless a question is part of a result, as in 2026-07-28."
         ),
     ] = False
     callers_roots: Annotated[

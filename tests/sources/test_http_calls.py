@@ -11,6 +11,7 @@ from yarl import URL
 
 from bundlegate.config.loading import parse_config
 from bundlegate.memory import Account, Budget
+from bundlegate.sources.expected import Expected
 from bundlegate.sources.seam import Call, FetchError
 from bundlegate.sources.upstream import Upstream
 from tests.support.service import Answer
@@ -31,7 +32,9 @@ def send(service, method, path="/x", extra=None, received=None, **settings):
         tool = SimpleNamespace(name="t", read_only=False, output=None)
         call = Call(tool, received or {}, SimpleNamespace(claims={}), "id", Account(Budget(10**6)))
         try:
-            return await upstream.calls.send(call, method, URL(service.url + path, encoded=True), extra)
+            return await upstream.calls.send(
+                call, method, URL(service.url + path, encoded=True), extra, None, Expected()
+            )
         finally:
             await upstream.close()
 
@@ -71,17 +74,6 @@ def test_url_is_sent_as_it_is_and_a_missing_body_has_no_type(lab, method):
     assert send(service, method, path).outcome == "ok"
     [seen] = service.seen
     assert (seen.method, seen.path, seen.headers["Content-Type"]) == (method, path, None)
-
-
-def test_head_describes_a_body_of_any_size(lab):
-    service, date = lab.service(), "Wed, 21 Oct 2015 07:28:00 GMT"
-    service.routes["/x"] = Answer(b"", 200, "video/mp4", {"Content-Length": 10**12, "Last-Modified": date})
-    assert send(service, "HEAD").result.content[0].text.splitlines() == [
-        "The call succeeded (HTTP 200).",
-        "Content-Type: video/mp4",
-        f"Content-Length: {10**12}",
-        f"Last-Modified: {date}",
-    ]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def grants_of(endpoint, millis=20_000, **more):
 
 def run(endpoint, scenario):
     async def main():
-        tokens = Tokens(bundle_of(endpoint), grants_of(endpoint))
+        tokens = Tokens("test", grants_of(endpoint), lambda _token: None)
         tokens.open()
         try:
             async with asyncio.timeout(30):

@@ -9,6 +9,7 @@ from msgspec import Struct
 from bundlegate import jsontext
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.resources import Resource
+from bundlegate.calls.answers import encoded, over_budget
 from bundlegate.calls.arguments import BadArgumentsError, checked_arguments, checked_text
 from bundlegate.calls.breaker import Breakers
 from bundlegate.calls.control import CallControl, GivenUpError
@@ -19,7 +20,7 @@ from bundlegate.memory import Account, Budget, OverBudgetError
 from bundlegate.net.asgi import Headers
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.payloads import Payload, Unread
-from bundlegate.protocol import responses, versions
+from bundlegate.protocol import versions
 from bundlegate.protocol.errors import HEADER_MISMATCH, INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.results import Completion, Relayed
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from bundlegate.calls.rate_limits import RateLimits
     from bundlegate.telemetry.tracing import Tracing
 
-_SHORT_RESULT_BYTES = 64 * 1024
 # One comes with each key that a person presses, and the other only ends something.
 _UNLIMITED = ("completion/complete", "resources/unsubscribe")
 
@@ -112,7 +112,7 @@ class Pipeline:
             call = Call(placed.tool, headers, caller, request_id, Account(self.budget), control.on_progress)
             call.peer = peer
             completion = await self._refusal(call, placed.placement, message, version, context)
-            outcome, answer = _encoded(completion or await self._guarded(call, control), call, version, account)
+            outcome, answer = encoded(completion or await self._guarded(call, control), call, version, account)
         except ForbiddenError as error:
             outcome, cause = "forbidden", Cause(str(error))
             raise
@@ -233,7 +233,7 @@ class Pipeline:
                 call.sent = False  # a proxy that refuses it has received it, and the service has not
             outcome, reason = "unreachable", str(error)
         except OverBudgetError as error:
-            return _over_budget(call, error)
+            return over_budget(call, error)
         except TooLargeError as error:
             outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"
         except UpstreamError as error:
@@ -241,33 +241,3 @@ class Pipeline:
             return call.failure("bad_reply", f"The {source.noun} failed: {error}.")
         call.cause = Cause(f"The {source.noun} failed: {reason}.")
         return call.failure(outcome, f"The {source.noun} failed: {reason}.")
-
-
-def _encoded(
-    completion: Completion | Relayed, call: Call, version: str, account: Account
-) -> tuple[Outcome, bytes | RpcError]:
-    answer = _answer(completion, call, version)
-    call.account.close()
-    if isinstance(answer, bytes):
-        try:
-            # A short result is always given, since the tool has run.
-            charge = account.take if len(answer) > _SHORT_RESULT_BYTES else account.add
-            charge(len(answer))
-        except OverBudgetError as error:
-            return "over_budget", _answer(_over_budget(call, error), call, version)
-    return completion.outcome, answer
-
-
-def _answer(completion: Completion | Relayed, call: Call, version: str) -> bytes | RpcError:
-    if isinstance(completion, Relayed):
-        assert call.peer
-        result = completion.result
-        return result if isinstance(result, RpcError) else responses.relayed_result(result, call.peer.method, version)
-    if call.tool.kind == "tool" or completion.outcome == "cancelled":
-        return responses.call_result(completion, version)
-    # Only a tool's result can say that it has failed.
-    return RpcError(200, REFUSED, "".join(getattr(block, "text", "") for block in completion.result.content))
-
-
-def _over_budget(call: Call, error: OverBudgetError) -> Completion:
-    return call.failure("over_budget", f"The reply could not be passed on: {error}.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from bundlegate.config.credentials import MIN_LENGTH, named_values
 from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
 _LOCATORS = ("manifest_url", "openapi_url", "openapi_file", "mcp_url", "command")
@@ -51,6 +52,7 @@ def bundle_contradictions(key: str, bundle: BundleConfig, config: Config) -> Ite
     else:
         yield from _of_kind(key, bundle, given[0])
     yield from _of_headers(key, bundle, config)
+    yield from _of_secrets(key, bundle)
     if bundle.tls and not any(url.startswith("https:") for urls in addresses_of(bundle).values() for url in urls):
         yield f"{key}.tls has no effect, because none of the bundle's addresses is an https URL."
 
@@ -66,6 +68,8 @@ def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
             yield f"{key}.{name} has a tag: pattern, but only an OpenAPI document has tags."
         elif locator not in _OPENAPI and any(" " in pattern for pattern in patterns):
             yield f"{key}.{name} has a method and a path, but only an OpenAPI document has those. Give a tool's name."
+    if bundle.shared and bundle.callers_roots:
+        yield f"{key} has shared and callersRoots, so one caller's roots would apply to all. Remove one of them."
     if bundle.command and not bundle.command[0].strip():
         yield f"{key}.command must start with a program."
     for name in (*bundle.headers, *bundle.forward_headers, *bundle.identity_headers) if bundle.mcp_url else ():
@@ -96,6 +100,15 @@ def _of_headers(key: str, bundle: BundleConfig, config: Config) -> Iterator[str]
         taken.add(header_key(name))
     if bundle.oauth and "authorization" in taken:
         yield f"{key}.oauth fills the Authorization header, so no other setting of the bundle may name it."
+
+
+def _of_secrets(key: str, bundle: BundleConfig) -> Iterator[str]:
+    for name, is_secret in bundle.secrets.items():
+        values = [value for given, value in named_values(bundle) if given.lower() == name.lower()]
+        if not values:
+            yield f"{key}.secrets.{name} is no header, variable, fixed argument or query parameter of the bundle."
+        elif is_secret and min(map(len, values)) < MIN_LENGTH:
+            yield f"{key}.secrets.{name} has under {MIN_LENGTH} characters, so it cannot be told from other text."
 
 
 def header_key(name: str) -> str:

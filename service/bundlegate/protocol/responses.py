@@ -1,5 +1,6 @@
 """The bytes of results and notifications, for each version."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version as package_version
 from typing import Any
@@ -75,21 +76,30 @@ def relayed_result(result: dict[str, Any], method: str, version: str) -> bytes:
     return encode(result)
 
 
-def call_result(completion: Completion, version: str) -> bytes:
+def call_result(completion: Completion, version: str, notes: Sequence[str] = ()) -> bytes:
+    """`notes` are further text blocks."""
     structured: Any
     if completion.plain_text:
         (before, after), structured = _around_one_text(), completion.structured
-        pieces = [before, *completion.plain_text, after]
+        pieces = [before, *completion.plain_text]
+        for note in notes:
+            pieces += (b'},{"type":"text","text":', encode(note))
+        pieces.append(after)
     else:
         body = completion.result.model_dump(by_alias=True, exclude_none=True)
         if version < versions.HAS_ALL_BLOCKS:
             body["content"] = [_block_for(block, version) for block in body["content"]]
+        body["content"] += text_blocks(notes)
         structured = body.pop("structuredContent", None)
         pieces = [encode(body)[:-1]]
     if structured is not None and (version == versions.STATELESS or is_object(Raw(structured))):
         pieces += (b',"structuredContent":', structured)
     pieces.append(_STATELESS_ENDING if version == versions.STATELESS else b"}")
     return b"".join(pieces)
+
+
+def text_blocks(texts: Sequence[str]) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text} for text in texts]
 
 
 @cache

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from bundlegate.admission.reading import too_large
 from bundlegate.net.egress import Egress
 from bundlegate.net.events import is_event_stream
@@ -12,6 +10,7 @@ from bundlegate.net.fetching import fetch
 from bundlegate.net.replies import Reply
 from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate.sources.seam import Fetched, FetchError
+from bundlegate.sources.secrets import NO_SECRETS, Secrets
 from bundlegate_contract.config_schema import Limits
 
 
@@ -25,6 +24,7 @@ class Document:
     noun: str = "Tool Service"
     accept: str = "application/json"
     tokens: Tokens | None = None
+    secrets: Secrets = NO_SECRETS
 
     async def fetch(self, etag: str | None) -> Fetched:
         own = set(map(str.lower, self.headers))
@@ -47,7 +47,8 @@ class Document:
         if is_event_stream(reply.headers.get("content-type", "")):
             raise FetchError("it answered with an event stream, as an MCP server does, which needs mcpUrl", status=200)
         tag = reply.headers.get("etag", "")
-        return Fetched(reply.body, tag if tag and tag.isprintable() else None)
+        # A document goes to clients and to Redis.
+        return Fetched(self.secrets.hidden_in_data(reply.body), tag if tag and tag.isprintable() else None)
 
     async def _get(self, headers: dict[str, str]) -> Reply:
         return await fetch(self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000)
@@ -58,8 +59,7 @@ class Document:
             reply = await self._get(headers | {"Authorization": token.header})
             if reply.status != 401 or not tokens.drop(token):
                 break
-        # A document goes to clients and to Redis.
-        return replace(reply, body=token.secrets.hidden_in_data(reply.body))
+        return reply
 
 
 def hint_for(status: int) -> str:

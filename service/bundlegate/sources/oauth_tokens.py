@@ -4,14 +4,12 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bundlegate.logs import log, log_exception
 from bundlegate.net.failures import NoConnectionError
-from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.oauth_grant import Grant, GrantError, Grants
-from bundlegate.sources.secrets import Secrets
-from bundlegate_contract.config_schema import BundleConfig
 
 _RENEWED_AT_SHARE = 0.7
 _MARGIN_SHARE = 0.1
@@ -24,22 +22,21 @@ _FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 15
 _MAX_DROPS = 3
 _DROP_WINDOW_SECONDS = 30
-_HIDDEN_TOKENS = 3
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Token:
     header: str
     """The value of Authorization."""
-    secrets: Secrets
-    """What the reply to a request with this token must not show."""
     expires_at: float
     is_used: bool = False
 
 
 class Tokens:
-    def __init__(self, bundle: BundleConfig, grants: Grants) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle_id: str, grants: Grants, on_token: Callable[[str], None]) -> None:
+        """`on_token` is told of each new token before it is used."""
+        self._bundle_id = bundle_id
+        self._on_token = on_token
         self._grants = grants
         self._token: Token | None = None
         self._request: asyncio.Task[Token | None] | None = None
@@ -48,7 +45,6 @@ class Tokens:
         self._pause_seconds = _FIRST_PAUSE_SECONDS
         self._error: str | None = None
         self._drops: deque[float] = deque(maxlen=_MAX_DROPS)
-        self._recent: deque[str] = deque(maxlen=_HIDDEN_TOKENS)
         self._is_open = False
 
     def open(self) -> None:
@@ -100,7 +96,7 @@ class Tokens:
         except GrantError as error:
             self._note_failure(str(error), error.code)
         except Exception as error:
-            log_exception("refresh_failed", error, bundle=self._bundle.id)
+            log_exception("refresh_failed", error, bundle=self._bundle_id)
             self._note_failure("of an internal error", None)
         else:
             return self._adopt(grant, asked_at)
@@ -108,18 +104,17 @@ class Tokens:
 
     def _adopt(self, grant: Grant, asked_at: float) -> Token:
         if self._error and self._is_open:
-            log("info", "oauth_token_recovered", bundle=self._bundle.id)
+            log("info", "oauth_token_recovered", bundle=self._bundle_id)
         self._error, self._pause_seconds = None, _FIRST_PAUSE_SECONDS
-        self._recent.append(grant.token)
+        self._on_token(grant.token)
         renew_at, expires_at = _times(grant.seconds, asked_at, time.monotonic())
-        secrets = Secrets([*sent_values(self._bundle), *(("Authorization", token) for token in self._recent)])
-        token = self._token = Token(f"Bearer {grant.token}", secrets, expires_at)
+        token = self._token = Token(f"Bearer {grant.token}", expires_at)
         self._ask_again_at(renew_at)
         return token
 
     def _note_failure(self, reason: str, code: str | None) -> None:
         if reason != self._error and self._is_open:
-            log("warning", "oauth_token_failed", bundle=self._bundle.id, error=reason, code=code)
+            log("warning", "oauth_token_failed", bundle=self._bundle_id, error=reason, code=code)
         self._error = reason
         self._ask_again_at(time.monotonic() + self._pause_seconds)
         self._pause_seconds = min(self._pause_seconds * 2, _MAX_PAUSE_SECONDS)

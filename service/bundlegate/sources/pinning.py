@@ -1,16 +1,12 @@
 """The text of a pinned copy: what a source sent, as JSON that a person can review, without the bundle's secrets."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
 
 from bundlegate import jsontext
-from bundlegate.config.bundles import addresses_of
+from bundlegate.config.credentials import ORDINARY, credentials_of
 from bundlegate.config.files import read_file
-from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.kinds import as_compact_json
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits
@@ -20,9 +16,6 @@ _UNSEEN = re.compile(
     "[\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
     "\U000e0000-\U000e0fff]+"
 )
-# A key such as "test" or "1234" cannot be told from the document's own words and numbers.
-_ORDINARY = re.compile(r".{0,5}|[A-Za-z]{6,11}|[0-9]{6,8}")
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
 def pin_text(received: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
@@ -31,7 +24,9 @@ def pin_text(received: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
         text = msgspec.json.format(as_compact_json(received, bundle, limits)).decode()
     except jsontext.JsonError:
         return received
-    secrets = Secrets(pair for pair in _configured(bundle) if not _ORDINARY.fullmatch(pair[1].rpartition(" ")[2]))
+    secrets = Secrets(
+        pair for pair in credentials_of(bundle) if pair[1] == "credential" or not ORDINARY.fullmatch(pair[0])
+    )
     return _UNSEEN.sub(_escaped, secrets.hidden_in_error(text)).encode() + b"\n"
 
 
@@ -46,18 +41,3 @@ def read_pin(bundle: BundleConfig, key: str, limits: Limits) -> bytes | None:
 
 def _escaped(found: re.Match[str]) -> str:
     return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())
-
-
-def _configured(bundle: BundleConfig) -> Iterator[tuple[str, str]]:
-    """Each value that the source can have learnt, after the name that tells whether it is a secret."""
-    yield from sent_values(bundle)
-    yield from bundle.env.items()
-    words = [part for word in bundle.command or () for part in word.split("=", 1)]
-    yield from ((name, value) for name, value in pairwise(words) if name.startswith("-") and "/" not in value)
-    for text in (*bundle.env.values(), *words):
-        yield from (("password", unquote(password)) for password in _PASSWORD_IN_URL.findall(text))
-    if bundle.oauth:
-        yield "secret", bundle.oauth.client_secret
-    for url in (urlsplit(url) for urls in addresses_of(bundle).values() for url in urls):
-        yield from parse_qsl(url.query)
-        yield "password", unquote(url.password or "")

@@ -25,60 +25,77 @@ from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
 from bundlegate.sources.causes import Cause, gist
 from bundlegate.sources.error_bodies import error_body
+from bundlegate.sources.expected import Expected
 from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.seam import Call
-from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
 
 _TOOL_RESULT = Shape(ToolResult, "tool-result")
 _MAX_BLOCKS = 10_000
+_MOVED = (301, 307, 308)
 # What Jackson makes of a field isError: with a getter of that name, and in snake case.
 _ERROR_FLAGS = ("error", "is_error")
 _MAY_BE_DONE = "Its change may have been made, so read the reply and check before you call it again.\n"
 
 
 class Replies:
-    def __init__(self, noun: str, max_depth: int, secrets: Secrets) -> None:
+    def __init__(self, noun: str, max_depth: int) -> None:
         self._noun = noun
         self._max_depth = max_depth
-        self.secrets = secrets
 
-    def hiding(self, secrets: Secrets) -> "Replies":
-        return Replies(self._noun, self._max_depth, secrets)
-
-    def completion_of_head(self, reply: Reply) -> Completion:
+    def completion_of_head(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Completion:
         """A successful HEAD says all that it has to say in its headers."""
-        lines = [f"The call succeeded (HTTP {reply.status}).", *reply_headers.description(reply.headers)]
-        return completed("ok", [text_block(self.secrets.hidden_in_text("\n".join(lines)))])
+        call.notes += reply_headers.notes(reply, url, expected.headers | reply_headers.OF_THE_BODY, call.secrets)
+        return completed("ok", [text_block(f"The call succeeded (HTTP {reply.status}).")])
 
-    def _refusal(self, reply: Reply, call: Call) -> Completion:
+    def refusal(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+        """For a status of 300 or more that is not the result of the call."""
         status = reply.status
         call.cause = Cause(f"The {self._noun} answered HTTP {status}.", status)
+        if status < 400:
+            return self._redirection(reply, call, url)
         wait = reply_headers.wait_advice(reply.headers)
-        if 400 <= status < 500:
-            body = error_body(reply, self._max_depth, self.secrets)
+        if status < 500:
+            body = error_body(reply, self._max_depth, call.secrets)
             text = f"The tool refused the call (HTTP {status})" + (f": {body}" if body else ".")
             return failure(
                 "denied" if status in (401, 403) else "tool_error", text + (f"\n{wait.strip()}" if wait else "")
             )
-        kind = "a redirect, which is not followed" if status < 400 else "a server error"
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
-        return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, {kind}.{wait}")
+        return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, a server error.{wait}")
 
-    async def completion_of(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    def _redirection(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+        status = reply.status
+        if reply_headers.leads_to_login(reply.headers, str(url)):
+            problem = f"The {self._noun} answered HTTP {status}, a redirect to a login page."
+            return call.failure("denied", f"{problem} It may no longer accept the gateway's credentials.")
+        location = reply_headers.location(reply.headers, str(url), call.secrets)
+        # After a write, 302 is also how many frameworks say that it is done.
+        if location and (status in _MOVED or (status == 302 and call.tool.read_only)):
+            problem = f"The call was not carried out, because what it asks for has moved (HTTP {status})."
+            return failure("tool_error", f"{problem} The gateway follows no redirect.\n{location}")
+        call.notes += (location,) if location else ()
+        problem = f"The {self._noun} answered HTTP {status}, a redirect, which is not followed."
+        return call.failure("service_error", problem)
+
+    async def completion_of(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Completion:
+        content_type = reply.headers.get("Content-Type", "")
         if reply.status >= 300:
-            return self._refusal(reply, call)
-        content: list[Any] = []
-        media_type = parsed_type(content_type := reply.headers.get("Content-Type", ""))[0]
-        if (body := self.secrets.hidden_in_data(reply.body)) is not reply.body and is_text(media_type):
+            if reply.status not in expected.redirects or reply_headers.leads_to_login(reply.headers, str(url)):
+                return self.refusal(reply, call, url)
+            if "json" not in content_type:  # any other body only repeats the location for a browser
+                reply = replace(reply, body=b"")
+        call.notes += reply_headers.notes(reply, url, expected.headers, call.secrets)
+        if (body := call.without_secrets(reply.body)) is not reply.body:
             reply = replace(reply, body=body)
+        content: list[Any] = []
         says_no_more = reply.status == 200 and "Content-Disposition" not in reply.headers
         try:
             if says_no_more and is_plain(content_type, body) and (text := await quoted(body, call.account)):
                 structured = await self._structured(body, call, content) if call.tool.output else None
                 return Completion("ok", ONE_TEXT, text, structured)
-            if reply.body and media_type == RESULT_MEDIA_TYPE:
+            if reply.body and parsed_type(content_type)[0] == RESULT_MEDIA_TYPE:
                 completion = self._declared(reply, call, url, content)
             else:
                 completion = await self._converted(reply, call, url, content)
@@ -94,7 +111,6 @@ class Replies:
             completion.result.content.extend(content)
         if completion.outcome != "ok":
             call.cause = call.cause or Cause("The tool's result says that it failed.", reply.status)
-            completion.result.content[:] = map(self._without_secrets, completion.result.content)
         return completion
 
     async def _structured(self, text: bytes, call: Call, content: list[Any]) -> bytes:
@@ -110,10 +126,13 @@ class Replies:
         if size := bytes_to_convert(reply.body):
             call.account.take(size)
         content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
+        if content and content[0].type == "text":  # in a charset such as UTF-16, a credential shows only now
+            content[0] = text_block(call.without_secrets(content[0].text.encode()).decode())
         empty = "It is empty." if tool.output else f"The call succeeded (HTTP {reply.status}), and the reply is empty."
+        empty = "Nothing has changed (HTTP 304)." if reply.status == 304 else empty
         notes = [] if content else [empty]
         if (reply.status != 200 or not content) and (
-            location := reply_headers.location(reply.headers, str(url), self.secrets)
+            location := reply_headers.location(reply.headers, str(url), call.secrets)
         ):
             notes.append(location)
         if notes:
@@ -127,8 +146,9 @@ class Replies:
     def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
         call.account.take(bytes_to_convert(reply.body))
         text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
-        content.append(text_block(text))
-        payload, schema = read_payload(text.encode(), self._max_depth, call.account), call.tool.output
+        encoded = call.without_secrets(text.encode())
+        content.append(text_block(encoded.decode()))
+        payload, schema = read_payload(encoded, self._max_depth, call.account), call.tool.output
         if isinstance(blocks := jsontext.value_at(payload.value, ("content",)), list) and len(blocks) > _MAX_BLOCKS:
             raise BadReplyError(f"has more than {_MAX_BLOCKS} content blocks.")
         if problems := _TOOL_RESULT.problems(payload.value):
@@ -143,7 +163,7 @@ class Replies:
             content.append(text_block(jsontext.encode(value).decode()))
         if not content:
             content.append(text_block("The tool failed, and gave no reason." if is_error else "The call succeeded."))
-        if reply.status != 200 and (location := reply_headers.location(reply.headers, str(url), self.secrets)):
+        if reply.status != 200 and (location := reply_headers.location(reply.headers, str(url), call.secrets)):
             content.append(text_block(location))
         if schema and not is_error:
             if value is None:
@@ -154,13 +174,6 @@ class Replies:
         elif value is not None and (schema is None or schema.mismatch(value) is None):
             structured = payload.take_spelt("structuredContent")
         return completed("tool_error" if is_error else "ok", content, structured)
-
-    def _without_secrets(self, block: Any) -> Any:
-        return (
-            block.model_copy(update={"text": self.secrets.hidden_in_error(block.text)})
-            if block.type == "text"
-            else block
-        )
 
 
 def _problem_of(error: Exception) -> str:

@@ -2,21 +2,40 @@
 
 import contextlib
 import math
+import re
 import time
 import warnings
 from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from aiohttp import content_disposition_filename, parse_content_disposition
+from yarl import URL
 
+from bundlegate.config.credentials import names_a_credential
 from bundlegate.jsontext import shown
-from bundlegate.sources.secrets import Secrets
+from bundlegate.net.replies import Reply
+from bundlegate.sources.secrets import HIDDEN, Secrets
 
 _MAX_LOCATION_LENGTH = 2000
-_MAX_VALUE_LENGTH = 200
-_DESCRIBING = ("Content-Type", "Content-Length", "Last-Modified")
+OF_THE_BODY = frozenset(["content-type", "content-length", "last-modified"])
+_PAGING_HEADER = re.compile(
+    r"link|(?:content|next)-range|(?:[a-z]+-){0,3}(?:"
+    r"total(?:-?(?:count|pages|items|records|results|elements))?|(?:result|item|record)s?-count|has-?(?:more|next)"
+    r"|(?:(?:next|prev|previous|current|last|per)-?)?page(?:-?(?:count|size|number|token))?|(?:next-?)?cursor"
+    r"|next-?(?:token|link|marker|offset)|continuation(?:-?token)?|(?:pagination|paging)(?:-[a-z-]+)?)"
+)
+_NEVER_SHOWN = re.compile(r"cookie|auth(?:entica|$)|session|key$|jwt|[cx]srf|^access-control-")
+_URL = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
+_URL_PARAMETER = re.compile(r"(?<=[?&;#])([\w.%$-]+)=([^\s&;#<>\"?]+)")
+# A cursor, or the signature of a link that the service has made for its caller.
+_MEANT_FOR_USE = re.compile(r"page|next|continu|cursor|skip|sync|delta|signature$|^x-(?:amz|goog)-", re.IGNORECASE)
+_LOGIN_PAGE = re.compile(
+    r"/(?:log[_-]?[io]n|sign[_-]?in|sso|authorize|openid-connect/auth)(?:\.\w+|/|;.*)?$|/oauth2/authorization/",
+    re.IGNORECASE,
+)
 
 
 def wait_advice(headers: Mapping[str, str]) -> str:
@@ -44,20 +63,63 @@ def file_name(headers: Mapping[str, str]) -> str | None:
     return None
 
 
+def notes(reply: Reply, url: str | URL, declared: frozenset[str], secrets: Secrets) -> tuple[str, ...]:
+    """One text with the headers for paging and the `declared` ones, or none."""
+    names = [name for name in reply.headers if _is_shown(name, declared)]
+    if not names:
+        return ()
+    lines = []
+    for name, value in reply.headers.items():
+        is_told_elsewhere = name.lower() == "location" and (reply.status != 200 or not reply.body)
+        if name in names and value and not is_told_elsewhere:
+            cleaned = _URL.sub(lambda found: _public_url(found[0], str(url)), _text(value))
+            spelt = "ETag" if name.lower() == "etag" else name  # aiohttp writes Etag
+            lines.append(f"{spelt}: {_without_credentials(cleaned, secrets)}")
+    return ("\n".join(["The reply's headers:", *lines]),) if lines else ()
+
+
+@lru_cache(maxsize=1024)
+def _is_shown(header: str, declared: frozenset[str]) -> bool:
+    name = header.lower()
+    if _PAGING_HEADER.fullmatch(name):
+        return True
+    return name in declared and not (_NEVER_SHOWN.search(name) or names_a_credential(header))
+
+
 def location(headers: Mapping[str, str], service_url: str, secrets: Secrets) -> str | None:
-    """Without its origin where that is the service's own, which callers are never shown."""
-    if value := secrets.hidden_in_text(_text(headers.get("Location", ""))):
-        with contextlib.suppress(ValueError):
-            parts = urlsplit(value)
-            if parts.hostname == urlsplit(service_url).hostname:
-                value = urlunsplit(("", "", *parts[2:]))
-            return f"Location: {shown(value, _MAX_LOCATION_LENGTH)}"
-    return None
+    value = _without_credentials(_public_url(_text(headers.get("Location", "")), service_url), secrets)
+    return f"Location: {shown(value, _MAX_LOCATION_LENGTH)}" if value else None
 
 
-def description(headers: Mapping[str, str]) -> list[str]:
-    """A line for each header that describes a body which was not sent."""
-    return [f"{name}: {_text(value)[:_MAX_VALUE_LENGTH]}" for name in _DESCRIBING if (value := headers.get(name))]
+def leads_to_login(headers: Mapping[str, str], service_url: str) -> bool:
+    """A service that does not accept its caller may redirect with the very status that it uses for a success."""
+    target, own = (url.partition("?")[0] for url in (headers.get("Location", ""), service_url))
+    return bool(_LOGIN_PAGE.search(target)) and not _LOGIN_PAGE.search(own)
+
+
+def _public_url(url: str, service_url: str) -> str:
+    """Without its origin where that is the service's own, which callers are never shown, and without a user."""
+    try:
+        parts, own = urlsplit(url), urlsplit(service_url)
+    except ValueError:
+        return ""
+    # A service may know itself by another name than the gateway does, but its next page has the same path.
+    if parts.hostname == own.hostname or (parts.path == own.path != "/" and parts.query):
+        return urlunsplit(("", "", parts.path or "/", *parts[3:]))
+    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
+
+
+def _without_credentials(text: str, secrets: Secrets) -> str:
+    def cleaned(pair: re.Match[str]) -> str:
+        name, value = unquote(pair[1]), pair[2]
+        is_secret = (
+            name.lower().endswith("sessionid")
+            or (names_a_credential(name) and not _MEANT_FOR_USE.search(name))
+            or (name.lower() == "key" and secrets.hidden_in_error(value) != value)
+        )
+        return f"{pair[1]}={HIDDEN}" if is_secret else pair[0]
+
+    return _URL_PARAMETER.sub(cleaned, secrets.hidden_in_data(text.encode()).decode())
 
 
 def _text(header: str) -> str:

@@ -17,6 +17,7 @@ from bundlegate.sources.causes import Cause
 from bundlegate.sources.fetched import Fetched as Fetched
 from bundlegate.sources.fetched import FetchError as FetchError
 from bundlegate.sources.peers import ClientKey, Peer
+from bundlegate.sources.secrets import NO_SECRETS, Secrets
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -44,6 +45,12 @@ class Call(Struct, eq=False):
     progressed_at: float = -math.inf
     identity: dict[str, str] | None = None
     """The bundle's identityHeaders, filled from the caller's token."""
+    secrets: Secrets = NO_SECRETS
+    """Set by the source before it sends the call."""
+    has_lost_a_secret: bool = False
+    """Whether a credential was replaced in the reply, which the result must then say."""
+    notes: tuple[str, ...] = ()
+    """Further text blocks for a tool's result."""
     remark: str = ""
     """What the source has noticed while it waited, which may explain a timeout."""
     cause: Cause | None = None
@@ -64,7 +71,15 @@ class Call(Struct, eq=False):
         """Progress extends the deadline, whether or not the caller has asked to hear of it."""
         self.progressed_at = time.monotonic()
         if self.on_progress:
+            if progress.message:
+                progress = progress.model_copy(update={"message": self.secrets.hidden_in_error(progress.message)})
             self.on_progress(progress)
+
+    def without_secrets(self, reply: bytes) -> bytes:
+        """Every reply passes through this before it is read, so that no later step can cut a credential in two."""
+        hidden = self.secrets.hidden_in_data(reply)
+        self.has_lost_a_secret |= hidden is not reply
+        return hidden
 
     def failure(self, outcome: Outcome, problem: str) -> Completion:
         """Adds what a model must know before it tries again."""

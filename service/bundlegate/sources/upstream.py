@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from bundlegate.config.credentials import credentials_of
 from bundlegate.net.egress import Egress
+from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.documents import Document
 from bundlegate.sources.oauth_grant import Grants
 from bundlegate.sources.oauth_tokens import Tokens
+from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 if TYPE_CHECKING:
@@ -21,20 +24,23 @@ class Upstream:
         self._bundle = bundle
         self._config = config
         self.egress = Egress.of(bundle, key)
+        self.secrets = Secrets(credentials_of(bundle))
         self.tokens: Tokens | None = None
         if bundle.oauth:
-            self.tokens = Tokens(bundle, Grants(bundle.oauth, self.egress, config.manifest_timeout_millis))
+            grants = Grants(bundle.oauth, self.egress, config.manifest_timeout_millis)
+            self.tokens = Tokens(bundle.id, grants, self.secrets.add_token)
 
     def document(self, url: str, noun: str, accept: str = "application/json") -> Document:
         """It is sent the bundle's credentials, so the URL must be one that the configuration allows."""
         millis, limits = self._config.manifest_timeout_millis, self._config.limits
-        return Document(url, self._bundle.headers, self.egress, millis, limits, noun, accept, self.tokens)
+        return Document(url, self._bundle.headers, self.egress, millis, limits, noun, accept, self.tokens, self.secrets)
 
     def open(self, noun: str, default_headers: dict[str, str]) -> None:
         """Call it on the event loop. `default_headers` go with each call that has none of the same name."""
         from bundlegate.sources.http_calls import HttpCalls  # `check` is spared the import of aiohttp
 
-        self.calls = HttpCalls(self._bundle, self.egress, self.tokens, self._config.limits, noun, default_headers)
+        headers, limits = CallHeaders(self._bundle, default_headers), self._config.limits
+        self.calls = HttpCalls(self.egress, headers, self.tokens, self.secrets, limits, noun)
         if self.tokens:
             self.tokens.open()
 

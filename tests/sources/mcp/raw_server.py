@@ -134,9 +134,16 @@ class Acts:
         self.to.say("first")
         self.to.say("second")
 
-    def progress(self, count):
+    def fail(self, data):
+        error = {"code": -32603, "message": "failed", "data": data}
+        self.to.send(json.dumps({"jsonrpc": "2.0", "id": self.to.id, "error": error}))
+
+    def progress(self, count, pause=0):
         token = self.to.params["_meta"]["progressToken"]
-        self.to.send(*(notification("progress", progressToken=token, progress=step) for step in range(count)))
+        steps = [notification("progress", progressToken=token, progress=step) for step in range(count)]
+        for batch in [[step] for step in steps] if pause else [steps]:
+            time.sleep(pause)
+            self.to.send(*batch)
         self.to.say("done")
 
     def quote(self, way):

@@ -39,7 +39,7 @@ def children_of(pid):
 
 
 def test_program_gets_its_arguments_a_minimal_environment_and_no_file(operator, hosts):
-    told = json.loads(Client(operator).text(hosts["plain"], "environment"))
+    told = json.loads(Client(operator).reply(hosts["plain"], "environment").json()["result"]["content"][0]["text"])
     names = {name for name in told["environment"] if not name.startswith("LC_")}
     assert {"PATH", "API_TOKEN"} <= names <= {"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "API_TOKEN"}
     assert (told["environment"]["LC_TIME"], told["arguments"]) == ("C", WORDS)

@@ -78,6 +78,41 @@ def test_quoted_secret_is_hidden_from_callers(operator, hosts, name, way):
     assert "access/token" not in text
 
 
+@pytest.fixture(scope="module")
+def quoting(module_lab):
+    """A program with a secret and a short password in its environment, and a server with a secret in its URL."""
+    program = Host(module_lab, "stdio", env={"API_TOKEN": SECRET, "DB_PASSWORD": "hunter", "SPACE_KEY": "ENGINEERING2"})
+    remote = Host(module_lab, "stateless")
+    remote.bundle["mcpUrl"] += f"?apiKey={SECRET}"
+    routes = remote.http.service.routes
+    routes[f"/mcp?apiKey={SECRET}"] = routes["/mcp"]
+    return Client(gateway_of(module_lab, program, remote)), {"env": program, "url": remote}
+
+
+@pytest.mark.parametrize("place", ["env", "url"])
+def test_credential_is_hidden_in_a_success_which_then_says_so(quoting, place):
+    client, hosts = quoting
+    sent = {"content": [], "structuredContent": {"key": SECRET, "space": "ENGINEERING2", "job": "hunter"}}
+    result = client.reply(hosts[place], "result", text=json.dumps(sent)).json()["result"]
+    assert result["structuredContent"] == {"key": "[secret]", "space": "ENGINEERING2", "job": "hunter"}
+    assert "replaced a credential" in result["content"][-1]["text"]
+
+
+@pytest.mark.parametrize(("place", "secret"), [("env", SECRET), ("env", "hunter"), ("url", SECRET)])
+def test_secret_is_hidden_in_every_part_of_an_error(quoting, place, secret):
+    client, hosts = quoting
+    quoted = {"sent": [f"it was {secret}"]}
+    error = client.reply(hosts[place], "fail", data=quoted).json()["error"]
+    failed = {"isError": True, "structuredContent": quoted, "_meta": quoted, "content": []}
+    result = client.reply(hosts[place], "result", text=json.dumps(failed)).json()["result"]
+    assert error["data"] == result["structuredContent"] == result["_meta"] == {"sent": ["it was [secret]"]}
+
+
+def test_progress_of_a_server_extends_the_deadline_though_the_caller_did_not_ask_for_it(lab):
+    host = Host(lab, "stdio", defaultTimeoutMillis=800)
+    assert Client(gateway_of(lab, host)).text(host, "progress", count=15, pause=0.1) == "done"
+
+
 @pytest.mark.parametrize("name", [*KINDS, "oauth"])
 def test_quoted_secret_is_hidden_from_the_status_and_the_log(operator, hosts, script, name):
     hosts[name].script(pages="refused")

@@ -43,6 +43,14 @@ def test_shared_process_reaches_nobody_once_it_has_served_a_second_client(lab, w
     assert "cannot tell which client to ask" in refused["error"]["message"]
 
 
+def test_clients_without_a_token_are_different_people_on_a_network(lab):
+    host = Host(lab, "stdio")
+    operator = gateway_of(lab, host, auth="none", host="0.0.0.0")
+    operator.gateway.url = f"{operator.gateway.origin}/mcp"
+    assert heard(Client(operator, None), host, [LOG]) == ["notifications/message"]
+    assert heard(Client(operator, None), host, [LOG]) == []
+
+
 def test_new_shared_process_is_its_first_clients_again(lab):
     host = Host(lab, "stdio", shared=True)
     operator = gateway_of(lab, host)

@@ -92,7 +92,9 @@ def test_services_own_words_and_keys_are_kept(result_for, body):
 
 def test_success_that_echoes_the_headers_loses_only_the_credential(result_for):
     result = result_for(Answer(HEADERS))
-    assert json.loads(text_of(result)) == HEADERS | {"Authorization": "Bearer [secret]"}
+    body, note = texts(result)
+    assert json.loads(body) == HEADERS | {"Authorization": "Bearer [secret]"}
+    assert "replaced a credential" in note
 
 
 def test_secrets_are_hidden_in_every_kind_of_error(result_for):
@@ -237,7 +239,7 @@ def test_unescaping_never_changes_a_value(text):
 )
 def test_any_header_or_error_body_gives_text(text):
     headers = dict.fromkeys(["Retry-After", "Content-Disposition", "Location"], text)
-    body = error_body(Reply(400, {}, text.encode(errors="surrogateescape")), 128, Secrets([("X-Key", "secret")]))
+    body = error_body(Reply(400, {}, text.encode(errors="surrogateescape")), 128, Secrets([("secret", "suspected")]))
     told = [
         reply_headers.wait_advice(headers),
         reply_headers.file_name(headers),

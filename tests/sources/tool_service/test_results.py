@@ -242,10 +242,10 @@ def test_4xx_does_not_quote_the_bundles_credential(result_for, body):
     assert "0123456789" not in text
 
 
-@pytest.mark.parametrize("status", [301, 302, 304, 307, 308, 500, 502, 503])
+@pytest.mark.parametrize("status", [500, 502, 503])
 @pytest.mark.parametrize("name", ["read", "write"])
-def test_3xx_and_5xx_show_only_the_kind_and_the_request_id(result_for, service, name, status):
-    body = b"" if status == 304 else b"NullPointerException"
+def test_5xx_shows_only_the_kind_and_the_request_id(result_for, service, name, status):
+    body = b"NullPointerException"
     text = error_of(result_for(Answer(body, status, headers={"Location": f"{service.url}/elsewhere"}), name))
     assert f"HTTP {status}" in text
     assert "req-1" in text

@@ -25,7 +25,7 @@ class LastSessions:
     def __init__(self) -> None:
         self._serials: dict[Hashable, int] = {}
 
-    def report_loss(self, client: Hashable, serial: int, outcome: Completion | Relayed) -> None:
+    def report_loss(self, client: Hashable, serial: int, call: Call, outcome: Completion | Relayed) -> None:
         """`serial` is that of the session which gave `outcome`, or 0 if the server keeps none.
 
         Only a tool's result has room for the news, so until there is one, the lost session stays remembered.
@@ -33,7 +33,7 @@ class LastSessions:
         last = self._serials.pop(client, serial)
         is_successor = serial > last or (last and not serial)  # a slow call may still end in an older session
         if is_successor and isinstance(outcome.result, dict) and type(outcome.result.get("content")) is list:
-            outcome.result["content"].append({"type": "text", "text": SESSION_LOST})
+            call.notes += (SESSION_LOST,)
             last = serial
         if last:
             self._serials[client] = last

@@ -38,7 +38,7 @@ class Dispatch:
     __slots__ = (
         "_abandoned",
         "_is_private",
-        "_is_shared",
+        "_owner_of",
         "_questions",
         "_served",
         "_tasks",
@@ -58,7 +58,7 @@ class Dispatch:
         on_update: Callable[[dict[str, Any]], None],
         *,
         is_private: bool,
-        is_shared: bool,
+        owner_of: Callable[[ClientKey], Hashable],
     ) -> None:
         self.visits: dict[Visit, None] = {}
         """Those of callers that are under way, the oldest first."""
@@ -71,7 +71,7 @@ class Dispatch:
         self._tasks = tasks
         self._is_private = is_private
         self._questions: dict[int | str, asyncio.Task[None]] = {}
-        self._is_shared = is_shared
+        self._owner_of = owner_of
         self._served: set[Hashable] = set()
         """Up to two of those whom the present link has served, which is enough to know that it is not one's own."""
         self._abandoned: dict[int | str | None, tuple[ClientKey, float]] = {}
@@ -89,9 +89,8 @@ class Dispatch:
         self._note_client(visit)
 
     def _note_client(self, visit: Visit) -> None:
-        """A caller's own process is that of all its clients. A shared one is no caller's own."""
         if (peer := visit.peer) and len(self._served) < 2:
-            self._served.add(peer.key if self._is_shared else peer.key.caller)
+            self._served.add(self._owner_of(peer.key))
 
     def abandoned(self, request_id: int, peer: Peer) -> None:
         """The server may go on with that request, and what it then says must not reach another client."""
@@ -147,10 +146,10 @@ class Dispatch:
 
     def _progress(self, params: dict[str, Any], tied: Visit | None) -> None:
         visit = self.by_id.get(token) if type(token := params.get("progressToken")) is int else None
-        if visit and tied in (None, visit) and visit.call and visit.call.on_progress:
+        if visit and tied in (None, visit) and visit.call:
             progress = {key: params[key] for key in ("progress", "total", "message") if params.get(key) is not None}
             if _PROGRESS.accepts(progress) and math.isfinite(progress["progress"]):
-                visit.call.on_progress(_PROGRESS.build(progress))
+                visit.call.report(_PROGRESS.build(progress))
 
     def _channel(self, visit: Visit | None) -> Channel | None:
         if visit and visit.peer:

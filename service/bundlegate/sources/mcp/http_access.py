@@ -7,7 +7,6 @@ from bundlegate.net.call_client import CallClient
 from bundlegate.net.long_streams import StreamListener
 from bundlegate.net.replies import Reply
 from bundlegate.sources.mcp.links import Visit
-from bundlegate.sources.secrets import Secrets
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import Limits
 
@@ -24,7 +23,6 @@ class HttpAccess:
     def __init__(self, url: str, upstream: Upstream, limits: Limits) -> None:
         self.url = url
         self.limits = limits
-        self.token_secrets: Secrets | None = None
         self._upstream = upstream
         self._client: CallClient | None = None
 
@@ -44,7 +42,7 @@ class HttpAccess:
         max_bytes = visit.max_bytes or self.limits.max_reply_bytes
         while True:
             if token := await tokens.get() if tokens else None:
-                headers["Authorization"], self.token_secrets = token.header, token.secrets
+                headers["Authorization"] = token.header
             reply = await client.send(
                 method,
                 url or self.url,

@@ -23,7 +23,6 @@ from bundlegate.sources.causes import Cause, gist
 from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.peers import Peer
 from bundlegate.sources.seam import Call
-from bundlegate.sources.secrets import Secrets
 from bundlegate_contract import mcp_server_schema as server
 
 _RESULTS: dict[str, Shape[Any]] = {
@@ -37,22 +36,17 @@ _ERROR = Shape(server.RelayedError, "mcp-server", in_defs=True)
 
 
 class Results:
-    def __init__(self, max_depth: int, in_data: Secrets, in_errors: Secrets) -> None:
+    def __init__(self, max_depth: int) -> None:
         self._max_depth = max_depth
-        self._in_data = in_data
-        self._in_errors = in_errors
 
-    async def of(
-        self, answer: Incoming, call: Call, peer: Peer, unanswered: str | None, token: Secrets | None
-    ) -> Completion | Relayed:
+    async def of(self, answer: Incoming, call: Call, peer: Peer, unanswered: str | None) -> Completion | Relayed:
         """`unanswered` says why the server did not get what it asked of the caller."""
-        text = self._in_data.hidden_in_data(bytes(answer.error if answer.has_failed else answer.result))
+        text = call.without_secrets(bytes(answer.error if answer.has_failed else answer.result))
         try:
-            text = token.hidden_in_data(text) if token else text
             spare = ("structuredContent",) if peer.method == "tools/call" and not answer.has_failed else ()
             payload = read_payload(text, self._max_depth, call.account, spare=spare)
             if answer.has_failed:
-                relayed = self._error(payload, peer, unanswered)
+                relayed = self._error(payload, call, peer, unanswered)
                 call.cause = Cause(f"The MCP server answered with the JSON-RPC error {int(payload.value['code'])}.")
                 return relayed
             call.mark_done()
@@ -64,10 +58,10 @@ class Results:
         call.cause = Cause(f"The reply {gist(problem)}.")
         return call.failure("bad_reply", f"The MCP server answered, but its reply {problem}")
 
-    def _error(self, payload: Payload, peer: Peer, unanswered: str | None) -> Relayed:
+    def _error(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
         _require(_ERROR, payload.value)
         code, data = int(payload.value["code"]), payload.take_all_spelt().get("data")
-        message = self._in_errors.hidden_in_error(payload.value["message"])
+        message = call.secrets.hidden_in_error(payload.value["message"])
         if code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):  # about the gateway's request, and not the caller's
             raise BadReplyError(f"refuses the gateway's request: {jsontext.shown(message, 300)}.")
         if code == RESOURCE_NOT_FOUND and peer.is_stateless:
@@ -102,7 +96,8 @@ class Results:
                 await checked_output_text(None if is_error else call.tool.output, payload.unread)
             )
         if is_error:
-            result["content"] = self._of_failure(content, unanswered)
+            if unanswered and not any(unanswered in str(block.get("text")) for block in content):
+                call.notes += (unanswered,)
             return Relayed("tool_error", result)
         if call.tool.output and not payload.unread:
             if "structuredContent" not in value:
@@ -113,12 +108,6 @@ class Results:
         if not (content or peer.is_stateless or is_object(result.get("structuredContent", {}))):
             content.append({"type": "text", "text": jsontext.encode(result["structuredContent"]).decode()})
         return Relayed("ok", result)
-
-    def _of_failure(self, content: list[dict[str, Any]], unanswered: str | None) -> list[dict[str, Any]]:
-        hidden = self._in_errors.hidden_in_error
-        blocks = [each | {"text": hidden(each["text"])} if type(each.get("text")) is str else each for each in content]
-        is_told = not unanswered or any(unanswered in str(each.get("text")) for each in blocks)
-        return blocks if is_told else [*blocks, {"type": "text", "text": unanswered}]
 
 
 def _require(shape: Shape[Any], value: Any) -> None:

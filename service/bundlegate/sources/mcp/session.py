@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from bundlegate.sources.mcp.links import ForgottenError, Link, Visit
 from bundlegate.sources.mcp.opening import Opened, Opener, new_request_id, stateless_meta
 from bundlegate.sources.mcp.tasks import Tasks
 from bundlegate.sources.mcp.watches import Watches
-from bundlegate.sources.peers import Peer
+from bundlegate.sources.peers import ClientKey, Peer
 
 _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _AWAITED_PAUSE_SECONDS = 0.1, 10.0, 2.0
 _STEADY_SECONDS = 10
@@ -34,8 +34,8 @@ class Terms:
 
     opener: Opener
     is_program: bool
-    is_shared: bool
-    """Whether one process serves all callers."""
+    owner_of: Callable[[ClientKey], Hashable]
+    """A session that has served two owners passes on nothing that names no request."""
     decode: Callable[[bytes], Any]
     closings: Tasks
 
@@ -66,7 +66,7 @@ class Session:
         self.tasks = Tasks()
         self.watches = Watches(self)
         self.dispatch = Dispatch(
-            self.tasks, terms.decode, on_change, self.watches.updated, is_private=is_private, is_shared=terms.is_shared
+            self.tasks, terms.decode, on_change, self.watches.updated, is_private=is_private, owner_of=terms.owner_of
         )
         self.flags = flags
         self.headers: Mapping[str, str] = {}
@@ -228,7 +228,7 @@ class Session:
             visit.mirrored["Mcp-Method"] = method
             if method in NAMED_BY:
                 visit.mirrored["Mcp-Name"] = mirrored(params[NAMED_BY[method]])
-        if visit.call and visit.call.on_progress:
+        if visit.call and (visit.call.on_progress or method == "tools/call"):  # progress extends the deadline
             meta = meta | {"progressToken": request_id}
         by_id[request_id] = visit
         try:

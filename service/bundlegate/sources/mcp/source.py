@@ -1,18 +1,16 @@
 """An MCP server as a source."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
-
-from msgspec.structs import replace
 
 from bundlegate import jsontext
 from bundlegate.admission.translation import Translation
 from bundlegate.net.failures import UpstreamError
+from bundlegate.net.hosts import is_loopback
 from bundlegate.protocol import capabilities
 from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.results import Completion, Relayed, failure
-from bundlegate.sources.bundle_secrets import sent_values
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.documents import hint_for
 from bundlegate.sources.mcp import requests
@@ -33,7 +31,6 @@ from bundlegate.sources.mcp.watches import TooManyWatchesError
 from bundlegate.sources.peers import ClientKey, Peer, UnanswerableError
 from bundlegate.sources.replies import Replies
 from bundlegate.sources.seam import Call, Fetched, FetchError, invalid_arguments, not_sent
-from bundlegate.sources.secrets import Secrets
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
@@ -53,13 +50,11 @@ class McpServer:
         self._upstream = Upstream(bundle, key, config)
         self._access = HttpAccess(bundle.mcp_url, self._upstream, limits) if bundle.mcp_url else None
         self._headers = CallHeaders(bundle, {})
-        # What a program's environment holds may well be what it is asked for, so it is hidden only in errors.
-        self._secrets = Secrets(sent_values(bundle))
-        self._all_secrets = Secrets([*sent_values(bundle), *bundle.env.items()])
-        self._results = Results(limits.max_json_depth, self._secrets, self._all_secrets)
-        self._output = ProgramLog(bundle, self._all_secrets)
+        self._secrets = self._upstream.secrets
+        self._results = Results(limits.max_json_depth)
+        self._output = ProgramLog(bundle, self._secrets)
         self._opener = Opener(bundle, limits, self._access, self._output)
-        terms = Terms(self._opener, self._access is None, bundle.shared, self._decoded, Tasks())
+        terms = Terms(self._opener, self._access is None, self._owner_of, self._decoded, Tasks())
         self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
         self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
         self._held = HeldRequests(bundle.max_concurrent_calls)
@@ -72,12 +67,13 @@ class McpServer:
             self._waiting, self._last_sessions = earlier._waiting, earlier._last_sessions
             earlier._is_replaced = True
 
-    def _without_secrets(self, text: bytes) -> bytes:
-        token = self._access and self._access.token_secrets
-        return self._secrets.hidden_in_data(token.hidden_in_data(text) if token else text)
+    def _owner_of(self, client: ClientKey) -> Hashable:
+        """Whose a process is. The clients of one caller share one, and so do those of a desktop without `auth`."""
+        is_one_of_many = self._bundle.shared or (client.caller is None and not is_loopback(self._config.host))
+        return client if is_one_of_many else client.caller
 
     def _decoded(self, text: bytes) -> Any:
-        return jsontext.decode(self._without_secrets(text), self._limits.max_json_depth)
+        return jsontext.decode(self._secrets.hidden_in_data(text), self._limits.max_json_depth)
 
     async def fetch(self, etag: str | None) -> Fetched:
         millis = self._config.manifest_timeout_millis
@@ -85,7 +81,7 @@ class McpServer:
             if self._access is None:  # a program's start has its own limit
                 await self._sessions.lister.opened()
             async with asyncio.timeout(millis / 1000):
-                return Fetched(self._without_secrets(await self._lister.text()))
+                return Fetched(self._secrets.hidden_in_data(await self._lister.text()))
         except TimeoutError:
             raise FetchError(f"timeout: its lists were not read in {millis} ms (manifestTimeoutMillis)") from None
         except StatusError as error:
@@ -93,8 +89,8 @@ class McpServer:
             raise FetchError(f"the {self.noun} answered HTTP {status}{hint_for(status)}", status=status) from None
         except UpstreamError as error:
             words = self._opener.last_words if self._sessions.lister.current is None else ""
-            problem = self._all_secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
-            raise FetchError(self._without_secrets(problem.encode()).decode()) from None
+            problem = self._secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
+            raise FetchError(problem) from None
 
     def translate(self, text: bytes) -> Translation:
         return translate(text, self._bundle, self._limits)
@@ -111,7 +107,7 @@ class McpServer:
         return self._round(call)
 
     async def _round(self, call: Call) -> Completion | Relayed:
-        peer = call.peer
+        peer, call.secrets = call.peer, self._secrets
         assert peer
         visit = Visit(self._headers.of(call) if self._access else {}, call, peer, call.account)
         try:
@@ -131,13 +127,14 @@ class McpServer:
         except (PoolFullError, TooManyWatchesError) as error:
             return not_sent(call, "overloaded", str(error), 10)
         except StatusError as error:
-            reply = replace(error.reply, body=self._without_secrets(error.reply.body))
-            return await Replies(self.noun, self._limits.max_json_depth, self._secrets).completion_of(reply, call, "")
+            return Replies(self.noun, self._limits.max_json_depth).refusal(
+                error.reply, call, self._bundle.mcp_url or ""
+            )
         if visit.session and outcome.outcome == "input_required" and isinstance(outcome.result, dict):
             self._waiting.add(call, outcome.result.get("requestState"), self._round, visit.session)
         if visit.serial is not None:
             client = peer.key, peer.is_stateless, self._sessions.variant_of(peer, visit)
-            self._last_sessions.report_loss(client, visit.serial, outcome)
+            self._last_sessions.report_loss(client, visit.serial, call, outcome)
         return outcome
 
     async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
@@ -184,8 +181,7 @@ class McpServer:
     async def _checked(self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: Visit) -> Completion | Relayed:
         if isinstance(answer, Relayed):
             return answer
-        token = self._access.token_secrets if self._access else None
-        return await self._results.of(answer, call, peer, visit.unanswered, token)
+        return await self._results.of(answer, call, peer, visit.unanswered)
 
     def count_sessions(self) -> int:
         return sum(session.current is not None for session in self._sessions.pool)

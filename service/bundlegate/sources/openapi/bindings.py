@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+from bundlegate.sources.expected import Expected
 from bundlegate.sources.openapi.routes import Routes, Template
 
 METHOD_OVERRIDE = "_method"
@@ -65,3 +66,4 @@ class Binding(Struct, frozen=True, gc=False):
     credentials: tuple[str, ...]
     """The fixed values that a security scheme asks for."""
     accept: str
+    expected: Expected

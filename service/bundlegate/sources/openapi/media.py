@@ -1,11 +1,14 @@
 """Chooses how an operation's body is sent, and what is asked of its reply."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from bundlegate.jsontext import shown
+from bundlegate.sources.expected import Expected
 from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
@@ -147,6 +150,23 @@ def accept_of(operation: Operation, documents: Documents) -> str:
     return f"{first}, */*;q=0.8"
 
 
+def expected_of(operation: Operation, documents: Documents) -> Expected:
+    headers, redirects = {"etag"}, {303, 304}
+    with contextlib.suppress(LeftOutError):
+        responses = dict(documents.members(operation.node, "responses"))
+        # A write that is answered with 307 has yet to be sent to the new address.
+        redirects.update(status for status in ((302, 307) if operation.is_read else (302,)) if str(status) in responses)
+        for node in (*successes(operation, documents), *filter(None, (responses.get(str(it)) for it in redirects))):
+            headers.update(name.lower() for name, _ in documents.members(documents.resolved(node), "headers"))
+    return _shared(Expected(frozenset(headers), frozenset(redirects)))
+
+
+@lru_cache(maxsize=256)
+def _shared(expected: Expected) -> Expected:
+    """Most operations expect the same, and thousands of equal sets would take megabytes."""
+    return expected
+
+
 def reply_schemas(operation: Operation, documents: Documents) -> list[Node]:
     """Empty, unless every success is JSON with a schema. Raises LeftOutError."""
     produces = operation.node.texts("produces") or documents.root.texts("produces") or [_JSON]
@@ -160,4 +180,5 @@ def reply_schemas(operation: Operation, documents: Documents) -> list[Node]:
         if type(schema.value) is not dict or documents.resolved(schema).get("type") in ("string", "file"):
             return []
         schemas.append(schema)
-    return [] if operation.method == "HEAD" else schemas
+    statuses = (status for status, _ in documents.members(operation.node, "responses"))
+    return [] if operation.method == "HEAD" or not {"302", "303", "307"}.isdisjoint(statuses) else schemas

@@ -63,8 +63,10 @@ class RestService:
             return invalid_arguments(f"- {error}")
         except OverBudgetError as error:
             return call.failure("over_budget", f"The request is too large to be written now: {error}.")
+        for key in binding.credentials:
+            self._upstream.secrets.add_key(key)
         address = URL(url, encoded=True)
-        return await self._upstream.calls.send(call, binding.method, address, headers, body, keys=binding.credentials)
+        return await self._upstream.calls.send(call, binding.method, address, headers, body, binding.expected)
 
     async def close(self) -> None:
         await self._upstream.close()

@@ -105,6 +105,7 @@ class ToolMaker:
             guarded=self._withheld.guarded([*fixed_names, *unfilled, *template.query_names]),
             credentials=self._withheld.credentials(layout.parameters, fixed),
             accept=media.accept_of(operation, self._documents),
+            expected=media.expected_of(operation, self._documents),
         )
 
     def _sendable(

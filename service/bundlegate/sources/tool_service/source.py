@@ -5,12 +5,14 @@ from collections.abc import Awaitable
 from bundlegate.admission.translation import Translation
 from bundlegate.config.bundles import locator_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
+from bundlegate.sources.expected import Expected
 from bundlegate.sources.seam import Call, Fetched
 from bundlegate.sources.tool_service.events import ReplyEvents
 from bundlegate.sources.tool_service.translation import translate
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
+_EXPECTED = Expected(redirects=frozenset([303]))
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept": f"application/json, {RESULT_MEDIA_TYPE};q=0.9, text/event-stream;q=0.9, */*;q=0.8",
@@ -37,7 +39,7 @@ class ToolService:
         self._upstream.open(self.noun, _HEADERS)
 
     def execute(self, call: Call) -> Awaitable[Completion]:
-        return self._upstream.calls.send(call, "POST", call.tool.binding, None, call.arguments, ReplyEvents)
+        return self._upstream.calls.send(call, "POST", call.tool.binding, None, call.arguments, _EXPECTED, ReplyEvents)
 
     async def close(self) -> None:
         await self._upstream.close()
