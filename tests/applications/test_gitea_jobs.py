@@ -2,8 +2,11 @@
 
 import base64
 import itertools
+import json
 import random
+import re
 
+import httpx
 import pytest
 
 from tests.applications.agent import Agent, text_of
@@ -104,10 +107,31 @@ def test_issue_is_found_by_a_korean_word(writer, tracker):
     assert (found["number"], found["title"]) == (41, TITLES[40])
 
 
-def test_issues_are_paged_to_the_end(writer, tracker):
-    pages = [writer.do("issueListIssues", **tracker, page=page, limit=50) for page in (1, 2, 3)]
-    assert [len(page) for page in pages] == [50, 14, 0]
+def test_issues_are_paged_to_the_end_by_what_each_result_says(gitea, writer, tracker):
+    pages, paging = [], {"limit": 25}
+    while paging and len(pages) < 10:
+        issues, headers = writer.call("issueListIssues", **tracker, **paging).content
+        pages.append(json.loads(issues.text))
+        assert "X-Total-Count: 64" in headers.text.splitlines()
+        assert gitea.url not in headers.text
+        link = re.search(r'<([^>]*)>; rel="next"', headers.text)
+        paging = link and {name: int(value) for name, value in httpx.URL(link[1]).params.items()}
+    assert [len(page) for page in pages] == [25, 25, 14]
     assert sorted(issue["title"] for page in pages for issue in page) == sorted(TITLES)
+
+
+def test_call_on_a_renamed_repository_is_told_where_it_has_moved(gitea, writer, repository):
+    renamed = repository | {"repo": f"{repository['repo']}-renamed"}
+    writer.do("repoEdit", **repository, name=renamed["repo"])
+    read = writer.call("repoGet", **repository)
+    write = writer.call("issueCreateIssue", **repository, title="옛 이름으로")
+    for result, rest in ((read, ""), (write, "/issues")):
+        assert result.is_error
+        assert f'Location: "/api/v1{path_of(renamed)}{rest}"' in text_of(result).splitlines()
+        assert "not carried out" in text_of(result)
+        assert "unknown" not in text_of(result)
+    assert gitea.get(f"{path_of(renamed)}/issues") == []
+    assert writer.do("issueCreateIssue", **renamed, title="새 이름으로")["number"] == 1
 
 
 def test_pull_request_is_opened_by_one_user_and_merged_by_another(gitea, writer, reviewer, repository):
