@@ -20,7 +20,7 @@ INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
 OPENAPI = EXAMPLES / "openapi"
 DOCUMENTS = sorted(path for path in OPENAPI.glob("*.yaml") if path.stem not in ("config", "claims"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
-# These need a second bundle, a huge file or text that secret scanners stop, and have tests in tests/admission.
+# These need a second bundle, other settings, a huge file or text that secret scanners stop. See tests/admission.
 RULES_WITHOUT_A_FILE = {
     "name-taken",
     "uri-taken",
@@ -30,6 +30,9 @@ RULES_WITHOUT_A_FILE = {
     "rule-too-costly",
     "too-many-faults",
     "leaked-token",
+    "setting-moved",
+    "stale-setting",
+    "numbered-name",
 }
 
 
@@ -109,5 +112,5 @@ def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
     rules = (SCHEMA_RULES & RULES.keys()) | {word for word in literals if not word.startswith("x-")}
     of_documents = set(map(rule_of, DOCUMENTS))
     assert rules - set(map(rule_of, INVALID)) - of_documents == RULES_WITHOUT_A_FILE & RULES.keys()
-    rules -= {"uri-taken"}  # the one warning among them
+    rules -= {"uri-taken", "stale-setting", "numbered-name"}  # the warnings among them
     assert rules - of_documents == {rule.id for rule in RULES.values() if rule.severity == "error"} - of_documents

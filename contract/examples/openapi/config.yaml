@@ -2,4 +2,4 @@
 bundles:
   - id: claims
     openapiUrl: http://claims:8080/v3/api-docs
-    include: ["get*"]
+    include: ["GET /claims*"]

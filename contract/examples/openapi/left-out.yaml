@@ -6,7 +6,7 @@ paths:
     get:
       operationId: getClaims
       responses: {'200': {description: OK}}
-  /files/**:
+  /claims/files/**:
     get:
       operationId: getFile
       responses: {'200': {description: OK}}

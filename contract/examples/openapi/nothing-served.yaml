@@ -2,7 +2,7 @@
 openapi: 3.0.3
 info: {title: Claims, version: '1'}
 paths:
-  /files/**:
+  /claims/files/**:
     get:
       operationId: getFile
       responses: {'200': {description: OK}}

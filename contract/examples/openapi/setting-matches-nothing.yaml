@@ -1,8 +1,8 @@
-# The operation has been renamed, and config.yaml still includes get*.
+# The operation has moved, and config.yaml still includes GET /claims*.
 openapi: 3.0.3
 info: {title: Claims, version: '1'}
 paths:
-  /claims:
+  /v2/claims:
     get:
       operationId: listClaims
       responses: {'200': {description: OK}}

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from bundlegate.admin.reading import Reading
+from bundlegate.admission.updates import SETTING_MOVED
+from bundlegate.admission.withholding import WITHHOLDING
 from bundlegate.findings import Finding
 from bundlegate.registry.history import Summary
 from bundlegate.telemetry.timeline import latest, summed
@@ -26,6 +28,7 @@ LABELS = {
     "unknown-names": "Unknown tools called",
     "source-down": "Source down",
     "update-refused": "Update refused",
+    "unsafe-setting": "Unsafe setting",
     "held-back": "Held back",
     "waiting": "Waiting",
     "stale": "Stale",
@@ -64,7 +67,7 @@ def attention_of(status: Status, reading: Reading) -> list[Attention]:
     found = [*_of_replica(status, reading), *_of_strangers(reading)]
     for bundle in status.bundles:
         own = [*_of_source(bundle, reading), *_of_calls(bundle, streaks[bundle.id], reading)]
-        own += _of_list(bundle, updates[bundle.id])
+        own += (*_of_settings(bundle, reading), *_of_list(bundle, updates[bundle.id]))
         found += (each.model_copy(update={"bundle": bundle.id}) for each in own)
     return sorted(found, key=lambda each: each.severity != "critical")
 
@@ -139,7 +142,9 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
         what = f"Revision {attempt.revision[:100]}" if attempt.revision else "The last update"
         first = f" {_told(attempt.findings[0])}" if attempt.findings else ""
         message = f"{what} was refused, with {_counted(attempt.finding_count, 'finding')}. {meanwhile}{first}"
-        yield _item(severity, "update-refused", message, since)
+        # The old list goes on calling a service that has moved on, and only the operator can end that.
+        has_moved = any(found.rule == SETTING_MOVED for found in attempt.findings)
+        yield _item("critical" if has_moved else severity, "update-refused", message, since)
     elif serving and bundle.stale and not waiting:
         message = "Its source has not confirmed the list that is served."
         yield _item("warning", "stale", message, reading.now - serving.age_seconds)
@@ -153,6 +158,12 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
         )
     elif not (serving or attempt):
         yield _item("warning", "waiting", "Its first fetch is under way.", reading.started_at)
+
+
+def _of_settings(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
+    copy = reading.entries[bundle.id].serving
+    if messages := [found.message for found in (copy.bundle.findings if copy else ()) if found.rule in WITHHOLDING]:
+        yield _item("critical", "unsafe-setting", " ".join(messages))
 
 
 def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> Iterator[Attention]:

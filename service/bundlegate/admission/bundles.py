@@ -1,6 +1,7 @@
 """Admits a translation. One fault refuses a manifest, which is written for us; of another source it costs one tool."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -12,6 +13,8 @@ from bundlegate.admission.manifest import TOO_MANY_FAULTS, admit_manifest, too_m
 from bundlegate.admission.reading import UNREADABLE, Unreadable, split_manifest
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
+from bundlegate.admission.withholding import withheld_from
+from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.origins import at_origin
 from bundlegate.catalog.tools import Bundle, Claim, SoundTools, Staged, Tool
 from bundlegate.findings import MAX_FAULTS, Finding, finding, quotable
@@ -25,8 +28,19 @@ class _Named(msgspec.Struct):
     name: str
 
 
-def admit(translation: Translation, terms: Terms, earlier: Bundle | None = None) -> Bundle | Refusal:
-    """The tools that `earlier` has byte for byte are not judged again. The verdict is the same without it."""
+def admit(
+    translation: Translation, terms: Terms, earlier: Bundle | None = None, confirmed: Collection[Setting] | None = ()
+) -> Bundle | Refusal:
+    """The tools that `earlier` has byte for byte are not judged again. The verdict is the same without it.
+
+    `confirmed` has the settings whose numbered names are known to stand for the right operations. None is for all.
+    """
+    if isinstance(verdict := _judged(translation, terms, earlier), Refusal):
+        return verdict
+    return withheld_from(verdict, terms, translation.foreign.credentials if translation.foreign else {}, confirmed)
+
+
+def _judged(translation: Translation, terms: Terms, earlier: Bundle | None) -> Bundle | Refusal:
     known = earlier.sound if earlier else None
     if _contract_stages_rules():
         from bundlegate.admission.rule_files import contract_rules

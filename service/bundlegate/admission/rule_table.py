@@ -355,6 +355,14 @@ _TABLE = [
         "A `$ref` that loops or cannot be read would withdraw a tool that is being served.",
         "Mend the reference, or remove the operation. Only a running gateway knows what is being served.",
     ),
+    _error(
+        "setting-moved",
+        "An update would change what an entry of a bundle's `include`, `exclude` or `overrides` stands for.",
+        "An excluded tool has a new name, for example, or an included name belongs to another operation. The last good "
+        "list stays until you make the edit that the finding gives. Only a gateway that has the list before, from a "
+        "fetch, from Redis or from a pin, can tell.",
+        None,
+    ),
     _of_source(
         "left-out",
         "warning",
@@ -391,9 +399,40 @@ _TABLE = [
     _of_source(
         "setting-matches-nothing",
         "warning",
-        "A name in a bundle's `include`, `exclude` or `overrides` matches no tool of its source.",
-        "It is misspelt, or the tool has been renamed. A pattern matches a whole name or `tag:NAME`, never a method "
-        "or a path. `bundlegate docs` shows the names.",
+        "An entry of a bundle's `include`, `exclude` or `overrides` matches no tool of its source.",
+        "It is misspelt, or the tool has been renamed. A pattern matches a whole name, a route such as "
+        "`DELETE /flows/*`, or `tag:NAME`. `bundlegate docs` shows the names.",
+    ),
+    Rule(
+        "stale-setting",
+        "warning",
+        "An entry that restricts a tool matches nothing, so the tools that it may have been written for are withheld.",
+        "For `exclude`, these are the writes that `include` does not spell out. For `fixedArguments`, they are the "
+        "tools in which a caller could set that argument. Correct the entry, or remove it if its subject is gone. It "
+        "is judged with `--config`.",
+        None,
+    ),
+    Rule(
+        "numbered-name",
+        "warning",
+        "A setting has a name that a generator has numbered, such as `create_1`, so a write is withheld.",
+        "The generator gives that name to another operation when a namesake is added. Write the route that the finding "
+        "gives in its place, or pin the document.",
+        None,
+    ),
+    _of_source(
+        "credential-read",
+        "warning",
+        "A read seems to give out a token, a key or a password, so it is withheld.",
+        "A wildcard or a tag does not publish it. Write its route or its name in `include` to publish it, or in "
+        "`exclude` to end the warning.",
+    ),
+    _of_source(
+        "credential-parameter",
+        "warning",
+        "A parameter seems to take a token, a key or a password, which the model would have to supply.",
+        "Give its value in `fixedArguments`, under the key `*` of `overrides` if many operations take it. The gateway "
+        "then sends it, and the model never sees it. Each name is reported once.",
     ),
     Rule(
         "closed-tool",

@@ -65,11 +65,12 @@ class Selection:
         self._labels += (*names, *subjects["tag"], *routes)
         matching = [each for each, kind, pattern in self._selectors if any(map(pattern.match, subjects[kind]))]
         keys = {each.key for each in matching}
+        is_taken = ("include" in keys if self._has_include else by_default) and "exclude" not in keys
         if tool:
             matching += tool.settings
-            self._candidates.append(replace(tool, settings=tuple(matching)))
+            self._candidates.append(replace(tool, settings=tuple(matching), is_selected=is_taken))
         self._matched.update(matching)
-        return ("include" in keys if self._has_include else by_default) and "exclude" not in keys
+        return is_taken
 
     def note_arguments(self, name: str | None, arguments: Collection[str]) -> None:
         """Tells which fixed arguments under `*` a tool takes. `name` is None for a tool that is not published."""

@@ -28,6 +28,8 @@ class Foreign:
     management: frozenset[str] = frozenset()
     """The tools that run the service itself, as Spring's actuator does."""
     matches: Matches = field(default_factory=Matches)
+    credentials: Mapping[str, str] = field(default_factory=dict)
+    """By the name of each read that gives out a credential, what its reply calls that."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

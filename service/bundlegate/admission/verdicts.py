@@ -24,13 +24,18 @@ class Terms:
     minds_strays: bool = True
     """Whether a field that reads as a misspelt guard is a fault. In another's schema it has never been a guard."""
     rules: "tuple[RuleFile, ...]" = ()
+    withholds: bool = False
+    """Whether tools that the settings may publish by accident are withheld. A command such as `diff` wants them all."""
+    is_pinned: bool = False
+    """The list is a file that the operator has reviewed, so its names mean what the operator saw."""
 
     @classmethod
     def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "Terms":
         """`rules` has no default, which would drop the configuration's unnoticed. `by_bundle` reads them."""
         include = None if bundle.include is None else tuple(bundle.include)
         exclude = tuple(bundle.exclude)
-        return cls(bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude, rules=rules)
+        common = bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude
+        return cls(*common, rules=rules, withholds=True, is_pinned=bundle.pinned_file is not None)
 
     @classmethod
     def by_bundle(cls, config: Config) -> "dict[str, Terms]":

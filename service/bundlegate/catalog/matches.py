@@ -64,6 +64,8 @@ class Candidate(Struct, frozen=True, gc=False):
     """If a generator has numbered it or its namesakes, the name without a number: `create` for `create_1`."""
     settings: tuple[Setting, ...] = ()
     """The entries that match it."""
+    is_selected: bool = False
+    """Whether `include` and `exclude` let it through."""
 
     @property
     def identity(self) -> str:

@@ -10,6 +10,7 @@ from bundlegate.admission.reading import UNREADABLE
 from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Translation
 from bundlegate.admission.verdicts import Terms
+from bundlegate.admission.withholding import STALE_SETTING
 from bundlegate.advice.warnings import Tally, warnings_on
 from bundlegate.catalog.origins import at_origin
 from bundlegate.catalog.tools import Bundle
@@ -72,7 +73,8 @@ def review(
     if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [
-            each if each.rule == MATCHES_NOTHING else _placed(each, positions.of(each.pointer)) for each in findings
+            each if each.rule in (MATCHES_NOTHING, STALE_SETTING) else _placed(each, positions.of(each.pointer))
+            for each in findings
         ]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
     notes = translation.notes + tuple(

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from bundlegate.admission.bundles import as_successor
 from bundlegate.admission.verdicts import Refusal
+from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.tools import Bundle
 from bundlegate.logs import log, log_exception
@@ -17,6 +18,7 @@ from bundlegate.registry.publisher import Publisher, Store
 from bundlegate.registry.reports import attempt_now, log_refusal
 from bundlegate.registry.state import Copy
 from bundlegate.sources.seam import FetchError
+from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.status_schema import LastAttempt
 
 
@@ -28,18 +30,28 @@ class Attempts:
         self._publisher = publisher
         self._store = store
         self._last_refused: dict[str, tuple[bytes, Refusal]] = {}
+        self._warm_starts: dict[str, asyncio.Event] = {}
+        """By bundle id, what is set once the stored copy has been offered, or there is none."""
 
     def forget(self, bundle_id: str) -> None:
         self._last_refused.pop(bundle_id, None)
+        self._warm_starts.pop(bundle_id, None)
 
     async def warm_start(self, feed: Feed) -> None:
+        ended = self._warm_starts[feed.settings.id] = asyncio.Event()
+        try:
+            await self._offer_stored(feed)
+        finally:
+            ended.set()
+
+    async def _offer_stored(self, feed: Feed) -> None:
         bundle_id = feed.settings.id
         stored = await self._store.load(bundle_id) if self._store else None
         if stored is None or self._states.entries[bundle_id].latest:
             return
         self.answered.add(asyncio.current_task())
         policy = self._states.policy
-        verdict = await admitting(_placed, feed, policy, stored[0])
+        verdict = await admitting(lambda: _placed(feed.admitted_from_store(stored[0]), policy))
         if isinstance(verdict, Refusal):
             log_refusal(bundle_id, verdict, source="redis")
         else:
@@ -83,11 +95,16 @@ class Attempts:
         known = entry.accepted
         fetched = await feed.source.fetch(known.etag if known else None)
         self.answered.add(asyncio.current_task())
+        if _needs_history(feed.settings) and (warm_start := self._warm_starts.get(bundle_id)):
+            # If the fetch won the race, a rename that running replicas refuse would pass here, and be stored.
+            await warm_start.wait()
         verdict = known.placed if known and fetched.text is None else await self._judge(feed, fetched.text or b"")
         if isinstance(verdict, Refusal):
             return attempt_now("refused", verdict.revision, verdict.findings)
         self._last_refused.pop(bundle_id, None)
-        await self._publisher.offer(Copy(verdict, "fetch", time.time(), fetched.etag), policy)
+        # The next replica would take a stored copy for proof of what its numbered names stand for.
+        stays_out_of_store = bool(verdict.bundle.matches.unconfirmed)
+        await self._publisher.offer(Copy(verdict, "fetch", time.time(), fetched.etag, stays_out_of_store), policy)
         if entry.clashes:
             return attempt_now("refused", verdict.bundle.revision, entry.clashes)
         is_same = known and known.bundle is verdict.bundle
@@ -102,7 +119,8 @@ class Attempts:
         if (refused := self._last_refused.get(bundle_id)) and refused[0] == text:
             return refused[1]
         earlier = entry.latest.bundle if entry.latest else None
-        verdict = await admitting(_placed, feed, self._states.policy, text, earlier)
+        policy = self._states.policy
+        verdict = await admitting(lambda: _placed(feed.admitted(text, earlier), policy))
         if entry.accepted and not isinstance(verdict, Refusal):
             verdict = as_successor(entry.accepted.bundle, verdict.bundle) or verdict
         if isinstance(verdict, Refusal):
@@ -111,6 +129,12 @@ class Attempts:
         return verdict
 
 
-def _placed(feed: Feed, policy: Policy, text: bytes, earlier: Bundle | None = None) -> PlacedBundle | Refusal:
-    bundle = feed.admitted(text, earlier)
-    return bundle if isinstance(bundle, Refusal) else policy.place(bundle)
+def _placed(verdict: Bundle | Refusal, policy: Policy) -> PlacedBundle | Refusal:
+    return verdict if isinstance(verdict, Refusal) else policy.place(verdict)
+
+
+def _needs_history(bundle: BundleConfig) -> bool:
+    """Whether the verdict on a list can depend on the one before it. No other bundle waits for Redis."""
+    return bool(bundle.exclude or bundle.overrides) or any(
+        Setting("include", each).is_name for each in bundle.include or ()
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from bundlegate.admission.bundles import admit
 from bundlegate.admission.translation import Translation
+from bundlegate.admission.updates import SETTING_MOVED, moved_settings
 from bundlegate.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.tools import Bundle
 from bundlegate.errors import ConfigError
@@ -28,15 +29,22 @@ class Feed:
     pin: bytes | None
 
     def admitted(self, text: bytes, earlier: Bundle | None = None) -> Bundle | Refusal:
-        """Keep it off the event loop."""
-        return admit(self.translate(text), self.terms, earlier)
+        """`earlier` is the list that this one would replace. Keep it off the event loop."""
+        verdict = admit(self.translate(text), self.terms, earlier, earlier.matches.confirmed if earlier else ())
+        return (moved_settings(earlier, verdict) or verdict) if earlier and isinstance(verdict, Bundle) else verdict
+
+    def admitted_from_store(self, text: bytes) -> Bundle | Refusal:
+        """A list is stored only while its numbered names are confirmed, so those of a stored one are."""
+        return admit(self.translate(text), self.terms, confirmed=None)
 
     def admitted_pin(self, earlier: Bundle | None = None) -> Bundle:
         """Raises ConfigError."""
         verdict = self.admitted(self.pin or b"", earlier)
         if isinstance(verdict, Refusal):
             remedy = "It should hold what `bundlegate pull` prints"
-            if self.terms.rules and isinstance(
+            if verdict.findings[0].rule == SETTING_MOVED:
+                remedy = "The bundle's settings would mean something else for it than for the list that is served"
+            elif self.terms.rules and isinstance(
                 admit(self.translate(self.pin or b""), replace(self.terms, rules=())), Bundle
             ):
                 remedy = "It breaks a company rule. Pin a copy that keeps the rule, or stage the rule"

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from bundlegate.admission.bundles import DROPPED
 from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.verdicts import Refusal
+from bundlegate.admission.withholding import WITHHOLDING
 from bundlegate.findings import Finding, first_findings
 from bundlegate.logs import log
 from bundlegate.registry.state import Changes, Copy
@@ -43,6 +44,8 @@ def _log_adoption(adopted: Copy) -> None:
     log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
     for found in (found for found in findings if found.rule == MATCHES_NOTHING):
         log("warning", "setting_matches_nothing", bundle=bundle.id, message=found.message)
+    for found in (found for found in findings if found.rule in WITHHOLDING):
+        log("warning", "setting_unsafe", bundle=bundle.id, rule=found.rule, message=found.message)
     log_closed(adopted)
 
 

@@ -4,7 +4,18 @@ import pytest
 
 from bundlegate.calls.arguments import BadArgumentsError
 from bundlegate.sources.openapi.styles import UnsendableError
-from tests.sources.openapi.documents import INTEGER, STRING, judged, parameter, posting, public, record, sent, single
+from tests.sources.openapi.documents import (
+    INTEGER,
+    STRING,
+    judged,
+    operation,
+    parameter,
+    posting,
+    public,
+    record,
+    sent,
+    single,
+)
 
 MINE = {"overrides": {"*": {"fixedArguments": {"tenant": "7"}}}}
 FILTER = single(parameter("filter", schema=record("tenant", tenant=INTEGER, q=STRING)))
@@ -26,9 +37,11 @@ def test_member_of_a_spread_object_is_hidden_and_sent():
     ids=["member", "map", "open body"],
 )
 def test_caller_cannot_give_it(given, arguments):
-    assert "8" in str(sent(given, arguments))
+    # If no operation declared the name, it would count as renamed, and the tool would be withheld.
+    given = given | {"paths": given["paths"] | {"/y": {"get": operation(parameter("tenant"), name="other")}}}
+    assert "8" in str(sent(given, arguments, "op"))
     with pytest.raises((BadArgumentsError, UnsendableError)):
-        sent(given, arguments, **MINE)
+        sent(given, arguments, "op", **MINE)
 
 
 def test_tool_whose_whole_body_has_it_is_left_out():

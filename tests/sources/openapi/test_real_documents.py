@@ -39,8 +39,15 @@ def test_all_load_and_an_operation_that_is_not_served_has_a_finding(documents, b
     assert len(bundles) == 18
     for (_, operations), bundle in zip(documents, bundles, strict=True):
         explained = [found for found in bundle.findings if "left out" in found.message]
-        assert len(explained) == bundle.left_out == operations - len(bundle.tools)
+        assert len(explained) == bundle.left_out == operations - len(bundle.tools) - len(bundle.not_included)
+        assert [found.tool for found in bundle.findings if found.rule == "credential-read"] == [*bundle.not_included]
     assert sum(len(bundle.tools) for bundle in bundles) >= 0.99 * sum(count for _, count in documents)
+
+
+def test_reads_that_give_out_credentials_are_found_and_are_few(bundles):
+    withheld = {name for bundle in bundles for name in bundle.not_included}
+    assert {"GetOAuthAccessToken", "GetMachineSecretKey", "secret-scanning_get-alert"} <= withheld
+    assert len(withheld) < 20
 
 
 def test_every_schema_is_valid_and_stands_alone(documents, bundles):
@@ -66,7 +73,8 @@ def test_examples_of_request_bodies_are_accepted(documents, bundles):
     for (text, _), bundle in zip(documents, bundles, strict=True):
         files, tools = Documents({"": text}, {}, Limits()), {tool.name: tool for tool in bundle.tools}
         for operation in operations_in(files, "", []):
-            tool = tools[operation.name]
+            if (tool := tools.get(operation.name)) is None:
+                continue
             media = files.resolved(operation.node.at("requestBody")).at("content").at("application/json")
             examples = [media.get("example"), files.resolved(media.at("schema")).get("example")]
             examples += [files.resolved(each).get("value") for _, each in media.members("examples")]

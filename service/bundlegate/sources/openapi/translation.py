@@ -17,6 +17,7 @@ from bundlegate.jsontext import shown
 from bundlegate.schemas.walking import walk
 from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.bindings import Binding
+from bundlegate.sources.openapi.credentials import Credentials
 from bundlegate.sources.openapi.frameworks import habits_of
 from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation, operations_in
@@ -90,6 +91,8 @@ class _Translator:
         self._tools: list[msgspec.Raw] = []
         self._bindings: dict[str, Binding] = {}
         self._origins: dict[str, Origin] = {}
+        self._credentials = Credentials(documents)
+        self._given_out: dict[str, str] = {}
         self._warned: set[str] = set()
         self._size = 0
         self._room = limits.max_manifest_bytes // 8 + _MAX_GROWTH * sum(map(len, documents.texts.values()))
@@ -120,7 +123,7 @@ class _Translator:
                 self._left_out += 1
                 self._findings.append(error.finding(str(operation), name))
         self._note_shared_arguments()
-        findings = (*self._findings, *self._naming.unmatched())
+        findings = (*self._credentials.findings(), *self._findings, *self._naming.unmatched())
         revision = {"revision": self._version} if self._version else {}
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
@@ -133,6 +136,7 @@ class _Translator:
             self._left_out,
             management=frozenset(self._actuator),
             matches=self._naming.selection.matches(),
+            credentials=self._given_out,
         )
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
@@ -161,6 +165,10 @@ class _Translator:
         self._documents.budget.add_tool()
         self._tools.append(msgspec.Raw(text))
         self._bindings[name], self._origins[name] = made.binding, made.origin
+        self._credentials.note_parameters(name, made)
+        is_read = operation.is_read or made.tool["annotations"]["readOnlyHint"]
+        if is_read and (credential := self._credentials.given_out_by(operation)):
+            self._given_out[name] = credential
         if fixed := made.binding.fixed:
             on_the_wire = (each.name for each in made.binding.parameters if each.argument in fixed)
             self._naming.selection.note_arguments(name, {*fixed, *on_the_wire})

@@ -1,0 +1,111 @@
+"""Tells from names which operations give out a credential, and which parameters take one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from bundlegate import jsontext
+from bundlegate.findings import Finding, finding
+from bundlegate.jsontext import shown
+from bundlegate.sources.openapi import media
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.operations import Operation
+from bundlegate.sources.openapi.outlines import Outlines
+from bundlegate.sources.openapi.references import Documents
+from bundlegate.sources.openapi.tools import Made
+
+CREDENTIAL_PARAMETER = "credential-parameter"
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Most tokens and keys are no credentials, as pageToken and cacheKey show, so those that are have to be listed.
+_CREDENTIAL = re.compile(
+    r"(?:x )?(?:token|jwt)"
+    r"|(?:.* )?(?:(?:access|refresh|auth|oauth|authentication|authorization|bearer|api|id|jwt|session|security|private"
+    r"|personal|secret|registration|runners?|admin|bot|vault) ?token"
+    r"|(?:api|secret|secret access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase)"
+)
+_OF_PAGING = re.compile(r"pagina|paging|\bpages?\b|continu|cursor", re.IGNORECASE)
+_NOT_GIVEN = re.compile(
+    r"\b(?:only (?:\w+ ){0,3}(?:creat|once)|once,? (?:at|on|when)|never returned|redacted|masked)", re.IGNORECASE
+)
+_ENVELOPES = ("data", "result", "results", "items", "value", "values", "content", "credentials")
+_MAX_NAME_LENGTH = 100
+
+
+def _names_credential(name: str) -> bool:
+    return len(name) <= _MAX_NAME_LENGTH and bool(_CREDENTIAL.fullmatch(" ".join(_WORD.findall(name)).lower()))
+
+
+def _is_for_paging(name: str, description: str) -> bool:
+    """Some services call their cursor just `token`."""
+    return name.lower() == "token" and _OF_PAGING.search(description[:1000]) is not None
+
+
+class Credentials:
+    """For one pass over a document's operations."""
+
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._outlines = Outlines(documents)
+        self._in_schema: dict[tuple[int, bool], str | None] = {}
+        self._takers: dict[str, list[tuple[str, str]]] = {}
+        """By the name of a parameter, each tool that takes it and where the document says so."""
+
+    def given_out_by(self, operation: Operation) -> str | None:
+        """The name of a credential that is the reply, or a field or a header of it."""
+        segments = [each for each in operation.path.partition("{?")[0].split("/") if each]
+        if segments and "{" not in segments[-1] and _names_credential(segments[-1]):
+            return segments[-1]
+        subject = next((each for each in reversed(segments) if "{" not in each), "")
+        with suppress(LeftOutError):
+            return next(self._in_replies(operation, lists_them=_names_credential(subject.removesuffix("s"))), None)
+        return None
+
+    def _in_replies(self, operation: Operation, *, lists_them: bool) -> Iterator[str]:
+        """A field deeper down is not looked at: every issue of GitHub's has an app in it, which may have a secret."""
+        for reply in media.successes(operation, self._documents):
+            yield from (name for name, _ in reply.members("headers") if _names_credential(name))
+            for holder in [each for _, each in reply.members("content")] or [reply]:
+                parts = self._outlines.of_items(self._documents.resolved(holder).at("schema"))
+                fields = [part.at("properties") for part in parts]
+                wrapped = [each.at(key) for each in fields for key in _ENVELOPES if each.get(key)]
+                for part in (*parts, *(inner for each in wrapped for inner in self._outlines.of_items(each))):
+                    if (key := (id(part.value), lists_them)) not in self._in_schema:
+                        self._in_schema[key] = next(self._secret_fields(part, lists_them=lists_them), None)
+                    yield from filter(None, [self._in_schema[key]])
+
+    def _secret_fields(self, schema: Node, *, lists_them: bool) -> Iterator[str]:
+        """Under a path such as /api-keys or /secrets, the secret is often just the `key` or the `value`."""
+        for name, member in schema.members("properties"):
+            if (
+                (_names_credential(name) or (lists_them and name.lower() in ("key", "value")))
+                and "string" in (self._outlines.types(member) or {"string"})
+                and not any(part.flag("writeOnly") or part.get("enum") for part in self._outlines.parts(member))
+                and not _is_for_paging(name, member.text("description"))
+                and not _NOT_GIVEN.search(member.text("description")[:1000])
+            ):
+                yield name
+
+    def note_parameters(self, tool: str, made: Made) -> None:
+        """A path's variable names a thing, and a JSON body holds data, such as the password of a new user."""
+        binding = made.binding
+        fields = (*binding.parameters, *(binding.body.fields.values() if binding.body else ()))
+        suspects = [each for each in fields if each.place != "path" and _names_credential(each.name)]
+        properties = jsontext.verbatim(bytes(made.tool["inputSchema"]))["properties"] if suspects else {}
+        for each in suspects:
+            schema: Any = properties.get(each.argument)
+            is_text = isinstance(schema, dict) and schema.get("type", "string") == "string" and "enum" not in schema
+            if is_text and not _is_for_paging(each.name, str(schema.get("description", ""))):
+                pointer = made.origin.of(jsontext.pointer(("tools", 0, "inputSchema", "properties", each.argument)))
+                self._takers.setdefault(each.name, []).append((tool, pointer))
+
+    def findings(self) -> Iterator[Finding]:
+        for name, takers in self._takers.items():
+            (tool, pointer), others = takers[0], len(takers) - 1
+            where = f"{tool} and {others:,} more" if others else tool
+            line = 'overrides: {"*": {fixedArguments: {' + shown(name) + ': "${SECRET}"}}}'
+            message = (
+                f"The parameter {shown(name)} of {where} seems to take a credential, which the model would have to "
+                f"supply. Let the gateway send it instead, with {line}"
+            )
+            yield finding(CREDENTIAL_PARAMETER, pointer, tool, message, "warning")
