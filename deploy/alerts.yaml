@@ -13,7 +13,7 @@ groups:
       - alert: BundlegateConfigRefused
         expr: bundlegate_config_reload_failing == 1
         for: 1m
-        annotations: {summary: "The changed configuration is not in force, and a replica that restarts may not come up."}
+        annotations: {summary: "The changed configuration is not in force as a whole, and a replica that restarts may not come up."}
       - alert: BundlegateRestartNeeded
         expr: bundlegate_config_restart_needed > 0
         for: 15m
@@ -75,7 +75,7 @@ groups:
       - alert: BundlegateRuleMatchesNothing
         expr: bundlegate_unmatched_patterns > 0
         for: 5m
-        annotations: {summary: "A renamed tool may have left its access rule or rate limit."}
+        annotations: {summary: "A rule names no tool, so other tools may have inherited it. Correct the name."}
       - alert: BundlegateToolsClosed
         expr: max by (bundle) (bundlegate_closed_tools) > 0
         for: 5m

@@ -49,9 +49,9 @@ def test_a_refused_file_revokes_and_grants_nothing(lab, parts, cause):  # noqa: 
     }[cause]
     with listening(gateway, ERAS[0], headers=BOB) as revoked, listening(gateway, ERAS[1], headers=ANN) as kept:
         assert words in operator.refusal(service.bundle(exclude=["drop"]), other | change, **settings | more)
+        assert [status_of(gateway, headers=each) for each in (BOB, bearer("cat-token"))] == [401, 401]
         assert list(revoked.messages()) == []
         assert kept.message()["method"] == CHANGED
-    assert [status_of(gateway, headers=each) for each in (BOB, bearer("cat-token"))] == [401, 401]
     assert gateway.names(headers=ANN) == ["echo", "more"]
     assert "Unknown tool" in gateway.request("tools/call", {"name": "drop"}, headers=ANN).text
     digest = hashlib.sha256(operator.file.read_bytes()).hexdigest()

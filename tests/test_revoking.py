@@ -8,7 +8,7 @@ import pytest
 from tests.registry.test_pins import Source
 from tests.sources.mcp.raw_hosts import AUTH, Client, Host, is_running
 from tests.support.gateway import rpc
-from tests.support.issuer import Issuer, bearer
+from tests.support.issuer import Issuer, bearer, new_key
 from tests.support.manifests import manifest, tool
 from tests.support.reloading import Reloading
 from tests.support.rules import STAGED, TITLE, of_tools, rules_file
@@ -63,6 +63,15 @@ def test_a_verified_jwt_is_judged_by_the_new_settings(lab, parts):  # noqa: F811
         operator.reload(**settings | {"auth": {"jwt": auth["jwt"] | {"audience": "another"}}})
         assert list(stream.messages()) == []
     assert gateway.request("tools/list", headers=headers).status_code == 401
+
+
+def test_a_stream_ends_when_the_issuer_withdraws_its_key(lab):
+    issuer = Issuer(lab.service())
+    gateway = lab.gateway(lab.service(manifest(tool())).bundle(), **issuer.settings())
+    with listening(gateway, "2025-11-25", headers=bearer(issuer.token())) as stream:
+        issuer.keys = [new_key()]
+        assert gateway.names(headers=bearer(issuer.token())) == ["echo"]  # an unknown key causes a fetch
+        assert list(stream.messages()) == []
 
 
 @pytest.mark.parametrize("lost", ["auth", "access"])

@@ -158,6 +158,25 @@ class LastAttempt(BaseModel):
     ]
 
 
+class InheritedRule(BaseModel):
+    """
+    A pattern in access, rateLimits or a view's exclude whose tool may have been renamed.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+    )
+    key: Annotated[StrictStr, Field(description="Its place in the configuration.")]
+    pattern: Annotated[StrictStr, Field(description="The pattern.")]
+    tools: Annotated[
+        list[StrictStr],
+        Field(
+            description="The tools that it restricts although it does not match them."
+        ),
+    ]
+
+
 class UnmatchedPattern(BaseModel):
     """
     A pattern that protects or selects nothing.
@@ -525,6 +544,13 @@ class ServingCopy(BaseModel):
             description="The tools that no rule in access matches, which nobody can list or call.",
         ),
     ]
+    inherited_rules: Annotated[
+        list[InheritedRule] | None,
+        Field(
+            alias="inheritedRules",
+            description="The patterns that restrict tools without matching them, because one of those may be the pattern's tool under a new name.",
+        ),
+    ] = None
     withdrawn_tools: Annotated[
         list[StrictStr] | None,
         Field(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bundlegate.calls.pipeline import Pipeline
 from bundlegate.catalog.offers import is_in_sight
+from bundlegate.catalog.policy import Guard
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.endpoint.door import Door, NarrowedDoor, issuer_keys_of
 from bundlegate.endpoint.methods import Methods
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 # Longer than a call waits for its rate limit, before which it is not counted as in flight.
 _RETIREMENT_POLL_SECONDS = 1.0
+_MAX_LOGGED_NAMES = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,7 @@ class Gateway:
         """Of the public listener."""
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
+        self._heirs: dict[tuple[str, Guard], frozenset[str]] = {}
         self._key_refresh: asyncio.Task[None] | None = None
         self._revocation: asyncio.Task[None] | None = None
         self._redis = self._store = None
@@ -89,6 +92,7 @@ class Gateway:
         self.pipeline = self._pipeline(None)
         self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
         self._endpoint = Endpoint(config.limits, setup.door, self._methods, self.streams, self.usage)
+        self.streams.configure(config.limits.max_streams, setup.door.caller_of)
         self.app = self._app(setup)
         self._open(setup.sources)
         self.finder: Finder | None = None
@@ -290,6 +294,7 @@ class Gateway:
         if self._key_refresh:
             self._key_refresh.cancel()
         if keys := self.setup.issuer_keys:
+            keys.on_change = self.streams.judge_again  # a stream must not outlast the key that signed its token
             self._key_refresh = asyncio.create_task(keys.keep_fresh())
 
     def _on_word_of_change(self, bundle_id: str) -> Callable[[str | None], None]:
@@ -337,6 +342,11 @@ class Gateway:
             if (key, pattern) not in self.unmatched_patterns:
                 log("warning", "rule_matches_nothing", key=key, pattern=pattern)
         self.unmatched_patterns = unmatched
+        heirs = {(each.id, guard): names for each in catalog.bundles for guard, names in each.heirs.items()}
+        for (bundle_id, guard), names in heirs.items() - self._heirs.items():
+            facts = {"key": guard.key, "pattern": guard.pattern, "count": len(names)}
+            log("warning", "rule_inherited", bundle=bundle_id, **facts, tools=sorted(names)[:_MAX_LOGGED_NAMES])
+        self._heirs = heirs
 
 
 def _tracing() -> "Tracing | None":

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from bundlegate.config.files import Marks, is_being_written, mark_of, marks_of, named_files, read_file
+from bundlegate.config.guards import guard_cut_off
 from bundlegate.config.loading import parse_config
 from bundlegate.config.restarts import as_far_as_reloadable
 from bundlegate.errors import ConfigError
@@ -33,11 +34,14 @@ class Reloader:
         self._marks: Marks = {}
         """Of the files as they were last read, whether or not they were applied."""
         with contextlib.suppress(OSError):  # a stream need have no descriptor
-            if stat.S_ISREG((facts := os.fstat(file.fileno())).st_mode) and Path(file.name).is_file():
-                self._path, self._marks = file.name, {file.name: mark_of(facts)}
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and Path(file.name).is_file():
+                _wait_for_writers([file.name])
+                self._path, self._marks = file.name, {file.name: mark_of(os.fstat(file.fileno()))}
         self.text = file.read()
         self._asked = asyncio.Event()
         self._text_in_force = self.text
+        self._inode = self._inode_in(self._marks)
+        """Of the file that is in force."""
         self._confirmed: bytes | None = None
         """The text that SIGHUP asked for last, which is taken as whole also when its reload is tried again."""
         self._tried_at = time.monotonic()
@@ -45,6 +49,7 @@ class Reloader:
     def first_config(self) -> Config:
         """Raises ConfigError."""
         config = parse_config(self.text, os.environ, self._overrides)
+        _wait_for_writers(named_files(config))
         self._marks = marks_of(named_files(config)) | self._marks
         return config
 
@@ -103,6 +108,9 @@ class Reloader:
             config, needs_restart = as_far_as_reloadable(running, wanted)
             if text != self._confirmed:
                 _require_guards(running, config)
+                # A file that was renamed into place has been finished.
+                if self._inode_in(marks) == self._inode:
+                    await asyncio.to_thread(_require_end, self._text_in_force, text)
             await self._once_written(named_files(config))
             if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
                 return
@@ -112,7 +120,7 @@ class Reloader:
             log_exception("reload_failed", error)
             errors = ("An internal error; see the log.",)
         else:
-            self._text_in_force = text
+            self._text_in_force, self._inode = text, self._inode_in(marks)
             gateway.loaded = Loaded(digest, time.time(), gateway.loaded.reloads + 1, (), tuple(needs_restart))
             log("info", "config_reloaded", digest=digest, **_differences(running, config))
             if needs_restart:
@@ -131,12 +139,22 @@ class Reloader:
             log("info", "config_pending", digest=digest)
         gateway.loaded = replace(gateway.loaded, pending_digest=pending)
 
+    def _inode_in(self, marks: Marks) -> tuple[int, ...]:
+        return marks.get(self._path or "", ())[:2]
+
     def _read(self) -> tuple[bytes, Config, Marks]:
         """A pipe cannot be read again, but the files that it named can."""
         text = read_file(self._path, "The configuration") if self._path else self.text
         wanted = parse_config(text, os.environ, self._overrides)
         marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
         return text, wanted, marks
+
+
+def _wait_for_writers(paths: list[str]) -> None:
+    """At the start, when no earlier file can show that this one is incomplete."""
+    deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+    while any(map(is_being_written, paths)) and time.monotonic() < deadline:
+        time.sleep(_POLL_OF_A_WRITER_SECONDS)
 
 
 async def _stop(task: asyncio.Task[None] | None) -> None:
@@ -154,6 +172,13 @@ def _require_guards(old: Config, new: Config) -> None:
     else:
         return
     raise ConfigError(f"{key} is gone, so the file may have been cut short. If that is meant, {remedy} or send SIGHUP.")
+
+
+def _require_end(before: bytes, text: bytes) -> None:
+    """Raises ConfigError."""
+    if key := guard_cut_off(before, text):
+        remedy = "If that is meant, end the file with a line of three dots (...) or send SIGHUP."
+        raise ConfigError(f"The file now ends before the whole of {key}, so it may have been cut short. {remedy}")
 
 
 def _differences(old: Config, new: Config) -> dict[str, list[str]]:

@@ -69,8 +69,7 @@ def test_damaged_text_is_read_or_refused():
 
 def test_any_value_in_any_place_is_read_or_refused():
     chance, results = random.Random(2), []
-    whole = parse_config(TEXT.encode(), {"SECRET": "s", "PORT": "1"}).model_dump(by_alias=True)
-    whole["access"][0]["bundles"] = ["a"]  # there a null is refused
+    whole = parse_config(TEXT.encode(), {"SECRET": "s", "PORT": "1"}).model_dump(by_alias=True, exclude_none=True)
     for _ in range(COUNT):
         document = copy.deepcopy(whole)
         parent, key = chance.choice(list(places(document)))

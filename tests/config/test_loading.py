@@ -41,7 +41,7 @@ def test_defaults_are_the_documented_ones():
 def test_example_reads_the_same_as_windows_saves_it_and_as_json():
     text = (EXAMPLES / "config.yaml").read_bytes()
     config = parse_config(text, {})
-    as_json = json.dumps(config.model_dump(by_alias=True), indent="\t").encode()
+    as_json = json.dumps(config.model_dump(by_alias=True, exclude_none=True), indent="\t").encode()
     for saved in (codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n"), text.decode().encode("utf-16"), as_json):
         assert parse_config(saved, {}) == config
 
@@ -99,7 +99,7 @@ def test_file_in_another_encoding_is_called_that():
 
 
 def test_known_key_without_a_value_counts_as_absent():
-    assert parse("  namePrefix:\nauth:\nport:\nredisUrl:\nlimits:\n  maxTools:\n") == parse()
+    assert parse("  forwardHeaders:\nviews:\nport:\nredisUrl:\nlimits:\n  maxTools:\n") == parse()
 
 
 def test_command_line_wins_over_the_file():

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from joserfc.errors import JoseError
@@ -30,6 +31,7 @@ class IssuerKeys:
         self.keys: tuple[PublicKey, ...] = ()
         """Replaced only when the set changes, so its identity can vouch for a token that was verified with it."""
         self.error: str | None = None
+        self.on_change: Callable[[], object] = lambda: None
         self._url = url
         self._egress = egress
         self._text = b""
@@ -90,6 +92,7 @@ class IssuerKeys:
                 return "the reply is not a JSON Web Key Set"
             self.keys, self._text = keys, text
             log("info", "jwks_adopted", keys=len(self.keys))
+            self.on_change()
         return None if self.keys else "the set has no RSA, EC or OKP key for signatures"
 
 

@@ -7,8 +7,9 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -43,6 +44,18 @@ class PlacedTool(msgspec.Struct, frozen=True, gc=False):
     placement: Placement
 
 
+class Guard(NamedTuple):
+    """A pattern that restricts the tools that it matches, and its place in the configuration."""
+
+    setting: Literal["access", "rateLimits", "views"]
+    position: int
+    pattern: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.setting}[{self.position}].{'exclude' if self.setting == 'views' else 'tools'}"
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class PlacedBundle:
     bundle: Bundle
@@ -61,6 +74,10 @@ class PlacedBundle:
     """With any, the bundle cannot be served under this policy."""
     offers: tuple[PlacedTool, ...] = ()
     placements: frozenset[Placement] = frozenset()
+    heirs: Mapping[Guard, frozenset[str]] = field(default_factory=dict)
+    """The tools that a pattern restricts without matching them, because one of them may be its tool renamed."""
+    plain: "PlacedBundle | None" = None
+    """With heirs, the same bundle without them."""
 
     @property
     def id(self) -> str:

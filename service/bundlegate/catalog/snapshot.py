@@ -36,8 +36,7 @@ class Catalog:
         self.tools: dict[str, PlacedTool] = previous.tools.copy() if previous else {}
         """By name and alias."""
         self.listings = Listings([*policy.own_runs, *(run for bundle in bundles for run in bundle.runs)])
-        unmatched = policy.unmatched_patterns(bundles)
-        self.unmatched_patterns = [each for each in unmatched if not _may_match_under(each[1], absent_prefixes)]
+        self.unmatched_patterns = unmatched_patterns(policy, bundles, absent_prefixes)
         self._portable_paths = policy.portable_paths
         self._by_portable_name: dict[str, PlacedTool] = previous._by_portable_name.copy() if previous else {}
         for bundle in before.difference(bundles):
@@ -63,6 +62,12 @@ class Catalog:
         if not (found and found.tool.name == name and found.tool.listed and found.placement.admits(audience)):
             return None
         return definition_of(found.tool, portable=audience.path in self._portable_paths, stateless=audience.stateless)
+
+
+def unmatched_patterns(
+    policy: Policy, bundles: Iterable[PlacedBundle], absent_prefixes: Collection[str]
+) -> list[tuple[str, str]]:
+    return [each for each in policy.unmatched_patterns(bundles) if not _may_match_under(each[1], absent_prefixes)]
 
 
 def _may_match_under(glob: str, prefixes: Collection[str]) -> bool:

@@ -20,6 +20,10 @@ def contradictions(config: Config) -> Iterator[str]:
         yield "access needs auth with tokens or jwt: without it no caller has a scope."
     if (admin := config.admin) and admin.token is None and not is_loopback(admin.host):
         yield "admin.host is not a loopback address, so admin.token is required."
+    for key, listener in (("allowedHosts", config), ("admin.allowedHosts", admin)):
+        is_empty = listener and "allowed_hosts" in listener.model_fields_set and not listener.allowed_hosts
+        if listener and is_empty and not is_loopback(listener.host):
+            yield f"{key} is empty, and so would restrict nothing. Add a name, or remove the key to serve any Host."
     if admin and admin.port == config.port != 0:
         yield "admin.port is the same as port. The admin listener needs a port of its own."
     paths = [view.path.rstrip("/") for view in config.views]

@@ -7,6 +7,7 @@ from typing import Any
 
 from bundlegate.config.contradictions import contradictions
 from bundlegate.config.expansion import Expansion
+from bundlegate.config.guards import guards_without_value
 from bundlegate.config.yaml_text import read_yaml
 from bundlegate.errors import ConfigError
 from bundlegate.jsontext import Path, dotted, value_at
@@ -30,7 +31,10 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
         raise ConfigError("the file must be a mapping of settings, with at least the key bundles")
     document.update({key: value for key, value in (overrides or {}).items() if value is not None})
     expansion = Expansion(environment)
-    return config_of(expansion.expand(document, ()), expansion)
+    config = config_of(expansion.expand(document, ()), expansion)
+    if problems := list(guards_without_value(text)):
+        raise ConfigError("\n".join(problems))
+    return config
 
 
 def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> Config:

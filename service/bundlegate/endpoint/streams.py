@@ -93,6 +93,10 @@ class Streams:
         self._max_streams, self._judge = max_streams, judge
         return self._spawn(self._judge_again(list(self._open), judge))
 
+    def judge_again(self) -> None:
+        if self._judge:
+            self.configure(self._max_streams, self._judge)
+
     async def _judge_again(self, streams: list[Stream], judge: Judge) -> None:
         audiences = {}
         for count, stream in enumerate(streams, 1):

@@ -1,12 +1,13 @@
 """What is known of each bundle, and the snapshot that follows from it. No I/O, and no clock."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bundlegate.catalog.claims import clashes
 from bundlegate.catalog.policy import PlacedBundle, Policy
-from bundlegate.catalog.snapshot import Catalog, unservable
+from bundlegate.catalog.renames import Renames
+from bundlegate.catalog.snapshot import Catalog, unmatched_patterns, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.findings import Finding
 from bundlegate.registry.incidents import Incident, after
@@ -90,6 +91,7 @@ class BundleStates:
         self.policy = policy
         self.entries = {bundle_id: BundleState(is_optional=bundle_id in self._optional) for bundle_id in bundle_ids}
         self.catalog: Catalog | None = None
+        self._renames = Renames()
 
     def offer(self, copy: Copy) -> Changes:
         entry = self.entries[copy.bundle.id]
@@ -99,7 +101,7 @@ class BundleStates:
         entry.latest = copy
         if previous and previous.bundle is copy.bundle:
             if entry.serving and entry.serving.bundle is copy.bundle:
-                entry.serving = copy
+                entry.serving = replace(copy, placed=entry.serving.placed)
             return Changes()
         entry.clashes = ()
         return self._reconcile()
@@ -144,6 +146,7 @@ class BundleStates:
         required = {
             id_: copy.placed for id_, each in entries.items() if not each.is_optional and (copy := each.accepted)
         }
+        published = {id_: entry.serving for id_, entry in entries.items()} if earlier is None else {}
         for id_, entry in entries.items():
             before, copy = entry.serving.bundle if entry.serving else None, entry.accepted
             before = before if earlier is None else earlier.get(id_)
@@ -152,9 +155,21 @@ class BundleStates:
                 copy = None
             if copy and before is not copy.bundle:
                 changes.adopted.append((before, copy))
+            if copy and (known := published.get(id_)) and known.bundle is copy.bundle:
+                copy = replace(copy, placed=known.placed)  # with the rules that its tools have inherited
             entry.serving = copy
         if changes.adopted or changes.withdrawn or self.catalog is None or earlier is not None:
-            served = (entry.serving.placed for entry in entries.values() if entry.serving)
             absent = [prefix for id_, prefix in self._prefixes.items() if entries[id_].serving is None]
-            self.catalog = Catalog(served, self.policy, self.catalog, absent)
+            self.catalog = Catalog(self._guarded(absent), self.policy, self.catalog, absent)
             changes.is_published = True
+
+    def _guarded(self, absent_prefixes: list[str]) -> list[PlacedBundle]:
+        """Puts the serving copies under the rules that a rename would have taken their tools out of."""
+        copies = [entry.serving for entry in self.entries.values() if entry.serving]
+        served = [copy.placed for copy in copies]
+        unmatched = {pattern for _, pattern in unmatched_patterns(self.policy, served, absent_prefixes)}
+        guarded = self._renames.guarded(self.policy, self.catalog.bundles if self.catalog else (), served, unmatched)
+        for copy, placed in zip(copies, guarded, strict=True):
+            if placed is not copy.placed:
+                self.entries[placed.id].serving = replace(copy, placed=placed)
+        return guarded

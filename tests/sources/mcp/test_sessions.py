@@ -94,7 +94,7 @@ def test_claims_tell_callers_apart(lab):
 
 def test_without_auth_clients_have_their_own_sessions_and_one_process(lab):
     hosts = [Host(lab, kind) for kind in ("sessions", "stdio")]
-    operator = gateway_of(lab, *hosts, auth=None, limits={"maxReplyBytes": 10_000})
+    operator = gateway_of(lab, *hosts, auth="none", limits={"maxReplyBytes": 10_000})
     clients = [Client(operator, None) for _ in range(2)]
     assert [len({client.text(host) for client in clients}) for host in hosts] == [2, 1]
     assert len(hosts[1].seen("start")) == 1
