@@ -103,7 +103,9 @@ class Selection:
             return 'A route has a method and a path, as in "DELETE /flows/*", and * stands for any of either.'
         # FastAPI adds the path and the method to a function's name, and springdoc a number.
         start = _letters(text)
-        near = next((label for label in self._labels if start and _letters(label).startswith(start)), None)
+        of_tools = (label for each in self._candidates for label in (*each.own_names, each.route))
+        labels = of_tools if setting.key == "overrides" else self._labels  # a prompt or a tag takes no override
+        near = next((label for label in labels if start and _letters(label).startswith(start)), None)
         if near is None and plain_route(text):
             return "Write the path as the document's `paths` have it, without the server's part."
         return f"Did you mean {shown(near, 200)}?" if near else "Correct it."
