@@ -2,6 +2,22 @@
 
 from tests.applications.agent import Agent, text_of
 
+GIVE_OUT_A_TOKEN = {f"{owner}GetRunnerRegistrationToken" for owner in ("admin", "org", "repo", "user")}
+
+
+def test_reads_that_give_out_a_token_are_not_published_by_default(lab, gitea, issuer):
+    writer = Agent(lab, lab.gateway(gitea.bundle(), **issuer.settings()).url, "writer")
+    published = set(writer.tools())
+    assert published & GIVE_OUT_A_TOKEN == set()
+    # These are about secrets and keys too, but return only names or public keys.
+    assert {"issueListIssues", "repoListActionsSecrets", "userCurrentListKeys", "getSigningKey"} <= published
+
+
+def test_read_that_gives_out_a_token_works_once_it_is_included(lab, gitea, issuer):
+    gateway = lab.gateway(gitea.bundle(include=["userGetRunnerRegistrationToken"]), **issuer.settings())
+    token = Agent(lab, gateway.url, "writer").do("userGetRunnerRegistrationToken")
+    assert token == gitea.get("/user/actions/runners/registration-token", sudo="writer")
+
 
 def test_configured_values_that_are_no_credentials_stay_in_a_reply(lab, gitea, issuer):
     gitea.post("/admin/users/writer/repos", name="ENGINEERING2")

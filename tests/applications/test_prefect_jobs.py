@@ -23,9 +23,10 @@ def writer(module_lab, gateway):
     return Agent(module_lab, gateway.url, "writer")
 
 
-def test_every_operation_becomes_a_tool(prefect, writer):
+def test_wildcard_publishes_every_operation_but_the_read_that_gives_out_a_token(prefect, writer):
     paths = prefect.get("/openapi.json")["paths"]
-    assert set(writer.tools()) == {operation["operationId"] for path in paths.values() for operation in path.values()}
+    operations = {operation["operationId"] for path in paths.values() for operation in path.values()}
+    assert set(writer.tools()) == operations - {"create_csrf_token"}
 
 
 def test_deployment_is_run_to_completion(prefect, writer):
