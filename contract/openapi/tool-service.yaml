@@ -100,8 +100,8 @@ paths:
                 type: string
                 description: >-
                   Any number of `progress` events, then one `result` or `error`, each with JSON as its data. Comments, other
-                  events and what follows are ignored. A stream that ends with neither is an error. Progress does
-                  not extend the deadline, and the whole stream counts towards `limits.maxReplyBytes`.
+                  events and what follows are ignored. A stream that ends with neither is an error. Progress starts
+                  the default deadline again, and the whole stream counts towards `limits.maxReplyBytes`.
               x-events:
                 progress: {$ref: ../schemas/tool-progress.schema.json}
                 result: {$ref: ../schemas/tool-result.schema.json}
@@ -114,6 +114,8 @@ paths:
               schema: {$ref: ../schemas/tool-result.schema.json}
             "*/*":
               schema: {description: Other binary data becomes an embedded resource.}
+        "303":
+          description: The call succeeded. The caller gets `Location`, and the body if that is JSON.
         4XX:
           description: >-
             The tool refused the call. The caller gets `isError` with the status and the body, cut at 4 KiB, so say what
@@ -129,5 +131,6 @@ paths:
         default:
           description: >-
             The service failed. The caller gets `isError` with the kind of failure and the request id, never the body.
-            Unless the tool has `readOnlyHint`, it is told that the outcome is unknown.
+            Unless the tool has `readOnlyHint`, it is told that the outcome is unknown. After 301, 307 or 308 with a
+            `Location`, it is told that the call was not carried out, and where its subject has moved.
           headers: *wait

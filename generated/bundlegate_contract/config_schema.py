@@ -888,19 +888,19 @@ class BundleConfig(BaseModel):
     include: Annotated[
         list[Selector] | None,
         Field(
-            description="Patterns for the tools to publish, on the name before the prefix. Without it, all tools are, but of an OpenAPI document only the GET and HEAD operations outside Spring's actuator."
+            description='The tools to publish: routes such as "POST /drafts" for an OpenAPI document, or patterns for the name before the prefix. Without it, all tools are, but of an OpenAPI document only the GET and HEAD operations outside Spring\'s actuator. A read that gives out a credential must be spelt out.'
         ),
     ] = None
     exclude: Annotated[
         list[Selector],
         Field(
-            description="Patterns for the tools not to publish. It wins over include."
+            description="The tools not to publish, written as in include. It wins over include. An update in which an entry loses its tool is refused."
         ),
     ] = []
     overrides: Annotated[
         dict[str, Override],
         Field(
-            description="Changes to the tools from an OpenAPI document or an MCP server, by the name before the prefix. Under *, fixedArguments go to every tool that takes them.",
+            description='Changes to the tools from an OpenAPI document or an MCP server, by a route such as "POST /drafts" or by the name before the prefix. Under *, fixedArguments go to every tool that takes them.',
             validate_default=True,
         ),
     ] = {}

@@ -11,7 +11,8 @@ from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.review import Review, review
 from bundlegate.config.deadlines import deadlines_of
-from bundlegate.diff.change import worst_first
+from bundlegate.diff.change import Change, worst_first
+from bundlegate.diff.texts import text_lines
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
 from bundlegate.registry.drift import as_if_pulled, changes_since
@@ -20,6 +21,7 @@ from bundlegate.sources.kinds import fetch_once, sources_of
 from bundlegate.sources.seam import FetchError, Source
 from bundlegate_contract.config_schema import Config
 
+_MAX_EXCERPT = 300
 _CLOSED = "closed-tool"
 _UNREACHABLE = "optional-unreachable"
 _UNMATCHED = "rule-matches-nothing"
@@ -80,8 +82,15 @@ def _of_drift(feed: Feed, pinned: Bundle, fetched: bytes | FetchError) -> list[F
         causes = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
     else:
         changes = worst_first(changes_since(pinned, live, feed.terms.limits))
-        causes = [(each.tool, f"has drifted ({each.verdict}, {each.rule}): {each.message}") for each in changes]
+        causes = [(each.tool, _drifted(each)) for each in changes]
     return [finding("pin-drifted", "", tool, f"The live source {cause}", "warning") for tool, cause in causes]
+
+
+def _drifted(change: Change) -> str:
+    """Drift is never called compatible, because new wording can turn a harmless tool into a harmful one."""
+    verdict = "" if change.verdict == "compatible" else f"{change.verdict}, "
+    texts = "".join(f" {label.capitalize()}: {line}" for label, line in text_lines(change, _MAX_EXCERPT))
+    return f"has drifted ({verdict}{change.rule}): {change.message}{texts}"
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:

@@ -8,6 +8,7 @@ from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, a
 from bundlegate.admission.selection import MATCHES_NOTHING
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.admission.verdicts import Refusal, Terms
+from bundlegate.admission.withholding import CREDENTIAL_READ, NUMBERED_NAME
 from bundlegate.catalog.tools import Bundle
 from bundlegate.check.escaping import inert
 from bundlegate.check.positions import SourcePositions, file_of, split_pointer
@@ -19,7 +20,7 @@ from bundlegate.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10
-_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING)
+_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING, NUMBERED_NAME, CREDENTIAL_READ)
 
 
 class RefusedSource(UnusableInput):

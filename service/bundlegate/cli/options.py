@@ -18,7 +18,7 @@ _OPTIONS = {
         "--include",
         metavar="PATTERN",
         multiple=True,
-        help="Take only these tools: a name, 'get*', '*' or tag:NAME. Repeatable.",
+        help="Take only these tools: a route such as 'POST /drafts', a name, 'get*', '*' or tag:NAME. Repeatable.",
     ),
     "exclude": click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave these tools out. Repeatable."),
     "outputSchemas": click.option(

@@ -54,7 +54,8 @@ def posting(schema, *parameters, schemas=None, version="3.0.3", **options):
 def judged(given, limits=None, **settings):
     """A bundle, or a refusal."""
     settings = {"id": "rest", "openapiUrl": f"{ORIGIN}/v3/api-docs", "include": ["*"], **settings}
-    config = config_of({"bundles": [settings], "limits": limits or {}})
+    auth = {"tokens": [{"subject": "agent", "token": "agent-token"}]}
+    config = config_of({"bundles": [settings], "limits": limits or {}, "auth": auth})
     text = given if isinstance(given, bytes) else given.encode() if isinstance(given, str) else jsontext.encode(given)
     bundle = config.bundles[0]
     return admit(translate(text, bundle, config.limits), Terms.by_bundle(config)[bundle.id])

@@ -101,8 +101,15 @@ class _Translator:
         instructions = redacted((self._hello.get("instructions") or "")[:_MAX_INSTRUCTIONS])
         withheld = frozenset(self._withheld["resource"]), frozenset(self._withheld["template"])
         server = Server(frozenset(self._abilities()), instructions, tuple(self._offers.values()), *withheld)
-        counts = {"not_included": tuple(self._naming.not_included), "left_out": self._left_out}
-        foreign = Foreign(self._origins, {}, definitions=self._definitions, server=server, **counts)  # type: ignore[arg-type]
+        foreign = Foreign(
+            self._origins,
+            {},
+            not_included=tuple(self._naming.not_included),
+            left_out=self._left_out,
+            definitions=self._definitions,
+            server=server,
+            matches=self._naming.selection.matches(),
+        )
         findings = (*self._findings, *self._naming.unmatched())
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
@@ -121,6 +128,8 @@ class _Translator:
             name = own if isinstance(own := jsontext.value_at(entry, ("name",)), str) else None
             uri = jsontext.value_at(entry, ("uriTemplate" if kind == "template" else "uri",))
             published = None if name is None else self._naming.published([name], is_tool=kind == "tool")
+            if isinstance(arguments := jsontext.value_at(entry, ("inputSchema", "properties")), dict):
+                self._naming.selection.note_arguments(published[0] if published else None, arguments)
             if name is not None and published is None:
                 if kind in self._withheld and isinstance(uri, str):
                     self._withheld[kind].add(uri)

@@ -24,7 +24,7 @@ from bundlegate.sources.openapi.outputs import Outputs
 from bundlegate.sources.openapi.parameters import TOKEN, Parameter, parameters_of
 from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.routes import Template
-from bundlegate.sources.openapi.withheld import Withheld
+from bundlegate.sources.openapi.withheld import Withheld, names_the_caller
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _MAX_TITLE_LENGTH = 100
@@ -93,6 +93,7 @@ class ToolMaker:
         # What is fixed for every tool is not the caller's to give, also where this one has no such argument.
         unfilled = wanted.keys() - fixed.keys()
         unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
+        unsent |= self._withheld.identities - layout.arguments.keys()
         return Binding(
             operation.method,
             self._addresses.origin(operation),
@@ -120,6 +121,11 @@ class ToolMaker:
                 )
             elif each.place in ("body", "formData") or withheld.is_set_elsewhere(each.place, each.name):
                 continue
+            elif each.name not in fixed and names_the_caller(each.place, each.name):
+                problem = (
+                    f"The header {each.name} says who is calling, which a model must not choose, so it is not sent."
+                )
+                piece.warnings.append(each.node.dropped(f"{problem} Fill it by identityHeaders or fixedArguments."))
             elif each.name in fixed or not withheld.is_identity(each.place, each.name):
                 kept.append(each)
         for each in kept if template.query else ():

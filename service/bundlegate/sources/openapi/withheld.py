@@ -1,5 +1,6 @@
 """The parameters that are no arguments: a model must not choose who it is, or how a request is framed or routed."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Raw
@@ -19,6 +20,11 @@ _OF_THE_REQUEST = [
     *["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"],
 ]
 _OF_THE_CALLER = ["authorization", "forwarded", "x-real-ip", "x-request-id", *ALWAYS_FORWARDED]
+# Behind a gateway or a proxy, a service takes these on trust.
+_NAMES_THE_CALLER = re.compile(
+    r"(?:x-)?(?:(?:remote|authenticated|auth|webauth|login|current|acting)-)?user(?:-?(?:id|name|email|roles?|groups))?"
+    r"|(?:x-)?(?:sudo|on-behalf-of|act-as|run-as|roles?|groups|employee-?(?:id|no))|(?:x-)?(?:auth-request|impersonate)-.+"
+)
 
 
 class Withheld:
@@ -40,7 +46,9 @@ class Withheld:
                 self.keys.add((scheme.text("in").lower() or "header", name))
         self._secret = {(place, header_key(name) if place == "header" else name) for place, name in self.keys}
         self._secret |= {("header", header_key(name)) for name in _OF_THE_CALLER}
-        outside_headers = (name for place, name in self.keys if place != "header")
+        # Gitea and GitLab also read `sudo` from the query, where it wins over the header Sudo.
+        self.identities = frozenset(map(str.lower, bundle.identity_headers))
+        outside_headers = (*self.identities, *(name for place, name in self.keys if place != "header"))
         self._guarded = frozenset(map(read_as, (METHOD_OVERRIDE, *self._cookies, *outside_headers)))
 
     def guarded(self, fixed: list[str]) -> frozenset[str]:
@@ -52,6 +60,8 @@ class Withheld:
 
     def is_set_elsewhere(self, place: str, name: str) -> bool:
         """Not even `fixedArguments` can give such a parameter."""
+        if place in ("query", "cookie") and name.lower() in self.identities:
+            return True
         if place == "cookie":
             return self._has_callers_cookies or name in self._cookies
         return place == "header" and header_key(name) in self._configured
@@ -59,3 +69,7 @@ class Withheld:
     def is_identity(self, place: str, name: str) -> bool:
         key = header_key(name) if place == "header" else name
         return (place, key) in self._secret or (place == "header" and key.startswith("x-forwarded-"))
+
+
+def names_the_caller(place: str, name: str) -> bool:
+    return place == "header" and _NAMES_THE_CALLER.fullmatch(header_key(name)) is not None
