@@ -214,7 +214,10 @@ def any_configuration(chance, service, rest):
         include = {"include": some(choices, 0.7)} if chance.random() < 0.6 else {}
         return include | {"exclude": some(choices, 0.15)}
 
-    bundles = [service.bundle(**selection("echo", "drop", "look")), *some([rest | selection("find", "tag:Risky")], 0.8)]
+    bundles = [
+        service.bundle(**selection("echo", "drop", "look")),
+        *some([rest | selection("find", "tag:Risky", "POST /wipe")], 0.8),
+    ]
     views = [
         {"path": path, "include": patterns(), "exclude": some(NAMES, 0.2), "readOnly": chance.random() < 0.2}
         for path in some(PATHS[1:], 0.8)

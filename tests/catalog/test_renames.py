@@ -80,3 +80,11 @@ def test_a_name_that_has_never_matched_guards_the_writes_that_it_may_mean(lab):
     assert unguarded(operator) == ["a_remove", "b_write"]
     operator.reload(**guarding("a_off"))
     assert unguarded(operator) == ["a_delete", "a_remove", "b_write", "b_salary"]
+
+
+def test_a_tool_that_is_included_only_after_its_rename_has_its_rules(lab):
+    service = lab.service(manifest(tool("echo", **READ), tool("salary", **READ)))
+    operator = Reloading(lab, service.bundle(include=["echo", "sal*"]), **guarding("salary"))
+    publish(operator, service, "echo", "pay")
+    operator.reload(service.bundle(include=["echo", "pay"]))
+    assert (unguarded(operator), operator.gateway.names(headers=ROOT)) == (["echo"], ["echo", "pay"])

@@ -7,6 +7,7 @@ import fnmatch
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from bundlegate.catalog.policy import Guard, PlacedBundle, PlacedTool, Placement, Policy
@@ -61,7 +62,7 @@ class Renames:
         return guarded
 
     def _note_update(self, old: PlacedBundle, new: PlacedBundle, patterns: Collection[str]) -> None:
-        if not patterns or old.by_name.keys() == new.by_name.keys():
+        if not patterns:
             return
         gone, come = _missing_from(old, new), _missing_from(new, old)
         for pattern in patterns:
@@ -69,8 +70,8 @@ class Renames:
             if _matches_any(pattern, come):
                 # The pattern has its tool again, or else it goes on to cover what replaces the tool.
                 heirs = heirs if pattern in old.matched else frozenset()
-            elif _matches_any(pattern, gone) or any(tool.name in heirs for tool in gone):
-                heirs |= {tool.name for tool in come}
+            elif _matches_any(pattern, gone) or not heirs.isdisjoint(chain(*gone)):
+                heirs = heirs.union(*come)
             self._heirs[key] = heirs
 
 
@@ -98,13 +99,15 @@ def _switched_off(bundle: Bundle) -> set[str]:
     return {*bundle.not_included, *bundle.disabled}
 
 
-def _missing_from(one: PlacedBundle, other: PlacedBundle) -> list[Tool]:
+def _missing_from(one: PlacedBundle, other: PlacedBundle) -> list[tuple[str, ...]]:
+    """The names of each tool that only `one` has. A tool that is switched off counts, since it may be switched on."""
     known = other.by_name.keys() | _switched_off(other.bundle)
-    return [tool for tool in one.bundle.tools if tool.name not in known and known.isdisjoint(tool.aliases)]
+    tools = [*((tool.name, *tool.aliases) for tool in one.bundle.tools), *zip(_switched_off(one.bundle))]
+    return [names for names in tools if known.isdisjoint(names)]
 
 
-def _matches_any(pattern: str, tools: list[Tool]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for tool in tools for name in (tool.name, *tool.aliases))
+def _matches_any(pattern: str, tools: list[tuple[str, ...]]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for name in chain(*tools))
 
 
 def _with_heirs(policy: Policy, placed: PlacedBundle, heirs: dict[Guard, frozenset[str]]) -> PlacedBundle:

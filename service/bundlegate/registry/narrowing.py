@@ -1,8 +1,12 @@
 """The policy that holds while a valid configuration waits to be applied: a caller gets what both files give."""
 
+from dataclasses import replace
+
 from bundlegate.admission.bundles import admit
+from bundlegate.admission.selection import Selection
 from bundlegate.admission.verdicts import Terms
 from bundlegate.auth.scopes import as_pending
+from bundlegate.catalog.matches import TAG, Candidate
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Placement, Policy
 from bundlegate.catalog.tools import Bundle, Tool
 from bundlegate.sources.kinds import translator_of
@@ -55,10 +59,32 @@ class NarrowedPolicy(Policy):
             settings = old.model_copy(update={field: getattr(new, field) for field in fields})
             if settings == old:
                 return bundle
+            if settings == old.model_copy(update={"exclude": new.exclude}) and (rest := _unexcluded(bundle, old, new)):
+                return rest
             translation = translator_of(settings, self.config.limits)(bundle.received)
-            if isinstance(verdict := admit(translation, Terms.of(settings, self.config.limits, ()), bundle), Bundle):
+            terms = Terms.of(settings, self.config.limits, ())
+            if isinstance(verdict := admit(translation, terms, bundle, bundle.matches.confirmed), Bundle):
                 return verdict
         return None
+
+
+def _unexcluded(bundle: Bundle, old: BundleConfig, new: BundleConfig) -> Bundle | None:
+    """Applies a further `exclude` without translating the list again, which takes seconds for a large document.
+
+    None where the bundle's record of its tools cannot tell: for tags, prompts, resources and patterns without a match.
+    """
+    added = [pattern for pattern in new.exclude if pattern not in old.exclude]
+    if bundle.server or any(pattern.startswith(TAG) for pattern in added):
+        return None
+
+    def names(tool: Candidate) -> tuple[str, ...]:
+        return *tool.own_names, tool.name.removeprefix(old.name_prefix)
+
+    selection = Selection(None, added, old.name_prefix)
+    kept = {each.name for each in bundle.matches.candidates if selection.takes(names(each), tool=each)}
+    if selection.matches().unmatched:
+        return None
+    return replace(bundle, tools=tuple(tool for tool in bundle.tools if tool.name in kept))
 
 
 def may_narrow(running: Config, pending: Config) -> bool:
