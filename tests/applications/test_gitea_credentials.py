@@ -8,7 +8,7 @@ GIVE_OUT_A_TOKEN = {f"{owner}GetRunnerRegistrationToken" for owner in ("admin", 
 def test_reads_that_give_out_a_token_are_not_published_by_default(lab, gitea, issuer):
     writer = Agent(lab, lab.gateway(gitea.bundle(), **issuer.settings()).url, "writer")
     published = set(writer.tools())
-    assert published & GIVE_OUT_A_TOKEN == set()
+    assert published & {*GIVE_OUT_A_TOKEN, "repoListHooks"} == set()
     # These are about secrets and keys too, but return only names or public keys.
     assert {"issueListIssues", "repoListActionsSecrets", "userCurrentListKeys", "getSigningKey"} <= published
 

@@ -23,10 +23,14 @@ def writer(module_lab, gateway):
     return Agent(module_lab, gateway.url, "writer")
 
 
-def test_wildcard_publishes_every_operation_but_the_read_that_gives_out_a_token(prefect, writer):
+def test_wildcard_publishes_every_operation_but_the_reads_that_give_out_credentials(prefect, writer):
     paths = prefect.get("/openapi.json")["paths"]
     operations = {operation["operationId"] for path in paths.values() for operation in path.values()}
-    assert set(writer.tools()) == operations - {"create_csrf_token"}
+    withheld = operations - set(writer.tools())
+    can_be_asked_for_secrets = {
+        f"read_block_document{end}" for end in ("_by_id", "_by_name_for_block_type", "s_for_block_type")
+    }
+    assert withheld == {"create_csrf_token", *can_be_asked_for_secrets}
 
 
 def test_deployment_is_run_to_completion(prefect, writer):

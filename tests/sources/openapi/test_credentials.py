@@ -39,6 +39,8 @@ TOKEN = replying(record(token=STRING))
         replying(list_of(record(clientSecret=STRING))),
         replying(record(data=list_of({"allOf": [record(APIKey=STRING)]}))),
         replying(record(name=STRING, value=STRING), "/secrets/{name}"),
+        replying(list_of(record(authorization_header=STRING)), "/hooks"),
+        single(parameter("include_secrets", schema={"type": "boolean"})),
     ],
 )
 def test_read_that_gives_out_a_credential_is_not_published_by_default(given):
@@ -52,6 +54,11 @@ def test_read_that_gives_out_a_credential_is_not_published_by_default(given):
 )
 def test_only_its_route_or_its_name_publishes_it(include, published):
     assert names(TOKEN, include=[include]) == published
+
+
+def test_read_is_published_once_it_can_no_longer_be_asked_for_secrets():
+    given = single(parameter("includeSecrets", schema={"type": "boolean"}))
+    assert names(given, overrides={"*": {"fixedArguments": {"includeSecrets": False}}}) == ["op"]
 
 
 def test_post_that_is_marked_as_a_read_is_held_to_the_same_rule():

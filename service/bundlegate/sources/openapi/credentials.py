@@ -22,7 +22,11 @@ _CREDENTIAL = re.compile(
     r"(?:x )?(?:token|jwt)"
     r"|(?:.* )?(?:(?:access|refresh|auth|oauth|authentication|authorization|bearer|api|id|jwt|session|security|private"
     r"|personal|secret|registration|runners?|admin|bot|vault) ?token"
-    r"|(?:api|secret|secret access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase)"
+    r"|(?:api|secret|secret access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase|authorization header)"
+)
+_ASKS_FOR_CREDENTIALS = re.compile(
+    r"(?:include|show|reveal|return|expose|with) (?:\w+ )?(?:secrets?|credentials?|passwords?|decryption)"
+    r"|decrypt|reveal"
 )
 _OF_PAGING = re.compile(r"pagina|paging|\bpages?\b|continu|cursor", re.IGNORECASE)
 _NOT_GIVEN = re.compile(
@@ -32,8 +36,12 @@ _ENVELOPES = ("data", "result", "results", "items", "value", "values", "content"
 _MAX_NAME_LENGTH = 100
 
 
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name)).lower() if len(name) <= _MAX_NAME_LENGTH else ""
+
+
 def _names_credential(name: str) -> bool:
-    return len(name) <= _MAX_NAME_LENGTH and bool(_CREDENTIAL.fullmatch(" ".join(_WORD.findall(name)).lower()))
+    return _CREDENTIAL.fullmatch(_words(name)) is not None
 
 
 def _is_for_paging(name: str, description: str) -> bool:
@@ -51,8 +59,11 @@ class Credentials:
         self._takers: dict[str, list[tuple[str, str]]] = {}
         """By the name of a parameter, each tool that takes it and where the document says so."""
 
-    def given_out_by(self, operation: Operation) -> str | None:
-        """The name of a credential that is the reply, or a field or a header of it."""
+    def given_out_by(self, operation: Operation, made: Made) -> str | None:
+        """The name of a credential that is the reply or a part of it, or of an argument that asks for credentials."""
+        for name in made.arguments:
+            if _ASKS_FOR_CREDENTIALS.fullmatch(_words(name)):
+                return name
         segments = [each for each in operation.path.partition("{?")[0].split("/") if each]
         if segments and "{" not in segments[-1] and _names_credential(segments[-1]):
             return segments[-1]

@@ -37,6 +37,8 @@ class Made(NamedTuple):
     binding: Binding
     origin: Origin
     warnings: list[Finding]
+    arguments: list[str]
+    """The names of those that a caller can give."""
 
 
 class ToolMaker:
@@ -76,7 +78,8 @@ class ToolMaker:
         }
         if self._outputs:
             warnings += self._outputs.add(operation, tool, places)
-        return Made(tool, binding, Origin(operation.node.pointer, places), warnings)
+        arguments = [name for name in layout.arguments if name not in binding.fixed]
+        return Made(tool, binding, Origin(operation.node.pointer, places), warnings, arguments)
 
     def _binding(self, operation: Operation, override: Override, layout: Layout) -> Binding:
         """Fills the layout."""

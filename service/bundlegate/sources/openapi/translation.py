@@ -167,7 +167,7 @@ class _Translator:
         self._bindings[name], self._origins[name] = made.binding, made.origin
         self._credentials.note_parameters(name, made)
         is_read = operation.is_read or made.tool["annotations"]["readOnlyHint"]
-        if is_read and (credential := self._credentials.given_out_by(operation)):
+        if is_read and (credential := self._credentials.given_out_by(operation, made)):
             self._given_out[name] = credential
         if fixed := made.binding.fixed:
             on_the_wire = (each.name for each in made.binding.parameters if each.argument in fixed)
