@@ -57,6 +57,10 @@ def test_a_refused_file_revokes_and_grants_nothing(lab, parts, cause):  # noqa: 
     digest = hashlib.sha256(operator.file.read_bytes()).hexdigest()
     assert gateway.events("config_refused")[-1]["pendingDigest"] == gateway.events("config_pending")[-1]["digest"]
     assert gateway.events("config_pending")[-1]["digest"] == digest
+    assert operator.status()["configuration"]["pendingDigest"] == digest
+    assert (operator.bundle()["serving"]["tools"], operator.bundle()["serving"]["withdrawnTools"]) == (1, ["drop"])
+    assert f"What the file {digest[:12]} takes away is gone already" in operator.page()
+    assert ">withdrawn</span>" in operator.request("/tools").text
 
 
 def test_a_revocation_outlasts_a_new_list_and_an_invalid_file_but_not_a_valid_one(parts):  # noqa: F811

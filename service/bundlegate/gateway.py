@@ -329,11 +329,7 @@ class Gateway:
             self.advisor.forget(dropped.id)
         for replaced, adopted in changes.adopted:
             self.advisor.note(adopted.bundle)
-            # Other settings may admit the same list anew.
-            if replaced and (replaced.text, replaced.claims.keys()) != (
-                adopted.bundle.text,
-                adopted.bundle.claims.keys(),
-            ):
+            if replaced:
                 self.history.note(replaced, adopted.bundle)
 
     def _report_unmatched(self, catalog: Catalog) -> None:

@@ -50,6 +50,8 @@ def test_serving_copy_is_described_with_the_tools_that_it_hides(healthy):
         "tools": 2,
         "disabledTools": ["off"],
         "closedTools": [],
+        "withdrawnTools": [],
+        "inheritedRules": [],
         "notIncluded": 0,
         "leftOut": 0,
         "stagedRules": [],

@@ -46,6 +46,9 @@ def test_a_renamed_tool_keeps_its_rules_until_the_operator_names_it(lab, pattern
     publish(operator, service, "echo", "read_pay", "get_secret")
     assert unguarded(operator) == ["echo"]
     assert {tuple(line["tools"]) for line in operator.gateway.events("rule_inherited")} == {("read_pay",)}
+    rule = {"key": "access[1].tools", "pattern": pattern, "tools": ["read_pay"]}
+    assert rule in operator.bundle()["serving"]["inheritedRules"]
+    assert "read_pay" in operator.attention()["test", "rule-inherited"]["message"]
     publish(operator, service, "echo", "read_pay", "get_secret", "more")
     publish(operator, service, "echo", "fetch_pay", "get_secret", "more")
     operator.refresh()

@@ -122,3 +122,11 @@ def test_check_tells_what_a_replica_that_starts_would_withhold(service, tmp_path
     assert run.exit_code == 1
     assert rule in run.stdout
     assert "withholds" in run.stdout
+
+
+def test_confirmed_name_stays_published_while_an_edit_waits_for_its_pin(lab, service, tmp_path):
+    redis, settings = lab.redis(), bundle(service, include=["create_1", "list"])
+    redis.client.set(key(settings), stored(BEFORE))
+    operator = Reloading(lab, settings, redisUrl=redis.url)
+    operator.refusal(settings | {"exclude": ["list"], "pinnedFile": str(tmp_path / "absent.json")})
+    assert operator.gateway.names() == ["create_1"]

@@ -17,6 +17,7 @@ from bundlegate_contract.status_schema import Attention, BundleStatus, PinStatus
 LABELS = {
     "not-ready": "Not ready",
     "config-refused": "Configuration refused",
+    "config-pending": "Reload under way",
     "restart-needed": "Restart needed",
     "issuer-keys": "Issuer's keys",
     "redis-down": "Redis down",
@@ -40,6 +41,8 @@ LABELS = {
     "breaking-changes": "Breaking changes",
     "pin-drifted": "Drifted",
     "closed-tools": "Closed tools",
+    "withdrawn-tools": "Tools withdrawn",
+    "rule-inherited": "Rule inherited",
     "uris-taken": "URIs taken",
     "left-out": "Tools left out",
     "staged-rule": "Staged rule",
@@ -97,9 +100,14 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
     if not status.ready:
         state = "is shutting down" if status.draining else "is not ready, so it gets no traffic"
         yield _item("critical", "not-ready", f"This replica {state}.")
+    pending = (status.configuration.pending_digest or "")[:12]
+    partly = f"What the file {pending} takes away is gone already, and what it grants waits."
     if errors := status.configuration.errors:
-        message = f"The configuration on disk is refused, and the last good one is in force: {' '.join(errors)}"
+        in_force = partly if pending else "The last good one is in force."
+        message = f"The configuration on disk is refused. {in_force} The cause: {' '.join(errors)}"
         yield _item("critical", "config-refused", message)
+    elif pending:
+        yield _item("warning", "config-pending", f"A reload is under way. {partly}")
     if keys := status.configuration.needs_restart:
         yield _item("warning", "restart-needed", f"These settings have changed, and need a restart: {', '.join(keys)}")
     if (issuer := status.issuer_keys) and issuer.error:
@@ -211,6 +219,13 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
         )
     if bundle.pin and bundle.pin.changes:
         yield _of_drift(bundle.pin)
+    if serving.withdrawn_tools:
+        message = f"The pending configuration does not publish these tools: {_named(serving.withdrawn_tools)}."
+        yield _item("warning", "withdrawn-tools", message)
+    for rule in serving.inherited_rules or ():
+        cause = f"{rule.pattern} in {rule.key} may have lost its tool to a rename, so it also restricts"
+        remedy = "Correct the pattern, or spell out in that setting the names that it is not meant for."
+        yield _item("critical", "rule-inherited", f"{cause} {_named(rule.tools)}. {remedy}")
     if serving.closed_tools:
         message = f"No rule in access matches these tools, so nobody can call them: {_named(serving.closed_tools)}."
         yield _item("warning", "closed-tools", message)

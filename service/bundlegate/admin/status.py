@@ -60,6 +60,7 @@ def _facts(reading: Reading) -> Status:
                 "loadedAt": datetime.fromtimestamp(loaded.at, UTC),
                 "reloads": loaded.reloads,
                 "errors": list(loaded.errors),
+                "pendingDigest": loaded.pending_digest,
                 "needsRestart": list(loaded.needs_restart),
             },
         }
@@ -130,7 +131,8 @@ def _pin(drift: Drift) -> dict[str, Any]:
 
 
 def _mcp_server(bundle_id: str, copy: Copy | None, reading: Reading) -> dict[str, Any]:
-    kinds = Counter(offer.tool.kind for offer in (copy.placed.offers if copy else ()) if offer.tool.listed)
+    offers = copy.placed.offers if copy else ()
+    kinds = Counter(offer.tool.kind for offer in offers if offer.tool.listed and offer.placement.paths)
     return {
         "prompts": kinds["prompt"],
         "resources": kinds["resource"],
@@ -145,7 +147,12 @@ def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
         **_identity(copy),
         # A copy from Redis was dated by another replica's clock.
         "ageSeconds": round(max(0.0, reading.now - copy.seen_at), 3),
-        "tools": len(copy.bundle.tools),
+        "tools": len(copy.bundle.tools) - len(withdrawn := copy.placed.withdrawn),
+        "withdrawnTools": withdrawn,
+        "inheritedRules": [
+            {"key": guard.key, "pattern": guard.pattern, "tools": sorted(names)}
+            for guard, names in copy.placed.heirs.items()
+        ],
         "disabledTools": list(copy.bundle.disabled),
         "closedTools": list(copy.placed.closed),
         "unlistedTools": [tool.name for tool in copy.bundle.tools if not tool.listed],

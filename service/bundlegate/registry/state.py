@@ -27,7 +27,7 @@ class Copy:
     seen_at: float
     etag: str | None = None
     is_inherited: bool = False
-    """It was fetched under other settings, so it does not belong under their key in Redis."""
+    """It does not belong in Redis: it was fetched under other settings, or its numbered names are not confirmed."""
 
     @property
     def bundle(self) -> Bundle:

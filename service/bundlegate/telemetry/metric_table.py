@@ -47,7 +47,7 @@ _TABLE = [
     ),
     Definition("pin_drift_changes", "gauge", ("bundle", "verdict"), "Changes from pinnedFile to the live source."),
     Definition("config_reloads_total", "counter", (), "Reloads of the configuration that were applied."),
-    Definition("config_reload_failing", "gauge", (), "1 while the files on disk are refused, and older ones in force."),
+    Definition("config_reload_failing", "gauge", (), "1 while the files on disk are refused, and grant nothing."),
     Definition("config_restart_needed", "gauge", (), "Keys that have changed in the file, and need a restart."),
     Definition("tools", "gauge", ("bundle",), "Tools that can be called, unlisted ones included."),
     Definition("staged_rule_tools", "gauge", ("bundle", "rule"), "Tools that break a staged rule."),
