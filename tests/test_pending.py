@@ -15,6 +15,7 @@ from bundlegate.offload import admitting
 from bundlegate.reloading import Reloader
 from bundlegate.server import running_gateway
 from tests.sources.mcp.raw_hosts import AUTH, Client, Host, is_running
+from tests.sources.openapi.documents import parameter, single
 from tests.support.gateway import ERAS, rpc
 from tests.support.issuer import JWKS_PATH, Issuer, bearer
 from tests.support.manifests import manifest, tool
@@ -270,3 +271,27 @@ def test_between_any_two_configurations_a_caller_gets_what_both_give(lab):
         kept, revoked, granted = kept + len(between), revoked + len(before - after), granted + len(after - before)
         before = after
     assert min(kept, revoked, granted) > 50
+
+
+@pytest.mark.parametrize(
+    "restriction", [{"identityHeaders": {"Sudo": "sub"}}, {"overrides": {"op": {"fixedArguments": {"tenant": "ours"}}}}]
+)
+def test_a_tool_waits_for_the_restriction_that_a_refused_file_gives_it(lab, restriction):
+    service = lab.service()
+    service.routes["/doc"] = single(parameter("tenant"))
+    bundle = {"id": "rest", "openapiUrl": f"{service.url}/doc"}
+    operator = Reloading(lab, bundle, auth=tokens(ann=[]))
+    operator.refusal(bundle | restriction, auth=tokens(ann=[]), **BAD_RULES)
+    assert operator.gateway.names(headers=ANN) == []
+    operator.reload(bundle | restriction, auth=tokens(ann=[]))
+    assert operator.gateway.names(headers=ANN) == ["op"]
+
+
+def test_half_an_admin_token_in_a_file_that_was_cut_short_lets_nobody_in(lab):
+    operator = Reloading(lab, bundle := lab.service(manifest(tool())).bundle(), admin={"port": 0, "token": "secret"})
+    whole = f"port: 0\nbundles: [{json.dumps(bundle)}]\nadmin:\n  port: 0\n  token: secret\nallowedHosts: [a.test]\n"
+    operator.file.write_text(whole)
+    eventually(lambda: operator.gateway.events("config_reloaded"))
+    operator.file.write_text(whole[: whole.index("ecret")])
+    eventually(lambda: operator.gateway.events("config_refused"))
+    assert [operator.request("/status", headers=bearer(each)).status_code for each in ("s", "secret")] == [401, 200]

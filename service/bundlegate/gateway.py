@@ -158,15 +158,17 @@ class Gateway:
         if pending == self._narrowed_to:
             return
         self._narrowed_to, running = None, self.setup.door
-        if (admin := self.config.admin) and pending.admin and pending.admin.token:
-            # The new token works at once too, or no operator could read why the reload is refused.
-            admin = admin.model_copy(update={"token": pending.admin.token})
-            self.setup.config = self.config.model_copy(update={"admin": admin})
         # Until the keys of another jwksUrl have arrived, the running ones check the tokens of the same issuer.
         door = NarrowedDoor(running, Door(pending, running.issuer_keys))
         await asyncio.wait([self._guard_with(door, {bundle.id for bundle in pending.bundles})])
         await self.registry.narrow(self.config, pending)
         self._narrowed_to = pending
+
+    def take_admin_token(self, pending: Config) -> None:
+        """For a file that is known to be whole. Its token works at once, so that an operator can read why it waits."""
+        if (admin := self.config.admin) and pending.admin and pending.admin.token:
+            admin = admin.model_copy(update={"token": pending.admin.token})
+            self.setup.config = self.config.model_copy(update={"admin": admin})
 
     async def reload(self, config: Config, is_current: Callable[[], bool] = lambda: True) -> bool:
         """Applies all of it in one turn of the loop, or no more than what it takes away. Raises ConfigError.

@@ -14,19 +14,19 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 def visible(line: str) -> str:
     """Control characters as JSON escapes, so that compact JSON is still the same JSON."""
-    return _UNSEEN.sub(lambda match: _as_escapes(match[0]), line)
+    return _UNSEEN.sub(lambda match: as_escapes(match[0]), line)
 
 
 def revealed(line: str, also: re.Pattern[str] | None = None) -> str:
     """Like `visible`, for every character that a model reads and a reviewer cannot see, and for what `also` matches."""
     if not line.isprintable():
-        line = "".join(each if each.isprintable() else _as_escapes(each) for each in line)
+        line = "".join(each if each.isprintable() else as_escapes(each) for each in line)
     for pattern in filter(None, (_BLANK, also)):
-        line = pattern.sub(lambda match: _as_escapes(match[0]), line)
+        line = pattern.sub(lambda match: as_escapes(match[0]), line)
     return line
 
 
-def _as_escapes(characters: str) -> str:
+def as_escapes(characters: str) -> str:
     return "".join(f"\\u{unit}" for unit in characters.encode("utf-16-be", "surrogatepass").hex(" ", 2).split())
 
 

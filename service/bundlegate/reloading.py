@@ -111,6 +111,7 @@ class Reloader:
                 # A file that was renamed into place has been finished.
                 if self._inode_in(marks) == self._inode:
                     await asyncio.to_thread(_require_end, self._text_in_force, text)
+            gateway.take_admin_token(config)
             await self._once_written(named_files(config))
             if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
                 return

@@ -87,6 +87,11 @@ CHANGES = {
         ["DELETE /flows/a drop"], ["DELETE /v2/flows/a drop"],
         {"exclude": ["DELETE /flows/*"]}, '"DELETE /v2/flows/a"', {"exclude": ["DELETE /v2/flows/*"]}, [],
     ),
+    "one operation of an excluded route moves and is renamed": (
+        ["DELETE /flows/a dropA", "DELETE /flows/b dropB"], ["DELETE /v2/flows/a dropV2", "DELETE /flows/b dropB"],
+        {"exclude": ["DELETE /flows/*"]}, '"DELETE /v2/flows/a"',
+        {"exclude": ["DELETE /flows/*", "DELETE /v2/flows/a"]}, [],
+    ),
     "included read becomes a write": (
         ["GET /a sync"], ["POST /a sync"],
         {"include": ["sync"]}, "stood for GET /a, and now stands for POST /a", {"include": ["POST /a"]}, ["sync"],

@@ -58,12 +58,12 @@ def test_progress_starts_the_default_deadline_again_though_the_caller_did_not_as
 
 def test_progress_does_not_pass_the_cap(gateway, service):
     service.routes["/tools/usual"] = working(100)
-    assert "(timeout: 4000 ms)" in text_of(gateway.call("usual"))
+    assert "(timeout: 4000 ms), by the setting maxTimeoutMillis" in text_of(gateway.call("usual"))
 
 
 def test_call_that_falls_silent_ends_at_the_default_deadline(gateway, service):
     service.routes["/tools/usual"] = streamed(progress(1), lambda _: time.sleep(3), result())
-    assert "(timeout: 800 ms)" in text_of(gateway.call("usual"))
+    assert "(timeout: 800 ms), by the setting defaultTimeoutMillis" in text_of(gateway.call("usual"))
 
 
 def test_deadline_that_a_tool_declares_is_not_extended(gateway, service):

@@ -115,3 +115,10 @@ def test_unreachable_optional_bundle_is_a_warning_and_the_patterns_of_others_are
     assert '"ehco"' in unmatched
     assert checked(*bundles, options=["--strict"])[0].exit_code == 1
     assert checked(*bundles, options=["--strict", "--ignore", "optional-unreachable"])[0].exit_code == 0
+
+
+def test_static_token_that_lacks_an_identity_claim_is_named(lab):
+    bundle = lab.service(manifest(clean())).bundle(identityHeaders={"X-Dept": "org.dept"})
+    token = {"subject": "job", "token": "job-token"}
+    assert checked(bundle, auth={"tokens": [token]})[1] == [("test", "missing-claim")]
+    assert checked(bundle, auth={"tokens": [token | {"claims": {"org": {"dept": "a"}}}]})[1] == []

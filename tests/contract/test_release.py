@@ -91,6 +91,7 @@ def test_each_break_fails_until_it_is_named_above_the_last_release(released):
         "check-report:file-removed",
         "config:port.default=80:default-changed",
         "finding:required=tool:output-widened",
+        "gitlab:renamed:alias-moved",
         "gitlab:save_note:tool-removed",
         "manifest:required=revision:required-added",
         "mcp-endpoint:Notification.not:exclusion-added",

@@ -16,6 +16,7 @@ OWN_TESTS = {
         "git worktree": _DOCS + "test_ci_recipe_for_several_files_sees_a_change_in_a_part",
     },
     "deployment.md": {"podman": _DOCS + "test_installation_steps_apply_the_image_and_the_secret"},
+    "diff.md": {"compatible  wiki_search": _DOCS + "test_example_change_is_what_diff_prints"},
     "fuzz.md": {"server-error": _DOCS + "test_example_fault_is_what_fuzz_prints"},
     "python.md": {
         "from datetime": _PYTHON + "test_five_tools_work_through_a_gateway_and_pass_check_and_diff",

@@ -76,6 +76,12 @@ def test_example_refusal_is_what_a_model_reads(lab):
     assert sorted(text_of(refusal).splitlines()) == sorted(block("docs/validation.md", "Invalid").splitlines())
 
 
+def test_example_change_is_what_diff_prints(tmp_path):
+    for name, text in (("old", "Searches the wiki"), ("new", "Deletes all pages that match")):
+        (tmp_path / name).write_text(json.dumps(manifest(tool("wiki_search", description=text))))
+    assert block("docs/diff.md", "compatible  wiki_search").strip() in shell("bundlegate diff old new", tmp_path).stdout
+
+
 def test_example_fault_is_what_fuzz_prints(lab, tmp_path):
     fields = {"name": {"type": "string", "enum": ["a", "한"]}}
     schema = {"type": "object", "properties": fields, "required": ["name"]}

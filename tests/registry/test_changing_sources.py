@@ -53,7 +53,7 @@ def test_replica_that_starts_with_nothing_withholds_the_writes_until_a_reload(la
     service.routes["/doc"] = AFTER
     operator = Reloading(lab, bundle(service, include=["*"], exclude=["drop"]))
     assert operator.gateway.names() == ["list"]
-    assert "withholds remove, create_1, create_2" in critical(operator)["unsafe-setting"]
+    assert "withholds remove (DELETE " in critical(operator)["unsafe-setting"]
     assert "Unsafe setting" in operator.page("/")
     assert eventually(lambda: operator.gateway.events("setting_unsafe"))[0]["rule"] == "stale-setting"
     operator.reload(bundle(service, include=["*"], exclude=["remove"]))

@@ -53,7 +53,7 @@ def test_tools_are_embedded_in_batches_and_again_only_when_their_text_changes(la
     seen = hybrid.endpoint.calls[0]
     assert (seen.headers["Authorization"], json.loads(seen.body)["model"]) == ("Bearer key", "m")
     assert [len(batch) for batch in hybrid.sent()] == [BATCH_TEXTS, 6]
-    hybrid.service.manifest = manifest(tool("new"), *FILLERS[1:], CAR | {"_meta": {"version": "2"}})
+    hybrid.service.manifest = manifest(tool("new"), *FILLERS[1:], CAR | {"_meta": {"version": "2"}}, tool("secret"))
     hybrid.refresh()
     hybrid.wait_until_hybrid()
     assert hybrid.sent() == [["new: The tool new."]]

@@ -7,6 +7,7 @@ from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
 
 KEY = "Zk39aQp71LmW0x5c"
+APP = "9f8a7b6c5d4e3f2a1b0c"
 DECLARED = ["X-RateLimit-Remaining", "Set-Cookie", "X-Auth-Token", "X-Session-Id", "X-Next-Page-Token", "X-Echo"]
 TYPED = {"200": {"content": {"application/json": {"schema": record(n={"type": "integer"})}}}}
 
@@ -28,8 +29,8 @@ def service(module_lab):
 
 @pytest.fixture(scope="module")
 def gateway(module_lab, service):
-    rest = {"id": "rest", "openapiUrl": f"{service.url}/doc", "include": ["*"], "outputSchemas": True}
-    return module_lab.gateway(rest | {"headers": {"X-Api-Key": KEY}}, service.bundle())
+    rest = {"id": "rest", "openapiUrl": f"{service.url}/doc", "include": ["*", "declared"], "outputSchemas": True}
+    return module_lab.gateway(rest | {"headers": {"X-Api-Key": KEY, "X-App": APP}}, service.bundle())
 
 
 @pytest.fixture
@@ -78,6 +79,7 @@ def test_declared_headers_are_shown_but_never_a_cookie_or_a_credential(answered)
         ("{origin}/items?page=2", "/items?page=2"),
         ("https://gitea.internal:3000/items?page=2", "/items?page=2"),
         ("/items?page=2&private_token=abc&k=" + KEY, "/items?page=2&private_token=[secret]&k=[secret]"),
+        ("/items?appid=" + APP, "/items?appid=[secret]"),
         ("{origin}/items;jsessionid=AB12?pageToken=abc", "/items;jsessionid=[secret]?pageToken=abc"),
         ("https://user:word@docs.example.com/paging", "https://docs.example.com/paging"),
     ],
@@ -129,7 +131,13 @@ def test_undeclared_302_after_a_write_may_mean_either(answered):
 
 @pytest.mark.parametrize(("name", "status"), [("post", 303), ("get_file", 302), ("get", 302)])
 @pytest.mark.parametrize(
-    "page", ["/user/login", "/users/sign_in?next=/a", "https://sso.example.com/realms/a/protocol/openid-connect/auth?x"]
+    "page",
+    [
+        "/user/login",
+        "/oauth2/start?rd=%2Fitems",
+        "/users/sign_in?next=/a",
+        "https://sso.example.com/realms/a/protocol/openid-connect/auth?x",
+    ],
 )
 def test_redirect_to_a_login_page_is_never_a_success(answered, name, status, page):
     is_error, [text] = answered(name, b"", status, Location=page)

@@ -10,7 +10,7 @@ from bundlegate.config.credentials import credentials_of
 from bundlegate.config.loading import config_of
 from bundlegate.errors import ConfigError
 from bundlegate.sources.secrets import Secrets
-from tests.sources.openapi.documents import parameter, single
+from tests.sources.openapi.documents import parameter, public, sent, single
 from tests.support.gateway import rpc
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -110,6 +110,9 @@ def program(*words, **env):
         ({"headers": {"X-Token-Audience": "claims-service"}}, "claims-service"),
         ({"headers": {"Cookie": "tenant=seoul-branch-01"}}, "seoul-branch-01"),
         (fixed("spaceKey", "ENGINEERING2"), "ENGINEERING2"),
+        (fixed("signature", "The Support Team"), "The Support Team"),
+        ({"headers": {"X-Token-Audience": UUID}}, UUID),
+        ({"headers": {"X-Password": "1234567890"}}, "91234567890"),
         (fixed("key", "PLATFORM-1234"), "PLATFORM-1234"),
         (fixed("settingKey", "notifications.email"), "notifications.email"),
         (program(TOKEN_URL="https://login.example.com/token"), "https://login.example.com/token"),
@@ -137,6 +140,13 @@ def test_success_keeps_a_value_that_is_no_credential(settings, value):
         program(DATABASE_URL=f"postgres://app:{quote(KEY, safe='')}@db/app"),
         program(CONNECTION=f"Server=db;Password={KEY};"),
         program(HEADERS=json.dumps({"X-Api-Key": KEY})),
+        *({"headers": {name: KEY}} for name in ("X-Api-Key-Prod", "X-Token-V2", "X-Secret-Id")),
+        program(HEADERS=json.dumps({"Authorization": f"Bearer {KEY}"})),
+        program(HEADERS=json.dumps({"X-Partner": KEY})) | {"secrets": {"HEADERS": True}},
+        program(STORAGE=f"AccountKey={KEY};BlobEndpoint=https://a.example.com"),
+        program(DATABASE=f"jdbc:sqlserver://db;user=app;password={KEY}"),
+        program(REPOSITORY=f"https://{quote(KEY, safe='')}@git.example.com/a"),
+        program("-c", f"server --verbose --token {KEY}"),
         program("--api-key", KEY),
         program(f"--token={KEY}"),
         program("--header", f"Authorization: Bearer {KEY}"),
@@ -149,6 +159,24 @@ def test_success_keeps_a_value_that_is_no_credential(settings, value):
 )
 def test_credential_is_hidden_wherever_the_configuration_has_it(settings):
     assert in_data(secrets_of(**settings), f"it is {KEY}.") == "it is [secret]."
+
+
+def test_key_in_the_path_of_a_secret_url_is_hidden():
+    url = "https://chat.example.com/hooks/"
+    assert in_data(program_secrets := secrets_of(**program(WEBHOOK_SECRET=url + UUID)), url + UUID) == url + "[secret]"
+    assert in_data(program_secrets, url) == url
+
+
+def test_json_stays_json_where_a_credential_is_a_number():
+    assert json.loads(in_data(header("X-Password", "1234567890"), '{"pin": 1234567890}')) == {"pin": "[secret]"}
+
+
+def test_document_loses_a_key_but_keeps_a_path_that_reads_like_the_password():
+    operation = f"operationId: op\n      description: {KEY} is the key"
+    document = f"openapi: 3.0.3\npaths:\n  /my_service/items:\n    get:\n      {operation}"
+    headers = {"X-Password": "my_service", "X-Api-Key": KEY}
+    assert public(document, headers=headers)["description"] == "[secret] is the key"
+    assert sent(document, {}, headers=headers).url == "/my_service/items"
 
 
 def test_short_secret_is_not_found_inside_a_word():

@@ -103,7 +103,9 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
     pending = (status.configuration.pending_digest or "")[:12]
     partly = f"What the file {pending} takes away is gone already, and what it grants waits."
     if errors := status.configuration.errors:
-        in_force = partly if pending else "The last good one is in force."
+        in_force = (
+            partly if pending else "The last good one is in force, so a token that the new one removes still works."
+        )
         message = f"The configuration on disk is refused. {in_force} The cause: {' '.join(errors)}"
         yield _item("critical", "config-refused", message)
     elif pending:

@@ -443,6 +443,13 @@ _TABLE = [
         None,
     ),
     Rule(
+        "missing-claim",
+        "warning",
+        "A static token lacks a claim that the bundle's `identityHeaders` needs.",
+        "Its calls to that bundle are refused. Add the claim to the token's `claims`. It is judged with `--config`.",
+        None,
+    ),
+    Rule(
         "rule-matches-nothing",
         "warning",
         "A pattern in `access`, `rateLimits` or `views` matches no tool of the deployment.",

@@ -12,7 +12,7 @@ from bundlegate.jsontext import shown
 from bundlegate_contract.config_schema import Override
 
 MATCHES_NOTHING = "setting-matches-nothing"
-_HALF_A_ROUTE = re.compile(r"/|(GET|HEAD|POST|PUT|PATCH|DELETE)\b")
+_HALF_A_ROUTE = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE)\b")
 _NO_LETTER = re.compile(r"[\W_]")
 
 
@@ -64,6 +64,8 @@ class Selection:
         subjects = {"name": names, "tag": [TAG + tag for tag in tags], "route": list(map(plain_route, routes))}
         self._labels += (*names, *subjects["tag"], *routes)
         matching = [each for each, kind, pattern in self._selectors if any(map(pattern.match, subjects[kind]))]
+        if tool and tool.is_actuator:
+            matching = [each for each in matching if not _skips_actuator(each)]
         keys = {each.key for each in matching}
         is_taken = ("include" in keys if self._has_include else by_default) and "exclude" not in keys
         if tool:
@@ -102,16 +104,22 @@ class Selection:
         if _HALF_A_ROUTE.match(text) and not plain_route(text):
             return 'A route has a method and a path, as in "DELETE /flows/*", and * stands for any of either.'
         # FastAPI adds the path and the method to a function's name, and springdoc a number.
-        start = _letters(text)
+        start = letters_of(text)
         of_tools = (label for each in self._candidates for label in (*each.own_names, each.route))
         labels = of_tools if setting.key == "overrides" else self._labels  # a prompt or a tag takes no override
-        near = next((label for label in labels if start and _letters(label).startswith(start)), None)
+        near = next((label for label in labels if start and letters_of(label).startswith(start)), None)
         if near is None and plain_route(text):
             return "Write the path as the document's `paths` have it, without the server's part."
         return f"Did you mean {shown(near, 200)}?" if near else "Correct it."
 
 
-def _letters(text: str) -> str:
+def _skips_actuator(setting: Setting) -> bool:
+    """Whoever includes `GET *` means the service's reads, and not its environment and its heap dump."""
+    is_wide_route = bool(plain_route(setting.text)) and not setting.is_exact and "actuator" not in setting.text
+    return setting.key == "include" and is_wide_route
+
+
+def letters_of(text: str) -> str:
     return _NO_LETTER.sub("", text).casefold()
 
 

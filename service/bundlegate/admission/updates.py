@@ -1,6 +1,7 @@
 """Refuses an update under which an entry of `include`, `exclude` or `overrides` no longer means what it did."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, islice
 
 from bundlegate.admission.verdicts import Refusal
@@ -12,6 +13,7 @@ from bundlegate.findings import finding
 SETTING_MOVED = "setting-moved"
 _MAX_FOR_ONE_SETTING = 20
 _MAX_LISTED = 5
+_MAX_NEW_SEGMENTS = 3
 
 
 def moved_settings(served: Bundle, offered: Bundle) -> Refusal | None:
@@ -49,6 +51,9 @@ class _Update:
     def problems(self, setting: Setting) -> Iterator[str]:
         if setting in self._new.unmatched and must_match(setting):
             return iter([self._of_unmatched(setting)])
+        has_lost_its_tools = self._old.matched[setting] and not self._new.matched[setting]
+        if has_lost_its_tools and must_match(setting) and self._newcomers():  # a prompt or a resource has that name too
+            return iter([self._of_unmatched(setting)])
         if setting.is_name:
             return islice(chain(self._moves(setting), self._new_writes(setting), self._escapes(setting)), 1)
         escapes = list(self._escapes(setting))
@@ -57,10 +62,20 @@ class _Update:
         return iter(escapes)
 
     def _successor(self, old: Candidate) -> Candidate | None:
-        """What a tool has become: that of the same route, or else that of the same name."""
-        return self._new.by_identity.get(old.identity) or (
-            None if old.family else self._new.by_name.get(old.own_names[0])
-        )
+        """What a tool has become: that of the same route or name, or else a new one whose path has gained a prefix."""
+        namesake = None if old.family else self._new.by_name.get(old.own_names[0])
+        method, _, path = old.identity.partition(" ")
+        return self._new.by_identity.get(old.identity) or namesake or self._by_end_of_route.get((method, path))
+
+    @cached_property
+    def _by_end_of_route(self) -> dict[tuple[str, str], Candidate]:
+        found = {}
+        for each in self._newcomers():
+            method, _, path = each.identity.partition(" ")
+            segments = path.split("/")
+            for skipped in range(2, min(len(segments), 2 + _MAX_NEW_SEGMENTS)):
+                found[method, "/".join(["", *segments[skipped:]])] = each
+        return found
 
     def _newcomers(self) -> list[Candidate]:
         new = (each for identity, each in self._new.by_identity.items() if identity not in self._old.by_identity)
@@ -70,11 +85,15 @@ class _Update:
         if setting.key == "overrides.*.fixedArguments":
             return "no tool takes any longer. Give it the argument's new name, or remove it if the argument is gone."
         if successors := list(filter(None, map(self._successor, self._old.matched[setting]))):
-            return f"matches nothing now, although its subject is still there. Replace it with {_listed(successors)}."
+            return (
+                f"matches nothing now, although what it matched is still there. Replace it with {_listed(successors)}."
+            )
         if newcomers := self._newcomers():
-            renamed = f"If its subject has been renamed, write the new one in its place (new: {_listed(newcomers)})."
+            renamed = (
+                f"If what it matched has been renamed, write the new one in its place (new: {_listed(newcomers)})."
+            )
             return f"matches nothing now. {renamed} Otherwise remove it from {setting.key}."
-        return f"matches nothing now, because its subject is gone. Remove it from {setting.key}."
+        return f"matches nothing now, because what it matched is gone. Remove it from {setting.key}."
 
     def _moves(self, setting: Setting) -> Iterator[str]:
         """A name that stands for another tool than before."""

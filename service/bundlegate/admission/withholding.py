@@ -3,10 +3,12 @@
 Everything here is judged from one list alone, as a replica that has just started must. `updates` compares two lists.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from bundlegate import jsontext
+from bundlegate.admission.selection import letters_of
 from bundlegate.admission.verdicts import Terms
 from bundlegate.catalog.matches import TAG, Candidate, Setting, plain_route
 from bundlegate.catalog.tools import Bundle, Tool
@@ -18,6 +20,7 @@ STALE_SETTING, NUMBERED_NAME, CREDENTIAL_READ = "stale-setting", "numbered-name"
 WITHHOLDING = (STALE_SETTING, NUMBERED_NAME)
 """The rules which say that a setting must be corrected before the bundle is served as it was meant to be."""
 _MAX_NAMED = 3
+_ABOUT_DELETING = re.compile("delet|remov|destroy|purge|drop", re.IGNORECASE)
 
 
 def quoted(text: str) -> str:
@@ -58,7 +61,12 @@ def withheld_from(
     for setting, matched in matches.by_setting().items():
         if terms.withholds and setting in matches.unmatched and must_match(setting):
             names = list(_unguarded(setting, published))
-            findings.append(_of_stale(setting, names))
+            findings.append(_of_stale(setting, names, published))
+            withheld.update(names)
+        elif (
+            terms.withholds and setting in matches.unmatched and (names := list(_unguarded_deletes(setting, published)))
+        ):
+            findings.append(_of_stale(setting, names, published))
             withheld.update(names)
         elif setting.is_name and not (terms.is_pinned or confirmed is None or setting in confirmed):
             numbered = [each for each in matched if each.family and setting.text in each.own_names]
@@ -83,7 +91,7 @@ def _unguarded(setting: Setting, published: list[tuple[Candidate, Tool]]) -> Ite
     """The tools of which one may be what a restriction was written for."""
     for candidate, tool in published:
         if setting.key == "exclude":
-            is_suspect = not (tool.read_only or candidate.is_asked_for)
+            is_suspect = not candidate.is_asked_for and (not tool.read_only or _is_near(setting, candidate))
         elif setting.key == "overrides":
             was_write = setting.read_only is False and tool.read_only
             is_suspect = was_write or bool(setting.fixes and setting.fixes & open_arguments(tool))
@@ -91,6 +99,22 @@ def _unguarded(setting: Setting, published: list[tuple[Candidate, Tool]]) -> Ite
             is_suspect = bool(open_arguments(tool))
         if is_suspect:
             yield tool.name
+
+
+def _unguarded_deletes(setting: Setting, published: list[tuple[Candidate, Tool]]) -> Iterator[str]:
+    """A wildcard such as `delete_*` that matches nothing is no mere precaution while there is a DELETE to publish."""
+    if setting.key == "exclude" and _ABOUT_DELETING.search(setting.text):
+        yield from (each.name for each, _ in published if _is_delete(each) and not each.is_asked_for)
+
+
+def _is_delete(candidate: Candidate) -> bool:
+    return candidate.route.startswith("DELETE ")
+
+
+def _is_near(setting: Setting, candidate: Candidate) -> bool:
+    """Whether one name begins with the other, as after `list_salaries` has become `list_salaries_v2`."""
+    old, new = letters_of(setting.text), letters_of(candidate.own_names[0])
+    return setting.is_name and not candidate.family and (old.startswith(new) or new.startswith(old))
 
 
 def _in_doubt(
@@ -118,14 +142,19 @@ def _withheld(names: list[str]) -> str:
     return f"the gateway withholds {', '.join(names[:_MAX_NAMED])}{rest}"
 
 
-def _of_stale(setting: Setting, names: list[str]) -> Finding:
+def _of_stale(setting: Setting, names: list[str], published: list[tuple[Candidate, Tool]]) -> Finding:
     message = (
         f"The bundle's {setting.key} has {quoted(setting.text)}, which matches nothing, so what it restricted may "
-        f"have a new name. Correct that entry, or remove it if its subject is gone."
+        f"have a new name. Correct that entry, or remove it if the source no longer has what it was for."
     )
-    return finding(
-        STALE_SETTING, "", None, f"{message} Until then, {_withheld(names)}." if names else message, "warning"
-    )
+    if names:
+        among = set(names)
+        # The DELETEs come first, since one of them is likeliest to be what has been renamed.
+        tools = sorted((each for each, _ in published if each.name in among), key=lambda each: not _is_delete(each))
+        message += f" Until then, {_withheld([f'{it.name} ({it.route})' if it.route else it.name for it in tools])}."
+        if setting.key == "exclude":
+            message += " To keep the entry as a precaution, spell out in include each tool that agents need."
+    return finding(STALE_SETTING, "", None, message, "warning")
 
 
 def _of_numbered(setting: Setting, meant: Candidate, names: list[str], bundle: Bundle) -> Finding:
@@ -139,7 +168,7 @@ def _of_numbered(setting: Setting, meant: Candidate, names: list[str], bundle: B
 
 def _of_credential(candidate: Candidate, secret: str, bundle: Bundle, terms: Terms) -> Finding:
     route = quoted(candidate.route)
-    edit = f'write include: ["GET *", {route}]' if terms.include is None else f"add {route} to include"
+    edit = f'write include: ["GET *", "HEAD *", {route}]' if terms.include is None else f"add {route} to include"
     message = (
         f"{candidate.route} seems to give out a credential ({shown(secret)}), so a gateway publishes it only if "
         f"include spells it out. To publish it, {edit}. Otherwise add it to exclude, which ends this warning."

@@ -35,16 +35,20 @@ def bearer_token(headers: Headers) -> bytes | None:
     return token.strip() or None if scheme.lower() == b"bearer" else None
 
 
+def static_callers(auth: Auth) -> dict[bytes, Caller]:
+    """By the digest of each token, so that the time of a lookup says nothing about a token."""
+    return {
+        hashlib.sha256(entry.token.encode()).digest(): Caller(
+            entry.subject, with_implied(entry.scopes, auth.implied_scopes), entry.claims | {"sub": entry.subject}
+        )
+        for entry in auth.tokens or ()
+    }
+
+
 class Authenticator:
     def __init__(self, auth: Auth, verifier: Verifier | None) -> None:
         self._verifier = verifier
-        # Looked up by digest, so that the time of a lookup says nothing about a token.
-        self._callers = {
-            hashlib.sha256(entry.token.encode()).digest(): Caller(
-                entry.subject, with_implied(entry.scopes, auth.implied_scopes), entry.claims | {"sub": entry.subject}
-            )
-            for entry in auth.tokens or ()
-        }
+        self._callers = static_callers(auth)
 
     async def caller(self, headers: Headers, resource: Resource) -> Caller:
         if (token := bearer_token(headers)) is None:

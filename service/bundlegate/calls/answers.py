@@ -45,7 +45,7 @@ def _answer(completion: Completion | Relayed, call: Call, version: str) -> bytes
         assert call.peer
         if isinstance(result := completion.result, RpcError):
             return result
-        if "content" in result:
+        if call.peer.method == "tools/call" and completion.outcome != "input_required":
             result["content"] += responses.text_blocks(notes)
         elif is_changed:  # a prompt or a resource has no place for a further text
             result["_meta"] = (result.get("_meta") or {}) | {_SECRET_FLAG: True}

@@ -227,7 +227,10 @@ class Pipeline:
             return await control.run(source, call, millis / 1000, longest / 1000)
         except TimeoutError:
             is_still_working = time.monotonic() - call.progressed_at < millis / 1000
-            outcome, reason = "timeout", f"the call timed out (timeout: {longest if is_still_working else millis} ms)"
+            millis = longest if is_still_working else millis
+            own = "timeoutMillis" if millis == call.tool.timeout_millis else ""
+            setting = own or ("maxTimeoutMillis" if millis == longest else "defaultTimeoutMillis")
+            outcome, reason = "timeout", f"the call timed out (timeout: {millis} ms), by the setting {setting}"
         except (NoConnectionError, DroppedError) as error:
             if isinstance(error, NoConnectionError) and not call.tool.read_only:
                 call.sent = False  # a proxy that refuses it has received it, and the service has not

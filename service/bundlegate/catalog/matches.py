@@ -12,7 +12,7 @@ from msgspec import Struct
 TAG = "tag:"
 _ROUTE = re.compile(r"([A-Za-z*]+) +([/*].*)")
 _VARIABLE = re.compile(r"\{[^{}]*\}")
-_WILDCARD = re.compile(r"[*?\[]")
+WILDCARD = re.compile(r"[*?\[]")
 
 
 def plain_route(text: str) -> str:
@@ -37,7 +37,7 @@ class Setting(NamedTuple):
         """Whether it spells out one tool's name."""
         if self.key == "overrides":
             return not plain_route(self.text)
-        is_pattern = self.text.startswith(TAG) or plain_route(self.text) or _WILDCARD.search(self.text)
+        is_pattern = self.text.startswith(TAG) or plain_route(self.text) or WILDCARD.search(self.text)
         return self.key in ("include", "exclude") and not is_pattern
 
     @property
@@ -66,6 +66,7 @@ class Candidate(Struct, frozen=True, gc=False):
     """The entries that match it."""
     is_selected: bool = False
     """Whether `include` and `exclude` let it through."""
+    is_actuator: bool = False
 
     @property
     def identity(self) -> str:

@@ -4,17 +4,15 @@ Nothing says which new name is which old one. So every tool that may be the rena
 """
 
 import fnmatch
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from bundlegate.catalog.matches import WILDCARD
 from bundlegate.catalog.policy import Guard, PlacedBundle, PlacedTool, Placement, Policy
 from bundlegate.catalog.tools import Bundle, Tool
 from bundlegate_contract.config_schema import Config
-
-_WILDCARD = re.compile(r"[*?\[]")
 
 
 class _Rule(NamedTuple):
@@ -31,6 +29,8 @@ class Renames:
         """By bundle id, the patterns that have matched something since the bundle's first list."""
         self._heirs: dict[tuple[str, str], frozenset[str]] = {}
         """By bundle id and pattern, the names that came in an update in which the pattern lost a tool."""
+        self._guarded: dict[str, tuple[PlacedBundle, dict[Guard, frozenset[str]]]] = {}
+        """By bundle id, the last result and its heirs, so that another bundle's update costs this one nothing."""
 
     def guarded(
         self, policy: Policy, before: Sequence[PlacedBundle], now: Sequence[PlacedBundle], unmatched: Collection[str]
@@ -46,10 +46,10 @@ class Renames:
             if old and old.bundle is not placed.bundle:
                 self._note_update(old, placed, patterns)
         never_matched = patterns.intersection(unmatched).difference(*self._matched.values())
-        unknown = {name for name in never_matched if not _WILDCARD.search(name)}
+        unknown = {name for name in never_matched if not WILDCARD.search(name)}
         unknown -= {name for placed in now for name in _switched_off(placed.bundle)} if unknown else set()
         prefixes = {bundle.id: bundle.name_prefix for bundle in policy.config.bundles}
-        guarded = []
+        guarded, latest = [], {}
         for placed in now:
             heirs = {}
             for guard, spelt_out in rules:
@@ -58,7 +58,12 @@ class Renames:
                     names = frozenset(_suspects(guard.pattern, placed.bundle, prefixes[placed.id]))
                 if names := names - spelt_out:
                     heirs[guard] = names
-            guarded.append(_with_heirs(policy, placed, heirs))
+            known = self._guarded.get(placed.id)
+            guarded.append(
+                placed if known and known[0] is placed and known[1] == heirs else _with_heirs(policy, placed, heirs)
+            )
+            latest[placed.id] = guarded[-1], heirs
+        self._guarded = latest
         return guarded
 
     def _note_update(self, old: PlacedBundle, new: PlacedBundle, patterns: Collection[str]) -> None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from bundlegate.admission.verdicts import Refusal, Terms
+from bundlegate.auth.callers import static_callers
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.snapshot import Catalog, unservable
 from bundlegate.catalog.tools import Bundle
@@ -17,9 +18,10 @@ from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import pointer, shown
 from bundlegate.registry.drift import as_if_pulled, changes_since
 from bundlegate.registry.feeds import Feed, feeds_of
+from bundlegate.sources.call_headers import missing_claim
 from bundlegate.sources.kinds import fetch_once, sources_of
 from bundlegate.sources.seam import FetchError, Source
-from bundlegate_contract.config_schema import Config
+from bundlegate_contract.config_schema import Auth, BundleConfig, Config
 
 _MAX_EXCERPT = 300
 _CLOSED = "closed-tool"
@@ -57,7 +59,11 @@ def review_deployment(
     served = {id_: bundle for id_, bundle in placed.items() if id_ not in refusals}
     absent = sources.keys() - served.keys()
     catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent & optional.keys()])
-    found = {id_: (*_of_closed_tools(each), *catalog.offers.clashes.get(id_, ())) for id_, each in placed.items()}
+    settings = {bundle.id: bundle for bundle in config.bundles}
+    found = {
+        id_: (*_of_closed_tools(each), *_of_claims(each, settings[id_], config), *catalog.offers.clashes.get(id_, ()))
+        for id_, each in placed.items()
+    }
     in_context = {id_: [each for each in findings if each.rule not in ignored] for id_, findings in found.items()}
     reviews = [
         replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *in_context.get(each.name, ())))
@@ -91,6 +97,17 @@ def _drifted(change: Change) -> str:
     verdict = "" if change.verdict == "compatible" else f"{change.verdict}, "
     texts = "".join(f" {label.capitalize()}: {line}" for label, line in text_lines(change, _MAX_EXCERPT))
     return f"has drifted ({verdict}{change.rule}): {change.message}{texts}"
+
+
+def _of_claims(placed: PlacedBundle, settings: BundleConfig, config: Config) -> Iterator[Finding]:
+    """For the static tokens whose scopes let them call the bundle."""
+    if not (isinstance(auth := config.auth, Auth) and settings.identity_headers):
+        return
+    needed = {each.placement.scopes for each in placed.by_name.values() if not each.placement.is_closed}
+    for caller in static_callers(auth).values():
+        if any(scopes <= caller.scopes for scopes in needed) and (claim := missing_claim(settings, caller)):
+            message = f"The token of {shown(caller.subject or '')} lacks the claim {claim}, so its calls are refused."
+            yield finding("missing-claim", "", None, f"{message} Add it to that token's claims.", "warning")
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:

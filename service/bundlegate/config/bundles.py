@@ -66,6 +66,8 @@ def _of_kind(key: str, bundle: BundleConfig, locator: str) -> Iterator[str]:
     for name, patterns in (("include", bundle.include or ()), ("exclude", bundle.exclude)):
         if locator not in _OPENAPI and any(pattern.startswith("tag:") for pattern in patterns):
             yield f"{key}.{name} has a tag: pattern, but only an OpenAPI document has tags."
+        elif locator in _OPENAPI and any(pattern.startswith("/") for pattern in patterns):
+            yield f'{key}.{name} has a path without a method. Put one before it, or * for any, as in "* /orders/*".'
         elif locator not in _OPENAPI and any(" " in pattern for pattern in patterns):
             yield f"{key}.{name} has a method and a path, but only an OpenAPI document has those. Give a tool's name."
     if bundle.shared and bundle.callers_roots:
@@ -109,6 +111,15 @@ def _of_secrets(key: str, bundle: BundleConfig) -> Iterator[str]:
             yield f"{key}.secrets.{name} is no header, variable, fixed argument or query parameter of the bundle."
         elif is_secret and min(map(len, values)) < MIN_LENGTH:
             yield f"{key}.secrets.{name} has under {MIN_LENGTH} characters, so it cannot be told from other text."
+
+
+def required_claims(bundle: BundleConfig) -> dict[str, str]:
+    """The identity headers without which no call is sent, each with its claim."""
+    return {
+        header: setting if isinstance(setting, str) else setting.claim
+        for header, setting in bundle.identity_headers.items()
+        if isinstance(setting, str) or not setting.optional
+    }
 
 
 def header_key(name: str) -> str:

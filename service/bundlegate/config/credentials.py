@@ -5,11 +5,13 @@ hidden everywhere, and a value that merely might be one is hidden only in errors
 """
 
 import base64
+import contextlib
+import json
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Literal
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
 from bundlegate.credential_text import recognised
 from bundlegate_contract.config_schema import BundleConfig
@@ -20,14 +22,19 @@ MIN_LENGTH = 4
 ORDINARY = re.compile(r".{0,5}|[A-Za-z]{6,11}|[0-9]{6,8}")
 """A password such as "test" or "123456" cannot be told from a reply's own words and numbers."""
 
-_BETWEEN_WORDS = re.compile(r"[^A-Za-z]+|(?<=[a-z])(?=[A-Z])")
-# The last word of a name says what the value is: X-Auth-Email holds an address, and TOKEN_URL a URL.
-_NAMES_A_CREDENTIAL = re.compile(
-    r"(?:token|secret|passw(?:or)?d|pwd|credential|signature|\bauthori[sz]ation|\bpass(?:phrase|code)?|\bpat"
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_MAX_NAME_LENGTH = 100
+_CREDENTIAL_WORD = (
+    r"(?:token|secret|passw(?:or)?d|pwd|credential|\bauthori[sz]ation|\bpass(?:phrase|code)?|\bpat"
     r"|(?:api|app|access|auth|private|secret|client|consumer|subscription|licen[sc]e|service|master|admin|signing) ?key"
-    r")s?(?: value| base| b)?$"  # "base" and "b" are what is left of BASE64 and B64
+    r")s?"
 )
-_MAY_NAME_A_CREDENTIAL = re.compile(r"(?:keys?|session(?: ?id)?|\bo?auth(?:[nz]| ?code|entication)?|\bsid)(?: value)?$")
+# The last word of a name says what the value is: X-Auth-Email holds an address, and TOKEN_URL a URL.
+_NAMES_A_CREDENTIAL = re.compile(_CREDENTIAL_WORD + r"(?: value| base| b)?$")  # BASE64 and B64 lose their digits
+_MAY_NAME_A_CREDENTIAL = re.compile(
+    r"(?:keys?|session(?: ?id)?|signature|webhook(?: url)?|\bo?auth(?:[nz]| ?code|entication)?|\bsid)(?: value)?$"
+    rf"|{_CREDENTIAL_WORD} (?!.*\b(?:audience|url|uri|endpoint|file|path|name|type|scopes?)$)"
+)
 _NAMES_AN_ID = re.compile(
     r"\b(?:tenant|project|space|workspace|issue|org|organi[sz]ation|repo|board|team|object|row|sort|primary|public"
     r"|partition|routing|shard|cache|idempotency) key$"
@@ -35,15 +42,19 @@ _NAMES_AN_ID = re.compile(
 # Letters and digits take turns in a random text. They do not in ENGINEERING2 or seoul-branch-01.
 _RANDOM = re.compile(r"(?:[0-9][A-Za-z].*?){2}|(?:[a-z][A-Z].*?){4}")
 _LOCATION = re.compile(r"[a-z][a-z0-9+.-]*://\S*|[~.]*(?:/[\w.-]+)+/?")
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_URL_WITH_QUERY = re.compile(r"://[^\s?]*\?([^\s#]+)")
+_USER_IN_URL = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
+_PATH_AND_QUERY = re.compile(r"://[^\s/?]*([^\s?#;]*)(?:\?([^\s#]+))?")
 _HEADER_LINE = re.compile(r"([\w-]+): ?(?!//)(.+)")
 _SCHEMES = ("bearer", "basic", "token")
-_PARAMETER = re.compile(r"""([\w.-]+)["']? ?[=:] ?["']?([^\s;,"'=][^\s;,"']*)""")
+# As in a connection string, or among the options of a shell command.
+_PARAMETER = re.compile(
+    r"""((?<=--)[\w-]+(?= [^-])|[\w.-]+(?=["']? ?[=:]))["']? ?[=:]? ?["']?(?:(?:Bearer|Basic) )?"""
+    r"""([^\s;,&"'=:/][^\s;,&"']*)"""
+)
 
 
 def names_a_credential(name: str) -> bool:
-    return _NAMES_A_CREDENTIAL.search(_words(name)) is not None
+    return _NAMES_A_CREDENTIAL.search(words_of(name)) is not None
 
 
 def credentials_of(bundle: BundleConfig) -> Iterator[tuple[str, Degree]]:
@@ -70,13 +81,14 @@ def named_values(bundle: BundleConfig) -> Iterator[tuple[str, str]]:
         given.append(("clientSecret", bundle.oauth.client_secret))
         urls.append(bundle.oauth.token_url)
     yield from given
-    for text in filter(None, (*urls, *(value for _, value in given))):
-        yield from (("password", unquote(password)) for password in _PASSWORD_IN_URL.findall(text))
-        # A + in a key is sent as it is, and the service may quote it either way.
-        for query in _URL_WITH_QUERY.findall(text):
+    for name, text in (*(("", url) for url in urls if url), *given):
+        for user, password in _USER_IN_URL.findall(text):
+            yield ("password", unquote(password)) if password else ("key", unquote(user))
+        for path, query in _PATH_AND_QUERY.findall(text):
+            # A + in a key is sent as it is, and the service may quote it either way.
             yield from dict.fromkeys([*parse_qsl(query), *parse_qsl(query.replace("+", "%2B"))])
-    # Some hosted servers take their key as a segment of the path.
-    yield from (("", segment) for segment in urlsplit(bundle.mcp_url or "").path.split("/"))
+            # A webhook, and some hosted servers, take their key as a segment of the path.
+            yield from ((name, segment) for segment in path.split("/") if looks_random(segment))
 
 
 def _texts(name: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -95,12 +107,16 @@ def _parts(name: str, value: str) -> Iterator[tuple[str, str]]:
     if name.lower() == "cookie":
         for pair in value.split(";"):
             cookie, _, text = pair.strip().partition("=")
-            yield (cookie if _NAMES_AN_ID.search(_words(cookie)) or "tenant" in cookie.lower() else "session"), text
+            yield (cookie if _NAMES_AN_ID.search(words_of(cookie)) or "tenant" in cookie.lower() else "session"), text
         return
+    if value.startswith("{"):
+        with contextlib.suppress(ValueError):
+            yield from (part for pair in _texts(name, json.loads(value)) for part in _parts(*pair))
+            return
     scheme, _, text = value.partition(" ")
     has_scheme = text and (name.lower().endswith("authorization") or scheme.lower() in _SCHEMES)
     yield ("authorization", text := text.strip()) if has_scheme else (name, value)
-    yield from _PARAMETER.findall(value) if "://" not in value else ()
+    yield from _PARAMETER.findall(value)
     if has_scheme and scheme.lower() == "basic":
         try:
             user, _, password = base64.b64decode(text + "==").decode().partition(":")
@@ -112,8 +128,8 @@ def _parts(name: str, value: str) -> Iterator[tuple[str, str]]:
 def _degree(name: str, text: str) -> Degree | None:
     if recognised(text):
         return "credential"
-    words = _words(name)
-    is_random = len(text) >= 12 and " " not in text and _RANDOM.search(text) is not None
+    words = words_of(name)
+    is_random = looks_random(text)
     if text.lower() in ("true", "false", "null") or (_LOCATION.fullmatch(text) and ("://" in text or not is_random)):
         return None
     if _NAMES_A_CREDENTIAL.search(words):
@@ -123,5 +139,10 @@ def _degree(name: str, text: str) -> Degree | None:
     return "suspected" if is_random and "@" not in text else None
 
 
-def _words(name: str) -> str:
-    return _BETWEEN_WORDS.sub(" ", name).lower().strip()
+def looks_random(text: str) -> bool:
+    return len(text) >= 12 and " " not in text and _RANDOM.search(text) is not None
+
+
+def words_of(name: str) -> str:
+    """For example `x api key` for X-APIKey."""
+    return " ".join(_WORD.findall(name)).lower() if len(name) <= _MAX_NAME_LENGTH else ""

@@ -61,7 +61,8 @@ class Expansion:
         value = self._environment.get(name, "").rstrip("\r\n")
         if not value or not value.isprintable():
             problem = "holds a control character" if value else "is unset or empty"
-            return self._fail(path, f"reads the environment variable {name}, which {problem}.")
+            hint = "" if value else " A running gateway sees a new variable only after a restart."
+            return self._fail(path, f"reads the environment variable {name}, which {problem}.{hint}")
         self.filled[path] = name
         return value
 

@@ -42,7 +42,7 @@ def read_yaml(text: bytes) -> Any:
     except (YAMLError, ValueError, TypeError, LookupError, AttributeError, AssertionError, OverflowError):
         raise ConfigError("the file has a date, a number or a tag that is not valid YAML; put text in quotes") from None
     if len(documents) > 1:
-        raise ConfigError(f"the file has {len(documents)} YAML documents; remove the --- between the settings")
+        raise ConfigError(f"the file has {len(documents)} YAML documents; remove the --- or ... between the settings")
     return documents[0] if documents else None
 
 

@@ -9,6 +9,7 @@ from bundlegate.auth.scopes import as_pending
 from bundlegate.catalog.matches import TAG, Candidate
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Placement, Policy
 from bundlegate.catalog.tools import Bundle, Tool
+from bundlegate.config.bundles import required_claims
 from bundlegate.sources.kinds import translator_of
 from bundlegate_contract.config_schema import BundleConfig, Config
 
@@ -31,6 +32,11 @@ class NarrowedPolicy(Policy):
         placed = self._pending.place(later) if later else None
         entries = (*placed.by_name.values(), *placed.offers) if placed else ()
         theirs = {_identity(each.tool): each.placement for each in entries}
+        # These cannot be called in the way that the pending file demands, so they wait for it.
+        fixed_now = _fixed_arguments(bundle)
+        for name, fixed in _fixed_arguments(later).items() if later and later is not bundle else ():
+            if fixed - fixed_now.get(name, fixed):
+                theirs.pop(("tool", name), None)
         known: dict[tuple[Placement, Placement | None], Placement] = {}
 
         def narrow(each: PlacedTool) -> Placement:
@@ -52,7 +58,7 @@ class NarrowedPolicy(Policy):
     def _as_pending(self, bundle: Bundle) -> Bundle | None:
         """What the pending configuration would publish of this list. It needs no file and no source to say so."""
         old, new = _settings(self.config, bundle.id), _settings(self._pending.config, bundle.id)
-        if old is None or new is None:
+        if old is None or new is None or _needs_more_claims(old, new):
             return None
         # A list that the new names do not fit is a reason to refuse the reload. Its `exclude` counts all the same.
         for fields in (_NAMING, _SELECTING):
@@ -87,13 +93,25 @@ def _unexcluded(bundle: Bundle, old: BundleConfig, new: BundleConfig) -> Bundle 
     return replace(bundle, tools=tuple(tool for tool in bundle.tools if tool.name in kept))
 
 
+def _fixed_arguments(bundle: Bundle) -> dict[str, set[str]]:
+    return {each.name: {name for it in each.settings for name in it.fixes} for each in bundle.matches.candidates}
+
+
+def _needs_more_claims(old: BundleConfig, new: BundleConfig) -> bool:
+    """Whether the running settings would send a call without an identity header that the new ones require."""
+    return not required_claims(new).keys() <= required_claims(old).keys()
+
+
 def may_narrow(running: Config, pending: Config) -> bool:
     """False if no tool can be placed otherwise, which spares most reloads a second pass over all tools."""
     if any(getattr(running, field) != getattr(pending, field) for field in ("public_path", "access", "views")):
         return True
     pairs = ((old, _settings(pending, old.id)) for old in running.bundles)
     return any(
-        new is None or any(getattr(old, field) != getattr(new, field) for field in _NAMING) for old, new in pairs
+        new is None
+        or _needs_more_claims(old, new)
+        or any(getattr(old, field) != getattr(new, field) for field in _NAMING)
+        for old, new in pairs
     )
 
 

@@ -65,7 +65,7 @@ class Publisher:
         """One writer for each bundle, so that an older manifest cannot overtake a newer one."""
         entry, saved = self.states.entries[bundle_id], None
         while self._store and (copy := entry.accepted) and copy.bundle is not saved:
-            if copy.source != "fetch" or copy.is_inherited:
+            if copy.source != "fetch" or copy.stays_out_of_redis:
                 return
             await self._store.save(copy)
             saved = copy.bundle

@@ -26,7 +26,7 @@ class Copy:
     source: Literal["fetch", "redis", "pin"]
     seen_at: float
     etag: str | None = None
-    is_inherited: bool = False
+    stays_out_of_redis: bool = False
     """It does not belong in Redis: it was fetched under other settings, or its numbered names are not confirmed."""
 
     @property

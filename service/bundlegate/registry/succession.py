@@ -66,7 +66,7 @@ async def _judged_again(held: Copies, earlier: Feed | None, feed: Feed, policy: 
     is_same_kind = kind_of(earlier.settings) == kind_of(feed.settings)
     verdict = await admitting(feed.admitted, known.bundle.received, known.bundle) if is_same_kind else None
     if isinstance(verdict, Bundle):
-        copy = replace(known, placed=await admitting(policy.place, verdict), etag=None, is_inherited=True)
+        copy = replace(known, placed=await admitting(policy.place, verdict), etag=None, stays_out_of_redis=True)
         return Copies(held.serving and copy, copy)
     # `exclude` must take effect, also where what it leaves cannot be served.
     if verdict is None or held.serving is None or _is_emptied(verdict, earlier, feed):

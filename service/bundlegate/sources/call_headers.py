@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from bundlegate.auth.callers import Caller
 from bundlegate.auth.claims import claim_at
-from bundlegate.config.bundles import header_key
+from bundlegate.config.bundles import header_key, required_claims
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import INVALID_REQUEST, REFUSED, ForbiddenError, RpcError
 from bundlegate.sources.seam import Call
@@ -66,16 +66,15 @@ def identity_of(bundle: BundleConfig, caller: Caller) -> dict[str, str]:
 
     A service that gets no such header, or an empty one, may well run the call with the gateway's own rights.
     """
-    headers = {}
-    for header, setting in bundle.identity_headers.items():
-        name, is_optional = (setting, False) if isinstance(setting, str) else (setting.claim, setting.optional)
-        value = claim_at(caller.claims, name)
-        if not _is_blank(value):
-            headers[header] = _claim_text(value)
-        elif not is_optional:
-            problem = f"The call was not sent, because the caller has no token with a value for the claim {name}."
-            raise ForbiddenError(200, REFUSED, f"{problem} The service needs it to know who is calling.")
-    return headers
+    if claim := missing_claim(bundle, caller):
+        problem = f"The call was not sent, because the caller has no token with a value for the claim {claim}."
+        raise ForbiddenError(200, REFUSED, f"{problem} The service needs it to know who is calling.")
+    names = ((header, it if isinstance(it, str) else it.claim) for header, it in bundle.identity_headers.items())
+    return {header: _claim_text(it) for header, name in names if not _is_blank(it := claim_at(caller.claims, name))}
+
+
+def missing_claim(bundle: BundleConfig, caller: Caller) -> str | None:
+    return next((name for name in required_claims(bundle).values() if _is_blank(claim_at(caller.claims, name))), None)
 
 
 def _is_blank(claim: Any) -> bool:

@@ -48,7 +48,7 @@ class Document:
             raise FetchError("it answered with an event stream, as an MCP server does, which needs mcpUrl", status=200)
         tag = reply.headers.get("etag", "")
         # A document goes to clients and to Redis.
-        return Fetched(self.secrets.hidden_in_data(reply.body), tag if tag and tag.isprintable() else None)
+        return Fetched(self.secrets.hidden_in_definitions(reply.body), tag if tag and tag.isprintable() else None)
 
     async def _get(self, headers: dict[str, str]) -> Reply:
         return await fetch(self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000)

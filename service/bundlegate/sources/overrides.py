@@ -36,13 +36,18 @@ class Naming:
         is_tool: bool = True,
         route: str = "",
         family: str = "",
+        is_actuator: bool = False,
     ) -> tuple[str, Override] | None:
         """A tool's public name and its override, unless it is not to be published. Its own name is the first."""
         own_names = tuple(dict.fromkeys([*names, self._prefix + names[0]]))
         keys = self.selection.overrides_of(own_names, route) if is_tool else []
         override = reduce(_merged, (self._overrides[key.text] for key in keys), _NONE)
         name = override.name.removeprefix(self._prefix) if override.name else names[0]
-        tool = Candidate(self._prefix + name, own_names, route, family, tuple(keys)) if is_tool else None
+        tool = (
+            Candidate(self._prefix + name, own_names, route, family, tuple(keys), is_actuator=is_actuator)
+            if is_tool
+            else None
+        )
         if self.selection.takes([*names, name], tags, by_default=by_default, tool=tool):
             return self._prefix + name, override
         if is_tool:

@@ -7,6 +7,7 @@ import msgspec
 from bundlegate import jsontext
 from bundlegate.config.credentials import ORDINARY, credentials_of
 from bundlegate.config.files import read_file
+from bundlegate.markdown import as_escapes
 from bundlegate.sources.kinds import as_compact_json
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits
@@ -27,7 +28,7 @@ def pin_text(received: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
     secrets = Secrets(
         pair for pair in credentials_of(bundle) if pair[1] == "credential" or not ORDINARY.fullmatch(pair[0])
     )
-    return _UNSEEN.sub(_escaped, secrets.hidden_in_error(text)).encode() + b"\n"
+    return _UNSEEN.sub(lambda found: as_escapes(found[0]), secrets.hidden_in_error(text)).encode() + b"\n"
 
 
 def read_pin(bundle: BundleConfig, key: str, limits: Limits) -> bytes | None:
@@ -37,7 +38,3 @@ def read_pin(bundle: BundleConfig, key: str, limits: Limits) -> bytes | None:
     text = read_file(bundle.pinned_file, f"{key}.pinnedFile", limits.max_manifest_bytes)
     is_cut = len(text) > limits.max_manifest_bytes
     return text if is_cut else jsontext.without_bom(text).replace(b"\r\n", b"\n")
-
-
-def _escaped(found: re.Match[str]) -> str:
-    return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())

@@ -74,6 +74,8 @@ class Replies:
         # After a write, 302 is also how many frameworks say that it is done.
         if location and (status in _MOVED or (status == 302 and call.tool.read_only)):
             problem = f"The call was not carried out, because what it asks for has moved (HTTP {status})."
+            if status == 307 and not call.tool.read_only:  # it is the default of FastAPI's RedirectResponse
+                problem += " But some services answer so after their work, so check before you call again."
             return failure("tool_error", f"{problem} The gateway follows no redirect.\n{location}")
         call.notes += (location,) if location else ()
         problem = f"The {self._noun} answered HTTP {status}, a redirect, which is not followed."

@@ -32,6 +32,11 @@ _URL = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
 _URL_PARAMETER = re.compile(r"(?<=[?&;#])([\w.%$-]+)=([^\s&;#<>\"?]+)")
 # A cursor, or the signature of a link that the service has made for its caller.
 _MEANT_FOR_USE = re.compile(r"page|next|continu|cursor|skip|sync|delta|signature$|^x-(?:amz|goog)-", re.IGNORECASE)
+# A login page is told where to send the user afterwards.
+_WAY_BACK = re.compile(
+    r"(?:^|&)(?:rd|next|continue|service|return[_-]?(?:to|url)|redirect[_-]?(?:to|ur[il])?)=(?:/|%2F|http)|SAMLRequest=",
+    re.IGNORECASE,
+)
 _LOGIN_PAGE = re.compile(
     r"/(?:log[_-]?[io]n|sign[_-]?in|sso|authorize|openid-connect/auth)(?:\.\w+|/|;.*)?$|/oauth2/authorization/",
     re.IGNORECASE,
@@ -93,8 +98,9 @@ def location(headers: Mapping[str, str], service_url: str, secrets: Secrets) -> 
 
 def leads_to_login(headers: Mapping[str, str], service_url: str) -> bool:
     """A service that does not accept its caller may redirect with the very status that it uses for a success."""
-    target, own = (url.partition("?")[0] for url in (headers.get("Location", ""), service_url))
-    return bool(_LOGIN_PAGE.search(target)) and not _LOGIN_PAGE.search(own)
+    target, _, query = headers.get("Location", "").partition("?")
+    is_login = _LOGIN_PAGE.search(target) or _WAY_BACK.search(query)
+    return bool(is_login) and not _LOGIN_PAGE.search(service_url.partition("?")[0])
 
 
 def _public_url(url: str, service_url: str) -> str:
@@ -115,7 +121,7 @@ def _without_credentials(text: str, secrets: Secrets) -> str:
         is_secret = (
             name.lower().endswith("sessionid")
             or (names_a_credential(name) and not _MEANT_FOR_USE.search(name))
-            or (name.lower() == "key" and secrets.hidden_in_error(value) != value)
+            or secrets.hidden_in_error(value) == HIDDEN
         )
         return f"{pair[1]}={HIDDEN}" if is_secret else pair[0]
 

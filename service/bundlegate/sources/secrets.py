@@ -8,11 +8,12 @@ from typing import Any
 from msgspec import Raw
 
 from bundlegate import jsontext
-from bundlegate.config.credentials import MIN_LENGTH, ORDINARY, Degree
+from bundlegate.config.credentials import MIN_LENGTH, ORDINARY, Degree, looks_random
 
 HIDDEN = "[secret]"
 _MAY_BE_ESCAPED = re.compile(r"[^A-Za-z0-9_-]")
 _NOT_INSIDE_A_WORD = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))", r"(?![A-Za-z0-9])"
+_BEFORE_A_VALUE = re.compile(rb'[^\\]": ?$')
 # A token is replaced before it expires, so a reply can quote one of the last few.
 _RECENT_TOKENS = 3
 
@@ -22,10 +23,17 @@ class _Secret:
         # A search for its longest plain part spares most bodies the slower pattern.
         self._clue = max(_MAY_BE_ESCAPED.split(text), key=len).encode()
         pattern = _MAY_BE_ESCAPED.sub(_spellings, text)
-        self._pattern = re.compile((pattern.join(_NOT_INSIDE_A_WORD) if ORDINARY.fullmatch(text) else pattern).encode())
+        is_ordinary = text.isdigit() or ORDINARY.fullmatch(text)
+        self._pattern = re.compile((pattern.join(_NOT_INSIDE_A_WORD) if is_ordinary else pattern).encode())
 
     def hidden_in(self, body: bytes) -> bytes:
-        return self._pattern.sub(HIDDEN.encode(), body) if self._clue in body else body
+        return self._pattern.sub(_replacement, body) if self._clue in body else body
+
+
+def _replacement(found: re.Match[bytes]) -> bytes:
+    """In quotes where it takes the place of a number in JSON, which would otherwise no longer be JSON."""
+    is_number = found[0].isdigit() and _BEFORE_A_VALUE.search(found.string[max(0, found.start() - 4) : found.start()])
+    return (f'"{HIDDEN}"' if is_number else HIDDEN).encode()
 
 
 class Secrets:
@@ -51,12 +59,23 @@ class Secrets:
         secrets = {text: _Secret(text) for text in sorted(degrees, key=len, reverse=True)}
         self._all = list(secrets.values())
         self._credentials = [secret for text, secret in secrets.items() if degrees[text] == "credential"]
+        self._unmistakable = [
+            secrets[text]
+            for text in secrets
+            if text in self._tokens or (degrees[text] == "credential" and looks_random(text))
+        ]
 
     def hidden_in_data(self, body: bytes) -> bytes:
         """Hides only what is a credential beyond doubt. It gives the same object if there is none."""
         for secret in self._credentials:
             body = secret.hidden_in(body)
         return body
+
+    def hidden_in_definitions(self, text: bytes) -> bytes:
+        """For a source's list of tools, in which a password such as `my_service` may well be a name or a path too."""
+        for secret in self._unmistakable:
+            text = secret.hidden_in(text)
+        return text
 
     def hidden_in_error(self, text: str) -> str:
         body = text.encode(errors="surrogatepass")

@@ -25,15 +25,22 @@ class Upstream:
         self._config = config
         self.egress = Egress.of(bundle, key)
         self.secrets = Secrets(credentials_of(bundle))
+        self._tokens_alone = Secrets()
         self.tokens: Tokens | None = None
         if bundle.oauth:
             grants = Grants(bundle.oauth, self.egress, config.manifest_timeout_millis)
-            self.tokens = Tokens(bundle.id, grants, self.secrets.add_token)
+            self.tokens = Tokens(bundle.id, grants, self._hide_token)
+
+    def _hide_token(self, token: str) -> None:
+        self.secrets.add_token(token)
+        self._tokens_alone.add_token(token)
 
     def document(self, url: str, noun: str, accept: str = "application/json") -> Document:
         """It is sent the bundle's credentials, so the URL must be one that the configuration allows."""
+        # A replacement could break an OpenAPI document's YAML or its paths, so its tools lose their credentials later.
+        secrets = self.secrets if self._bundle.manifest_url else self._tokens_alone
         millis, limits = self._config.manifest_timeout_millis, self._config.limits
-        return Document(url, self._bundle.headers, self.egress, millis, limits, noun, accept, self.tokens, self.secrets)
+        return Document(url, self._bundle.headers, self.egress, millis, limits, noun, accept, self.tokens, secrets)
 
     def open(self, noun: str, default_headers: dict[str, str]) -> None:
         """Call it on the event loop. `default_headers` go with each call that has none of the same name."""

@@ -1,6 +1,7 @@
 """The gateway ends no session that a call still needs, and a caller whose session was replaced is told so."""
 
 import contextlib
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from tests.sources.mcp.raw_hosts import AUTH, Client, Host, gateway_of, is_runni
 from tests.support.gateway import ERAS, STATELESS, GatewayProcess, rpc, text_of
 from tests.support.questions import CAPABILITIES, agreeable, conversation
 from tests.support.reloading import Reloading
+from tests.support.service import Answer
 from tests.support.waiting import eventually
 
 WITH_STATE = ["sessions", "old_sse", "stdio"]
@@ -252,6 +254,21 @@ def test_waiting_call_outlasts_two_reloads_and_is_its_callers_alone(lab, reloadi
     ann.headers = own_headers
     assert text_of(answer().json()["result"]).endswith(" old")
     assert "no longer waiting" in answer().text
+
+
+def test_waiting_call_finishes_with_the_new_key_if_the_old_one_is_revoked(lab, reloading):
+    host, witness = served(lab, reloading, "stateless")
+    answer = first_round(Client(reloading, version=STATELESS), host)
+    rotate(reloading, host, witness, "new")
+
+    def only_the_new_key(seen):
+        if seen.headers["X-Key"] == "old":
+            return Answer("Bad key", 401)
+        if b"requestState" in seen.body:
+            return Answer({"jsonrpc": "2.0", "id": json.loads(seen.body)["id"], "result": {"content": []}})
+
+    host.http.before = only_the_new_key
+    assert answer().json()["result"]["isError"] is False
 
 
 def test_caller_is_told_that_a_reload_has_replaced_its_session(lab, reloading):

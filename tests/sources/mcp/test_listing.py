@@ -5,6 +5,7 @@ import pytest
 from tests.sources.mcp.raw_hosts import KINDS, Client, Host, gateway_of
 from tests.sources.mcp.raw_server import ANY, LISTS, TOOLS
 from tests.support.gateway import STATELESS
+from tests.support.service import Answer
 from tests.support.waiting import eventually
 
 MORE = [*TOOLS, {"name": "third", "inputSchema": ANY}]
@@ -113,3 +114,17 @@ def test_gateway_that_starts_while_the_servers_are_down_lists_from_redis(lab):
     hosts[1].script()
     for host in hosts:
         eventually(lambda host=host: not client.reply(host).json()["result"]["isError"])
+
+
+def test_empty_cursor_that_an_older_server_answers_with_400_ends_the_list(lab):
+    host = Host(lab, "sessionless", script={"byCursor": {"first": ["a", ""]}})
+    host.http.before = lambda seen: Answer("Bad cursor", 400) if b'"cursor":""' in seen.body else None
+    assert Client(gateway_of(lab, host)).tools(host) == ["a"]
+
+
+def test_server_that_is_rolled_back_to_the_handshake_is_listed_again(lab):
+    host = Host(lab, "both")
+    operator = gateway_of(lab, host)
+    host.script(stateless=False, tools=[{"name": "older", "inputSchema": {"type": "object"}}])
+    assert host.refreshed(operator)["outcome"] == "accepted"
+    assert Client(operator).tools(host) == ["older"]

@@ -33,3 +33,10 @@ def test_fixed_argument_is_not_handed_to_the_model():
     assert '"org" is new' in refusal_until_mended(old, new, {"overrides": {"*": TENANT}}, mended, MCP)[0]
     assert served(judged(new, None, MCP, overrides={"search": TENANT})) == ["find"]
     assert served(judged(new, None, MCP, exclude=["list"], overrides={"*": TENANT})) == ["find"]
+
+
+def test_prompt_with_the_old_name_does_not_hide_that_a_tool_was_renamed():
+    old, new = (listing(tool(name)) | {"prompts": [{"name": "purge"}]} for name in ("purge", "purge_all"))
+    mended = {"exclude": ["purge", "purge_all"]}
+    message, afterwards = refusal_until_mended(old, new, {"exclude": ["purge"]}, mended, MCP)
+    assert ('"purge_all"' in message, afterwards) == (True, [])

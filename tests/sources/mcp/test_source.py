@@ -108,6 +108,19 @@ def test_secret_is_hidden_in_every_part_of_an_error(quoting, place, secret):
     assert error["data"] == result["structuredContent"] == result["_meta"] == {"sent": ["it was [secret]"]}
 
 
+def test_resource_with_a_member_called_content_is_relayed(lab):
+    host = Host(lab, "stateless", script={"resourceTemplates": [{"name": "page", "uriTemplate": "raw://{page}"}]})
+    client = Client(gateway_of(lab, host))
+
+    def read(seen):
+        if b"resources/read" in seen.body:
+            result = {"contents": [], "content": SECRET}
+            return Answer({"jsonrpc": "2.0", "id": json.loads(seen.body)["id"], "result": result})
+
+    host.http.before = read
+    assert client.request("resources/read", {"uri": "raw://a"}).json()["result"] == {"contents": [], "content": SECRET}
+
+
 def test_progress_of_a_server_extends_the_deadline_though_the_caller_did_not_ask_for_it(lab):
     host = Host(lab, "stdio", defaultTimeoutMillis=800)
     assert Client(gateway_of(lab, host)).text(host, "progress", count=15, pause=0.1) == "done"
@@ -125,7 +138,11 @@ def test_quoted_secret_is_hidden_from_the_status_and_the_log(operator, hosts, sc
 
 def test_argument_that_is_fixed_for_all_tools_is_refused_where_a_schema_does_not_list_it(lab):
     nested = {"type": "object", "allOf": [{"properties": {"tenant": {"type": "string"}}}]}
-    tools = [*TOOLS, {"name": "nested", "inputSchema": nested}]
+    tools = [
+        *TOOLS,
+        {"name": "nested", "inputSchema": nested},
+        {"name": "flat", "inputSchema": nested | nested["allOf"][0]},
+    ]
     host = Host(lab, "stateless", script={"tools": tools}, overrides={"*": {"fixedArguments": {"tenant": "ours"}}})
     client = Client(gateway_of(lab, host))
     for tool in ("write", "nested"):

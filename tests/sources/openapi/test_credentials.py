@@ -40,13 +40,17 @@ TOKEN = replying(record(token=STRING))
         replying(record(data=list_of({"allOf": [record(APIKey=STRING)]}))),
         replying(record(name=STRING, value=STRING), "/secrets/{name}"),
         replying(list_of(record(authorization_header=STRING)), "/hooks"),
+        replying(STRING, "/secrets/{name}"),
+        replying(list_of(STRING), "/tokens"),
+        replying(record(tokens=list_of(record(token=STRING))), "/users/{id}/tokens"),
+        *(replying(record(**{name: STRING})) for name in ("connectionString", "accessKey", "deploy_token")),
         single(parameter("include_secrets", schema={"type": "boolean"})),
     ],
 )
 def test_read_that_gives_out_a_credential_is_not_published_by_default(given):
     bundle = judged(given, include=None)
     assert (bundle.tools, bundle.not_included, rules(bundle)) == ((), ("op",), ["credential-read"])
-    assert f'include: ["GET *", "GET {next(iter(given["paths"]))}"]' in bundle.findings[0].message
+    assert f'include: ["GET *", "HEAD *", "GET {next(iter(given["paths"]))}"]' in bundle.findings[0].message
 
 
 @pytest.mark.parametrize(
@@ -59,6 +63,12 @@ def test_only_its_route_or_its_name_publishes_it(include, published):
 def test_read_is_published_once_it_can_no_longer_be_asked_for_secrets():
     given = single(parameter("includeSecrets", schema={"type": "boolean"}))
     assert names(given, overrides={"*": {"fixedArguments": {"includeSecrets": False}}}) == ["op"]
+
+
+def test_token_that_a_read_takes_and_returns_is_a_cursor():
+    given = replying(record(items=list_of(STRING), token=STRING))
+    given["paths"]["/x"]["get"]["parameters"] = [parameter("token")]
+    assert (names(given, include=None), rules(judged(given))) == (["op"], [])
 
 
 def test_post_that_is_marked_as_a_read_is_held_to_the_same_rule():

@@ -34,3 +34,10 @@ def test_parameter_with_the_name_of_an_identity_header_is_no_argument():
 def test_nor_can_it_be_sent_in_a_map_or_an_open_body(given, arguments):
     with pytest.raises(UnsendableError):
         sent(given, arguments, **AS_THE_CALLER)
+
+
+def test_fixed_header_is_matched_in_any_case():
+    request = sent(
+        single(parameter("x-user-id", "header")), {}, overrides={"op": {"fixedArguments": {"X-User-Id": "a"}}}
+    )
+    assert request.headers["X-User-Id"] == "a"

@@ -56,7 +56,7 @@ def test_overrides_that_match_one_operation_are_merged_and_the_more_exact_key_wi
     [
         ("POST /flows/", 'Did you mean "POST /flows"?'),
         ("POST /api/flows", "without the server's part"),
-        ("/flows", "A route has a method and a path"),
+        ("DELETE", "A route has a method and a path"),
     ],
 )
 def test_route_that_matches_nothing_is_told_with_a_remedy(pattern, remedy):

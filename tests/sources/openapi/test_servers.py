@@ -19,6 +19,7 @@ def with_servers(own, main=MAIN, *, on_path=False):
         with_servers(UPLOADS),
         with_servers(UPLOADS, on_path=True),
         with_servers(UPLOADS, main=[]),
+        with_servers(UPLOADS, main=MAIN + UPLOADS),
         with_servers([{"url": "https://api.example.com:8443/v1"}]),
         with_servers([{"url": "https://{part}.example.com", "variables": {"part": {"default": "uploads"}}}]),
     ],
@@ -34,13 +35,12 @@ def test_operation_on_another_host_is_left_out_with_the_remedy(given):
     "own",
     [
         [{"url": "http://API.example.com:443/v2"}],
-        [{"url": "https://test.example.com/v2"}],
         [{"url": "/v2"}],
         [{"url": f"{ORIGIN}/v2"}],
         [*UPLOADS, {"url": "https://api.example.com/v2"}],
     ],
 )
-def test_operation_on_one_of_the_documents_own_hosts_goes_to_the_service(own):
+def test_operation_on_the_documents_own_host_goes_to_the_service(own):
     assert sent(with_servers(own), {}, "op").url == "/v2/x"
 
 

@@ -77,9 +77,14 @@ class WaitingCalls:
         if not waiting.count:
             self._forget(key)
         try:
-            return await waiting.execute(call)
+            outcome = await waiting.execute(call)
         finally:
             waiting.session.release()
+        # The reload that replaced the source may have been for a key that the server has revoked since.
+        if call.cause and call.cause.status == 401 and waiting.execute != otherwise:
+            call.cause, call.sent = None, False
+            return await otherwise(call)
+        return outcome
 
     def _forget(self, key: Hashable) -> None:
         waiting = self._waiting.pop(key)

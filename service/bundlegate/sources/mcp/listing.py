@@ -11,7 +11,7 @@ from bundlegate.admission.reading import too_large
 from bundlegate.findings import finding, quotable
 from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND
-from bundlegate.sources.mcp.links import ForgottenError, Link, Visit
+from bundlegate.sources.mcp.links import ForgottenError, Link, StatusError, Visit
 from bundlegate.sources.mcp.opening import Opened
 from bundlegate.sources.mcp.session import Session
 from bundlegate.sources.mcp.watches import keep_listening
@@ -140,5 +140,9 @@ class Lister:
             return jsontext.decode_with(_items, bytes(result[member]), depth) or [], cursor
         except jsontext.JsonError as error:
             raise UpstreamError(f"its answer to {method} cannot be read: {error}") from None
+        except StatusError as error:
+            if params.get("cursor") == "" and error.reply.status in (400, 422):
+                return [], None
+            raise
         except TooLargeError as error:
             raise FetchError(str(error), (too_large(self._limits),)) from None

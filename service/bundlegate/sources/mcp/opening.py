@@ -15,7 +15,7 @@ from bundlegate.protocol.responses import IMPLEMENTATION
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources.mcp import programs
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import Link, Listener, StatusError, Visit
+from bundlegate.sources.mcp.links import ForgottenError, Link, Listener, StatusError, Visit
 from bundlegate.sources.mcp.old_sse import OldSseLink
 from bundlegate.sources.mcp.stdio import ProgramLog, StdioLink
 from bundlegate.sources.mcp.streamable import StreamableLink
@@ -100,7 +100,9 @@ class Opener:
         if link.version != versions.STATELESS:
             return opened if link.keeps_state else await self._initialized(link, flags)
         if (hello := await self._discover(link, flags)) is None:
-            raise RefusedError("it no longer answers server/discover")
+            if not link.is_shared_line:
+                await link.close()  # the server has been rolled back, so the next link finds out anew what it speaks
+            raise ForgottenError("it no longer answers server/discover")
         return Opened(link, hello)
 
     def _is_redirect(self, error: UpstreamError) -> bool:

@@ -69,7 +69,9 @@ class McpServer:
 
     def _owner_of(self, client: ClientKey) -> Hashable:
         """Whose a process is. The clients of one caller share one, and so do those of a desktop without `auth`."""
-        is_one_of_many = self._bundle.shared or (client.caller is None and not is_loopback(self._config.host))
+        config = self._config
+        is_desktop = is_loopback(config.host) and not (config.public_url or config.allowed_hosts)
+        is_one_of_many = self._bundle.shared or (client.caller is None and not is_desktop)
         return client if is_one_of_many else client.caller
 
     def _decoded(self, text: bytes) -> Any:
@@ -81,7 +83,7 @@ class McpServer:
             if self._access is None:  # a program's start has its own limit
                 await self._sessions.lister.opened()
             async with asyncio.timeout(millis / 1000):
-                return Fetched(self._secrets.hidden_in_data(await self._lister.text()))
+                return Fetched(self._secrets.hidden_in_definitions(await self._lister.text()))
         except TimeoutError:
             raise FetchError(f"timeout: its lists were not read in {millis} ms (manifestTimeoutMillis)") from None
         except StatusError as error:

@@ -31,7 +31,7 @@ class Addresses:
         self._others = {host_of(host): _endpoint(url) for host, url in bundle.server_endpoints.items()}
         self._servers = self._servers_of(root) or [Server("", "/" + root.text("basePath").lstrip("/"))]
         own_hosts = (host_of(urlsplit(url).netloc) for url in (self._document_url, self._main.origin))
-        self._main_hosts = {"", *own_hosts, *(server.host for server in self._servers)}
+        self._main_hosts = {"", *own_hosts, self._servers[0].host}
         self._routes: dict[tuple[str, str], Routes] = {}
 
     def add_routes(self, operations: list[Operation]) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from bundlegate import jsontext
+from bundlegate.config.credentials import words_of
 from bundlegate.findings import Finding, finding
 from bundlegate.jsontext import shown
 from bundlegate.sources.openapi import media
@@ -16,13 +17,13 @@ from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.tools import Made
 
 CREDENTIAL_PARAMETER = "credential-parameter"
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Most tokens and keys are no credentials, as pageToken and cacheKey show, so those that are have to be listed.
 _CREDENTIAL = re.compile(
     r"(?:x )?(?:token|jwt)"
     r"|(?:.* )?(?:(?:access|refresh|auth|oauth|authentication|authorization|bearer|api|id|jwt|session|security|private"
-    r"|personal|secret|registration|runners?|admin|bot|vault) ?token"
-    r"|(?:api|secret|secret access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase|authorization header)"
+    r"|personal|secret|registration|runners?|admin|bot|vault|app|deploy) ?token"
+    r"|(?:api|secret|access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase|credential"
+    r"|authorization header|connection string)"
 )
 _ASKS_FOR_CREDENTIALS = re.compile(
     r"(?:include|show|reveal|return|expose|with) (?:\w+ )?(?:secrets?|credentials?|passwords?|decryption)"
@@ -33,15 +34,10 @@ _NOT_GIVEN = re.compile(
     r"\b(?:only (?:\w+ ){0,3}(?:creat|once)|once,? (?:at|on|when)|never returned|redacted|masked)", re.IGNORECASE
 )
 _ENVELOPES = ("data", "result", "results", "items", "value", "values", "content", "credentials")
-_MAX_NAME_LENGTH = 100
-
-
-def _words(name: str) -> str:
-    return " ".join(_WORD.findall(name)).lower() if len(name) <= _MAX_NAME_LENGTH else ""
 
 
 def _names_credential(name: str) -> bool:
-    return _CREDENTIAL.fullmatch(_words(name)) is not None
+    return _CREDENTIAL.fullmatch(words_of(name)) is not None
 
 
 def _is_for_paging(name: str, description: str) -> bool:
@@ -62,24 +58,28 @@ class Credentials:
     def given_out_by(self, operation: Operation, made: Made) -> str | None:
         """The name of a credential that is the reply or a part of it, or of an argument that asks for credentials."""
         for name in made.arguments:
-            if _ASKS_FOR_CREDENTIALS.fullmatch(_words(name)):
+            if _ASKS_FOR_CREDENTIALS.fullmatch(words_of(name)):
                 return name
         segments = [each for each in operation.path.partition("{?")[0].split("/") if each]
         if segments and "{" not in segments[-1] and _names_credential(segments[-1]):
             return segments[-1]
         subject = next((each for each in reversed(segments) if "{" not in each), "")
         with suppress(LeftOutError):
-            return next(self._in_replies(operation, lists_them=_names_credential(subject.removesuffix("s"))), None)
+            names = self._in_replies(operation, subject)
+            return next((name for name in names if name != "token" or name not in made.arguments), None)
         return None
 
-    def _in_replies(self, operation: Operation, *, lists_them: bool) -> Iterator[str]:
+    def _in_replies(self, operation: Operation, subject: str) -> Iterator[str]:
         """A field deeper down is not looked at: every issue of GitHub's has an app in it, which may have a secret."""
+        lists_them = _names_credential(subject.removesuffix("s"))
         for reply in media.successes(operation, self._documents):
             yield from (name for name, _ in reply.members("headers") if _names_credential(name))
             for holder in [each for _, each in reply.members("content")] or [reply]:
                 parts = self._outlines.of_items(self._documents.resolved(holder).at("schema"))
+                if lists_them and any(part.get("type") == "string" for part in parts):
+                    yield subject
                 fields = [part.at("properties") for part in parts]
-                wrapped = [each.at(key) for each in fields for key in _ENVELOPES if each.get(key)]
+                wrapped = [each.at(key) for each in fields for key in (*_ENVELOPES, subject) if each.get(key)]
                 for part in (*parts, *(inner for each in wrapped for inner in self._outlines.of_items(each))):
                     if (key := (id(part.value), lists_them)) not in self._in_schema:
                         self._in_schema[key] = next(self._secret_fields(part, lists_them=lists_them), None)
@@ -97,7 +97,13 @@ class Credentials:
             ):
                 yield name
 
-    def note_parameters(self, tool: str, made: Made) -> None:
+    def _returns_its_token(self, operation: Operation) -> bool:
+        """A read that takes a `token` and returns one is paging."""
+        with suppress(LeftOutError):
+            return operation.is_read and "token" in self._in_replies(operation, "")
+        return False
+
+    def note_parameters(self, tool: str, operation: Operation, made: Made) -> None:
         """A path's variable names a thing, and a JSON body holds data, such as the password of a new user."""
         binding = made.binding
         fields = (*binding.parameters, *(binding.body.fields.values() if binding.body else ()))
@@ -106,7 +112,8 @@ class Credentials:
         for each in suspects:
             schema: Any = properties.get(each.argument)
             is_text = isinstance(schema, dict) and schema.get("type", "string") == "string" and "enum" not in schema
-            if is_text and not _is_for_paging(each.name, str(schema.get("description", ""))):
+            is_cursor = each.name == "token" and self._returns_its_token(operation)
+            if is_text and not (is_cursor or _is_for_paging(each.name, str(schema.get("description", "")))):
                 pointer = made.origin.of(jsontext.pointer(("tools", 0, "inputSchema", "properties", each.argument)))
                 self._takers.setdefault(each.name, []).append((tool, pointer))
 

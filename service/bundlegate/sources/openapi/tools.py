@@ -117,7 +117,10 @@ class ToolMaker:
     ) -> list[Parameter]:
         """The parameters outside the body that an argument, or a fixed one, can fill."""
         variables, withheld, kept = template.variables, self._withheld, []
+        spellings = {name.lower(): name for name in fixed}
         for each in declared:
+            if each.place == "header":  # FastAPI declares x-user-id, where an operator writes X-User-Id
+                each.name = each.name if each.name in fixed else spellings.get(each.name.lower(), each.name)
             if each.place == "path" and each.name not in variables:
                 piece.warnings.append(
                     each.node.dropped(f"The path has no {{{each.name}}}, so that parameter is dropped.")

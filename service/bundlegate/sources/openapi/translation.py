@@ -11,6 +11,7 @@ from bundlegate import jsontext
 from bundlegate.admission.reading import too_large
 from bundlegate.admission.translation import Foreign, Translation
 from bundlegate.catalog.origins import Origin
+from bundlegate.config.credentials import credentials_of
 from bundlegate.credential_text import may_hold_token, recognised, redacted
 from bundlegate.findings import Finding
 from bundlegate.jsontext import shown
@@ -25,6 +26,7 @@ from bundlegate.sources.openapi.reading import UnreadableError, unpacked
 from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.tools import ToolMaker
 from bundlegate.sources.overrides import Naming
+from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _VERSIONS = re.compile(r"[23]|(2\.0|3\.[0-2])(\..*)?")
@@ -73,6 +75,7 @@ class _Translator:
     def __init__(self, documents: Documents, bundle: BundleConfig, limits: Limits) -> None:
         self._documents = documents
         self._limits = limits
+        self._secrets = Secrets(credentials_of(bundle))
         self._findings: list[Finding] = []
         operations = operations_in(documents, bundle.name_prefix, self._findings)
         self._left_out = len(self._findings)
@@ -104,7 +107,9 @@ class _Translator:
             is_actuator = operation.is_actuator or "/actuator" in addresses.base_path(operation)
             by_default = operation.is_read and not is_actuator
             tags, family = operation.node.texts("tags"), families.get(operation.id, "")
-            published = self._naming.published(names, tags, by_default=by_default, route=str(operation), family=family)
+            published = self._naming.published(
+                names, tags, by_default=by_default, route=str(operation), family=family, is_actuator=is_actuator
+            )
             if published:
                 chosen.append((operation, *published))
                 self._actuator.update(published[:1] if is_actuator else ())
@@ -156,7 +161,9 @@ class _Translator:
         made = self._maker.made(operation, override)
         meta = {"version": self._version or "unversioned", "bundlegate/operation": str(operation)}
         deadline = {"timeoutMillis": override.timeout_millis} if override.timeout_millis else {}
-        text = jsontext.encode({"name": name, **made.tool, "_meta": meta | deadline})
+        text = self._secrets.hidden_in_definitions(
+            jsontext.encode({"name": name, **made.tool, "_meta": meta | deadline})
+        )
         if may_hold_token(text) and (without := _without_tokens(text)) != text:
             text = without
             problem = "A description or an example holds what looks like a token, which is not published. Revoke it."
@@ -165,7 +172,7 @@ class _Translator:
         self._documents.budget.add_tool()
         self._tools.append(msgspec.Raw(text))
         self._bindings[name], self._origins[name] = made.binding, made.origin
-        self._credentials.note_parameters(name, made)
+        self._credentials.note_parameters(name, operation, made)
         is_read = operation.is_read or made.tool["annotations"]["readOnlyHint"]
         if is_read and (credential := self._credentials.given_out_by(operation, made)):
             self._given_out[name] = credential
