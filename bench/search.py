@@ -91,8 +91,8 @@ def time_rows(rig: Rig, rounds: int) -> list[list]:
 
 
 def _indexing_seconds(manifest: dict, rounds: int) -> dict[str, float]:
-    from bundlegate.search.index import Index
-    from bundlegate.search.texts import Document
+    from bundlegate.catalog.search.index import Index
+    from bundlegate.catalog.search.texts import Document
 
     def seconds(tools: list[dict], previous: Index | None = None) -> float:
         documents, before = documents_of(tools), time.process_time()

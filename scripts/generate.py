@@ -15,8 +15,8 @@ from datamodel_code_generator.__main__ import main as run_generator
 from generate_tables import Tables
 from jsonschema import Draft202012Validator
 
-from bundlegate.admission.rule_table import reference_page
-from bundlegate.errors import ConfigError
+from bundlegate.catalog.admission.rule_table import reference_page
+from bundlegate.core.errors import ConfigError
 from bundlegate.schemas.contract import stages_rules
 from bundlegate.schemas.staging import RULE, SEVERITY, enforced
 from bundlegate.schemas.walking import walk
@@ -103,7 +103,7 @@ def check_staging(schemas: dict[str, bytes]) -> None:
         return
     public.check_staging(json.loads(schemas[MANIFEST]))
     # This needs the models, which a contract that stages nothing can be generated without.
-    from bundlegate.admission.rule_files import contract_rules_in
+    from bundlegate.catalog.admission.rule_files import contract_rules_in
 
     try:
         contract_rules_in(schemas[MANIFEST])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import click
 
 from bundlegate.cli.main import main as gateway
-from bundlegate.markdown import code, table, text
+from bundlegate.core.markdown import code, table, text
 from bundlegate_gitlab.cli import main as gitlab
 
 Row = tuple[str, str]

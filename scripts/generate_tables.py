@@ -7,9 +7,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from bundlegate.markdown import code, table, text
+from bundlegate.core.markdown import code, table, text
+from bundlegate.gateway.telemetry.metric_table import METRICS, PREFIX
 from bundlegate.schemas.public_fields import public_fields
-from bundlegate.telemetry.metric_table import METRICS, PREFIX
 
 _MARKED = re.compile(r"(<!-- table: (\w+)([^>\n]*)-->\n).*?(<!-- end of table -->)", re.S)
 # camelCase and dotted names, paths, and templates such as {baseEndpoint}/{name}

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from generate_gitlab import merged_manifest
 
-from bundlegate import jsontext, yamltext
-from bundlegate.diff.change import has_witness
-from bundlegate.diff.manifests import manifest_changes
-from bundlegate.diff.schemas import contract_changes
+from bundlegate.catalog.diff.change import has_witness
+from bundlegate.catalog.diff.manifests import manifest_changes
+from bundlegate.catalog.diff.schemas import contract_changes
+from bundlegate.core import jsontext, yamltext
 from bundlegate.schemas.inclusion import gaps
 from bundlegate.schemas.staging import enforced
 from bundlegate.schemas.walking import Schema, walk

@@ -131,6 +131,23 @@ class Limits(BaseModel):
             ge=1048576,
         ),
     ] = 335544320
+    max_worker_millis: Annotated[
+        StrictInt,
+        Field(
+            alias="maxWorkerMillis",
+            description="The CPU time that a worker process may spend on one large or costly value, or on one comparison.",
+            ge=10,
+            le=86400000,
+        ),
+    ] = 10000
+    max_worker_bytes: Annotated[
+        StrictInt,
+        Field(
+            alias="maxWorkerBytes",
+            description="The memory that a worker process may take.",
+            ge=134217728,
+        ),
+    ] = 536870912
 
 
 CommandItem = TypeAliasType(

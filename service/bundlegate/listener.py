@@ -14,8 +14,8 @@ from typing import Any
 
 import uvicorn
 
-from bundlegate.jsontext import encode
-from bundlegate.memory import Budget
+from bundlegate.core.jsontext import encode
+from bundlegate.core.memory import MemoryBudget
 from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection, ErrorBody, connection_of
 
 # Longer than a router keeps an idle connection to us (OpenShift's: 300 s), so that it closes first.
@@ -73,11 +73,11 @@ async def serving(
     grace_seconds: Callable[[], float] = lambda: 30,
     client_timeout_seconds: float = 60,
     error_body: ErrorBody = _plain_error,
-    budget: Budget | None = None,
+    budget: MemoryBudget | None = None,
 ) -> AsyncIterator[None]:
     """On leaving, it serves for `delay_seconds` more, closes the socket, and lets open requests finish."""
     connections: set[Connection] = set()
-    budget = budget or Budget(sys.maxsize)
+    budget = budget or MemoryBudget(sys.maxsize)
     budget.reclaim = _closer_of_idle(connections)
     options: dict[str, Any] = {
         # httptools drops the body of a request with `Upgrade: h2c`, which Java sends; h11 is four times slower.

@@ -12,7 +12,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.sessions import on_connected, open_session
 from bundlegate.toolservice import ToolError

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from bundlegate import server
 from bundlegate.cli.inputs import PORT, UnusableInput
+from bundlegate.gateway import process
 from bundlegate.listener import ListenError
 from bundlegate.net.hosts import is_loopback
 from bundlegate_gitlab import launch
@@ -55,6 +55,6 @@ def _instance() -> Instance:
 
 def _run(work: Coroutine[Any, Any, None]) -> None:
     try:
-        server.run(work)
+        process.run(work)
     except ListenError as error:
         raise UnusableInput(str(error)) from None

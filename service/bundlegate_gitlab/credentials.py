@@ -5,7 +5,7 @@ from collections import deque
 
 import aiohttp
 
-from bundlegate.logs import log
+from bundlegate.core.logs import log
 from bundlegate.net.failures import UpstreamError
 from bundlegate_gitlab import token_file
 from bundlegate_gitlab.instance import Instance

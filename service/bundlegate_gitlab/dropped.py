@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate_gitlab.results import Json
 
 _CAUSES = "The token's user may lack the permission, or the tier, the item's type or a setting may not allow it."

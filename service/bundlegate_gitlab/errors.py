@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bundlegate import jsontext
-from bundlegate.logs import log
+from bundlegate.core import jsontext
+from bundlegate.core.logs import log
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 from bundlegate.toolservice import Raw, ToolError
 

@@ -1,6 +1,6 @@
 """How a tool's failure is put to the gateway, which hides the text of a 5xx and counts 502 to 504 for its breaker."""
 
-from bundlegate.logs import log
+from bundlegate.core.logs import log
 from bundlegate.toolservice import Raw, ToolError
 from bundlegate_gitlab.api import write_sent
 from bundlegate_gitlab.errors import partly_done

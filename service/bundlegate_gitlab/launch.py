@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator, Sequence
 import click
 
 from bundlegate.config.loading import parse_config
+from bundlegate.core.logs import log
 from bundlegate.gate import Doorway
+from bundlegate.gateway.process import running_gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
-from bundlegate.logs import log
-from bundlegate.server import running_gateway
 from bundlegate.toolservice import MANIFEST_PATH, TOOLS_PATH
 from bundlegate_gitlab.api import GitLab
 from bundlegate_gitlab.instance import Instance

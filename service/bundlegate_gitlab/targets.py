@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, route, write_sent
 from bundlegate_gitlab.errors import invalid, not_found

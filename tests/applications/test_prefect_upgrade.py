@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 from mcp import MCPError
 
-from tests.admin.operating import Operator
 from tests.applications.agent import Agent
 from tests.applications.prefect import NEW, OLD, Prefect
+from tests.gateway.admin.operating import Operator
 
 OLD_DELETE, NEW_DELETE = "delete_flow_flows__id__delete", "delete_flow"
 # One gateway for each of these bundle settings runs through the upgrade, since an upgrade takes many seconds.

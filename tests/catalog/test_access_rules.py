@@ -5,11 +5,11 @@ import pytest
 from ruamel.yaml import YAML
 
 from bundlegate.config.loading import parse_config
-from bundlegate.errors import ConfigError
-from tests.admin.operating import Operator
-from tests.admission.judging import BUNDLE, admitted, catalog_of
+from bundlegate.core.errors import ConfigError
+from tests.catalog.admission.judging import BUNDLE, admitted, catalog_of
 from tests.catalog.test_policy import names
-from tests.check.running import check, clean
+from tests.cli.check.running import check, clean
+from tests.gateway.admin.operating import Operator
 from tests.support.issuer import bearer
 from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT

@@ -1,7 +1,7 @@
 from itertools import product
 
 from bundlegate.catalog.claims import settle
-from tests.admission.judging import admitted
+from tests.catalog.admission.judging import admitted
 from tests.support.manifests import manifest, tool
 
 

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from bundlegate.admission.bundles import admit
-from bundlegate.admission.verdicts import Terms
+from bundlegate.catalog.admission.bundles import admit
+from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.offers import Offers
 from bundlegate.catalog.policy import Policy
 from bundlegate.config.loading import config_of
-from bundlegate.sources.mcp.translation import translate
+from bundlegate.sources.mcp.definitions import translate
 from tests.support.needs import outside_data
 
 AUTH = {"tokens": [{"subject": "agent", "token": "agent-token", "scopes": []}]}

@@ -1,7 +1,7 @@
 import json
 
 from bundlegate.catalog.listings import Audience
-from tests.admission.judging import admitted, catalog_of, listing_of
+from tests.catalog.admission.judging import admitted, catalog_of, listing_of
 from tests.support.manifests import manifest, tool
 
 ADMIN = [{"tools": ["a.delete"], "scopes": ["admin"]}, {"tools": ["*"], "scopes": []}]

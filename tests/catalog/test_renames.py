@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.gateway.test_reloading import tokens
 from tests.support.issuer import bearer
 from tests.support.manifests import manifest, tool
 from tests.support.reloading import Reloading
-from tests.test_reloading import tokens
 
 READ = {"annotations": {"readOnlyHint": True}}
 ANN, ROOT = bearer("ann-token"), bearer("root-token")

@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from bundlegate.cli.main import main
-from tests.check.running import clean, findings, text_of
+from tests.cli.check.running import clean, findings, text_of
 from tests.sources.openapi.documents import INTEGER, STRING, body, document, operation, parameter, record, ref
 from tests.support.manifests import tool
 from tests.support.needs import EXAMPLES

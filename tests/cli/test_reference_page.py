@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bundlegate import markdown
 from bundlegate.cli.main import main
+from bundlegate.core import markdown
 from bundlegate.schemas.parameters import parameter_rows
 from bundlegate.schemas.walking import walk
 from tests.support.manifests import manifest, tool

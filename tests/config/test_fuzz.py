@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from bundlegate.auth.resources import resources_of
 from bundlegate.config.loading import parse_config
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
+from bundlegate.gateway.auth.resources import resources_of
 
 COUNT = 400
 SECRET = "hush0123"

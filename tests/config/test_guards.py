@@ -7,7 +7,7 @@ import pytest
 
 from bundlegate.config.guards import guard_cut_off
 from bundlegate.config.loading import parse_config
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from tests.support.manifests import manifest, tool
 from tests.support.reloading import Reloading
 
@@ -135,7 +135,8 @@ def test_a_running_gateway_keeps_an_exclude_that_was_cut_off(lab):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open for writing")
 def test_a_start_waits_for_the_writer_of_its_file(tmp_path):
     program = (
-        "import sys; from bundlegate.reloading import Reloader; file = open(sys.argv[1], 'rb'); print(flush=True); "
+        "import sys; from bundlegate.gateway.reloading import Reloader; "
+        "file = open(sys.argv[1], 'rb'); print(flush=True); "
         "print(Reloader(file, {}).first_config().bundles[0].exclude)"
     )
     with (tmp_path / "config.yaml").open("w") as writer:

@@ -8,7 +8,7 @@ import pytest
 
 from bundlegate.config.deadlines import deadlines_of
 from bundlegate.config.loading import parse_config
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from bundlegate.gate import Doorway
 from tests.support.needs import EXAMPLES
 

@@ -2,7 +2,7 @@ import pytest
 
 from bundlegate.config.loading import config_of
 from bundlegate.config.restarts import as_far_as_reloadable
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 
 BUNDLES = [{"id": "a", "mcpUrl": "http://127.0.0.1/mcp"}]
 

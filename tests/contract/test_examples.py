@@ -4,14 +4,14 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from bundlegate.admission.bundles import as_successor
-from bundlegate.admission.rule_table import RULES
-from bundlegate.admission.verdicts import Refusal
+from bundlegate.catalog.admission.bundles import as_successor
+from bundlegate.catalog.admission.rule_table import RULES
+from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.config.loading import parse_config
 from bundlegate_contract.manifest_schema import Manifest
 from bundlegate_contract.mcp_schema import ListToolsResult
-from tests.admission.judging import catalog_of, judge_under, listing_of
+from tests.catalog.admission.judging import catalog_of, judge_under, listing_of
 from tests.support.contract import SCHEMAS, validator
 from tests.support.needs import EXAMPLES, ROOT
 
@@ -20,7 +20,8 @@ INVALID = sorted(EXAMPLES.glob("invalid/*.json"))
 OPENAPI = EXAMPLES / "openapi"
 DOCUMENTS = sorted(path for path in OPENAPI.glob("*.yaml") if path.stem not in ("config", "claims"))
 SCHEMA_RULES = {"missing-field", "wrong-type", "invalid-value", *re.findall(r'"x-rule": "(.+?)"', json.dumps(SCHEMAS))}
-# These need a second bundle, other settings, a huge file or text that secret scanners stop. See tests/admission.
+# These need a second bundle, other settings, a huge file or text that secret scanners stop.
+# They are tested in tests/catalog/admission.
 RULES_WITHOUT_A_FILE = {
     "name-taken",
     "uri-taken",

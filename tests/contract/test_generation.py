@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.check.running import clean
+from tests.cli.check.running import clean
 from tests.contract.test_release import edit
 from tests.support.manifests import manifest, tool
 from tests.support.manual import shell
@@ -15,8 +15,8 @@ from tests.support.rules import STAGED
 
 JUDGE = """
 import json, sys
-from bundlegate.admission.bundles import admit
-from bundlegate.admission.verdicts import Terms
+from bundlegate.catalog.admission.bundles import admit
+from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.sources.kinds import translate_alone
 
 verdict = admit(translate_alone(sys.stdin.buffer.read()), Terms())

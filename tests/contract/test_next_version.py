@@ -5,11 +5,11 @@ import shutil
 
 from ruamel.yaml import YAML
 
-from tests.admin.operating import Operator
-from tests.check.running import clean
+from tests.cli.check.running import clean
 from tests.contract.test_generation import checkout, generate  # noqa: F401 - a fixture
 from tests.contract.test_release import compare, edit, names
-from tests.registry.test_pins import Source
+from tests.gateway.admin.operating import Operator
+from tests.gateway.registry.test_pins import Source
 from tests.support.manifests import manifest
 from tests.support.manual import COMMIT, blocks, shell
 from tests.support.needs import ROOT, program

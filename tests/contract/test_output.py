@@ -11,7 +11,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
-from tests.check.running import check
+from tests.cli.check.running import check
 from tests.contract.test_generation import generate
 from tests.support.contract import validator
 from tests.support.gateway import text_of

@@ -5,10 +5,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bundlegate.auth.resources import metadata_paths, resources_of
 from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.config.loading import parse_config
-from bundlegate.endpoint.streams import HEARTBEAT_SECONDS
+from bundlegate.gateway.auth.resources import metadata_paths, resources_of
+from bundlegate.gateway.endpoint.streams import HEARTBEAT_SECONDS
 from tests.deploy.containerfile import exec_form
 from tests.deploy.rendering import SECRET, TARGETS, only, rendered
 from tests.support.needs import ROOT

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from bundlegate.cli.main import main
-from bundlegate.gateway import Gateway
-from bundlegate.logs import log
+from bundlegate.core.logs import log
+from bundlegate.gateway.replica import Gateway
 
 
 def census():

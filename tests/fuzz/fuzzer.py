@@ -9,8 +9,8 @@ import httpx
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from bundlegate.fuzz.cases import Cases
-from bundlegate.fuzz.generation import for_each, values_of
+from bundlegate.cli.fuzz.cases import Cases
+from bundlegate.cli.fuzz.generation import for_each, values_of
 from tests.fuzz.openapi import documented_message, require
 from tests.fuzz.operations import operations
 from tests.fuzz.verdict import judge

@@ -6,7 +6,7 @@ from functools import partial
 import schemathesis
 from schemathesis import GenerationMode
 
-from bundlegate.fuzz.generation import for_each, values_of
+from bundlegate.cli.fuzz.generation import for_each, values_of
 from tests.fuzz.fuzzer import Tally
 from tests.fuzz.openapi import documented_message, require, require_valid, standalone
 from tests.fuzz.operations import operations

@@ -3,7 +3,7 @@ import ssl
 
 import pytest
 
-from tests.check.running import check, clean
+from tests.cli.check.running import check, clean
 from tests.net.test_tls import CA, TlsService, config_file, files_in
 from tests.support.gateway import text_of
 from tests.support.issuer import Issuer, bearer

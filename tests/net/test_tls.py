@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 import trustme
 
-from tests.check.running import check, clean
+from tests.cli.check.running import check, clean
 from tests.support.gateway import text_of
 from tests.support.issuer import Issuer, bearer
 from tests.support.manifests import manifest

@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from bundlegate.catalog.tools import Bundle
-from tests.admission.judging import judge_alone
+from tests.catalog.admission.judging import judge_alone
 from tests.sources.openapi.documents import sent
 from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool

@@ -10,8 +10,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from bundlegate.config.loading import parse_config
-from bundlegate.errors import ConfigError
-from tests.check.running import check
+from bundlegate.core.errors import ConfigError
+from tests.cli.check.running import check
 from tests.outside.test_agents import OFFLINE
 from tests.project.own_tests import OWN_TESTS
 from tests.project.shell_examples import run_shell

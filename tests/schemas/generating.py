@@ -2,8 +2,8 @@
 
 from decimal import Decimal
 
-from bundlegate.findings import Place
-from bundlegate.jsontext import encode
+from bundlegate.core.findings import Place
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas.validation import admit_schema
 from bundlegate_contract.config_schema import Limits
 

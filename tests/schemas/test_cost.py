@@ -8,7 +8,7 @@ from decimal import Decimal
 import jsonschema_rs
 import pytest
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas import native
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.contract import Shape
@@ -16,7 +16,7 @@ from bundlegate.schemas.faults import TOO_COSTLY
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.walking import walk
 from bundlegate_contract.tool_result_schema import ToolResult
-from tests.admission.judging import nested
+from tests.catalog.admission.judging import nested
 from tests.schemas.generating import admit, document, value
 
 SIZE = 64 * 1024

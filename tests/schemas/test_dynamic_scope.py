@@ -1,4 +1,4 @@
-from tests.admission.judging import arguments_of, faults, with_schema
+from tests.catalog.admission.judging import arguments_of, faults, with_schema
 
 TREE = {"$id": "urn:tree", "$dynamicAnchor": "node", "properties": {"child": {"$dynamicRef": "#node"}}}
 STRICT = {"$id": "urn:strict", "$dynamicAnchor": "node", "$ref": "urn:tree", "required": ["name"]}

@@ -15,7 +15,7 @@ from bundlegate.schemas.linking import Linker
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.walking import walk
-from tests.admission.judging import arguments_of
+from tests.catalog.admission.judging import arguments_of
 from tests.schemas.generating import admit, document, value
 from tests.support.needs import outside_data
 

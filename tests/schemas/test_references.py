@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.admission.judging import admitted, arguments_of, faults, findings, nested, with_schema
+from tests.catalog.admission.judging import admitted, arguments_of, faults, findings, nested, with_schema
 from tests.support.needs import ROOT
 
 AT = "/tools/0/inputSchema"
@@ -124,7 +124,7 @@ def test_fan_out_limit_is_a_setting():
 DEEPEST = """
 import json, sys
 from concurrent.futures import ThreadPoolExecutor
-from tests.admission.judging import admitted, nested
+from tests.catalog.admission.judging import admitted, nested
 
 def check(document):
     arguments = admitted(document, limits={"maxJsonDepth": 250}).tools[0].arguments

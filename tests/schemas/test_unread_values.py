@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from bundlegate.jsontext import JsonError, decode
-from bundlegate.memory import Account, Budget
-from bundlegate.payloads import read_payload, unread
+from bundlegate.core.jsontext import JsonError, decode
+from bundlegate.core.memory import Account, MemoryBudget
+from bundlegate.core.payloads import read_payload, unread
 from bundlegate.schemas import unread_values
 from bundlegate.schemas.compiling import Manner, Validator
 from bundlegate.schemas.meter import Meter
@@ -46,7 +46,7 @@ TEXTS = objects(
 
 
 def account():
-    return Account(Budget(1 << 40))
+    return Account(MemoryBudget(1 << 40))
 
 
 def judged(schema, text, depth=64):

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.admission.judging import admitted, arguments_of, faults, findings, listing, with_schema
+from tests.catalog.admission.judging import admitted, arguments_of, faults, findings, listing, with_schema
 from tests.support.manifests import manifest, tool
 
 AT = "/tools/0/inputSchema"

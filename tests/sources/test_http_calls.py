@@ -10,9 +10,9 @@ import pytest
 from yarl import URL
 
 from bundlegate.config.loading import parse_config
-from bundlegate.memory import Account, Budget
+from bundlegate.core.memory import Account, MemoryBudget
 from bundlegate.sources.expected import Expected
-from bundlegate.sources.seam import Call, FetchError
+from bundlegate.sources.interface import Call, FetchError
 from bundlegate.sources.upstream import Upstream
 from tests.support.service import Answer
 from tests.support.token_endpoint import TokenEndpoint
@@ -30,7 +30,7 @@ def send(service, method, path="/x", extra=None, received=None, **settings):
         upstream = upstream_of(service, **settings)
         upstream.open("service", {"Accept": "default", "X-Default": "default"})
         tool = SimpleNamespace(name="t", read_only=False, output=None)
-        call = Call(tool, received or {}, SimpleNamespace(claims={}), "id", Account(Budget(10**6)))
+        call = Call(tool, received or {}, SimpleNamespace(claims={}), "id", Account(MemoryBudget(10**6)))
         try:
             return await upstream.calls.send(
                 call, method, URL(service.url + path, encoded=True), extra, None, Expected()

@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.admin.operating import Operator
-from tests.check.running import check, clean
+from tests.cli.check.running import check, clean
+from tests.gateway.admin.operating import Operator
+from tests.gateway.registry.test_redis import key
 from tests.net.test_tls import TlsService, config_file, files_in
-from tests.registry.test_redis import key
 from tests.support.gateway import text_of
 from tests.support.manifests import manifest
 from tests.support.proxy import Proxy

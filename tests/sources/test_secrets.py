@@ -8,7 +8,7 @@ import pytest
 
 from bundlegate.config.credentials import credentials_of
 from bundlegate.config.loading import config_of
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from bundlegate.sources.secrets import Secrets
 from tests.sources.openapi.documents import parameter, public, sent, single
 from tests.support.gateway import rpc

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from tests.admin.operating import Operator
+from tests.gateway.admin.operating import Operator
 from tests.support.waiting import eventually
 
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from bundlegate.toolservice import Raw, ToolError, report_progress, tool_service
-from tests.endpoint.test_progress import heard, message
+from tests.gateway.endpoint.test_progress import heard, message
 from tests.support.manifests import manifest, tool
 from tests.toolservice.test_service import client_of
 

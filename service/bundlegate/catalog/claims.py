@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from bundlegate.catalog.tools import Claim
-from bundlegate.findings import Finding, finding
-from bundlegate.jsontext import shown
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import shown
 
 
 class Claimant(Protocol):

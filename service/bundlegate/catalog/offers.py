@@ -12,8 +12,8 @@ from pydantic import AnyUrl
 
 from bundlegate.catalog.listings import Audience, Listings, Run, runs_of
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool
-from bundlegate.findings import Finding, finding
-from bundlegate.jsontext import shown
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import shown
 
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 _QUERY = re.compile(r"[?#]")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from bundlegate.findings import Finding, quotable_pointer
+from bundlegate.core.findings import Finding, quotable_pointer
 
 
 class Origin(Struct, frozen=True, gc=False):

@@ -16,8 +16,8 @@ import msgspec
 from bundlegate.catalog.claims import portable_collision
 from bundlegate.catalog.listings import Audience, Run, runs_of
 from bundlegate.catalog.tools import Bundle, Claim, Tool
-from bundlegate.findings import Finding
-from bundlegate.jsontext import encode, shown
+from bundlegate.core.findings import Finding
+from bundlegate.core.jsontext import encode, shown
 from bundlegate_contract.config_schema import Config
 
 _PORTABLE = str.maketrans("./", "__")

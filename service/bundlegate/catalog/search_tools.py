@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from bundlegate.catalog.listings import Run
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas.contract import schema_text
 from bundlegate_contract.config_schema import View
 

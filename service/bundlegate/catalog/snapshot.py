@@ -7,7 +7,7 @@ from bundlegate.catalog.claims import clashes, settle
 from bundlegate.catalog.listings import Audience, Listings
 from bundlegate.catalog.offers import Offers
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Policy, definition_of, name_in_view
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
 
 _Bundles = Mapping[str, PlacedBundle]
 _Refusals = dict[str, tuple[Finding, ...]]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from bundlegate.catalog.matches import Matches
 from bundlegate.catalog.origins import Origin
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
 from bundlegate.schemas.validation import ToolSchema
 

@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import click
 
-from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, admit
-from bundlegate.admission.selection import MATCHES_NOTHING
-from bundlegate.admission.translation import Foreign, Translation
-from bundlegate.admission.verdicts import Refusal, Terms
-from bundlegate.admission.withholding import CREDENTIAL_READ, NUMBERED_NAME
+from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, admit
+from bundlegate.catalog.admission.selection import MATCHES_NOTHING
+from bundlegate.catalog.admission.translation import Foreign, Translation
+from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.withholding import CREDENTIAL_READ, NUMBERED_NAME
 from bundlegate.catalog.tools import Bundle
-from bundlegate.check.escaping import inert
-from bundlegate.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.cli import mixups
+from bundlegate.cli.check.escaping import inert
+from bundlegate.cli.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.cli.inputs import Input, UnusableInput, fetching
 from bundlegate.cli.options import Settings
-from bundlegate.findings import Finding
-from bundlegate.markdown import visible
+from bundlegate.core.findings import Finding
+from bundlegate.core.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
 _MAX_CAUSES = 10

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import click
 
-from bundlegate.admission.bundles import EXTERNAL_REF
-from bundlegate.admission.manifest import TOO_MANY_FAULTS
-from bundlegate.admission.selection import Selection
-from bundlegate.check.positions import SourcePositions, file_of, split_pointer
+from bundlegate.catalog.admission.bundles import EXTERNAL_REF
+from bundlegate.catalog.admission.manifest import TOO_MANY_FAULTS
+from bundlegate.catalog.admission.selection import Selection
+from bundlegate.catalog.diff.change import Change
+from bundlegate.catalog.diff.manifests import manifest_changes
+from bundlegate.catalog.diff.refused import salvaged
+from bundlegate.catalog.diff.servers import server_changes, server_facts
 from bundlegate.cli.admitted import Admitted, RefusedSource, admitted
+from bundlegate.cli.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.cli.inputs import Input, UnusableInput
 from bundlegate.cli.options import Settings
-from bundlegate.diff.change import Change
-from bundlegate.diff.manifests import manifest_changes
-from bundlegate.diff.refused import salvaged
-from bundlegate.diff.servers import server_changes, server_facts
 
 _ONE_SERVER = (
     "only one side is an MCP server, so its instructions and capabilities are not compared. "

@@ -14,7 +14,7 @@ from bundlegate.cli import mixups
 from bundlegate.cli.options import Settings
 
 if TYPE_CHECKING:
-    from bundlegate.findings import Finding
+    from bundlegate.core.findings import Finding
 
 PORT = click.IntRange(0, 65535)
 

@@ -26,7 +26,7 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name + "_" * keyword.iskeyword(cmd_name)
-        return getattr(import_module(f"bundlegate.cli.{name}"), name) if cmd_name in _COMMANDS else None
+        return getattr(import_module(f"bundlegate.cli.commands.{name}"), name) if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,8 +5,8 @@ from typing import Any
 import click
 import msgspec
 
-from bundlegate.jsontext import encode
-from bundlegate.markdown import visible
+from bundlegate.core.jsontext import encode
+from bundlegate.core.markdown import visible
 
 
 def print_lines(text: str, *, err: bool = False) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bundlegate.admission.projection import root_type
-from bundlegate.jsontext import encode
-from bundlegate.markdown import code, table, text
+from bundlegate.catalog.admission.projection import root_type
+from bundlegate.core.jsontext import encode
+from bundlegate.core.markdown import code, table, text
 from bundlegate.schemas.parameters import Row, parameter_rows
 from bundlegate.schemas.public_fields import further_fields
 

@@ -3,11 +3,11 @@
 import shlex
 from typing import Any
 
-from bundlegate.check.escaping import inert
+from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.headers import headers_without_secrets
 from bundlegate.cli.targets import Target
-from bundlegate.credential_text import recognised
-from bundlegate.jsontext import encode
+from bundlegate.core.credential_text import recognised
+from bundlegate.core.jsontext import encode
 
 _FLAGS = {"id": "--bundle-id", "namePrefix": "--name-prefix", "include": "--include", "exclude": "--exclude"}
 

@@ -12,11 +12,11 @@ import click
 from bundlegate.cli import mixups
 from bundlegate.cli.inputs import NumberRange, UnusableInput, read_input
 from bundlegate.cli.options import Settings
-from bundlegate.errors import ConfigError
-from bundlegate.markdown import visible
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.markdown import visible
 
 if TYPE_CHECKING:
-    from bundlegate.trial.launch import Trial
+    from bundlegate.cli.private_gateway import Trial
     from bundlegate_contract.config_schema import Config
 
 # The server may be a gateway, whose own deadline of up to 30 s says more.
@@ -112,8 +112,8 @@ class Target:
 
     @contextlib.asynccontextmanager
     async def served(self, config: "Config") -> AsyncIterator["Trial"]:
-        from bundlegate.own_client import RefusedError
-        from bundlegate.trial.launch import NotServedError, trial
+        from bundlegate.cli.private_gateway import NotServedError, trial
+        from bundlegate.gateway.local_client import RefusedError
 
         try:
             async with trial(config, self.settings.get("headers", {}) if self.file else {}) as running:

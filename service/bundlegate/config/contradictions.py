@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from bundlegate.config.bundles import addresses_of, bundle_contradictions
 from bundlegate.config.public_urls import public_urls
 from bundlegate.config.redis_url import redis_address
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from bundlegate.net.hosts import is_loopback
 from bundlegate_contract.config_schema import Auth, Config
 

@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote
 
-from bundlegate.credential_text import recognised
+from bundlegate.core.credential_text import recognised
 from bundlegate_contract.config_schema import BundleConfig
 
 Degree = Literal["credential", "suspected"]

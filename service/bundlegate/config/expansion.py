@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bundlegate.errors import ConfigError
-from bundlegate.jsontext import Path, dotted
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.jsontext import Path, dotted
 
 _REFERENCE = re.compile(
     r"""

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from bundlegate_contract.config_schema import Config
 
 Marks = dict[str, tuple[int, ...]]

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from bundlegate.jsontext import Path, dotted
+from bundlegate.core.jsontext import Path, dotted
 
 # Each part of these restricts too: a pattern, a rule, a header, or a flag of a program such as --read-only.
 _IN_EVERY_PART = {

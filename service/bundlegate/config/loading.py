@@ -9,8 +9,8 @@ from bundlegate.config.contradictions import contradictions
 from bundlegate.config.expansion import Expansion
 from bundlegate.config.guards import guards_without_value
 from bundlegate.config.yaml_text import read_yaml
-from bundlegate.errors import ConfigError
-from bundlegate.jsontext import Path, dotted, value_at
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.jsontext import Path, dotted, value_at
 from bundlegate.schemas.contract import Shape, explained, violated_schema
 from bundlegate.schemas.faults import Fault
 from bundlegate_contract.config_schema import Config

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 
 _PARTS = re.compile(
     r"(?P<scheme>\w+)(\+(?P<kind>\w+))?://(?P<user>[^/?#]*@)?(?P<hosts>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)", re.DOTALL

@@ -5,7 +5,7 @@ import json
 from pydantic import BaseModel
 
 from bundlegate.config.contradictions import contradictions
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from bundlegate.schemas.contract import schema_text
 from bundlegate_contract.config_schema import Admin, Config
 

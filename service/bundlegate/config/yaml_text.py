@@ -9,7 +9,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 
 _CAUSES = {
     "undefined alias": "an alias names no anchor; if this is a value that starts with *, put it in quotes",

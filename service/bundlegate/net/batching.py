@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from bundlegate.memory import Account
+from bundlegate.core.memory import Account
 
 _MAX_HELD_BYTES = 64 * 1024
 

@@ -8,7 +8,7 @@ import aiohttp
 import httpx
 from yarl import URL
 
-from bundlegate.memory import Account
+from bundlegate.core.memory import Account
 from bundlegate.net import failures
 from bundlegate.net.egress import USER_AGENT, Egress
 from bundlegate.net.events import EventHandler, is_event_stream, read_events

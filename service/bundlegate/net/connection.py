@@ -11,7 +11,7 @@ from typing import Any, cast
 import zttp
 from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
-from bundlegate.memory import Account, Budget, OverBudgetError
+from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
 from bundlegate.net.asgi import Receive, Send
 from bundlegate.net.batching import BatchingTransport
 from bundlegate.net.old_forms import BlankLines, read_absolute_target, unchunked
@@ -42,7 +42,7 @@ class Connection(asyncio.Protocol):
     _awaited: object = None
     _sweeps = 0
 
-    def __init__(self, opened: set["Connection"], budget: Budget, error_body: ErrorBody, **uvicorns: Any) -> None:
+    def __init__(self, opened: set["Connection"], budget: MemoryBudget, error_body: ErrorBody, **uvicorns: Any) -> None:
         self._opened = opened
         self._account = Account(budget, _SMALL_CONNECTION_BYTES)
         self._error_body = error_body

@@ -9,7 +9,7 @@ from functools import lru_cache
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.net.charsets import codec_of, parsed_type
 from bundlegate.net.failures import UpstreamError
 

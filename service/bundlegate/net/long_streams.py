@@ -8,7 +8,7 @@ from typing import Protocol
 import aiohttp
 from httpx_sse import ServerSentEvent
 
-from bundlegate.memory import Account
+from bundlegate.core.memory import Account
 from bundlegate.net.events import events_in
 from bundlegate.net.failures import TooLargeError
 

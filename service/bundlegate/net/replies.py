@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from bundlegate.memory import Account
+from bundlegate.core.memory import Account
 from bundlegate.net.charsets import codec_of
 from bundlegate.net.failures import TooLargeError, UpstreamError
 

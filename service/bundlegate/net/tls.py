@@ -4,8 +4,8 @@ import contextlib
 import ssl
 from pathlib import Path
 
-from bundlegate.errors import ConfigError
-from bundlegate.logs import log
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.logs import log
 from bundlegate_contract.config_schema import Tls
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bundlegate.jsontext import value_at
+from bundlegate.core.jsontext import value_at
 
 _APPS = "io.modelcontextprotocol/ui"
 _FLAGS: tuple[tuple[tuple[str, ...], Any], ...] = (

@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.net import charsets
 from bundlegate_contract import tool_result_schema as blocks
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.protocol import versions
 from bundlegate_contract.mcp_schema import Error
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from bundlegate.jsontext import encode, value_at
+from bundlegate.core.jsontext import encode, value_at
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import HEADER_MISMATCH, RpcError
 from bundlegate.schemas.header_params import HeaderParam

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 
 _NOTHING = Raw()
 _MAX_BATCH = 1000

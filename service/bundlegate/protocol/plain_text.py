@@ -3,11 +3,11 @@
 import codecs
 from functools import lru_cache
 
-from bundlegate.jsontext import encode
-from bundlegate.memory import Account
+from bundlegate.core.jsontext import encode
+from bundlegate.core.memory import Account
+from bundlegate.core.offload import give_way
 from bundlegate.net import charsets
 from bundlegate.net.asgi import Pieces
-from bundlegate.offload import give_way
 from bundlegate.protocol.content import has_escapes, is_text
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 

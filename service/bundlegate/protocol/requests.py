@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.errors import (

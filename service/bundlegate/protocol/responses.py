@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.net.asgi import Pieces
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.messages import notification

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 from bundlegate.schemas.checks import one_of, type_names, wrong_type
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.rules import Choice, Rule

@@ -11,7 +11,7 @@ from typing import Any
 import jsonschema_rs
 from msgspec import Struct
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas import formats, patterns
 from bundlegate.schemas.meter import Meter
 

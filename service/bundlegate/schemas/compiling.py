@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from bundlegate.jsontext import depth, encode
+from bundlegate.core.jsontext import depth, encode
 from bundlegate.schemas import native
 from bundlegate.schemas.evaluation import Evaluation
 from bundlegate.schemas.faults import TOO_COSTLY, Fault

@@ -9,7 +9,7 @@ import jsonschema_rs
 from pydantic import BaseModel
 from referencing import Registry
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas.compiling import DEFAULT_DIALECT
 from bundlegate.schemas.evaluation import Evaluation
 from bundlegate.schemas.faults import MASK, UNNAMED, Fault, place

@@ -6,7 +6,7 @@ jsonschema-rs is quicker, but it cannot be stopped, and it builds all errors, wi
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 from bundlegate.schemas.branches import unmatched
 from bundlegate.schemas.checks import type_names, wrong_type
 from bundlegate.schemas.faults import TOO_COSTLY, UNNAMED, Fault

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bundlegate.jsontext import Path, dotted
+from bundlegate.core.jsontext import Path, dotted
 from bundlegate.schemas.walking import Schema
 
 MASK = "the value"

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from bundlegate.findings import Finding, Place
-from bundlegate.jsontext import Path, encode
+from bundlegate.core.findings import Finding, Place
+from bundlegate.core.jsontext import Path, encode
 from bundlegate.schemas.walking import Schema, walk
 
 KEYWORD = "x-mcp-header"

@@ -4,9 +4,9 @@ import operator
 from decimal import Decimal
 from typing import Any
 
-from bundlegate.jsontext import JsonError
-from bundlegate.memory import Account, Budget, OverBudgetError
-from bundlegate.payloads import read_payload
+from bundlegate.core.jsontext import JsonError
+from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
+from bundlegate.core.payloads import read_payload
 from bundlegate.schemas.evaluation import Evaluation
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.rules import Choice, Rule
@@ -22,7 +22,7 @@ class Mender:
     def __init__(self, meter: Meter, *, reads_strings: bool) -> None:
         self._meter, self._reads_strings = meter, reads_strings
         self._holds = Evaluation(meter).holds
-        self._decoded = Account(Budget(_MAX_DECODED_BYTES))
+        self._decoded = Account(MemoryBudget(_MAX_DECODED_BYTES))
 
     def mended(self, rule: Rule, value: Any, required: frozenset[str] = frozenset()) -> Any:
         """The same object if there is nothing to mend. Raises TooCostlyError."""

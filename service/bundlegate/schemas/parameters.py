@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from referencing import Registry
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
 from bundlegate.schemas.references import specification_of
 from bundlegate.schemas.walking import Schema

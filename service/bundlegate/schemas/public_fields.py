@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from bundlegate.jsontext import value_at
+from bundlegate.core.jsontext import value_at
 from bundlegate.schemas.contract import schema_text
 from bundlegate.schemas.walking import Schema
 

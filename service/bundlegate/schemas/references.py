@@ -9,7 +9,7 @@ from referencing import Anchor, Registry, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 from bundlegate.schemas.walking import IN_PLACE, UNAPPLIED, UNEVALUATED, Schema, children
 
 _REFERENCES = {"$ref": None, "$dynamicRef": "$dynamicAnchor", "$recursiveRef": "$recursiveAnchor"}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from bundlegate.jsontext import Path, dotted, value_at
+from bundlegate.core.jsontext import Path, dotted, value_at
 from bundlegate.schemas.faults import Fault, place
 from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.rules import NEVER, Rule

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bundlegate import jsontext
-from bundlegate.offload import give_way, judging
-from bundlegate.payloads import Unread
+from bundlegate.core import jsontext
+from bundlegate.core.offload import give_way, judging
+from bundlegate.core.payloads import Unread
 from bundlegate.schemas.compiling import Manner, Validator
 from bundlegate.schemas.faults import Fault
 

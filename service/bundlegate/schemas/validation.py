@@ -8,8 +8,8 @@ from typing import Any
 import jsonschema_rs
 from msgspec import Struct
 
-from bundlegate.findings import Finding, Place
-from bundlegate.jsontext import Path, value_at
+from bundlegate.core.findings import Finding, Place
+from bundlegate.core.jsontext import Path, value_at
 from bundlegate.schemas import patterns
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, MAX_FAULTS_SHOWN, Validator, dialect_of
 from bundlegate.schemas.evaluation import Evaluation

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 
 Schema = dict[str, Any]
 

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from bundlegate.auth.callers import Caller
-from bundlegate.auth.claims import claim_at
 from bundlegate.config.bundles import header_key, required_claims
 from bundlegate.net.asgi import Headers
+from bundlegate.protocol.callers import Caller, claim_at
 from bundlegate.protocol.errors import INVALID_REQUEST, REFUSED, ForbiddenError, RpcError
-from bundlegate.sources.seam import Call
+from bundlegate.sources.interface import Call
 from bundlegate_contract.config_schema import BundleConfig
 
 ALWAYS_FORWARDED = ("guid", "Mcp-Session-Id", "traceparent", "tracestate", "baggage")

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from bundlegate.admission.reading import too_large
+from bundlegate.catalog.admission.reading import too_large
 from bundlegate.net.egress import Egress
 from bundlegate.net.events import is_event_stream
 from bundlegate.net.failures import TooLargeError, UpstreamError
 from bundlegate.net.fetching import fetch
 from bundlegate.net.replies import Reply
+from bundlegate.sources.interface import Fetched, FetchError
 from bundlegate.sources.oauth_tokens import Tokens
-from bundlegate.sources.seam import Fetched, FetchError
 from bundlegate.sources.secrets import NO_SECRETS, Secrets
 from bundlegate_contract.config_schema import Limits
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import BadReplyError, text_of

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
 
 
 @dataclass(frozen=True, slots=True)

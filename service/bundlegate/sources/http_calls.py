@@ -12,9 +12,9 @@ from bundlegate.net.replies import Reply
 from bundlegate.protocol.results import Completion
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.expected import Expected
+from bundlegate.sources.interface import Call
 from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate.sources.replies import Replies
-from bundlegate.sources.seam import Call
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import Limits
 

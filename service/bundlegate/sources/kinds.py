@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from bundlegate import jsontext
-from bundlegate.admission.bundles import EXTERNAL_REF
-from bundlegate.admission.translation import Translation
+from bundlegate.catalog.admission.bundles import EXTERNAL_REF
+from bundlegate.catalog.admission.translation import Translation
 from bundlegate.config.bundles import kind_of
+from bundlegate.core import jsontext
 from bundlegate.sources.fetched import FetchError
-from bundlegate.sources.tool_service.translation import translate
+from bundlegate.sources.tool_service.endpoints import translate
 from bundlegate_contract.config_schema import BundleConfig, Config, Limits
 
 if TYPE_CHECKING:
-    from bundlegate.sources.seam import Source
+    from bundlegate.sources.interface import Source
 
 _COMMAND_TIMEOUT_MILLIS = 30_000
 _VERSION_KEY = re.compile(rb"""(?m)(?:^(?:\xef\xbb\xbf)?[ \t]*+["']?|")(?:openapi|swagger)["']?\s*+:""")
@@ -52,10 +52,10 @@ def translator_of(bundle: BundleConfig, limits: Limits) -> Callable[[bytes], Tra
     if kind_of(bundle) == "manifest":
         return lambda text: translate(text, bundle, limits)
     if kind_of(bundle) == "mcp":
-        from bundlegate.sources.mcp.translation import translate as translate_lists
+        from bundlegate.sources.mcp.definitions import translate as translate_lists
 
         return lambda text: translate_lists(text, bundle, limits)
-    from bundlegate.sources.openapi.translation import translate as translate_openapi
+    from bundlegate.sources.openapi.importer import translate as translate_openapi
 
     return lambda text: translate_openapi(text, bundle, limits)
 
@@ -72,7 +72,7 @@ def as_compact_json(text: bytes, bundle: BundleConfig, limits: Limits) -> bytes:
 
 async def fetch_once(source: "Source") -> bytes:
     """For a command, which leaves no session open and no program running. Raises FetchError."""
-    from bundlegate.sources.seam import RelayingSource
+    from bundlegate.sources.interface import RelayingSource
 
     try:
         return (await source.fetch(None)).text or b""
@@ -128,13 +128,13 @@ def translate_alone(text: bytes, address: str = "", **settings: Any) -> Translat
     `address` is the URL or the file that the text is from, and `settings` are a bundle's, by their keys.
     """
     if (locator := locator_key(text, address)) == "mcpUrl":
-        from bundlegate.sources.mcp.translation import translate as translate_lists
+        from bundlegate.sources.mcp.definitions import translate as translate_lists
 
         return translate_lists(text, BundleConfig.model_construct(**{"id": "mcp", **settings}), Limits())
     if locator == "manifestUrl":
         return translate(text, None, Limits())
+    from bundlegate.sources.openapi.importer import translate as translate_openapi
     from bundlegate.sources.openapi.reading import is_packed
-    from bundlegate.sources.openapi.translation import translate as translate_openapi
 
     # A command sends no call, so the addresses need not pass as a deployment's do.
     bundle = BundleConfig.model_construct(**{"id": "openapi", "include": ["*"], locator: address, **settings})

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.fetching import fetch

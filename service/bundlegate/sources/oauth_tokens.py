@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bundlegate.logs import log, log_exception
+from bundlegate.core.logs import log, log_exception
 from bundlegate.net.failures import NoConnectionError
 from bundlegate.sources.oauth_grant import Grant, GrantError, Grants
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bundlegate.payloads import Unread
+from bundlegate.core.payloads import Unread
 from bundlegate.protocol.content import BadReplyError
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.faults import Fault

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Raw
 
-from bundlegate import jsontext
-from bundlegate.admission.selection import Selection
+from bundlegate.catalog.admission.selection import Selection
 from bundlegate.catalog.matches import Candidate
-from bundlegate.findings import Finding, Place
+from bundlegate.core import jsontext
+from bundlegate.core.findings import Finding, Place
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override

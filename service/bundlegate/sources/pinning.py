@@ -4,10 +4,10 @@ import re
 
 import msgspec
 
-from bundlegate import jsontext
 from bundlegate.config.credentials import ORDINARY, credentials_of
 from bundlegate.config.files import read_file
-from bundlegate.markdown import as_escapes
+from bundlegate.core import jsontext
+from bundlegate.core.markdown import as_escapes
 from bundlegate.sources.kinds import as_compact_json
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits

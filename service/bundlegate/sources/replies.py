@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 from yarl import URL
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
+from bundlegate.core.payloads import read_payload, unread
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
-from bundlegate.payloads import read_payload, unread
 from bundlegate.protocol.content import (
     BadReplyError,
     bytes_to_convert,
@@ -23,11 +23,11 @@ from bundlegate.protocol.plain_text import is_plain, quoted
 from bundlegate.protocol.results import ONE_TEXT, RESULT_MEDIA_TYPE, Completion, completed, failure
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
-from bundlegate.sources.causes import Cause, gist
 from bundlegate.sources.error_bodies import error_body
 from bundlegate.sources.expected import Expected
+from bundlegate.sources.failure_reasons import FailureReason, gist
+from bundlegate.sources.interface import Call
 from bundlegate.sources.output import checked_output, checked_output_text
-from bundlegate.sources.seam import Call
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
 
@@ -52,7 +52,7 @@ class Replies:
     def refusal(self, reply: Reply, call: Call, url: str | URL) -> Completion:
         """For a status of 300 or more that is not the result of the call."""
         status = reply.status
-        call.cause = Cause(f"The {self._noun} answered HTTP {status}.", status)
+        call.cause = FailureReason(f"The {self._noun} answered HTTP {status}.", status)
         if status < 400:
             return self._redirection(reply, call, url)
         wait = reply_headers.wait_advice(reply.headers)
@@ -103,7 +103,7 @@ class Replies:
                 completion = await self._converted(reply, call, url, content)
         except (BadReplyError, ValidationError, jsontext.JsonError) as error:
             problem = _problem_of(error)
-            call.cause = Cause(f"The reply {gist(problem)}.", reply.status)
+            call.cause = FailureReason(f"The reply {gist(problem)}.", reply.status)
             warning = "" if call.tool.read_only else _MAY_BE_DONE
             said = (
                 f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
@@ -112,7 +112,7 @@ class Replies:
             completion = failure("bad_reply", said + ("\nIts reply follows.\n" if content else ""))
             completion.result.content.extend(content)
         if completion.outcome != "ok":
-            call.cause = call.cause or Cause("The tool's result says that it failed.", reply.status)
+            call.cause = call.cause or FailureReason("The tool's result says that it failed.", reply.status)
         return completion
 
     async def _structured(self, text: bytes, call: Call, content: list[Any]) -> bytes:

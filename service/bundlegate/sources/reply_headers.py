@@ -15,7 +15,7 @@ from aiohttp import content_disposition_filename, parse_content_disposition
 from yarl import URL
 
 from bundlegate.config.credentials import names_a_credential
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.net.replies import Reply
 from bundlegate.sources.secrets import HIDDEN, Secrets
 

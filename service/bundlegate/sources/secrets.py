@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from bundlegate import jsontext
 from bundlegate.config.credentials import MIN_LENGTH, ORDINARY, Degree, looks_random
+from bundlegate.core import jsontext
 
 HIDDEN = "[secret]"
 _MAY_BE_ESCAPED = re.compile(r"[^A-Za-z0-9_-]")

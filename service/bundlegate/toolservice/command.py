@@ -8,10 +8,10 @@ import msgspec
 import uvloop
 from litestar import Litestar
 
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
+from bundlegate.core.logs import log
 from bundlegate.gate import Doorway
 from bundlegate.listener import ListenError, bind, serving, stop_signal, url_of
-from bundlegate.logs import log
 from bundlegate.net.hosts import is_loopback
 from bundlegate.toolservice.replies import DefinitionError
 from bundlegate.toolservice.routes import KEY_HEADER, MANIFEST_PATH

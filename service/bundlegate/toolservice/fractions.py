@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 
 Reader: TypeAlias = "msgspec.json.Decoder[Any]"
 _MAX_EXACT_FLOAT = 2**53

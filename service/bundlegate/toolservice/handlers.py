@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 from litestar import Litestar
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
+from bundlegate.core.jsontext import shown, value_at
+from bundlegate.core.logs import log
 from bundlegate.gate import Doorway
-from bundlegate.jsontext import shown, value_at
-from bundlegate.logs import log
 from bundlegate.toolservice.fractions import AS_DECIMALS, AS_NUMBERS
 from bundlegate.toolservice.replies import DefinitionError
 from bundlegate.toolservice.routes import KEY_HEADER, LIMITS, Guard, ToolFunction, application

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from bundlegate.jsontext import encode
+from bundlegate.core.jsontext import encode
 from bundlegate.net import asgi
 from bundlegate.net.charsets import parsed_type
 from bundlegate.protocol.content import content_of

@@ -11,10 +11,10 @@ from litestar import Litestar, Request, Response, asgi
 from litestar.exceptions import HTTPException
 from litestar.types import Receive, Send
 
-from bundlegate import jsontext
-from bundlegate.findings import quotable
+from bundlegate.core import jsontext
+from bundlegate.core.findings import quotable
+from bundlegate.core.logs import log_exception
 from bundlegate.gate import Doorway
-from bundlegate.logs import log_exception
 from bundlegate.net.asgi import JSON, DisconnectedError, Headers, RefusedRequestError, headers_of, read_body, respond
 from bundlegate.toolservice.fractions import Reader
 from bundlegate.toolservice.progress import ProgressStream, current_stream

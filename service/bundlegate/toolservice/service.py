@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from litestar import Litestar
 
-from bundlegate.admission.manifest import admit_manifest
-from bundlegate.admission.translation import Translation
-from bundlegate.admission.verdicts import Refusal, Terms
-from bundlegate.advice.warnings import warnings_on
+from bundlegate.catalog.admission.manifest import admit_manifest
+from bundlegate.catalog.admission.translation import Translation
+from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.advice.warnings import warnings_on
 from bundlegate.config.deadlines import USUAL_CAP_MILLIS
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
+from bundlegate.core.jsontext import shown
 from bundlegate.gate import Doorway
-from bundlegate.jsontext import shown
 from bundlegate.toolservice.command import run_command
 from bundlegate.toolservice.fractions import FOR_PYDANTIC
 from bundlegate.toolservice.replies import DefinitionError, json_of

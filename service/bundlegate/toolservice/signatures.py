@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
-from bundlegate.jsontext import dotted
+from bundlegate.core.jsontext import dotted
 from bundlegate.toolservice.docstrings import Descriptions, descriptions_in
 from bundlegate.toolservice.replies import DefinitionError, Raw, ToolError, reply_of
 from bundlegate.toolservice.schemas import schema_of

@@ -5,7 +5,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.errors import invalid

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.dropped import differing, label_names, members, warnings
 from bundlegate_gitlab.errors import invalid, not_found

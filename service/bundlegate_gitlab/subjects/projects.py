@@ -1,6 +1,6 @@
 """The instance, its projects and groups, and their people."""
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, given, route
 from bundlegate_gitlab.dropped import differing, warnings

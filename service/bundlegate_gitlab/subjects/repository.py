@@ -3,7 +3,7 @@
 import io
 from fnmatch import fnmatchcase
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.toolservice import ToolError
 from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.errors import MissingFeature, invalid, not_found

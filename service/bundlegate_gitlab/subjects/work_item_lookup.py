@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate_gitlab.api import GitLab
 from bundlegate_gitlab.errors import invalid, not_found
 from bundlegate_gitlab.results import Json, plain

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate_gitlab.api import GitLab, route
 from bundlegate_gitlab.errors import invalid
 from bundlegate_gitlab.results import Json

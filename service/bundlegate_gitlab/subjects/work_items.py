@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate_gitlab.api import GitLab
 from bundlegate_gitlab.dates import iso_time
 from bundlegate_gitlab.errors import MissingFeature, not_found

@@ -8,7 +8,7 @@ from collections import Counter
 
 from jsonschema import Draft202012Validator
 
-from bundlegate.jsontext import encode, value_at
+from bundlegate.core.jsontext import encode, value_at
 from bundlegate.schemas.inclusion import automata, gaps
 from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.walking import walk

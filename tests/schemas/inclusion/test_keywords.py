@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from bundlegate.jsontext import pointer
+from bundlegate.core.jsontext import pointer
 from bundlegate.schemas.compiling import validator_for
 from bundlegate.schemas.inclusion import RULES, gaps
 

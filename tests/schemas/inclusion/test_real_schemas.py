@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bundlegate.jsontext import value_at
+from bundlegate.core.jsontext import value_at
 from bundlegate.schemas.inclusion import gaps
 from bundlegate.schemas.walking import walk
 from tests.support.needs import outside_data

@@ -10,7 +10,7 @@ from bundlegate.schemas.meter import Meter
 from bundlegate.schemas.patterns import Pattern
 from bundlegate.schemas.patterns.backtracking import Backtracker
 from bundlegate.schemas.patterns.parsing import PatternError, parse
-from tests.admission.judging import admitted, arguments_of, faults, findings, with_schema
+from tests.catalog.admission.judging import admitted, arguments_of, faults, findings, with_schema
 from tests.support.manifests import manifest, tool
 from tests.support.needs import program
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bundlegate.sources.mcp.continuity import SESSION_LOST
-from tests.admin.operating import Operator
+from tests.gateway.admin.operating import Operator
 from tests.sources.mcp import raw_server
 from tests.support.gateway import LEGACY, STATELESS, text_of
 from tests.support.issuer import bearer

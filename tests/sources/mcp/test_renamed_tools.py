@@ -1,6 +1,6 @@
 """A server that renames a tool or an argument cannot slip it past the settings."""
 
-from tests.admission.test_changing_sources import READ, TENANT, WRITE, judged, refusal_until_mended, served
+from tests.catalog.admission.test_changing_sources import READ, TENANT, WRITE, judged, refusal_until_mended, served
 
 MCP = {"id": "test", "mcpUrl": "http://server/mcp"}
 

@@ -4,13 +4,13 @@ import json
 
 import msgspec
 
-from bundlegate import jsontext
-from bundlegate.admission.bundles import admit
-from bundlegate.admission.verdicts import Terms
-from bundlegate.calls.arguments import checked_arguments
+from bundlegate.catalog.admission.bundles import admit
+from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.config.loading import config_of
+from bundlegate.core import jsontext
+from bundlegate.gateway.calls.arguments import checked_arguments
+from bundlegate.sources.openapi.importer import translate
 from bundlegate.sources.openapi.requests import request_of
-from bundlegate.sources.openapi.translation import translate
 
 ORIGIN = "http://service"
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

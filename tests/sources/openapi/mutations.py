@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from bundlegate.jsontext import pointer
+from bundlegate.core.jsontext import pointer
 
 JUNK = [None, True, False, 0, -1, 10**30, Decimal("1E+400"), Decimal("0.5"), "", "{", "#", "*/*", "é\n", "null"]
 JUNK += [[], {}, [[]], [None], [{}], ["a", "a"], {"a": None}, {"$ref": "#"}, {"$ref": 1}, {"$ref": "//["}]

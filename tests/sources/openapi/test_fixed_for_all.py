@@ -2,7 +2,7 @@
 
 import pytest
 
-from bundlegate.calls.arguments import BadArgumentsError
+from bundlegate.gateway.calls.arguments import BadArgumentsError
 from bundlegate.sources.openapi.styles import UnsendableError
 from tests.sources.openapi.documents import (
     INTEGER,

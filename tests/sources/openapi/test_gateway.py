@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.admin.operating import Operator
+from tests.gateway.admin.operating import Operator
 from tests.sources.openapi.documents import INTEGER, STRING, body, document, operation, parameter, record, ref
 from tests.support.gateway import ERAS, GatewayProcess, text_of
 from tests.support.issuer import bearer

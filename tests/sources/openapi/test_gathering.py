@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
+from bundlegate.gateway.registry.redis_copy import key_of
 from bundlegate.net.egress import Egress
-from bundlegate.registry.redis_copy import key_of
 from bundlegate.sources.documents import Document
+from bundlegate.sources.interface import FetchError
 from bundlegate.sources.openapi.gathering import Gatherer
-from bundlegate.sources.seam import FetchError
 from bundlegate_contract.config_schema import BundleConfig, Limits
-from tests.admin.operating import Operator
+from tests.gateway.admin.operating import Operator
 from tests.sources.openapi.documents import document, operation, parameter
 from tests.support.service import Answer
 from tests.support.waiting import eventually

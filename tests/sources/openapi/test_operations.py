@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bundlegate.calls.arguments import BadArgumentsError
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
+from bundlegate.gateway.calls.arguments import BadArgumentsError
 from bundlegate.sources.openapi.styles import UnsendableError
 from tests.sources.openapi.documents import (
     INTEGER,

@@ -4,7 +4,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from tests.sources.openapi.wire import Case, Wire, parts_of
 from tests.support.needs import outside_data
 

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bundlegate import yamltext
+from bundlegate.core import yamltext
 from tests.sources.openapi.documents import STRING, document, judged, operation, parameter, public, rules, single
 
 PLAIN = single(parameter("q", schema={**STRING, "enum": ["no", "서울"]}), summary="찾기")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bundlegate.errors import ConfigError
+from bundlegate.core.errors import ConfigError
 from tests.sources.openapi.documents import document, judged, names, operation
 
 SHOP = document(

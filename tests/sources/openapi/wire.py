@@ -4,7 +4,7 @@ import email.parser
 import email.policy
 from typing import NamedTuple
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from tests.support.gateway import rpc, text_of
 from tests.support.service import Answer
 from tests.support.waiting import eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.admission.judging import BASE, admitted, faults, findings
+from tests.catalog.admission.judging import BASE, admitted, faults, findings
 from tests.support.manifests import manifest, tool
 
 TRUSTED = {"trustedOrigins": ["https://other.test"]}

@@ -4,14 +4,14 @@
 neither a witness nor the keyword at fault.
 """
 
-from bundlegate.jsontext import encode, shown
+from bundlegate.core.jsontext import encode, shown
 from bundlegate.schemas.inclusion.declared import Place
 from bundlegate.schemas.inclusion.explanation import Explanation
+from bundlegate.schemas.inclusion.normalizing import translate
 from bundlegate.schemas.inclusion.removals import removed_properties
 from bundlegate.schemas.inclusion.rules import RULES, Gap
 from bundlegate.schemas.inclusion.search import Search
-from bundlegate.schemas.inclusion.terms import Budget, OutOfStepsError
-from bundlegate.schemas.inclusion.translation import translate
+from bundlegate.schemas.inclusion.terms import ComparisonLimit, OutOfStepsError
 from bundlegate.schemas.walking import Schema
 
 __all__ = ["RULES", "Gap", "gaps"]
@@ -30,7 +30,7 @@ def gaps(old: Schema, new: Schema, *, declared_only: bool = True, roles: tuple[s
     """
     if encode(old) == encode(new):  # Python's own equality takes true for 1.
         return []
-    budget = Budget(MAX_STEPS)
+    budget = ComparisonLimit(MAX_STEPS)
     explanation = None
     found = []
     try:

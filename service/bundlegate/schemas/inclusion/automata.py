@@ -5,7 +5,7 @@ The libraries for this know neither anchors and unanchored search nor the charac
 
 from dataclasses import replace
 
-from bundlegate.schemas.inclusion.terms import Budget
+from bundlegate.schemas.inclusion.terms import ComparisonLimit
 from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError
 from bundlegate.schemas.patterns import compiled
 from bundlegate.schemas.patterns.automaton import Automaton, IrregularError, State
@@ -22,7 +22,7 @@ def matches(pattern: str, text: str) -> bool:
         return False
 
 
-def step(machine: Automaton, state: State, letter: str, budget: Budget) -> State:
+def step(machine: Automaton, state: State, letter: str, budget: ComparisonLimit) -> State:
     budget.spend(1 + len(state) // 8)
     return machine.step(state, ord(letter))
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from bundlegate.schemas.inclusion.declared import Place, applies, first_of_tail
-from bundlegate.schemas.inclusion.terms import Budget, Claim, NoValue, Op, Term, one_of_values, size_range
+from bundlegate.schemas.inclusion.terms import Claim, ComparisonLimit, NoValue, Op, Term, one_of_values, size_range
 
 _A_STRING = Claim(Term(Op.TYPE, ("string",)))
 
 
 class Finder(Protocol):
-    budget: Budget
+    budget: ComparisonLimit
 
     def find(self, claims: list[Claim], place: Place) -> Any: ...
 

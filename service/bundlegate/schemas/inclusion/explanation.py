@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from bundlegate.jsontext import Path, encode, shown, value_at
+from bundlegate.core.jsontext import Path, encode, shown, value_at
 from bundlegate.schemas.compiling import validator_for
 from bundlegate.schemas.inclusion.declared import Place, guard
 from bundlegate.schemas.inclusion.granted import Granted, beside_null

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 from bundlegate.schemas.inclusion.declared import Place, applies, tag_of
-from bundlegate.schemas.inclusion.terms import NOTHING, Budget, Op, Term, in_place
+from bundlegate.schemas.inclusion.terms import NOTHING, ComparisonLimit, Op, Term, in_place
 
 
-def removed_properties(old: Term, new: Term, budget: Budget) -> Iterator[tuple[Path, str]]:
+def removed_properties(old: Term, new: Term, budget: ComparisonLimit) -> Iterator[tuple[Path, str]]:
     """Each with its path in the old schema and its place in a value."""
     pending, seen = [(Place([old]), Place([new]), "")], set()
     for before, after, subject in pending:
@@ -45,7 +45,9 @@ class _Branch(NamedTuple):
     required: frozenset[object]
 
 
-def _untagged_pairs(before: Place, after: Place, tags: set[bytes], budget: Budget) -> Iterator[tuple[Place, Place]]:
+def _untagged_pairs(
+    before: Place, after: Place, tags: set[bytes], budget: ComparisonLimit
+) -> Iterator[tuple[Place, Place]]:
     """Each old branch that no tag leads on from, with the new ones that are most like it and can take its values."""
     heirs = [branch for branch in _object_branches(after) if not tag_of(branch.term)]
     if not heirs:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 
 RULES = {
     "type-narrowed": "A type that was accepted is refused.",

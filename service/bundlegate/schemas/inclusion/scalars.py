@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from bundlegate.schemas.inclusion import automata
-from bundlegate.schemas.inclusion.terms import Budget, Claim, NoValue, Op, OutOfStepsError, Term, size_range
+from bundlegate.schemas.inclusion.terms import Claim, ComparisonLimit, NoValue, Op, OutOfStepsError, Term, size_range
 from bundlegate.schemas.patterns.automaton import Automaton
 from bundlegate.schemas.patterns.charsets import END
 
@@ -19,8 +19,8 @@ _READABLE = "abcxyz01A_-./ "
 _GUESSES = ("a", "A", "0", "aA0!", "_", "-", ".", "/", " ", "é", "\n")
 
 
-def find_scalar(kind: str, claims: list[Claim], budget: Budget) -> Any:
-    share = Budget(_MAX_STEPS)  # One hard pattern must not hide the gaps in the rest of a schema.
+def find_scalar(kind: str, claims: list[Claim], budget: ComparisonLimit) -> Any:
+    share = ComparisonLimit(_MAX_STEPS)  # One hard pattern must not hide the gaps in the rest of a schema.
     try:
         outcome = _find(kind, claims, share)
     except OutOfStepsError:
@@ -29,7 +29,7 @@ def find_scalar(kind: str, claims: list[Claim], budget: Budget) -> Any:
     return outcome
 
 
-def _find(kind: str, claims: list[Claim], budget: Budget) -> Any:
+def _find(kind: str, claims: list[Claim], budget: ComparisonLimit) -> Any:
     listed = [(holds, [v for k, v in term.arg if k == kind]) for term, holds in claims if term.op is Op.ENUM]
     budget.spend(sum(len(values) for _, values in listed) // 8)
     excluded = {value for holds, values in listed if not holds for value in values}
@@ -99,7 +99,7 @@ def _multiples(step: Fraction, low: Fraction | None, high: Fraction | None) -> I
         yield from (count * step for count in inside)
 
 
-def _strings(claims: list[Claim], excluded: set[str], budget: Budget) -> Iterator[str | NoValue]:
+def _strings(claims: list[Claim], excluded: set[str], budget: ComparisonLimit) -> Iterator[str | NoValue]:
     """Candidates. They end without `UNKNOWN` only when there can be no other."""
     least, most = size_range(claims)
     if least > most:
@@ -132,7 +132,7 @@ def _strings(claims: list[Claim], excluded: set[str], budget: Budget) -> Iterato
 
 
 def _accepted(
-    machines: list[tuple[Automaton, bool]], least: int, most: float, excluded: set[str], budget: Budget
+    machines: list[tuple[Automaton, bool]], least: int, most: float, excluded: set[str], budget: ComparisonLimit
 ) -> Iterator[str]:
     """Breadth first, through one string of each sort that the machines, the lengths and `excluded` can tell apart."""
     budget.spend(sum(len(text) for text in excluded) // 8)

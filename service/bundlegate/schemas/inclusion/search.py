@@ -10,7 +10,7 @@ from typing import Any
 from bundlegate.schemas.inclusion.containers import find_array, find_object, first_found
 from bundlegate.schemas.inclusion.declared import Place
 from bundlegate.schemas.inclusion.scalars import find_scalar
-from bundlegate.schemas.inclusion.terms import KINDS, Budget, Claim, NoValue, Op
+from bundlegate.schemas.inclusion.terms import KINDS, Claim, ComparisonLimit, NoValue, Op
 
 _Choice = list[list[Claim]]
 
@@ -24,7 +24,7 @@ class _Case:
 
 
 class Search:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: ComparisonLimit) -> None:
         self.budget = budget
         self._known: dict[object, Any] = {}
         self._open: set[object] = set()

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from bundlegate.jsontext import Path
+from bundlegate.core.jsontext import Path
 
 KINDS = ("string", "integer", "boolean", "object", "array", "fraction", "null")
 """They share no value: a number is an integer or a fraction."""
@@ -76,7 +76,7 @@ class OutOfStepsError(Exception):
 
 
 @dataclass
-class Budget:
+class ComparisonLimit:
     steps: int
 
     def spend(self, steps: int = 1) -> None:

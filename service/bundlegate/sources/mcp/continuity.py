@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 
 from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.sources.interface import Call
 from bundlegate.sources.mcp.dispatch import INPUT_SECONDS
 from bundlegate.sources.mcp.session import Session
-from bundlegate.sources.seam import Call
 
 Execute = Callable[[Call], Awaitable[Completion | Relayed]]
 

@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.protocol import messages, meta_keys
 from bundlegate.protocol.capabilities import INPUT_METHODS, LOG_LEVELS
 from bundlegate.protocol.errors import INTERNAL_ERROR, METHOD_NOT_FOUND
 from bundlegate.protocol.messages import Incoming
 from bundlegate.schemas.contract import Shape
-from bundlegate.sources.mcp.links import Link, Visit
+from bundlegate.sources.mcp.links import Link, UpstreamRequest
 from bundlegate.sources.mcp.tasks import Tasks
 from bundlegate.sources.peers import Channel, ClientKey, Peer, UnanswerableError
 from bundlegate_contract.tool_progress_schema import ToolProgress
@@ -60,9 +60,9 @@ class Dispatch:
         is_private: bool,
         owner_of: Callable[[ClientKey], Hashable],
     ) -> None:
-        self.visits: dict[Visit, None] = {}
+        self.visits: dict[UpstreamRequest, None] = {}
         """Those of callers that are under way, the oldest first."""
-        self.by_id: dict[Any, Visit] = {}
+        self.by_id: dict[Any, UpstreamRequest] = {}
         self.owner: tuple[Channel, str | None] | None = None
         """The stream and the log level of the one client that the session has, if it has only one."""
         self.decode = decode
@@ -84,11 +84,11 @@ class Dispatch:
         for visit in self.visits:
             self._note_client(visit)
 
-    def add(self, visit: Visit) -> None:
+    def add(self, visit: UpstreamRequest) -> None:
         self.visits[visit] = None
         self._note_client(visit)
 
-    def _note_client(self, visit: Visit) -> None:
+    def _note_client(self, visit: UpstreamRequest) -> None:
         if (peer := visit.peer) and len(self._served) < 2:
             self._served.add(self._owner_of(peer.key))
 
@@ -98,7 +98,7 @@ class Dispatch:
         if len(self._abandoned) > _MAX_ABANDONED:
             del self._abandoned[next(iter(self._abandoned))]
 
-    def _concerned(self) -> Visit | None:
+    def _concerned(self) -> UpstreamRequest | None:
         """For a message that is tied to no request: the newest visit, if the message can only be for its client."""
         if len(self._served) > 1 or not self.visits:
             return None
@@ -106,7 +106,7 @@ class Dispatch:
         keys.update(key for key, until in self._abandoned.values() if until > now)
         return next(reversed(self.visits)) if len(keys) == 1 else None
 
-    def heard(self, link: Link, message: Incoming, visit: Visit | None) -> None:
+    def heard(self, link: Link, message: Incoming, visit: UpstreamRequest | None) -> None:
         method, is_request = message.method, message.id is not None
         if not method:
             self._abandoned.pop(message.id, None)
@@ -125,7 +125,7 @@ class Dispatch:
             task = self._tasks.spawn(self._answer(link, message.id, method, params, visit or self._concerned()))
             self._questions[message.id] = task
 
-    def _notified(self, method: str, params: dict[str, Any], visit: Visit | None) -> None:
+    def _notified(self, method: str, params: dict[str, Any], visit: UpstreamRequest | None) -> None:
         if visit is None and type(request_id := jsontext.value_at(params, ("_meta", meta_keys.SUBSCRIPTION))) is int:
             visit = self.by_id.get(request_id)
         if method in _LISTS:
@@ -144,19 +144,19 @@ class Dispatch:
         elif method == "notifications/elicitation/complete" and (channel := self._channel(visit or self._concerned())):
             channel.notify(method, params)
 
-    def _progress(self, params: dict[str, Any], tied: Visit | None) -> None:
+    def _progress(self, params: dict[str, Any], tied: UpstreamRequest | None) -> None:
         visit = self.by_id.get(token) if type(token := params.get("progressToken")) is int else None
         if visit and tied in (None, visit) and visit.call:
             progress = {key: params[key] for key in ("progress", "total", "message") if params.get(key) is not None}
             if _PROGRESS.accepts(progress) and math.isfinite(progress["progress"]):
                 visit.call.report(_PROGRESS.build(progress))
 
-    def _channel(self, visit: Visit | None) -> Channel | None:
+    def _channel(self, visit: UpstreamRequest | None) -> Channel | None:
         if visit and visit.peer:
             return visit.peer.reply if visit.peer.reply.is_open else visit.peer.stream
         return self.owner[0] if self.owner else None
 
-    def _log(self, params: dict[str, Any], visit: Visit | None) -> None:
+    def _log(self, params: dict[str, Any], visit: UpstreamRequest | None) -> None:
         peer = visit.peer if visit else None
         wanted = peer.log_level if peer else self.owner and self.owner[1]
         if params.get("level") not in LOG_LEVELS or (peer and peer.is_stateless and not wanted):
@@ -164,7 +164,9 @@ class Dispatch:
         if LOG_LEVELS.index(params["level"]) >= LOG_LEVELS.index(wanted or "debug") and (to := self._channel(visit)):
             to.notify("notifications/message", params)
 
-    async def _answer(self, link: Link, request_id: int | str, method: str, params: Any, visit: Visit | None) -> None:
+    async def _answer(
+        self, link: Link, request_id: int | str, method: str, params: Any, visit: UpstreamRequest | None
+    ) -> None:
         outcome: dict[str, Any]
         try:
             if method == "ping":
@@ -177,7 +179,7 @@ class Dispatch:
             self._questions.pop(request_id, None)
         await link.tell(messages.answer(request_id, outcome))
 
-    async def _asked(self, method: str, params: Any, visit: Visit | None) -> dict[str, Any]:
+    async def _asked(self, method: str, params: Any, visit: UpstreamRequest | None) -> dict[str, Any]:
         try:
             if len(self._questions) > _MAX_QUESTIONS:
                 raise UnanswerableError(f"the server has over {_MAX_QUESTIONS} open questions")
@@ -198,7 +200,7 @@ def unanswered(method: str, error: UnanswerableError) -> str:
     return f"The server's request {jsontext.shown(method, 40)} could not be answered: {error}."
 
 
-async def asked(channel: Channel, method: str, params: Any, visit: Visit | None) -> dict[str, Any]:
+async def asked(channel: Channel, method: str, params: Any, visit: UpstreamRequest | None) -> dict[str, Any]:
     """The call's deadline waits meanwhile. Raises UnanswerableError."""
     call = visit.call if visit else None
     if call:

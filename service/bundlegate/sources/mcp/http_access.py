@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 from bundlegate.net.call_client import CallClient
 from bundlegate.net.long_streams import StreamListener
 from bundlegate.net.replies import Reply
-from bundlegate.sources.mcp.links import Visit
+from bundlegate.sources.mcp.links import UpstreamRequest
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import Limits
 
@@ -29,7 +29,7 @@ class HttpAccess:
     async def send(
         self,
         method: str,
-        visit: Visit,
+        visit: UpstreamRequest,
         own: Mapping[str, str],
         body: bytes | None = None,
         listener: StreamListener | None = None,

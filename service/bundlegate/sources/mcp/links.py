@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from bundlegate.memory import Account
+from bundlegate.core.memory import Account
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.messages import Incoming
+from bundlegate.sources.interface import Call
 from bundlegate.sources.peers import Peer
-from bundlegate.sources.seam import Call
 
 if TYPE_CHECKING:
     from bundlegate.sources.mcp.session import Session
@@ -29,7 +29,7 @@ class StatusError(UpstreamError):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Visit:
+class UpstreamRequest:
     """One request to a server, with all that may come of it."""
 
     headers: Mapping[str, str]
@@ -68,7 +68,7 @@ def too_large(max_bytes: int) -> TooLargeError:
 
 
 class Listener(Protocol):
-    def heard(self, link: "Link", message: Incoming, visit: Visit | None) -> None:
+    def heard(self, link: "Link", message: Incoming, visit: UpstreamRequest | None) -> None:
         """A request, a notification, or a response that nothing waits for.
 
         `visit` is None unless the transport ties it to a request.
@@ -91,7 +91,7 @@ class Link(Protocol):
     def keeps_state(self) -> bool:
         """Whether the server can keep state for this link: it is a process, or a session that the server knows of."""
 
-    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming: ...
+    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming: ...
 
     async def tell(self, text: bytes) -> None: ...
 
@@ -110,11 +110,11 @@ class SharedLine:
         self.version = ""
         self.headers = headers
         self._listener = listener
-        self._waiting: dict[int | str | None, tuple[asyncio.Future[Incoming | UpstreamError], Visit]] = {}
+        self._waiting: dict[int | str | None, tuple[asyncio.Future[Incoming | UpstreamError], UpstreamRequest]] = {}
         self._max_bytes = max_bytes
         self._cause = ""
 
-    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming:
         if not self.is_alive:
             raise NoConnectionError(self._cause)
         answer = asyncio.get_running_loop().create_future()
@@ -131,7 +131,7 @@ class SharedLine:
         return outcome
 
     async def tell(self, text: bytes) -> None:
-        await self._write(text, Visit(self.headers))
+        await self._write(text, UpstreamRequest(self.headers))
 
     async def hear(self) -> None:
         """It does from the start."""
@@ -139,7 +139,7 @@ class SharedLine:
     async def close(self) -> None:
         self._end("the gateway has closed its session")
 
-    async def _write(self, text: bytes, visit: Visit) -> None:
+    async def _write(self, text: bytes, visit: UpstreamRequest) -> None:
         raise NotImplementedError
 
     def _take(self, message: Incoming) -> bool:

@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from bundlegate import jsontext
-from bundlegate.admission.reading import too_large
-from bundlegate.findings import finding, quotable
+from bundlegate.catalog.admission.reading import too_large
+from bundlegate.core import jsontext
+from bundlegate.core.findings import finding, quotable
 from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND
-from bundlegate.sources.mcp.links import ForgottenError, Link, StatusError, Visit
+from bundlegate.sources.interface import FetchError
+from bundlegate.sources.mcp.links import ForgottenError, Link, StatusError, UpstreamRequest
 from bundlegate.sources.mcp.opening import Opened
 from bundlegate.sources.mcp.session import Session
 from bundlegate.sources.mcp.watches import keep_listening
-from bundlegate.sources.seam import FetchError
 from bundlegate_contract.config_schema import Limits
 
 _LISTS = (
@@ -118,7 +118,7 @@ class Lister:
     async def _page(self, link: Link, member: str, method: str, params: dict[str, Any]) -> tuple[list[Any], str | None]:
         depth, visit = (
             self._limits.max_json_depth,
-            Visit(self._session.headers, max_bytes=self._limits.max_manifest_bytes),
+            UpstreamRequest(self._session.headers, max_bytes=self._limits.max_manifest_bytes),
         )
         try:
             answer = await self._session.request(link, method, params, visit)

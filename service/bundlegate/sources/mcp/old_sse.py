@@ -8,12 +8,12 @@ from urllib.parse import urljoin, urlsplit
 from httpx_sse import ServerSentEvent
 from msgspec.structs import replace
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.failures import NoConnectionError, UpstreamError
 from bundlegate.net.hosts import origin_of
 from bundlegate.protocol.messages import Incoming, read_messages
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, Visit
+from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, UpstreamRequest
 
 
 class OldSseLink(SharedLine):
@@ -32,7 +32,7 @@ class OldSseLink(SharedLine):
     async def _read(self) -> None:
         cause = "its event stream has ended"
         try:
-            reply = await self._access.send("GET", Visit(self.headers), {}, None, self)
+            reply = await self._access.send("GET", UpstreamRequest(self.headers), {}, None, self)
             if not self._endpoint:
                 cause = f"it is no MCP server: initialize failed, and a GET gave no endpoint (HTTP {reply.status})"
         except UpstreamError as error:
@@ -63,13 +63,13 @@ class OldSseLink(SharedLine):
                 return url
         raise UpstreamError("it names an endpoint on another origin than mcpUrl's, to which nothing is sent")
 
-    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming:
         try:
             return await super().ask(request_id, text, visit)
         finally:
             self._stop_reading_if_left()
 
-    async def _write(self, text: bytes, visit: Visit) -> None:
+    async def _write(self, text: bytes, visit: UpstreamRequest) -> None:
         reply = await self._access.send("POST", visit, {}, text, url=self._endpoint)
         if reply.status == 404:
             self._leave()

@@ -6,7 +6,7 @@ import random
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
 from bundlegate.protocol import messages, meta_keys, versions
 from bundlegate.protocol.capabilities import capabilities_of
@@ -15,7 +15,7 @@ from bundlegate.protocol.responses import IMPLEMENTATION
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources.mcp import programs
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import ForgottenError, Link, Listener, StatusError, Visit
+from bundlegate.sources.mcp.links import ForgottenError, Link, Listener, StatusError, UpstreamRequest
 from bundlegate.sources.mcp.old_sse import OldSseLink
 from bundlegate.sources.mcp.stdio import ProgramLog, StdioLink
 from bundlegate.sources.mcp.streamable import StreamableLink
@@ -188,7 +188,7 @@ class Opener:
         return Opened(link, result)
 
     async def _asked(self, link: Link, method: str, params: Any, mirrored: dict[str, str]) -> tuple[Any, Any]:
-        request_id, visit = new_request_id(), Visit(link.headers, mirrored=mirrored)
+        request_id, visit = new_request_id(), UpstreamRequest(link.headers, mirrored=mirrored)
         answer = await link.ask(request_id, messages.request(request_id, method, params), visit)
         try:
             part = jsontext.decode(

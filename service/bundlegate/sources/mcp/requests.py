@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.capabilities import capabilities_of
 from bundlegate.protocol.headers import mirrored
 from bundlegate.protocol.responses import IMPLEMENTATION
-from bundlegate.sources.mcp.translation import Binding
+from bundlegate.sources.interface import Call
+from bundlegate.sources.mcp.definitions import Binding
 from bundlegate.sources.peers import Peer
-from bundlegate.sources.seam import Call
 
 _PASSED_ON = {
     "prompts/get": ("arguments",),

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from bundlegate import jsontext
-from bundlegate.payloads import Payload, read_payload
+from bundlegate.core import jsontext
+from bundlegate.core.payloads import Payload, read_payload
 from bundlegate.protocol.content import BadReplyError
 from bundlegate.protocol.errors import (
     HEADER_MISMATCH,
@@ -19,10 +19,10 @@ from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.nulls import without_nulls
 from bundlegate.protocol.results import Completion, Relayed, is_object
 from bundlegate.schemas.contract import Shape
-from bundlegate.sources.causes import Cause, gist
+from bundlegate.sources.failure_reasons import FailureReason, gist
+from bundlegate.sources.interface import Call
 from bundlegate.sources.output import checked_output, checked_output_text
 from bundlegate.sources.peers import Peer
-from bundlegate.sources.seam import Call
 from bundlegate_contract import mcp_server_schema as server
 
 _RESULTS: dict[str, Shape[Any]] = {
@@ -47,7 +47,9 @@ class Results:
             payload = read_payload(text, self._max_depth, call.account, spare=spare)
             if answer.has_failed:
                 relayed = self._error(payload, call, peer, unanswered)
-                call.cause = Cause(f"The MCP server answered with the JSON-RPC error {int(payload.value['code'])}.")
+                call.cause = FailureReason(
+                    f"The MCP server answered with the JSON-RPC error {int(payload.value['code'])}."
+                )
                 return relayed
             call.mark_done()
             return await self._result(payload, call, peer, unanswered)
@@ -55,7 +57,7 @@ class Results:
             problem = f"cannot be read as JSON: {error}."
         except BadReplyError as error:
             problem = str(error)
-        call.cause = Cause(f"The reply {gist(problem)}.")
+        call.cause = FailureReason(f"The reply {gist(problem)}.")
         return call.failure("bad_reply", f"The MCP server answered, but its reply {problem}")
 
     def _error(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:

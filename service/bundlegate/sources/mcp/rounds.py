@@ -11,17 +11,17 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from bundlegate import jsontext
-from bundlegate.memory import Account
+from bundlegate.core import jsontext
+from bundlegate.core.memory import Account
 from bundlegate.protocol import capabilities
 from bundlegate.protocol.errors import INVALID_PARAMS, RpcError
 from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.results import Relayed
+from bundlegate.sources.interface import Call
 from bundlegate.sources.mcp.dispatch import INPUT_SECONDS, asked, unanswered
-from bundlegate.sources.mcp.links import Visit
+from bundlegate.sources.mcp.links import UpstreamRequest
 from bundlegate.sources.mcp.tasks import Tasks
 from bundlegate.sources.peers import Peer, UnanswerableError
-from bundlegate.sources.seam import Call
 
 MAX_ROUNDS = 20
 _STATE_PREFIX = "bundlegate:"
@@ -31,7 +31,7 @@ _UNKNOWN_STATE = (
 )
 
 
-async def answers_to(result: dict[str, Any], peer: Peer, visit: Visit) -> dict[str, Any]:
+async def answers_to(result: dict[str, Any], peer: Peer, visit: UpstreamRequest) -> dict[str, Any]:
     """Asks a client of the handshake era, and gives the parameters of the next round. Raises UnanswerableError."""
     responses = {}
     for key, question in (result.get("inputRequests") or {}).items():
@@ -60,7 +60,7 @@ class _Held:
     task: "asyncio.Task[Incoming]"
     expiry: asyncio.TimerHandle
 
-    def __init__(self, call: Call, peer: Peer, visit: Visit) -> None:
+    def __init__(self, call: Call, peer: Peer, visit: UpstreamRequest) -> None:
         self.owner = peer.key, peer.method, call.tool.name
         self.peer = peer
         self.visit = visit
@@ -94,8 +94,8 @@ class HeldRequests:
         return (peer.params.get("requestState") or "").startswith(_STATE_PREFIX)
 
     async def begin(
-        self, call: Call, peer: Peer, visit: Visit, send: Callable[[], Coroutine[Any, Any, Incoming]]
-    ) -> tuple[Incoming | Relayed, Visit]:
+        self, call: Call, peer: Peer, visit: UpstreamRequest, send: Callable[[], Coroutine[Any, Any, Incoming]]
+    ) -> tuple[Incoming | Relayed, UpstreamRequest]:
         held = _Held(call, peer, visit)
         account = visit.account = Account(call.account.budget)  # the call's own ends with its round
         visit.peer = replace(peer, reply=held)
@@ -104,7 +104,7 @@ class HeldRequests:
         held.task.add_done_callback(lambda _: held.wake.set())
         return await self._round(held), visit
 
-    async def resume(self, call: Call, peer: Peer) -> tuple[Incoming | Relayed, Visit | None]:
+    async def resume(self, call: Call, peer: Peer) -> tuple[Incoming | Relayed, UpstreamRequest | None]:
         """Only the client that was asked can answer, and only for the request that it was asked in."""
         state = peer.params.get("requestState") or ""
         if (held := self._held.get(state)) is None or held.owner != (peer.key, peer.method, call.tool.name):

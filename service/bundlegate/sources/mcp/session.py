@@ -14,7 +14,7 @@ from bundlegate.protocol.capabilities import INPUT, LOG_LEVELS, capabilities_of
 from bundlegate.protocol.headers import NAMED_BY, mirrored
 from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.mcp.dispatch import Dispatch
-from bundlegate.sources.mcp.links import ForgottenError, Link, Visit
+from bundlegate.sources.mcp.links import ForgottenError, Link, UpstreamRequest
 from bundlegate.sources.mcp.opening import Opened, Opener, new_request_id, stateless_meta
 from bundlegate.sources.mcp.tasks import Tasks
 from bundlegate.sources.mcp.watches import Watches
@@ -155,7 +155,7 @@ class Session:
         self._pause_seconds = min(_MAX_PAUSE_SECONDS, doubled or _FIRST_PAUSE_SECONDS)
         self._not_before = now + self._pause_seconds
 
-    def heard(self, link: Link, message: Incoming, visit: Visit | None) -> None:
+    def heard(self, link: Link, message: Incoming, visit: UpstreamRequest | None) -> None:
         self._heard_at = time.monotonic()
         self.dispatch.heard(link, message, visit)
 
@@ -175,7 +175,7 @@ class Session:
         if self._era is None:
             self._on_change(None)
 
-    async def visit(self, method: str, params: dict[str, Any], visit: Visit) -> Incoming:
+    async def visit(self, method: str, params: dict[str, Any], visit: UpstreamRequest) -> Incoming:
         """A caller's request. Raises UpstreamError or OverBudgetError."""
         assert visit.peer
         self.dispatch.add(visit)
@@ -213,11 +213,11 @@ class Session:
             and (self._is_private or not held or LOG_LEVELS.index(level) < LOG_LEVELS.index(held))
         )
         if is_new and opened.can("logging"):
-            await self.request(link, "logging/setLevel", {"level": level}, Visit(headers))
+            await self.request(link, "logging/setLevel", {"level": level}, UpstreamRequest(headers))
             self._log_level = level
         return opened
 
-    async def request(self, link: Link, method: str, params: dict[str, Any], visit: Visit) -> Incoming:
+    async def request(self, link: Link, method: str, params: dict[str, Any], visit: UpstreamRequest) -> Incoming:
         """Over an open link. Raises UpstreamError or OverBudgetError."""
         request_id, by_id = new_request_id(), self.dispatch.by_id
         while request_id in by_id:
@@ -244,7 +244,7 @@ class Session:
         self._heard_at = time.monotonic()
         return answer
 
-    def _give_up(self, link: Link, request_id: int, visit: Visit) -> None:
+    def _give_up(self, link: Link, request_id: int, visit: UpstreamRequest) -> None:
         if link.version == versions.STATELESS and not link.is_shared_line:
             return  # the closed connection has said it
         if visit.peer:
@@ -266,7 +266,7 @@ class Session:
         their whole deadline. New calls wait meanwhile, or steady traffic would keep a dead process for ever.
         """
         started, method = time.monotonic(), "server/discover" if self.is_stateless else "ping"
-        ping = self.tasks.spawn(self.request(link, method, {}, Visit(link.headers, is_pulse=True)))
+        ping = self.tasks.spawn(self.request(link, method, {}, UpstreamRequest(link.headers, is_pulse=True)))
         try:
             await asyncio.wait([ping], timeout=_PULSE_SECONDS)
             self._verdict = asyncio.Event()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from bundlegate.net.failures import DroppedError, UpstreamError
 from bundlegate.protocol import capabilities
-from bundlegate.sources.mcp.links import ForgottenError, StatusError, Visit
+from bundlegate.sources.mcp.links import ForgottenError, StatusError, UpstreamRequest
 from bundlegate.sources.mcp.opening import RefusedError
 from bundlegate.sources.mcp.pool import Pool, SessionKey
 from bundlegate.sources.mcp.session import Session, Terms
@@ -37,7 +37,7 @@ class Sessions:
         self._forwarded = bundle.forward_headers
         self._sweeper: asyncio.TimerHandle | None = None
 
-    async def run(self, peer: Peer, visit: Visit, work: Callable[[Session], Awaitable[Outcome]]) -> Outcome:
+    async def run(self, peer: Peer, visit: UpstreamRequest, work: Callable[[Session], Awaitable[Outcome]]) -> Outcome:
         """Does it again only where the server cannot have run it, or where that does no harm.
 
         Raises UpstreamError or PoolFullError.
@@ -82,7 +82,7 @@ class Sessions:
             trial.close()
         return False
 
-    async def _chosen(self, peer: Peer, visit: Visit) -> tuple[Session, SessionKey | None]:
+    async def _chosen(self, peer: Peer, visit: UpstreamRequest) -> tuple[Session, SessionKey | None]:
         """A server that has both eras is spoken to in the caller's, in which its questions need no translation."""
         opener, is_program, lister = self._terms.opener, self._terms.is_program, self.lister
         is_anybody = is_program and (self._bundle.shared or peer.key.caller is None)
@@ -100,7 +100,7 @@ class Sessions:
             key, lambda: Session(self._terms, flags, stateless, self._hint, is_private=not is_program)
         ), key
 
-    def variant_of(self, peer: Peer, visit: Visit) -> Hashable:
+    def variant_of(self, peer: Peer, visit: UpstreamRequest) -> Hashable:
         """What sets the sessions of one client apart.
 
         One token may stand for many people, whom only a forwarded header tells apart.

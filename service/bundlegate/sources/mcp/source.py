@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-from bundlegate import jsontext
-from bundlegate.admission.translation import Translation
+from bundlegate.catalog.admission.translation import Translation
+from bundlegate.core import jsontext
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.hosts import is_loopback
 from bundlegate.protocol import capabilities
@@ -13,10 +13,12 @@ from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.results import Completion, Relayed, failure
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.documents import hint_for
+from bundlegate.sources.interface import Call, Fetched, FetchError, invalid_arguments, not_sent
 from bundlegate.sources.mcp import requests
 from bundlegate.sources.mcp.continuity import LastSessions, WaitingCalls
+from bundlegate.sources.mcp.definitions import translate
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import StatusError, Visit
+from bundlegate.sources.mcp.links import StatusError, UpstreamRequest
 from bundlegate.sources.mcp.listing import Lister
 from bundlegate.sources.mcp.opening import Opener
 from bundlegate.sources.mcp.pool import PoolFullError
@@ -26,11 +28,9 @@ from bundlegate.sources.mcp.session import Session, Terms
 from bundlegate.sources.mcp.sessions import Sessions
 from bundlegate.sources.mcp.stdio import ProgramLog
 from bundlegate.sources.mcp.tasks import Tasks
-from bundlegate.sources.mcp.translation import translate
 from bundlegate.sources.mcp.watches import TooManyWatchesError
 from bundlegate.sources.peers import ClientKey, Peer, UnanswerableError
 from bundlegate.sources.replies import Replies
-from bundlegate.sources.seam import Call, Fetched, FetchError, invalid_arguments, not_sent
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
@@ -111,7 +111,7 @@ class McpServer:
     async def _round(self, call: Call) -> Completion | Relayed:
         peer, call.secrets = call.peer, self._secrets
         assert peer
-        visit = Visit(self._headers.of(call) if self._access else {}, call, peer, call.account)
+        visit = UpstreamRequest(self._headers.of(call) if self._access else {}, call, peer, call.account)
         try:
             if peer.method in ("resources/subscribe", "resources/unsubscribe"):
                 answer = await self._sessions.run(peer, visit, lambda session: self._watch(session, peer, visit))
@@ -139,7 +139,7 @@ class McpServer:
             self._last_sessions.report_loss(client, visit.serial, call, outcome)
         return outcome
 
-    async def _watch(self, session: Session, peer: Peer, visit: Visit) -> Incoming | None:
+    async def _watch(self, session: Session, peer: Peer, visit: UpstreamRequest) -> Incoming | None:
         lister = self._sessions.lister
         if peer.method == "resources/unsubscribe":
             for each in (session, lister):
@@ -153,7 +153,7 @@ class McpServer:
         return await session.watches.add(peer, visit)
 
     async def _relay(
-        self, session: Session, call: Call, peer: Peer, params: dict[str, Any], visit: Visit
+        self, session: Session, call: Call, peer: Peer, params: dict[str, Any], visit: UpstreamRequest
     ) -> Completion | Relayed:
         stateless, method = session.is_stateless, peer.method
         meta = requests.meta_of(call, peer, stateless=stateless, allowed_flags=self._sessions.allowed_flags)
@@ -180,7 +180,9 @@ class McpServer:
                 return failure("tool_error", str(error))
         return call.failure("bad_reply", f"The {self.noun} still asks for input after {MAX_ROUNDS} rounds.")
 
-    async def _checked(self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: Visit) -> Completion | Relayed:
+    async def _checked(
+        self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: UpstreamRequest
+    ) -> Completion | Relayed:
         if isinstance(answer, Relayed):
             return answer
         return await self._results.of(answer, call, peer, visit.unanswered)

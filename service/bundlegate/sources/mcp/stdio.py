@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 
-from bundlegate import jsontext
-from bundlegate.findings import quotable
-from bundlegate.logs import log
+from bundlegate.core import jsontext
+from bundlegate.core.findings import quotable
+from bundlegate.core.logs import log
 from bundlegate.net.failures import DroppedError, NoConnectionError
 from bundlegate.protocol.messages import read_messages
 from bundlegate.sources.mcp import programs
-from bundlegate.sources.mcp.links import Listener, SharedLine, Visit, too_large
+from bundlegate.sources.mcp.links import Listener, SharedLine, UpstreamRequest, too_large
 from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits
 
@@ -65,7 +65,7 @@ class StdioLink(SharedLine):
         self._exit = asyncio.create_task(self._watch())
         output.write("info", "program_started", pid=process.pid)
 
-    async def _write(self, text: bytes, visit: Visit) -> None:
+    async def _write(self, text: bytes, visit: UpstreamRequest) -> None:
         stdin = self._process.stdin
         assert stdin
         self._max_line_bytes = max(self._max_line_bytes, visit.max_bytes)

@@ -10,8 +10,8 @@ import msgspec
 from httpx_sse import ServerSentEvent
 from msgspec.structs import replace
 
-from bundlegate import jsontext
-from bundlegate.memory import OverBudgetError
+from bundlegate.core import jsontext
+from bundlegate.core.memory import OverBudgetError
 from bundlegate.net.events import is_event_stream
 from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
 from bundlegate.net.replies import Reply
@@ -19,7 +19,7 @@ from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.errors import METHOD_NOT_FOUND, UNSUPPORTED_VERSION
 from bundlegate.protocol.messages import Incoming, read_messages, request
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import WRONG_ID, ForgottenError, Listener, StatusError, Visit
+from bundlegate.sources.mcp.links import WRONG_ID, ForgottenError, Listener, StatusError, UpstreamRequest
 
 _VISIBLE = re.compile(r"[!-~]{1,4096}")
 _RETRY_SECONDS, _MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS = 1.0, 0.05, 30.0
@@ -48,7 +48,7 @@ class _Messages:
 
     __slots__ = ("_link", "_request_id", "_visit", "has_begun", "last_id", "problem", "response", "retry_seconds")
 
-    def __init__(self, link: "StreamableLink", request_id: int | None, visit: Visit | None) -> None:
+    def __init__(self, link: "StreamableLink", request_id: int | None, visit: UpstreamRequest | None) -> None:
         self._link = link
         self._request_id = request_id
         self._visit = visit
@@ -115,7 +115,7 @@ class StreamableLink:
     def keeps_state(self) -> bool:
         return bool(self._session_id)
 
-    def note_session(self, headers: Mapping[str, str], visit: Visit) -> None:
+    def note_session(self, headers: Mapping[str, str], visit: UpstreamRequest) -> None:
         """Only the reply to initialize gives one. One from server/discover would be shared by all callers."""
         is_initialize = not (self.version or visit.mirrored)
         if is_initialize and _VISIBLE.fullmatch(session_id := headers.get("Mcp-Session-Id", "")):
@@ -130,7 +130,7 @@ class StreamableLink:
         own = {"MCP-Protocol-Version": self.version} if self.version else {}
         return own | {"Mcp-Session-Id": self._session_id} if self._session_id else own
 
-    async def ask(self, request_id: int, text: bytes, visit: Visit) -> Incoming:
+    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming:
         if not self.is_alive:
             raise ForgottenError("its session has ended")
         messages = _Messages(self, request_id, visit)
@@ -156,7 +156,7 @@ class StreamableLink:
     def _can_resume(self, messages: _Messages) -> bool:
         return bool(messages.last_id) and self.version != versions.STATELESS and not messages.problem
 
-    async def _resumed(self, messages: _Messages, visit: Visit) -> Incoming:
+    async def _resumed(self, messages: _Messages, visit: UpstreamRequest) -> Incoming:
         """A server may end a stream and have the rest asked for, which runs nothing again."""
         idle = 0
         while messages.response is None and idle < _MAX_IDLE_RESUMPTIONS:
@@ -198,14 +198,14 @@ class StreamableLink:
             meta = {meta_keys.VERSION: self.version, meta_keys.CAPABILITIES: {}}
             own["Mcp-Method"], text = "server/discover", request(request_id, "server/discover", {"_meta": meta})
         try:
-            reply = await self._access.send("POST", Visit(self.headers), own, text, _Ignored())
+            reply = await self._access.send("POST", UpstreamRequest(self.headers), own, text, _Ignored())
         except UpstreamError:
             return False
         is_unknown_method = bool(self._session_id) and _error_in(reply)[1] == METHOD_NOT_FOUND
         return reply.status == status and not is_unknown_method
 
     async def tell(self, text: bytes) -> None:
-        reply = await self._access.send("POST", Visit(self.headers), self._own_headers(), text, _Ignored())
+        reply = await self._access.send("POST", UpstreamRequest(self.headers), self._own_headers(), text, _Ignored())
         if reply.status >= 300:
             raise StatusError(replace(reply, body=b""))
 
@@ -229,7 +229,7 @@ class StreamableLink:
             messages.has_begun, status = asyncio.Event() if has_begun.is_set() else has_begun, 0
             with contextlib.suppress(UpstreamError, OverBudgetError):
                 own = self._own_headers() | messages.resumption
-                status = (await self._access.send("GET", Visit(self.headers), own, None, messages)).status
+                status = (await self._access.send("GET", UpstreamRequest(self.headers), own, None, messages)).status
             is_streaming = messages.has_begun.is_set()
             has_streamed = has_streamed or (is_streaming and status not in _NEVER_AGAIN)
             has_begun.set()
@@ -258,7 +258,7 @@ class StreamableLink:
         if has_session:
             with contextlib.suppress(UpstreamError, TimeoutError):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
-                    await self._access.send("DELETE", Visit(self.headers), own)
+                    await self._access.send("DELETE", UpstreamRequest(self.headers), own)
 
 
 class _Ignored:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from bundlegate.logs import log_exception
-from bundlegate.memory import OverBudgetError
+from bundlegate.core.logs import log_exception
+from bundlegate.core.memory import OverBudgetError
 from bundlegate.net.failures import UpstreamError
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bundlegate.net.failures import UpstreamError
 from bundlegate.protocol.messages import Incoming
-from bundlegate.sources.mcp.links import Link, Visit
+from bundlegate.sources.mcp.links import Link, UpstreamRequest
 from bundlegate.sources.peers import Channel, Peer
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ async def keep_listening(
     while True:
         started = time.monotonic()
         with contextlib.suppress(UpstreamError):
-            link, visit = (await session.opened()).link, Visit(headers, on_notification=on_notification)
+            link, visit = (await session.opened()).link, UpstreamRequest(headers, on_notification=on_notification)
             answer = await session.request(link, "subscriptions/listen", {"notifications": wanted}, visit)
             if answer.has_failed:
                 return answer
@@ -67,7 +67,7 @@ class Watches:
     def has_listeners(self) -> bool:
         return any(watch.stream.is_open for watches in self._by_uri.values() for watch in watches.values())
 
-    async def add(self, peer: Peer, visit: Visit) -> Incoming | None:
+    async def add(self, peer: Peer, visit: UpstreamRequest) -> Incoming | None:
         """The server's answer, where there is one to pass on. Raises UpstreamError or TooManyWatchesError."""
         uri, key, session = peer.params["uri"], _key_of(peer), self._session
         if key in self._by_uri.get(uri, ()):
@@ -99,7 +99,7 @@ class Watches:
                 f"a client may have {_MAX_OF_A_CLIENT} subscriptions, and a session {_MAX_WATCHES}"
             )
 
-    async def _listening(self, uri: str, peer: Peer, visit: Visit) -> "asyncio.Task[Any]":
+    async def _listening(self, uri: str, peer: Peer, visit: UpstreamRequest) -> "asyncio.Task[Any]":
         """Once the server has acknowledged it, or has refused."""
         acknowledged = asyncio.get_running_loop().create_future()
         stream, may_read = peer.stream, peer.may_read
@@ -153,7 +153,7 @@ class Watches:
         async def send(link: Link) -> None:
             async with asyncio.timeout(_MAX_PAUSE_SECONDS):
                 await link.hear()
-                await session.request(link, method, {"uri": uri}, Visit(link.headers))
+                await session.request(link, method, {"uri": uri}, UpstreamRequest(link.headers))
 
         if session.current and not session.is_stateless:
             session.tasks.spawn(send(session.current.link))

@@ -4,7 +4,7 @@ import contextlib
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.routes import Routes, Server, Template, host_of, server_of, template_of

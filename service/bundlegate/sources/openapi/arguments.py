@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Body, Field
 from bundlegate.sources.openapi.conversion import Converter, Piece, with_notes

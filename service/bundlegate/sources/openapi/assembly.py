@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi.conversion import Converter, Link, Piece, Target
 

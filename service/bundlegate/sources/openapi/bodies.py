@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 import httpx
 import msgspec
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.net.charsets import codec_of, parsed_type
 from bundlegate.sources.openapi import styles
 from bundlegate.sources.openapi.bindings import Body, Field

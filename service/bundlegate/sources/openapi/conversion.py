@@ -6,12 +6,12 @@ The target of a reference is converted once. Until a tool is put together, a `Li
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from bundlegate.findings import Finding
+from bundlegate.core.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
 from bundlegate.sources.openapi.discriminators import discriminator_of, name_of, values_by_name
 from bundlegate.sources.openapi.frameworks import Habits
-from bundlegate.sources.openapi.intent import Intent, is_composed
+from bundlegate.sources.openapi.generator_quirks import Intent, is_composed
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import DanglingError, Documents

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bundlegate import jsontext
 from bundlegate.config.credentials import words_of
-from bundlegate.findings import Finding, finding
-from bundlegate.jsontext import shown
+from bundlegate.core import jsontext
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import shown
 from bundlegate.sources.openapi import media
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation

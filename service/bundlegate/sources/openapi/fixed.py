@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.sources.openapi.arguments import Layout
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.nodes import LeftOutError, Node

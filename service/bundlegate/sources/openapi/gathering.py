@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from bundlegate.admission.reading import too_large
-from bundlegate.findings import finding, quotable
-from bundlegate.jsontext import shown
+from bundlegate.catalog.admission.reading import too_large
+from bundlegate.core.findings import finding, quotable
+from bundlegate.core.jsontext import shown
+from bundlegate.core.offload import admitting
 from bundlegate.net.hosts import origin_of
-from bundlegate.offload import admitting
 from bundlegate.sources.fetched import Fetched, FetchError
 from bundlegate.sources.openapi.nodes import Node
 from bundlegate.sources.openapi.reading import UnreadableError, packed, read_document

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.schemas import patterns
 from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.walking import Schema

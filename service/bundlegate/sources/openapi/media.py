@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from bundlegate.jsontext import shown
+from bundlegate.core.jsontext import shown
 from bundlegate.sources.expected import Expected
 from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.nodes import LeftOutError, Node

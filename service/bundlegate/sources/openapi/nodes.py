@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bundlegate.admission.bundles import DROPPED, LEFT_OUT
-from bundlegate.findings import Finding, finding
-from bundlegate.jsontext import Path, encode, pointer
+from bundlegate.catalog.admission.bundles import DROPPED, LEFT_OUT
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import Path, encode, pointer
 from bundlegate.sources.openapi.reading import UnreadableError
 
 FEWER = "Publish fewer of its operations with include"
@@ -16,7 +16,7 @@ BYTES_PER_STEP = 200
 """Of text that is only copied or searched."""
 
 
-class Budget:
+class StepLimit:
     """References let a small document be read over and over. A step is about one look at a member."""
 
     __slots__ = ("left",)
@@ -44,7 +44,7 @@ class Node(NamedTuple):
     path: Path = ()
     file: str = ""
     """Relative to the document, and empty in the document itself."""
-    budget: Budget | None = None
+    budget: StepLimit | None = None
 
     def spend(self, steps: int) -> None:
         """Raises UnreadableError, as does all that goes through a node's members."""

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bundlegate.findings import Finding
-from bundlegate.jsontext import shown
+from bundlegate.core.findings import Finding
+from bundlegate.core.jsontext import shown
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.reading import UnreadableError
 from bundlegate.sources.openapi.references import Documents

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from bundlegate import jsontext
-from bundlegate.findings import Finding
+from bundlegate.core import jsontext
+from bundlegate.core.findings import Finding
 from bundlegate.sources.openapi import media
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.conversion import Converter, Piece

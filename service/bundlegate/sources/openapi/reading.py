@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from bundlegate import jsontext, yamltext
-from bundlegate.admission.reading import cause_of
-from bundlegate.findings import Finding, finding
+from bundlegate.catalog.admission.reading import cause_of
+from bundlegate.core import jsontext, yamltext
+from bundlegate.core.findings import Finding, finding
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.document_set_schema import DocumentSet

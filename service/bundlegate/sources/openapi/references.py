@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from bundlegate.admission.bundles import CIRCULAR_REF, EXTERNAL_REF
-from bundlegate.jsontext import shown
-from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, Budget, LeftOutError, Node
+from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF
+from bundlegate.core.jsontext import shown
+from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, LeftOutError, Node, StepLimit
 from bundlegate.sources.openapi.reading import UnreadableError, read_document
 from bundlegate_contract.config_schema import Limits
 
@@ -55,7 +55,7 @@ class Documents:
         self.texts = {self._names[uri]: text for uri, text in texts.items()}
         self._failures = failures
         self._limits = limits
-        self.budget = Budget(sum(map(len, texts.values())))
+        self.budget = StepLimit(sum(map(len, texts.values())))
         self.root = Node(read_document(texts[self._uri], limits), budget=self.budget)
         self._roots = {"": self.root}
         self._found: dict[tuple[str, str], Node] = {}

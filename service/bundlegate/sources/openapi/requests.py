@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.sources.openapi import bodies, styles
 from bundlegate.sources.openapi.bindings import Binding, Body, Field
 from bundlegate.sources.openapi.routes import Variable, has_dot_segment

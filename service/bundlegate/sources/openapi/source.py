@@ -5,17 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 from yarl import URL
 
-from bundlegate.admission.translation import Translation
-from bundlegate.memory import OverBudgetError
+from bundlegate.catalog.admission.translation import Translation
+from bundlegate.core.memory import OverBudgetError
 from bundlegate.protocol.results import Completion
 from bundlegate.schemas.faults import Fault
-from bundlegate.sources.causes import of_faults
+from bundlegate.sources.failure_reasons import of_faults
+from bundlegate.sources.interface import Call, Fetched, invalid_arguments
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
+from bundlegate.sources.openapi.importer import translate
 from bundlegate.sources.openapi.requests import Request, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
-from bundlegate.sources.openapi.translation import translate
-from bundlegate.sources.seam import Call, Fetched, invalid_arguments
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 

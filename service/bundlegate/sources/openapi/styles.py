@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec import Raw
 
-from bundlegate import jsontext
+from bundlegate.core import jsontext
 from bundlegate.sources.openapi.bindings import Field
 from bundlegate.sources.openapi.routes import STRAY_PERCENT
 

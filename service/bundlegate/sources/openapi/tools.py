@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bundlegate.catalog.origins import Origin
-from bundlegate.findings import Finding
-from bundlegate.jsontext import pointer
+from bundlegate.core.findings import Finding
+from bundlegate.core.jsontext import pointer
 from bundlegate.sources.openapi import media
 from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.arguments import Layout

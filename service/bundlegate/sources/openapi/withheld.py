@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
-from bundlegate import jsontext
 from bundlegate.config.bundles import header_key
+from bundlegate.core import jsontext
 from bundlegate.sources.call_headers import ALWAYS_FORWARDED
 from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Field
 from bundlegate.sources.openapi.nodes import LeftOutError

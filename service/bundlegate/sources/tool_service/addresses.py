@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from bundlegate.admission.routes import route_in_address
-from bundlegate.findings import Finding, Place
+from bundlegate.catalog.admission.routes import route_in_address
+from bundlegate.core.findings import Finding, Place
 from bundlegate.net.hosts import origin_of
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")

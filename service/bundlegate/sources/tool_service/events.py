@@ -2,14 +2,14 @@
 
 from msgspec import Struct
 
-from bundlegate import jsontext
-from bundlegate.logs import log
+from bundlegate.core import jsontext
+from bundlegate.core.logs import log
 from bundlegate.net.events import is_event_stream
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 from bundlegate.schemas.contract import Model, Shape
-from bundlegate.sources.seam import Call
+from bundlegate.sources.interface import Call
 from bundlegate_contract.tool_failure_schema import ToolFailure
 from bundlegate_contract.tool_progress_schema import ToolProgress
 

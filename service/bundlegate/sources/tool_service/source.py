@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable
 
-from bundlegate.admission.translation import Translation
+from bundlegate.catalog.admission.translation import Translation
 from bundlegate.config.bundles import locator_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
 from bundlegate.sources.expected import Expected
-from bundlegate.sources.seam import Call, Fetched
+from bundlegate.sources.interface import Call, Fetched
+from bundlegate.sources.tool_service.endpoints import translate
 from bundlegate.sources.tool_service.events import ReplyEvents
-from bundlegate.sources.tool_service.translation import translate
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 

@@ -1,0 +1,192 @@
+"""All-or-nothing admission: a manifest's bytes become a bundle, or a list of its faults."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from bundlegate.catalog.admission.guards import ignored_in_manifest
+from bundlegate.catalog.admission.reading import Unreadable, read_tool, split_manifest
+from bundlegate.catalog.admission.routes import routes_in
+from bundlegate.catalog.admission.selection import Selection
+from bundlegate.catalog.admission.shapes import MANIFEST, TOOL, breaches_in_tool, built, by_path
+from bundlegate.catalog.admission.tokens import leaked_tokens
+from bundlegate.catalog.admission.tool import ToolReview, sound_value
+from bundlegate.catalog.admission.translation import Translation
+from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.matches import Candidate
+from bundlegate.catalog.tools import Bundle, Claim, SoundTool, SoundTools, Tool
+from bundlegate.core.findings import MAX_FAULTS, Finding, Place, quotable
+from bundlegate.core.jsontext import Path, pointer, shown
+
+TOO_MANY_FAULTS = "too-many-faults"
+
+
+class _TooManyFaults(Exception):
+    """Ends the search, whose time and memory would otherwise follow the number of faults."""
+
+
+def too_many_faults() -> Finding:
+    problem = f"has over {MAX_FAULTS} faults, and the rest were not looked for. Fix these, and check again."
+    return Place().error(TOO_MANY_FAULTS, (), problem)
+
+
+def admit_manifest(translation: Translation, terms: Terms, earlier: SoundTools | None = None) -> Bundle | Refusal:
+    """`earlier` saves work, and changes no verdict."""
+    try:
+        return _Admission(translation, terms).judge(earlier)
+    except Unreadable as error:
+        return Refusal((error.finding,))
+
+
+class _Admission:
+    """One run over one manifest: each new tool alone, and then what lies between the tools. Raises Unreadable."""
+
+    def __init__(self, translation: Translation, terms: Terms) -> None:
+        self._translation = translation
+        self._terms = terms
+        self._head, self._texts = split_manifest(translation.manifest, terms.limits)
+        if self._texts and not MANIFEST.only_lists("tools", TOOL):  # a contract may have a rule about several tools
+            entries = (read_tool(text, terms.limits) for text in self._texts)
+            self._head["tools"] = list(filter(TOOL.accepts, entries))
+        self._in_head = by_path(MANIFEST.breaches(self._head), Place(self._head))
+        self._breaches = dict(self._in_head)
+        self._room = MAX_FAULTS
+        """For the faults in tools that are not against the contract."""
+        self._findings: list[Finding] = []
+        self._claims: dict[str, Claim] = {}
+        self._tools: list[Tool] = []
+        self._disabled: list[str] = []
+        self._selection = Selection(terms.include, terms.exclude)
+        self._not_included: list[str] = []
+
+    def judge(self, earlier: SoundTools | None) -> Bundle | Refusal:
+        terms, translation = self._terms, self._translation
+        sound = SoundTools((terms.limits, terms.assert_formats, terms.minds_strays), {})
+        known: Mapping[bytes, SoundTool] = {} if self._in_head else sound.usable_of(earlier)
+        reviews = [known.get(text) or self._reviewed(index, text) for index, text in enumerate(self._texts)]
+        try:
+            self._add(self._breaches.values())
+            self._whole()
+            for index, review in enumerate(reviews):
+                if review and (tool := self._claimed(index, review)) and not self._findings:
+                    sound.by_text[self._texts[index]] = tool
+                    self._take(tool)
+            manifest = [] if self._findings else built(MANIFEST, self._head, Place(self._head))
+            if isinstance(manifest, list):
+                self._add(manifest)
+                return self._refusal()
+        except _TooManyFaults:
+            self._findings.append(too_many_faults())
+            return self._refusal()
+        return Bundle(
+            id=manifest.bundle_id,
+            revision=manifest.revision and quotable(manifest.revision),
+            digest=hashlib.sha256(translation.received).hexdigest(),
+            received=translation.received,
+            text=translation.manifest,
+            tools=tuple(self._tools),
+            disabled=tuple(self._disabled),
+            claims=self._claims,
+            findings=(*translation.findings, *self._selection.unmatched()),
+            not_included=tuple(self._not_included),
+            sound=sound,
+            matches=self._selection.matches(),
+        )
+
+    def _refusal(self) -> Refusal:
+        revision = sound_value(self._head, ("revision",), self._in_head)
+        return Refusal(tuple(self._findings), quotable(revision) if isinstance(revision, str) else None)
+
+    def _reviewed(self, index: int, text: bytes) -> SoundTool | ToolReview | None:
+        """Once there are too many faults, only what is reported before them is looked for."""
+        entry = read_tool(text, self._terms.limits)
+        if len(self._breaches) > MAX_FAULTS:
+            return None
+        at = Place({"tools": {index: entry}}, ("tools", index))
+        faulty = self._in_head
+        if breaches := breaches_in_tool(entry):
+            faulty = by_path(breaches, at) | faulty
+            self._breaches |= faulty
+        if self._room < 0 or not isinstance(entry, dict):
+            return None
+        review = ToolReview(entry, text, at, faulty, self._terms)
+        self._room -= len(review.in_fields) + len(review.in_schemas)
+        return review.sound or review
+
+    def _whole(self) -> None:
+        """All that lies outside the tools."""
+        bundle_id, wanted = sound_value(self._head, ("bundleId",), self._in_head), self._terms.bundle_id
+        if bundle_id and wanted is not None and wanted != bundle_id:
+            problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
+            self._add([Place().error("bundle-id-mismatch", ("bundleId",), problem)])
+        reported = set(map(pointer, self._breaches))
+        errors = (found for found in self._translation.findings if found.severity == "error")
+        self._add(found for found in errors if found.pointer not in reported)
+        if isinstance(self._head, dict):
+            head = {key: value for key, value in self._head.items() if key != "tools"}
+            for check in (leaked_tokens, routes_in, ignored_in_manifest):
+                self._add(check(head, Place()))
+
+    def _claimed(self, index: int, review: SoundTool | ToolReview) -> SoundTool | None:
+        if isinstance(review, SoundTool):
+            self._claim(index, review.tool.name, (review.tool.name, *review.tool.aliases))
+            return review
+        self._add(review.in_fields)
+        self._claim(index, review.label, review.names)
+        self._add(review.in_schemas)
+        self._add(() if self._findings else review.in_model)
+        return None
+
+    def _take(self, sound: SoundTool) -> None:
+        tool = sound.tool
+        if (self._terms.exclude or self._terms.include is not None) and not self._is_selected(tool):
+            return
+        if sound.is_enabled:
+            binding = self._translation.bindings[tool.name]
+            self._tools.append(replace(tool, bundle_id=self._head["bundleId"], binding=binding))
+        else:
+            self._disabled.append(tool.name)
+
+    def _is_selected(self, tool: Tool) -> bool:
+        """A tool that is not gives up its names, so that `exclude` can end a clash between two bundles."""
+        names = [tool.name, *tool.aliases]
+        spellings = tuple(dict.fromkeys([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]))
+        if self._selection.takes(spellings, tool=Candidate(tool.name, spellings)):
+            return True
+        self._not_included.append(tool.name)
+        for name in names:
+            del self._claims[name]
+        return False
+
+    def _claim(self, index: int, label: str | None, names: Sequence[str | None]) -> None:
+        """`names` are a tool's own and then its aliases."""
+        for position, name in enumerate(names):
+            if name is None:
+                continue
+            steps: Path = ("_meta", "aliases", position - 1) if position else ("name",)
+            if not name.startswith(prefix := self._terms.name_prefix):
+                problem = f"must start with the bundle's namePrefix {shown(prefix)}."
+                self._add([_place_of(index, label).error("name-prefix", steps, problem)])
+            if first := self._claims.get(name):
+                problem = f"{shown(name)} is already used at {first.pointer}. Rename one."
+                self._add([_place_of(index, label).error("duplicate-name", steps, problem)])
+            else:
+                self._claims[name] = Claim(f"/tools/{index}{pointer(steps) if position else '/name'}", label)
+
+    def _add(self, findings: Iterable[Finding]) -> None:
+        for found in findings:
+            if len(self._findings) == MAX_FAULTS:
+                raise _TooManyFaults
+            self._findings.append(found)
+
+
+def _place_of(index: int, label: str | None) -> Place:
+    return Place({"tools": {index: {"name": label}}}, ("tools", index))
+
+
+def empty(items: list[Any]) -> None:
+    """One by one, because no other thread runs while a whole list is freed."""
+    while items:
+        items.pop()

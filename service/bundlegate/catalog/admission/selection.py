@@ -1,0 +1,138 @@
+"""Matches a bundle's `include`, `exclude` and `overrides` with the tools of its source."""
+
+import fnmatch
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from bundlegate.catalog.matches import TAG, Candidate, Matches, Setting, plain_route
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import shown
+from bundlegate_contract.config_schema import Override
+
+MATCHES_NOTHING = "setting-matches-nothing"
+_HALF_A_ROUTE = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE)\b")
+_NO_LETTER = re.compile(r"[\W_]")
+
+
+class Selection:
+    """For one pass over a source's tools."""
+
+    def __init__(
+        self,
+        include: Sequence[str] | None,
+        exclude: Sequence[str],
+        prefix: str = "",
+        overrides: Mapping[str, Override] | None = None,
+    ) -> None:
+        """`prefix` is put before the names when they are published, and a setting may have it too."""
+        self._has_include = include is not None
+        self._prefix = prefix
+        selectors = [*(Setting("include", text) for text in include or ()), *(Setting("exclude", t) for t in exclude)]
+        self._selectors = [(each, *_compiled(each.text, prefix * (each.key == "exclude"))) for each in selectors]
+        self._overrides = {key: _of_override(key, each) for key, each in (overrides or {}).items() if key != "*"}
+        routes = sorted((each for each in self._overrides.values() if not each.is_name), key=lambda each: each.is_exact)
+        self._override_routes = [(each, _compiled(each.text)[1]) for each in routes]
+        shared = (overrides or {}).get("*", Override()).fixed_arguments
+        self._shared = {name: Setting("overrides.*.fixedArguments", name, frozenset([name])) for name in shared}
+        self._settings = tuple(dict.fromkeys([*selectors, *self._overrides.values(), *self._shared.values()]))
+        self._matched = {each for each in selectors if each.text == "*"}
+        self._candidates: list[Candidate] = []
+        self._fixed: dict[str, list[Setting]] = {}
+        self._labels: list[str] = []
+
+    def overrides_of(self, names: Sequence[str], route: str) -> list[Setting]:
+        """The keys of `overrides` that match a tool. Where two disagree, the later one wins."""
+        plain = plain_route(route)
+        by_route = [each for each, pattern in self._override_routes if plain and pattern.match(plain)]
+        return by_route + [self._overrides[name] for name in dict.fromkeys(reversed(names)) if name in self._overrides]
+
+    def takes(
+        self,
+        names: Collection[str],
+        tags: Iterable[str] = (),
+        *,
+        by_default: bool = True,
+        tool: Candidate | None = None,
+    ) -> bool:
+        """A pattern counts if it matches any of the names, so that `exclude` is not escaped under another.
+
+        `tool` is noted with the entries that match it. A prompt or a resource has none.
+        """
+        routes = [tool.route] if tool and tool.route else []
+        subjects = {"name": names, "tag": [TAG + tag for tag in tags], "route": list(map(plain_route, routes))}
+        self._labels += (*names, *subjects["tag"], *routes)
+        matching = [each for each, kind, pattern in self._selectors if any(map(pattern.match, subjects[kind]))]
+        if tool and tool.is_actuator:
+            matching = [each for each in matching if not _skips_actuator(each)]
+        keys = {each.key for each in matching}
+        is_taken = ("include" in keys if self._has_include else by_default) and "exclude" not in keys
+        if tool:
+            matching += tool.settings
+            self._candidates.append(replace(tool, settings=tuple(matching), is_selected=is_taken))
+        self._matched.update(matching)
+        return is_taken
+
+    def note_arguments(self, name: str | None, arguments: Collection[str]) -> None:
+        """Tells which fixed arguments under `*` a tool takes. `name` is None for a tool that is not published."""
+        taken = [setting for argument, setting in self._shared.items() if argument in arguments]
+        self._matched.update(taken)
+        if name and taken:
+            self._fixed[name] = taken
+
+    def matches(self) -> Matches:
+        candidates = (
+            replace(each, settings=(*each.settings, *self._fixed[each.name])) if each.name in self._fixed else each
+            for each in self._candidates
+        )
+        return Matches(self._settings, tuple(candidates), frozenset(self._settings) - self._matched)
+
+    def unmatched(self) -> Iterator[Finding]:
+        for setting in (each for each in self._settings if each not in self._matched):
+            message = f"The bundle's {setting.key} has {shown(setting.text)}, which matches no tool of its source."
+            yield finding(MATCHES_NOTHING, "", None, f"{message} {self._remedy(setting)}", "warning")
+
+    def _remedy(self, setting: Setting) -> str:
+        text = setting.text
+        if setting.key == "overrides.*.fixedArguments":
+            return "Correct it."
+        if setting.key == "include" and self._prefix and text.startswith(self._prefix):
+            return "Write the name without the namePrefix."
+        if "," in text:
+            return "Give each pattern separately."
+        if _HALF_A_ROUTE.match(text) and not plain_route(text):
+            return 'A route has a method and a path, as in "DELETE /flows/*", and * stands for any of either.'
+        # FastAPI adds the path and the method to a function's name, and springdoc a number.
+        start = letters_of(text)
+        of_tools = (label for each in self._candidates for label in (*each.own_names, each.route))
+        labels = of_tools if setting.key == "overrides" else self._labels  # a prompt or a tag takes no override
+        near = next((label for label in labels if start and letters_of(label).startswith(start)), None)
+        if near is None and plain_route(text):
+            return "Write the path as the document's `paths` have it, without the server's part."
+        return f"Did you mean {shown(near, 200)}?" if near else "Correct it."
+
+
+def _skips_actuator(setting: Setting) -> bool:
+    """Whoever includes `GET *` means the service's reads, and not its environment and its heap dump."""
+    is_wide_route = bool(plain_route(setting.text)) and not setting.is_exact and "actuator" not in setting.text
+    return setting.key == "include" and is_wide_route
+
+
+def letters_of(text: str) -> str:
+    return _NO_LETTER.sub("", text).casefold()
+
+
+def _of_override(key: str, override: Override) -> Setting:
+    read_only = override.annotations.read_only_hint if override.annotations else None
+    return Setting("overrides", key, frozenset(override.fixed_arguments), read_only)
+
+
+def _compiled(text: str, prefix: str = "") -> tuple[str, re.Pattern[str]]:
+    """What a pattern is matched with, and its expression."""
+    if text.startswith(TAG):
+        return "tag", re.compile(fnmatch.translate(text))
+    if route := plain_route(text):
+        # A path may hold ? and [ itself, so * is the only wildcard in a route.
+        return "route", re.compile(fnmatch.translate(re.sub(r"[?\[]", r"[\g<0>]", route)))
+    return "name", re.compile("|".join(map(fnmatch.translate, {text, text.removeprefix(prefix)})))

@@ -1,0 +1,68 @@
+"""What the contract's schema finds in a manifest or a tool, in the words of findings."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+
+from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
+from bundlegate.core.findings import MAX_FAULTS, Finding, Place
+from bundlegate.core.jsontext import Path
+from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
+from bundlegate.schemas.staging import RULE, Breach
+from bundlegate_contract import manifest_schema
+
+MANIFEST = Shape(manifest_schema.Manifest, "manifest")
+TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
+_RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
+_LONGEST_LIST = 256  # the largest maxItems in a tool
+
+
+def breaches_in_tool(tool: Any) -> list[Breach]:
+    return [] if TOOL.accepts(tool) else TOOL.breaches(_clipped(tool))
+
+
+def by_path(breaches: Iterable[Breach], at: Place) -> dict[Path, Finding]:
+    """A finding for each faulty field, by its path in the manifest, until there are too many."""
+    first: dict[Path, Breach] = {}
+    for breach in breaches:
+        first.setdefault(breach.fault.path, breach)
+    return {
+        (*at.path, *path): at.error(_rule_of(breach), path, _problem_of(breach))
+        for path, breach in islice(first.items(), MAX_FAULTS + 1)
+    }
+
+
+def built(shape: Shape[Model], value: Any, at: Place) -> Model | list[Finding]:
+    """A model can be stricter than its schema: it has another regex engine."""
+    try:
+        return shape.build(value)
+    except ValidationError as error:
+        faults = error.errors()[: MAX_FAULTS + 1]
+        return [at.error("invalid-value", fault["loc"], f"is not valid: {fault['msg']}.") for fault in faults]
+
+
+def _clipped(value: Any) -> Any:
+    """With each list cut where it is too long already."""
+    if isinstance(value, dict):
+        return {key: member if key in SCHEMA_FIELDS else _clipped(member) for key, member in value.items()}
+    return [_clipped(item) for item in value[: _LONGEST_LIST + 1]] if isinstance(value, list) else value
+
+
+def _is_of_wider_rule(breach: Breach) -> bool:
+    """Whether the rule is named around the field, as one that has been staged is, and not on it."""
+    return breach.rule is not None and RULE not in violated_schema(breach.fault)
+
+
+def _problem_of(breach: Breach) -> str:
+    return explained(breach.fault, breach.description if _is_of_wider_rule(breach) else None)
+
+
+def _rule_of(breach: Breach) -> str:
+    if _is_of_wider_rule(breach):
+        return str(breach.rule)
+    fault, schema = breach.fault, violated_schema(breach.fault)
+    # A constant has one remedy, whether it is absent or different.
+    general = None if "const" in schema and "x-rule" in schema else _RULES_BY_KEYWORD.get(fault.keyword)
+    return general or str(schema.get("x-rule", "invalid-value"))

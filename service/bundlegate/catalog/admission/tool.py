@@ -1,0 +1,90 @@
+"""All that can be said of a tool without the others. It follows from the tool's text, so it holds while that stays."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+from bundlegate.catalog.admission.guards import ignored_in_tool
+from bundlegate.catalog.admission.projection import SCHEMA_FIELDS, public_entry
+from bundlegate.catalog.admission.routes import routes_in
+from bundlegate.catalog.admission.shapes import TOOL, built
+from bundlegate.catalog.admission.tokens import leaked_tokens
+from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.tools import SoundTool, Tool
+from bundlegate.core import jsontext
+from bundlegate.core.findings import MAX_FAULTS, Finding, Place, tool_name_at
+from bundlegate.core.jsontext import Path, pointer, value_at
+from bundlegate.schemas import header_params
+from bundlegate.schemas.validation import ToolSchema, admit_schema
+
+
+def sound_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
+    """The value at a path, or None if it is absent, or it or what holds it breaks the contract."""
+    if faulty and any(path[:length] in faulty for length in range(len(path) + 1)):
+        return None
+    return value_at(document, path)
+
+
+class ToolReview:
+    """A field that breaks the contract, which `faulty` tells, is left out of these checks."""
+
+    def __init__(self, entry: dict[str, Any], text: bytes, at: Place, faulty: Collection[Path], terms: Terms) -> None:
+        self._at, self._faulty, self._terms = at, faulty, terms
+        checks = (leaked_tokens, routes_in, ignored_in_tool) if terms.minds_strays else (leaked_tokens,)
+        self.in_fields = _bounded(found for check in checks for found in check(entry, at))
+        self.in_schemas: list[Finding] = []
+        self.in_model: list[Finding] = []
+        self.label = tool_name_at(at.manifest, at.path)
+        aliases = range(len(self._sound("_meta", "aliases") or ()))
+        self.names: list[str | None] = [self._sound("name"), *(self._sound("_meta", "aliases", n) for n in aliases)]
+        self.sound: SoundTool | None = None
+        received = jsontext.verbatim(text)
+        arguments, output = (self._schema(field, received.get(field)) for field in SCHEMA_FIELDS)
+        mirrored = self._header_params()
+        self._at = Place()  # a manifest's faulty tools are not all held at once
+        if self.in_fields or self.in_schemas or faulty or arguments is None:
+            return
+        if isinstance(model := built(TOOL, entry, at), list):
+            self.in_model = model
+            return
+        tool = Tool(
+            name=model.name,
+            aliases=tuple(model.meta.aliases or ()),
+            bundle_id="",
+            version=model.meta.version,
+            binding=None,
+            timeout_millis=model.meta.timeout_millis,
+            read_only=bool(model.annotations and model.annotations.read_only_hint),
+            listed=bool(model.meta.listed),
+            public=public_entry(model, received),
+            arguments=arguments,
+            output=output,
+            header_params=mirrored,
+        )
+        self.sound = SoundTool(tool, bool(model.meta.enabled))
+
+    def _schema(self, field: str, received: Any) -> ToolSchema | None:
+        if (schema := self._sound(field)) is None:
+            return None
+        terms, at = self._terms, self._at.below(field)
+        assert_formats = terms.assert_formats and field == "inputSchema"
+        admitted = admit_schema(schema, jsontext.encode(received), terms.limits, at, assert_formats=assert_formats)
+        if isinstance(admitted, ToolSchema):
+            return admitted
+        reported = set(map(pointer, self._faulty))
+        self.in_schemas += _bounded(found for found in admitted if found.pointer not in reported)
+        return None
+
+    def _header_params(self) -> tuple[header_params.HeaderParam, ...]:
+        if (schema := self._sound("inputSchema")) is None:
+            return ()
+        params, findings = header_params.header_params(schema, self._at.below("inputSchema"))
+        self.in_schemas += _bounded(findings)
+        return params
+
+    def _sound(self, *steps: str | int) -> Any:
+        return sound_value(self._at.manifest, self._at.path + steps, self._faulty)
+
+
+def _bounded(findings: Iterable[Finding]) -> list[Finding]:
+    return list(islice(findings, MAX_FAULTS + 1))

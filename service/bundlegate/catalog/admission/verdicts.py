@@ -1,0 +1,55 @@
+"""What admission is asked, and how it says no."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bundlegate.catalog.tools import Staged
+from bundlegate.core.findings import Finding
+from bundlegate_contract.config_schema import BundleConfig, Config, Limits
+
+if TYPE_CHECKING:
+    from bundlegate.catalog.admission.rule_files import RuleFile
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a deployment asks of a manifest. The defaults ask only what every deployment does."""
+
+    bundle_id: str | None = None
+    name_prefix: str = ""
+    limits: Limits = Limits()  # noqa: RUF009 - frozen
+    assert_formats: bool = False
+    include: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    minds_strays: bool = True
+    """Whether a field that reads as a misspelt guard is a fault. In another's schema it has never been a guard."""
+    rules: "tuple[RuleFile, ...]" = ()
+    withholds: bool = False
+    """Whether tools that the settings may publish by accident are withheld. A command such as `diff` wants them all."""
+    is_pinned: bool = False
+    """The list is a file that the operator has reviewed, so its names mean what the operator saw."""
+
+    @classmethod
+    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "Terms":
+        """`rules` has no default, which would drop the configuration's unnoticed. `by_bundle` reads them."""
+        include = None if bundle.include is None else tuple(bundle.include)
+        exclude = tuple(bundle.exclude)
+        common = bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude
+        return cls(*common, rules=rules, withholds=True, is_pinned=bundle.pinned_file is not None)
+
+    @classmethod
+    def by_bundle(cls, config: Config) -> "dict[str, Terms]":
+        """Reads the rules files, so terms differ once one of those has changed. Raises ConfigError."""
+        rules: tuple[RuleFile, ...] = ()
+        if config.rules:
+            from bundlegate.catalog.admission.rule_files import read_rule_files
+
+            rules = read_rule_files(config.rules)
+        return {bundle.id: cls.of(bundle, config.limits, rules) for bundle in config.bundles}
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    findings: tuple[Finding, ...]
+    revision: str | None = None
+    staged: tuple[Staged, ...] = ()

@@ -1,0 +1,110 @@
+"""What is valid in a tool's schema, and yet more than real clients can take."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bundlegate.catalog.advice.mistakes import properties_of, types_of
+from bundlegate.catalog.advice.parts import Parts
+from bundlegate.core.findings import Finding, Place
+from bundlegate.core.jsontext import Path
+from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
+from bundlegate.schemas.walking import Schema
+
+_COMPOSITION = ("anyOf", "oneOf", "allOf")
+_HOLD_NUMBERS = {"const", "enum", "default", "examples", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# Short cuts, which change no verdict.
+_PLAIN = {"type", "title", "description", "format", "minLength", "maxLength"}
+_SCALARS = ("string", "number", "integer", "boolean")
+_MAX_EXACT = 2**53
+_PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# Escapes and classes are matched too, so that a parenthesis in one is passed over.
+_LOOKAROUND = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]?|(\(\?<?[=!])", re.DOTALL)
+_LOST = "Some clients lose the tool over that."
+
+
+def unportable_input(parts: Parts, at: Place) -> Iterator[Finding]:
+    """What troubles a client in the schema that it hands to a model."""
+    for keyword in _COMPOSITION:
+        if keyword in parts.root:
+            yield at.warning(
+                "root-composition", (keyword,), f"is at the root. {_LOST} Move the choice into a property."
+            )
+    for path, node in parts.nodes:
+        if not _PLAIN.issuperset(node) or isinstance(node.get("type"), list):
+            yield from _in_input(node, at.below(*path))
+    for together in parts.by_value:
+        if len(together) > 1 or together[0][1].get("type") not in _SCALARS:
+            yield from _undescribed(together, at)
+
+
+def unportable_output(parts: Parts, at: Place) -> Iterator[Finding]:
+    """What troubles a client in the schema that it checks results with."""
+    schema = parts.root
+    if dialect_of(schema) not in (DEFAULT_DIALECT, None):
+        problem = "is not JSON Schema 2020-12, and some clients then fail every call. Leave it out, and use 2020-12."
+        yield at.warning("output-dialect", ("$schema",), problem)
+    if schema.get("type") == "object":
+        yield from _boolean_properties(schema, at)
+    for path, node in parts.nodes:
+        yield from _unsafe_integers(node, at.below(*path))
+        if node.get("format") in ("date-time", "time"):
+            problem = "makes some clients refuse a result whose time has no offset. Always send one, or drop format."
+            yield at.warning("output-time-format", (*path, "format"), problem)
+        if "prefixItems" in node and node.get("items", True) not in (True, {}):
+            problem = "is unknown to some clients, which then hold every item to items. Use an object."
+            yield at.warning("tuple-schema", (*path, "prefixItems"), problem)
+
+
+def _in_input(node: Schema, at: Place) -> Iterator[Finding]:
+    yield from _boolean_properties(node, at)
+    yield from _unsafe_integers(node, at)
+    if "$ref" in node:
+        yield at.warning("schema-ref", ("$ref",), f"is a reference. {_LOST} Write its target in place.")
+    if isinstance(node.get("type"), list):
+        yield at.warning("type-list", ("type",), f"is a list. {_LOST} Give one type.")
+    for name in properties_of(node):
+        if not _PORTABLE_PROPERTY.fullmatch(name):
+            problem = "has a name that Anthropic's API refuses. Use 1 to 64 of A-Z a-z 0-9 _ . and -."
+            yield at.warning("unportable-property", ("properties", name), problem)
+    for keyword in ("prefixItems", "items"):
+        if isinstance(node.get(keyword), list):
+            yield at.warning("tuple-schema", (keyword,), f"describes a tuple. {_LOST} Use an object.")
+    if isinstance(pattern := node.get("pattern"), str) and any(found[1] for found in _LOOKAROUND.finditer(pattern)):
+        problem = "has a lookahead or a lookbehind, which OpenAI's API refuses. Write it without."
+        yield at.warning("pattern-lookaround", ("pattern",), problem)
+
+
+def _undescribed(together: list[tuple[Path, Schema]], at: Place) -> Iterator[Finding]:
+    objects = [path for path, node in together if node.get("type") == "object"]
+    if objects and not any(_describes_members(node, nested=bool(objects[0])) for _, node in together):
+        problem = f'is an object without properties. {_LOST} Declare them, or write "properties": {{}}.'
+        yield at.warning("object-without-properties", objects[0], problem)
+    arrays = [path for path, node in together if "array" in types_of(node)]
+    if arrays and not any(keyword in node for _, node in together for keyword in ("items", "prefixItems", "$ref")):
+        yield at.warning("array-without-items", arrays[0], f"is an array without items. {_LOST} Describe its items.")
+
+
+def _boolean_properties(node: Schema, at: Place) -> Iterator[Finding]:
+    for name, member in properties_of(node).items():
+        if isinstance(member, bool):
+            problem = "is a boolean, where clients before MCP 2026 want an object. Write a schema object."
+            yield at.warning("boolean-schema", ("properties", name), problem)
+
+
+def _unsafe_integers(node: Schema, at: Place) -> Iterator[Finding]:
+    for keyword, value in node.items():
+        if keyword in _HOLD_NUMBERS and _has_unsafe_integer(value):
+            yield at.warning("unsafe-integer", (keyword,), "has an integer past 2^53, which JavaScript clients round.")
+
+
+def _describes_members(node: Schema, *, nested: bool) -> bool:
+    is_map = "patternProperties" in node or isinstance(node.get("additionalProperties"), dict)
+    return "properties" in node or "$ref" in node or (nested and is_map)
+
+
+def _has_unsafe_integer(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        members = value.values() if isinstance(value, dict) else value
+        return any(map(_has_unsafe_integer, [each for each in members if type(each) is not str]))
+    return isinstance(value, int) and abs(value) > _MAX_EXACT

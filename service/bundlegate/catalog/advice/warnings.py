@@ -1,0 +1,85 @@
+"""Every warning on a manifest. It may have been refused, so no field is trusted to have its type."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from typing import Any
+
+from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
+from bundlegate.catalog.admission.reading import read_tool, split_manifest
+from bundlegate.catalog.advice.credentials import credentials
+from bundlegate.catalog.advice.mistakes import mistakes
+from bundlegate.catalog.advice.parts import parts_of
+from bundlegate.catalog.advice.portability import unportable_input, unportable_output
+from bundlegate.catalog.advice.samples import Samples
+from bundlegate.catalog.advice.spelling import MANIFEST_FIELDS, misspelt, misspelt_in_tool
+from bundlegate.core.findings import Finding, Place
+from bundlegate.core.jsontext import value_at
+from bundlegate_contract.config_schema import Limits
+
+_UNPORTABLE_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Tally:
+    """Counts any number of warnings, and keeps the first of each rule."""
+
+    def __init__(self, kept_of_each_rule: int) -> None:
+        self.counts: Counter[str] = Counter()
+        self.kept: list[Finding] = []
+        self._room = kept_of_each_rule
+
+    def has_room_for(self, rule: str) -> bool:
+        return self.counts[rule] < self._room
+
+    def add(self, warnings: Iterable[Finding]) -> None:
+        for warning in warnings:
+            self.counts[warning.rule] += 1
+            if self.counts[warning.rule] <= self._room:
+                self.kept.append(warning)
+
+
+def warnings_on(
+    text: bytes,
+    limits: Limits,
+    max_timeout_millis: int,
+    of_tool: Callable[[bytes, Iterator[Finding]], Iterable[Finding]] = lambda _text, warnings: warnings,
+) -> Iterator[Iterable[Finding]]:
+    """Those outside the tools, then those of each tool, which is read only then. Raises Unreadable.
+
+    `of_tool` is given each tool's text and its warnings, which cost nothing unless it takes them.
+    """
+    head, tool_texts = split_manifest(text, limits)
+    yield misspelt(head, MANIFEST_FIELDS, (), Place())
+    yield credentials(head, Place())
+    samples = Samples(limits)
+
+    def on_text(index: int, tool_text: bytes) -> Iterator[Finding]:
+        if isinstance(tool := read_tool(tool_text, limits), dict):
+            yield from _on_tool(tool, samples, max_timeout_millis, Place({"tools": {index: tool}}, ("tools", index)))
+
+    for index, tool_text in enumerate(tool_texts):
+        yield of_tool(tool_text, on_text(index, tool_text))
+
+
+def _on_tool(tool: dict[str, Any], samples: Samples, max_timeout_millis: int, at: Place) -> Iterator[Finding]:
+    yield from credentials(tool, at)
+    yield from misspelt_in_tool(tool, at)
+    if all(value_at(tool, ("annotations", hint)) is True for hint in ("readOnlyHint", "destructiveHint")):
+        problem = "is true, and so is readOnlyHint. Set one of them to false."
+        yield at.warning("contradictory-annotations", ("annotations", "destructiveHint"), problem)
+    if isinstance(millis := value_at(tool, ("_meta", "timeoutMillis")), int | Decimal) and millis > max_timeout_millis:
+        problem = f"is over maxTimeoutMillis, so a call ends after {max_timeout_millis} ms. Lower it, or raise the cap."
+        yield at.warning("timeout-over-cap", ("_meta", "timeoutMillis"), problem)
+    # No client is troubled by a tool that it is never shown.
+    listed = all(value_at(tool, ("_meta", switch)) is not False for switch in ("enabled", "listed"))
+    if listed and isinstance(name := tool.get("name"), str) and _UNPORTABLE_CHARACTER.search(name):
+        problem = "has a character that OpenAI's and Anthropic's APIs refuse. Use only letters, digits, _ and -."
+        yield at.warning("unportable-name", ("name",), problem)
+    for field, unportable in zip(SCHEMA_FIELDS, (unportable_input, unportable_output), strict=True):
+        if isinstance(schema := tool.get(field), dict):
+            parts, place = parts_of(schema), at.below(field)
+            yield from mistakes(parts, place)
+            yield from samples.failing(parts, place)
+            if listed:
+                yield from unportable(parts, place)

@@ -1,0 +1,123 @@
+"""The changes between two schemas: of a tool's arguments, of its result, or of the contract."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bundlegate.catalog.diff.change import Change, new_change, with_texts
+from bundlegate.catalog.diff.defaults import default_changes
+from bundlegate.core.jsontext import Path, dotted, encode, pointer
+from bundlegate.schemas.inclusion import Gap, gaps
+from bundlegate.schemas.staging import enforced
+from bundlegate.schemas.walking import Schema, walk
+
+_WORDING = ("description", "title", "$comment")
+_MAX_EDITS_SHOWN = 5
+
+
+class _Edit(NamedTuple):
+    kind: str
+    path: Path
+    old: Any = None
+    new: Any = None
+
+
+def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
+    edits = _edits(old, new)
+    found = _breaks(old, new, tool, at) if (structural := _structural(edits, old)) else []
+    yield from found
+    if structural and not found:
+        yield _compatible("input-compatible", tool, at, "inputSchema accepts every call that it did.", structural)
+    if edits:
+        yield from _rewordings(old, new, tool, at, with_added=bool(found))
+
+
+def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
+    edits = _edits(old, new)
+    structural = _structural(edits, old)
+    # Limited to declared properties, the reversed question would call every new result field a removal.
+    found = gaps(new, old, declared_only=False, roles=("new", "old")) if structural else []
+    yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
+    if structural and not found:
+        yield _compatible("output-compatible", tool, at, "outputSchema allows no result that it did not.", structural)
+    if edits:
+        yield from _rewordings(old, new, tool, at, with_added=bool(found))
+
+
+def contract_changes(old: Schema, new: Schema) -> list[Change]:
+    edits = _edits(old, new)
+    if not edits:
+        return []
+    before, after = enforced(old), enforced(new)
+    found = _breaks(before, after, None, ()) if (structural := _structural(edits, old)) else []
+    found += _new_formats(_edits(before, after), before)
+    rewordings = list(_rewordings(old, new, None, (), with_added=bool(found)))
+    if structural and not found:
+        found = [
+            _compatible("schema-compatible", None, (), "The schema accepts every document that it did.", structural)
+        ]
+    return found + rewordings
+
+
+def _compatible(rule: str, tool: str | None, at: Path, claim: str, edits: list[_Edit]) -> Change:
+    """It shows every edited value, because a model also reads enums, examples and the texts of a new property."""
+    before = "; ".join(f"{dotted(edit.path)}: {encode(edit.old).decode()}" for edit in edits if edit.kind != "Added")
+    after = "; ".join(f"{dotted(edit.path)}: {encode(edit.new).decode()}" for edit in edits if edit.kind != "Removed")
+    change = new_change(rule, "compatible", tool, pointer(at), f"{claim} {_listed(edits)}")
+    return with_texts(change, before or None, after or None)
+
+
+def _rewordings(old: Schema, new: Schema, tool: str | None, at: Path, *, with_added: bool) -> Iterator[Change]:
+    """One change for each text, at any depth. `with_added` includes the texts of subschemas that are new."""
+    earlier = dict(walk(old))
+    for path, schema in walk(new):
+        for keyword in _WORDING if with_added or path in earlier else ():
+            if (before := earlier.get(path, {}).get(keyword)) != (after := schema.get(keyword)):
+                message = f"The {keyword} of {dotted((*at[-1:], *path))[:200] or 'the schema'} changed."
+                change = new_change("schema-reworded", "compatible", tool, pointer((*at, *path, keyword)), message)
+                yield with_texts(change, before, after)
+
+
+def _breaks(old: Schema, new: Schema, tool: str | None, at: Path) -> list[Change]:
+    return [*(_change(gap, gap.rule, tool, at) for gap in gaps(old, new)), *default_changes(old, new, tool, at)]
+
+
+def _new_formats(edits: list[_Edit], old: Schema) -> Iterator[Change]:
+    """The gateway asserts `format` in its contract, and the comparison of schemas does not."""
+    subschemas = {path for path, _ in walk(old)}
+    for kind, path, *_ in edits:
+        if kind != "Removed" and path[-1] == "format" and path[:-1] in subschemas:
+            message = f"{dotted(path)} is new or has changed. Where formats are asserted, it can refuse a document."
+            yield new_change("constraint-changed", "unproven", None, pointer(path), message)
+
+
+def _change(gap: Gap, rule: str, tool: str | None, at: Path, lead: str = "") -> Change:
+    rule = rule if gap.verdict == "breaking" else gap.rule
+    witness = {"witness": gap.witness} if gap.has_witness else {}
+    return new_change(rule, gap.verdict, tool, pointer((*at, *gap.path)), lead + gap.message, **witness)
+
+
+def _edits(old: Any, new: Any, path: Path = ()) -> list[_Edit]:
+    # Compared as text, because in Python true equals 1.
+    if encode(old) == encode(new):
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        edits = [_Edit("Removed", (*path, key), old[key]) for key in old if key not in new]
+        for key, value in new.items():
+            edits += _edits(old[key], value, (*path, key)) if key in old else [_Edit("Added", (*path, key), new=value)]
+        return edits
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [edit for index, item in enumerate(old) for edit in _edits(item, new[index], (*path, index))]
+    is_same = old == new and not isinstance(old, bool) and not isinstance(new, bool)  # 1.0 is 1
+    return [] if is_same else [_Edit("Changed", path, old, new)]
+
+
+def _structural(edits: list[_Edit], old: Schema) -> list[_Edit]:
+    """The edits that are more than wording. A property can be named `description` too, which is no keyword."""
+    subschemas = {path for path, _ in walk(old)} if edits else set()
+    return [edit for edit in edits if edit.path[-1] not in _WORDING or edit.path[:-1] not in subschemas]
+
+
+def _listed(edits: list[_Edit]) -> str:
+    shown = [f"{edit.kind} {dotted(edit.path)[:200]}." for edit in edits[:_MAX_EDITS_SHOWN]]
+    rest = len(edits) - len(shown)
+    return " ".join([*shown, f"And {rest} more."] if rest else shown)

@@ -1,0 +1,90 @@
+"""Shows the old and the new version of a text, so that a reviewer can see where they differ."""
+
+import re
+import unicodedata
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from bundlegate.catalog.diff.change import Change
+from bundlegate.core.markdown import revealed
+
+_WORD = re.compile(r"\w{1,40}\s?|.", re.DOTALL)
+# A Greek or Cyrillic letter inside a Latin word can look exactly like the letter that it replaces.
+_LOOKALIKE = re.compile("(?<=[A-Za-z])[\u0370-\u052f]+|[\u0370-\u052f]+(?=[A-Za-z])")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
+_MAX_WHOLE = 300
+_CONTEXT = 60
+_MAX_WORDS_ALIGNED = 1500
+
+
+class Piece(NamedTuple):
+    text: str
+    is_changed: bool
+
+
+def excerpts(before: str | None, after: str | None, limit: int | None = None) -> tuple[str | None, str | None]:
+    """Short texts stay whole. Long ones keep every difference and the words around it, up to `limit` characters."""
+    if before and after and max(len(before), len(after)) > _MAX_WHOLE:
+        before, after = ("".join(map(_abridged, side)) for side in _aligned(before, after))
+    return _cut(before, limit), _cut(after, limit)
+
+
+def marked(before: str | None, after: str | None) -> list[tuple[str, list[Piece]]]:
+    """The label and the pieces of each version. Each is one quoted line, in which nothing is invisible."""
+    is_respelt = unicodedata.normalize("NFKC", before or "") == unicodedata.normalize("NFKC", after or "")
+    unclear = _NOT_ASCII if is_respelt else _LOOKALIKE
+
+    def written(text: str | None, pieces: list[Piece]) -> list[Piece]:
+        if text is None:
+            return [Piece("(none)", False)]
+        escaped = [each._replace(text=each.text.translate(_ESCAPES)) for each in pieces]
+        shown = [Piece(revealed(part, unclear if is_changed else None), is_changed) for part, is_changed in escaped]
+        return [Piece('"', False), *shown, Piece('"', False)]
+
+    if before is None and after is None:
+        return []
+    old, new = _aligned(before or "", after or "")
+    return [("before", written(before, old)), ("after", written(after, new))]
+
+
+def text_lines(change: Change, limit: int | None = None) -> list[tuple[str, str]]:
+    """The label and the excerpt of each version, for a report that cannot highlight."""
+    versions = marked(*excerpts(change.before, change.after, limit))
+    return [(label, "".join(piece.text for piece in pieces)) for label, pieces in versions]
+
+
+def _aligned(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
+    old, new = _WORD.findall(before), _WORD.findall(after)
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    old_middle, new_middle = old[head : len(old) - tail], new[head : len(new) - tail]
+    runs = [(old[:head], new[:head])]
+    if max(len(old_middle), len(new_middle)) > _MAX_WORDS_ALIGNED:  # difflib's time grows faster than the square
+        runs.append((old_middle, new_middle))
+    else:
+        opcodes = SequenceMatcher(None, old_middle, new_middle).get_opcodes()
+        runs += [(old_middle[start:end], new_middle[first:last]) for _, start, end, first, last in opcodes]
+    runs.append((old[len(old) - tail :], new[len(new) - tail :]))
+    return (
+        [Piece("".join(was), was != now) for was, now in runs if was],
+        [Piece("".join(now), was != now) for was, now in runs if now],
+    )
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    """How many words both start with."""
+    differing = (index for index, (was, now) in enumerate(zip(old, new, strict=False)) if was != now)
+    return next(differing, min(len(old), len(new)))
+
+
+def _abridged(piece: Piece) -> str:
+    if piece.is_changed or len(piece.text) <= 3 * _CONTEXT:
+        return piece.text
+    return f"{piece.text[:_CONTEXT]} […] {piece.text[-_CONTEXT:]}"
+
+
+def _cut(text: str | None, limit: int | None) -> str | None:
+    if text is None or limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]} [… and {len(text) - limit:,} more characters, which bundlegate diff shows]"

@@ -1,0 +1,134 @@
+"""Reviews every bundle of a configuration, as a gateway that starts with it would meet them."""
+
+import asyncio
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.diff.change import Change, worst_first
+from bundlegate.catalog.diff.texts import text_lines
+from bundlegate.catalog.policy import PlacedBundle, Policy
+from bundlegate.catalog.snapshot import Catalog, unservable
+from bundlegate.catalog.tools import Bundle
+from bundlegate.cli.check.review import Review, review
+from bundlegate.config.deadlines import deadlines_of
+from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import pointer, shown
+from bundlegate.gateway.auth.authenticator import static_callers
+from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle, configured_bundles
+from bundlegate.gateway.registry.drift import as_if_pulled, changes_since
+from bundlegate.sources.call_headers import missing_claim
+from bundlegate.sources.interface import FetchError, Source
+from bundlegate.sources.kinds import fetch_once, sources_of
+from bundlegate_contract.config_schema import Auth, BundleConfig, Config
+
+_MAX_EXCERPT = 300
+_CLOSED = "closed-tool"
+_UNREACHABLE = "optional-unreachable"
+_UNMATCHED = "rule-matches-nothing"
+
+
+def review_deployment(
+    config: Config, terms: Mapping[str, Terms], ignored: Collection[str]
+) -> tuple[list[Review], dict[str, str]]:
+    """A review of each bundle that answered or is optional, and for each of the others the reason."""
+    if config.redis_url:
+        from bundlegate.gateway.registry import redis_client  # most checks are spared the import of redis
+
+        redis_client.connect(config.redis_url)
+    reviews, unreachable, sources = [], {}, sources_of(config)
+    feeds = configured_bundles(config, sources, terms)
+    for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
+        feed = feeds[bundle.id]
+        if isinstance(text := fetched if feed.pin is None else feed.pin, bytes):
+            file, millis = bundle.pinned_file or bundle.openapi_file, deadlines_of(bundle, config).cap_millis
+            own = review(bundle.id, feed.translate(text), feed.terms, ignored, max_timeout_millis=millis, file=file)
+            drift = _of_drift(feed, own.bundle, fetched) if own.bundle and feed.pin is not None else ()
+            reviews.append(replace(own, findings=(*own.findings, *(f for f in drift if f.rule not in ignored))))
+        elif text.findings:
+            reviews.append(Review(bundle.id, text.findings))
+        elif bundle.optional:
+            reviews.append(Review(bundle.id, () if _UNREACHABLE in ignored else (_of_unreachable(text),)))
+        else:
+            unreachable[bundle.id] = str(text)
+    policy = Policy(config)
+    placed = {each.name: policy.place(each.bundle) for each in reviews if each.bundle}
+    optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
+    refusals = unservable({}, placed, optional)
+    served = {id_: bundle for id_, bundle in placed.items() if id_ not in refusals}
+    absent = sources.keys() - served.keys()
+    catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent & optional.keys()])
+    settings = {bundle.id: bundle for bundle in config.bundles}
+    found = {
+        id_: (*_of_closed_tools(each), *_of_claims(each, settings[id_], config), *catalog.offers.clashes.get(id_, ()))
+        for id_, each in placed.items()
+    }
+    in_context = {id_: [each for each in findings if each.rule not in ignored] for id_, findings in found.items()}
+    reviews = [
+        replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *in_context.get(each.name, ())))
+        for each in reviews
+    ]
+    # A pattern may be meant for a tool of the very bundle that is missing.
+    if _UNMATCHED not in ignored and absent <= optional.keys():
+        reviews.append(_of_patterns(catalog.unmatched_patterns))
+    return reviews, unreachable
+
+
+def _of_unreachable(error: FetchError) -> Finding:
+    message = f"Its source cannot be fetched: {error}. It is optional, so a gateway starts without it."
+    return finding(_UNREACHABLE, "", None, message, "warning")
+
+
+def _of_drift(feed: ConfiguredBundle, pinned: Bundle, fetched: bytes | FetchError) -> list[Finding]:
+    if isinstance(fetched, FetchError):
+        message = f"Its source cannot be fetched: {fetched}. A gateway serves pinnedFile all the same."
+        return [finding("pin-unreachable", "", None, message, "warning")]
+    if isinstance(live := as_if_pulled(feed, pinned, fetched), Refusal):
+        causes = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
+    else:
+        changes = worst_first(changes_since(pinned, live, feed.terms.limits))
+        causes = [(each.tool, _drifted(each)) for each in changes]
+    return [finding("pin-drifted", "", tool, f"The live source {cause}", "warning") for tool, cause in causes]
+
+
+def _drifted(change: Change) -> str:
+    """Drift is never called compatible, because new wording can turn a harmless tool into a harmful one."""
+    verdict = "" if change.verdict == "compatible" else f"{change.verdict}, "
+    texts = "".join(f" {label.capitalize()}: {line}" for label, line in text_lines(change, _MAX_EXCERPT))
+    return f"has drifted ({verdict}{change.rule}): {change.message}{texts}"
+
+
+def _of_claims(placed: PlacedBundle, settings: BundleConfig, config: Config) -> Iterator[Finding]:
+    """For the static tokens whose scopes let them call the bundle."""
+    if not (isinstance(auth := config.auth, Auth) and settings.identity_headers):
+        return
+    needed = {each.placement.scopes for each in placed.by_name.values() if not each.placement.is_closed}
+    for caller in static_callers(auth).values():
+        if any(scopes <= caller.scopes for scopes in needed) and (claim := missing_claim(settings, caller)):
+            message = f"The token of {shown(caller.subject or '')} lacks the claim {claim}, so its calls are refused."
+            yield finding("missing-claim", "", None, f"{message} Add it to that token's claims.", "warning")
+
+
+def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:
+    message = "No rule in access opens this tool, so nobody can call it. Add one."
+    return [finding(_CLOSED, placed.bundle.claims[name].pointer, name, message, "warning") for name in placed.closed]
+
+
+def _of_patterns(unmatched: list[tuple[str, str]]) -> Review:
+    findings = []
+    for key, pattern in unmatched:
+        message = f"{key} has {shown(pattern)}, which matches no enabled tool or alias. Correct it, or remove it."
+        findings.append(finding(_UNMATCHED, pointer(re.findall(r"\w+", key)), None, message, "warning"))
+    return Review("the configuration", tuple(findings), is_bundle=False)
+
+
+async def _fetch_all(sources: Iterable[Source]) -> list[bytes | FetchError]:
+    return await asyncio.gather(*map(_fetch, sources))
+
+
+async def _fetch(source: Source) -> bytes | FetchError:
+    try:
+        return await fetch_once(source)
+    except FetchError as error:
+        return error

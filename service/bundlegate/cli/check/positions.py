@@ -1,0 +1,123 @@
+"""Where a pointer leads in a source's text. Lines and columns start at 1, and a column counts characters."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bundlegate.core import jsontext
+
+_BETWEEN = re.compile(r"[ \t\r\n,:]*")
+_LINE_END = re.compile(r"\r\n?|\n")
+_read = json.JSONDecoder(parse_int=str, parse_float=str, strict=False).raw_decode
+
+
+class Position(NamedTuple):
+    line: int
+    column: int
+
+
+class SourcePositions:
+    """Of a source's texts, by the file in front of a pointer's `#`."""
+
+    def __init__(self, texts: Mapping[str, bytes], max_depth: int) -> None:
+        self._texts = texts
+        self._max_depth = max_depth
+        self._files: dict[str, Positions | _YamlPositions] = {}
+
+    def of(self, pointer: str) -> Position | None:
+        file, path = split_pointer(pointer)
+        if file not in self._texts:
+            return None
+        if file not in self._files:
+            is_json = jsontext.without_bom(text := self._texts[file]).lstrip().startswith((b"{", b"["))
+            self._files[file] = Positions(text) if is_json else _YamlPositions(text, self._max_depth)
+        return self._files[file].of(path)
+
+
+def split_pointer(pointer: str) -> tuple[str, str]:
+    """The file beside the document, if any, and the pointer within it."""
+    file, _, path = ("", "", pointer) if pointer.startswith("/") else pointer.partition("#")
+    return file, path
+
+
+def file_of(pointer: str, document: str) -> str:
+    """The path or the URL of the text that a pointer leads into."""
+    file = split_pointer(pointer)[0]
+    return document[: document.rfind("/") + 1] + file if file else document
+
+
+def _steps(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+class _YamlPositions:
+    def __init__(self, text: bytes, max_depth: int) -> None:
+        from bundlegate.core import yamltext
+
+        self._marks: yamltext.Marks = {}
+        self._root = yamltext.decode(text, max_depth, self._marks)
+
+    def of(self, pointer: str) -> Position:
+        value, mark = self._root, (1, 1)
+        for step in _steps(pointer):
+            mark = self._marks.get(id(value), {}).get(step, mark)
+            value = jsontext.value_at(value, (int(step) if type(value) is list and step.isdecimal() else step,))
+        return Position(*mark)
+
+
+class Positions:
+    """In JSON. Reads only the objects and arrays that a pointer passes through, each of them once."""
+
+    def __init__(self, text: bytes) -> None:
+        self._bytes = jsontext.without_bom(text)
+        self._text = self._bytes.decode(errors="replace")
+        self._line_starts = [0, *(end.end() for end in _LINE_END.finditer(self._text))]
+        self._members: dict[int, dict[str, tuple[int, int]]] = {}
+
+    def of(self, pointer: str) -> Position:
+        """Of a member, its key. Of something that is missing, the nearest thing that would hold it."""
+        start = value = self._skip(0)
+        for step in _steps(pointer):
+            if value not in self._members:
+                self._members[value] = self._members_at(value)
+            if (member := self._members[value].get(step)) is None:
+                break
+            start, value = member
+        return self._at(start)
+
+    def of_syntax_error(self, max_depth: int) -> Position | None:
+        offset = None
+        try:
+            self._bytes.decode()
+            jsontext.decode(self._bytes, max_depth)
+        except UnicodeDecodeError as error:
+            offset = error.start
+        except jsontext.JsonError as error:
+            offset = error.offset
+        return None if offset is None else self._at(len(self._bytes[:offset].decode(errors="ignore")))
+
+    def _members_at(self, at: int) -> dict[str, tuple[int, int]]:
+        """Where each member starts, and where its value does. Of a repeated key the last counts, as in admission."""
+        members: dict[str, tuple[int, int]] = {}
+        opener = self._text[at]
+        if opener not in "{[":
+            return members
+        at = self._skip(at + 1)
+        while self._text[at] not in "}]":
+            start, key = at, str(len(members))
+            if opener == "{":
+                key, at = _read(self._text, at)
+                at = self._skip(at)
+            members[key] = start, at
+            at = self._skip(_read(self._text, at)[1])
+        return members
+
+    def _skip(self, at: int) -> int:
+        between = _BETWEEN.match(self._text, at)
+        return between.end() if between else at
+
+    def _at(self, offset: int) -> Position:
+        line = bisect_right(self._line_starts, offset)
+        return Position(line, offset - self._line_starts[line - 1] + 1)

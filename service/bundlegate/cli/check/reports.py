@@ -1,0 +1,119 @@
+"""Reviews as text, JSON or GitHub annotations. A manifest's words stay data in all three."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT
+from bundlegate.catalog.admission.rule_table import MEANINGS, RULES, Rule
+from bundlegate.cli.check.escaping import inert
+from bundlegate.cli.check.positions import file_of, split_pointer
+from bundlegate.cli.check.review import Review
+from bundlegate.core.findings import Finding
+from bundlegate_contract.check_report_schema import CheckReport
+
+_PLACES_SHOWN = 5
+_STYLES = {"error": "bold red", "warning": "bold yellow"}
+_DATA_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def as_json(reviews: Sequence[Review], *, name_bundles: bool) -> str:
+    findings = [
+        finding.model_copy(update={"bundle": review.name if review.is_bundle else None}) if name_bundles else finding
+        for review in reviews
+        for finding in review.findings
+    ]
+    report = CheckReport(findings=findings).model_dump_json(exclude_unset=True, indent=2)
+    return "\n".join(map(inert, report.split("\n")))
+
+
+def as_github(reviews: Sequence[Review]) -> Iterator[str]:
+    for review in reviews:
+        for group in _groups(review):
+            first = group[0]
+            properties: dict[str, object] = {"file": file_of(first.pointer, review.file)} if review.file else {}
+            if review.file and first.line:
+                properties |= {"line": first.line, "col": first.column}
+            lines = [f"{_place(review, finding)}: {finding.message}" for finding in group[:_PLACES_SHOWN]]
+            yield _command(first.severity, properties | {"title": _title(group)}, [*lines, *_rest(group)])
+        yield from (_command("notice", {}, [f"{review.name}: {note}"]) for note in review.notes)
+
+
+def as_text(reviews: Sequence[Review]) -> Iterator[Text]:
+    """Print these without wrapping: a line that starts with a manifest's own `::` would be a workflow command."""
+    for review in reviews:
+        for group in _groups(review):
+            severity = group[0].severity
+            block = Text.assemble((severity, _STYLES[severity]), " ", (_title(group), "bold"), "\n")
+            for finding in group[:_PLACES_SHOWN]:
+                block.append("  at ").append(inert(_place(review, finding)), "cyan")
+                block.append(f"\n     - {inert(finding.message)}\n")
+            yield block.append("".join(f"  {line}\n" for line in _rest(group)), "dim")
+        yield from (Text.assemble(("note", "bold blue"), f" {note}\n") for note in review.notes)
+        if review.is_translated and (bundle := review.bundle):
+            others = [f"{len(bundle.not_included)} not included"] * bool(bundle.not_included)
+            others += [f"{bundle.left_out} left out"] * bool(bundle.left_out)
+            # After a fixed word, so that no name starts a line.
+            yield Text(f"Tools of {inert(review.name)}: {', '.join([f'{len(bundle.tools)} accepted', *others])}.\n")
+
+
+def summary(reviews: Sequence[Review], *, strict: bool, unreachable: int) -> Text:
+    counts = Counter(finding.severity for review in reviews for finding in review.findings)
+    tally = f"{_counted(counts['error'], 'error')}, {_counted(counts['warning'], 'warning')}."
+    if unreachable:
+        tally += f" {_counted(unreachable, 'bundle')} could not be checked."
+    if counts["error"]:
+        tally += " The gateway refuses a source with an error."
+    elif counts["warning"]:
+        tally += " Warnings fail with --strict." if strict else " Warnings fail only with --strict."
+    if counts:
+        tally += "\n`bundlegate check --explain RULE` explains a rule."
+    failed = counts["error"] or unreachable or (strict and counts["warning"])
+    return Text(tally, "red" if failed else "yellow" if counts else "green")
+
+
+def explanation(rule: Rule) -> Text:
+    paragraphs = [f"{rule.summary} {rule.advice}".strip(), MEANINGS[rule.severity]]
+    if rule.example:
+        paragraphs.append(f"Example, in bundlegate's repository: contract/examples/{rule.example}")
+    heading = Text.assemble((rule.severity, _STYLES[rule.severity]), " ", (rule.id, "bold"))
+    return Text("\n\n").join([heading, *map(Text, paragraphs)])
+
+
+def _groups(review: Review) -> list[list[Finding]]:
+    """Each error alone, and each tool that is left out. Then the other warnings of each rule together."""
+    groups: dict[str | int, list[Finding]] = {}
+    for index, finding in enumerate(review.findings):
+        is_alone = finding.severity == "error" or finding.rule in (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF)
+        groups.setdefault(index if is_alone else finding.rule, []).append(finding)
+    return list(groups.values())
+
+
+def _title(group: list[Finding]) -> str:
+    rule = group[0].rule
+    summary = f": {RULES[rule].summary}" if rule in RULES else ""
+    return f"{rule} ({len(group)} times){summary}" if len(group) > 1 else rule
+
+
+def _place(review: Review, finding: Finding) -> str:
+    file = file_of(finding.pointer, review.file or review.name)
+    where = ":".join(map(str, [file, *filter(None, (finding.line, finding.column))]))
+    tool = finding.tool
+    return " ".join(part for part in (where, split_pointer(finding.pointer)[1], tool and f"({tool})") if part)
+
+
+def _rest(group: list[Finding]) -> list[str]:
+    more = len(group) - _PLACES_SHOWN
+    return [f"and {more} more, which --format json lists"] if more > 0 else []
+
+
+def _command(name: str, properties: dict[str, object], lines: list[str]) -> str:
+    settings = ",".join(f"{key}={inert(str(value)).translate(_PROPERTY_ESCAPES)}" for key, value in properties.items())
+    message = "\n".join(map(inert, lines)).translate(_DATA_ESCAPES)
+    return f"::{name} {settings}".rstrip() + f"::{message}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

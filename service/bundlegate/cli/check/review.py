@@ -1,0 +1,90 @@
+"""All that there is to say about one source: admission's errors, the warnings, and their places."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+from bundlegate.catalog.admission.bundles import admit
+from bundlegate.catalog.admission.manifest import TOO_MANY_FAULTS
+from bundlegate.catalog.admission.reading import UNREADABLE
+from bundlegate.catalog.admission.selection import MATCHES_NOTHING
+from bundlegate.catalog.admission.translation import Translation
+from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.withholding import STALE_SETTING
+from bundlegate.catalog.advice.warnings import Tally, warnings_on
+from bundlegate.catalog.origins import at_origin
+from bundlegate.catalog.tools import Bundle
+from bundlegate.cli.check.positions import Position, Positions, SourcePositions
+from bundlegate.config.deadlines import USUAL_CAP_MILLIS
+from bundlegate.core.findings import MAX_FAULTS, Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    name: str
+    """The source, or in a deployment the bundle's id."""
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
+    """What could not be judged, or is not reported."""
+    bundle: Bundle | None = None
+    """Set if the manifest is admitted."""
+    is_bundle: bool = True
+    """False for what is said of a configuration itself."""
+    file: str | None = None
+    """The path of the source, if it is a file."""
+    is_translated: bool = False
+    """The source is no manifest, so its team has not seen its tools."""
+
+
+def review(
+    name: str,
+    translation: Translation,
+    terms: Terms,
+    ignored: Collection[str],
+    *,
+    max_timeout_millis: int = USUAL_CAP_MILLIS,
+    file: str | None = None,
+) -> Review:
+    verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth
+    rules = {each.rule for each in verdict.findings}
+    if rules & UNREADABLE or (foreign and not translation.manifest):
+        source = foreign.texts.get("", b"") if foreign else translation.manifest
+        position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
+        return Review(name, (_placed(verdict.findings[0], position),), file=file)
+    # A field that is refused has to change anyway, but a credential in it still has to be revoked.
+    refused = {each.pointer for each in verdict.findings}
+    tally = Tally(MAX_FAULTS)
+    warnings: Iterable[Finding] = ()
+    if TOO_MANY_FAULTS not in rules and (isinstance(verdict, Bundle) or not foreign):
+        text = verdict.text if isinstance(verdict, Bundle) else translation.manifest
+        warnings = chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
+        warnings = (each for each in warnings if each.pointer not in refused or each.rule == "credential")
+    if isinstance(verdict, Bundle) and verdict.not_included:  # a manifest's text has the excluded tools too
+        published = {None, *verdict.claims}
+        warnings = (each for each in warnings if each.tool in published or each.rule == "credential")
+    if foreign:  # a schema that several tools share is at fault once
+        moved = (at_origin(each, foreign.origins, foreign.follow) for each in warnings)
+        warnings = {(each.rule, each.pointer): each for each in moved}.values()
+    of_source = (each for each in verdict.findings if each.severity == "warning")
+    tally.add(each for each in chain(of_source, warnings) if each.rule not in ignored)
+    staged = [rule for rule in verdict.staged if rule.rule not in ignored]
+    findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
+    findings += (each for rule in staged for each in rule.findings)
+    if file or foreign:
+        positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
+        findings = [
+            each if each.rule in (MATCHES_NOTHING, STALE_SETTING) else _placed(each, positions.of(each.pointer))
+            for each in findings
+        ]
+    findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
+    notes = translation.notes + tuple(
+        f"There are {count} warnings of {rule}. Only the first {MAX_FAULTS} are reported."
+        for rule, count in [*tally.counts.items(), *((each.rule, each.count) for each in staged)]
+        if count > MAX_FAULTS
+    )
+    bundle = verdict if isinstance(verdict, Bundle) else None
+    return Review(name, tuple(findings), notes, bundle, file=file, is_translated=foreign is not None)
+
+
+def _placed(found: Finding, position: Position | None) -> Finding:
+    return found.model_copy(update=position._asdict()) if position else found

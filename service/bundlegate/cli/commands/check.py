@@ -1,0 +1,40 @@
+"""`bundlegate check`."""
+
+from typing import BinaryIO
+
+import click
+
+from bundlegate.cli.options import Settings, bundle_options
+
+
+@click.command()
+@click.argument("source", required=False)
+@click.option("--config", type=click.File("rb"), help="Check every bundle of this configuration, in place of SOURCE.")
+@bundle_options
+@click.option("--rules", metavar="FILE", multiple=True, help="Apply these company rules too. May be repeated.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--ignore", metavar="RULE", multiple=True, help="Drop a warning. May be repeated.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", show_default=True)
+@click.option("--explain", metavar="RULE", help="Explain a rule, and check nothing.")
+def check(
+    source: str | None,
+    config: BinaryIO | None,
+    settings: Settings,
+    rules: tuple[str, ...],
+    strict: bool,
+    ignore: tuple[str, ...],
+    form: str,
+    explain: str | None,
+) -> None:
+    """Find what the gateway would refuse in a source, and what would trouble its clients.
+
+    SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. The
+    exit code is 0 if all is fine, 1 for findings, and 2 for input that cannot be read.
+    """
+    if (source is None) == (config is None and explain is None):
+        raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")
+    if source is None and settings:
+        raise click.UsageError("A bundle's settings, such as --bundle-id, go with SOURCE. A configuration has its own.")
+    from bundlegate.cli.check.run import run_check
+
+    run_check(source, config, settings, rules, strict, ignore, form, explain)

@@ -1,0 +1,102 @@
+"""`bundlegate tools`."""
+
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from bundlegate.cli.inputs import read_input
+from bundlegate.cli.options import Settings, bundle_options
+from bundlegate.cli.targets import Target, config_option
+
+if TYPE_CHECKING:
+    from bundlegate_contract.config_schema import Config
+
+Entry = dict[str, Any]
+"""Of tools/list."""
+_MAX_SUMMARY_LENGTH = 200
+_DEFAULT_LIMIT = 5
+
+
+@click.command()
+@click.argument("source", required=False)
+@config_option
+@bundle_options
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option("--search", "query", metavar="WORDS", help="List only the best tools for these words, best first.")
+@click.option("--limit", type=click.IntRange(1), help="How many tools --search lists.  [default: 5]")
+def tools(
+    source: str | None, config: BinaryIO | None, settings: Settings, form: str, query: str | None, limit: int | None
+) -> None:
+    """List a source's tools, each with its arguments.
+
+    SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. As
+    JSON it is the result of tools/list. The exit code is 2 if the source cannot be used.
+    """
+    from bundlegate.cli.printing import print_json, print_lines
+
+    if limit and query is None:
+        raise click.UsageError("--limit goes with --search.")
+    if query is not None and not query.strip():
+        raise click.UsageError("--search needs a word.")
+    target = Target(source, config, settings)
+    configured = target.config() if source is None else None
+    import asyncio
+
+    entries = asyncio.run(_served(target, configured)) if configured else _entries(source or "", target.settings)
+    if query is not None:
+        entries = _found(entries, query, limit or _DEFAULT_LIMIT, configured)
+    if form == "json":
+        print_json({"tools": entries})
+    else:
+        count = "1 tool." if len(entries) == 1 else f"{len(entries)} tools."
+        print_lines("".join(map(_described, entries)) + count)
+
+
+def _entries(source: str, settings: Settings) -> list[Entry]:
+    from bundlegate.cli.admitted import admitted
+    from bundlegate.core import jsontext
+
+    found = admitted(read_input(source, settings), settings)
+    for note in found.notes:
+        click.echo(f"Note: {note}", err=True)
+    return [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
+
+
+async def _served(target: Target, config: "Config") -> list[Entry]:
+    async with target.served(config) as trial:
+        return await trial.client.tools()
+
+
+def _found(entries: list[Entry], query: str, limit: int, config: "Config | None") -> list[Entry]:
+    from bundlegate.catalog.search.index import Index
+    from bundlegate.catalog.search.texts import Document
+    from bundlegate.core.jsontext import encode
+
+    documents, meaning = [Document(encode(entry)) for entry in entries], None
+    query = query.encode(errors="replace").decode()  # an argument need not be UTF-8
+    if config and config.embeddings:
+        from bundlegate.catalog.search.embeddings import EmbeddingError
+        from bundlegate.catalog.search.once import meaning_of
+        from bundlegate.core.errors import ConfigError
+
+        try:
+            import asyncio
+
+            meaning = asyncio.run(meaning_of(query, documents, config.embeddings))
+        except (EmbeddingError, ConfigError) as error:
+            click.echo(f"Warning: ranked by words alone, since the embeddings endpoint failed: {error}.", err=True)
+    return [entries[each] for each in Index([documents]).best(query, limit, meaning=meaning)]
+
+
+def _described(tool: Entry) -> str:
+    from bundlegate.core.markdown import visible
+    from bundlegate.schemas.parameters import parameter_rows
+
+    kind = "read" if tool.get("annotations", {}).get("readOnlyHint") is True else "write"
+    lines = [f"{tool['name']} ({kind})"]
+    if summary := (tool.get("description") or tool.get("title") or "").strip().partition("\n")[0].strip():
+        lines.append(f"  - {summary[:_MAX_SUMMARY_LENGTH]}{'…' * (len(summary) > _MAX_SUMMARY_LENGTH)}")
+    for row in parameter_rows(tool["inputSchema"]):
+        facts = [f"{label}: {', '.join(values)}" for label, values in row.facts]
+        lines.append(f"    {row.name}: {'; '.join([row.type, *['required'] * bool(row.required), *facts])}")
+    return "\n".join(map(visible, lines)) + "\n\n"

@@ -1,0 +1,214 @@
+"""Looks for the faults of one tool, and tells them apart."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from bundlegate.cli.fuzz.cases import Arguments, Cases
+from bundlegate.cli.fuzz.differences import ABSENT, Traits, differences, part, traits, with_part
+from bundlegate.cli.fuzz.pacing import Pacer, StoppedError
+from bundlegate.cli.fuzz.shrinking import shrunk
+from bundlegate.cli.verdicts import FAULTS, Verdict
+from bundlegate.core.jsontext import Path, encode
+
+_SHRINK_SECONDS = 15
+_SHRINK_CALLS = 150
+# What calls that hang, or a breaker that they open, may cost before cases are left out.
+_SECONDS_BEFORE_AVOIDING = 8
+_SECONDS_BEFORE_STOPPING = 30
+_MAX_FAULTS = 10
+_PARTICULARS = re.compile(r" ?Request id: \S+|\nIts reply follows\.\n| Meanwhile [^.]*\.")
+_INDEX = re.compile(r"\[\d+\]|\(byte \d+\)")
+_SAYS_DOWN = re.compile(r"answered HTTP 50[234]")
+
+
+@dataclass
+class Fault:
+    verdict: Verdict
+    arguments: Arguments
+    culprits: frozenset[Path] = frozenset()
+    """The places in which it differs from a call that succeeds."""
+    traits: Traits = frozenset()
+    """What the values there have in common, before and after shrinking."""
+    cases: int = 1
+    repeats: bool = False
+
+
+@dataclass
+class Report:
+    """Of one tool."""
+
+    name: str
+    skipped: str = ""
+    calls: int = 0
+    successes: int = 0
+    faults: list[Fault] = field(default_factory=list)
+    refusal: Verdict | None = None
+    """The first that it gave."""
+    stopped: str = ""
+    """Why its cases were not all tried."""
+    remarks: list[str] = field(default_factory=list)
+    seconds: float = 0
+
+
+class Search:
+    def __init__(
+        self, report: Report, cases: Cases, pacer: Pacer, on_case: Callable[[], None], fail_on: Sequence[str] = ()
+    ) -> None:
+        self._fail_on = fail_on
+        self._report = report
+        self._cases = cases
+        self._pacer = pacer
+        self._on_case = on_case
+        self._verdicts: dict[bytes, Verdict] = {}
+        self._good: Arguments | None = None
+        self._unexplained: list[tuple[Arguments, Verdict]] = []
+        self._lost_seconds = 0.0
+
+    async def run(self) -> None:
+        report, started = self._report, time.monotonic()
+        try:
+            await self._explore()
+            report.stopped = "" if self._cases.all else "No valid arguments were found. Give its schema examples."
+        except StoppedError as error:
+            report.stopped = _general(str(error))
+        finally:  # also when the user interrupts
+            for arguments, verdict in self._unexplained:
+                self._record(Fault(verdict, arguments))
+            report.seconds = time.monotonic() - started
+
+    async def _explore(self) -> None:
+        avoided, stop = 0, ""
+        for arguments in self._cases.all:
+            self._on_case()
+            if self._is_known_to_hang(arguments):
+                avoided += 1
+                continue
+            if (verdict := await self._verdict(arguments)).kind in FAULTS:
+                self._unexplained.append((arguments, verdict))
+            if self._good is not None:
+                await self._explain()
+            if self._lost_seconds > _SECONDS_BEFORE_STOPPING * (1 + len(self._report.faults)):
+                stop = "Its failures take too long. Mend them, and run again."
+            elif len(self._report.faults) >= _MAX_FAULTS:
+                stop = "It has too many faults. Mend these, and run again."
+            if stop:
+                break
+        await self._explain()
+        if avoided:
+            self._report.remarks.append(f"{avoided} cases were left out, since they vary what makes it slow to fail.")
+        if stop:
+            raise StoppedError(stop)
+
+    def _is_known_to_hang(self, arguments: Arguments) -> bool:
+        return self._lost_seconds > _SECONDS_BEFORE_AVOIDING and any(
+            _trips_breakers(fault.verdict) and fault.culprits and fault.culprits <= self._differences(arguments)
+            for fault in self._report.faults
+        )
+
+    def _differences(self, arguments: Arguments) -> frozenset[Path]:
+        return frozenset(() if self._good is None else differences(self._good, arguments))
+
+    async def _verdict(self, arguments: Arguments) -> Verdict:
+        if (text := encode(arguments)) not in self._verdicts:
+            self._verdicts[text] = await self._sent(arguments)
+        return self._verdicts[text]
+
+    async def _sent(self, arguments: Arguments) -> Verdict:
+        report, started = self._report, time.monotonic()
+        verdict = await self._pacer.call(report.name, encode(arguments))
+        verdict = verdict._replace(text=_general(verdict.text))
+        if verdict.kind == "refused" and any(re.search(each, verdict.text) for each in self._fail_on):
+            verdict = verdict._replace(kind="tool-error")
+        report.calls += 1
+        if verdict.kind == "ok":
+            report.successes += 1
+            self._good = arguments if self._good is None else self._good
+        elif verdict.kind not in FAULTS:
+            report.refusal = report.refusal or verdict
+        elif _trips_breakers(verdict):
+            # A success ends the streak, so a deployed gateway's breaker stays closed, for its other callers too.
+            if self._good is not None:
+                with contextlib.suppress(StoppedError):  # the fault comes first, and the next call will stop
+                    await self._pacer.call(report.name, encode(self._good))
+                    report.calls += 1
+            self._lost_seconds += time.monotonic() - started
+        return verdict
+
+    async def _explain(self) -> None:
+        while self._unexplained:
+            arguments, verdict = self._unexplained[0]
+            fault = Fault(verdict, arguments)
+            try:
+                await self._shrink(fault)
+            finally:
+                fault.traits &= traits(fault.arguments, fault.culprits)
+                self._record(fault)
+                del self._unexplained[0]
+
+    async def _shrink(self, fault: Fault) -> None:
+        """First towards the call that succeeds, which shows the arguments at fault, and then those."""
+        deadline, last_call = time.monotonic() + _SHRINK_SECONDS, self._report.calls + _SHRINK_CALLS
+
+        async def fails(arguments: Arguments) -> bool:
+            if encode(arguments) == encode(fault.arguments):
+                return True
+            if time.monotonic() > deadline or self._report.calls > last_call or not self._cases.is_valid(arguments):
+                return False
+            if _signature(verdict := await self._verdict(arguments)) != _signature(fault.verdict):
+                return False
+            fault.arguments, fault.verdict, fault.repeats = arguments, verdict, True
+            return True
+
+        async def fails_with(path: Path, value: Any) -> bool:
+            arguments = with_part(fault.arguments, path, value)
+            # Simpler values have faults of their own, into which this one must not turn.
+            is_another = fault.traits and self._known(replace(fault, traits=traits(arguments, fault.culprits)))
+            return not is_another and await fails(arguments)
+
+        fault.culprits = self._differences(fault.arguments)
+        for path in sorted(fault.culprits, key=str):
+            await fails_with(path, part(self._good, path))
+        fault.culprits = self._differences(fault.arguments)
+        fault.traits = traits(fault.arguments, fault.culprits)
+        if self._known(fault):
+            return
+        for key in list(fault.arguments):
+            await fails_with((key,), ABSENT)
+        for path in [()] if self._good is None else sorted(fault.culprits, key=str):
+            await shrunk(part(fault.arguments, path), partial(fails_with, path))
+        if not fault.repeats:
+            fault.repeats = _signature(await self._sent(fault.arguments)) == _signature(fault.verdict)
+
+    def _alike(self, fault: Fault) -> list[Fault]:
+        return [each for each in self._report.faults if _signature(each.verdict) == _signature(fault.verdict)]
+
+    def _known(self, fault: Fault) -> Fault | None:
+        return next((each for each in self._alike(fault) if each.traits <= fault.traits), None)
+
+    def _record(self, fault: Fault) -> None:
+        wider_than = (each for each in self._alike(fault) if fault.traits and fault.traits <= each.traits)
+        if known := self._known(fault) or next(wider_than, None):
+            known.cases += 1
+            known.traits &= fault.traits
+        else:
+            self._report.faults.append(fault)
+
+
+def _general(text: str) -> str:
+    return _PARTICULARS.sub("", text).strip()
+
+
+def _signature(verdict: Verdict) -> tuple[str, list[str]]:
+    """Of a reply against its schema, the first bad field counts, in whichever item it is."""
+    if verdict.kind == "tool-error":  # its words may quote the arguments
+        return verdict.kind, []
+    return verdict.kind, _INDEX.sub("", verdict.text).split("\n")[:2]
+
+
+def _trips_breakers(verdict: Verdict) -> bool:
+    return verdict.kind in ("timeout", "broken-connection") or _SAYS_DOWN.search(verdict.text) is not None

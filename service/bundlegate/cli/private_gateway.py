@@ -1,0 +1,85 @@
+"""Runs a configuration's bundles in a real gateway, which only this command can reach."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from bundlegate.config.public_urls import public_urls
+from bundlegate.core.logs import muted_log
+from bundlegate.gateway.local_client import Client
+from bundlegate.gateway.process import running_gateway
+from bundlegate.gateway.registry.state import BundleState
+from bundlegate.listener import bind, url_of
+from bundlegate_contract.config_schema import Auth, CircuitBreaker, Config
+
+_HOST = "127.0.0.1"
+_NEVER_OPENS = CircuitBreaker(failures=2**31)
+_A_DAY_MILLIS = 86_400_000
+_MAX_FINDINGS = 10
+
+
+class NotServedError(Exception):
+    """Its arguments say why, a line each."""
+
+
+class Trial(NamedTuple):
+    client: Client
+    warnings: list[str]
+    """Of the optional bundles that are not served, and the tools that are left out."""
+
+
+@contextlib.asynccontextmanager
+async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Trial]:
+    """`headers` are the caller's. Raises ConfigError or NotServedError."""
+    config = _private(config, has_token="authorization" in map(str.lower, headers))
+    with muted_log(), bind(_HOST, 0) as listener:
+        async with running_gateway(config, listener) as gateway:
+            await gateway.registry.refresh()
+            states = gateway.registry.states
+            for bundle_id in states.entries:
+                gateway.registry.end_grace(bundle_id)
+            absent = [line for id_, entry in states.entries.items() if not entry.accepted for line in _why(id_, entry)]
+            if states.catalog is None:
+                raise NotServedError(*absent)
+            absent += [
+                f"Of the bundle {id_}, {copy.bundle.left_out} tools are left out. `bundlegate check --config` says why."
+                for id_, entry in states.entries.items()
+                if (copy := entry.accepted) and copy.bundle.left_out
+            ]
+            # The gateway has the deadline of each call.
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
+                yield Trial(Client(http, url_of(listener) + config.public_path, states.catalog, headers), absent)
+
+
+def _private(config: Config, *, has_token: bool) -> Config:
+    """Nothing is shared with a deployment, and no guard stands between a fault and its report."""
+    settings: dict[str, Any] = {
+        "host": _HOST,
+        # The bundles' credentials are behind this port, so other users of the machine must not find the endpoint.
+        "public_path": f"/{secrets.token_hex(16)}",
+        "shutdown_delay_millis": 0,
+        "refresh_interval_millis": _A_DAY_MILLIS,
+        "circuit_breaker": _NEVER_OPENS,
+        "rate_limits": [],
+        "views": [],
+        "redis_url": None,
+        "admin": None,
+    }
+    if not (has_token and isinstance(config.auth, Auth)):
+        settings |= {"auth": None, "access": [], "public_url": None}
+    elif config.public_url:
+        settings["public_url"] = public_urls(config)[0]  # a JWT's audience
+    return config.model_copy(update=settings)
+
+
+def _why(bundle_id: str, entry: BundleState) -> Iterator[str]:
+    attempt = entry.attempt
+    if attempt and attempt.error:
+        yield f"The source of the bundle {bundle_id} cannot be fetched: {attempt.error}."
+        return
+    yield f"The gateway refuses the bundle {bundle_id}:"
+    for found in (entry.clashes or (attempt.findings if attempt else ()))[:_MAX_FINDINGS]:
+        yield f"  {found.rule}: {found.message}"

@@ -1,0 +1,72 @@
+"""How a call ended, as a client can tell. It reads the gateway's sentences, which a further gateway passes on."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from bundlegate.core.jsontext import value_at
+from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS
+
+Kind = Literal[
+    "ok",
+    "refused",
+    "invalid",
+    "held-back",
+    "unreachable",
+    "server-error",
+    "timeout",
+    "broken-connection",
+    "bad-reply",
+    "tool-error",
+]
+FAULTS: frozenset[Kind] = frozenset(["server-error", "timeout", "broken-connection", "bad-reply", "tool-error"])
+
+_FAILED = r"The (?:Tool Service|REST service|MCP server) failed: "
+# Each is matched at the start, where a service cannot have quoted an argument.
+_SENTENCES: list[tuple[Kind, str]] = [
+    ("held-back", r"The tool was not called: .* Retry in \d+ s\.|The tool refused the call \(HTTP 429\)"),
+    ("held-back", r"The request is too large to be written now"),
+    ("invalid", r"Invalid arguments, so the tool was not called"),
+    ("unreachable", _FAILED + r".* The call was not sent\."),
+    ("server-error", _FAILED + r"it answered HTTP \d+"),
+    ("timeout", _FAILED + r"the call timed out"),
+    ("bad-reply", _FAILED + r".*(?:limits\.maxReplyBytes|cannot be read|not valid HTTP)"),
+    ("broken-connection", _FAILED),
+    ("bad-reply", r"(?:The tool ran \(HTTP \d+\)|The MCP server answered), but its reply"),
+    ("bad-reply", r"The reply could not be passed on"),
+    # The Python SDK gives no reason for an exception that the tool did not mean to raise.
+    ("server-error", r"Error executing tool [^\s:]+\Z"),
+]
+_UNAUTHORIZED = re.compile(
+    r"JSON-RPC error -\d+: A valid bearer token is required|The tool refused the call \(HTTP 401\)|"
+    + _FAILED
+    + r"it answered HTTP 401"
+)
+_WAIT = re.compile(r"(\d+) s\.\s*\Z")
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    text: str
+    """Of any kind but ok, the reason."""
+
+    @property
+    def wait_seconds(self) -> int:
+        """Of a call that was held back."""
+        return int(found[1]) if (found := _WAIT.search(self.text)) else 1
+
+    @property
+    def lacks_credentials(self) -> bool:
+        return _UNAUTHORIZED.match(self.text) is not None
+
+
+def verdict_of(response: dict[str, Any]) -> Verdict:
+    if error := response.get("error"):
+        kinds: dict[int, Kind] = {INTERNAL_ERROR: "server-error", INVALID_PARAMS: "invalid"}
+        return Verdict(kinds.get(error["code"], "refused"), f"JSON-RPC error {error['code']}: {error['message']}")
+    result = response["result"]
+    if result.get("resultType") == "input_required":
+        return Verdict("refused", "The tool asks for input, which a command does not give.")
+    if not result.get("isError"):
+        return Verdict("ok", "")
+    text = str(value_at(result, ("content", 0, "text")) or "The tool failed, and gave no reason.")
+    return Verdict(next((kind for kind, start in _SENTENCES if re.match(start, text)), "refused"), text)

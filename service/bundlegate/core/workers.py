@@ -1,0 +1,110 @@
+"""Runs a function in a worker process, under caps on its CPU time and its memory.
+
+Work whose cost a caller or a source decides must not run on the event loop. A thread would not help, because
+jsonschema-rs and msgspec hold the interpreter's lock until they are done. A process can also be stopped at any moment.
+
+The function must be importable by its name. Its arguments, its result and its exceptions are pickled, so they should
+be bytes and other flat values: unpickling a million objects would stall the gateway as much as decoding them.
+"""
+
+import asyncio
+import contextlib
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+Result = TypeVar("Result")
+
+SMALL_BYTES = 1 << 20
+"""A job with more input than this is a large one."""
+
+
+class Caps(NamedTuple):
+    cpu_millis: int = 10_000
+    memory_bytes: int = 512 << 20
+
+
+class CapReachedError(Exception):
+    """The message continues a sentence about the job's input, and names the setting."""
+
+
+caps = Caps()
+"""The gateway sets these from its configuration."""
+
+# Each thread waits for a worker of its own. Every kind of job has its own threads, so none queues behind another kind.
+_small_jobs = ThreadPoolExecutor(2, "small-jobs")
+_large_jobs = ThreadPoolExecutor(1, "large-jobs")
+_background_jobs = ThreadPoolExecutor(1, "background-jobs")
+_of_this_thread = threading.local()
+
+
+async def run(work: Callable[..., Result], *args: Any, size: int) -> Result:
+    """For a job that a caller waits for. `size` is that of its input. Raises CapReachedError, or what `work` does."""
+    threads = _large_jobs if size > SMALL_BYTES else _small_jobs
+    return await asyncio.wrap_future(threads.submit(_run, work, args))
+
+
+def run_in_background(work: Callable[..., Result], *args: Any) -> Result:
+    """For a job that no caller waits for, such as a comparison. It blocks, so call it on a thread or in a command."""
+    return _background_jobs.submit(_run, work, args).result()
+
+
+def _run(work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
+    job_caps = caps
+    while True:
+        if (worker := getattr(_of_this_thread, "worker", None)) and worker.poll() is not None:
+            _forget(worker)
+            worker = None
+        worker = _of_this_thread.worker = worker or _start()
+        assert worker.stdin
+        assert worker.stdout
+        try:
+            pickle.dump((job_caps, work, args), worker.stdin, pickle.HIGHEST_PROTOCOL)
+            worker.stdin.flush()
+            result, error = pickle.load(worker.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            if exit_code := _forget(worker):  # with 0 it had left for want of work, before it saw this job
+                raise _cause_of_death(exit_code, job_caps) from None
+            continue
+        except BaseException:
+            worker.kill()  # half a message is in one of its pipes
+            _forget(worker)
+            raise
+        if error:
+            try:
+                raise error
+            finally:
+                del error  # its traceback holds this frame, and so the job's input
+        return result  # type: ignore[no-any-return]
+
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "bundlegate.core.worker_process"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # what a dying library prints is no line of the log
+        pipesize=SMALL_BYTES,
+        start_new_session=True,  # Ctrl-C is for the gateway, which finishes its calls first
+    )
+
+
+def _forget(worker: subprocess.Popen[bytes]) -> int:
+    _of_this_thread.worker = None
+    with contextlib.suppress(BrokenPipeError), worker:  # this closes its pipes
+        pass
+    return worker.wait()
+
+
+def _cause_of_death(exit_code: int, job_caps: Caps) -> Exception:
+    if exit_code == -signal.SIGPROF:
+        return CapReachedError(f"takes over {job_caps.cpu_millis} ms of CPU time to process (limits.maxWorkerMillis)")
+    # Rust aborts when it gets no memory, and a stack that cannot grow is a segmentation fault.
+    if exit_code in (-signal.SIGABRT, -signal.SIGSEGV):
+        return CapReachedError(f"takes over {job_caps.memory_bytes} bytes to process (limits.maxWorkerBytes)")
+    return ChildProcessError(f"a worker process ended with the exit code {exit_code}")

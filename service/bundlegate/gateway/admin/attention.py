@@ -1,0 +1,254 @@
+"""What needs attention now."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from bundlegate.catalog.admission.updates import SETTING_MOVED
+from bundlegate.catalog.admission.withholding import WITHHOLDING
+from bundlegate.core.findings import Finding
+from bundlegate.gateway.admin.reading import Reading
+from bundlegate.gateway.registry.history import Summary
+from bundlegate.gateway.telemetry.timeline import latest, summed
+from bundlegate.gateway.telemetry.usage import NO_VALID_TOKEN, OTHER_REFUSALS, UNKNOWN_NAMES, Streak
+from bundlegate_contract.status_schema import Attention, BundleStatus, PinStatus, Status
+
+LABELS = {
+    "not-ready": "Not ready",
+    "config-refused": "Configuration refused",
+    "config-pending": "Reload under way",
+    "restart-needed": "Restart needed",
+    "issuer-keys": "Issuer's keys",
+    "redis-down": "Redis down",
+    "embeddings-failing": "Embeddings failing",
+    "unmatched-pattern": "Unmatched pattern",
+    "log-lines-dropped": "Log lines lost",
+    "unauthorized": "Tokens refused",
+    "requests-refused": "Requests refused",
+    "unknown-names": "Unknown tools called",
+    "source-down": "Source down",
+    "update-refused": "Update refused",
+    "unsafe-setting": "Unsafe setting",
+    "held-back": "Held back",
+    "waiting": "Waiting",
+    "stale": "Stale",
+    "empty": "No tools",
+    "calls-failing": "Calls failing",
+    "breaker-open": "Breaker open",
+    "removed-tool-called": "Removed tool called",
+    "call-errors": "Call errors",
+    "breaking-changes": "Breaking changes",
+    "pin-drifted": "Drifted",
+    "closed-tools": "Closed tools",
+    "withdrawn-tools": "Tools withdrawn",
+    "rule-inherited": "Rule inherited",
+    "uris-taken": "URIs taken",
+    "left-out": "Tools left out",
+    "staged-rule": "Staged rule",
+}
+_RECENT_MINUTES = 5
+_RECENTLY = f"in the last {_RECENT_MINUTES} minutes"
+_HOUR_SECONDS = 3600
+_A_FEW = 3
+_NOTABLE_SHARE_OF_FAULTS = 0.05
+_NOTABLE_SHARE_OF_ERRORS = 0.5
+_MAX_MESSAGE_LENGTH = 2000
+_MAX_NAMES = 5
+_Severity = Literal["critical", "warning"]
+
+
+def attention_of(status: Status, reading: Reading) -> list[Attention]:
+    streaks: defaultdict[str, list[Streak]] = defaultdict(list)
+    for (bundle_id, _), stats in reading.usage.by_tool.items():
+        if (streak := stats.streak) and reading.now - streak.last.at < _HOUR_SECONDS:
+            streaks[bundle_id].append(streak)
+    updates: defaultdict[str, list[Summary]] = defaultdict(list)
+    for summary in reading.summaries:
+        if summary.counts["breaking"] and reading.now - summary.at < _HOUR_SECONDS:
+            updates[summary.bundle].append(summary)
+    found = [*_of_replica(status, reading), *_of_strangers(reading)]
+    for bundle in status.bundles:
+        own = [*_of_source(bundle, reading), *_of_calls(bundle, streaks[bundle.id], reading)]
+        own += (*_of_settings(bundle, reading), *_of_list(bundle, updates[bundle.id]))
+        found += (each.model_copy(update={"bundle": bundle.id}) for each in own)
+    return sorted(found, key=lambda each: each.severity != "critical")
+
+
+def _item(severity: _Severity, kind: str, message: str, since: datetime | float | None = None) -> Attention:
+    since = datetime.fromtimestamp(since, UTC) if isinstance(since, int | float) else since
+    return Attention(severity=severity, kind=kind, bundle=None, since=since, message=message[:_MAX_MESSAGE_LENGTH])
+
+
+def _named(names: Iterable[str | None], *, are_all: bool = True) -> str:
+    distinct = [name for name in dict.fromkeys(names) if name]
+    rest = len(distinct) - _MAX_NAMES
+    more = " and more" if not are_all else f" and {rest:,} more" if rest > 0 else ""
+    return ", ".join(distinct[:_MAX_NAMES]) + more if distinct else ""
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _told(found: Finding) -> str:
+    place = f" at line {found.line}, column {found.column}" if found.line else f" in {found.tool}" if found.tool else ""
+    return f"{found.rule}{place}: {found.message}"
+
+
+def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
+    if not status.ready:
+        state = "is shutting down" if status.draining else "is not ready, so it gets no traffic"
+        yield _item("critical", "not-ready", f"This replica {state}.")
+    pending = (status.configuration.pending_digest or "")[:12]
+    partly = f"What the file {pending} takes away is gone already, and what it grants waits."
+    if errors := status.configuration.errors:
+        in_force = (
+            partly if pending else "The last good one is in force, so a token that the new one removes still works."
+        )
+        message = f"The configuration on disk is refused. {in_force} The cause: {' '.join(errors)}"
+        yield _item("critical", "config-refused", message)
+    elif pending:
+        yield _item("warning", "config-pending", f"A reload is under way. {partly}")
+    if keys := status.configuration.needs_restart:
+        yield _item("warning", "restart-needed", f"These settings have changed, and need a restart: {', '.join(keys)}")
+    if (issuer := status.issuer_keys) and issuer.error:
+        message = f"The issuer's keys cannot be fetched: {issuer.error}."
+        yield _item("warning" if issuer.keys else "critical", "issuer-keys", message)
+    if status.rate_limits_shared is False:
+        yield _item("warning", "redis-down", "Redis does not answer, so this replica counts the rate limits alone.")
+    for endpoint in status.search.embeddings if status.search else ():
+        if endpoint.error:
+            message = f"Searches rank by words alone, because {endpoint.key} fails: {endpoint.error}."
+            yield _item("warning", "embeddings-failing", message)
+    for rule in status.unmatched_patterns:
+        yield _item("warning", "unmatched-pattern", f"{rule.pattern} in {rule.key} matches no tool.")
+    if lost := reading.log_backlog.dropped_lines:
+        yield _item("warning", "log-lines-dropped", f"The log has lost {_counted(lost, 'line')} since the start.")
+
+
+def _of_strangers(reading: Reading) -> Iterator[Attention]:
+    """One alone is no news: a client finds its issuer by a 401, and a model may misspell a name."""
+    for key, kind, what in (
+        (NO_VALID_TOKEN, "unauthorized", "requests got 401"),
+        (OTHER_REFUSALS, "requests-refused", "requests were refused"),
+        (UNKNOWN_NAMES, "unknown-names", "calls named no known tool"),
+    ):
+        if (count := summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors) >= _A_FEW:
+            reason = reading.usage.failures[key][-1].cause.reason
+            yield _item("warning", kind, f"{count:,} {what} {_RECENTLY}. The last: {reason}")
+
+
+def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
+    attempt, serving, waiting = bundle.last_attempt, bundle.serving, bundle.waiting
+    since = bundle.incidents[0].began_at if bundle.incidents and not bundle.incidents[0].ended_at else None
+    severity: _Severity = "warning" if serving else "critical"
+    meanwhile = "The last good list is still served." if serving else "Not served."
+    if attempt and attempt.outcome == "failed":
+        earlier = " It was down when this replica started." if bundle.incidents[0].from_start else ""
+        message = f"Its source cannot be fetched: {attempt.error}.{earlier} {meanwhile}"
+        yield _item("critical" if bundle.stale else "warning", "source-down", message, since)
+    elif attempt and reading.entries[bundle.id].sends_faulty_list:
+        what = f"Revision {attempt.revision[:100]}" if attempt.revision else "The last update"
+        first = f" {_told(attempt.findings[0])}" if attempt.findings else ""
+        message = f"{what} was refused, with {_counted(attempt.finding_count, 'finding')}. {meanwhile}{first}"
+        # The old list goes on calling a service that has moved on, and only the operator can end that.
+        has_moved = any(found.rule == SETTING_MOVED for found in attempt.findings)
+        yield _item("critical" if has_moved else severity, "update-refused", message, since)
+    elif serving and bundle.stale and not waiting:
+        message = "Its source has not confirmed the list that is served."
+        yield _item("warning", "stale", message, reading.now - serving.age_seconds)
+    if waiting and waiting.findings and not waiting.superseded:
+        label = (waiting.revision or waiting.digest[:12])[:100]
+        message = f"Revision {label} is held back: one of its names is taken. {meanwhile} {_told(waiting.findings[0])}"
+        yield _item(severity, "held-back", message, since if attempt and attempt.outcome == "refused" else None)
+    elif waiting and not waiting.findings:
+        yield _item(
+            "warning", "waiting", f"Its list is good. The first snapshot waits for: {_named(waiting.waits_for)}."
+        )
+    elif not (serving or attempt):
+        yield _item("warning", "waiting", "Its first fetch is under way.", reading.started_at)
+
+
+def _of_settings(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
+    copy = reading.entries[bundle.id].serving
+    if messages := [found.message for found in (copy.bundle.findings if copy else ()) if found.rule in WITHHOLDING]:
+        yield _item("critical", "unsafe-setting", " ".join(messages))
+
+
+def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> Iterator[Attention]:
+    recent = summed(latest(reading.usage.minutes.get(bundle.id, ()), reading.now, _RECENT_MINUTES))
+    failures = reading.usage.failures.get(bundle.id, ())
+    served = copy.placed.by_name if (copy := reading.entries[bundle.id].serving) else {}
+    # A call may fail after its tool has gone, and then no answer would ever end that streak.
+    streaks = [streak for streak in streaks if streak.last.tool in served]
+    none_succeeds = 0 < recent.errors == recent.calls or bundle.last_hour.errors == bundle.last_hour.calls
+    if failing := [streak for streak in streaks if streak.count >= _A_FEW or none_succeeds]:
+        last = max((streak.last for streak in failing), key=lambda failure: failure.at)
+        names, count = _named(streak.last.tool for streak in failing), sum(streak.count for streak in failing)
+        message = f"{names}: {_counted(count, 'call')} failed in a row. {last.cause.reason}"
+        yield _item("critical", "calls-failing", message, min(streak.since for streak in failing))
+    if bundle.open_breakers:
+        yield _item(
+            "critical", "breaker-open", f"Calls are refused until a probe succeeds: {_named(bundle.open_breakers)}."
+        )
+    start = reading.now - 60 * _RECENT_MINUTES
+    stray = [each for each in failures if each.outcome == "unknown_tool" and each.at > start]
+    if removed := [each.tool for each in stray if each.tool not in served]:
+        yield _item("critical", "removed-tool-called", f"Agents call what it no longer serves: {_named(removed)}.")
+    has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
+    has_errors = recent.errors >= max(_A_FEW, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
+    if (has_faults or has_errors) and failures and not (failing or removed):
+        message = f"{recent.errors:,} of {_counted(recent.calls, 'call')} failed {_RECENTLY}."
+        yield _item("warning", "call-errors", f"{message} The last: {failures[-1].cause.reason}")
+
+
+def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention]:
+    if (serving := bundle.serving) is None:
+        return
+    server = bundle.mcp_server
+    if not (serving.tools or (server and server.prompts + server.resources + server.templates)):
+        yield _item("critical", "empty", "Its list has no tool that can be called.")
+    if updates:
+        total = sum(each.counts["breaking"] for each in updates)
+        kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
+        count, names = _counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
+        yield _item(
+            "warning",
+            "breaking-changes",
+            f"{count} in the last hour. Affected: {names or 'the whole list'}.",
+            updates[0].at,
+        )
+    if bundle.pin and bundle.pin.changes:
+        yield _of_drift(bundle.pin)
+    if serving.withdrawn_tools:
+        message = f"The pending configuration does not publish these tools: {_named(serving.withdrawn_tools)}."
+        yield _item("warning", "withdrawn-tools", message)
+    for rule in serving.inherited_rules or ():
+        cause = f"{rule.pattern} in {rule.key} may have lost its tool to a rename, so it also restricts"
+        remedy = "Correct the pattern, or spell out in that setting the names that it is not meant for."
+        yield _item("critical", "rule-inherited", f"{cause} {_named(rule.tools)}. {remedy}")
+    if serving.closed_tools:
+        message = f"No rule in access matches these tools, so nobody can call them: {_named(serving.closed_tools)}."
+        yield _item("warning", "closed-tools", message)
+    if server and server.taken_uris:
+        message = f"Another bundle has the URI of {_counted(len(server.taken_uris), 'resource')}."
+        yield _item("warning", "uris-taken", f"{message} {server.taken_uris[0].message}")
+    if serving.left_out:
+        yield _item("warning", "left-out", f"{_counted(serving.left_out, 'tool')} cannot be served faithfully.")
+    for staged in serving.staged_rules:
+        if staged.finding_count:
+            result = "this bundle is refused" if staged.once_enforced == "refused" else "some tools are left out"
+            culprits = f" It is broken by {_named(staged.tools)}." if staged.tools else ""
+            yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{culprits}")
+
+
+def _of_drift(pin: PinStatus) -> Attention:
+    """It never says "compatible", because new wording can turn a harmless tool into a harmful one."""
+    total = sum(pin.counts.values())
+    message = f"The live source differs from the pinned copy, which is still served: {_counted(total, 'change')}"
+    if harmful := total - pin.counts["compatible"]:
+        message += f", of which {harmful:,} can break callers"
+    if names := _named((change.tool for change in pin.changes), are_all=len(pin.changes) == total):
+        message += f". Affected: {names}"
+    return _item("warning", "pin-drifted", f"{message}. Read what changed before you pin the source again.")

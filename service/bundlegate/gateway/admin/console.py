@@ -1,0 +1,214 @@
+"""Renders the console's pages."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlencode
+
+from bundlegate.catalog.admission.bundles import DROPPED
+from bundlegate.catalog.admission.selection import MATCHES_NOTHING
+from bundlegate.catalog.diff.change import Change, has_witness
+from bundlegate.catalog.diff.texts import marked
+from bundlegate.catalog.policy import PlacedBundle
+from bundlegate.core.findings import Finding
+from bundlegate.core.jsontext import encode
+from bundlegate.core.markdown import revealed
+from bundlegate.gateway.admin import wording
+from bundlegate.gateway.admin.attention import LABELS
+from bundlegate.gateway.admin.plots import plots_of
+from bundlegate.gateway.admin.reading import Reading
+from bundlegate.gateway.admin.status import newest, status_of
+from bundlegate.gateway.admin.tool_details import MAX_ROWS, caption_of, details_of
+from bundlegate.gateway.admin.tool_list import Query, page_of
+from bundlegate.gateway.admin.trying import Trial
+from bundlegate.gateway.telemetry.failures import FAULTS, Failure
+from bundlegate.gateway.telemetry.usage import CallStats
+from bundlegate_contract.config_schema import Auth
+from bundlegate_contract.status_schema import BundleStatus, Status
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP server"}
+_TONES = {
+    **dict.fromkeys(["critical", "breaking", "error"], "bad"),
+    **dict.fromkeys(["warning", "unproven"], "warn"),
+    "healthy": "good",
+    "compatible": "",  # it says only that calls are still accepted, which does not make a change good
+}
+_MAX_FAILURES = 200
+_MAX_INCIDENTS = 100
+
+
+class PageRequest(NamedTuple):
+    """One request for a page."""
+
+    path: str
+    """Relative, so that the console works below a proxy's prefix."""
+    parameters: Mapping[str, str]
+    refresh_seconds: int = 0
+    may_try: bool = False
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    status: int = 200
+
+
+class Console:
+    """For one thread at a time."""
+
+    @cached_property
+    def _pages(self) -> "Environment":
+        from jinja2 import Environment, PackageLoader, StrictUndefined  # many a gateway's console is never opened
+
+        pages = Environment(
+            loader=PackageLoader("bundlegate.gateway.admin", "pages"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            auto_reload=False,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        writers = (
+            wording.clock,
+            wording.duration,
+            wording.epoch,
+            wording.local,
+            wording.mean,
+            wording.p95,
+            wording.span,
+        )
+        pages.filters.update({writer.__name__: writer for writer in writers})
+        pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness, revealed=revealed)
+        pages.globals.update(marked=marked, random_id=secrets.token_urlsafe)
+        pages.globals.update(url=_url, max_rows=MAX_ROWS, labels=LABELS, kinds=_KINDS, tones=_TONES, faults=FAULTS)
+        return pages
+
+    def overview(self, reading: Reading, visit: PageRequest) -> Rendered:
+        status, usage = status_of(reading), reading.usage
+        # The newest of each kind, so that a flood of one does not hide the others.
+        distinct = {(each.tool, each.outcome): each for each in reversed(newest(chain(*usage.failures.values()), 1000))}
+        facts = {
+            "plots": plots_of(chain(*usage.minutes.values()), reading.now),
+            "failures": newest(distinct.values(), 5),
+            "page": page_of(reading, status, Query(sort="calls"), []),
+            "bundles": _worst_first(status),
+        }
+        return self._render("overview", reading, status, visit, facts)
+
+    def bundles(self, reading: Reading, visit: PageRequest) -> Rendered:
+        status = status_of(reading)
+        if (bundle_id := visit.parameters.get("id")) is None:
+            return self._render("bundles", reading, status, visit, {"bundles": _worst_first(status)})
+        if (bundle := next((each for each in status.bundles if each.id == bundle_id), None)) is None:
+            return self._render("missing", reading, status, visit, {"noun": "bundle", "name": bundle_id}, 404)
+        entry = reading.entries[bundle_id]
+        facts = {
+            "bundle": bundle,
+            "settings": next(each for each in reading.config.bundles if each.id == bundle_id),
+            "is_refused": entry.sends_faulty_list and bundle.last_attempt and bundle.last_attempt.outcome == "refused",
+            "left_out": _left_out(entry.serving.placed) if entry.serving else [],
+            "not_included": entry.serving.bundle.not_included if entry.serving else (),
+            "drift": entry.drift.changes if entry.drift else (),
+            "plots": plots_of(reading.usage.minutes.get(bundle_id, ()), reading.now),
+            "failures": newest(reading.usage.failures.get(bundle_id, ())),
+            "page": page_of(reading, status, Query(bundle=bundle_id, sort="calls"), []),
+        }
+        return self._render("bundle", reading, status, visit, facts)
+
+    def tools(self, reading: Reading, visit: PageRequest, query: Query, found: list[str]) -> Rendered:
+        status = status_of(reading)
+        facts = {"query": query, "page": page_of(reading, status, query, found)}
+        return self._render("tools", reading, status, visit, facts)
+
+    def tool(self, reading: Reading, visit: PageRequest, trial: Trial | None = None) -> Rendered:
+        status, name = status_of(reading), visit.parameters["name"]
+        copies = (entry.serving for entry in reading.entries.values() if entry.serving)
+        if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
+            return self._render("missing", reading, status, visit, _traces(name, reading) | {"trial": trial}, 404)
+        placed = copy.placed.by_name[name]
+        tool, name, drift = placed.tool, placed.tool.name, reading.entries[copy.bundle.id].drift
+        stats = reading.usage.by_tool.get((tool.bundle_id, name), CallStats()).copy()
+        warnings = known.findings if (known := reading.warnings.get(tool.bundle_id)) else ()
+        findings = {(each.rule, each.pointer): each for each in (*copy.bundle.findings, *warnings) if each.tool == name}
+        facts = _traces(name, reading) | {
+            "tool": tool,
+            "placement": placed.placement,
+            "details": details_of(tool),
+            "bundle": next(each for each in status.bundles if each.id == tool.bundle_id),
+            "operation": _operation(origin.pointer) if (origin := copy.bundle.origins.get(name)) else None,
+            "stats": stats,
+            "findings": list(findings.values()),
+            "drift": [change for change in (drift.changes if drift else ()) if change.tool == name],
+            "trial": trial,
+            "needs_token": isinstance(reading.config.auth, Auth),
+        }
+        facts["failures"] = facts["failures"] or list(filter(None, [stats.last_failure]))
+        return self._render(
+            "trial" if trial else "tool", reading, status, visit, facts, 400 if trial and trial.problem else 200
+        )
+
+    def failures(self, reading: Reading, visit: PageRequest) -> Rendered:
+        status, usage = status_of(reading), reading.usage
+        outcomes = sum((total.outcomes for total in usage.by_bundle(reading.entries).values()), Counter[str]())
+        outcomes["unknown_tool"] += usage.unknown_tool_calls
+        facts = {"failures": newest(chain(*usage.failures.values()), _MAX_FAILURES), "outcomes": +outcomes}
+        return self._render("failures", reading, status, visit, facts)
+
+    def changes(self, reading: Reading, visit: PageRequest) -> Rendered:
+        status = status_of(reading)
+        incidents = [(bundle.id, incident) for bundle in status.bundles for incident in bundle.incidents]
+        incidents.sort(key=lambda pair: pair[1].began_at, reverse=True)
+        return self._render("changes", reading, status, visit, {"incidents": incidents[:_MAX_INCIDENTS]})
+
+    def _render(
+        self, page: str, reading: Reading, status: Status, visit: PageRequest, facts: dict[str, Any], code: int = 200
+    ) -> Rendered:
+        # Jinja's macros put their context in a cycle, which would keep a replaced bundle until the next collection.
+        reading = replace(reading, entries={})
+        concerns = {each.bundle: each for each in reversed(status.attention)}
+        common = {"reading": reading, "now": reading.now, "status": status, "visit": visit, "concerns": concerns}
+        return Rendered(self._pages.get_template(f"{page}.html").render(common | facts).encode(), code)
+
+
+def _worst_first(status: Status) -> list[BundleStatus]:
+    return sorted(status.bundles, key=lambda bundle: ("critical", "warning", "healthy").index(bundle.health))
+
+
+def _left_out(placed: PlacedBundle) -> list[Finding]:
+    findings = (each for each in placed.bundle.findings if each.rule not in (DROPPED, MATCHES_NOTHING))
+    return [each for each in findings if each.tool not in placed.by_name] if placed.bundle.left_out else []
+
+
+def _traces(name: str, reading: Reading) -> dict[str, Any]:
+    """What is known of a tool's name, whether or not it is served."""
+    copies = [entry.serving for entry in reading.entries.values() if entry.serving]
+    failures: Iterable[Failure] = chain(*reading.usage.failures.values())
+    return {
+        "noun": "tool",
+        "name": name,
+        "is_disabled": any(name in copy.bundle.disabled for copy in copies),
+        "not_included_by": [copy.bundle.id for copy in copies if name in copy.bundle.not_included],
+        "findings": [each for copy in copies for each in copy.bundle.findings if each.tool == name],
+        "failures": newest(each for each in failures if each.tool == name),
+        "history": [(each, own) for each in reading.summaries if (own := [c for c in each.changes if c.tool == name])],
+    }
+
+
+def _operation(pointer: str) -> str | None:
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
+    return f"{steps[3].upper()} {steps[2]}" if len(steps) == 4 and steps[1] == "paths" else None
+
+
+def _witness(change: Change) -> str:
+    return revealed(encode(change.witness).decode()) if has_witness(change) else ""
+
+
+def _url(path: str, given: Mapping[str, Any] | None = None, **changes: Any) -> str:
+    query = urlencode({key: value for key, value in {**(given or {}), **changes}.items() if value != ""})
+    return f"{path}?{query}" if query else path

@@ -1,0 +1,89 @@
+"""The console's list of tools: searched, sorted and cut into pages."""
+
+import math
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from bundlegate.catalog.policy import Placement
+from bundlegate.catalog.tools import Tool
+from bundlegate.gateway.admin.reading import Reading
+from bundlegate.gateway.telemetry.usage import CallStats
+from bundlegate_contract.status_schema import Status
+
+PAGE_SIZE = 25
+Order = Literal["catalogue", "calls", "errors", "latency"]
+_NO_CALLS = CallStats()
+_MEASURES: dict[Order, Callable[[CallStats], float]] = {
+    "calls": lambda stats: stats.calls,
+    "errors": lambda stats: stats.errors,
+    "latency": lambda stats: stats.mean_seconds,
+}
+
+
+class Query(NamedTuple):
+    q: str = ""
+    bundle: str = ""
+    sort: Order = "catalogue"
+    page: int = 1
+
+
+class Item(NamedTuple):
+    bundle_id: str
+    name: str
+    tool: Tool | None
+    """None for one that is disabled or not included, of which only the name is kept."""
+    stats: CallStats
+    placement: Placement | None = None
+    is_included: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    items: list[Item]
+    number: int
+    last_number: int
+    matches: int
+
+
+def page_of(reading: Reading, status: Status, query: Query, found: list[str]) -> Page:
+    """`found` are the names that a search for the query's words has given, best first."""
+    items = list(_items(reading, status, query.bundle))
+    if words := _folded(query.q).split():
+        ranks = {name: rank for rank, name in enumerate(found)}
+        served = sorted((item for item in items if item.tool and item.name in ranks), key=lambda item: ranks[item.name])
+        absent = chain((item for item in items if not item.tool), _not_included(reading, query.bundle))
+        items = served + [item for item in absent if all(word in _folded(item.name) for word in words)]
+    if measure := _MEASURES.get(query.sort):
+        items.sort(key=lambda item: measure(item.stats), reverse=True)
+    last_number = max(1, math.ceil(len(items) / PAGE_SIZE))
+    number = min(max(1, query.page), last_number)
+    shown = items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]
+    return Page([item._replace(stats=item.stats.copy()) for item in shown], number, last_number, len(items))
+
+
+def _items(reading: Reading, status: Status, bundle_id: str) -> Iterator[Item]:
+    for state in status.bundles:
+        copy = reading.entries[state.id].serving
+        if copy is None or state.serving is None or bundle_id not in ("", state.id):
+            continue
+        for tool in copy.bundle.tools:
+            stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
+            yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
+        yield from (Item(state.id, name, None, _NO_CALLS) for name in state.serving.disabled_tools)
+
+
+def _not_included(reading: Reading, bundle_id: str) -> Iterator[Item]:
+    """Only a search shows them, since a document can have hundreds."""
+    for id_, entry in reading.entries.items():
+        if entry.serving and bundle_id in ("", id_):
+            yield from (
+                Item(id_, name, None, _NO_CALLS, is_included=False) for name in entry.serving.bundle.not_included
+            )
+
+
+def _folded(text: str) -> str:
+    """Korean keyboards can type full-width Latin."""
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -1,0 +1,179 @@
+"""The form that tries a tool. Its call enters by the public listener, so it meets every check and is audited."""
+
+import asyncio
+import hashlib
+import re
+import secrets
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import parse_qsl
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.core import jsontext
+from bundlegate.core.offload import rendering
+from bundlegate.gateway.local_client import Client, Message
+from bundlegate.gateway.replica import Gateway
+from bundlegate.net.failures import UpstreamError
+from bundlegate.net.hosts import is_loopback
+from bundlegate_contract.config_schema import Auth, Config
+
+MAX_FORM_BYTES = 256 * 1024
+_MAX_SHOWN = 100_000
+_MAX_WRITES = 100
+_LONG_TOKEN = 12
+_TOKEN = re.compile(r"[!-~]*")
+_SCHEME = re.compile(r"\Abearer +", re.IGNORECASE)
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    is_error: bool
+    text: str
+    request_id: str
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What the next page shows. The arguments are exactly those that were typed."""
+
+    name: str
+    arguments: str = field(repr=False)
+    problem: str = ""
+    confirmation: str = ""
+    """Set if the operator is asked before a write."""
+    outcome: Outcome | None = None
+    is_repeat: bool = False
+    """The form was submitted before. With a question, it means that this replica does not know what came of it."""
+
+
+@dataclass(slots=True)
+class _Write:
+    form: str
+    """The id of the form in which it was typed. A browser submits that form again when it goes back to the question."""
+    digest: bytes
+    call: asyncio.Task[Outcome] | None = None
+    """None until the operator confirms it."""
+
+
+def may_try(config: Config, client_host: str) -> bool:
+    """Without auth only the network guards the tools, and admin.token must not be a way around it."""
+    return isinstance(config.auth, Auth) or is_loopback(client_host)
+
+
+class Trials:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._writes: dict[str, _Write] = {}
+        """The latest writes that were asked about, by confirmation."""
+
+    async def submit(self, body: bytes) -> Trial:
+        form = dict(parse_qsl(body.decode(errors="replace")))
+        name, token = form.get("name", ""), _SCHEME.sub("", form.get("token", "").strip())
+        trial = Trial(name, form.get("arguments", "").replace("\r\n", "\n").strip() or "{}")
+        digest = hashlib.sha256(jsontext.encode([name, trial.arguments])).digest()
+        answer, form_id = form.get("confirmation", ""), form.get("form", "")[:100]
+        confirmation, write = self._known(digest, answer, form_id)
+        if write and write.call:
+            return replace(trial, outcome=await asyncio.shield(write.call), is_repeat=True)
+        catalog = self._gateway.registry.states.catalog
+        if catalog is None or (placed := catalog.tools.get(name)) is None:
+            return trial
+        if problem := _problem(trial.arguments, token, self._gateway.config.limits.max_json_depth):
+            return replace(trial, problem=problem)
+        if write and answer == confirmation:
+            # Nothing has been awaited since the look-up, so only one submission gets here.
+            write.call = asyncio.create_task(self._call(catalog, trial, token))
+            return replace(trial, outcome=await asyncio.shield(write.call))
+        if placed.tool.read_only and not answer:
+            return replace(trial, outcome=await self._call(catalog, trial, token))
+        confirmation = confirmation or self._ask(_Write(form_id or answer[:100], digest))
+        return replace(trial, confirmation=confirmation, is_repeat=bool(answer))
+
+    def _known(self, digest: bytes, answer: str, form_id: str) -> tuple[str, _Write | None]:
+        """The write that a form has led to before, after its confirmation."""
+        for confirmation, write in self._writes.items():
+            if write.digest == digest and (answer == confirmation or "" != write.form == (form_id or answer)):
+                return confirmation, write
+        return "", None
+
+    def _ask(self, write: _Write) -> str:
+        at_rest = [key for key, each in self._writes.items() if each.call is None or each.call.done()]
+        if len(at_rest) >= _MAX_WRITES:
+            del self._writes[at_rest[0]]
+        self._writes[confirmation := secrets.token_urlsafe()] = write
+        return confirmation
+
+    async def _call(self, catalog: Catalog, trial: Trial, token: str) -> Outcome:
+        request_id, started = f"console-{secrets.token_hex(12)}", time.monotonic()
+        headers = {"Host": "localhost", "X-Request-Id": request_id}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            # The gateway has the deadline of each call.
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
+                response = await Client(http, self._url(), catalog, headers).call(trial.name, trial.arguments.encode())
+        except (aiohttp.ClientError, UpstreamError, jsontext.JsonError):
+            response = {}
+        seconds = time.monotonic() - started
+        is_error, text = await rendering(_told, response, token)
+        return Outcome(is_error, text, request_id, seconds)
+
+    def _url(self) -> str:
+        assert self._gateway.address
+        host, port = self._gateway.address
+        return (
+            str(URL.build(scheme="http", host=_LOOPBACK.get(host, host), port=port)) + self._gateway.config.public_path
+        )
+
+
+def _problem(arguments: str, token: str, max_depth: int) -> str | None:
+    if not _TOKEN.fullmatch(token):
+        return "A token has only visible ASCII characters, and no space."
+    try:
+        value = jsontext.decode(text := arguments.encode(), max_depth)
+    except jsontext.JsonError as error:
+        place = jsontext.place_of_syntax_fault(arguments.encode())
+        return "The arguments cannot be read as JSON" + (f" at line {place[0]}" if place else "") + f": {error}."
+    return None if isinstance(value, dict) and text.startswith(b"{") else "The arguments must be a JSON object."
+
+
+def _told(response: Message, token: str) -> tuple[bool, str]:
+    """Whether it is an error, and its text."""
+    if "result" not in response:
+        lost = "The public listener gave no answer. The audit line says whether the call was sent."
+        return True, _without(token, response["error"]["message"])[:_MAX_SHOWN] if "error" in response else lost
+    result = response["result"]
+    if result.get("resultType") == "input_required":
+        return True, "The tool asks for input, which this form does not give."
+    parts = [_block_text(block) for block in result.get("content", ())]
+    if "structuredContent" in result:
+        parts.append(_indented(jsontext.encode(result["structuredContent"]).decode()))
+    text = _without(token, "\n\n".join(dict.fromkeys(parts)))
+    return bool(result.get("isError")), text[:_MAX_SHOWN] + ("\n… (cut short)" if len(text) > _MAX_SHOWN else "")
+
+
+def _block_text(block: dict[str, Any]) -> str:
+    return _indented(block["text"]) if block.get("type") == "text" else f"({block.get('type')}, not shown)"
+
+
+def _indented(text: str) -> str:
+    try:
+        return msgspec.json.format(text) if len(text) <= _MAX_SHOWN else text
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+def _without(token: str, text: str) -> str:
+    """A service may echo a header. A short token counts only as a whole word: `test` is not in `latest-1`."""
+    start, end = ("", "") if len(token) >= _LONG_TOKEN else (r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%20))", r"(?![\w-])")
+    quoted = jsontext.encode(token).decode()[1:-1]
+    # PHP and Gson escape these two characters of Base64.
+    for spelling in (token, quoted, quoted.replace("/", r"\/"), quoted.replace("=", r"\u003d")) if token else ():
+        text = re.sub(start + re.escape(spelling) + end, "(token)", text)
+    return text

@@ -1,0 +1,98 @@
+"""Verifies JWT access tokens."""
+
+import time
+from typing import Any, NamedTuple
+
+from joserfc import jws, jwt
+from joserfc.errors import ClaimError, JoseError
+
+from bundlegate.gateway.auth.keys import IssuerKeys, PublicKey
+from bundlegate.gateway.auth.resources import Resource
+from bundlegate.gateway.auth.token_kinds import other_kind
+from bundlegate.protocol.callers import Caller
+from bundlegate.protocol.errors import REFUSED, RpcError
+
+_ASYMMETRIC = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA", "Ed25519"]
+# Issuers add headers of their own, which RFC 7515 allows.
+_REGISTRY = jws.JWSRegistry(algorithms=_ASYMMETRIC, strict_check_header=False)
+_REGISTRY.max_header_length = 8192  # the library's 512 bytes cannot hold a certificate chain (x5c)
+_CLOCK_SKEW_SECONDS = 30
+_MAX_REMEMBERED = 2048
+_MALFORMED = (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+class _Verified(NamedTuple):
+    caller: Caller
+    audiences: frozenset[str]
+    keys: tuple[PublicKey, ...]
+
+
+class AccessTokens:
+    """A signature is checked once, and again when the keys change. Expiry and audience are checked every time."""
+
+    def __init__(self, issuer: str, keys: IssuerKeys) -> None:
+        self._keys = keys
+        self._verified: dict[bytes, _Verified] = {}
+        self._claims = jwt.JWTClaimsRegistry(
+            leeway=_CLOCK_SKEW_SECONDS,
+            iss={"essential": True, "value": issuer},
+            sub={"essential": True},
+            aud={"essential": True},
+            exp={"essential": True},
+        )
+
+    async def caller(self, token: bytes, digest: bytes, resource: Resource) -> Caller:
+        verified = self._verified.get(digest)
+        if verified is None or verified.keys is not self._keys.keys:
+            verified = self._verified[digest] = await self._verify(token, resource)
+            if len(self._verified) > _MAX_REMEMBERED:
+                del self._verified[next(iter(self._verified))]
+        if not time.time() < verified.caller.expires_at:
+            raise resource.unauthorized("it has expired")
+        if verified.audiences.isdisjoint(resource.audiences):
+            raise resource.unauthorized("its aud names another service")
+        return verified.caller
+
+    async def _verify(self, token: bytes, resource: Resource) -> _Verified:
+        try:
+            header = jws.extract_compact(token, registry=_REGISTRY).headers()
+            algorithm, key_id = header["alg"], header.get("kid")
+        except _MALFORMED:
+            raise resource.unauthorized("it is not known, and is not a JWT") from None
+        if algorithm not in _ASYMMETRIC:
+            raise resource.unauthorized("it is not signed with an asymmetric algorithm")
+        claims = _signed_claims(token, self._keys.matching(key_id))
+        if claims is None and await self._keys.look_again():
+            claims = _signed_claims(token, self._keys.matching(key_id))
+        if not self._keys.keys:
+            problem = "The issuer's keys are not available, so no token can be checked. Retry in 2 s."
+            raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
+        if claims is None:
+            raise resource.unauthorized("none of the issuer's keys has signed it")
+        audiences = self._audiences(claims, resource)
+        if kind := other_kind(header, claims, audiences):
+            raise resource.unauthorized(f"it is {kind}, and not an access token")
+        caller = Caller(claims["sub"], resource.scopes.held(claims), claims, claims["exp"], can_step_up=True)
+        return _Verified(caller, audiences, self._keys.keys)
+
+    def _audiences(self, claims: dict[str, Any], resource: Resource) -> frozenset[str]:
+        """Checks the registered claims."""
+        if "aud" not in claims and claims.get("token_use") == "access":
+            # Cognito writes aud only if the client has named a resource.
+            claims = {**claims, "aud": claims.get("client_id")}
+        try:
+            self._claims.validate(claims)
+            claims["sub"].encode()
+        except _MALFORMED as error:
+            name = error.claim if isinstance(error, ClaimError) else "sub"
+            raise resource.unauthorized(f"its claim {name} is missing, out of date or wrong") from None
+        return frozenset([claims["aud"]] if isinstance(claims["aud"], str) else claims["aud"])
+
+
+def _signed_claims(token: bytes, candidates: list[PublicKey]) -> dict[str, Any] | None:
+    for key in candidates:
+        try:
+            return jwt.decode(token, key, registry=_REGISTRY).claims
+        except _MALFORMED:
+            continue
+    return None

@@ -1,0 +1,59 @@
+"""The scopes that a caller holds, and how they are spelt for a client that must ask the issuer for them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bundlegate.protocol.callers import claim_at
+from bundlegate_contract.config_schema import AccessRule, Jwt
+
+# While a configuration is pending, a token must meet the rules of each file with the scopes that this file gives it.
+# The two sets are told apart by this ending, which no configured scope can have because of its space.
+_PENDING = " (pending)"
+
+
+def as_pending(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope + _PENDING for scope in scopes)
+
+
+def without_pending(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope for scope in scopes if not scope.endswith(_PENDING))
+
+
+def as_configured(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope.removesuffix(_PENDING) for scope in scopes)
+
+
+def with_implied(scopes: Iterable[str], implied: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    held = set(scopes)
+    while more := {scope for wider in held for scope in implied.get(wider, ())} - held:
+        held |= more
+    return frozenset(held)
+
+
+@dataclass(frozen=True, slots=True)
+class IssuerScopes:
+    claims: Sequence[str] = ()
+    implied: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    prefix: str = ""
+    advertised: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, jwt: Jwt, implied: Mapping[str, Sequence[str]], access: Sequence[AccessRule]) -> "IssuerScopes":
+        prefix, advertised = jwt.scope_prefix or "", jwt.advertised_scopes
+        if advertised is None:
+            advertised = sorted({prefix + scope for rule in access for scope in rule.scopes})
+        return cls(jwt.scope_claims, implied, prefix, advertised)
+
+    def held(self, claims: Mapping[str, Any]) -> frozenset[str]:
+        return with_implied((scope for name in self.claims for scope in _scopes_in(claims, name)), self.implied)
+
+    def to_ask_for(self, needed: frozenset[str]) -> list[str]:
+        return [self.prefix + scope for scope in sorted(needed)]
+
+
+def _scopes_in(claims: Mapping[str, Any], name: str) -> list[str]:
+    value = claim_at(claims, name)
+    if isinstance(value, str):
+        return value.split(" ")
+    return [scope for scope in value if isinstance(scope, str)] if isinstance(value, list) else []

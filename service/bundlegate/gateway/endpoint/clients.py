@@ -1,0 +1,144 @@
+"""What this replica knows of the clients of MCP servers: their streams, their log levels, and what they were asked."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from bundlegate.gateway.endpoint.streams import Stream
+from bundlegate.net.asgi import Headers
+from bundlegate.protocol import capabilities, messages
+from bundlegate.protocol.callers import Caller
+from bundlegate.sources.peers import ClientKey, UnanswerableError
+
+_MAX_REMEMBERED = 10_000
+_MAX_SESSION_BYTES = 256
+_WITH_FLAGS = re.compile(rb"[0-9a-f]{32}-([0-9a-f]{2})")
+
+
+def new_session_id(flags: int) -> bytes:
+    """It tells one client from another, and needs no memory: any replica reads the client's capabilities from it."""
+    return secrets.token_hex(16).encode() + (b"-%02x" % flags if flags else b"")
+
+
+def flags_in(session: bytes | None) -> int:
+    found = _WITH_FLAGS.fullmatch(session or b"")
+    return int(found[1], 16) if found else 0
+
+
+def client_key(caller: Caller, headers: Headers, host: str | None) -> ClientKey:
+    session = headers.get(b"mcp-session-id", b"")[-_MAX_SESSION_BYTES:] or None
+    if caller.subject is None and not caller.claims:
+        return ClientKey(None, session, None if session else host)
+    return ClientKey((caller.subject, caller.claims.get("iss")), session, None)
+
+
+class Mailbox(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+
+    def put(self, message: bytes, *, is_request: bool = False) -> None: ...
+
+
+class Clients:
+    def __init__(self) -> None:
+        self.streams: dict[tuple[ClientKey, str], list[Stream]] = {}
+        """The GET streams, by client and path."""
+        self.log_levels: dict[ClientKey, str] = {}
+        self.ended: dict[ClientKey, str] = {}
+        self._questions: dict[str, tuple[ClientKey, asyncio.Future[dict[str, Any]]]] = {}
+
+    def add_stream(self, key: ClientKey, stream: Stream) -> None:
+        def remove() -> None:
+            streams.remove(stream)
+            if not streams:
+                del self.streams[key, stream.path]
+
+        streams = self.streams.setdefault((key, stream.path), [])
+        streams.append(stream)
+        stream.on_end.append(remove)
+
+    def set_log_level(self, key: ClientKey, level: str) -> None:
+        _remember(self.log_levels, key, level)
+
+    def end(self, key: ClientKey, path: str) -> None:
+        _remember(self.ended, key, path)
+        self.log_levels.pop(key, None)
+        for stream in list(self.streams.get((key, path), ())):
+            stream.end()
+
+    def answered(self, key: ClientKey, request_id: Any, outcome: dict[str, Any]) -> None:
+        """Only the client that was asked can answer."""
+        asked, answer = self._questions.get(request_id, (None, None))
+        if answer and asked == key and not answer.done():
+            answer.set_result(outcome)
+
+    async def ask(
+        self, key: ClientKey, mailbox: Mailbox, method: str, params: Any, pending: set[Any]
+    ) -> dict[str, Any]:
+        request_id, answer = secrets.token_hex(12), asyncio.get_running_loop().create_future()
+        self._questions[request_id] = key, answer
+        pending.add(answer)
+        mailbox.put(messages.request(request_id, method, params), is_request=True)
+        try:
+            outcome: dict[str, Any] = await answer
+        except asyncio.CancelledError:
+            if mailbox.is_open:
+                mailbox.put(messages.notification("notifications/cancelled", {"requestId": request_id}))
+            raise
+        finally:
+            del self._questions[request_id]
+            pending.discard(answer)
+        return outcome
+
+
+class ClientChannel:
+    """`mailbox` gives the reply or the stream, if there is one now."""
+
+    __slots__ = ("_clients", "_flags", "_key", "_mailbox", "_meta", "_pending")
+
+    def __init__(
+        self,
+        clients: Clients,
+        key: ClientKey,
+        flags: int,
+        mailbox: Callable[[], Mailbox | None],
+        meta: dict[str, Any] | None = None,
+    ) -> None:
+        self._clients = clients
+        self._key = key
+        self._flags = flags
+        self._mailbox = mailbox
+        self._meta = meta
+        self._pending: set[asyncio.Future[Any]] = set()
+
+    @property
+    def is_open(self) -> bool:
+        mailbox = self._mailbox()
+        return mailbox is not None and mailbox.is_open
+
+    def notify(self, method: str, params: dict[str, Any]) -> None:
+        if (mailbox := self._mailbox()) and mailbox.is_open:
+            mailbox.put(messages.notification(method, params | {"_meta": self._meta} if self._meta else params))
+
+    async def ask(self, method: str, params: Any) -> dict[str, Any]:
+        if not capabilities.can_answer(self._flags, method):
+            raise UnanswerableError(f"the client has not declared the capability {method.partition('/')[0]}")
+        if (mailbox := self._mailbox()) is None or not mailbox.is_open:
+            raise UnanswerableError("the client has no event stream on which it could be asked")
+        return await self._clients.ask(self._key, mailbox, method, params, self._pending)
+
+    def hang_up(self) -> None:
+        """No answer will come to what has been asked, and nothing more can be."""
+        self._mailbox = lambda: None
+        for answer in self._pending:
+            if not answer.done():
+                answer.set_exception(UnanswerableError("the client has closed its connection"))
+
+
+def _remember(memory: dict[ClientKey, str], key: ClientKey, value: str) -> None:
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > _MAX_REMEMBERED:
+        del memory[next(iter(memory))]

@@ -1,0 +1,98 @@
+"""The life of a gateway process."""
+
+import asyncio
+import contextlib
+import ctypes
+import gc
+import resource
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import uvloop
+
+from bundlegate.config.deadlines import longest_call_millis
+from bundlegate.core.logs import capture_library_logs, log, unblocking_log
+from bundlegate.gateway.endpoint.routes import unread_request_error
+from bundlegate.gateway.reloading import Reloader
+from bundlegate.gateway.replica import Gateway
+from bundlegate.listener import bind, serving, stop_signal, url_of
+from bundlegate.protocol.requests import prepare_for_calls
+from bundlegate_contract.config_schema import Config
+
+_GC_THRESHOLD = 20_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    import aiohttp  # noqa: F401 - every source needs it, and imported here it is frozen with the rest
+
+    capture_library_logs()
+    # The usual soft limit of 1,024 is below what the default caps on streams and calls allow.
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS refuses its own hard limit when that is "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    _return_large_blocks()
+    # What the imports made lives as long as the process, so no collection needs to look at it again.
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD)
+    # A request gives up the interpreter at every read and write, and waits this long for it during an admission.
+    sys.setswitchinterval(0.001)
+    with unblocking_log():
+        uvloop.run(main)
+
+
+def _return_large_blocks() -> None:
+    """After a few large bodies glibc would keep blocks of up to 32 MB in its heap, whose gaps add 100 MB."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+
+
+@contextlib.asynccontextmanager
+async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
+    """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
+    gateway = Gateway(config)
+    gateway.address = listener.getsockname()[:2]
+    patience: dict[str, Any] = {
+        "delay_seconds": config.shutdown_delay_millis / 1000,
+        "grace_seconds": lambda: (
+            (longest_call_millis(gateway.config) + gateway.config.manifest_timeout_millis) / 1000 + 1
+        ),
+        "client_timeout_seconds": config.client_timeout_millis / 1000,
+    }
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(gateway.stop)
+        # Opened first and so closed last: it answers for as long as the gateway drains.
+        if config.admin:
+            from bundlegate.gateway.admin.app import serving_admin
+
+            gateway.admin_url = await stack.enter_async_context(serving_admin(gateway, config.admin))
+
+        def app(scope: Any, receive: Any, send: Any) -> Any:
+            return gateway.app(scope, receive, send)  # a reload may bring other paths
+
+        async with serving(app, listener, error_body=unread_request_error, budget=gateway.budget, **patience):
+            log("info", "listening", url=url_of(listener) + config.public_path)
+            gateway.start()
+            try:
+                yield gateway
+            finally:
+                log("info", "stopping")
+                gateway.drain()
+
+
+async def serve(config: Config, reloader: Reloader | None = None) -> None:
+    stop = stop_signal()
+    prepare_for_calls()
+    if reloader:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.ask)
+    with bind(config.host, config.port) as listener:
+        async with running_gateway(config, listener) as gateway:
+            reloads = asyncio.create_task(reloader.keep_current(gateway)) if reloader else None
+            await stop.wait()
+            if reloads:
+                reloads.cancel()
+                await asyncio.wait([reloads])

@@ -1,0 +1,123 @@
+"""The policy that holds while a valid configuration waits to be applied: a caller gets what both files give."""
+
+from dataclasses import replace
+
+from bundlegate.catalog.admission.bundles import admit
+from bundlegate.catalog.admission.selection import Selection
+from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.matches import TAG, Candidate
+from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Placement, Policy
+from bundlegate.catalog.tools import Bundle, Tool
+from bundlegate.config.bundles import required_claims
+from bundlegate.gateway.auth.scopes import as_pending
+from bundlegate.sources.kinds import translator_of
+from bundlegate_contract.config_schema import BundleConfig, Config
+
+_SELECTING = ("include", "exclude")
+_NAMING = (*_SELECTING, "name_prefix", "overrides")
+
+
+class NarrowedPolicy(Policy):
+    def __init__(self, running: Config, pending: Config) -> None:
+        super().__init__(running)
+        self._pending = Policy(pending)
+
+    def is_that_of(self, config: Config) -> bool:
+        """No single configuration has this policy."""
+        return False
+
+    def place(self, bundle: Bundle) -> PlacedBundle:
+        """Places the bundle under each configuration, and gives each tool the stricter of its two placements."""
+        later = self._as_pending(bundle)
+        placed = self._pending.place(later) if later else None
+        entries = (*placed.by_name.values(), *placed.offers) if placed else ()
+        theirs = {_identity(each.tool): each.placement for each in entries}
+        # These cannot be called in the way that the pending file demands, so they wait for it.
+        fixed_now = _fixed_arguments(bundle)
+        for name, fixed in _fixed_arguments(later).items() if later and later is not bundle else ():
+            if fixed - fixed_now.get(name, fixed):
+                theirs.pop(("tool", name), None)
+        known: dict[tuple[Placement, Placement | None], Placement] = {}
+
+        def narrow(each: PlacedTool) -> Placement:
+            if (pair := (each.placement, theirs.get(_identity(each.tool)))) not in known:
+                known[pair] = self._stricter(*pair)
+            return known[pair]
+
+        return self.narrowed(super().place(bundle), narrow)
+
+    def _stricter(self, old: Placement, new: Placement | None) -> Placement:
+        if new is None:
+            return Placement(is_closed=False, scopes=old.scopes, rate_limits=(), paths=frozenset())
+        kept = {path.rstrip("/") for path in new.paths}
+        paths = frozenset(path for path in old.paths if path.rstrip("/") in kept)
+        has_same_rules = self.config.access == self._pending.config.access
+        scopes = old.scopes if has_same_rules else old.scopes | as_pending(new.scopes)
+        return Placement(old.is_closed or new.is_closed, scopes, old.rate_limits, paths, old.searched_paths & paths)
+
+    def _as_pending(self, bundle: Bundle) -> Bundle | None:
+        """What the pending configuration would publish of this list. It needs no file and no source to say so."""
+        old, new = _settings(self.config, bundle.id), _settings(self._pending.config, bundle.id)
+        if old is None or new is None or _needs_more_claims(old, new):
+            return None
+        # A list that the new names do not fit is a reason to refuse the reload. Its `exclude` counts all the same.
+        for fields in (_NAMING, _SELECTING):
+            settings = old.model_copy(update={field: getattr(new, field) for field in fields})
+            if settings == old:
+                return bundle
+            if settings == old.model_copy(update={"exclude": new.exclude}) and (rest := _unexcluded(bundle, old, new)):
+                return rest
+            translation = translator_of(settings, self.config.limits)(bundle.received)
+            terms = Terms.of(settings, self.config.limits, ())
+            if isinstance(verdict := admit(translation, terms, bundle, bundle.matches.confirmed), Bundle):
+                return verdict
+        return None
+
+
+def _unexcluded(bundle: Bundle, old: BundleConfig, new: BundleConfig) -> Bundle | None:
+    """Applies a further `exclude` without translating the list again, which takes seconds for a large document.
+
+    None where the bundle's record of its tools cannot tell: for tags, prompts, resources and patterns without a match.
+    """
+    added = [pattern for pattern in new.exclude if pattern not in old.exclude]
+    if bundle.server or any(pattern.startswith(TAG) for pattern in added):
+        return None
+
+    def names(tool: Candidate) -> tuple[str, ...]:
+        return *tool.own_names, tool.name.removeprefix(old.name_prefix)
+
+    selection = Selection(None, added, old.name_prefix)
+    kept = {each.name for each in bundle.matches.candidates if selection.takes(names(each), tool=each)}
+    if selection.matches().unmatched:
+        return None
+    return replace(bundle, tools=tuple(tool for tool in bundle.tools if tool.name in kept))
+
+
+def _fixed_arguments(bundle: Bundle) -> dict[str, set[str]]:
+    return {each.name: {name for it in each.settings for name in it.fixes} for each in bundle.matches.candidates}
+
+
+def _needs_more_claims(old: BundleConfig, new: BundleConfig) -> bool:
+    """Whether the running settings would send a call without an identity header that the new ones require."""
+    return not required_claims(new).keys() <= required_claims(old).keys()
+
+
+def may_narrow(running: Config, pending: Config) -> bool:
+    """False if no tool can be placed otherwise, which spares most reloads a second pass over all tools."""
+    if any(getattr(running, field) != getattr(pending, field) for field in ("public_path", "access", "views")):
+        return True
+    pairs = ((old, _settings(pending, old.id)) for old in running.bundles)
+    return any(
+        new is None
+        or _needs_more_claims(old, new)
+        or any(getattr(old, field) != getattr(new, field) for field in _NAMING)
+        for old, new in pairs
+    )
+
+
+def _settings(config: Config, bundle_id: str) -> BundleConfig | None:
+    return next((bundle for bundle in config.bundles if bundle.id == bundle_id), None)
+
+
+def _identity(tool: Tool) -> tuple[str, str]:
+    return tool.kind, tool.uri or tool.name

@@ -1,0 +1,194 @@
+"""Reads the configuration again on SIGHUP, and when one of its files has changed and come to rest."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from bundlegate.config.files import Marks, is_being_written, mark_of, marks_of, named_files, read_file
+from bundlegate.config.guards import guard_cut_off
+from bundlegate.config.loading import parse_config
+from bundlegate.config.restarts import as_far_as_reloadable
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.logs import log, log_exception
+from bundlegate.gateway.replica import Gateway, Loaded
+from bundlegate_contract.config_schema import Auth, Config
+
+_POLL_SECONDS = 0.5
+_POLL_OF_A_WRITER_SECONDS = 0.1
+_PATIENCE_WITH_A_WRITER_SECONDS = 10
+_MAX_ERRORS = 50
+
+
+class Reloader:
+    def __init__(self, file: BinaryIO, overrides: Mapping[str, Any]) -> None:
+        """Reads the file. `overrides` are settings from the command line."""
+        self._overrides = overrides
+        self._path: str | None = None
+        self._marks: Marks = {}
+        """Of the files as they were last read, whether or not they were applied."""
+        with contextlib.suppress(OSError):  # a stream need have no descriptor
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and Path(file.name).is_file():
+                _wait_for_writers([file.name])
+                self._path, self._marks = file.name, {file.name: mark_of(os.fstat(file.fileno()))}
+        self.text = file.read()
+        self._asked = asyncio.Event()
+        self._text_in_force = self.text
+        self._inode = self._inode_in(self._marks)
+        """Of the file that is in force."""
+        self._confirmed: bytes | None = None
+        """The text that SIGHUP asked for last, which is taken as whole also when its reload is tried again."""
+        self._tried_at = time.monotonic()
+
+    def first_config(self) -> Config:
+        """Raises ConfigError."""
+        config = parse_config(self.text, os.environ, self._overrides)
+        _wait_for_writers(named_files(config))
+        self._marks = marks_of(named_files(config)) | self._marks
+        return config
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def keep_current(self, gateway: Gateway) -> None:
+        gateway.loaded = replace(gateway.loaded, digest=hashlib.sha256(self.text).hexdigest())
+        seen, reload = self._marks, None
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
+                is_asked = self._asked.is_set()
+                self._asked.clear()
+                before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
+                at_rest = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
+                changed = {path for path, mark in at_rest.items() if self._marks.get(path, mark) != mark}
+                # The configuration does not wait for a file that it names, since it may take a right away.
+                is_news = is_asked or self._path in changed or (bool(changed) and at_rest == seen)
+                is_idle = reload is None or reload.done()
+                if is_news or (is_idle and at_rest == seen and self._is_retry_due(gateway)):
+                    await _stop(reload)  # it would grant what the files no longer do
+                    self._marks = self._marks | at_rest
+                    await self._once_written([self._path] if self._path else [])
+                    reload = asyncio.create_task(self._reload(gateway, is_news=is_news, is_asked=is_asked))
+        finally:
+            await _stop(reload)
+
+    def _is_retry_due(self, gateway: Gateway) -> bool:
+        """What refused the files may have been a certificate, an issuer or a source, and have passed."""
+        seconds = max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
+        return bool(gateway.loaded.errors) and time.monotonic() > self._tried_at + seconds
+
+    async def _once_written(self, paths: list[str]) -> None:
+        """A program may also keep a file open that it has finished, so one that no longer changes is read at last."""
+        deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+        while await asyncio.to_thread(lambda: any(map(is_being_written, paths))):
+            if (marks := self._marks | await asyncio.to_thread(marks_of, paths)) != self._marks:
+                self._marks, deadline = marks, time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+            elif time.monotonic() > deadline:
+                break
+            await asyncio.sleep(_POLL_OF_A_WRITER_SECONDS)
+
+    async def _reload(self, gateway: Gateway, *, is_news: bool, is_asked: bool) -> None:
+        running = gateway.config
+        try:
+            text, wanted, marks = await asyncio.to_thread(self._read)
+            self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
+            if self._path and marks[self._path] != self._marks[self._path]:
+                return  # it has changed again, which the next looks will find
+            self._confirmed = text if is_asked else self._confirmed
+            digest = hashlib.sha256(text).hexdigest()
+            # Which Hosts are served depends on the address, and only a restart changes that.
+            await self._revoke(gateway, wanted.model_copy(update={"host": running.host}), digest)
+            config, needs_restart = as_far_as_reloadable(running, wanted)
+            if text != self._confirmed:
+                _require_guards(running, config)
+                # A file that was renamed into place has been finished.
+                if self._inode_in(marks) == self._inode:
+                    await asyncio.to_thread(_require_end, self._text_in_force, text)
+            gateway.take_admin_token(config)
+            await self._once_written(named_files(config))
+            if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
+                return
+        except ConfigError as error:
+            errors = tuple(str(error).splitlines()[:_MAX_ERRORS])
+        except Exception as error:
+            log_exception("reload_failed", error)
+            errors = ("An internal error; see the log.",)
+        else:
+            self._text_in_force, self._inode = text, self._inode_in(marks)
+            gateway.loaded = Loaded(digest, time.time(), gateway.loaded.reloads + 1, (), tuple(needs_restart))
+            log("info", "config_reloaded", digest=digest, **_differences(running, config))
+            if needs_restart:
+                log("warning", "restart_needed", keys=needs_restart)
+            return
+        finally:
+            self._tried_at = time.monotonic()
+        if is_news or errors != gateway.loaded.errors:
+            log("error", "config_refused", errors=errors, pendingDigest=gateway.loaded.pending_digest)
+        gateway.loaded = replace(gateway.loaded, errors=errors)
+
+    async def _revoke(self, gateway: Gateway, config: Config, digest: str) -> None:
+        await gateway.revoke(config)
+        pending = None if digest == gateway.loaded.digest else digest
+        if pending and pending != gateway.loaded.pending_digest:
+            log("info", "config_pending", digest=digest)
+        gateway.loaded = replace(gateway.loaded, pending_digest=pending)
+
+    def _inode_in(self, marks: Marks) -> tuple[int, ...]:
+        return marks.get(self._path or "", ())[:2]
+
+    def _read(self) -> tuple[bytes, Config, Marks]:
+        """A pipe cannot be read again, but the files that it named can."""
+        text = read_file(self._path, "The configuration") if self._path else self.text
+        wanted = parse_config(text, os.environ, self._overrides)
+        marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
+        return text, wanted, marks
+
+
+def _wait_for_writers(paths: list[str]) -> None:
+    """At the start, when no earlier file can show that this one is incomplete."""
+    deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+    while any(map(is_being_written, paths)) and time.monotonic() < deadline:
+        time.sleep(_POLL_OF_A_WRITER_SECONDS)
+
+
+async def _stop(task: asyncio.Task[None] | None) -> None:
+    if task:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+def _require_guards(old: Config, new: Config) -> None:
+    """A writer that died halfway leaves a valid file, whose missing end would open the gateway. Raises ConfigError."""
+    if isinstance(old.auth, Auth) and new.auth is None:
+        key, remedy = "auth", "write `auth: none`"
+    elif old.access and not new.access and isinstance(new.auth, Auth):
+        key, remedy = "access", 'give it the rule `{tools: ["*"], scopes: []}`'
+    else:
+        return
+    raise ConfigError(f"{key} is gone, so the file may have been cut short. If that is meant, {remedy} or send SIGHUP.")
+
+
+def _require_end(before: bytes, text: bytes) -> None:
+    """Raises ConfigError."""
+    if key := guard_cut_off(before, text):
+        remedy = "If that is meant, end the file with a line of three dots (...) or send SIGHUP."
+        raise ConfigError(f"The file now ends before the whole of {key}, so it may have been cut short. {remedy}")
+
+
+def _differences(old: Config, new: Config) -> dict[str, list[str]]:
+    """Keys and ids, since any value may be a secret."""
+    before, after = ({bundle.id: bundle for bundle in config.bundles} for config in (old, new))
+    fields = Config.model_fields.items()
+    return {
+        "keys": [field.alias or name for name, field in fields if getattr(old, name) != getattr(new, name)],
+        "added": [id_ for id_ in after if id_ not in before],
+        "removed": [id_ for id_ in before if id_ not in after],
+        "changed": [id_ for id_, bundle in after.items() if before.get(id_, bundle) != bundle],
+    }

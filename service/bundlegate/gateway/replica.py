@@ -1,0 +1,363 @@
+"""Puts the parts of one gateway together, starts and stops them, and moves them to another configuration."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bundlegate.catalog.offers import is_in_sight
+from bundlegate.catalog.policy import Guard
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.core import workers
+from bundlegate.core.errors import ConfigError
+from bundlegate.core.findings import Finding, first_findings
+from bundlegate.core.logs import log
+from bundlegate.core.memory import MemoryBudget
+from bundlegate.core.offload import admitting, indexing
+from bundlegate.gateway.calls.pipeline import Pipeline
+from bundlegate.gateway.endpoint.access import AccessCheck, NarrowedAccessCheck, issuer_keys_of
+from bundlegate.gateway.endpoint.methods import Methods
+from bundlegate.gateway.endpoint.routes import public_app
+from bundlegate.gateway.endpoint.streams import ALL_LISTS, Streams
+from bundlegate.gateway.endpoint.transport import Endpoint
+from bundlegate.gateway.registry.advisor import Advisor
+from bundlegate.gateway.registry.configured_bundles import later_configured_bundles
+from bundlegate.gateway.registry.history import History
+from bundlegate.gateway.registry.refresh import Registry
+from bundlegate.gateway.registry.state import Changes
+from bundlegate.gateway.setup import Setup
+from bundlegate.gateway.telemetry.usage import Usage
+from bundlegate.sources.interface import RelayingSource, Source
+from bundlegate_contract.config_schema import Config
+
+if TYPE_CHECKING:
+    from bundlegate.catalog.search.finder import Finder
+    from bundlegate.gateway.telemetry.tracing import Tracing
+
+# Longer than a call waits for its rate limit, before which it is not counted as in flight.
+_RETIREMENT_POLL_SECONDS = 1.0
+_MAX_LOGGED_NAMES = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """Which file is in force, and what became of a later one."""
+
+    digest: str | None = None
+    at: float = field(default_factory=time.time)
+    reloads: int = 0
+    errors: tuple[str, ...] = ()
+    needs_restart: tuple[str, ...] = ()
+    pending_digest: str | None = None
+    """Of a valid file that is not applied as a whole, although what it takes away is."""
+
+
+class Gateway:
+    """Must be made on the event loop that runs it. Raises ConfigError."""
+
+    def __init__(self, config: Config) -> None:
+        self.draining = False
+        self.loaded = Loaded()
+        self.started_at = time.time()
+        self.address: tuple[str, int] | None = None
+        """Of the public listener."""
+        self.admin_url: str | None = None
+        self.unmatched_patterns: list[tuple[str, str]] = []
+        self._heirs: dict[tuple[str, Guard], frozenset[str]] = {}
+        self._key_refresh: asyncio.Task[None] | None = None
+        self._revocation: asyncio.Task[None] | None = None
+        self._redis = self._store = None
+        if config.redis_url:
+            from bundlegate.gateway.registry import redis_client, redis_copy
+
+            self._redis = redis_client.connect(config.redis_url)
+            self._store = redis_copy.RedisStore(self._redis, config)
+        setup = self.setup = Setup(AccessCheck(config, issuer_keys_of(config)), self._redis)
+        self._narrowed_to: Config | None = config
+        """The latest configuration, once all that it takes away is gone."""
+        self._tracing = _tracing()
+        self._clashes: dict[str, list[Finding]] = {}
+        self._retired: dict[Source, str] = {}
+        """The replaced sources on which calls may still be under way, each with its bundle's id."""
+        self._closings: set[asyncio.Task[None]] = set()
+        self.budget = MemoryBudget(config.limits.max_bytes_in_flight)
+        workers.caps = workers.Caps(config.limits.max_worker_millis, config.limits.max_worker_bytes)
+        self.usage = Usage()
+        self.streams = Streams(config.limits.max_streams)
+        self.history = History(config.limits)
+        self.advisor = Advisor(config)
+        self.registry = Registry(config, setup.sources, self._store, self._changed)
+        self.pipeline = self._pipeline(None)
+        self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
+        self._endpoint = Endpoint(config.limits, setup.door, self._methods, self.streams, self.usage)
+        self.streams.configure(config.limits.max_streams, setup.door.caller_of)
+        self.app = self._app(setup)
+        self._open(setup.sources)
+        self.finder: Finder | None = None
+        self._configure_search()
+
+    @property
+    def config(self) -> Config:
+        return self.setup.config
+
+    @property
+    def ready(self) -> bool:
+        has_keys = self.setup.issuer_keys is None or bool(self.setup.issuer_keys.keys)
+        return self.registry.states.catalog is not None and has_keys and not self.draining
+
+    def calls_in_flight(self) -> dict[str, int]:
+        """By bundle id."""
+        counts = {id_: self.pipeline.in_flight[source] for id_, source in self.setup.sources.items()}
+        for source, id_ in self._retired.items():
+            if id_ in counts:
+                counts[id_] += self.pipeline.in_flight[source]
+        return counts
+
+    async def find_tools(self, query: str) -> list[str]:
+        """For operators: the names of all served tools that have every word, best first, whoever may call them."""
+        if self.finder is None:
+            await indexing(import_module, "bundlegate.catalog.search.finder")
+        catalog = self.registry.states.catalog
+        return await self._finder().matching(catalog, query) if catalog else []
+
+    def start(self) -> None:
+        self.registry.start()
+        self._keep_keys_fresh()
+
+    def drain(self) -> None:
+        """Turns unready and ends the streams, which would otherwise hold up the shutdown."""
+        self.draining = True
+        self.streams.close()
+
+    async def stop(self) -> None:
+        for task in filter(None, (self._key_refresh, self._revocation)):
+            task.cancel()
+        if self.setup.rate_limits:
+            self.setup.rate_limits.stop()
+        self.usage.unauthorized_lines.flush()
+        await self.registry.stop()
+        await self.history.stop()
+        await self.advisor.stop()
+        if self.finder:
+            await self.finder.stop()
+        sources = [*self.setup.sources.values(), *self._retired]
+        self._retired.clear()
+        await asyncio.gather(*(source.close() for source in sources), *self._closings)
+        if self._redis:
+            await self._redis.aclose()
+        if self._tracing:
+            await asyncio.to_thread(self._tracing.stop)
+
+    async def revoke(self, pending: Config) -> None:
+        """Takes away what a valid configuration takes away, and grants nothing. No file or source can refuse this.
+
+        It holds until the next call, or until a reload is applied. No reload may be under way.
+        """
+        if pending == self._narrowed_to:
+            return
+        self._narrowed_to, running = None, self.setup.door
+        # Until the keys of another jwksUrl have arrived, the running ones check the tokens of the same issuer.
+        door = NarrowedAccessCheck(running, AccessCheck(pending, running.issuer_keys))
+        await asyncio.wait([self._guard_with(door, {bundle.id for bundle in pending.bundles})])
+        await self.registry.narrow(self.config, pending)
+        self._narrowed_to = pending
+
+    def take_admin_token(self, pending: Config) -> None:
+        """For a file that is known to be whole. Its token works at once, so that an operator can read why it waits."""
+        if (admin := self.config.admin) and pending.admin and pending.admin.token:
+            admin = admin.model_copy(update={"token": pending.admin.token})
+            self.setup.config = self.config.model_copy(update={"admin": admin})
+
+    async def reload(self, config: Config, is_current: Callable[[], bool] = lambda: True) -> bool:
+        """Applies all of it in one turn of the loop, or no more than what it takes away. Raises ConfigError.
+
+        False if `is_current`, which is asked on a thread once all files are read, says that one has changed again.
+        """
+        await self.revoke(config)
+        earlier = self.setup
+        door = await asyncio.to_thread(lambda: AccessCheck(config, issuer_keys_of(config, earlier.door)))
+        if (keys := door.issuer_keys) and keys is not earlier.issuer_keys:
+            await keys.fetch_now()
+            if not keys.keys:
+                raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
+            self._guard_with(NarrowedAccessCheck(earlier.door, door), {bundle.id for bundle in config.bundles})
+        setup = await admitting(Setup, door, self._redis, earlier)
+        new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
+        try:
+            feeds = await admitting(later_configured_bundles, config, setup.sources)
+            if not await admitting(is_current):
+                return False
+            app = self.app if setup.resources == earlier.resources else await admitting(self._app, setup)
+            async with self.registry.succeeding(config, feeds) as successor:
+                self._open(new)
+                self._switch(setup, app)
+                self.registry.succeed(successor)
+                self._configure_search()
+                self._guard_with(door, setup.sources)
+                self._narrowed_to = config
+            return True
+        finally:
+            if self.setup is not setup:  # only a session or a program outlasts a fetch
+                for source in (each for each in new.values() if isinstance(each, RelayingSource)):
+                    self._close(source)
+
+    def _guard_with(self, door: AccessCheck, bundle_ids: Container[str]) -> asyncio.Task[None]:
+        """Also ends the MCP sessions of those that it shuts out, and with other bundles than these.
+
+        The task judges the open streams again.
+        """
+        self._endpoint.configure(self.config.limits, door)
+        if self._revocation:
+            self._revocation.cancel()
+        self._revocation = asyncio.create_task(self._end_revoked_sessions(door, bundle_ids))
+        return self.streams.configure(self.config.limits.max_streams, door.caller_of)
+
+    def _switch(self, setup: Setup, app: Any) -> None:
+        earlier, self.setup, self.app, config = self.setup, setup, app, setup.config
+        setup.share_limits()
+        self.budget.resize(config.limits.max_bytes_in_flight)
+        workers.caps = workers.Caps(config.limits.max_worker_millis, config.limits.max_worker_bytes)
+        self.history.limits, self.advisor.config = config.limits, config
+        self.pipeline = self._pipeline(self.pipeline)
+        self._methods.configure(config, self.pipeline, setup.relaying)
+        if self._store:
+            self._store.configure(config)
+        if setup.issuer_keys is not earlier.issuer_keys:
+            self._keep_keys_fresh()
+        if earlier.rate_limits:
+            if setup.rate_limits:
+                setup.rate_limits.take_over_from(earlier.rate_limits)
+            earlier.rate_limits.stop()
+        for id_, source in earlier.sources.items():
+            if source is not setup.sources.get(id_):
+                self._retire(id_, source)
+
+    async def _end_revoked_sessions(self, door: AccessCheck, bundle_ids: Container[str]) -> None:
+        is_busy = True
+        while is_busy:
+            await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
+            is_busy = False
+            for id_, source in self.setup.relaying.items():
+                is_busy |= source.end_idle_sessions(door.shuts_out if id_ in bundle_ids else lambda _: True)
+
+    def _configure_search(self) -> None:
+        self._methods.searching = None
+        if paths := self.setup.search_paths:
+            from bundlegate.gateway.endpoint.searching import Searching
+
+            self._methods.searching = Searching(paths, self._finder(), lambda: self.registry.states.catalog)
+        if self.finder:
+            self.finder.configure(self.setup.embeddings)
+            if catalog := self.registry.states.catalog:
+                self.finder.follow(catalog)
+
+    def _finder(self) -> "Finder":
+        from bundlegate.catalog.search.finder import Finder
+
+        self.finder = self.finder or Finder()
+        return self.finder
+
+    def _retire(self, bundle_id: str, source: Source) -> None:
+        if isinstance(source, RelayingSource):
+            source.on_change = lambda _: None
+        if serving := self.registry.states.entries[bundle_id].serving:  # their failures were another address's
+            self.pipeline.breakers.keep_only(lambda name: name not in serving.placed.by_name)
+        self._retired[source] = bundle_id
+        asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
+
+    def _close_if_idle(self, source: Source) -> None:
+        if self.pipeline.in_flight[source] or source in self.pipeline.being_checked:
+            asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
+        elif self._retired.pop(source, None):
+            del self.pipeline.in_flight[source]
+            self._close(source)
+
+    def _close(self, source: Source) -> None:
+        self._closings.add(closing := asyncio.create_task(source.close()))
+        closing.add_done_callback(self._closings.discard)
+
+    def _open(self, sources: dict[str, Source]) -> None:
+        for bundle_id, source in sources.items():
+            source.open()
+            if isinstance(source, RelayingSource):
+                source.on_change = self._on_word_of_change(bundle_id)
+
+    def _pipeline(self, previous: Pipeline | None) -> Pipeline:
+        setup = self.setup
+        return Pipeline(
+            setup.config, setup.sources, self.budget, self.usage, setup.rate_limits, self._tracing, previous
+        )
+
+    def _app(self, setup: Setup) -> Any:
+        return public_app(setup.resources, self._endpoint, lambda: self.ready)
+
+    def _keep_keys_fresh(self) -> None:
+        if self._key_refresh:
+            self._key_refresh.cancel()
+        if keys := self.setup.issuer_keys:
+            keys.on_change = self.streams.judge_again  # a stream must not outlast the key that signed its token
+            self._key_refresh = asyncio.create_task(keys.keep_fresh())
+
+    def _on_word_of_change(self, bundle_id: str) -> Callable[[str | None], None]:
+        def repeat(what: str) -> None:
+            if serving := self.registry.states.entries[bundle_id].serving:
+                self.streams.repeat(what, partial(is_in_sight, serving.placed))
+
+        repeats = {what: partial(repeat, what) for what in ALL_LISTS}
+        return lambda what: self.registry.hurry(bundle_id, repeats.get(what or ""))
+
+    def _changed(self, changes: Changes) -> None:
+        catalog = self.registry.states.catalog
+        assert catalog
+        others = catalog.offers.listings
+        lists = {
+            "tools": (catalog.listings,),
+            "prompts": (others["prompt"],),
+            "resources": (others["resource"], others["template"]),
+        }
+        self.streams.announce(lists)
+        for bundle_id, clashes in catalog.offers.clashes.items():
+            if clashes != self._clashes.get(bundle_id):
+                log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
+        self._clashes = catalog.offers.clashes
+        self.pipeline.breakers.keep_only(catalog.tools.__contains__)
+        gone = (*changes.dropped, *changes.withdrawn, *(old for old, _ in changes.adopted if old))
+        self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
+        if self.finder and self.setup.search_paths:
+            self.finder.follow(catalog)
+        self._report_unmatched(catalog)
+        for dropped in changes.dropped:
+            self.advisor.forget(dropped.id)
+        for replaced, adopted in changes.adopted:
+            self.advisor.note(adopted.bundle)
+            if replaced:
+                self.history.note(replaced, adopted.bundle)
+
+    def _report_unmatched(self, catalog: Catalog) -> None:
+        unmatched = catalog.unmatched_patterns
+        for key, pattern in unmatched:
+            if (key, pattern) not in self.unmatched_patterns:
+                log("warning", "rule_matches_nothing", key=key, pattern=pattern)
+        self.unmatched_patterns = unmatched
+        heirs = {(each.id, guard): names for each in catalog.bundles for guard, names in each.heirs.items()}
+        for (bundle_id, guard), names in heirs.items() - self._heirs.items():
+            facts = {"key": guard.key, "pattern": guard.pattern, "count": len(names)}
+            log("warning", "rule_inherited", bundle=bundle_id, **facts, tools=sorted(names)[:_MAX_LOGGED_NAMES])
+        self._heirs = heirs
+
+
+def _tracing() -> "Tracing | None":
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER")
+    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    if not (exporter or endpoint) or exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    try:
+        from bundlegate.gateway.telemetry.tracing import Tracing
+    except ImportError:
+        log("warning", "tracing_unavailable", error="OTEL_ variables are set, but the extra otel is not installed")
+        return None
+    return Tracing()

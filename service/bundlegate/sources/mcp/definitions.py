@@ -1,0 +1,230 @@
+"""Turns a server's lists into a manifest, and into the prompts and resources beside it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from bundlegate.catalog.admission.bundles import LEFT_OUT
+from bundlegate.catalog.admission.tokens import leaked_tokens
+from bundlegate.catalog.admission.translation import Foreign, Translation
+from bundlegate.catalog.origins import Origin
+from bundlegate.catalog.tools import Kind, Server, Tool
+from bundlegate.core import jsontext
+from bundlegate.core.credential_text import redacted
+from bundlegate.core.findings import Finding, Place, finding
+from bundlegate.core.jsontext import shown
+from bundlegate.protocol.nulls import without_nulls
+from bundlegate.schemas.compiling import Validator
+from bundlegate.schemas.contract import Shape
+from bundlegate.schemas.header_params import HeaderParam, header_params
+from bundlegate.schemas.validation import ToolSchema
+from bundlegate.sources.overrides import Naming, UnfitError, fitted_arguments
+from bundlegate_contract import mcp_server_schema as listed
+from bundlegate_contract.config_schema import BundleConfig, Limits, Override
+
+_SHAPES: dict[str, tuple[Kind, Shape[Any]]] = {
+    "tools": ("tool", Shape(listed.ListedTool, "mcp-server", in_defs=True)),
+    "prompts": ("prompt", Shape(listed.ListedPrompt, "mcp-server", in_defs=True)),
+    "resources": ("resource", Shape(listed.ListedResource, "mcp-server", in_defs=True)),
+    "resourceTemplates": ("template", Shape(listed.ListedTemplate, "mcp-server", in_defs=True)),
+}
+_HELLO = Shape(listed.ServerHello, "mcp-server", in_defs=True)
+_IN_MANIFEST = ("title", "inputSchema", "outputSchema", "annotations", "icons")
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_./-]{1,64}")
+_MAX_INSTRUCTIONS = 64 * 1024
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_items = msgspec.json.Decoder(list[msgspec.Raw] | None)
+
+
+class Binding(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    """The server's own."""
+    fixed: Mapping[str, Any] = {}
+    header_params: tuple[HeaderParam, ...] = ()
+    reserved: frozenset[str] = frozenset()
+    """The arguments that no caller may give. A server may take one although the tool's `properties` lack it."""
+
+
+class _LeftOutError(Exception):
+    pass
+
+
+def translate(text: bytes, bundle: BundleConfig, limits: Limits) -> Translation:
+    try:
+        parts = jsontext.decode_with(_members, text, limits.max_json_depth)
+        hello = jsontext.decode(bytes(parts.get("hello", b"null")), limits.max_json_depth)
+        lists = {key: jsontext.decode_with(_items, bytes(parts.get(key, b"null")), 8) or [] for key in _SHAPES}
+        if problems := _HELLO.problems(hello):
+            raise jsontext.JsonError(problems)
+    except jsontext.JsonError as error:
+        found = finding("invalid-json", "", None, f"The server's lists cannot be read: {error}.")
+        return Translation(text, b"", {}, (found,), foreign=Foreign({}, {}))
+    return _Translator(bundle, limits, hello).translation(text, lists)
+
+
+@cache
+def _any_arguments() -> ToolSchema:
+    return ToolSchema(Validator({}))
+
+
+class _Translator:
+    def __init__(self, bundle: BundleConfig, limits: Limits, hello: dict[str, Any]) -> None:
+        self._bundle = bundle
+        self._limits = limits
+        self._hello = hello
+        self._version = str(jsontext.value_at(hello, ("serverInfo", "version")) or "").strip()[:100] or "unversioned"
+        self._naming = Naming(bundle)
+        self._fixed_for_all = frozenset(bundle.overrides.get("*", Override()).fixed_arguments)
+        self._findings: list[Finding] = []
+        self._entries: dict[str, list[msgspec.Raw]] = {key: [] for key in _SHAPES}
+        self._bindings: dict[str, Binding] = {}
+        self._origins: dict[str, Origin] = {}
+        self._definitions: dict[str, bytes] = {}
+        self._offers: dict[tuple[str, str], Tool] = {}
+        self._views: dict[str, str] = {}
+        """By URI, the tool that names it as its user interface."""
+        self._withheld: dict[Kind, set[str]] = {"resource": set(), "template": set()}
+        self._left_out = 0
+
+    def translation(self, received: bytes, lists: dict[str, list[msgspec.Raw]]) -> Translation:
+        for key, entries in lists.items():
+            for index, raw in enumerate(entries):
+                self._take(key, f"/{key}/{index}", bytes(raw))
+        for uri, name in self._views.items():  # MCP Apps lets a server leave these out of its list
+            if ("resource", uri) not in self._offers:
+                self._offers["resource", uri] = self._offer("resource", name, name, uri, b"")
+        others = {key: entries for key, entries in self._entries.items() if entries or key == "tools"}
+        manifest = jsontext.encode({"bundleId": self._bundle.id, "revision": self._version, **others})
+        instructions = redacted((self._hello.get("instructions") or "")[:_MAX_INSTRUCTIONS])
+        withheld = frozenset(self._withheld["resource"]), frozenset(self._withheld["template"])
+        server = Server(frozenset(self._abilities()), instructions, tuple(self._offers.values()), *withheld)
+        foreign = Foreign(
+            self._origins,
+            {},
+            not_included=tuple(self._naming.not_included),
+            left_out=self._left_out,
+            definitions=self._definitions,
+            server=server,
+            matches=self._naming.selection.matches(),
+        )
+        findings = (*self._findings, *self._naming.unmatched())
+        return Translation(received, manifest, self._bindings, findings, foreign=foreign)
+
+    def _abilities(self) -> Iterator[str]:
+        capabilities = self._hello["capabilities"]
+        yield from (
+            key for key in ("prompts", "resources", "completions", "logging") if capabilities.get(key) is not None
+        )
+        if jsontext.value_at(capabilities, ("resources", "subscribe")) is True:
+            yield "subscribe"
+
+    def _take(self, key: str, pointer: str, text: bytes) -> None:
+        (kind, shape), name, uri = _SHAPES[key], None, None
+        try:
+            entry = jsontext.decode(text, self._limits.max_json_depth, outer_depth=2)
+            name = own if isinstance(own := jsontext.value_at(entry, ("name",)), str) else None
+            uri = jsontext.value_at(entry, ("uriTemplate" if kind == "template" else "uri",))
+            published = None if name is None else self._naming.published([name], is_tool=kind == "tool")
+            if isinstance(arguments := jsontext.value_at(entry, ("inputSchema", "properties")), dict):
+                self._naming.selection.note_arguments(published[0] if published else None, arguments)
+            if name is not None and published is None:
+                if kind in self._withheld and isinstance(uri, str):
+                    self._withheld[kind].add(uri)
+                return
+            if problems := shape.problems(entry):
+                raise _LeftOutError(f"{problems}.")
+            for found in leaked_tokens(entry, Place(whole="It")):
+                raise _LeftOutError(found.message)
+            assert published
+            own, (name, override) = entry["name"], published
+            definition = without_nulls(jsontext.verbatim(text))
+            if kind == "tool":
+                self._add_tool(definition, own, name, override, pointer)
+            else:
+                self._add_offer(key, kind, definition, name, "" if kind == "prompt" else uri)
+        except (_LeftOutError, UnfitError, jsontext.JsonError) as error:
+            self._left_out += kind == "tool"
+            if kind in self._withheld and isinstance(uri, str) and (kind, uri) not in self._offers:
+                self._withheld[kind].add(uri)  # or a template would serve it, whatever scopes its own name needs
+            subject = f"The {kind} {shown(name)}" if name else f"A {kind}"
+            self._findings.append(finding(LEFT_OUT, pointer, name, f"{subject} is left out: {error}", "warning"))
+
+    def _add_tool(self, definition: dict[str, Any], own: str, name: str, override: Override, pointer: str) -> None:
+        if jsontext.value_at(definition, ("execution", "taskSupport")) == "required":
+            raise _LeftOutError("it runs only as a task, and the gateway does not relay tasks.")
+        if not _LEGAL_NAME.fullmatch(name):
+            raise _LeftOutError("a name has 1 to 64 of the characters A-Z a-z 0-9 _ . / -. Give it one in overrides.")
+        if name in self._bindings:
+            raise _LeftOutError("another tool has that name.")
+        mirrored = header_params(definition["inputSchema"], Place())[0]
+        fixed = self._fixed(definition, override)
+        definition["name"] = name
+        if override.description:
+            definition["description"] = override.description
+        if override.annotations:
+            hints = override.annotations.model_dump(by_alias=True, exclude_none=True)
+            definition["annotations"] = definition.get("annotations", {}) | hints
+        meta = {
+            "version": self._version,
+            "bundlegate/operation": f"tools/call {own}",
+            "timeoutMillis": override.timeout_millis,
+        }
+        tool = {"name": name, "description": definition.get("description", "").strip() or name}
+        tool |= {field: definition[field] for field in _IN_MANIFEST if field in definition}
+        self._entries["tools"].append(
+            msgspec.Raw(jsontext.encode(tool | {"_meta": {k: v for k, v in meta.items() if v}}))
+        )
+        self._bindings[name], self._definitions[name] = (
+            Binding(own, fixed, mirrored, self._fixed_for_all.union(fixed)),
+            jsontext.encode(definition),
+        )
+        schemas = {f"/{field}": f"{pointer}/{field}" for field in ("inputSchema", "outputSchema")}
+        self._origins[name] = Origin(pointer, schemas)
+        for path in (("_meta", "ui", "resourceUri"), ("_meta", "ui/resourceUri")):
+            if isinstance(uri := jsontext.value_at(definition, path), str) and uri.startswith("ui://"):
+                self._views.setdefault(uri, name)
+
+    def _fixed(self, definition: dict[str, Any], override: Override) -> dict[str, Any]:
+        """Takes them out of the tool's schema."""
+        schema = definition["inputSchema"]
+        properties = found if isinstance(found := schema.get("properties"), dict) else {}
+        values = self._naming.shared_arguments(properties) | override.fixed_arguments
+        if not values:
+            return {}
+        for name in values.keys() - properties.keys():
+            raise _LeftOutError(f"overrides fixes {shown(name)}, which is none of its arguments.")
+        kept = {key: schema[key] for key in ("$schema", "$defs", "definitions", "properties") if key in schema}
+        fixed = fitted_arguments(jsontext.encode(kept), values, self._limits)
+        schema["properties"] = {name: each for name, each in properties.items() if name not in fixed}
+        if isinstance(schema.get("required"), list):
+            schema["required"] = [name for name in schema["required"] if not (isinstance(name, str) and name in fixed)]
+        return fixed
+
+    def _add_offer(self, key: str, kind: Kind, definition: dict[str, Any], name: str, uri: str) -> None:
+        if (kind, uri or name) in self._offers:
+            raise _LeftOutError(f"another {kind} has that {'URI' if uri else 'name'}.")
+        own = definition["name"]
+        text = jsontext.encode(definition | {"name": name} if kind == "prompt" else definition)
+        self._entries[key].append(msgspec.Raw(text))
+        self._offers[kind, uri or name] = self._offer(kind, own, name, uri, text)
+
+    def _offer(self, kind: Kind, own: str, name: str, uri: str, public: bytes) -> Tool:
+        return Tool(
+            name=name,
+            aliases=(),
+            bundle_id=self._bundle.id,
+            version=self._version,
+            binding=Binding(own),
+            timeout_millis=None,
+            read_only=True,
+            listed=bool(public),
+            public=public,
+            arguments=_any_arguments(),
+            output=None,
+            header_params=(),
+            kind=kind,
+            uri=uri,
+        )

@@ -1,0 +1,78 @@
+"""Jobs in worker processes: their caps, their queues, and their end."""
+
+import asyncio
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+
+from bundlegate.core import workers
+from bundlegate.core.workers import CapReachedError, Caps
+from tests.sources.mcp.raw_hosts import is_running
+from tests.support.waiting import eventually
+
+LARGE = workers.SMALL_BYTES + 1
+
+
+def run(work, *args, size=0):
+    return asyncio.run(workers.run(work, *args, size=size))
+
+
+def test_job_runs_in_another_process_that_is_kept_for_the_next():
+    assert os.getpid() != run(os.getpid, size=LARGE) == run(os.getpid, size=LARGE)
+    assert run(bytes.upper, b"a" * 5_000_000, size=LARGE) == b"A" * 5_000_000
+
+
+def test_exception_of_a_job_reaches_its_caller():
+    with pytest.raises(ValueError, match="invalid literal"):
+        run(int, "x")
+
+
+def test_job_is_stopped_at_the_cap_on_time_and_the_next_one_runs(monkeypatch):
+    monkeypatch.setattr(workers, "caps", Caps(cpu_millis=100))
+    with pytest.raises(CapReachedError, match=r"over 100 ms .*limits\.maxWorkerMillis"):
+        run(re.match, "(a+)+$", "a" * 60 + "!", size=LARGE)
+    assert run(len, b"abc", size=LARGE) == 3
+
+
+@pytest.mark.parametrize(
+    "job", [(bytearray, 200 << 20), (jsonschema_rs.is_valid, {"const": ["a" * 1000] * 200_000}, 1)], ids=["C", "Rust"]
+)
+def test_job_is_stopped_at_the_cap_on_memory(monkeypatch, job):
+    monkeypatch.setattr(workers, "caps", Caps(memory_bytes=100 << 20))
+    with pytest.raises(CapReachedError, match=r"limits\.maxWorkerBytes"):
+        run(*job)
+
+
+def test_small_job_does_not_wait_behind_a_large_one(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    async def scenario():
+        large = asyncio.create_task(workers.run(Path.read_bytes, pipe, size=LARGE))
+        await workers.run(Path.write_bytes, pipe, b"from the small job", size=0)
+        return await large
+
+    assert asyncio.run(scenario()) == b"from the small job"
+
+
+def test_worker_that_was_killed_while_idle_costs_no_job():
+    os.kill(pid := run(os.getpid, size=LARGE), signal.SIGKILL)
+    eventually(lambda: not is_running(pid))
+    assert run(os.getpid, size=LARGE) != pid
+
+
+def test_busy_worker_dies_with_its_gateway(tmp_path):
+    program = (
+        "import os; from bundlegate.core.workers import run_in_background as run;"
+        'print(run(os.getpid), flush=True); run(exec, \'open("busy", "w"); import time; time.sleep(100)\')'
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, cwd=tmp_path) as gateway:
+        pid = int(gateway.stdout.readline())
+        eventually((tmp_path / "busy").exists)
+        gateway.kill()
+    eventually(lambda: not is_running(pid))
