@@ -155,7 +155,7 @@ class Console:
 
     def failures(self, reading: Reading, visit: PageRequest) -> Rendered:
         status, usage = status_of(reading), reading.usage
-        outcomes = sum((total.outcomes for total in usage.by_bundle(reading.entries).values()), Counter[str]())
+        outcomes = sum((Counter(total.outcomes) for total in usage.by_bundle(reading.entries).values()), Counter[str]())
         outcomes["unknown_tool"] += usage.unknown_tool_calls
         facts = {"failures": newest(chain(*usage.failures.values()), _MAX_FAILURES), "outcomes": +outcomes}
         return self._render("failures", reading, status, visit, facts)

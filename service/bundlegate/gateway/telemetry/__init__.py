@@ -1,1 +1,1 @@
-"""What a call leaves behind: its audit line, its counts and its span."""
+"""Records each call in the audit log, the usage counts and a trace span."""

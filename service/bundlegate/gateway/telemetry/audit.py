@@ -1,4 +1,4 @@
-"""The one line that each call leaves. It holds no argument, result or credential."""
+"""Writes the audit log: one line for each call. A line never holds an argument, a result or a credential."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -37,56 +37,47 @@ def audit(
     sent: bool,
     cancelled: bool,
 ) -> None:
-    # The name of an unknown tool is the caller's own text, and could be anything that it holds.
+    """Writes the audit line of one call. An unknown tool's name is left out, since the caller wrote it."""
+    bundle, name, version = (tool.bundle_id, tool.name, tool.version) if tool else (None, None, None)
+    now, event, millis = datetime.now(UTC), _EVENTS[method], int(seconds * 10_000) / 10
+    # The fields are passed by position, because matching twelve keywords costs more than encoding the line.
     line = AuditLine(
-        time=datetime.now(UTC),
-        level="info",
-        event=_EVENTS[method],
-        caller=caller.subject,
-        path=path,
-        bundle=tool.bundle_id if tool else None,
-        tool=tool.name if tool else None,
-        version=tool.version if tool else None,
-        outcome=outcome,
-        sent=sent,
-        cancelled=cancelled,
-        duration_millis=int(seconds * 10_000) / 10,
-        request_id=request_id,
+        now, "info", event, caller.subject, path, bundle, name, version, outcome, sent, cancelled, millis, request_id
     )
     if cause:
-        line.reason = cause.reason
-        if cause.status is not None:
-            line.upstream_status = cause.status
-        if cause.fields:
-            line.fields = list(cause.fields)
+        line.reason, status, fields = cause
+        if status is not None:
+            line.upstream_status = status
+        if fields:
+            line.fields = list(fields)
     write_soon(encode(line))
 
 
 class UnauthorizedLines:
-    """Anybody can cause a 401, so their number must not decide the size of the log."""
+    """Logs the requests that got 401. Anybody can send them, so repeats are summed up in one line for each pause."""
 
     def __init__(self, pause_seconds: float = _UNAUTHORIZED_PAUSE_SECONDS) -> None:
         self._pause_seconds = pause_seconds
-        self._untold: dict[tuple[str, str], int] = {}
-        """By path and reason, during the pause after a line."""
+        self._unlogged: dict[tuple[str, str], int] = {}
+        """For each path and reason that is in a pause, this counts the requests since its last line."""
 
     def note(self, path: str, reason: str) -> None:
-        if (path, reason) in self._untold:
-            self._untold[path, reason] += 1
+        if (path, reason) in self._unlogged:
+            self._unlogged[path, reason] += 1
         else:
-            self._tell(path, reason, 1)
+            self._write(path, reason, 1)
 
     def flush(self) -> None:
-        for key in list(self._untold):
+        for key in list(self._unlogged):
             self._end_pause(*key)
 
-    def _tell(self, path: str, reason: str, count: int) -> None:
+    def _write(self, path: str, reason: str, count: int) -> None:
         now = datetime.now(UTC)
         line = UnauthorizedLine(time=now, level="warning", event="unauthorized", path=path, reason=reason, count=count)
         write_soon(encode(line))
-        self._untold[path, reason] = 0
+        self._unlogged[path, reason] = 0
         asyncio.get_running_loop().call_later(self._pause_seconds, self._end_pause, path, reason)
 
     def _end_pause(self, path: str, reason: str) -> None:
-        if count := self._untold.pop((path, reason), 0):
-            self._tell(path, reason, count)
+        if count := self._unlogged.pop((path, reason), 0):
+            self._write(path, reason, count)

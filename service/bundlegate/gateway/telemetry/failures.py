@@ -1,6 +1,6 @@
-"""What is remembered of a call that failed. It holds no argument, result or credential."""
+"""Describes a failed call for the console. The record never holds an argument, a result or a credential."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,28 +13,28 @@ SUCCESSES = frozenset(["ok", "input_required"])
 FAULTS = frozenset(
     ["denied", "timeout", "unreachable", "unavailable", "service_error", "bad_reply", "over_budget", "circuit_open"]
 )
-"""The failures that no other request of the caller would have avoided."""
+"""A fault is a failure that the caller could not have avoided by sending another request."""
 UNAUTHORIZED, REFUSED = "unauthorized", "refused"
 _MAX_REASON_LENGTH = 500
-_MAX_NAME_LENGTH = 128
-_REASONS = {
-    "tool_error": "The tool's result says that it failed.",
-    "unknown_tool": "No tool has that name on that path.",
-    "bad_request": "A header or the JSON of the request is not valid.",
-    "invalid_arguments": "An argument is not accepted.",
-    "bad_reply": "The reply cannot be used.",
-    "over_budget": "The call did not fit in limits.maxBytesInFlight.",
-    "cancelled": "The caller cancelled the call.",
+_GENERAL_REASONS = {
+    "tool_error": FailureReason("The tool's result says that it failed."),
+    "unknown_tool": FailureReason("No tool has that name on that path."),
+    "bad_request": FailureReason("A header or the JSON of the request is not valid."),
+    "invalid_arguments": FailureReason("An argument is not accepted."),
+    "bad_reply": FailureReason("The reply cannot be used."),
+    "over_budget": FailureReason("The call did not fit in limits.maxBytesInFlight."),
+    "cancelled": FailureReason("The caller cancelled the call."),
 }
+_ABORTED = FailureReason("The call was cut short inside the gateway.")
 
 
-class Failed(NamedTuple):
-    """A call as the pipeline reports it."""
+class Failed(Struct, gc=False):
+    """A failed call, as the pipeline reports it."""
 
     method: str
     tool: Tool | None
     asked_for: Any
-    """The caller's own text, which is only looked up."""
+    """The name that the caller sent. It could hold anything, so it is looked up but never stored."""
     caller: Caller
     request_id: str
     outcome: Outcome
@@ -44,6 +44,8 @@ class Failed(NamedTuple):
 
 
 class Failure(Struct, frozen=True, gc=False):
+    """A failed request, as the console shows it."""
+
     at: float
     outcome: str
     cause: FailureReason
@@ -52,18 +54,13 @@ class Failure(Struct, frozen=True, gc=False):
     caller: str | None = None
     request_id: str | None = None
     seconds: float | None = None
-    """None unless it was sent."""
+    """The duration is None for a call that was never sent to its source."""
 
 
 def explained(outcome: Outcome, cause: FailureReason | None) -> FailureReason:
+    """Returns the reason to record: `cause` cut to a safe length, or else a general sentence for the outcome."""
     if cause is None:
-        return FailureReason(_REASONS.get(outcome, "The call was cut short inside the gateway."))
+        return _GENERAL_REASONS.get(outcome, _ABORTED)
+    if len(cause.reason) <= _MAX_REASON_LENGTH:
+        return cause
     return cause._replace(reason=cause.reason[:_MAX_REASON_LENGTH])
-
-
-def remembered(failed: Failed, bundle_id: str | None, name: str | None, at: float) -> Failure:
-    caller, request_id = (
-        text[:_MAX_NAME_LENGTH] if text else None for text in (failed.caller.subject, failed.request_id)
-    )
-    seconds = failed.seconds if failed.sent else None
-    return Failure(at, failed.outcome, failed.cause, bundle_id, name, caller, request_id, seconds)

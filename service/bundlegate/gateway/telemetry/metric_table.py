@@ -1,4 +1,7 @@
-"""The one table of metrics, behind /metrics and docs/admin.md. The generator imports it: use no model."""
+"""Lists every metric, for /metrics and for docs/admin.md.
+
+The generator imports this module before the generated models exist, so it must not import them.
+"""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""The calls of each minute of the last hour."""
+"""Counts the calls in each minute of the last hour, for the console's charts."""
 
 import time
 from bisect import bisect_left
@@ -14,10 +14,10 @@ MINUTES = 60
 
 
 class Timed(Struct, gc=False):
-    """Calls, and the time of those that were sent. The others end at once, and would make a slow tool look fast."""
+    """A histogram of call durations. Calls that were never sent are left out, as they would make a slow tool look fast."""
 
     buckets: list[int] = field(default_factory=lambda: [0] * (len(BUCKET_SECONDS) + 1))
-    """The sent calls up to each of BUCKET_SECONDS and above the one before, then the slower ones."""
+    """Entry i counts the calls over bound i - 1 and up to bound i of BUCKET_SECONDS. The last has the slower ones."""
     seconds: float = 0
 
     @property
@@ -29,7 +29,7 @@ class Timed(Struct, gc=False):
         return self.seconds / (self.sent or 1)
 
     def bound_seconds(self, share: float) -> float | None:
-        """The first of BUCKET_SECONDS that this share of the calls stayed within, if any."""
+        """Returns the lowest bound that this share of the calls stayed within, or None if they were slower than all."""
         counts = zip(BUCKET_SECONDS, accumulate(self.buckets), strict=False)
         return next((bound for bound, count in counts if count >= share * self.sent), None)
 
@@ -43,14 +43,14 @@ class Timed(Struct, gc=False):
 
 
 class Minute(Timed, gc=False):
-    """Or the sum of several."""
+    """The calls of one minute, or the sum of several minutes."""
 
     number: int = 0
-    """Since the epoch."""
+    """Minutes are numbered from the Unix epoch."""
     unsent: int = 0
     errors: int = 0
     faults: int = 0
-    """The errors that are not the caller's."""
+    """Faults are the errors that the caller did not cause."""
 
     @property
     def calls(self) -> int:
@@ -62,10 +62,10 @@ class Timeline:
 
     def __init__(self) -> None:
         self.minutes: deque[Minute] = deque(maxlen=MINUTES)
-        """Those with a call, oldest first."""
+        """Only the minutes that had a call are kept, oldest first."""
         self.current = Minute()
         self.ends_at = -1.0
-        """By the monotonic clock, which a call has read anyway."""
+        """The current minute ends at this time on the monotonic clock, which every call has already read."""
 
     def minute_at(self, monotonic: float) -> Minute:
         if monotonic >= self.ends_at:
@@ -84,13 +84,13 @@ def summed(minutes: Iterable[Minute], number: int = 0) -> Minute:
 
 
 def latest(minutes: Iterable[Minute], now: float, count: int = MINUTES) -> list[Minute]:
-    """Those among the last `count`, of which the last is not over yet."""
+    """Returns those of `minutes` that are among the last `count`. The current, unfinished minute counts as one."""
     first = int(now // 60) - count + 1
     return [minute for minute in minutes if minute.number >= first]
 
 
 def series(minutes: Iterable[Minute], now: float) -> list[Minute]:
-    """One for each minute of the last hour."""
+    """Returns one entry for each minute of the last hour, including the minutes without calls."""
     last = int(now // 60)
     parts: dict[int, list[Minute]] = {number: [] for number in range(last - MINUTES + 1, last + 1)}
     for minute in minutes:

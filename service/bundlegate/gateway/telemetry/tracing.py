@@ -1,4 +1,4 @@
-"""An OpenTelemetry span for each call. Imported only when the OTEL_ variables ask for traces."""
+"""Records an OpenTelemetry span for each call. It is imported only when the OTEL_ variables ask for traces."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ class CallSpan:
         self._span = span
 
     def passed_on(self, headers: Headers) -> Headers:
-        """The caller's headers, with this span as the parent of the Tool Service's."""
+        """Returns the caller's headers, changed so that this span becomes the parent of the service's span."""
         carrier: dict[str, str] = {}
         _W3C.inject(carrier, trace.set_span_in_context(self._span))
         others = {name: value for name, value in headers.items() if name not in (b"traceparent", b"tracestate")}
@@ -41,7 +41,8 @@ class CallSpan:
 
 class Tracing:
     def __init__(self) -> None:
-        # These two quote what they cannot parse: a caller's tracestate, and the collector's credentials.
+        # These two loggers quote what they cannot parse, which may be a caller's tracestate or the collector's
+        # credentials.
         logging.getLogger("opentelemetry.trace.span").setLevel(logging.ERROR)
         logging.getLogger("opentelemetry.util.re").addFilter(_without_values)
         named = OTELResourceDetector().detect().attributes.get("service.name")
@@ -60,7 +61,7 @@ class Tracing:
         return CallSpan(self._tracer.start_span(f"tools/call {tool.name}", parent, trace.SpanKind.SERVER, facts))
 
     def stop(self) -> None:
-        """Sends what is left. It blocks, but not for all of the exporter's retries."""
+        """Exports the remaining spans. It blocks for two seconds at most, even if the exporter is still retrying."""
         flush = threading.Thread(target=self._provider.shutdown, daemon=True)
         flush.start()
         flush.join(_FLUSH_SECONDS)

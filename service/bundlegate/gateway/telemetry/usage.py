@@ -1,4 +1,4 @@
-"""Counts of calls, for the metrics and the console. They are plain numbers, so that counting costs a call little."""
+"""Counts calls for the metrics and the console. The counts are plain numbers, which are cheap to update."""
 
 import time
 from bisect import bisect_left
@@ -12,63 +12,84 @@ from msgspec import Struct, field
 from bundlegate.catalog.policy import PlacedTool, portable_name
 from bundlegate.catalog.tools import Tool
 from bundlegate.gateway.telemetry.audit import UnauthorizedLines
-from bundlegate.gateway.telemetry.failures import FAULTS, REFUSED, UNAUTHORIZED, Failed, Failure, remembered
+from bundlegate.gateway.telemetry.failures import FAULTS, REFUSED, UNAUTHORIZED, Failed, Failure
 from bundlegate.gateway.telemetry.timeline import BUCKET_SECONDS, Minute, Timed, Timeline
 from bundlegate.sources.failure_reasons import FailureReason
 
 UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS = OF_NO_BUNDLE = "", " ", "  "
-"""They stand for a bundle's id, which cannot be blank."""
+"""These keys take the place of a bundle id for failures that belong to no bundle. A real id is never blank."""
 _FAILURES_OF_EACH = 25
 _MAX_REMOVED_NAMES = 2000
+_MAX_NAME_LENGTH = 128
 
 
 class Streak(Struct, frozen=True, gc=False):
-    """Faults in a row."""
+    """A run of faults of one tool, with no answer in between."""
 
     count: int
     since: float
     last: Failure
     answers: int
-    """How many the tool had given before. Once it has given more, the streak is over, at no cost to that call."""
+    """How many answers the tool had given before the run. Once it has more, the run is over, so a successful call never
+    has to reset anything.
+    """
 
 
 class CallStats(Timed, gc=False):
-    outcomes: Counter[str] = field(default_factory=Counter)
+    outcomes: dict[str, int] = field(default_factory=dict)
+    """The number of calls with each outcome. It is a plain dict, because writing to a Counter is slower."""
     timeline: Timeline | None = None
-    """Its bundle's."""
+    """All tools of a bundle share one timeline."""
     last_failure: Failure | None = None
     last_streak: Streak | None = None
 
     @property
     def calls(self) -> int:
-        return self.outcomes.total()
+        return sum(self.outcomes.values())
 
     @property
     def errors(self) -> int:
-        return self.calls - self.outcomes["ok"] - self.outcomes["input_required"]
+        return self.calls - self.outcomes.get("ok", 0) - self.outcomes.get("input_required", 0)
 
     @property
     def answers(self) -> int:
-        return self.outcomes["ok"] + self.outcomes["input_required"] + self.outcomes["tool_error"]
+        return self.outcomes.get("ok", 0) + self.outcomes.get("input_required", 0) + self.outcomes.get("tool_error", 0)
 
     @property
     def streak(self) -> Streak | None:
         return self.last_streak if self.last_streak and self.last_streak.answers == self.answers else None
 
     def copy(self) -> "CallStats":
-        """Safe on another thread: each part is copied in one step, and is at most one call ahead of the others."""
+        """Another thread may call this. Each field is copied atomically, so the fields differ by one call at most."""
         return CallStats(
             self.buckets.copy(), self.seconds, self.outcomes.copy(), None, self.last_failure, self.last_streak
         )
 
+    def add_failure(self, failure: Failure) -> None:
+        self.outcomes[failure.outcome] = self.outcomes.get(failure.outcome, 0) + 1
+        self.last_failure = failure
+        if failure.seconds is not None:
+            self.add_time(failure.seconds)
+        if failure.outcome in FAULTS:
+            if streak := self.streak:
+                # An open breaker is only a consequence, so the streak keeps the fault that opened it.
+                last = streak.last if failure.outcome == "circuit_open" else failure
+                self.last_streak = Streak(streak.count + 1, streak.since, last, streak.answers)
+            else:
+                self.last_streak = Streak(1, failure.at, failure, self.answers)
+
     def absorb(self, other: "CallStats") -> None:
-        self.outcomes.update(other.outcomes)
+        for outcome, count in other.outcomes.items():
+            self.outcomes[outcome] = self.outcomes.get(outcome, 0) + count
         self.add_times(other)
 
 
 @dataclass(frozen=True, slots=True)
 class UsageView:
-    """For another thread to go through. Each tool's stats goes on counting: copying thousands would be a pause."""
+    """The counts in a form that another thread can iterate over.
+
+    The values of `by_tool` are still live, because copying thousands of them would stall the event loop.
+    """
 
     by_tool: dict[tuple[str, str], CallStats]
     retired: dict[str, CallStats]
@@ -81,7 +102,7 @@ class UsageView:
     def by_bundle(self, bundle_ids: Iterable[str]) -> dict[str, CallStats]:
         totals = {bundle_id: self.retired.get(bundle_id, CallStats()).copy() for bundle_id in bundle_ids}
         for (bundle_id, _), stats in self.by_tool.items():
-            if bundle_id in totals:  # a call may end after a reload has taken its bundle away
+            if bundle_id in totals:  # A call may end after a reload has removed its bundle.
                 totals[bundle_id].absorb(stats.copy())
         return totals
 
@@ -89,31 +110,30 @@ class UsageView:
 class Usage:
     def __init__(self) -> None:
         self.by_tool: dict[tuple[str, str], CallStats] = {}
-        """By bundle id and a tool's own name, never one that a caller chose."""
+        """The key is the bundle id and the tool's own name. It is never a name that a caller chose."""
         self.retired: dict[str, CallStats] = {}
-        """By bundle id, the calls of tools that are gone. Prometheus would take a falling total for a restart."""
+        """Each bundle keeps the counts of its removed tools, as Prometheus would take a falling total for a restart."""
         self.unknown_tool_calls = 0
         self.refused_requests: Counter[int] = Counter()
-        """By HTTP status."""
+        """The key is the HTTP status."""
         self.relayed_requests: Counter[tuple[str, str, str]] = Counter()
-        """Those that are no call of a tool, by bundle id, method and outcome."""
+        """This counts the requests for prompts, resources and completions, by bundle id, method and outcome."""
         self.unauthorized_lines = UnauthorizedLines()
         self._timelines: defaultdict[str, Timeline] = defaultdict(Timeline)
         self._failures: defaultdict[str, deque[Failure]] = defaultdict(lambda: deque(maxlen=_FAILURES_OF_EACH))
-        """By bundle id, so that a flood of one's failures does not push out another's."""
+        """Each bundle has its own queue, so that a flood of failures in one does not push out those of another."""
         self._removed: dict[str, tuple[str, str]] = {}
-        """By a name that a tool had, its bundle's id and its own name. Oldest first."""
+        """This maps each name of a removed tool to its bundle id and its own name, oldest first."""
         self._bundle_ids: frozenset[str] = frozenset()
 
     def count(self, method: str, tool: Tool, outcome: str, seconds: float, monotonic: float) -> None:
-        """A success, which ended at `monotonic`."""
+        """Counts a successful call that ended at the time `monotonic`."""
         if tool.kind != "tool":
             self.relayed_requests[tool.bundle_id, method, outcome] += 1
             self._timelines[tool.bundle_id].minute_at(monotonic).add_time(seconds)
             return
-        if (stats := self.by_tool.get((tool.bundle_id, tool.name))) is None:
-            stats = self._stats_of(tool)
-        stats.outcomes[outcome] += 1
+        stats = self.by_tool.get((tool.bundle_id, tool.name)) or self._add_stats(tool)
+        stats.outcomes[outcome] = stats.outcomes.get(outcome, 0) + 1
         stats.buckets[bucket := bisect_left(BUCKET_SECONDS, seconds)] += 1
         stats.seconds += seconds
         if timeline := stats.timeline:
@@ -122,33 +142,35 @@ class Usage:
             minute.seconds += seconds
 
     def count_failure(self, failed: Failed) -> FailureReason:
-        """Gives the cause, of which more may be known here."""
-        tool, outcome = failed.tool, failed.outcome
+        """Counts a failed call, and returns the reason for its audit line. That is more exact for a removed tool."""
+        tool, outcome, cause = failed.tool, failed.outcome, failed.cause
         bundle_id, name = (tool.bundle_id, tool.name) if tool else (None, None)
         if tool is None:
             self.unknown_tool_calls += 1
             if outcome == "unknown_tool" and isinstance(failed.asked_for, str) and failed.asked_for in self._removed:
                 bundle_id, name = self._removed[failed.asked_for]
-                failed = failed._replace(cause=FailureReason(f"The bundle {bundle_id} no longer serves {name}."))
-        failure = remembered(failed, bundle_id, name, time.time())
-        # A bundle that a reload has taken away has no page, and nobody would look at its counts.
+                cause = FailureReason(f"The bundle {bundle_id} no longer serves {name}.")
+        caller = subject[:_MAX_NAME_LENGTH] if (subject := failed.caller.subject) else None
+        request_id, seconds = failed.request_id[:_MAX_NAME_LENGTH] or None, failed.seconds if failed.sent else None
+        failure = Failure(time.time(), outcome, cause, bundle_id, name, caller, request_id, seconds)
+        # A bundle that a reload has removed has no page in the console, so its names count as unknown.
         self._note(bundle_id if bundle_id and (tool or bundle_id in self._bundle_ids) else UNKNOWN_NAMES, failure)
         if tool and tool.kind != "tool":
             self.relayed_requests[tool.bundle_id, failed.method, outcome] += 1
         elif tool:
-            _note_of_tool(self._stats_of(tool), failure)
-        return failed.cause
+            (self.by_tool.get((tool.bundle_id, tool.name)) or self._add_stats(tool)).add_failure(failure)
+        return cause
 
     def count_unauthorized(self, path: str, reason: str) -> None:
         self._note(NO_VALID_TOKEN, Failure(time.time(), UNAUTHORIZED, FailureReason(reason)))
         self.unauthorized_lines.note(path, reason)
 
     def count_refusal(self, reason: str) -> None:
-        """Of a request that became no call."""
+        """Counts a request that was refused before it became a call."""
         self._note(OTHER_REFUSALS, Failure(time.time(), REFUSED, FailureReason(reason)))
 
     def keep_only(self, tools: Mapping[str, PlacedTool], bundle_ids: Iterable[str], earlier: Iterable[Tool]) -> None:
-        """`earlier` has the tools of the lists that were replaced."""
+        """Drops the counts of whatever is no longer served. `earlier` has the tools of the lists that were replaced."""
         self._bundle_ids = frozenset(bundle_ids)
         for key in list(self.by_tool):
             if (placed := tools.get(key[1])) is None or (placed.tool.bundle_id, placed.tool.name) != key:
@@ -173,10 +195,9 @@ class Usage:
             {id_: tuple(failures) for id_, failures in self._failures.items()},
         )
 
-    def _stats_of(self, tool: Tool) -> CallStats:
-        if (key := (tool.bundle_id, tool.name)) not in self.by_tool:
-            self.by_tool[key] = CallStats(timeline=self._timelines[tool.bundle_id])
-        return self.by_tool[key]
+    def _add_stats(self, tool: Tool) -> CallStats:
+        stats = self.by_tool[tool.bundle_id, tool.name] = CallStats(timeline=self._timelines[tool.bundle_id])
+        return stats
 
     def _note(self, key: str, failure: Failure) -> None:
         self._failures[key].append(failure)
@@ -187,17 +208,3 @@ class Usage:
             minute.unsent += 1
         else:
             minute.add_time(failure.seconds)
-
-
-def _note_of_tool(stats: CallStats, failure: Failure) -> None:
-    stats.outcomes[failure.outcome] += 1
-    stats.last_failure = failure
-    if failure.seconds is not None:
-        stats.add_time(failure.seconds)
-    if failure.outcome in FAULTS:
-        if streak := stats.streak:
-            # An open breaker only follows from what went wrong before.
-            last = streak.last if failure.outcome == "circuit_open" else failure
-            stats.last_streak = Streak(streak.count + 1, streak.since, last, streak.answers)
-        else:
-            stats.last_streak = Streak(1, failure.at, failure, stats.answers)
