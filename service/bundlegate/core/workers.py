@@ -20,6 +20,8 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
+INLINE_BYTES = 256 << 10
+"""JSON of this size is read and written again in a few milliseconds, whatever its shape."""
 SMALL_BYTES = 1 << 20
 """A job with more input than this is a large one."""
 
@@ -47,6 +49,11 @@ async def run(work: Callable[..., Result], *args: Any, size: int) -> Result:
     """For a job that a caller waits for. `size` is that of its input. Raises CapReachedError, or what `work` does."""
     threads = _large_jobs if size > SMALL_BYTES else _small_jobs
     return await asyncio.wrap_future(threads.submit(_run, work, args))
+
+
+async def run_by_size(work: Callable[..., Result], *args: Any, size: int) -> Result:
+    """For a job whose cost follows the size of its input. A short one is done at once, on the event loop."""
+    return work(*args) if size <= INLINE_BYTES else await run(work, *args, size=size)
 
 
 def run_in_background(work: Callable[..., Result], *args: Any) -> Result:

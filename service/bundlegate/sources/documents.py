@@ -1,6 +1,7 @@
 """A source's list of tools, where that is one document at a URL."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from bundlegate.catalog.admission.reading import too_large
 from bundlegate.net.egress import Egress
@@ -31,7 +32,8 @@ class Document:
         usual = {"Accept": self.accept, "If-None-Match": etag}
         headers = {name: value for name, value in usual.items() if value and name.lower() not in own} | self.headers
         try:
-            reply = await (self._get_with_token(headers, self.tokens) if self.tokens else self._get(headers))
+            get = partial(self._get, headers)
+            reply = await (self.tokens.send(get, may_repeat=True) if self.tokens else get({}))
         except TimeoutError:
             raise FetchError(f"timeout: no whole reply in {self.timeout_millis} ms (manifestTimeoutMillis)") from None
         except TooLargeError as error:
@@ -50,16 +52,10 @@ class Document:
         # A document goes to clients and to Redis.
         return Fetched(self.secrets.hidden_in_definitions(reply.body), tag if tag and tag.isprintable() else None)
 
-    async def _get(self, headers: dict[str, str]) -> Reply:
-        return await fetch(self.url, headers, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000)
-
-    async def _get_with_token(self, headers: dict[str, str], tokens: Tokens) -> Reply:
-        for _ in range(2):
-            token = await tokens.get()
-            reply = await self._get(headers | {"Authorization": token.header})
-            if reply.status != 401 or not tokens.drop(token):
-                break
-        return reply
+    async def _get(self, headers: dict[str, str], authorization: dict[str, str]) -> Reply:
+        return await fetch(
+            self.url, headers | authorization, self.egress, self.limits.max_manifest_bytes, self.timeout_millis / 1000
+        )
 
 
 def hint_for(status: int) -> str:

@@ -4,11 +4,12 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from bundlegate.core.logs import log, log_exception
 from bundlegate.net.failures import NoConnectionError
+from bundlegate.net.replies import Reply
 from bundlegate.sources.oauth_grant import Grant, GrantError, Grants
 
 _RENEWED_AT_SHARE = 0.7
@@ -71,6 +72,17 @@ class Tokens:
             raise NoConnectionError(f"the gateway has no OAuth token for it, because {self._error}")
         token.is_used = True
         return token
+
+    async def send(self, request: Callable[[dict[str, str]], Awaitable[Reply]], *, may_repeat: bool) -> Reply:
+        """Calls `request` with the Authorization header. Raises NoConnectionError, or what `request` does.
+
+        A token that the service answers with 401 is dropped. With `may_repeat`, the request is then sent once more.
+        """
+        token = await self.get()
+        reply = await request({"Authorization": token.header})
+        if reply.status == 401 and self.drop(token) and may_repeat:
+            return await self.send(request, may_repeat=False)
+        return reply
 
     def drop(self, token: Token) -> bool:
         """For a token that the service has answered with 401. True if `get` will now give another."""
