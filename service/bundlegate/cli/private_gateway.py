@@ -40,7 +40,7 @@ async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Tri
             await gateway.registry.refresh()
             states = gateway.registry.states
             for bundle_id in states.entries:
-                gateway.registry.end_grace(bundle_id)
+                gateway.registry.stop_waiting_for(bundle_id)
             absent = [line for id_, entry in states.entries.items() if not entry.accepted for line in _why(id_, entry)]
             if states.catalog is None:
                 raise NotServedError(*absent)

@@ -25,7 +25,7 @@ from bundlegate.gateway.endpoint.routes import public_app
 from bundlegate.gateway.endpoint.streams import ALL_LISTS, Streams
 from bundlegate.gateway.endpoint.transport import Endpoint
 from bundlegate.gateway.registry.advisor import Advisor
-from bundlegate.gateway.registry.configured_bundles import later_configured_bundles
+from bundlegate.gateway.registry.configured_bundles import configured_bundles
 from bundlegate.gateway.registry.history import History
 from bundlegate.gateway.registry.refresh import Registry
 from bundlegate.gateway.registry.state import Changes
@@ -188,14 +188,14 @@ class Gateway:
         setup = await admitting(Setup, door, self._redis, earlier)
         new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
         try:
-            feeds = await admitting(later_configured_bundles, config, setup.sources)
+            bundles = await admitting(configured_bundles, config, setup.sources)
             if not await admitting(is_current):
                 return False
             app = self.app if setup.resources == earlier.resources else await admitting(self._app, setup)
-            async with self.registry.succeeding(config, feeds) as successor:
+            async with self.registry.planning_reload(config, bundles) as plan:
                 self._open(new)
                 self._switch(setup, app)
-                self.registry.succeed(successor)
+                self.registry.apply_reload(plan)
                 self._configure_search()
                 self._guard_with(door, setup.sources)
                 self._narrowed_to = config
@@ -308,7 +308,7 @@ class Gateway:
                 self.streams.repeat(what, partial(is_in_sight, serving.placed))
 
         repeats = {what: partial(repeat, what) for what in ALL_LISTS}
-        return lambda what: self.registry.hurry(bundle_id, repeats.get(what or ""))
+        return lambda what: self.registry.refresh_soon(bundle_id, repeats.get(what or ""))
 
     def _changed(self, changes: Changes) -> None:
         catalog = self.registry.states.catalog

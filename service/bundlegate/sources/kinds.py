@@ -48,7 +48,9 @@ def source_of(bundle: BundleConfig, key: str, config: Config) -> "Source":
 
 
 def translator_of(bundle: BundleConfig, limits: Limits) -> Callable[[bytes], Translation]:
-    """What `translate` of the bundle's source does, for settings that are newer than that source."""
+    """Returns the function that turns what the bundle's source sends into a manifest. It is pure, so a thread may run
+    it.
+    """
     if kind_of(bundle) == "manifest":
         return lambda text: translate(text, bundle, limits)
     if kind_of(bundle) == "mcp":

@@ -8,7 +8,7 @@ from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.policy import Policy
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.catalog.tools import Bundle
-from bundlegate.sources.kinds import sources_of, translate_alone
+from bundlegate.sources.kinds import translate_alone, translator_of
 from bundlegate_contract.config_schema import Config
 from tests.support.manifests import manifest, tool
 
@@ -22,7 +22,7 @@ def config_of(**settings):
 
 def judge_under(config, text):
     [bundle] = config.bundles
-    return admit(sources_of(config)[bundle.id].translate(text), Terms.by_bundle(config)[bundle.id])
+    return admit(translator_of(bundle, config.limits)(text), Terms.by_bundle(config)[bundle.id])
 
 
 def judge_alone(text, *terms):

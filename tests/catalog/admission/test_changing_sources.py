@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.config.loading import config_of
 from bundlegate.gateway.registry.configured_bundles import configured_bundles
 from bundlegate.sources.kinds import sources_of
@@ -31,8 +31,8 @@ def api(*lines):
 
 def judged(source, earlier=None, base=REST, **settings):
     config = config_of({"bundles": [base | settings]})
-    [feed] = configured_bundles(config, sources_of(config), Terms.by_bundle(config)).values()
-    return feed.admitted(source if isinstance(source, bytes) else json.dumps(source).encode(), earlier)
+    [configured] = configured_bundles(config, sources_of(config)).values()
+    return configured.admitted(source if isinstance(source, bytes) else json.dumps(source).encode(), earlier)
 
 
 def served(verdict):

@@ -52,7 +52,7 @@ def outcomes(keys, authorizations):
     [resource] = resources_of(config)
 
     class FixedKeys(IssuerKeys):
-        async def look_again(self):
+        async def refresh_for_unknown_key(self):
             return False
 
     issuer_keys = FixedKeys(url, Egress())

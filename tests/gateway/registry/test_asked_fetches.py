@@ -6,8 +6,7 @@ import threading
 from types import SimpleNamespace
 
 from bundlegate.config.loading import config_of
-from bundlegate.gateway.registry.refresh import Registry
-from bundlegate.gateway.registry.token_bucket import TokenBucket
+from bundlegate.gateway.registry.refresh import Registry, TokenBucket
 from bundlegate.sources.interface import Fetched
 from bundlegate.sources.kinds import sources_of
 from tests.catalog.admission.judging import BUNDLE

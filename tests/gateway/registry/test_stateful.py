@@ -220,7 +220,7 @@ class World(RuleBasedStateMachine):
     @rule(bundle_id=bundle_ids)
     def grace_ends(self, bundle_id):
         async def end():
-            self.registry.end_grace(bundle_id)
+            self.registry.stop_waiting_for(bundle_id)
 
         if bundle_id in self.optional:
             self.run(end())

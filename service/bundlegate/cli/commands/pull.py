@@ -27,7 +27,7 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
     from bundlegate.config.loading import parse_config
     from bundlegate.core.errors import ConfigError
     from bundlegate.core.jsontext import shown
-    from bundlegate.sources.kinds import fetch_once, source_of
+    from bundlegate.sources.kinds import fetch_once, source_of, translator_of
     from bundlegate.sources.pinning import pin_text
 
     try:
@@ -42,7 +42,7 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
         raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
     with fetching(name := f"The source of the bundle {shown(bundle_id)}"):
         text = pin_text(asyncio.run(fetch_once(source)), bundle, config.limits)
-    if isinstance(verdict := admit(source.translate(text), terms), Refusal):
+    if isinstance(verdict := admit(translator_of(bundle, config.limits)(text), terms), Refusal):
         raise refused(f"{name} is not one that the gateway accepts:", [found.message for found in verdict.findings])
     click.echo(text, nl=False)
     if not verdict.tools:

@@ -14,8 +14,7 @@ from bundlegate.gateway.admin.attention import attention_of
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.registry.drift import Drift
 from bundlegate.gateway.registry.history import without_witnesses
-from bundlegate.gateway.registry.incidents import Incident
-from bundlegate.gateway.registry.state import Copy
+from bundlegate.gateway.registry.state import Copy, Incident
 from bundlegate.gateway.telemetry.failures import Failure
 from bundlegate.gateway.telemetry.timeline import Minute, latest, summed
 from bundlegate_contract.status_schema import Status
@@ -182,7 +181,7 @@ def _waiting(bundle_id: str, reading: Reading) -> dict[str, Any] | None:
         **_identity(entry.latest),
         "reason": "name-taken" if entry.clashes else "other-bundles",
         "superseded": entry.sends_faulty_list,
-        "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.holds_first_list],
+        "waitsFor": [id_ for id_, other in reading.entries.items() if id_ != bundle_id and other.blocks_first_catalog],
         **first_findings(entry.clashes),
     }
 

@@ -1,1 +1,1 @@
-"""Who a caller is: static tokens, and access tokens from an OAuth authorization server."""
+"""Identifies the caller, by a static token or by an access token from an OAuth authorization server."""

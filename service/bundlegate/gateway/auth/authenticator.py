@@ -21,7 +21,7 @@ def bearer_token(headers: Headers) -> bytes | None:
 
 
 def static_callers(auth: Auth) -> dict[bytes, Caller]:
-    """By the digest of each token, so that the time of a lookup says nothing about a token."""
+    """Maps the digest of each token to its caller. Looking up a digest reveals nothing about a token by its timing."""
     return {
         hashlib.sha256(entry.token.encode()).digest(): Caller(
             entry.subject, with_implied(entry.scopes, auth.implied_scopes), entry.claims | {"sub": entry.subject}

@@ -1,4 +1,4 @@
-"""The issuer's public keys. The last good set stays in use while a new one is fetched, or cannot be."""
+"""Fetches the issuer's public keys. The last good set stays in use until a fetch brings another."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ _MIN_RSA_BITS = 2048
 class IssuerKeys:
     def __init__(self, url: str, egress: Egress) -> None:
         self.keys: tuple[PublicKey, ...] = ()
-        """Replaced only when the set changes, so its identity can vouch for a token that was verified with it."""
+        """The tuple is replaced only when the keys change, so `is` tells whether a cached verification still holds."""
         self.error: str | None = None
         self.on_change: Callable[[], object] = lambda: None
         self._url = url
@@ -53,10 +53,10 @@ class IssuerKeys:
     def matching(self, key_id: Any) -> list[PublicKey]:
         return [key for key in self.keys if key_id in (None, key.kid)]
 
-    async def look_again(self) -> bool:
-        """For a token that no known key has signed: waits for the first fetch, or briefly for a rotation.
+    async def refresh_for_unknown_key(self) -> bool:
+        """Waits for the first fetch, or briefly for a key rotation, when no known key has signed a token.
 
-        True if the keys have changed.
+        Returns true if the keys have changed.
         """
         before = self.keys
         if time.monotonic() >= self._next_extra_fetch and (self._fetch is None or self._fetch.done()):
@@ -79,7 +79,7 @@ class IssuerKeys:
             error = f"no whole reply in {_TIMEOUT_SECONDS} s"
         except UpstreamError as failure:
             error = str(failure)
-        except Exception as failure:  # if the refresh loop ended, a withdrawn key would be trusted for ever
+        except Exception as failure:  # If the refresh loop ended, a withdrawn key would be trusted for ever.
             log_exception("refresh_failed", failure)
             error = "an internal error; see the log"
         if error and error != self.error:
@@ -87,6 +87,7 @@ class IssuerKeys:
         self.error = error
 
     def _adopt(self, text: bytes) -> str | None:
+        """Takes the keys of a fetched set. Returns what is wrong with the set, if anything is."""
         if text != self._text:
             if (keys := signing_keys(text)) is None:
                 return "the reply is not a JSON Web Key Set"
@@ -97,7 +98,7 @@ class IssuerKeys:
 
 
 def signing_keys(text: bytes) -> tuple[PublicKey, ...] | None:
-    """None if the text is not a key set."""
+    """Returns the usable signing keys, or None if the text is not a key set."""
     try:
         entries = json.loads(text)["keys"]
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -106,7 +107,7 @@ def signing_keys(text: bytes) -> tuple[PublicKey, ...] | None:
 
 
 def _signing_key(entry: Any) -> PublicKey | None:
-    """An entry that cannot be used is skipped (RFC 7517, section 5)."""
+    """Returns None for an entry that cannot be used, which RFC 7517, section 5, says to skip."""
     with contextlib.suppress(JoseError, ValueError, LookupError, TypeError, AttributeError):
         key = JWKRegistry.import_key(entry)
         weak = isinstance(key, RSAKey) and key.public_key.key_size < _MIN_RSA_BITS

@@ -1,21 +1,22 @@
-"""An MCP path as an OAuth protected resource (RFC 9728). Its URLs come from publicUrl, never from a request."""
+"""Describes each MCP path as an OAuth protected resource (RFC 9728).
+
+The URLs come from publicUrl and never from a request, whose Host header the caller controls.
+"""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from bundlegate.config.public_urls import public_urls
 from bundlegate.core.jsontext import encode
 from bundlegate.gateway.auth.scopes import IssuerScopes, as_configured
+from bundlegate.protocol.callers import Caller
 from bundlegate.protocol.errors import REFUSED, ForbiddenError, RpcError
 from bundlegate_contract.config_schema import Auth, Config
 from bundlegate_contract.mcp_schema import ResourceMetadata
 
-if TYPE_CHECKING:
-    from bundlegate.protocol.callers import Caller
-
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
-# nginx answers 502 for a reply with over 4 KiB of headers. Without `scope`, a client reads the metadata.
+# nginx answers 502 to a reply with over 4 KiB of headers. A longer list of scopes is left out of the challenge, and the
+# client then reads it from the metadata.
 _MAX_CHALLENGE_SCOPES_BYTES = 2048
 
 
@@ -29,18 +30,19 @@ class Resource:
     scopes: IssuerScopes = field(default_factory=IssuerScopes)
 
     def unauthorized(self, reason: str | None = None) -> RpcError:
-        """`reason` is why the token that was sent is not valid."""
+        """Makes the 401 error. `reason` says why the token is not valid, and is None if no token was sent."""
         message = "A valid bearer token is required" + (f", and this one is refused: {reason}." if reason else ".")
         parameters = {"error": "invalid_token"} if reason else {}
         if 0 < len(scopes := " ".join(self.scopes.advertised)) <= _MAX_CHALLENGE_SCOPES_BYTES:
             parameters["scope"] = scopes
         return RpcError(401, REFUSED, message, headers=self._challenge(parameters))
 
-    def forbidden(self, needed: frozenset[str], caller: "Caller") -> ForbiddenError:
+    def forbidden(self, needed: frozenset[str], caller: Caller) -> ForbiddenError:
         needed = as_configured(needed)
         message = f"This tool needs a token with the scopes: {' '.join(sorted(needed))}."
         if not caller.can_step_up:
-            # A 403 invites a client to get a wider token. Those on mcp 1.x that cannot end their session instead.
+            # A 403 tells a client to get a token with more scopes. With a static token it cannot, and version 1 of the
+            # Python SDK then ends its session. So such a caller gets a JSON-RPC error with status 200.
             return ForbiddenError(200, REFUSED, message)
         parameters = {"error": "insufficient_scope", "scope": " ".join(self.scopes.to_ask_for(needed))}
         return ForbiddenError(403, REFUSED, message, headers=self._challenge(parameters))
@@ -53,26 +55,26 @@ class Resource:
 
 
 def resources_of(config: Config) -> list[Resource]:
-    """The main endpoint, then each view."""
+    """Returns the resource of the main endpoint, followed by that of each view."""
     paths = [config.public_path, *(view.path for view in config.views)]
     if not (isinstance(config.auth, Auth) and (jwt := config.auth.jwt) and (urls := public_urls(config))):
         return [Resource(path) for path in paths]
     scopes = IssuerScopes.of(jwt, config.auth.implied_scopes, config.access)
     resources = []
     for path, url in zip(paths, urls, strict=True):
-        seen = urlsplit(url).path
+        public_path = urlsplit(url).path
         facts = {"resource": url, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
         metadata = ResourceMetadata.model_validate({**facts, "scopes_supported": scopes.advertised or None})
         # Where the audience is the endpoint's URL, a client of a view is given a token for the view's URL.
         audiences = {jwt.audience, url} if jwt.audience.rstrip("/") == urls[0] else {jwt.audience}
         text = encode(metadata.model_dump(exclude_none=True))
-        metadata_url = url.removesuffix(seen) + WELL_KNOWN + seen
+        metadata_url = url.removesuffix(public_path) + WELL_KNOWN + public_path
         resources.append(Resource(path, url, metadata_url, text, frozenset(audiences), scopes))
     return resources
 
 
 def metadata_paths(resources: list[Resource]) -> dict[str, Resource]:
-    """Where each one's metadata is served. The main endpoint's is at the root too, where clients look next."""
+    """Maps each metadata path to its resource. The main endpoint's is also at the root, where clients fall back."""
     if not resources[0].metadata:
         return {}
     return {WELL_KNOWN: resources[0]} | {urlsplit(resource.metadata_url).path: resource for resource in resources}

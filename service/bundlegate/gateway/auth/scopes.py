@@ -1,4 +1,4 @@
-"""The scopes that a caller holds, and how they are spelt for a client that must ask the issuer for them."""
+"""Works out which scopes a caller holds, and how to spell them for a client that must ask the issuer for them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,8 @@ from typing import Any
 from bundlegate.protocol.callers import claim_at
 from bundlegate_contract.config_schema import AccessRule, Jwt
 
-# While a configuration is pending, a token must meet the rules of each file with the scopes that this file gives it.
-# The two sets are told apart by this ending, which no configured scope can have because of its space.
+# While a new configuration is pending, a token must satisfy both files, each with the scopes that this file gives it.
+# This suffix marks the pending file's scopes. No configured scope can end with it, because it has a space.
 _PENDING = " (pending)"
 
 
@@ -25,6 +25,7 @@ def as_configured(scopes: Iterable[str]) -> frozenset[str]:
 
 
 def with_implied(scopes: Iterable[str], implied: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    """Adds every scope that these scopes imply, directly or through others."""
     held = set(scopes)
     while more := {scope for wider in held for scope in implied.get(wider, ())} - held:
         held |= more
@@ -33,6 +34,8 @@ def with_implied(scopes: Iterable[str], implied: Mapping[str, Sequence[str]]) ->
 
 @dataclass(frozen=True, slots=True)
 class IssuerScopes:
+    """Knows which claims hold an issuer's scopes, and the prefix with which clients must ask for them."""
+
     claims: Sequence[str] = ()
     implied: Mapping[str, Sequence[str]] = field(default_factory=dict)
     prefix: str = ""

@@ -1,1 +1,1 @@
-"""Keeps the last good list: the refresh, each bundle's state, the Redis copy and the history."""
+"""Fetches each bundle's list of tools, and keeps the last good one in service when an update fails."""

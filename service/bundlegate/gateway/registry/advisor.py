@@ -1,4 +1,4 @@
-"""Finds the warnings on each adopted manifest, once it is being served."""
+"""Looks for warnings about each adopted list, in the background, so that serving the list never waits for it."""
 
 import asyncio
 import hashlib
@@ -13,63 +13,63 @@ from bundlegate.config.deadlines import deadlines_of
 from bundlegate.core.findings import Finding
 from bundlegate.core.logs import log_exception
 from bundlegate.core.offload import when_idle
-from bundlegate.gateway.registry.worker import Worker
+from bundlegate.core.tasks import OnDemandTask
 from bundlegate_contract.config_schema import Config, Limits
 from bundlegate_contract.status_schema import Warnings
 
 _KEPT_OF_EACH_RULE = 10
-_KEPT_OF_THE_SOURCES = 200  # of each rule that says what was left out
-# The collector, an admission and a shutdown all wait for the thread, and requests share the interpreter with it.
-# So it works in short slices, and rests as long after each.
+_KEPT_OF_EACH_SOURCE_RULE = 200  # These rules say what was left out, so more of them are kept.
+# Garbage collection, admission and shutdown all wait for the thread, and requests share the GIL with it. So the search
+# runs in short slices, and rests as long as it has worked after each one.
 _SLICE_SECONDS = 0.002
 
 
 _Counts = tuple[tuple[tuple[str, str | None], int], ...]
-"""Of one tool's warnings, by their rule and their tool."""
+"""The number of warnings that one tool's definition causes, by rule and tool name."""
 
 
 @dataclass(slots=True)
-class _Counted:
-    """What the last finished search of a bundle found, so that the next need not read the same tools again."""
+class _Cache:
+    """The counts from a bundle's last finished search, which let the next search skip unchanged tools."""
 
-    premises: object = None
+    settings_used: object = None
     by_digest: dict[bytes, _Counts] = field(default_factory=dict)
 
 
 class Advisor:
     def __init__(self, config: Config) -> None:
         self.warnings: dict[str, Warnings] = {}
-        """By bundle id, on the manifest that is served. A bundle is absent until its warnings are known."""
+        """The warnings about each served list, by bundle id. A bundle is absent until its search has finished."""
         self.config = config
         self._waiting: dict[str, Iterator[Warnings | None]] = {}
-        self._counted: dict[str, _Counted] = {}
-        self._worker = Worker(self._work)
+        self._caches: dict[str, _Cache] = {}
+        self._task = OnDemandTask(self._work)
 
     def note(self, bundle: Bundle) -> None:
-        """Returns at once. The work on the bundle's previous manifest is given up."""
+        """Starts the search for this list and returns at once. A search of the bundle's previous list is abandoned."""
         self.warnings.pop(bundle.id, None)
         self._waiting.pop(bundle.id, None)
-        # The text alone, because holding a bundle would keep its validators from being released bit by bit.
+        # The search keeps only the text. Holding the bundle would stop its validators from being freed gradually.
         published = bundle.claims if bundle.not_included else None
-        counted = self._counted.setdefault(bundle.id, _Counted())
+        cache = self._caches.setdefault(bundle.id, _Cache())
         settings = next(each for each in self.config.bundles if each.id == bundle.id)
-        premises = self.config.limits, deadlines_of(settings, self.config).cap_millis
-        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, premises, counted)
-        self._worker.wake()
+        settings_used = self.config.limits, deadlines_of(settings, self.config).cap_millis
+        self._waiting[bundle.id] = _steps(bundle.text, bundle.findings, bundle.origins, published, settings_used, cache)
+        self._task.wake()
 
     def forget(self, bundle_id: str) -> None:
         self.warnings.pop(bundle_id, None)
-        self._counted.pop(bundle_id, None)
+        self._caches.pop(bundle_id, None)
 
     async def stop(self) -> None:
-        await self._worker.stop()
+        await self._task.stop()
 
     async def _work(self) -> None:
         while self._waiting:
             await asyncio.sleep(_SLICE_SECONDS)
             bundle_id, steps = next(iter(self._waiting.items()))
             try:
-                if (warnings := await when_idle(_advanced, steps)) is None:
+                if (warnings := await when_idle(_run_slice, steps)) is None:
                     continue
             except Exception as error:
                 log_exception("warnings_failed", error, bundle=bundle_id)
@@ -80,36 +80,36 @@ class Advisor:
                     self.warnings[bundle_id] = warnings
 
 
-def _advanced(steps: Iterator[Warnings | None]) -> Warnings | None:
+def _run_slice(steps: Iterator[Warnings | None]) -> Warnings | None:
     deadline = time.monotonic() + _SLICE_SECONDS
     return next(result for result in steps if result or time.monotonic() > deadline)
 
 
 def _steps(
     text: bytes,
-    of_source: tuple[Finding, ...],
+    source_findings: tuple[Finding, ...],
     origins: Mapping[str, Origin],
     published: Container[str] | None,
-    premises: tuple[Limits, int],
-    counted: _Counted,
+    settings_used: tuple[Limits, int],
+    cache: _Cache,
 ) -> Iterator[Warnings | None]:
-    """None after each tool, and at last the result. `premises` are the limits and the cap on a call's deadline."""
-    from bundlegate.catalog.advice.warnings import (  # on the thread, so that the start does not wait for it
+    """Yields None after each tool, and finally the result. `settings_used` has the limits and the longest deadline."""
+    from bundlegate.catalog.advice.warnings import (  # Importing it here, on the thread, keeps the start fast.
         Tally,
         warnings_on,
     )
 
     tally = Tally(_KEPT_OF_EACH_RULE)
-    earlier = counted.by_digest if counted.premises == premises else {}
+    earlier = cache.by_digest if cache.settings_used == settings_used else {}
     found: dict[bytes, _Counts] = {}
 
-    def unless_counted(tool_text: bytes, warnings: Iterator[Finding]) -> Iterable[Finding]:
-        """A known tool is read again only if one of its warnings is to be shown."""
+    def unless_cached(tool_text: bytes, warnings: Iterator[Finding]) -> Iterable[Finding]:
+        """Skips a tool whose counts are cached, unless one of its warnings has to be shown in full."""
         digest = hashlib.sha256(tool_text).digest()
         if (counts := earlier.get(digest)) is not None:
-            mattering = [(rule, count) for (rule, tool), count in counts if _matters(rule, tool, published)]
-            if not any(tally.has_room_for(rule) for rule, _ in mattering):
-                for rule, count in mattering:
+            relevant = [(rule, count) for (rule, tool), count in counts if _matters(rule, tool, published)]
+            if not any(tally.has_room_for(rule) for rule, _ in relevant):
+                for rule, count in relevant:
                     tally.counts[rule] += count
                 found[digest] = counts
                 return ()
@@ -117,16 +117,16 @@ def _steps(
         found[digest] = tuple(Counter((each.rule, each.tool) for each in listed).items())
         return listed
 
-    for warnings in warnings_on(text, *premises, unless_counted):
+    for warnings in warnings_on(text, *settings_used, unless_cached):
         tally.add(each for each in warnings if _matters(each.rule, each.tool, published))
         yield None
-    counted.premises, counted.by_digest = premises, found
-    own = Tally(_KEPT_OF_THE_SOURCES)
-    own.add(of_source)
+    cache.settings_used, cache.by_digest = settings_used, found
+    own = Tally(_KEPT_OF_EACH_SOURCE_RULE)
+    own.add(source_findings)
     findings = [*own.kept, *(at_origin(found, origins) for found in tally.kept)]
     yield Warnings(counts=dict(own.counts + tally.counts), findings=findings)
 
 
 def _matters(rule: str, tool: str | None, published: Container[str] | None) -> bool:
-    """A manifest's text has its excluded tools too. It goes to Redis whole, so a credential in one still counts."""
+    """Ignores warnings about excluded tools, except for credentials, since the whole text is stored in Redis."""
     return published is None or tool is None or tool in published or rule == "credential"

@@ -1,7 +1,8 @@
-"""One try to get a bundle's list, from its source or from Redis: the fetch, the verdict and the report."""
+"""Makes one attempt to get a bundle's list from its source or from Redis, judges the list and logs the result."""
 
 import asyncio
 import time
+from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakSet
 
@@ -10,12 +11,12 @@ from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.tools import Bundle
+from bundlegate.core.findings import Finding, first_findings
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import admitting
 from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle
 from bundlegate.gateway.registry.drift import drift_of, log_drift
-from bundlegate.gateway.registry.publisher import Publisher, Store
-from bundlegate.gateway.registry.reports import attempt_now, log_refusal
+from bundlegate.gateway.registry.publisher import Publisher, Store, log_refusal
 from bundlegate.gateway.registry.state import Copy
 from bundlegate.sources.interface import FetchError
 from bundlegate_contract.config_schema import BundleConfig
@@ -25,44 +26,46 @@ from bundlegate_contract.status_schema import LastAttempt
 class Attempts:
     def __init__(self, publisher: Publisher, store: Store | None) -> None:
         self.answered: WeakSet[Any] = WeakSet()
-        """The tasks of the attempts and warm starts that have a text, and only its admission left to do."""
+        """These tasks have received a list, and only have to admit it. The first catalog waits longer for them."""
         self._states = publisher.states
         self._publisher = publisher
         self._store = store
         self._last_refused: dict[str, tuple[bytes, Refusal]] = {}
         self._warm_starts: dict[str, asyncio.Event] = {}
-        """By bundle id, what is set once the stored copy has been offered, or there is none."""
+        """Each bundle's event is set once its copy in Redis has been tried, or has turned out to be missing."""
 
     def forget(self, bundle_id: str) -> None:
         self._last_refused.pop(bundle_id, None)
         self._warm_starts.pop(bundle_id, None)
 
-    async def warm_start(self, feed: ConfiguredBundle) -> None:
-        ended = self._warm_starts[feed.settings.id] = asyncio.Event()
+    async def warm_start(self, configured: ConfiguredBundle) -> None:
+        """Serves the bundle's copy from Redis, unless a fetch has already brought a list."""
+        ended = self._warm_starts[configured.settings.id] = asyncio.Event()
         try:
-            await self._offer_stored(feed)
+            await self._load_stored(configured)
         finally:
             ended.set()
 
-    async def _offer_stored(self, feed: ConfiguredBundle) -> None:
-        bundle_id = feed.settings.id
+    async def _load_stored(self, configured: ConfiguredBundle) -> None:
+        bundle_id = configured.settings.id
         stored = await self._store.load(bundle_id) if self._store else None
         if stored is None or self._states.entries[bundle_id].latest:
             return
         self.answered.add(asyncio.current_task())
         policy = self._states.policy
-        verdict = await admitting(lambda: _placed(feed.admitted_from_store(stored[0]), policy))
+        verdict = await admitting(lambda: _placed(configured.admitted_from_store(stored[0]), policy))
         if isinstance(verdict, Refusal):
             log_refusal(bundle_id, verdict, source="redis")
         else:
             await self._publisher.offer(Copy(verdict, "redis", stored[1]), policy)
 
-    async def attempt(self, feed: ConfiguredBundle) -> None:
-        entry = self._states.entries[bundle_id := feed.settings.id]
+    async def attempt(self, configured: ConfiguredBundle) -> None:
+        """Fetches the bundle once and records the outcome. A pinned bundle is only compared with its live source."""
+        entry = self._states.entries[bundle_id := configured.settings.id]
         try:
-            attempt = await (self._compare if entry.drift else self._fetch)(feed)
+            attempt = await (self._compare if entry.drift else self._fetch)(configured)
         except FetchError as error:
-            attempt = attempt_now("refused" if error.findings else "failed", None, error.findings, str(error))
+            attempt = _attempt_now("refused" if error.findings else "failed", None, error.findings, str(error))
             if entry.attempt is None or entry.attempt.error != attempt.error:
                 if error.findings:
                     log_refusal(bundle_id, Refusal(error.findings))
@@ -70,49 +73,53 @@ class Attempts:
                     log("warning", "manifest_fetch_failed", bundle=bundle_id, error=attempt.error)
         except Exception as error:
             log_exception("refresh_failed", error, bundle=bundle_id)
-            attempt = attempt_now("failed", error="an internal error; see the log")
+            attempt = _attempt_now("failed", error="an internal error; see the log")
         if entry.attempt and entry.attempt.outcome in ("failed", "refused") and attempt.outcome == "unchanged":
             log("info", "manifest_recovered", bundle=bundle_id, revision=attempt.revision)
         entry.note(attempt)
         self._publisher.save(bundle_id)
 
-    async def _compare(self, feed: ConfiguredBundle) -> LastAttempt:
-        entry = self._states.entries[bundle_id := feed.settings.id]
-        text = (await feed.source.fetch(None)).text or b""
+    async def _compare(self, configured: ConfiguredBundle) -> LastAttempt:
+        entry = self._states.entries[bundle_id := configured.settings.id]
+        text = (await configured.source.fetch(None)).text or b""
         assert entry.latest
         assert entry.drift
-        known, drift = entry.drift, await drift_of(feed, entry.latest.bundle, text, entry.drift)
+        known, drift = entry.drift, await drift_of(configured, entry.latest.bundle, text, entry.drift)
         entry.drift = drift
         if drift is not known:
             log_refusal(bundle_id, drift.refusal) if drift.refusal else log_drift(bundle_id, known, drift)
         if drift.refusal:
-            return attempt_now("refused", drift.revision, drift.refusal.findings)
-        return attempt_now("unchanged" if drift is known else "accepted", drift.revision)
+            return _attempt_now("refused", drift.revision, drift.refusal.findings)
+        return _attempt_now("unchanged" if drift is known else "accepted", drift.revision)
 
-    async def _fetch(self, feed: ConfiguredBundle) -> LastAttempt:
-        bundle_id = feed.settings.id
+    async def _fetch(self, configured: ConfiguredBundle) -> LastAttempt:
+        bundle_id = configured.settings.id
         entry, policy = self._states.entries[bundle_id], self._states.policy
         known = entry.accepted
-        fetched = await feed.source.fetch(known.etag if known else None)
+        fetched = await configured.source.fetch(known.etag if known else None)
         self.answered.add(asyncio.current_task())
-        if _needs_history(feed.settings) and (warm_start := self._warm_starts.get(bundle_id)):
-            # If the fetch won the race, a rename that running replicas refuse would pass here, and be stored.
+        if _needs_history(configured.settings) and (warm_start := self._warm_starts.get(bundle_id)):
+            # The stored list must be judged first. Otherwise this replica would have nothing to compare with, and would
+            # accept and store a rename that the running replicas refuse.
             await warm_start.wait()
-        verdict = known.placed if known and fetched.text is None else await self._judge(feed, fetched.text or b"")
+        verdict = known.placed if known and fetched.text is None else await self._judge(configured, fetched.text or b"")
         if isinstance(verdict, Refusal):
-            return attempt_now("refused", verdict.revision, verdict.findings)
+            return _attempt_now("refused", verdict.revision, verdict.findings)
         self._last_refused.pop(bundle_id, None)
-        # The next replica would take a stored copy for proof of what its numbered names stand for.
+        # A replica that starts trusts the numbered names (such as `create_1`) of a stored list, so a list in which they
+        # are unconfirmed must not be stored.
         stays_out_of_store = bool(verdict.bundle.matches.unconfirmed)
         await self._publisher.offer(Copy(verdict, "fetch", time.time(), fetched.etag, stays_out_of_store), policy)
         if entry.clashes:
-            return attempt_now("refused", verdict.bundle.revision, entry.clashes)
+            return _attempt_now("refused", verdict.bundle.revision, entry.clashes)
         is_same = known and known.bundle is verdict.bundle
-        return attempt_now("unchanged" if is_same else "accepted", verdict.bundle.revision)
+        return _attempt_now("unchanged" if is_same else "accepted", verdict.bundle.revision)
 
-    async def _judge(self, feed: ConfiguredBundle, text: bytes) -> PlacedBundle | Refusal:
-        """Bytes that were judged last time are not judged, or logged, again."""
-        entry = self._states.entries[bundle_id := feed.settings.id]
+    async def _judge(self, configured: ConfiguredBundle, text: bytes) -> PlacedBundle | Refusal:
+        """Admits or refuses a fetched list. If the text is the same as last time, it reuses that verdict and logs
+        nothing.
+        """
+        entry = self._states.entries[bundle_id := configured.settings.id]
         for copy in (entry.latest, entry.serving):
             if copy and copy.bundle.received == text:
                 return copy.placed
@@ -120,7 +127,7 @@ class Attempts:
             return refused[1]
         earlier = entry.latest.bundle if entry.latest else None
         policy = self._states.policy
-        verdict = await admitting(lambda: _placed(feed.admitted(text, earlier), policy))
+        verdict = await admitting(lambda: _placed(configured.admitted(text, earlier), policy))
         if entry.accepted and not isinstance(verdict, Refusal):
             verdict = as_successor(entry.accepted.bundle, verdict.bundle) or verdict
         if isinstance(verdict, Refusal):
@@ -129,12 +136,19 @@ class Attempts:
         return verdict
 
 
+def _attempt_now(
+    outcome: str, revision: str | None = None, findings: tuple[Finding, ...] = (), error: str | None = None
+) -> LastAttempt:
+    facts = {"at": datetime.now(UTC), "outcome": outcome, "revision": revision, "error": error}
+    return LastAttempt.model_validate(facts | first_findings(findings))
+
+
 def _placed(verdict: Bundle | Refusal, policy: Policy) -> PlacedBundle | Refusal:
     return verdict if isinstance(verdict, Refusal) else policy.place(verdict)
 
 
 def _needs_history(bundle: BundleConfig) -> bool:
-    """Whether the verdict on a list can depend on the one before it. No other bundle waits for Redis."""
+    """Tells whether the verdict on a list can depend on the previous list. Only such a bundle waits for Redis."""
     return bool(bundle.exclude or bundle.overrides) or any(
         Setting("include", each).is_name for each in bundle.include or ()
     )

@@ -1,4 +1,4 @@
-"""What one configuration makes of a bundle: where its list comes from, and how that is judged."""
+"""Pairs each bundle's source with the settings by which its lists are translated and admitted."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -15,13 +15,13 @@ from bundlegate.sources.kinds import translator_of
 from bundlegate.sources.pinning import read_pin
 from bundlegate_contract.config_schema import BundleConfig, Config
 
-_MAX_CAUSES = 5
+_MAX_FINDINGS = 5
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class ConfiguredBundle:
     key: str
-    """The bundle's place in the configuration."""
+    """The bundle's place in the configuration, such as `bundles[2]`, for error messages."""
     settings: BundleConfig
     source: Source
     translate: Callable[[bytes], Translation]
@@ -29,12 +29,12 @@ class ConfiguredBundle:
     pin: bytes | None
 
     def admitted(self, text: bytes, earlier: Bundle | None = None) -> Bundle | Refusal:
-        """`earlier` is the list that this one would replace. Keep it off the event loop."""
+        """Translates and judges a list that would replace `earlier`. This is slow, so run it on a thread."""
         verdict = admit(self.translate(text), self.terms, earlier, earlier.matches.confirmed if earlier else ())
         return (moved_settings(earlier, verdict) or verdict) if earlier and isinstance(verdict, Bundle) else verdict
 
     def admitted_from_store(self, text: bytes) -> Bundle | Refusal:
-        """A list is stored only while its numbered names are confirmed, so those of a stored one are."""
+        """Judges a list from Redis. Its numbered names count as confirmed, since no other list is ever stored."""
         return admit(self.translate(text), self.terms, confirmed=None)
 
     def admitted_pin(self, earlier: Bundle | None = None) -> Bundle:
@@ -51,29 +51,27 @@ class ConfiguredBundle:
             raise config_error(f"{self.key}.pinnedFile is refused. {remedy}:", verdict.findings)
         return verdict
 
-    def is_like(self, other: "ConfiguredBundle") -> bool:
+    def has_same_settings(self, other: "ConfiguredBundle") -> bool:
         mine, theirs = ((each.settings, each.source, each.terms, each.pin) for each in (self, other))
         return mine == theirs
 
 
 def configured_bundles(
-    config: Config, sources: Mapping[str, Source], terms: Mapping[str, Terms]
+    config: Config, sources: Mapping[str, Source], terms: Mapping[str, Terms] | None = None
 ) -> dict[str, ConfiguredBundle]:
-    """Reads the pinned files. Raises ConfigError."""
-    feeds = {}
+    """Returns the bundles by id. It reads their pinned files, and the rule files unless `terms` is given.
+
+    Raises ConfigError.
+    """
+    terms = terms or Terms.by_bundle(config)
+    bundles = {}
     for index, bundle in enumerate(config.bundles):
-        key, source = f"bundles[{index}]", sources[bundle.id]
+        key, translate = f"bundles[{index}]", translator_of(bundle, config.limits)
         pin = read_pin(bundle, key, config.limits)
-        feeds[bundle.id] = ConfiguredBundle(key, bundle, source, source.translate, terms[bundle.id], pin)
-    return feeds
-
-
-def later_configured_bundles(config: Config, sources: Mapping[str, Source]) -> dict[str, ConfiguredBundle]:
-    """For sources that may have been made for an earlier configuration. Raises ConfigError."""
-    feeds = configured_bundles(config, sources, Terms.by_bundle(config))
-    return {id_: replace(feed, translate=translator_of(feed.settings, config.limits)) for id_, feed in feeds.items()}
+        bundles[bundle.id] = ConfiguredBundle(key, bundle, sources[bundle.id], translate, terms[bundle.id], pin)
+    return bundles
 
 
 def config_error(heading: str, findings: tuple[Finding, ...]) -> ConfigError:
-    causes = (f"{found.rule} at {found.pointer or 'the root'}: {found.message}" for found in findings[:_MAX_CAUSES])
-    return ConfigError("\n".join([heading, *causes]))
+    lines = (f"{found.rule} at {found.pointer or 'the root'}: {found.message}" for found in findings[:_MAX_FINDINGS])
+    return ConfigError("\n".join([heading, *lines]))

@@ -14,7 +14,7 @@ from bundlegate.core.jsontext import encode
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.markdown import revealed
 from bundlegate.core.offload import when_idle
-from bundlegate.gateway.registry.worker import Worker
+from bundlegate.core.tasks import OnDemandTask
 from bundlegate_contract.config_schema import Limits
 
 _MAX_HARMLESS = 20
@@ -65,7 +65,7 @@ class History:
         self._harmless: deque[Summary] = deque(maxlen=_MAX_HARMLESS)
         self.limits = limits
         self._waiting: dict[str, _Step] = {}
-        self._worker = Worker(self._work)
+        self._worker = OnDemandTask(self._work)
 
     @property
     def summaries(self) -> list[Summary]:

@@ -1,4 +1,4 @@
-"""The policy that holds while a valid configuration waits to be applied: a caller gets what both files give."""
+"""Provides the policy that holds while a new configuration is pending: callers get only what both allow."""
 
 from dataclasses import replace
 
@@ -23,24 +23,25 @@ class NarrowedPolicy(Policy):
         self._pending = Policy(pending)
 
     def is_that_of(self, config: Config) -> bool:
-        """No single configuration has this policy."""
+        """Is always false, because this policy combines two configurations."""
         return False
 
     def place(self, bundle: Bundle) -> PlacedBundle:
         """Places the bundle under each configuration, and gives each tool the stricter of its two placements."""
-        later = self._as_pending(bundle)
+        later = self._under_pending(bundle)
         placed = self._pending.place(later) if later else None
         entries = (*placed.by_name.values(), *placed.offers) if placed else ()
-        theirs = {_identity(each.tool): each.placement for each in entries}
-        # These cannot be called in the way that the pending file demands, so they wait for it.
+        pending_placements = {_identity(each.tool): each.placement for each in entries}
+        # If the pending file fixes another argument of a tool, the running settings cannot enforce that. The tool is
+        # therefore withdrawn until the reload is applied.
         fixed_now = _fixed_arguments(bundle)
         for name, fixed in _fixed_arguments(later).items() if later and later is not bundle else ():
             if fixed - fixed_now.get(name, fixed):
-                theirs.pop(("tool", name), None)
+                pending_placements.pop(("tool", name), None)
         known: dict[tuple[Placement, Placement | None], Placement] = {}
 
         def narrow(each: PlacedTool) -> Placement:
-            if (pair := (each.placement, theirs.get(_identity(each.tool)))) not in known:
+            if (pair := (each.placement, pending_placements.get(_identity(each.tool)))) not in known:
                 known[pair] = self._stricter(*pair)
             return known[pair]
 
@@ -55,17 +56,20 @@ class NarrowedPolicy(Policy):
         scopes = old.scopes if has_same_rules else old.scopes | as_pending(new.scopes)
         return Placement(old.is_closed or new.is_closed, scopes, old.rate_limits, paths, old.searched_paths & paths)
 
-    def _as_pending(self, bundle: Bundle) -> Bundle | None:
-        """What the pending configuration would publish of this list. It needs no file and no source to say so."""
+    def _under_pending(self, bundle: Bundle) -> Bundle | None:
+        """Returns what the pending configuration would publish of this list, without reading any file or source."""
         old, new = _settings(self.config, bundle.id), _settings(self._pending.config, bundle.id)
         if old is None or new is None or _needs_more_claims(old, new):
             return None
-        # A list that the new names do not fit is a reason to refuse the reload. Its `exclude` counts all the same.
+        # If the list does not fit the new prefix or overrides, the reload will be refused. The new `include` and
+        # `exclude` must apply all the same, so the second round tries them alone.
         for fields in (_NAMING, _SELECTING):
             settings = old.model_copy(update={field: getattr(new, field) for field in fields})
             if settings == old:
                 return bundle
-            if settings == old.model_copy(update={"exclude": new.exclude}) and (rest := _unexcluded(bundle, old, new)):
+            if settings == old.model_copy(update={"exclude": new.exclude}) and (
+                rest := _without_newly_excluded(bundle, old, new)
+            ):
                 return rest
             translation = translator_of(settings, self.config.limits)(bundle.received)
             terms = Terms.of(settings, self.config.limits, ())
@@ -74,10 +78,10 @@ class NarrowedPolicy(Policy):
         return None
 
 
-def _unexcluded(bundle: Bundle, old: BundleConfig, new: BundleConfig) -> Bundle | None:
+def _without_newly_excluded(bundle: Bundle, old: BundleConfig, new: BundleConfig) -> Bundle | None:
     """Applies a further `exclude` without translating the list again, which takes seconds for a large document.
 
-    None where the bundle's record of its tools cannot tell: for tags, prompts, resources and patterns without a match.
+    Returns None where that shortcut does not work: for tags, MCP servers, and patterns that match nothing.
     """
     added = [pattern for pattern in new.exclude if pattern not in old.exclude]
     if bundle.server or any(pattern.startswith(TAG) for pattern in added):
@@ -98,12 +102,12 @@ def _fixed_arguments(bundle: Bundle) -> dict[str, set[str]]:
 
 
 def _needs_more_claims(old: BundleConfig, new: BundleConfig) -> bool:
-    """Whether the running settings would send a call without an identity header that the new ones require."""
+    """Tells whether the running settings would send a call without an identity header that the new ones require."""
     return not required_claims(new).keys() <= required_claims(old).keys()
 
 
 def may_narrow(running: Config, pending: Config) -> bool:
-    """False if no tool can be placed otherwise, which spares most reloads a second pass over all tools."""
+    """Returns false if no tool's placement can change, which spares most reloads a second pass over all tools."""
     if any(getattr(running, field) != getattr(pending, field) for field in ("public_path", "access", "views")):
         return True
     pairs = ((old, _settings(pending, old.id)) for old in running.bundles)

@@ -1,19 +1,26 @@
-"""Puts admitted copies into service, and carries out what follows: the log, the Redis copy and the announcement."""
+"""Puts admitted lists into service, and then logs them, stores them in Redis and announces the change."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
+from bundlegate.catalog.admission.bundles import DROPPED
+from bundlegate.catalog.admission.selection import MATCHES_NOTHING
+from bundlegate.catalog.admission.verdicts import Refusal
+from bundlegate.catalog.admission.withholding import WITHHOLDING
 from bundlegate.catalog.policy import Policy
+from bundlegate.core.findings import first_findings
+from bundlegate.core.logs import log
 from bundlegate.core.offload import admitting, release
-from bundlegate.gateway.registry.reports import log_changes
+from bundlegate.core.tasks import Tasks
 from bundlegate.gateway.registry.state import BundleStates, Changes, Copy
-from bundlegate.gateway.registry.tasks import Tasks
+
+_MAX_LOGGED_NAMES = 50
 
 
 class Store(Protocol):
-    """Neither method raises."""
+    """Keeps each bundle's last good list outside the process. Neither method raises."""
 
     async def load(self, bundle_id: str) -> tuple[bytes, float] | None: ...
     async def save(self, copy: Copy) -> None: ...
@@ -25,9 +32,9 @@ class Publisher:
     ) -> None:
         self.states = states
         self.published = asyncio.Event()
-        self.takes_copies = asyncio.Event()
-        """Not while the copies are carried over to another configuration."""
-        self.takes_copies.set()
+        self.accepting = asyncio.Event()
+        """This is cleared while a reload moves the lists to another configuration. New lists wait until it is set."""
+        self.accepting.set()
         self._tasks = tasks
         self._store = store
         self._on_change = on_change
@@ -37,9 +44,9 @@ class Publisher:
         self._saves.pop(bundle_id, None)
 
     async def offer(self, copy: Copy, policy: Policy) -> None:
-        """`policy` was in force when the work on the copy began."""
-        while not self.takes_copies.is_set() or policy is not self.states.policy:
-            await self.takes_copies.wait()
+        """Submits a list that was placed under `policy`. If a reload has replaced that policy, it is placed again."""
+        while not self.accepting.is_set() or policy is not self.states.policy:
+            await self.accepting.wait()
             if policy is not self.states.policy:
                 policy, latest = self.states.policy, self.states.entries[copy.bundle.id].latest
                 is_placed = latest and latest.bundle is copy.bundle
@@ -62,10 +69,43 @@ class Publisher:
             self._saves[bundle_id] = self._tasks.spawn(self._save_accepted(bundle_id), bundle_id)
 
     async def _save_accepted(self, bundle_id: str) -> None:
-        """One writer for each bundle, so that an older manifest cannot overtake a newer one."""
+        """Stores the bundle's newest list. Each bundle has one such task, so an older list cannot overwrite a newer."""
         entry, saved = self.states.entries[bundle_id], None
         while self._store and (copy := entry.accepted) and copy.bundle is not saved:
             if copy.source != "fetch" or copy.stays_out_of_redis:
                 return
             await self._store.save(copy)
             saved = copy.bundle
+
+
+def log_refusal(bundle_id: str, refusal: Refusal, source: str = "fetch") -> None:
+    facts = {"revision": refusal.revision, "source": source, **first_findings(refusal.findings)}
+    log("warning", "manifest_refused", bundle=bundle_id, **facts)
+
+
+def log_changes(changes: Changes) -> None:
+    for bundle in changes.withdrawn:
+        log("warning", "manifest_withdrawn", bundle=bundle.id, revision=bundle.revision)
+    for bundle, findings in changes.refused:
+        log_refusal(bundle.id, Refusal(findings, bundle.revision))
+    for _, adopted in changes.adopted:
+        _log_adoption(adopted)
+
+
+def _log_adoption(adopted: Copy) -> None:
+    bundle = adopted.bundle
+    facts = {"revision": bundle.revision, "digest": bundle.digest, "tools": len(bundle.tools)}
+    # Hundreds of findings about dropped keywords would hide why a tool is missing, so only the status shows them.
+    findings = tuple(found for found in bundle.findings if found.rule != DROPPED)
+    facts |= {"notIncluded": len(bundle.not_included), "leftOut": bundle.left_out, **first_findings(findings)}
+    log("info", "manifest_adopted", bundle=bundle.id, **facts, source=adopted.source)
+    for found in (found for found in findings if found.rule == MATCHES_NOTHING):
+        log("warning", "setting_matches_nothing", bundle=bundle.id, message=found.message)
+    for found in (found for found in findings if found.rule in WITHHOLDING):
+        log("warning", "setting_unsafe", bundle=bundle.id, rule=found.rule, message=found.message)
+    log_closed(adopted)
+
+
+def log_closed(copy: Copy) -> None:
+    if closed := copy.placed.closed:
+        log("warning", "tools_closed", bundle=copy.bundle.id, count=len(closed), tools=closed[:_MAX_LOGGED_NAMES])

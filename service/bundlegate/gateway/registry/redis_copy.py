@@ -1,4 +1,7 @@
-"""The optional copy of each accepted manifest in Redis. Its failures are logged and go no further."""
+"""Keeps a copy of each accepted list in Redis, from which a replica can start while the source is down.
+
+Redis is optional, so its failures are logged and never raised.
+"""
 
 import asyncio
 import hashlib
@@ -19,12 +22,12 @@ _TIMEOUT_SECONDS = 5
 
 
 def key_of(bundle: BundleConfig) -> str:
-    """Gateways share a copy only if they would have made the same request for it."""
+    """Returns the bundle's key. Two gateways share a key only if they would make the same request for the list."""
     request: list[object] = [
         locator_of(bundle),
         sorted((name.lower(), value) for name, value in bundle.headers.items()),
     ]
-    if bundle.openapi_file:  # one path holds another document in each deployment
+    if bundle.openapi_file:  # The same path can hold a different document in each deployment.
         request.append(bundle.base_endpoint)
     if oauth := bundle.oauth:
         request.append([oauth.token_url, oauth.client_id, sorted(set(oauth.scopes))])
@@ -34,7 +37,7 @@ def key_of(bundle: BundleConfig) -> str:
 
 
 class RedisStore:
-    """Catches every exception, since redis-py raises ones of any kind when a reply is not what it expects."""
+    """Its methods catch every exception, because redis-py can raise any kind when a reply is unexpected."""
 
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
@@ -58,7 +61,7 @@ class RedisStore:
         return stored
 
     async def save(self, copy: Copy) -> None:
-        """Writes a manifest that is new, or whose copy Redis has lost."""
+        """Writes the list if it is new, or if Redis has lost it."""
         bundle = copy.bundle
         key = self._keys[bundle.id]
         digest = self._written.pop(key, None)

@@ -1,4 +1,4 @@
-"""Why Redis failed, for the log. redis-py's own messages can hold a command's arguments or a password."""
+"""Explains a Redis failure for the log. redis-py's own messages can hold a command's arguments or a password."""
 
 _CAUSES = {
     "mismatch": "its certificate is for another host name",

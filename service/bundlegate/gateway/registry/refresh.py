@@ -1,4 +1,4 @@
-"""When each bundle is fetched: at the start, periodically, for a request that waits, and after a reload."""
+"""Decides when each bundle is fetched: at the start, periodically, when a request needs it, and after a reload."""
 
 import asyncio
 import contextlib
@@ -6,35 +6,49 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable, Container, Mapping
 
-from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.catalog.policy import Policy, portable_name
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core.offload import enforcing
+from bundlegate.core.tasks import Tasks
 from bundlegate.gateway.registry.attempts import Attempts
 from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle, configured_bundles
 from bundlegate.gateway.registry.drift import Drift
 from bundlegate.gateway.registry.narrowing import NarrowedPolicy, may_narrow
-from bundlegate.gateway.registry.publisher import Publisher, Store
-from bundlegate.gateway.registry.reload_plan import ReloadPlan, placed_again, succession
-from bundlegate.gateway.registry.reports import log_closed
+from bundlegate.gateway.registry.publisher import Publisher, Store, log_closed
+from bundlegate.gateway.registry.reload_plan import ReloadPlan, placed_again, plan_reload
 from bundlegate.gateway.registry.state import BundleStates, Changes, Copies, Copy
-from bundlegate.gateway.registry.tasks import Tasks
-from bundlegate.gateway.registry.token_bucket import TokenBucket
 from bundlegate.sources.interface import Source
 from bundlegate_contract.config_schema import Config
 
 _FIRST_RETRY_SECONDS = 0.1
 _MAX_RETRY_SECONDS = 2.0
 _MAX_OPTIONAL_RETRY_SECONDS = 5.0
-_GRACE_TO_ANSWER_SECONDS = 1.5
-_GRACE_TO_BE_ADMITTED_SECONDS = 3.5
-_LOOKING_SECONDS = 1.0
+_OPTIONAL_ANSWER_WAIT_SECONDS = 1.5
+_OPTIONAL_ADMISSION_WAIT_SECONDS = 3.5
+_UNKNOWN_NAME_WAIT_SECONDS = 1.0
 _MAX_NAME_LENGTH = 64
-_ASKED_FETCHES_AT_ONCE = 3
-_ASKED_FETCHES_PER_SECOND = 10
+_ON_DEMAND_BURST = 3
+_ON_DEMAND_PER_SECOND = 10
+
+
+class TokenBucket:
+    """Limits how often something happens: `burst` times at once, and after that once in each interval."""
+
+    def __init__(self, burst: int, interval_seconds: float) -> None:
+        self._interval_seconds = interval_seconds
+        self._ahead_seconds = (burst - 1) * interval_seconds
+        self._due = float("-inf")
+
+    def take(self, now: float) -> bool:
+        if now < self._due - self._ahead_seconds:
+            return False
+        self._due = max(self._due, now) + self._interval_seconds
+        return True
 
 
 class Registry:
+    """Owns the background tasks that keep every bundle fresh. What is served is in `states.catalog`."""
+
     def __init__(
         self,
         config: Config,
@@ -45,152 +59,167 @@ class Registry:
         """Raises ConfigError."""
         optional = {bundle.id: bundle.name_prefix for bundle in config.bundles if bundle.optional}
         self.states = BundleStates((bundle.id for bundle in config.bundles), Policy(config), optional)
-        self._feeds = configured_bundles(config, sources, Terms.by_bundle(config))
-        self._pins = [feed.admitted_pin() for feed in self._feeds.values() if feed.pin is not None]
+        self._bundles = configured_bundles(config, sources)
+        self._pins = [configured.admitted_pin() for configured in self._bundles.values() if configured.pin is not None]
         self._interval_seconds = config.refresh_interval_millis / 1000
-        self._allowances = _allowances(self._feeds)
+        self._fetch_limits = _fetch_limits(self._bundles)
         self._tasks = Tasks()
         self._publisher = Publisher(self.states, self._tasks, store, on_change)
         self._attempts = Attempts(self._publisher, store)
         self._fetches: dict[str, asyncio.Task[None]] = {}
-        self._hurried: dict[str, set[Callable[[], None]]] = {}
+        self._refresh_requests: dict[str, set[Callable[[], None]]] = {}
 
     def start(self) -> None:
         while self._pins:
             self._publisher.apply(
                 self.states.offer(Copy(self.states.policy.place(self._pins.pop(0)), "pin", time.time()))
             )
-        for bundle_id in self._feeds:
-            self._begin(bundle_id)
+        for bundle_id in self._bundles:
+            self._start_refreshing(bundle_id)
 
-    def _begin(self, bundle_id: str) -> None:
+    def _start_refreshing(self, bundle_id: str) -> None:
         entry = self.states.entries[bundle_id]
-        entry.drift = None if self._feeds[bundle_id].pin is None else Drift()
+        entry.drift = None if self._bundles[bundle_id].pin is None else Drift()
         self._tasks.spawn(self._keep_fresh(bundle_id), bundle_id)
         if entry.latest is None:
             warm_start = self._tasks.spawn(self.warm_start(bundle_id), bundle_id)
             if entry.is_optional and not self.states.catalog:
-                self._tasks.spawn(self._give_grace(bundle_id, warm_start), bundle_id)
+                self._tasks.spawn(self._wait_for_optional(bundle_id, warm_start), bundle_id)
 
     async def narrow(self, running: Config, pending: Config) -> None:
-        """Publishes only what both configurations do, until the next call or until `succeed`."""
+        """Serves only what both configurations allow, until this is called again or a reload is applied."""
         if self.states.policy.is_that_of(running) and not may_narrow(running, pending):
             return
-        self._publisher.takes_copies.clear()
+        self._publisher.accepting.clear()
         try:
             policy = await enforcing(NarrowedPolicy, running, pending)
             held = {id_: Copies(entry.serving, entry.latest) for id_, entry in self.states.entries.items()}
             copies = await enforcing(lambda: {id_: placed_again(each, policy) for id_, each in held.items()})
             self._adopt(running, policy, copies, held.keys())
         finally:
-            self._publisher.takes_copies.set()
+            self._publisher.accepting.set()
 
     @contextlib.asynccontextmanager
-    async def succeeding(self, config: Config, feeds: dict[str, ConfiguredBundle]) -> AsyncIterator[ReloadPlan]:
-        """Gives what `succeed` takes, within the block. Raises ConfigError."""
-        self._publisher.takes_copies.clear()
+    async def planning_reload(self, config: Config, bundles: dict[str, ConfiguredBundle]) -> AsyncIterator[ReloadPlan]:
+        """Yields a plan for `apply_reload`. Fetched lists wait until the block ends. Raises ConfigError."""
+        self._publisher.accepting.clear()
         try:
-            yield await succession(self.states, self._feeds, config, feeds)
+            yield await plan_reload(self.states, self._bundles, config, bundles)
         finally:
-            self._publisher.takes_copies.set()
+            self._publisher.accepting.set()
 
-    def succeed(self, successor: ReloadPlan) -> None:
-        """Publishes under another configuration, in one turn of the loop."""
-        earlier, feeds, seconds = self._feeds, successor.feeds, successor.config.refresh_interval_millis / 1000
-        alike = {id_ for id_, feed in feeds.items() if id_ in earlier and feed.is_like(earlier[id_])}
-        going_on = alike if seconds == self._interval_seconds else set()
-        self._tasks.keep_only(going_on)
-        for bundle_id in earlier.keys() - going_on:
-            for memory in (self._fetches, self._hurried):
-                memory.pop(bundle_id, None)
+    def apply_reload(self, plan: ReloadPlan) -> None:
+        """Switches to the planned configuration. It never awaits, so no request sees a half-applied reload."""
+        earlier, bundles, seconds = self._bundles, plan.bundles, plan.config.refresh_interval_millis / 1000
+        unchanged = {
+            id_ for id_, configured in bundles.items() if id_ in earlier and configured.has_same_settings(earlier[id_])
+        }
+        still_running = unchanged if seconds == self._interval_seconds else set()
+        self._tasks.keep_only(still_running)
+        for bundle_id in earlier.keys() - still_running:
+            for by_bundle in (self._fetches, self._refresh_requests):
+                by_bundle.pop(bundle_id, None)
             self._publisher.forget(bundle_id)
             self._attempts.forget(bundle_id)
-        self._feeds, self._interval_seconds, self._allowances = feeds, seconds, _allowances(feeds)
-        self._adopt(successor.config, successor.policy, successor.copies, alike)
+        self._bundles, self._interval_seconds, self._fetch_limits = bundles, seconds, _fetch_limits(bundles)
+        self._adopt(plan.config, plan.policy, plan.copies, unchanged)
         for bundle_id in self.states.entries:
-            if bundle_id not in going_on:
-                self._begin(bundle_id)
+            if bundle_id not in still_running:
+                self._start_refreshing(bundle_id)
 
-    def _adopt(self, config: Config, policy: Policy, copies: Mapping[str, Copies], alike: Container[str]) -> None:
-        """The bundles that are `alike` keep their lists, so no adoption tells the log of their closed tools."""
+    def _adopt(self, config: Config, policy: Policy, copies: Mapping[str, Copies], unchanged: Container[str]) -> None:
+        """Publishes the copies under a new policy.
+
+        An `unchanged` bundle keeps its list, so no adoption is logged for it, and its closed tools are logged here.
+        """
         closed = {id_: entry.serving.placed.closed for id_, entry in self.states.entries.items() if entry.serving}
-        self._publisher.apply(self.states.succeed(config.bundles, policy, copies))
+        self._publisher.apply(self.states.reconfigure(config.bundles, policy, copies))
         for bundle_id, entry in self.states.entries.items():
-            if bundle_id in alike and entry.serving and entry.serving.placed.closed != closed.get(bundle_id):
+            if bundle_id in unchanged and entry.serving and entry.serving.placed.closed != closed.get(bundle_id):
                 log_closed(entry.serving)
 
-    def end_grace(self, bundle_id: str) -> None:
-        self._publisher.apply(self.states.end_grace(bundle_id))
+    def stop_waiting_for(self, bundle_id: str) -> None:
+        self._publisher.apply(self.states.stop_waiting_for(bundle_id))
 
     async def stop(self) -> None:
-        await self._tasks.stop()
+        await self._tasks.finish()
 
     async def first_catalog(self) -> Catalog | None:
-        """For a request that found no snapshot: joins or starts the fetches that stand in its way."""
+        """Waits for the first catalog on behalf of a request, and starts the fetches that are still missing.
+
+        Returns None if a required bundle still has no list after those fetches.
+        """
         entries = {id_: entry for id_, entry in self.states.entries.items() if not entry.is_optional}
         clash = any(entry.clashes for entry in entries.values())
-        missing = self._asked_for([id_ for id_, entry in entries.items() if clash or entry.accepted is None])
+        missing = self._fetches_on_demand([id_ for id_, entry in entries.items() if clash or entry.accepted is None])
         published = self._tasks.spawn(self._publisher.published.wait())
         try:
             while missing and not self.states.catalog:
                 done, _ = await asyncio.wait([*missing, published], return_when=asyncio.FIRST_COMPLETED)
                 missing -= done
             if all(entry.accepted for entry in entries.values()):
-                await published  # at the latest when the optional bundles' grace ends
+                await published  # This ends at the latest when the wait for the optional bundles does.
         finally:
             published.cancel()
         return self.states.catalog
 
     async def catalog_after_looking_for(self, name: str) -> Catalog:
-        """For a call of a name that the snapshot lacks: briefly waits for fetches of the bundles that could have it."""
+        """Handles a call of an unknown name by briefly waiting for fetches of the bundles that could have it."""
         assert self.states.catalog
-        spelt = portable_name(name[:_MAX_NAME_LENGTH])
-        live = ((id_, feed.terms.name_prefix) for id_, feed in self._feeds.items() if feed.pin is None)
-        owners = [id_ for id_, prefix in live if spelt.startswith(portable_name(prefix))]
-        is_known = name in self.states.catalog.tools  # a view leaves it out
+        portable = portable_name(name[:_MAX_NAME_LENGTH])
+        live = (
+            (id_, configured.terms.name_prefix) for id_, configured in self._bundles.items() if configured.pin is None
+        )
+        owners = [id_ for id_, prefix in live if portable.startswith(portable_name(prefix))]
+        is_known = name in self.states.catalog.tools  # The tool exists, but the caller's view lacks it.
         joined = {self._fetches[id_]: id_ for id_ in self._under_way(owners)}
-        fetches = set() if is_known else self._asked_for(owners)
-        deadline = time.monotonic() + _LOOKING_SECONDS
+        fetches = set() if is_known else self._fetches_on_demand(owners)
+        deadline = time.monotonic() + _UNKNOWN_NAME_WAIT_SECONDS
         while fetches and name not in self.states.catalog.tools and (seconds := deadline - time.monotonic()) > 0:
             done, fetches = await asyncio.wait(fetches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if name not in self.states.catalog.tools:  # a fetch that began before the call may be older than the tool
-                fetches |= self._asked_for([joined[task] for task in done if task in joined])
+            # A fetch that began before this call may predate the tool, so its bundle is fetched once more.
+            if name not in self.states.catalog.tools:
+                fetches |= self._fetches_on_demand([joined[task] for task in done if task in joined])
         return self.states.catalog
 
-    def hurry(self, bundle_id: str, if_unchanged: Callable[[], None] | None = None) -> None:
-        """For a source which says that it has changed. However often it does, it is fetched within its allowance."""
-        if bundle_id not in self._hurried:
-            self._hurried[bundle_id] = set()
-            self._tasks.spawn(self._refresh_soon(bundle_id), bundle_id)
-        if if_unchanged:
-            self._hurried[bundle_id].add(if_unchanged)
+    def refresh_soon(self, bundle_id: str, if_unchanged: Callable[[], None] | None = None) -> None:
+        """Schedules a rate-limited fetch of a source that has announced a change.
 
-    async def _refresh_soon(self, bundle_id: str) -> None:
-        if under_way := self._fetches.get(bundle_id):  # it may have read the old list
+        `if_unchanged` is called if that fetch finds the same list as before.
+        """
+        if bundle_id not in self._refresh_requests:
+            self._refresh_requests[bundle_id] = set()
+            self._tasks.spawn(self._refresh_when_allowed(bundle_id), bundle_id)
+        if if_unchanged:
+            self._refresh_requests[bundle_id].add(if_unchanged)
+
+    async def _refresh_when_allowed(self, bundle_id: str) -> None:
+        if under_way := self._fetches.get(bundle_id):  # That fetch may have read the old list.
             await asyncio.wait([under_way])
-        while not self._allowances[bundle_id].take(time.monotonic()):  # noqa: ASYNC110 - no event marks that time
+        while not self._fetch_limits[bundle_id].take(time.monotonic()):  # noqa: ASYNC110 - no event marks that time
             await asyncio.sleep(_FIRST_RETRY_SECONDS)
-        waiting, entry = self._hurried.pop(bundle_id), self.states.entries[bundle_id]
+        waiting, entry = self._refresh_requests.pop(bundle_id), self.states.entries[bundle_id]
         await self.refresh(bundle_id)
         for notify in waiting if entry.attempt and entry.attempt.outcome == "unchanged" else ():
             notify()
 
     async def refresh(self, *bundle_ids: str) -> None:
-        """Fetches these bundles, or all. A fetch that is under way is shared."""
-        await asyncio.wait([self._refresh(bundle_id) for bundle_id in bundle_ids or self._feeds])
+        """Fetches these bundles, or all if none is named. It joins a fetch that is already under way."""
+        await asyncio.wait([self._refresh(bundle_id) for bundle_id in bundle_ids or self._bundles])
 
     async def warm_start(self, bundle_id: str) -> None:
-        await self._attempts.warm_start(self._feeds[bundle_id])
+        await self._attempts.warm_start(self._bundles[bundle_id])
 
-    async def _give_grace(self, bundle_id: str, warm_start: asyncio.Task[None]) -> None:
-        """Clients keep the first list that they get, so it should have each optional bundle that answers promptly."""
-        _, pending = await asyncio.wait([self._refresh(bundle_id), warm_start], timeout=_GRACE_TO_ANSWER_SECONDS)
+    async def _wait_for_optional(self, bundle_id: str, warm_start: asyncio.Task[None]) -> None:
+        """Briefly holds back the first catalog for an optional bundle, since clients keep the first list they get."""
+        _, pending = await asyncio.wait([self._refresh(bundle_id), warm_start], timeout=_OPTIONAL_ANSWER_WAIT_SECONDS)
         if answered := [task for task in pending if task in self._attempts.answered]:
-            await asyncio.wait(answered, timeout=_GRACE_TO_BE_ADMITTED_SECONDS)
-        self.end_grace(bundle_id)
+            await asyncio.wait(answered, timeout=_OPTIONAL_ADMISSION_WAIT_SECONDS)
+        self.stop_waiting_for(bundle_id)
 
-    def _is_hurried(self, bundle_id: str) -> bool:
-        # A bundle with a good copy hurries too: it may hold a name that keeps another one out.
+    def _needs_fast_retries(self, bundle_id: str) -> bool:
+        # Until the first catalog exists, even a bundle with a good list is retried quickly, because it may hold a name
+        # that keeps another bundle out.
         return self.states.catalog is None or self.states.entries[bundle_id].latest is None
 
     async def _keep_fresh(self, bundle_id: str) -> None:
@@ -200,18 +229,19 @@ class Registry:
             await self.refresh(bundle_id)
             jitter = random.uniform(0.9, 1.1)
             seconds = self._interval_seconds
-            if self._is_hurried(bundle_id):
+            if self._needs_fast_retries(bundle_id):
                 pause_seconds = min(seconds, retry_seconds)
                 retry_seconds = min(retry_seconds * 2, longest)
                 await asyncio.sleep(pause_seconds * jitter)
-                seconds = 0 if self._is_hurried(bundle_id) else seconds - pause_seconds
+                seconds = 0 if self._needs_fast_retries(bundle_id) else seconds - pause_seconds
             await asyncio.sleep(seconds * jitter)
 
-    def _asked_for(self, bundle_ids: list[str]) -> set[asyncio.Task[None]]:
-        """The fetches of these bundles that are under way, and those that their allowances let a request start."""
+    def _fetches_on_demand(self, bundle_ids: list[str]) -> set[asyncio.Task[None]]:
+        """Returns the running fetches of these bundles, after starting those that the rate limits allow."""
         now, under_way = time.monotonic(), self._under_way(bundle_ids)
-        known = (id_ for id_ in bundle_ids if id_ in self._feeds)  # a reload may have come while a request waited
-        return {self._refresh(id_) for id_ in known if id_ in under_way or self._allowances[id_].take(now)}
+        # A reload may have removed a bundle while the request waited.
+        known = (id_ for id_ in bundle_ids if id_ in self._bundles)
+        return {self._refresh(id_) for id_ in known if id_ in under_way or self._fetch_limits[id_].take(now)}
 
     def _under_way(self, bundle_ids: list[str]) -> set[str]:
         return {id_ for id_ in bundle_ids if id_ in self._fetches and not self._fetches[id_].done()}
@@ -220,12 +250,12 @@ class Registry:
         task = self._fetches.get(bundle_id)
         if task is None or task.done():
             task = self._fetches[bundle_id] = self._tasks.spawn(
-                self._attempts.attempt(self._feeds[bundle_id]), bundle_id
+                self._attempts.attempt(self._bundles[bundle_id]), bundle_id
             )
         return task
 
 
-def _allowances(feeds: Mapping[str, ConfiguredBundle]) -> dict[str, TokenBucket]:
-    """With many bundles each waits longer, so that callers cannot cause more fetches in all."""
-    seconds = max(1, len(feeds) / _ASKED_FETCHES_PER_SECOND)
-    return {bundle_id: TokenBucket(_ASKED_FETCHES_AT_ONCE, seconds) for bundle_id in feeds}
+def _fetch_limits(bundles: Mapping[str, ConfiguredBundle]) -> dict[str, TokenBucket]:
+    """Limits the fetches that requests can cause. The more bundles there are, the less often each is fetched."""
+    seconds = max(1, len(bundles) / _ON_DEMAND_PER_SECOND)
+    return {bundle_id: TokenBucket(_ON_DEMAND_BURST, seconds) for bundle_id in bundles}

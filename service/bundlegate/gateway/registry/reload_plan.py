@@ -1,4 +1,4 @@
-"""Carries each bundle's last good list over to another configuration, and changes nothing that is served."""
+"""Works out what each bundle will serve under a new configuration, without changing what is served now."""
 
 import time
 from collections.abc import Mapping
@@ -19,31 +19,31 @@ from bundlegate_contract.config_schema import Config
 @dataclass(frozen=True, slots=True)
 class ReloadPlan:
     config: Config
-    feeds: dict[str, ConfiguredBundle]
+    bundles: dict[str, ConfiguredBundle]
     policy: Policy
     copies: dict[str, Copies]
 
 
-async def succession(
-    states: BundleStates, earlier: Mapping[str, ConfiguredBundle], config: Config, feeds: dict[str, ConfiguredBundle]
+async def plan_reload(
+    states: BundleStates, earlier: Mapping[str, ConfiguredBundle], config: Config, bundles: dict[str, ConfiguredBundle]
 ) -> ReloadPlan:
-    """`states` must take no new copy meanwhile. Raises ConfigError if a bundle that is served could no longer be."""
+    """Plans a reload, during which `states` must not change. Raises ConfigError if a served bundle would be lost."""
     policy = states.policy if states.policy.is_that_of(config) else await admitting(Policy, config)
     copies = {}
-    for id_, feed in feeds.items():
+    for id_, configured in bundles.items():
         entry = states.entries.get(id_)
         held = Copies(entry.serving, entry.latest) if entry else Copies(None, None)
-        if not (entry and feed.is_like(earlier[id_])):
-            copies[id_] = await _judged_again(held, earlier.get(id_), feed, policy)
+        if not (entry and configured.has_same_settings(earlier[id_])):
+            copies[id_] = await _readmitted(held, earlier.get(id_), configured, policy)
         else:
             copies[id_] = held if policy is states.policy else await admitting(placed_again, held, policy)
     served = {id_: each.serving.placed for id_, each in copies.items() if each.serving}
-    optional = [id_ for id_, feed in feeds.items() if feed.settings.optional]
+    optional = [id_ for id_, configured in bundles.items() if configured.settings.optional]
     for id_, findings in (await admitting(unservable, {}, served, optional)).items():
         if id_ not in optional:
-            raise config_error(f"{feeds[id_].key} could no longer be served beside the others:", findings)
+            raise config_error(f"{bundles[id_].key} could no longer be served beside the others:", findings)
         copies[id_] = copies[id_]._replace(serving=None)
-    return ReloadPlan(config, feeds, policy, copies)
+    return ReloadPlan(config, bundles, policy, copies)
 
 
 def placed_again(held: Copies, policy: Policy) -> Copies:
@@ -51,45 +51,51 @@ def placed_again(held: Copies, policy: Policy) -> Copies:
     return Copies(*(copy and replace(copy, placed=placed[copy.bundle]) for copy in held))
 
 
-async def _judged_again(
-    held: Copies, earlier: ConfiguredBundle | None, feed: ConfiguredBundle, policy: Policy
+async def _readmitted(
+    held: Copies, earlier: ConfiguredBundle | None, configured: ConfiguredBundle, policy: Policy
 ) -> Copies:
-    """From the text that is known, so that `exclude` works while the source is down."""
+    """Admits a bundle's known list under its new settings, so that `exclude` works even while the source is down."""
     known = held.serving or held.latest
-    if feed.pin is not None:
+    if configured.pin is not None:
         copy = Copy(
-            await admitting(lambda: policy.place(feed.admitted_pin(known.bundle if known else None))),
+            await admitting(lambda: policy.place(configured.admitted_pin(known.bundle if known else None))),
             "pin",
             time.time(),
         )
         return Copies(held.serving and copy, copy)
     if known is None or earlier is None:
         return Copies(None, None)
-    is_same_kind = kind_of(earlier.settings) == kind_of(feed.settings)
-    verdict = await admitting(feed.admitted, known.bundle.received, known.bundle) if is_same_kind else None
+    is_same_kind = kind_of(earlier.settings) == kind_of(configured.settings)
+    verdict = await admitting(configured.admitted, known.bundle.received, known.bundle) if is_same_kind else None
     if isinstance(verdict, Bundle):
         copy = replace(known, placed=await admitting(policy.place, verdict), etag=None, stays_out_of_redis=True)
         return Copies(held.serving and copy, copy)
-    # `exclude` must take effect, also where what it leaves cannot be served.
-    if verdict is None or held.serving is None or _is_emptied(verdict, earlier, feed):
+    # An `exclude` must take effect even if the rest of the list cannot be served. The bundle then serves nothing.
+    if verdict is None or held.serving is None or _is_emptied(verdict, earlier, configured):
         return Copies(None, None)
-    # The service may have moved on already, to a list that only the new settings admit.
+    # The service may already offer a newer list, which only the new settings admit.
     try:
-        verdict = await admitting(feed.admitted, (await feed.source.fetch(None)).text or b"", known.bundle)
+        verdict = await admitting(configured.admitted, (await configured.source.fetch(None)).text or b"", known.bundle)
     except FetchError:
-        if locator_of(earlier.settings) != locator_of(feed.settings):
+        if locator_of(earlier.settings) != locator_of(configured.settings):
             return Copies(None, None)
     if isinstance(verdict, Refusal):
-        raise config_error(f"{feed.key} would lose its list, which these settings refuse:", verdict.findings)
+        raise config_error(f"{configured.key} would lose its list, which these settings refuse:", verdict.findings)
     copy = Copy(await admitting(policy.place, verdict), "fetch", time.time())
     return Copies(copy, copy)
 
 
-def _is_emptied(refusal: Refusal, earlier: ConfiguredBundle, feed: ConfiguredBundle) -> bool:
-    selections = {(each.terms.include, each.terms.exclude) for each in (earlier, feed)}
+def _is_emptied(refusal: Refusal, earlier: ConfiguredBundle, configured: ConfiguredBundle) -> bool:
+    """Tells whether the list was refused only because the operator now selects other tools from it.
+
+    That is so if a changed `include` or `exclude` leaves no tool, or if a longer `exclude` is the only change.
+    """
+    selections = {(each.terms.include, each.terms.exclude) for each in (earlier, configured)}
     if refusal.findings[0].rule == "nothing-served":
         return len(selections) > 1
     old = earlier.settings
-    is_narrower = set(feed.settings.exclude) > set(old.exclude)
-    is_otherwise_alike = feed.settings.model_copy(update={"exclude": old.exclude}) == old
-    return is_narrower and is_otherwise_alike and replace(feed.terms, exclude=earlier.terms.exclude) == earlier.terms
+    is_narrower = set(configured.settings.exclude) > set(old.exclude)
+    is_otherwise_alike = configured.settings.model_copy(update={"exclude": old.exclude}) == old
+    return (
+        is_narrower and is_otherwise_alike and replace(configured.terms, exclude=earlier.terms.exclude) == earlier.terms
+    )

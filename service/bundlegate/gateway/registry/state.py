@@ -1,7 +1,8 @@
-"""What is known of each bundle, and the snapshot that follows from it. No I/O, and no clock."""
+"""Holds what is known of each bundle, and derives the catalog from it. It does no I/O and reads no clock."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bundlegate.catalog.claims import clashes
@@ -10,24 +11,56 @@ from bundlegate.catalog.renames import Renames
 from bundlegate.catalog.snapshot import Catalog, unmatched_patterns, unservable
 from bundlegate.catalog.tools import Bundle
 from bundlegate.core.findings import Finding
-from bundlegate.gateway.registry.incidents import Incident, after
 from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.status_schema import LastAttempt
 
+_MAX_INCIDENTS = 10
+_MAX_FINDINGS = 3
 if TYPE_CHECKING:
     from bundlegate.gateway.registry.drift import Drift
 
 
 @dataclass(frozen=True, slots=True)
+class Incident:
+    """A period in which a bundle's source was down or its update was refused. It is remembered after the recovery."""
+
+    kind: Literal["outage", "refusal"]
+    began_at: datetime
+    from_start: bool
+    """The first fetch after the start already met the problem, so it may have begun earlier."""
+    revision: str | None
+    error: str | None
+    findings: tuple[Finding, ...]
+    attempts: int = 1
+    ended_at: datetime | None = None
+
+
+def _updated_incidents(
+    incidents: tuple[Incident, ...], attempt: LastAttempt, *, is_first: bool
+) -> tuple[Incident, ...]:
+    """Returns the incidents after one more attempt, oldest first. Only the last one can still be open."""
+    new = None
+    if attempt.outcome in ("failed", "refused"):
+        kind: Literal["outage", "refusal"] = "outage" if attempt.outcome == "failed" else "refusal"
+        findings = tuple(attempt.findings[:_MAX_FINDINGS])
+        new = Incident(kind, attempt.at, is_first, attempt.revision, attempt.error, findings)
+    if incidents and (last := incidents[-1]).ended_at is None:
+        if new and (new.kind, new.revision, new.findings) == (last.kind, last.revision, last.findings):
+            return (*incidents[:-1], replace(last, attempts=last.attempts + 1, error=new.error))
+        incidents = (*incidents[:-1], replace(last, ended_at=attempt.at))
+    return (*incidents, new)[-_MAX_INCIDENTS:] if new else incidents
+
+
+@dataclass(frozen=True, slots=True)
 class Copy:
-    """An admitted manifest, and where and when it was last seen."""
+    """An admitted list, with where it came from and when it was last seen there."""
 
     placed: PlacedBundle
     source: Literal["fetch", "redis", "pin"]
     seen_at: float
     etag: str | None = None
     stays_out_of_redis: bool = False
-    """It does not belong in Redis: it was fetched under other settings, or its numbered names are not confirmed."""
+    """This is set if the list was fetched under other settings, or if its numbered names are not confirmed."""
 
     @property
     def bundle(self) -> Bundle:
@@ -43,49 +76,52 @@ class Copies(NamedTuple):
 class BundleState:
     serving: Copy | None = None
     latest: Copy | None = None
-    """The newest manifest that passed admission by itself."""
+    """The newest list that passed admission. It is not served if its names clash with another bundle's."""
     clashes: tuple[Finding, ...] = ()
-    """Why `latest` cannot be served beside the other bundles."""
+    """These findings say why `latest` cannot be served beside the other bundles."""
     attempt: LastAttempt | None = None
     is_optional: bool = False
-    is_in_grace: bool = True
-    """Whether the first list still gives an optional bundle time to answer."""
+    is_awaited: bool = True
+    """This is true while the first catalog still waits for this optional bundle to answer."""
     drift: "Drift | None" = None
-    """None unless the bundle is pinned."""
+    """How the live source differs from the pinned file. It is None for a bundle that is not pinned."""
     incidents: tuple[Incident, ...] = ()
     sends_faulty_list: bool = False
-    """The last list that arrived was refused for its own faults, so the source no longer offers `latest`."""
+    """The source's last list was refused for its own faults and not for a clash, so `latest` is out of date."""
 
     def note(self, attempt: LastAttempt) -> None:
-        self.incidents = after(self.incidents, attempt, is_first=self.attempt is None)
+        self.incidents = _updated_incidents(self.incidents, attempt, is_first=self.attempt is None)
         self.attempt = attempt
         if attempt.outcome != "failed":
             self.sends_faulty_list = attempt.outcome == "refused" and tuple(attempt.findings[:1]) != self.clashes[:1]
 
     @property
     def accepted(self) -> Copy | None:
+        """The newest list that can be served beside the other bundles."""
         return self.serving if self.clashes else self.latest
 
     @property
-    def holds_first_list(self) -> bool:
-        return self.is_in_grace and self.latest is None if self.is_optional else self.accepted is None
+    def blocks_first_catalog(self) -> bool:
+        return self.is_awaited and self.latest is None if self.is_optional else self.accepted is None
 
 
 @dataclass(slots=True)
 class Changes:
+    """What one step changed in the catalog, for the log, the Redis copy and the open streams."""
+
     adopted: list[tuple[Bundle | None, Copy]] = field(default_factory=list)
-    """Each new manifest, after the one that it replaces."""
+    """Each pair has the list that was replaced, if there was one, and the new list."""
     refused: list[tuple[Bundle, tuple[Finding, ...]]] = field(default_factory=list)
     withdrawn: list[Bundle] = field(default_factory=list)
-    """The optional bundles that are no longer served, because a required one now has one of their names."""
+    """These optional bundles are no longer served, because a required bundle now has one of their names."""
     dropped: list[Bundle] = field(default_factory=list)
-    """Those that another configuration no longer serves."""
+    """These bundles are no longer served, because the configuration has changed."""
     is_published: bool = False
 
 
 class BundleStates:
     def __init__(self, bundle_ids: Iterable[str], policy: Policy, optional: Mapping[str, str] | None = None) -> None:
-        """`optional` has the namePrefix of each optional bundle, by id."""
+        """`optional` maps the id of each optional bundle to its namePrefix."""
         self._optional = optional or {}
         self._prefixes = self._optional
         self.policy = policy
@@ -94,6 +130,7 @@ class BundleStates:
         self._renames = Renames()
 
     def offer(self, copy: Copy) -> Changes:
+        """Takes in an admitted list and publishes it if possible. A copy from Redis never replaces a known list."""
         entry = self.entries[copy.bundle.id]
         previous = entry.latest
         if previous and copy.source == "redis":
@@ -106,13 +143,13 @@ class BundleStates:
         entry.clashes = ()
         return self._reconcile()
 
-    def end_grace(self, bundle_id: str) -> Changes:
-        """The first list waits no longer for this optional bundle."""
-        self.entries[bundle_id].is_in_grace = False
+    def stop_waiting_for(self, bundle_id: str) -> Changes:
+        """Lets the first catalog be published without this optional bundle."""
+        self.entries[bundle_id].is_awaited = False
         return Changes() if self.catalog else self._reconcile()
 
-    def succeed(self, bundles: Sequence[BundleConfig], policy: Policy, copies: Mapping[str, Copies]) -> Changes:
-        """Takes another configuration, under which the serving copies share no name."""
+    def reconfigure(self, bundles: Sequence[BundleConfig], policy: Policy, copies: Mapping[str, Copies]) -> Changes:
+        """Switches to another configuration. The caller has made sure that the serving `copies` share no name."""
         served = {id_: entry.serving.bundle for id_, entry in self.entries.items() if entry.serving}
         entries, self.entries, self.policy = self.entries, {}, policy
         self._prefixes = {bundle.id: bundle.name_prefix for bundle in bundles}
@@ -125,7 +162,7 @@ class BundleStates:
         return changes
 
     def _reconcile(self, served: Mapping[str, Bundle] | None = None) -> Changes:
-        """`served` is what the catalog holds, where that was made under another configuration."""
+        """Settles name clashes, and publishes if it can. After a reload, `served` has the lists served before it."""
         changes = Changes()
         entries = self.entries
         refusals = unservable(
@@ -137,7 +174,7 @@ class BundleStates:
             if entry.latest and refusals.get(id_, entry.clashes) != entry.clashes:
                 changes.refused.append((entry.latest.bundle, refusals[id_]))
             entry.clashes = refusals.get(id_, ())
-        if self.catalog or not any(entry.holds_first_list for entry in entries.values()):
+        if self.catalog or not any(entry.blocks_first_catalog for entry in entries.values()):
             self._publish(changes, served)
         return changes
 
@@ -156,15 +193,15 @@ class BundleStates:
             if copy and before is not copy.bundle:
                 changes.adopted.append((before, copy))
             if copy and (known := published.get(id_)) and known.bundle is copy.bundle:
-                copy = replace(copy, placed=known.placed)  # with the rules that its tools have inherited
+                copy = replace(copy, placed=known.placed)  # This keeps the rules that its tools have inherited.
             entry.serving = copy
         if changes.adopted or changes.withdrawn or self.catalog is None or earlier is not None:
             absent = [prefix for id_, prefix in self._prefixes.items() if entries[id_].serving is None]
-            self.catalog = Catalog(self._guarded(absent), self.policy, self.catalog, absent)
+            self.catalog = Catalog(self._with_inherited_rules(absent), self.policy, self.catalog, absent)
             changes.is_published = True
 
-    def _guarded(self, absent_prefixes: list[str]) -> list[PlacedBundle]:
-        """Puts the serving copies under the rules that a rename would have taken their tools out of."""
+    def _with_inherited_rules(self, absent_prefixes: list[str]) -> list[PlacedBundle]:
+        """Returns the served bundles, in which a tool that may have been renamed keeps its old name's rules."""
         copies = [entry.serving for entry in self.entries.values() if entry.serving]
         served = [copy.placed for copy in copies]
         unmatched = {pattern for _, pattern in unmatched_patterns(self.policy, served, absent_prefixes)}

@@ -14,7 +14,7 @@ MINUTES = 60
 
 
 class Timed(Struct, gc=False):
-    """A histogram of call durations. Calls that were never sent are left out, as they would make a slow tool look fast."""
+    """A histogram of call durations. It leaves out unsent calls, which would make a slow tool look fast."""
 
     buckets: list[int] = field(default_factory=lambda: [0] * (len(BUCKET_SECONDS) + 1))
     """Entry i counts the calls over bound i - 1 and up to bound i of BUCKET_SECONDS. The last has the slower ones."""
