@@ -12,10 +12,10 @@ from pathlib import Path
 import generate_gitlab as gitlab
 import generate_public as public
 from datamodel_code_generator.__main__ import main as run_generator
+from generate_rules import reference_page
 from generate_tables import Tables
 from jsonschema import Draft202012Validator
 
-from bundlegate.catalog.admission.rule_table import reference_page
 from bundlegate.core.errors import ConfigError
 from bundlegate.schemas.contract import stages_rules
 from bundlegate.schemas.staging import RULE, SEVERITY, enforced

@@ -1,4 +1,7 @@
-"""The one table of rules, behind `check --explain` and docs/rules.md. The generator imports it: use no model."""
+"""The table of rules from which `check --explain` and docs/rules.md take their texts.
+
+scripts/generate imports this module before the models exist, so it must not import one.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -481,26 +484,7 @@ _TABLE = [
 ]
 RULES = {rule.id: rule for rule in _TABLE}
 
-_INTRODUCTION = """\
-<!-- Written by scripts/generate from service/bundlegate/catalog/admission/rule_table.py. -->
-
-# Rules
-
-Every finding of [`bundlegate check`](check.md), of the gateway's log and of its status names one of these rules,
-one that the contract [stages](changing-the-contract.md#staging-a-rule), or one of
-[your company's](check.md#company-rules). `bundlegate check --explain RULE` prints the same text."""
 MEANINGS: dict[Severity, str] = {
     "error": "The gateway refuses the whole manifest.",
     "warning": "The gateway serves the manifest. A warning fails `check` only with `--strict`; `--ignore` drops it.",
 }
-
-
-def reference_page() -> str:
-    blocks = [_INTRODUCTION]
-    for severity, meaning in MEANINGS.items():
-        blocks += [f"## {severity.capitalize()}s", meaning]
-        for rule in (rule for rule in _TABLE if rule.severity == severity):
-            blocks += [f"### {rule.id}", f"{rule.summary} {rule.advice}"]
-            if rule.example:
-                blocks.append(f"Example: [{rule.example}](../contract/examples/{rule.example})")
-    return "\n\n".join(blocks) + "\n"
