@@ -1,5 +1,6 @@
 """What is served: admitted tools and their bundles, before any policy applies."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from bundlegate.catalog.origins import Origin
 from bundlegate.core.findings import Finding
 from bundlegate.schemas.header_params import HeaderParam
 from bundlegate.schemas.validation import ToolSchema
+from bundlegate_contract.config_schema import Limits
 
 Kind = Literal["tool", "prompt", "resource", "template"]
 
@@ -37,23 +39,40 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     """Of a resource or a template."""
 
 
-class SoundTool(Struct, frozen=True, gc=False):
+class CheckedTool(Struct, frozen=True, gc=False):
     """A tool that has no fault of its own. It has no bundle and no binding yet."""
 
     tool: Tool
     is_enabled: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class SoundTools:
-    """What an admission leaves for the next one, which then judges only the tools that have changed."""
+class AdmissionCache:
+    """Lets an admission check each distinct tool and schema once, and skip those that the previous one has checked.
 
-    premises: object
-    """All but a tool's text that its verdict depends on."""
-    by_text: dict[bytes, SoundTool]
+    The keys are digests, so that the cache holds no further copy of the manifest.
+    """
 
-    def usable_of(self, earlier: "SoundTools | None") -> Mapping[bytes, SoundTool]:
-        return earlier.by_text if earlier and earlier.premises == self.premises else {}
+    def __init__(self, limits: Limits, settings: object, previous: "AdmissionCache | None") -> None:
+        """`settings` must hold everything but the limits and a tool's text on which the tool's verdict depends."""
+        self._limits: Limits = limits
+        self._settings: object = settings
+        previous = previous if previous and previous._limits == limits else None
+        self.previous_tools: Mapping[bytes, CheckedTool] = (
+            previous.tools if previous and previous._settings == settings else {}
+        )
+        self.tools: dict[bytes, CheckedTool] = {}
+        self.schemas: dict[tuple[bytes, str, bool], ToolSchema] = dict(previous.schemas) if previous else {}
+        """The key is a schema's digest, the field that holds it, and whether formats are asserted."""
+
+    def finish(self) -> None:
+        """Lets go of everything that only the previous manifest used."""
+        used = {id(schema) for each in self.tools.values() for schema in (each.tool.arguments, each.tool.output)}
+        self.schemas = {key: schema for key, schema in self.schemas.items() if id(schema) in used}
+        self.previous_tools = {}
+
+
+def digest_of(text: bytes) -> bytes:
+    return hashlib.sha256(text).digest()
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -120,6 +139,5 @@ class Bundle:
     left_out: int = 0
     """How many cannot be served faithfully."""
     staged: tuple[Staged, ...] = field(default=(), repr=False)
-    sound: SoundTools | None = field(default=None, repr=False)
-    """Also those that are disabled or not included."""
+    cache: AdmissionCache | None = field(default=None, repr=False)
     matches: Matches = field(default_factory=Matches, repr=False)

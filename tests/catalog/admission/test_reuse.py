@@ -87,7 +87,7 @@ def observed(verdict):
         msgspec.structs.asdict(each) | {"arguments": [each.arguments.mismatch(value) for value in ARGUMENTS]}
         for each in verdict.tools
     ]
-    return tools, {name: getattr(verdict, name) for name in verdict.__slots__ if name not in ("tools", "sound")}
+    return tools, {name: getattr(verdict, name) for name in verdict.__slots__ if name not in ("tools", "cache")}
 
 
 @pytest.mark.parametrize("kind", KINDS)

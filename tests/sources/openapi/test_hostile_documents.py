@@ -47,8 +47,8 @@ def marking(level):
     ("given", "words"),
     [
         (posting(ref("S0"), schemas={f"S{n}": marking(n) for n in range(40)}), "out of all proportion"),
-        (sharing(ref("A"), {"A": record(a={**STRING, "enum": [[]] * 50_000})}), "out of all proportion"),
-        (sharing(ref("A"), {"A": record(a={"example": [1] * 500_000})}), "out of all proportion"),
+        (sharing({"allOf": [ref("A")]}, {"A": record(a={**STRING, "enum": [[]] * 50_000})}), "out of all proportion"),
+        (sharing({"allOf": [ref("A")]}, {"A": record(a={"example": [1] * 500_000})}), "out of all proportion"),
         (sharing(record(a=ref("A")), {"A": record(**{f"a{n}": STRING for n in range(2000)})}), "16-fold"),
         (sharing(STRING, {}) | {"servers": [{"url": "/" + "a" * 200_000}]}, "out of all proportion"),
     ],

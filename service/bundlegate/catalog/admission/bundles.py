@@ -15,7 +15,7 @@ from bundlegate.catalog.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.admission.withholding import withheld_from
 from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.origins import at_origin
-from bundlegate.catalog.tools import Bundle, Claim, SoundTools, Staged, Tool
+from bundlegate.catalog.tools import AdmissionCache, Bundle, Claim, Staged, Tool, digest_of
 from bundlegate.core import jsontext
 from bundlegate.core.findings import MAX_FAULTS, Finding, finding, quotable
 from bundlegate.schemas.contract import schema_text, stages_rules
@@ -41,13 +41,15 @@ def admit(
 
 
 def _judged(translation: Translation, terms: Terms, earlier: Bundle | None) -> Bundle | Refusal:
-    known = earlier.sound if earlier else None
+    known = earlier.cache if earlier else None
     if _contract_stages_rules():
         from bundlegate.catalog.admission.rule_files import contract_rules
 
         terms = replace(terms, rules=(contract_rules(), *terms.rules))
     if translation.foreign is None:
-        verdict = admit_manifest(translation, terms, known)
+        cache = AdmissionCache(terms.limits, (terms.assert_formats, terms.minds_strays), known)
+        verdict = admit_manifest(translation, terms, cache)
+        cache.finish()
         return _under_rules(verdict, translation.manifest, terms) if terms.rules else verdict
     if any(found.severity == "error" for found in translation.findings):
         return Refusal(translation.findings)
@@ -86,28 +88,27 @@ def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle
 
 
 def _tool_by_tool(
-    translation: Translation, foreign: Foreign, terms: Terms, earlier: SoundTools | None
+    translation: Translation, foreign: Foreign, terms: Terms, earlier: AdmissionCache | None
 ) -> Bundle | Refusal:
     head, texts = split_manifest(translation.manifest, terms.limits)
     revision = head.get("revision") and quotable(head["revision"])
     findings, kept = list(translation.findings), []
     tools: list[Tool] = []
     identity = {"bundleId": head["bundleId"], "revision": revision}
-    sound = SoundTools((replace(terms, rules=()), identity), {})
-    known = sound.usable_of(earlier)
+    cache = AdmissionCache(terms.limits, (replace(terms, rules=()), identity), earlier)
     for text in texts:
-        if not (found := known.get(text)):
+        if not (found := cache.previous_tools.get(digest := digest_of(text))):
             alone = jsontext.encode(identity | {"tools": [msgspec.Raw(text)]})
-            verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms)
+            verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms, cache)
             if isinstance(verdict, Refusal):
                 findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
                 continue
-            assert verdict.sound
-            (found,) = verdict.sound.by_text.values()
-        sound.by_text[text], tool = found, found.tool
+            found = cache.tools[digest]
+        cache.tools[digest], tool = found, found.tool
         binding, public = translation.bindings[tool.name], foreign.definitions.get(tool.name) or tool.public
         tools.append(msgspec.structs.replace(tool, bundle_id=head["bundleId"], binding=binding, public=public))
         kept.append(msgspec.Raw(text))
+    cache.finish()
     manifest = translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept})
     staged: tuple[Staged, ...] = ()
     if terms.rules:
@@ -148,7 +149,7 @@ def _tool_by_tool(
         not_included=foreign.not_included,
         left_out=left_out,
         staged=staged,
-        sound=sound,
+        cache=cache,
         matches=foreign.matches,
     )
 

@@ -1,7 +1,7 @@
 """All-or-nothing admission: a manifest's bytes become a bundle, or a list of its faults."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,11 +12,11 @@ from bundlegate.catalog.admission.routes import routes_in
 from bundlegate.catalog.admission.selection import Selection
 from bundlegate.catalog.admission.shapes import MANIFEST, TOOL, breaches_in_tool, built, by_path
 from bundlegate.catalog.admission.tokens import leaked_tokens
-from bundlegate.catalog.admission.tool import ToolReview, sound_value
+from bundlegate.catalog.admission.tool import ToolReview, valid_value
 from bundlegate.catalog.admission.translation import Translation
 from bundlegate.catalog.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.matches import Candidate
-from bundlegate.catalog.tools import Bundle, Claim, SoundTool, SoundTools, Tool
+from bundlegate.catalog.tools import AdmissionCache, Bundle, CheckedTool, Claim, Tool, digest_of
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place, quotable
 from bundlegate.core.jsontext import Path, pointer, shown
 
@@ -32,10 +32,10 @@ def too_many_faults() -> Finding:
     return Place().error(TOO_MANY_FAULTS, (), problem)
 
 
-def admit_manifest(translation: Translation, terms: Terms, earlier: SoundTools | None = None) -> Bundle | Refusal:
-    """`earlier` saves work, and changes no verdict."""
+def admit_manifest(translation: Translation, terms: Terms, cache: AdmissionCache | None = None) -> Bundle | Refusal:
+    """Takes what it can from the cache, and adds what it checks. The cache changes no verdict."""
     try:
-        return _Admission(translation, terms).judge(earlier)
+        return _Admission(translation, terms, cache or AdmissionCache(terms.limits, None, None)).judge()
     except Unreadable as error:
         return Refusal((error.finding,))
 
@@ -43,9 +43,10 @@ def admit_manifest(translation: Translation, terms: Terms, earlier: SoundTools |
 class _Admission:
     """One run over one manifest: each new tool alone, and then what lies between the tools. Raises Unreadable."""
 
-    def __init__(self, translation: Translation, terms: Terms) -> None:
+    def __init__(self, translation: Translation, terms: Terms, cache: AdmissionCache) -> None:
         self._translation = translation
         self._terms = terms
+        self._cache = cache
         self._head, self._texts = split_manifest(translation.manifest, terms.limits)
         if self._texts and not MANIFEST.only_lists("tools", TOOL):  # a contract may have a rule about several tools
             entries = (read_tool(text, terms.limits) for text in self._texts)
@@ -61,17 +62,17 @@ class _Admission:
         self._selection = Selection(terms.include, terms.exclude)
         self._not_included: list[str] = []
 
-    def judge(self, earlier: SoundTools | None) -> Bundle | Refusal:
-        terms, translation = self._terms, self._translation
-        sound = SoundTools((terms.limits, terms.assert_formats, terms.minds_strays), {})
-        known: Mapping[bytes, SoundTool] = {} if self._in_head else sound.usable_of(earlier)
-        reviews = [known.get(text) or self._reviewed(index, text) for index, text in enumerate(self._texts)]
+    def judge(self) -> Bundle | Refusal:
+        translation = self._translation
+        known = {} if self._in_head else self._cache.previous_tools
+        digests = list(map(digest_of, self._texts))
+        reviews = [known.get(digests[index]) or self._reviewed(index, text) for index, text in enumerate(self._texts)]
         try:
             self._add(self._breaches.values())
             self._whole()
             for index, review in enumerate(reviews):
                 if review and (tool := self._claimed(index, review)) and not self._findings:
-                    sound.by_text[self._texts[index]] = tool
+                    self._cache.tools[digests[index]] = tool
                     self._take(tool)
             manifest = [] if self._findings else built(MANIFEST, self._head, Place(self._head))
             if isinstance(manifest, list):
@@ -91,15 +92,15 @@ class _Admission:
             claims=self._claims,
             findings=(*translation.findings, *self._selection.unmatched()),
             not_included=tuple(self._not_included),
-            sound=sound,
+            cache=self._cache,
             matches=self._selection.matches(),
         )
 
     def _refusal(self) -> Refusal:
-        revision = sound_value(self._head, ("revision",), self._in_head)
+        revision = valid_value(self._head, ("revision",), self._in_head)
         return Refusal(tuple(self._findings), quotable(revision) if isinstance(revision, str) else None)
 
-    def _reviewed(self, index: int, text: bytes) -> SoundTool | ToolReview | None:
+    def _reviewed(self, index: int, text: bytes) -> CheckedTool | ToolReview | None:
         """Once there are too many faults, only what is reported before them is looked for."""
         entry = read_tool(text, self._terms.limits)
         if len(self._breaches) > MAX_FAULTS:
@@ -111,13 +112,13 @@ class _Admission:
             self._breaches |= faulty
         if self._room < 0 or not isinstance(entry, dict):
             return None
-        review = ToolReview(entry, text, at, faulty, self._terms)
+        review = ToolReview(entry, text, at, faulty, self._terms, self._cache)
         self._room -= len(review.in_fields) + len(review.in_schemas)
-        return review.sound or review
+        return review.checked or review
 
     def _whole(self) -> None:
         """All that lies outside the tools."""
-        bundle_id, wanted = sound_value(self._head, ("bundleId",), self._in_head), self._terms.bundle_id
+        bundle_id, wanted = valid_value(self._head, ("bundleId",), self._in_head), self._terms.bundle_id
         if bundle_id and wanted is not None and wanted != bundle_id:
             problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
             self._add([Place().error("bundle-id-mismatch", ("bundleId",), problem)])
@@ -129,8 +130,8 @@ class _Admission:
             for check in (leaked_tokens, routes_in, ignored_in_manifest):
                 self._add(check(head, Place()))
 
-    def _claimed(self, index: int, review: SoundTool | ToolReview) -> SoundTool | None:
-        if isinstance(review, SoundTool):
+    def _claimed(self, index: int, review: CheckedTool | ToolReview) -> CheckedTool | None:
+        if isinstance(review, CheckedTool):
             self._claim(index, review.tool.name, (review.tool.name, *review.tool.aliases))
             return review
         self._add(review.in_fields)
@@ -139,11 +140,11 @@ class _Admission:
         self._add(() if self._findings else review.in_model)
         return None
 
-    def _take(self, sound: SoundTool) -> None:
-        tool = sound.tool
+    def _take(self, checked: CheckedTool) -> None:
+        tool = checked.tool
         if (self._terms.exclude or self._terms.include is not None) and not self._is_selected(tool):
             return
-        if sound.is_enabled:
+        if checked.is_enabled:
             binding = self._translation.bindings[tool.name]
             self._tools.append(replace(tool, bundle_id=self._head["bundleId"], binding=binding))
         else:

@@ -10,7 +10,7 @@ from bundlegate.catalog.admission.routes import routes_in
 from bundlegate.catalog.admission.shapes import TOOL, built
 from bundlegate.catalog.admission.tokens import leaked_tokens
 from bundlegate.catalog.admission.verdicts import Terms
-from bundlegate.catalog.tools import SoundTool, Tool
+from bundlegate.catalog.tools import AdmissionCache, CheckedTool, Tool, digest_of
 from bundlegate.core import jsontext
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place, tool_name_at
 from bundlegate.core.jsontext import Path, pointer, value_at
@@ -18,7 +18,7 @@ from bundlegate.schemas import header_params
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 
 
-def sound_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
+def valid_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
     """The value at a path, or None if it is absent, or it or what holds it breaks the contract."""
     if faulty and any(path[:length] in faulty for length in range(len(path) + 1)):
         return None
@@ -28,16 +28,24 @@ def sound_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
 class ToolReview:
     """A field that breaks the contract, which `faulty` tells, is left out of these checks."""
 
-    def __init__(self, entry: dict[str, Any], text: bytes, at: Place, faulty: Collection[Path], terms: Terms) -> None:
-        self._at, self._faulty, self._terms = at, faulty, terms
+    def __init__(
+        self,
+        entry: dict[str, Any],
+        text: bytes,
+        at: Place,
+        faulty: Collection[Path],
+        terms: Terms,
+        cache: AdmissionCache,
+    ) -> None:
+        self._at, self._faulty, self._terms, self._schemas = at, faulty, terms, cache.schemas
         checks = (leaked_tokens, routes_in, ignored_in_tool) if terms.minds_strays else (leaked_tokens,)
         self.in_fields = _bounded(found for check in checks for found in check(entry, at))
         self.in_schemas: list[Finding] = []
         self.in_model: list[Finding] = []
         self.label = tool_name_at(at.manifest, at.path)
-        aliases = range(len(self._sound("_meta", "aliases") or ()))
-        self.names: list[str | None] = [self._sound("name"), *(self._sound("_meta", "aliases", n) for n in aliases)]
-        self.sound: SoundTool | None = None
+        aliases = range(len(self._valid("_meta", "aliases") or ()))
+        self.names: list[str | None] = [self._valid("name"), *(self._valid("_meta", "aliases", n) for n in aliases)]
+        self.checked: CheckedTool | None = None
         received = jsontext.verbatim(text)
         arguments, output = (self._schema(field, received.get(field)) for field in SCHEMA_FIELDS)
         mirrored = self._header_params()
@@ -61,29 +69,31 @@ class ToolReview:
             output=output,
             header_params=mirrored,
         )
-        self.sound = SoundTool(tool, bool(model.meta.enabled))
+        self.checked = CheckedTool(tool, bool(model.meta.enabled))
 
     def _schema(self, field: str, received: Any) -> ToolSchema | None:
-        if (schema := self._sound(field)) is None:
+        if (schema := self._valid(field)) is None:
             return None
         terms, at = self._terms, self._at.below(field)
         assert_formats = terms.assert_formats and field == "inputSchema"
-        admitted = admit_schema(schema, jsontext.encode(received), terms.limits, at, assert_formats=assert_formats)
+        key = digest_of(text := jsontext.encode(received)), field, assert_formats
+        admitted = self._schemas.get(key) or admit_schema(schema, text, terms.limits, at, assert_formats=assert_formats)
         if isinstance(admitted, ToolSchema):
+            self._schemas[key] = admitted
             return admitted
         reported = set(map(pointer, self._faulty))
         self.in_schemas += _bounded(found for found in admitted if found.pointer not in reported)
         return None
 
     def _header_params(self) -> tuple[header_params.HeaderParam, ...]:
-        if (schema := self._sound("inputSchema")) is None:
+        if (schema := self._valid("inputSchema")) is None:
             return ()
         params, findings = header_params.header_params(schema, self._at.below("inputSchema"))
         self.in_schemas += _bounded(findings)
         return params
 
-    def _sound(self, *steps: str | int) -> Any:
-        return sound_value(self._at.manifest, self._at.path + steps, self._faulty)
+    def _valid(self, *steps: str | int) -> Any:
+        return valid_value(self._at.manifest, self._at.path + steps, self._faulty)
 
 
 def _bounded(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,18 +1,19 @@
 """Lays an operation's parameters and its body out as the flat arguments of a tool."""
 
-from collections import Counter
+from collections import ChainMap, Counter
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
-from bundlegate.core.jsontext import shown
+from bundlegate.core.jsontext import pointer, shown
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Body, Field
 from bundlegate.sources.openapi.conversion import Converter, Piece, with_notes
 from bundlegate.sources.openapi.fields import FieldMaker
 from bundlegate.sources.openapi.media import RequestBody
-from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
+from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Members, Outlines
 from bundlegate.sources.openapi.parameters import Parameter
 from bundlegate.sources.openapi.styles import read_as
@@ -28,81 +29,94 @@ class Argument:
     is_required: bool
 
 
-@dataclass(slots=True, eq=False)
-class Layout:
-    """One operation's arguments. Its methods raise LeftOutError."""
+def sources_of(arguments: dict[str, Argument]) -> dict[str, str]:
+    """Maps each argument's pointer within the tool to the pointer of its schema in the document."""
+    return {pointer(("inputSchema", "properties", name)): each.node.pointer for name, each in arguments.items()}
 
-    converter: Converter
-    outlines: Outlines
-    fields: FieldMaker
-    piece: Piece = field(default_factory=Piece)
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BodyArguments:
+    """The arguments that fill a request body. All operations that have the same body share one of these."""
+
+    body: Body | None = None
     arguments: dict[str, Argument] = field(default_factory=dict)
-    parameters: list[Field] = field(default_factory=list)
-    together: list[str] = field(default_factory=list)
-    """What an optional body requires once it is sent."""
-    in_body: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)
+    piece: Piece = field(default_factory=Piece)
+    required_together: list[str] = field(default_factory=list)
+    """The members that an optional body requires once it is sent."""
     others: Any = False
-    """The schema of further arguments, which go into the body."""
-    whole_body: Node | None = None
-    """The schema of a body that is not flat."""
+    """The schema of undeclared arguments, which go into the body too. It is False if there may be none."""
+    whole: Node | None = None
+    """The body's schema, if the body is the single argument `body`."""
 
-    def add_body(self, given: RequestBody) -> Body:
-        """Before the parameters, which give way to its names."""
+
+class BodyReader:
+    """Turns request bodies into arguments. Its methods raise LeftOutError."""
+
+    def __init__(self, converter: Converter, outlines: Outlines, fields: FieldMaker) -> None:
+        self._converter = converter
+        self._outlines = outlines
+        self._fields = fields
+        self._flattened: dict[tuple[object, ...], BodyArguments] = {}
+
+    def arguments_of(self, given: RequestBody) -> BodyArguments:
+        """A body whose schema is a plain object is flattened: each of its members becomes an argument."""
         if given.parameters:
-            fields = {each.name: self._add_form_parameter(each) for each in given.parameters}
-            return Body(given.kind, given.media_type, given.is_required, is_flat=True, fields=fields)
+            return self._of_form_parameters(given)
+        schema = self._outlines.referent(given.schema)
+        encoding = given.encoding.value and given.encoding.pointer
+        key = schema.pointer, str(encoding), given.kind, given.media_type, given.media_type_of_list, given.is_required
+        if key in self._flattened:
+            return self._flattened[key]
         is_form = given.kind in ("form", "multipart")
-        members = self.outlines.members(given.schema) if is_form or given.kind == "json" else None
+        members = self._outlines.members(given.schema) if is_form or given.kind == "json" else None
         if members and not given.is_required and members.required:
             limit = _MAX_DEPENDENCIES_OF_A_FORM if is_form else _MAX_DEPENDENCIES
             too_many = given.kind != "multipart" and len(members.required) * len(members.properties) > limit
             members = None if members.others or too_many else members
-        fields = self.fields.of_form(given) if is_form else {}
+        fields = self._fields.of_form(given) if is_form else {}
         names = frozenset(fields)
         fields = {name: each if each.media_type else replace(each, taken=names) for name, each in fields.items()}
+        body = Body(given.kind, given.media_type, given.is_required, bool(members), fields, given.media_type_of_list)
         if members:
-            self._add_members(members, given, fields)
-        else:
-            schema, advice = self._whole(given, fields)
-            if description := f"{given.node.text('description')}\n\n{advice}".strip():
-                schema = with_notes(schema, {"description": description})
-            self.arguments["body"] = Argument(schema, given.schema, given.is_required)
-            self.whole_body = given.schema
-        return Body(
-            given.kind, given.media_type, given.is_required, members is not None, fields, given.media_type_of_list
-        )
+            return self._flattened.setdefault(key, self._of_members(members, schema, body))
+        piece = Piece()
+        converted, advice = self._whole(given, fields, piece)
+        if description := f"{given.node.text('description')}\n\n{advice}".strip():
+            converted = with_notes(converted, {"description": description})
+        arguments = {"body": Argument(converted, given.schema, given.is_required)}
+        return BodyArguments(body, arguments, sources_of(arguments), piece, whole=given.schema)
 
-    def _add_form_parameter(self, parameter: Parameter) -> Field:
-        made, node = self.fields.of_parameter(parameter.name, parameter), parameter.schema
-        if made.is_file:
-            schema = self._file(node)
-        else:
-            schema = with_notes(self.converter.converted(node, self.piece), parameter.notes)
-        self.arguments[parameter.name] = Argument(schema, node, parameter.is_required)
-        return made
+    def _of_form_parameters(self, given: RequestBody) -> BodyArguments:
+        piece, fields, arguments = Piece(), {}, {}
+        for each in given.parameters:
+            fields[each.name] = self._fields.of_parameter(each.name, each)
+            if fields[each.name].is_file:
+                schema = self._file(each.schema)
+            else:
+                schema = with_notes(self._converter.converted(each.schema, piece), each.notes)
+            arguments[each.name] = Argument(schema, each.schema, each.is_required)
+        body = Body(given.kind, given.media_type, given.is_required, is_flat=True, fields=fields)
+        return BodyArguments(body, arguments, sources_of(arguments), piece)
 
-    def _add_members(self, members: Members, given: RequestBody, fields: dict[str, Field]) -> None:
-        # springdoc never marks a form as required, and a form with a required file is.
-        is_certain = given.is_required or given.kind == "multipart"
+    def _of_members(self, members: Members, node: Node, body: Body) -> BodyArguments:
+        # springdoc never marks a multipart form as required, although one with a required file is.
+        is_always_sent = body.is_required or body.kind == "multipart"
+        piece, arguments = Piece(), {}
         for name, nodes in members.properties.items():
-            schema = self._file(nodes[0]) if name in fields and fields[name].is_file else self._all_of(nodes)
-            is_required = is_certain and name in members.required
-            self.arguments[name] = Argument(schema, nodes[0] if nodes else given.schema, is_required)
-        self.in_body = list(members.properties)
-        self.together = [] if is_certain else members.required
-        if members.others:
-            self.others = self.converter.converted(members.others, self.piece) or True
+            is_file = name in body.fields and body.fields[name].is_file
+            schema = self._file(nodes[0]) if is_file else self._converter.all_of(nodes, piece)
+            arguments[name] = Argument(schema, nodes[0] if nodes else node, is_always_sent and name in members.required)
+        others = (self._converter.converted(members.others, piece) or True) if members.others else False
+        together = [] if is_always_sent else members.required
+        return BodyArguments(body, arguments, sources_of(arguments), piece, together, others)
 
-    def _all_of(self, nodes: list[Node]) -> Any:
-        schemas = [self.converter.converted(node, self.piece) for node in distinct(nodes)]
-        return {"allOf": schemas} if len(schemas) > 1 else schemas[0] if schemas else {}
-
-    def _whole(self, given: RequestBody, fields: dict[str, Field]) -> tuple[Any, str]:
+    def _whole(self, given: RequestBody, fields: dict[str, Field], piece: Piece) -> tuple[Any, str]:
         """The schema of the argument `body`, and what a model must know to fill it."""
-        types = self.outlines.types(given.schema)
+        types = self._outlines.types(given.schema)
         if given.kind == "bytes":
             return self._file(Node({})), _FILE
-        schema = self.converter.converted(given.schema, self.piece)
+        schema = self._converter.converted(given.schema, piece)
         if given.kind == "lines" and given.schema.path[-1] == "itemSchema":
             return {"type": "array", "items": schema}, ""
         if given.kind == "text" and (not types or types & {"object", "array"}):
@@ -119,30 +133,43 @@ class Layout:
         return schema, ""
 
     def _file(self, node: Node) -> Schema:
-        parts = self.outlines.possible(node)
+        parts = self._outlines.possible(node)
         description = next(filter(None, (part.text("description") for part in parts)), "")
         file = {"type": "string", "contentEncoding": "base64"}
         bounds = {
             key: part.get(key) for part in parts for key in ("minItems", "maxItems") if type(part.get(key)) is int
         }
-        types = self.outlines.types(node)
+        types = self._outlines.types(node)
         schema: Schema = {"type": "array", "items": file, **bounds} if "array" in types else file
         if "array" in types and "string" in types:
             schema = {"anyOf": [file, schema]}
         return schema | {"description": f"{description}\n\n{_FILE}".strip()}
+
+
+class Layout:
+    """All the arguments of one operation: those of its body, and its parameters. Its methods raise LeftOutError."""
+
+    def __init__(self, converter: Converter, outlines: Outlines, fields: FieldMaker, in_body: BodyArguments) -> None:
+        self.converter = converter
+        self.outlines = outlines
+        self._fields = fields
+        self.in_body = in_body
+        self.piece = Piece(links=list(in_body.piece.links), warnings=list(in_body.piece.warnings))
+        self.arguments: dict[str, Argument] = {}
+        self.parameters: list[Field] = []
+        self.sources: MutableMapping[str, str] = in_body.sources
 
     def add_parameters(self, parameters: list[Parameter], guarded: frozenset[str]) -> None:
         """An object that is spread loses the members whose names are `guarded`."""
         beside = {
             place: frozenset(each.name for each in parameters if each.place == place) for place in ("query", "cookie")
         }
-        uses = Counter([*self.arguments, *(each.name for each in parameters)])
-        in_body, self.arguments = self.arguments, {}
+        in_body, uses = self.in_body.arguments, Counter(each.name for each in parameters)
         for each in parameters:
-            argument = each.name if uses[each.name] == 1 else f"{each.name}__{each.place}"
+            argument = each.name if uses[each.name] == 1 and each.name not in in_body else f"{each.name}__{each.place}"
             if argument in self.arguments or argument in in_body:
                 raise LeftOutError(each.node, f"two of its arguments would be called {shown(argument)}.")
-            made = self.fields.of_parameter(argument, each)
+            made = self._fields.of_parameter(argument, each)
             members = self.outlines.members(each.schema) if each.is_spread else None
             if each.is_spread and self._may_be_object(each.schema):
                 made = replace(
@@ -151,6 +178,8 @@ class Layout:
             schema = self._closed(members, guarded) if members else self.converter.converted(each.schema, self.piece)
             self.arguments[argument] = Argument(with_notes(schema, each.notes), each.schema, each.is_required)
             self.parameters.append(made)
+        if parameters:
+            self.sources = ChainMap(sources_of(self.arguments), self.in_body.sources)
         self.arguments |= in_body
 
     def _may_be_object(self, node: Node) -> bool:
@@ -160,7 +189,9 @@ class Layout:
         """Each member is sent as a parameter, so one that is not declared would add a parameter."""
         others = members.others and (self.converter.converted(members.others, self.piece) or True)
         properties = {
-            name: self._all_of(nodes) for name, nodes in members.properties.items() if read_as(name) not in guarded
+            name: self.converter.all_of(nodes, self.piece)
+            for name, nodes in members.properties.items()
+            if read_as(name) not in guarded
         }
         names = [name for name in members.required if name in properties]
         required = {"required": names} if names else {}
@@ -169,19 +200,18 @@ class Layout:
     def schema(self, hidden: set[str], method: str) -> Schema:
         shown_ones = {name: each for name, each in self.arguments.items() if name not in hidden}
         required = [name for name, each in shown_ones.items() if each.is_required]
-        together = [name for name in self.together if name not in hidden]
+        together = [name for name in self.in_body.required_together if name not in hidden]
         properties = {name: each.schema for name, each in shown_ones.items()}
-        for name in properties:
-            if name in (METHOD_OVERRIDE, f"{METHOD_OVERRIDE}__query"):
-                properties[name] = _one_method(properties[name], method)
+        for name in properties.keys() & (METHOD_OVERRIDE, f"{METHOD_OVERRIDE}__query"):
+            properties[name] = _one_method(properties[name], method)
         schema: Schema = {"type": "object", "properties": properties}
-        if together and not hidden.isdisjoint(self.in_body):  # the body is always sent
+        if together and not hidden.isdisjoint(self.in_body.arguments):  # the body is always sent
             required += together
         elif together:
-            needs = {name: [other for other in together if other != name] for name in self.in_body}
+            needs = {name: [other for other in together if other != name] for name in self.in_body.arguments}
             if needs := {name: names for name, names in needs.items() if names}:
                 schema["dependentRequired"] = needs
-        return schema | ({"required": required} if required else {}) | {"additionalProperties": self.others}
+        return schema | ({"required": required} if required else {}) | {"additionalProperties": self.in_body.others}
 
 
 def _one_method(schema: Any, own: str) -> Any:

@@ -15,10 +15,20 @@ _REPEATED_BYTES = 32 * 1024
 _MAX_INLINED_DEPTH = 20
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]+")
 _without_links = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda link: link.notes).encode
+_with_targets = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda link: [link.target, link.notes]).encode
 
 
 def assembled(schema: Any, root: Piece, converter: Converter) -> tuple[bytes, list[Finding]]:
-    """Its JSON, and what was dropped from any part of it. Raises LeftOutError."""
+    """Gives the schema's JSON, and a warning for each thing that was dropped from it. Raises LeftOutError."""
+    if not root.links:
+        return _with_targets(schema), list(root.warnings)
+    if (key := (_with_targets(schema), *root.links)) not in converter.assembled:
+        converter.assembled[key] = _assembled(schema, root, converter)
+    text, warnings = converter.assembled[key]
+    return text, [*root.warnings, *warnings]
+
+
+def _assembled(schema: Any, root: Piece, converter: Converter) -> tuple[bytes, list[Finding]]:
     pieces, recursive = _reached(root, converter)
     names = _definitions(root, pieces, recursive)
 
@@ -37,7 +47,7 @@ def assembled(schema: Any, root: Piece, converter: Converter) -> tuple[bytes, li
             schema = _expanded(schema, pieces)
         schema = schema | {"$defs": definitions}
     text = msgspec.json.Encoder(decimal_format="number", enc_hook=written).encode(schema)
-    return text, [warning for piece in (root, *pieces.values()) for warning in piece.warnings]
+    return text, [warning for piece in pieces.values() for warning in piece.warnings]
 
 
 def _expanded(schema: Any, pieces: dict[Target, Piece]) -> Schema:

@@ -12,7 +12,7 @@ from bundlegate.sources.openapi import keywords
 from bundlegate.sources.openapi.discriminators import discriminator_of, name_of, values_by_name
 from bundlegate.sources.openapi.frameworks import Habits
 from bundlegate.sources.openapi.generator_quirks import Intent, is_composed
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import DanglingError, Documents
 
@@ -87,6 +87,8 @@ class Converter:
         self._siblings_count = not version.startswith("3.0")
         self._nodes: dict[Target, Node] = {}
         self._pieces: dict[Target, Piece] = {}
+        self.assembled: dict[tuple[object, ...], tuple[bytes, list[Finding]]] = {}
+        """Holds what `assembly` has put together, so that a schema which many tools share is assembled once."""
 
     def piece(self, target: Target) -> Piece:
         """Raises LeftOutError."""
@@ -105,6 +107,11 @@ class Converter:
     def converted(self, node: Node, piece: Piece) -> Any:
         """A schema or a Link. Raises LeftOutError."""
         return self._schema(node, piece, 1)
+
+    def all_of(self, nodes: list[Node], piece: Piece) -> Any:
+        """Converts several descriptions of one value into a single schema."""
+        schemas = [self.converted(node, piece) for node in distinct(nodes)]
+        return {"allOf": schemas} if len(schemas) > 1 else schemas[0] if schemas else {}
 
     def _schema(self, node: Node, piece: Piece, depth: int, reading: Reading = _ALONE, *, to_base: bool = False) -> Any:
         value = node.value

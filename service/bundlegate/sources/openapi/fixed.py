@@ -29,11 +29,11 @@ class FixedArguments:
         values = {argument: wanted[key] for argument, key in keys.items() if key in wanted}
         self.unused_shared -= set(keys.values())
         for name in override.fixed_arguments.keys() - keys.values():
-            if not layout.others:
+            if not layout.in_body.others:
                 raise LeftOutError(at, f"overrides fixes {jsontext.shown(name)}, which is none of its arguments.")
             values[name] = override.fixed_arguments[name]
-        if self._shared and layout.whole_body and "body" not in values:
-            self._check_body(layout.whole_body, layout)
+        if self._shared and layout.in_body.whole and "body" not in values:
+            self._check_body(layout.in_body.whole, layout)
         return self._checked(values, layout, at) if values else {}
 
     def _check_body(self, schema: Node, layout: Layout) -> None:

@@ -60,6 +60,10 @@ class Outlines:
         except DanglingError:
             return []
 
+    def referent(self, node: Node) -> Node:
+        """Gives the target of a schema that is nothing but a `$ref`, and any other schema as it is."""
+        return next(iter(self._targets(node)), node) if node.text("$ref") and len(node.value) == 1 else node
+
     def possible(self, node: Node) -> list[Node]:
         """Its parts, and those of its alternatives."""
         parts = self.parts(node)

@@ -1,5 +1,6 @@
 """Makes one operation into a manifest's tool and its binding."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,10 +8,9 @@ import msgspec
 
 from bundlegate.catalog.origins import Origin
 from bundlegate.core.findings import Finding
-from bundlegate.core.jsontext import pointer
 from bundlegate.sources.openapi import media
 from bundlegate.sources.openapi.addresses import Addresses
-from bundlegate.sources.openapi.arguments import Layout
+from bundlegate.sources.openapi.arguments import BodyArguments, BodyReader, Layout
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.conversion import Converter, Piece
@@ -51,6 +51,7 @@ class ToolMaker:
         self._inputs = Converter(documents, self._outlines, habits, for_output=False)
         self._outputs = Outputs(documents, self._outlines, habits) if bundle.output_schemas else None
         self._fields = FieldMaker(self._outlines, habits)
+        self._bodies = BodyReader(self._inputs, self._outlines, self._fields)
         self._withheld = Withheld(documents, bundle)
         self._fixed = FixedArguments(bundle, limits)
         self._addresses = addresses
@@ -65,28 +66,28 @@ class ToolMaker:
             raise LeftOutError(operation.node, "it is not an object.")
         if operation.method == "CONNECT" or not TOKEN.fullmatch(operation.method):
             raise LeftOutError(operation.node, "its method cannot be sent.")
-        layout = Layout(self._inputs, self._outlines, self._fields)
-        binding = self._binding(operation, override, layout)
+        binding, layout = self._binding_and_layout(operation, override)
         schema, warnings = assembled(layout.schema(set(binding.fixed), operation.method), layout.piece, self._inputs)
         tool = {
             **_prose(operation, override),
             "inputSchema": msgspec.Raw(schema),
             "annotations": _hints(operation, override),
         }
-        places = {
-            pointer(("inputSchema", "properties", name)): each.node.pointer for name, each in layout.arguments.items()
-        }
+        sources = layout.sources
         if self._outputs:
-            warnings += self._outputs.add(operation, tool, places)
+            of_output: dict[str, str] = {}
+            warnings += self._outputs.add(operation, tool, of_output)
+            sources = ChainMap(of_output, sources)
         arguments = [name for name in layout.arguments if name not in binding.fixed]
-        return Made(tool, binding, Origin(operation.node.pointer, places), warnings, arguments)
+        return Made(tool, binding, Origin(operation.node.pointer, sources), warnings, arguments)
 
-    def _binding(self, operation: Operation, override: Override, layout: Layout) -> Binding:
-        """Fills the layout."""
+    def _binding_and_layout(self, operation: Operation, override: Override) -> tuple[Binding, Layout]:
         declared = parameters_of(operation, self._documents)
         template = self._addresses.template(operation, {each.name for each in declared if each.place == "query"})
         given_body = media.body_of(operation, declared, self._documents, self._outlines, self._habits)
-        body = layout.add_body(given_body) if given_body else None
+        in_body = self._bodies.arguments_of(given_body) if given_body else BodyArguments()
+        operation.node.spend(len(in_body.arguments) + len(in_body.piece.links) + len(in_body.piece.warnings))
+        body, layout = in_body.body, Layout(self._inputs, self._outlines, self._fields, in_body)
         wanted = self._fixed.wanted(override)
         parameters = self._sendable(operation, declared, template, wanted, layout.piece)
         layout.add_parameters(parameters, self._withheld.guarded([*wanted, *template.query_names]))
@@ -97,7 +98,7 @@ class ToolMaker:
         unfilled = wanted.keys() - fixed.keys()
         unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
         unsent |= self._withheld.identities - layout.arguments.keys()
-        return Binding(
+        binding = Binding(
             operation.method,
             self._addresses.origin(operation),
             template,
@@ -105,12 +106,13 @@ class ToolMaker:
             tuple(layout.parameters),
             body,
             fixed,
-            withheld=frozenset({*fixed, *(unsent if layout.others else ())}),
+            withheld=frozenset({*fixed, *(unsent if in_body.others else ())}),
             guarded=self._withheld.guarded([*fixed_names, *unfilled, *template.query_names]),
             credentials=self._withheld.credentials(layout.parameters, fixed),
             accept=media.accept_of(operation, self._documents),
             expected=media.expected_of(operation, self._documents),
         )
+        return binding, layout
 
     def _sendable(
         self, operation: Operation, declared: list[Parameter], template: Template, fixed: dict[str, Any], piece: Piece
