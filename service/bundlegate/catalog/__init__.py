@@ -1,1 +1,1 @@
-"""What is served: tools, the policy that applies to them, and what each path offers."""
+"""Describes what is served: the tools, the policy that applies to them, and what each path offers."""

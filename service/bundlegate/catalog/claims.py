@@ -1,4 +1,4 @@
-"""Settles which bundle gets a name that several want."""
+"""Decides which bundle gets a name when several claim it."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -16,12 +16,12 @@ class Claimant(Protocol):
 
 
 def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> dict[str, tuple[Finding, ...]]:
-    """The findings of each bundle whose latest manifest cannot be served. `latest` is in the config's order.
+    """Returns the findings of each bundle whose latest list cannot be served. `latest` is in configuration order.
 
     The bundle that is serving a name keeps it, and otherwise the earlier one gets it. All changes are
     tried together, so two bundles can trade names.
     """
-    if len(latest) == 1 or _are_apart(serving, latest):
+    if len(latest) == 1 or _share_no_name(serving, latest):
         return {}
     chosen = dict(latest)
     refused = []
@@ -38,8 +38,8 @@ def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> d
     return {id_: clashes(latest[id_], chosen) for id_ in refused}
 
 
-def _are_apart(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> bool:
-    """Those that are served together already share no name, so only the changed ones' names are looked for."""
+def _share_no_name(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> bool:
+    """Bundles that are already served together share no name, so only the names of changed bundles are checked."""
     changed = [bundle.claims for id_, bundle in latest.items() if serving.get(id_) is not bundle]
     names: set[str] = set().union(*changed)
     kept = (bundle.claims.keys() for id_, bundle in latest.items() if serving.get(id_) is bundle)
@@ -65,7 +65,7 @@ def portable_collision(name: str, claim: Claim, rival: str) -> Finding:
 
 
 def clashes(bundle: Claimant, chosen: Mapping[str, Claimant]) -> tuple[Finding, ...]:
-    """A finding for each of its names that another of these bundles has."""
+    """Returns a finding for each name of `bundle` that another of the `chosen` bundles has."""
     findings: dict[str, Finding] = {}
     for other in chosen.values():
         if other.id == bundle.id or bundle.claims.keys().isdisjoint(other.claims.keys()):

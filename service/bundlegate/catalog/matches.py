@@ -1,6 +1,6 @@
-"""Which tools of a source each entry of `include`, `exclude` and `overrides` has matched.
+"""Records which tools of a source each entry of `include`, `exclude` and `overrides` has matched.
 
-A bundle keeps this record, so that its next update can be checked for an entry that has come to mean something else.
+A bundle keeps this record, so that its next update can be refused if an entry would then match another tool.
 """
 
 import re
@@ -16,7 +16,7 @@ WILDCARD = re.compile(r"[*?\[]")
 
 
 def plain_route(text: str) -> str:
-    """A route without the names of its variables, which no request carries. Empty if the text is no route."""
+    """Turns `get /users/{id}` into `GET /users/{}`, since requests carry no variable names. Returns "" for a name."""
     if not (route := _ROUTE.fullmatch(text)):
         return ""
     return f"{route[1].upper()} {_VARIABLE.sub(lambda found: '' if found[0][1] in '?&' else '{}', route[2])}"
@@ -28,13 +28,13 @@ class Setting(NamedTuple):
     key: Literal["include", "exclude", "overrides", "overrides.*.fixedArguments"]
     text: str
     fixes: frozenset[str] = frozenset()
-    """The names of the arguments that it fixes."""
+    """The names of the arguments to which this entry gives a fixed value."""
     read_only: bool | None = None
-    """The readOnlyHint that it gives."""
+    """The readOnlyHint that this entry sets, if it sets one."""
 
     @property
     def is_name(self) -> bool:
-        """Whether it spells out one tool's name."""
+        """Tells whether the entry is one tool's name, and not a route, a tag or a wildcard."""
         if self.key == "overrides":
             return not plain_route(self.text)
         is_pattern = self.text.startswith(TAG) or plain_route(self.text) or WILDCARD.search(self.text)
@@ -42,12 +42,12 @@ class Setting(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """Whether it spells out one name or one route."""
+        """Tells whether the entry is one name or one route, without a wildcard."""
         return self.is_name or "*" not in (plain_route(self.text) or "*")
 
     @property
     def restricts(self) -> bool:
-        """Whether callers could do more without it."""
+        """Tells whether callers could do more without this entry."""
         return self.key == "exclude" or bool(self.fixes) or self.read_only is False
 
 
@@ -55,17 +55,17 @@ class Candidate(Struct, frozen=True, gc=False):
     """A tool that the source has, whether it is published or not."""
 
     name: str
-    """The name under which it would be published."""
+    """The tool is published under this name, if it is published."""
     own_names: tuple[str, ...]
-    """What the source calls it. The first is unique."""
+    """The names by which the source knows the tool. The first is unique."""
     route: str = ""
-    """The method and the path, if it is an operation of an OpenAPI document."""
+    """The HTTP method and the path, if the tool is an operation of an OpenAPI document."""
     family: str = ""
-    """If a generator has numbered it or its namesakes, the name without a number: `create` for `create_1`."""
+    """Generators number operations of the same name. This is that shared name: `create` for `create_1`."""
     settings: tuple[Setting, ...] = ()
-    """The entries that match it."""
+    """The entries that match this tool."""
     is_selected: bool = False
-    """Whether `include` and `exclude` let it through."""
+    """This is true if `include` and `exclude` let the tool through."""
     is_actuator: bool = False
 
     @property
@@ -74,7 +74,7 @@ class Candidate(Struct, frozen=True, gc=False):
 
     @property
     def label(self) -> str:
-        """The best way to write it in a setting."""
+        """The most reliable way to refer to this tool in a setting."""
         return self.route or self.own_names[0]
 
     @property
@@ -83,7 +83,7 @@ class Candidate(Struct, frozen=True, gc=False):
 
     @property
     def is_asked_for(self) -> bool:
-        """Whether `include` spells it out, and does not merely cover it with a wildcard or a tag."""
+        """Tells whether `include` names the tool exactly, and does not merely cover it with a wildcard or a tag."""
         return any(each.key == "include" and each.is_exact for each in self.settings)
 
 
@@ -93,11 +93,11 @@ class Matches:
     candidates: tuple[Candidate, ...] = ()
     unmatched: frozenset[Setting] = frozenset()
     unconfirmed: frozenset[Setting] = frozenset()
-    """The numbered names for which tools are withheld, because nothing tells which operations they were meant for."""
+    """The entries with a numbered name, such as `create_1`, whose operation is not known. Their tools are withheld."""
 
     @property
     def confirmed(self) -> frozenset[Setting]:
-        """The entries whose meaning this list establishes for the next one."""
+        """The entries whose tools are known from this list, so that the next list can be checked against them."""
         return frozenset(self.settings) - self.unmatched - self.unconfirmed
 
     def by_setting(self) -> dict[Setting, list[Candidate]]:

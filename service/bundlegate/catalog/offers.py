@@ -1,4 +1,4 @@
-"""The prompts, resources and templates of all bundles, and which bundle a URI leads to."""
+"""Indexes the prompts, resources and templates ("offers") of all MCP servers, and routes a URI to its bundle."""
 
 import contextlib
 import fnmatch
@@ -18,20 +18,23 @@ from bundlegate.core.jsontext import shown
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 _QUERY = re.compile(r"[?#]")
 _MAX_URI_LENGTH = 8000
-_MAX_TOLD = 200
+_MAX_CLASHES = 200
 
 
 def pattern_of(template: str) -> str:
-    """Any text fits an expression: the server judges the rest, and `fnmatch` takes time in proportion."""
+    """Turns a URI template into a glob, which `fnmatch` matches in linear time. The server checks the details."""
     return "*".join(re.sub(r"[*?\[]", r"[\g<0>]", piece) for piece in _EXPRESSION.split(template))
 
 
-def _detail(pattern: str) -> int:
+def _specificity(pattern: str) -> int:
     return len(pattern) - pattern.count("*")
 
 
 def _spellings(uri: str) -> list[str]:
-    """Itself, and what servers make of it: the SDKs parse it as a URL, and templates decode it and drop its query."""
+    """Returns the URI and each form in which a server might read it.
+
+    The SDKs normalise it as a URL, and templates decode it and drop its query.
+    """
     whole = [uri, unquote(uri)]
     for each in tuple(whole):
         with contextlib.suppress(ValueError):
@@ -41,7 +44,7 @@ def _spellings(uri: str) -> list[str]:
 
 class Offers:
     def __init__(self, bundles: Iterable[PlacedBundle], previous: "Offers | None" = None) -> None:
-        """A URI that several bundles have stays with the one that is serving it, or goes to the first."""
+        """If several bundles have a URI, the one that already serves it keeps it. Otherwise the first one gets it."""
         self.bundles = tuple(bundles)
         self._servers = {each.id: each.bundle.server for each in self.bundles if each.bundle.server}
         self.abilities = frozenset[str]().union(*(server.abilities for server in self._servers.values()))
@@ -52,61 +55,64 @@ class Offers:
             if key not in self._found or (held and held.tool.bundle_id == offer.tool.bundle_id):
                 self._found[key] = offer
         self.clashes: dict[str, list[Finding]] = {}
-        """By the id of the bundle that has lost a URI."""
+        """The findings of each bundle that has lost a URI to another, by bundle id."""
         served = []
         self._templates: dict[str, list[PlacedTool]] = {}
-        """By pattern, which several templates of one server may share."""
+        """The templates by their glob, which several templates of one server may share."""
         for key, offer in everything:
             if (holder := self._found[key]).tool.bundle_id == offer.tool.bundle_id:
                 served.append(offer)
                 if offer.tool.kind == "template":
                     self._templates.setdefault(key[1], []).append(offer)
-            elif len(told := self.clashes.setdefault(offer.tool.bundle_id, [])) < _MAX_TOLD:
-                told.append(_clash(offer, holder))
+            elif len(findings := self.clashes.setdefault(offer.tool.bundle_id, [])) < _MAX_CLASHES:
+                findings.append(_clash(offer, holder))
         self.listings = {kind: Listings(_runs(served, kind)) for kind in ("prompt", "resource", "template")}
-        self._patterns = sorted(self._templates, key=_detail, reverse=True)
+        self._patterns = sorted(self._templates, key=_specificity, reverse=True)
         self._withheld_patterns = {
             bundle_id: [*map(pattern_of, server.withheld_templates)] for bundle_id, server in self._servers.items()
         }
 
     def prompt(self, path: str, name: str) -> PlacedTool | None:
-        return _on(path, self._found.get(("prompt", name)))
+        return _if_on_path(path, self._found.get(("prompt", name)))
 
     def resource(self, path: str, uri: str) -> PlacedTool | None:
-        """The resource that is listed with this URI, or else the template that says most about it.
+        """Returns the resource that is listed with this URI, or else the most specific template that matches it.
 
-        A server may take a URI for another spelling of one that fewer may read, so the strictest of those counts.
+        A server may read `a/../secret` as `secret`. So every spelling of the URI is looked up, and the strictest
+        placement among them applies.
         """
         if found := self._found.get(("resource", uri)):
-            return None if uri in self._servers[found.tool.bundle_id].withheld else _on(path, found)
+            return None if uri in self._servers[found.tool.bundle_id].withheld else _if_on_path(path, found)
         if len(uri) > _MAX_URI_LENGTH or not (fitting := self._templates.get(self._best_pattern(uri))):
             return None
-        bundle_id, meant = fitting[0].tool.bundle_id, list(fitting)
+        bundle_id, candidates = fitting[0].tool.bundle_id, list(fitting)
         for spelling in _spellings(uri):
-            if (offers := self._meant_by(spelling, bundle_id)) is None:
+            if (offers := self._matching(spelling, bundle_id)) is None:
                 return None
-            meant += (each for each in offers if each.tool.bundle_id == bundle_id)
-        strictest = max(meant, key=lambda each: (each.placement.is_closed, len(each.placement.scopes)))
-        is_open = all(_on(path, each) and each.placement.scopes <= strictest.placement.scopes for each in meant)
+            candidates += (each for each in offers if each.tool.bundle_id == bundle_id)
+        strictest = max(candidates, key=lambda each: (each.placement.is_closed, len(each.placement.scopes)))
+        is_open = all(
+            _if_on_path(path, each) and each.placement.scopes <= strictest.placement.scopes for each in candidates
+        )
         return strictest if is_open else None
 
     def _best_pattern(self, uri: str) -> str:
         return next((each for each in self._patterns if fnmatch.fnmatchcase(uri, each)), "")
 
-    def _meant_by(self, uri: str, bundle_id: str) -> list[PlacedTool] | None:
-        """None if it is something that the bundle does not publish."""
+    def _matching(self, uri: str, bundle_id: str) -> list[PlacedTool] | None:
+        """Returns the offers that match this spelling, or None if it names something that the bundle withholds."""
         if uri in self._servers[bundle_id].withheld:
             return None
         if found := self._found.get(("resource", uri)):
             return [found]
         best = self._best_pattern(uri)
-        rivals = (each for each in self._withheld_patterns[bundle_id] if _detail(each) >= _detail(best))
+        rivals = (each for each in self._withheld_patterns[bundle_id] if _specificity(each) >= _specificity(best))
         return None if any(fnmatch.fnmatchcase(uri, each) for each in rivals) else self._templates.get(best, [])
 
     def template(self, path: str, template: str) -> PlacedTool | None:
         same = self._templates.get(pattern_of(template), [])
         found = next((each for each in same if each.tool.uri == template), None)
-        return _on(path, found) if found else self.resource(path, template)
+        return _if_on_path(path, found) if found else self.resource(path, template)
 
     def can(self, bundle_id: str, ability: str) -> bool:
         return ability in self._servers[bundle_id].abilities
@@ -125,7 +131,7 @@ class Offers:
 
 
 def is_in_sight(bundle: PlacedBundle, audience: Audience) -> bool:
-    """Whether the audience may use anything of the bundle."""
+    """Tells whether the audience may use anything in the bundle."""
     return any(
         not placement.is_closed and audience.path in placement.paths and placement.scopes <= audience.scopes
         for placement in bundle.placements
@@ -137,7 +143,7 @@ def _key(offer: PlacedTool) -> tuple[str, str]:
     return tool.kind, pattern_of(tool.uri) if tool.kind == "template" else tool.uri or tool.name
 
 
-def _on(path: str, found: PlacedTool | None) -> PlacedTool | None:
+def _if_on_path(path: str, found: PlacedTool | None) -> PlacedTool | None:
     return found if found and path in found.placement.paths else None
 
 

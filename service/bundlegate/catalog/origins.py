@@ -1,4 +1,4 @@
-"""Where the tools of a translated manifest come from, so that a finding can point into what a team has written."""
+"""Maps a place in a translated manifest back to its source document, so that findings point at what a team wrote."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,9 +10,10 @@ from bundlegate.core.findings import Finding, quotable_pointer
 class Origin(Struct, frozen=True, gc=False):
     pointer: str
     schemas: Mapping[str, str] = {}
-    """By a pointer within the tool, the pointer of the schema that was put there."""
+    """This maps a pointer within the tool to the pointer, in the document, of the schema that was copied there."""
 
     def of(self, in_manifest: str, follow: Callable[[str, Sequence[str]], str] | None = None) -> str:
+        """Returns the document's pointer for a pointer into the manifest. `follow` descends further into a schema."""
         steps = in_manifest.split("/")[3:]
         for length in (3, 1):
             if start := self.schemas.get("/".join(["", *steps[:length]])):

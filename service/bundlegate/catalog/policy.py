@@ -1,6 +1,6 @@
-"""Which access rules, rate limits and views each tool falls under.
+"""Works out which access rules, rate limits and views apply to each tool. The result is the tool's placement.
 
-It is applied to an admitted bundle on its way into a catalog, so another configuration needs no new admission.
+A bundle is placed after admission, on its way into a catalog, so a change of these rules needs no new admission.
 """
 
 import fnmatch
@@ -26,14 +26,14 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
     is_closed: bool
-    """There are access rules, and none opens the tool."""
+    """A tool is closed to everybody if there are access rules and none of them opens it."""
     scopes: frozenset[str]
     rate_limits: tuple[int, ...]
-    """Positions in the configuration's rateLimits."""
+    """The indexes of the entries of rateLimits that apply."""
     paths: frozenset[str]
-    """publicPath, and the path of each view that has the tool. Empty if a pending configuration withdraws it."""
+    """publicPath and the path of each view that has the tool. It is empty if a pending configuration withdraws it."""
     searched_paths: frozenset[str] = frozenset()
-    """Those of `paths` that do not list it, since it is to be searched for."""
+    """On these of its `paths` the tool is not listed, and has to be found with search_tools."""
 
     def admits(self, audience: Audience) -> bool:
         return not self.is_closed and audience.path in self.paths and self.scopes <= audience.scopes
@@ -44,7 +44,7 @@ class PlacedTool(msgspec.Struct, frozen=True, gc=False):
     placement: Placement
 
 
-class Guard(NamedTuple):
+class Restriction(NamedTuple):
     """A pattern that restricts the tools that it matches, and its place in the configuration."""
 
     setting: Literal["access", "rateLimits", "views"]
@@ -60,24 +60,24 @@ class Guard(NamedTuple):
 class PlacedBundle:
     bundle: Bundle
     by_name: Mapping[str, PlacedTool]
-    """By name and alias."""
+    """Each tool is here under its name and under each alias."""
     by_portable_name: Mapping[str, PlacedTool]
-    """By `name_in_view`, for the views with portableNames."""
+    """The tools of the views with portableNames. The keys are made by `name_in_view`."""
     claims: Mapping[str, Claim]
-    """The bundle's own, and its portable names."""
+    """The names that no other bundle may have: the bundle's own, and their portable spellings."""
     runs: tuple[Run, ...]
     matched: frozenset[str]
     """The configuration's patterns that match one of its tools."""
     closed: tuple[str, ...]
     """The tools that no access rule matches."""
     collisions: tuple[Finding, ...]
-    """With any, the bundle cannot be served under this policy."""
+    """Two tools have the same portable name. A bundle with such a finding cannot be served under this policy."""
     offers: tuple[PlacedTool, ...] = ()
     placements: frozenset[Placement] = frozenset()
-    heirs: Mapping[Guard, frozenset[str]] = field(default_factory=dict)
-    """The tools that a pattern restricts without matching them, because one of them may be its tool renamed."""
-    plain: "PlacedBundle | None" = None
-    """With heirs, the same bundle without them."""
+    inherited: Mapping[Restriction, frozenset[str]] = field(default_factory=dict)
+    """For each pattern, the tools that it restricts without matching them, because they may be its tool renamed."""
+    without_inherited: "PlacedBundle | None" = None
+    """The same bundle before it inherited any rule, or None if it has inherited none."""
 
     @property
     def id(self) -> str:
@@ -104,7 +104,7 @@ class Policy:
         self.portable_paths = frozenset(view.path for view in config.views if view.portable_names)
         self.config = config
         self.own_runs: tuple[Run, ...] = ()
-        """Of the gateway's own tools."""
+        """The list entries of the gateway's own tools, search_tools and call_tool."""
         self._search_paths = frozenset(view.path for view in config.views if view.search)
         self._own_names: tuple[str, ...] = ()
         if self._search_paths:
@@ -115,15 +115,17 @@ class Policy:
         self._patterns = {glob: re.compile(fnmatch.translate(glob)) for _, glob in self._keyed}
 
     def is_that_of(self, config: Config) -> bool:
+        """Tells whether `config` would give the same policy."""
         fields = ("public_path", "access", "rate_limits", "views")
         return all(getattr(config, field) == getattr(self.config, field) for field in fields)
 
     def place(self, bundle: Bundle) -> PlacedBundle:
-        """Its cost is the bundle's names times the configuration's patterns, so keep it off the event loop."""
+        """Places every tool of the bundle. It tries each pattern on each name, so run it on a thread."""
         tools = {name: tool for tool in bundle.tools for name in (tool.name, *tool.aliases)}
-        # A rule that matches any of a tool's names applies, so none is escaped by calling an alias.
+        # A rule applies if it matches any of a tool's names, so that calling an alias escapes no rule.
         matching: defaultdict[Tool, set[str]] = defaultdict(set)
-        # But a wildcard that fits only an alias opens nothing. An alias that is spelt out is a tool's earlier name.
+        # But a rule opens a tool only if it matches the tool's own name or spells out an alias, which is an earlier
+        # name of the tool. A wildcard that happens to fit an alias opens nothing.
         opening: defaultdict[Tool, set[str]] = defaultdict(set)
         for glob, pattern in self._patterns.items():
             for name in filter(pattern.match, tools):
@@ -158,7 +160,7 @@ class Policy:
         )
 
     def narrowed(self, placed: PlacedBundle, narrow: Callable[[PlacedTool], Placement]) -> PlacedBundle:
-        """With stricter placements. It keeps all its names, so that no clash can arise when they are wider again."""
+        """Returns the bundle with stricter placements. It keeps all its names, so widening it later causes no clash."""
         tools = {tool: PlacedTool(tool, narrow(placed.by_name[tool.name])) for tool in placed.bundle.tools}
         offers = tuple(PlacedTool(each.tool, narrow(each)) for each in placed.offers)
         return replace(
@@ -172,7 +174,7 @@ class Policy:
         )
 
     def unmatched_patterns(self, bundles: Iterable[PlacedBundle]) -> list[tuple[str, str]]:
-        """Each pattern that matches no tool of these bundles, after its key. A misspelt one protects nothing."""
+        """Returns the key and text of each pattern that matches no tool, since a misspelt pattern protects nothing."""
         matched = {"*"}.union(*(bundle.matched for bundle in bundles))
         return [(key, glob) for key, glob in self._keyed if glob not in matched]
 
@@ -186,7 +188,7 @@ class Policy:
         return ((key, glob) for key, globs in lists for glob in globs)
 
     def _placement(self, bundle_id: str, globs: frozenset[str], opening: frozenset[str], read_only: bool) -> Placement:
-        """Of a tool that these patterns match."""
+        """Returns the placement of a tool that `globs` match. Only the patterns in `opening` can open it."""
         config = self.config
         views = [
             view
@@ -232,7 +234,7 @@ class Policy:
         def kind(each: PlacedTool) -> tuple[frozenset[str], frozenset[str], bool]:
             paths, hidden = each.placement.paths, each.placement.searched_paths
             if self._own_names and portable_name(each.tool.name) in self._own_names:
-                hidden = self._search_paths  # a list must not have a name twice
+                hidden = self._search_paths  # A list must not have the same name twice.
             return each.placement.scopes, paths - hidden if hidden else paths, _suits_both_eras(each.tool)
 
         for (scopes, paths, suits_both), group in groupby(listed, kind):
@@ -244,12 +246,15 @@ class Policy:
 
 
 def definition_of(tool: Tool, *, portable: bool, stateless: bool) -> bytes:
-    """The tool's entry in a list."""
+    """Returns the tool's entry in tools/list."""
     return _entry(tool, portable, as_text=not (stateless or _suits_both_eras(tool)))
 
 
 def _suits_both_eras(tool: Tool) -> bool:
-    """Before 2026-07-28 a client refuses the whole list over an outputSchema that is not an object's."""
+    """Tells whether older clients accept the entry.
+
+    Before 2026-07-28, a client refuses the whole list if one outputSchema does not describe an object.
+    """
     schema = tool.output and _members.decode(tool.public).get("outputSchema")
     return not schema or (
         bytes(schema).startswith(b"{") and bytes(_members.decode(schema).get("type", b"")) == b'"object"'

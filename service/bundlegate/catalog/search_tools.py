@@ -1,4 +1,4 @@
-"""The two tools that a view with search lists."""
+"""Defines search_tools and call_tool, the two tools that a view with search lists."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,10 @@ SEARCH_TOOLS, CALL_TOOL = NAMES = "search_tools", "call_tool"
 
 
 def runs_of_search(views: list[View]) -> Iterator[Run]:
-    """Without annotations a client takes call_tool for destructive, as the tool behind it may be."""
+    """Yields both entries for each such view.
+
+    call_tool has annotations only in a read-only view. Elsewhere clients take it for destructive, as it may be.
+    """
     for view in (view for view in views if view.search):
         inputs = json.loads(schema_text("search"))["$defs"]
         search = _definition(SEARCH_TOOLS, "Search tools", inputs["SearchToolsArguments"])

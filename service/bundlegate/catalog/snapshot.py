@@ -1,4 +1,4 @@
-"""Everything that is served at one moment. It never changes, and publishing it is one assignment."""
+"""Holds everything that is served at one moment. A catalog never changes, so publishing it is one assignment."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -21,9 +21,10 @@ class Catalog:
         previous: "Catalog | None" = None,
         absent_prefixes: Collection[str] = (),
     ) -> None:
-        """Of `previous`, the names of the bundles that stay are copied, which is many times faster than adding them.
+        """Starts from the index of `previous`, because copying it is many times faster than building it again.
 
-        `absent_prefixes` are those of the bundles that are left out, for whose tools a pattern may be meant.
+        `absent_prefixes` has the namePrefix of each bundle that is not served. A pattern that may be meant for such a
+        bundle is not reported as unmatched.
         """
         self.bundles: tuple[PlacedBundle, ...] = tuple(bundles)
         bundles = self.bundles
@@ -34,7 +35,7 @@ class Catalog:
         if before.isdisjoint(bundles):
             previous, before = None, set()
         self.tools: dict[str, PlacedTool] = previous.tools.copy() if previous else {}
-        """By name and alias."""
+        """Each tool is here under its name and under each alias."""
         self.listings = Listings([*policy.own_runs, *(run for bundle in bundles for run in bundle.runs)])
         self.unmatched_patterns = unmatched_patterns(policy, bundles, absent_prefixes)
         self._portable_paths = policy.portable_paths
@@ -49,7 +50,7 @@ class Catalog:
             self._by_portable_name.update(bundle.by_portable_name)
 
     def find(self, path: str, name: str) -> PlacedTool | None:
-        """The tool that this name calls on this MCP path."""
+        """Returns the tool that this name refers to on this MCP path."""
         if path in self._portable_paths:
             found = self._by_portable_name.get(name_in_view(path, name))
         else:
@@ -57,7 +58,7 @@ class Catalog:
         return found if found and path in found.placement.paths else None
 
     def definition(self, name: str, audience: Audience) -> bytes | None:
-        """Of the tool that has this name of its own, if the audience may see and call it."""
+        """Returns the list entry of the tool with this name, if the audience may see and call it. Aliases have none."""
         found = self.tools.get(name)
         if not (found and found.tool.name == name and found.tool.listed and found.placement.admits(audience)):
             return None
@@ -76,7 +77,7 @@ def _may_match_under(glob: str, prefixes: Collection[str]) -> bool:
 
 
 def unservable(serving: _Bundles, latest: _Bundles, optional: Collection[str] = ()) -> _Refusals:
-    """The findings of each bundle whose latest manifest cannot join a catalog: for its own names, or for others'.
+    """Returns the findings of each bundle whose latest list cannot be served, because its names collide or are taken.
 
     Required bundles are settled as if there were no optional ones, which get the names that are left.
     """

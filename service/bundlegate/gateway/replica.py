@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bundlegate.catalog.offers import is_in_sight
-from bundlegate.catalog.policy import Guard
+from bundlegate.catalog.policy import Restriction
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import workers
 from bundlegate.core.errors import ConfigError
@@ -67,7 +67,7 @@ class Gateway:
         """Of the public listener."""
         self.admin_url: str | None = None
         self.unmatched_patterns: list[tuple[str, str]] = []
-        self._heirs: dict[tuple[str, Guard], frozenset[str]] = {}
+        self._inherited: dict[tuple[str, Restriction], frozenset[str]] = {}
         self._key_refresh: asyncio.Task[None] | None = None
         self._revocation: asyncio.Task[None] | None = None
         self._redis = self._store = None
@@ -343,11 +343,13 @@ class Gateway:
             if (key, pattern) not in self.unmatched_patterns:
                 log("warning", "rule_matches_nothing", key=key, pattern=pattern)
         self.unmatched_patterns = unmatched
-        heirs = {(each.id, guard): names for each in catalog.bundles for guard, names in each.heirs.items()}
-        for (bundle_id, guard), names in heirs.items() - self._heirs.items():
-            facts = {"key": guard.key, "pattern": guard.pattern, "count": len(names)}
+        inherited = {
+            (each.id, restriction): names for each in catalog.bundles for restriction, names in each.inherited.items()
+        }
+        for (bundle_id, restriction), names in inherited.items() - self._inherited.items():
+            facts = {"key": restriction.key, "pattern": restriction.pattern, "count": len(names)}
             log("warning", "rule_inherited", bundle=bundle_id, **facts, tools=sorted(names)[:_MAX_LOGGED_NAMES])
-        self._heirs = heirs
+        self._inherited = inherited
 
 
 def _tracing() -> "Tracing | None":

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from bundlegate.config.loading import parse_config
-from bundlegate.gateway.admin.trying import may_try
+from bundlegate.gateway.admin.try_form import may_try
 from tests.gateway.admin.operating import Operator
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer

@@ -1,1 +1,1 @@
-"""The admin listener: status, metrics and the console. It is imported only when `admin` is set."""
+"""Serves the status, the metrics and the console on the admin port. It is imported only when `admin` is set."""

@@ -1,7 +1,10 @@
-"""The Litestar application of the admin listener, and its socket."""
+"""Builds and serves the admin listener's application, behind a guard that decides who may use it."""
 
 import asyncio
+import base64
 import contextlib
+import hashlib
+import hmac
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -15,46 +18,57 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from bundlegate.core.jsontext import shown
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import rendering
+from bundlegate.gate import Doorway
 from bundlegate.gateway.admin.console_routes import console_routes
-from bundlegate.gateway.admin.guard import Guard
 from bundlegate.gateway.admin.metrics import exposition
 from bundlegate.gateway.admin.reading import Reading, reading_of
 from bundlegate.gateway.admin.status import status_of
+from bundlegate.gateway.auth.authenticator import bearer_token
 from bundlegate.gateway.replica import Gateway
 from bundlegate.listener import ListenError, bind, serving, url_of
+from bundlegate.net.asgi import Headers, Receive, RefusedRequestError, Send, headers_of, respond
 from bundlegate_contract.config_schema import Admin
 
 _MAX_REST_SECONDS = 0.2
+_POLICY = b"default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+_EVERY_RESPONSE = [
+    (b"content-security-policy", _POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+_CHALLENGES = [(b"www-authenticate", b'%b realm="bundlegate admin"' % scheme) for scheme in (b"Basic", b"Bearer")]
 
 
 @contextlib.asynccontextmanager
 async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]:
-    """Gives the listener's URL. Raises ListenError."""
+    """Serves the admin listener within the block, and yields its URL. Raises ListenError."""
     try:
         listener = bind(settings.host, settings.port)
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
-    patience: dict[str, Any] = {
+    timeouts: dict[str, Any] = {
         "grace_seconds": lambda: gateway.config.manifest_timeout_millis / 1000 + 1,
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
     }
-    async with serving(Guard(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **patience):
+    async with serving(AdminGuard(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **timeouts):
         log("info", "admin_listening", url=(url := url_of(listener)))
         yield url
 
 
 def _admin_app(gateway: Gateway) -> Litestar:
-    turn, rest_until = asyncio.Lock(), 0.0
+    render_lock, rest_until = asyncio.Lock(), 0.0
 
     async def rendered(render: Callable[[Reading], Any]) -> Any:
-        # A reading is taken only when its turn has come, since one that waits would keep replaced bundles alive.
+        # The reading is taken only once the lock is held, since a waiting one would keep replaced bundles in memory.
         nonlocal rest_until
-        async with turn:
+        async with render_lock:
             await asyncio.sleep(max(0, rest_until - time.monotonic()))
             started = time.monotonic()
             try:
                 return await rendering(render, reading_of(gateway))
-            finally:  # calls share the interpreter with it, so it rests as long as it has worked
+            finally:  # Rendering takes the GIL from calls, so it pauses for as long as it has worked.
                 rest_until = time.monotonic() + min(time.monotonic() - started, _MAX_REST_SECONDS)
 
     @get("/status")
@@ -84,7 +98,7 @@ def _admin_app(gateway: Gateway) -> Litestar:
 
 
 def _status_text(reading: Reading) -> bytes:
-    """Bundle by bundle, since no request is served while pydantic writes."""
+    """Encodes the status one bundle at a time, because pydantic holds the GIL, and so stalls calls, as it writes."""
     status = status_of(reading)
     bundles = [msgspec.Raw(each.model_dump_json(by_alias=True, exclude_unset=True)) for each in status.bundles]
     rest = status.model_copy(update={"bundles": []}).model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -98,3 +112,61 @@ def _as_text(_: Request[Any, Any, Any], error: Exception) -> Response[str]:
     faults = [f"{fault['key']}: {fault['message']}" for fault in error.extra or () if isinstance(fault, dict)]
     text = "; ".join(faults) or error.detail
     return Response(f"{text}.\n", status_code=error.status_code, headers=error.headers, media_type="text/plain")
+
+
+class AdminGuard:
+    """Checks the Host, the Origin and admin.token. It wraps the whole application, so no route is left unguarded."""
+
+    def __init__(self, app: Callable[..., Any], settings: Callable[[], Admin]) -> None:
+        self._app = app
+        self._current = settings
+        self._configure(settings())
+
+    def _configure(self, settings: Admin) -> None:
+        self._settings = settings
+        self._host_check = Doorway(settings.host, settings.allowed_hosts)
+        self._digest = _digest(settings.token.encode()) if settings.token else None
+
+    async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        async def send_hardened(message: dict[str, Any]) -> None:
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": [*message["headers"], *_EVERY_RESPONSE]}
+            await send(message)
+
+        if (settings := self._current()) is not self._settings:
+            self._configure(settings)
+        if refusal := self._refusal(headers_of(scope["headers"])):
+            status, problem = refusal
+            challenges = _CHALLENGES if status == 401 else []
+            await respond(send_hardened, status, problem + b"\n", challenges, b"text/plain; charset=utf-8")
+        else:
+            await self._app(scope, receive, send_hardened)
+
+    def _refusal(self, headers: Headers) -> tuple[int, bytes] | None:
+        host = headers.get(b"host", b"").lower()
+        try:
+            self._host_check.check({b"host": host})
+        except RefusedRequestError:
+            return 403, b"This Host is not served. The operator can add it to admin.allowedHosts."
+        # This is stricter than the public port, because a browser adds the Basic password by itself, even to a request
+        # from a page on another local port.
+        if headers.get(b"origin") not in (None, b"http://" + host, b"https://" + host):
+            return 403, b"A page of another origin may not use the admin listener."
+        if self._digest and not hmac.compare_digest(_digest(_token(headers)), self._digest):
+            return 401, b"Send admin.token as a bearer token, or as the password of Basic authentication."
+        return None
+
+
+def _token(headers: Headers) -> bytes:
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"basic":
+        return bearer_token(headers) or b""
+    try:
+        return base64.b64decode(credentials.strip(), validate=True).partition(b":")[2]
+    except ValueError:
+        return b""
+
+
+def _digest(token: bytes) -> bytes:
+    """Digests all have the same length, so the time that a comparison takes does not reveal the token's length."""
+    return hashlib.sha256(token).digest()

@@ -1,4 +1,4 @@
-"""What needs attention now."""
+"""Works out what an operator should look at now, for the status and the top of the console."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -50,7 +50,7 @@ LABELS = {
 _RECENT_MINUTES = 5
 _RECENTLY = f"in the last {_RECENT_MINUTES} minutes"
 _HOUR_SECONDS = 3600
-_A_FEW = 3
+_NOTABLE_COUNT = 3
 _NOTABLE_SHARE_OF_FAULTS = 0.05
 _NOTABLE_SHARE_OF_ERRORS = 0.5
 _MAX_MESSAGE_LENGTH = 2000
@@ -67,7 +67,7 @@ def attention_of(status: Status, reading: Reading) -> list[Attention]:
     for summary in reading.summaries:
         if summary.counts["breaking"] and reading.now - summary.at < _HOUR_SECONDS:
             updates[summary.bundle].append(summary)
-    found = [*_of_replica(status, reading), *_of_strangers(reading)]
+    found = [*_of_replica(status, reading), *_of_refused_requests(reading)]
     for bundle in status.bundles:
         own = [*_of_source(bundle, reading), *_of_calls(bundle, streaks[bundle.id], reading)]
         own += (*_of_settings(bundle, reading), *_of_list(bundle, updates[bundle.id]))
@@ -91,7 +91,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _told(found: Finding) -> str:
+def _describe(found: Finding) -> str:
     place = f" at line {found.line}, column {found.column}" if found.line else f" in {found.tool}" if found.tool else ""
     return f"{found.rule}{place}: {found.message}"
 
@@ -127,14 +127,16 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
         yield _item("warning", "log-lines-dropped", f"The log has lost {_counted(lost, 'line')} since the start.")
 
 
-def _of_strangers(reading: Reading) -> Iterator[Attention]:
-    """One alone is no news: a client finds its issuer by a 401, and a model may misspell a name."""
+def _of_refused_requests(reading: Reading) -> Iterator[Attention]:
+    """Reports only repeated refusals. One is normal: a client finds its issuer by a 401, and a model may misspell."""
     for key, kind, what in (
         (NO_VALID_TOKEN, "unauthorized", "requests got 401"),
         (OTHER_REFUSALS, "requests-refused", "requests were refused"),
         (UNKNOWN_NAMES, "unknown-names", "calls named no known tool"),
     ):
-        if (count := summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors) >= _A_FEW:
+        if (
+            count := summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors
+        ) >= _NOTABLE_COUNT:
             reason = reading.usage.failures[key][-1].cause.reason
             yield _item("warning", kind, f"{count:,} {what} {_RECENTLY}. The last: {reason}")
 
@@ -150,9 +152,9 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
         yield _item("critical" if bundle.stale else "warning", "source-down", message, since)
     elif attempt and reading.entries[bundle.id].sends_faulty_list:
         what = f"Revision {attempt.revision[:100]}" if attempt.revision else "The last update"
-        first = f" {_told(attempt.findings[0])}" if attempt.findings else ""
+        first = f" {_describe(attempt.findings[0])}" if attempt.findings else ""
         message = f"{what} was refused, with {_counted(attempt.finding_count, 'finding')}. {meanwhile}{first}"
-        # The old list goes on calling a service that has moved on, and only the operator can end that.
+        # A moved setting is critical: the old list keeps calling a service that has changed, until the operator acts.
         has_moved = any(found.rule == SETTING_MOVED for found in attempt.findings)
         yield _item("critical" if has_moved else severity, "update-refused", message, since)
     elif serving and bundle.stale and not waiting:
@@ -160,7 +162,9 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
         yield _item("warning", "stale", message, reading.now - serving.age_seconds)
     if waiting and waiting.findings and not waiting.superseded:
         label = (waiting.revision or waiting.digest[:12])[:100]
-        message = f"Revision {label} is held back: one of its names is taken. {meanwhile} {_told(waiting.findings[0])}"
+        message = (
+            f"Revision {label} is held back: one of its names is taken. {meanwhile} {_describe(waiting.findings[0])}"
+        )
         yield _item(severity, "held-back", message, since if attempt and attempt.outcome == "refused" else None)
     elif waiting and not waiting.findings:
         yield _item(
@@ -180,10 +184,10 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
     recent = summed(latest(reading.usage.minutes.get(bundle.id, ()), reading.now, _RECENT_MINUTES))
     failures = reading.usage.failures.get(bundle.id, ())
     served = copy.placed.by_name if (copy := reading.entries[bundle.id].serving) else {}
-    # A call may fail after its tool has gone, and then no answer would ever end that streak.
+    # A call may fail after its tool has been removed, and no success would ever end that streak.
     streaks = [streak for streak in streaks if streak.last.tool in served]
     none_succeeds = 0 < recent.errors == recent.calls or bundle.last_hour.errors == bundle.last_hour.calls
-    if failing := [streak for streak in streaks if streak.count >= _A_FEW or none_succeeds]:
+    if failing := [streak for streak in streaks if streak.count >= _NOTABLE_COUNT or none_succeeds]:
         last = max((streak.last for streak in failing), key=lambda failure: failure.at)
         names, count = _named(streak.last.tool for streak in failing), sum(streak.count for streak in failing)
         message = f"{names}: {_counted(count, 'call')} failed in a row. {last.cause.reason}"
@@ -197,7 +201,7 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
     if removed := [each.tool for each in stray if each.tool not in served]:
         yield _item("critical", "removed-tool-called", f"Agents call what it no longer serves: {_named(removed)}.")
     has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
-    has_errors = recent.errors >= max(_A_FEW, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
+    has_errors = recent.errors >= max(_NOTABLE_COUNT, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
     if (has_faults or has_errors) and failures and not (failing or removed):
         message = f"{recent.errors:,} of {_counted(recent.calls, 'call')} failed {_RECENTLY}."
         yield _item("warning", "call-errors", f"{message} The last: {failures[-1].cause.reason}")
@@ -239,12 +243,12 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
     for staged in serving.staged_rules:
         if staged.finding_count:
             result = "this bundle is refused" if staged.once_enforced == "refused" else "some tools are left out"
-            culprits = f" It is broken by {_named(staged.tools)}." if staged.tools else ""
-            yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{culprits}")
+            offenders = f" It is broken by {_named(staged.tools)}." if staged.tools else ""
+            yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{offenders}")
 
 
 def _of_drift(pin: PinStatus) -> Attention:
-    """It never says "compatible", because new wording can turn a harmless tool into a harmful one."""
+    """Describes the drift. It never says "compatible", since new wording can make a harmless tool harmful."""
     total = sum(pin.counts.values())
     message = f"The live source differs from the pinned copy, which is still served: {_counted(total, 'change')}"
     if harmful := total - pin.counts["compatible"]:

@@ -17,14 +17,12 @@ from bundlegate.catalog.policy import PlacedBundle
 from bundlegate.core.findings import Finding
 from bundlegate.core.jsontext import encode
 from bundlegate.core.markdown import revealed
-from bundlegate.gateway.admin import wording
 from bundlegate.gateway.admin.attention import LABELS
-from bundlegate.gateway.admin.plots import plots_of
+from bundlegate.gateway.admin.formatting import clock, duration, epoch, local, mean, p95, plots_of, span
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.status import newest, status_of
-from bundlegate.gateway.admin.tool_details import MAX_ROWS, caption_of, details_of
-from bundlegate.gateway.admin.tool_list import Query, page_of
-from bundlegate.gateway.admin.trying import Trial
+from bundlegate.gateway.admin.tool_pages import MAX_ROWS, Query, caption_of, details_of, page_of
+from bundlegate.gateway.admin.try_form import Submission
 from bundlegate.gateway.telemetry.failures import FAULTS, Failure
 from bundlegate.gateway.telemetry.usage import CallStats
 from bundlegate_contract.config_schema import Auth
@@ -38,17 +36,15 @@ _TONES = {
     **dict.fromkeys(["critical", "breaking", "error"], "bad"),
     **dict.fromkeys(["warning", "unproven"], "warn"),
     "healthy": "good",
-    "compatible": "",  # it says only that calls are still accepted, which does not make a change good
+    "compatible": "",  # "compatible" only means that calls are still accepted, so it is not coloured as good.
 }
 _MAX_FAILURES = 200
 _MAX_INCIDENTS = 100
 
 
 class PageRequest(NamedTuple):
-    """One request for a page."""
-
     path: str
-    """Relative, so that the console works below a proxy's prefix."""
+    """The path is relative, so that the console also works below a proxy's prefix."""
     parameters: Mapping[str, str]
     refresh_seconds: int = 0
     may_try: bool = False
@@ -60,11 +56,12 @@ class Rendered(NamedTuple):
 
 
 class Console:
-    """For one thread at a time."""
+    """Renders pages from a Reading. It is not thread-safe, so only one thread may use it at a time."""
 
     @cached_property
     def _pages(self) -> "Environment":
-        from jinja2 import Environment, PackageLoader, StrictUndefined  # many a gateway's console is never opened
+        # Jinja is imported late, because the console of many gateways is never opened.
+        from jinja2 import Environment, PackageLoader, StrictUndefined
 
         pages = Environment(
             loader=PackageLoader("bundlegate.gateway.admin", "pages"),
@@ -74,24 +71,16 @@ class Console:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        writers = (
-            wording.clock,
-            wording.duration,
-            wording.epoch,
-            wording.local,
-            wording.mean,
-            wording.p95,
-            wording.span,
-        )
-        pages.filters.update({writer.__name__: writer for writer in writers})
+        formatters = (clock, duration, epoch, local, mean, p95, span)
+        pages.filters.update({formatter.__name__: formatter for formatter in formatters})
         pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness, revealed=revealed)
         pages.globals.update(marked=marked, random_id=secrets.token_urlsafe)
         pages.globals.update(url=_url, max_rows=MAX_ROWS, labels=LABELS, kinds=_KINDS, tones=_TONES, faults=FAULTS)
         return pages
 
-    def overview(self, reading: Reading, visit: PageRequest) -> Rendered:
+    def overview(self, reading: Reading, page_request: PageRequest) -> Rendered:
         status, usage = status_of(reading), reading.usage
-        # The newest of each kind, so that a flood of one does not hide the others.
+        # Only the newest failure of each tool and outcome is shown, so that a flood of one does not hide the others.
         distinct = {(each.tool, each.outcome): each for each in reversed(newest(chain(*usage.failures.values()), 1000))}
         facts = {
             "plots": plots_of(chain(*usage.minutes.values()), reading.now),
@@ -99,14 +88,14 @@ class Console:
             "page": page_of(reading, status, Query(sort="calls"), []),
             "bundles": _worst_first(status),
         }
-        return self._render("overview", reading, status, visit, facts)
+        return self._render("overview", reading, status, page_request, facts)
 
-    def bundles(self, reading: Reading, visit: PageRequest) -> Rendered:
+    def bundles(self, reading: Reading, page_request: PageRequest) -> Rendered:
         status = status_of(reading)
-        if (bundle_id := visit.parameters.get("id")) is None:
-            return self._render("bundles", reading, status, visit, {"bundles": _worst_first(status)})
+        if (bundle_id := page_request.parameters.get("id")) is None:
+            return self._render("bundles", reading, status, page_request, {"bundles": _worst_first(status)})
         if (bundle := next((each for each in status.bundles if each.id == bundle_id), None)) is None:
-            return self._render("missing", reading, status, visit, {"noun": "bundle", "name": bundle_id}, 404)
+            return self._render("missing", reading, status, page_request, {"noun": "bundle", "name": bundle_id}, 404)
         entry = reading.entries[bundle_id]
         facts = {
             "bundle": bundle,
@@ -119,24 +108,31 @@ class Console:
             "failures": newest(reading.usage.failures.get(bundle_id, ())),
             "page": page_of(reading, status, Query(bundle=bundle_id, sort="calls"), []),
         }
-        return self._render("bundle", reading, status, visit, facts)
+        return self._render("bundle", reading, status, page_request, facts)
 
-    def tools(self, reading: Reading, visit: PageRequest, query: Query, found: list[str]) -> Rendered:
+    def tools(self, reading: Reading, page_request: PageRequest, query: Query, found: list[str]) -> Rendered:
         status = status_of(reading)
         facts = {"query": query, "page": page_of(reading, status, query, found)}
-        return self._render("tools", reading, status, visit, facts)
+        return self._render("tools", reading, status, page_request, facts)
 
-    def tool(self, reading: Reading, visit: PageRequest, trial: Trial | None = None) -> Rendered:
-        status, name = status_of(reading), visit.parameters["name"]
+    def tool(self, reading: Reading, page_request: PageRequest, submission: Submission | None = None) -> Rendered:
+        status, name = status_of(reading), page_request.parameters["name"]
         copies = (entry.serving for entry in reading.entries.values() if entry.serving)
         if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
-            return self._render("missing", reading, status, visit, _traces(name, reading) | {"trial": trial}, 404)
+            return self._render(
+                "missing",
+                reading,
+                status,
+                page_request,
+                _facts_about_name(name, reading) | {"submission": submission},
+                404,
+            )
         placed = copy.placed.by_name[name]
         tool, name, drift = placed.tool, placed.tool.name, reading.entries[copy.bundle.id].drift
         stats = reading.usage.by_tool.get((tool.bundle_id, name), CallStats()).copy()
         warnings = known.findings if (known := reading.warnings.get(tool.bundle_id)) else ()
         findings = {(each.rule, each.pointer): each for each in (*copy.bundle.findings, *warnings) if each.tool == name}
-        facts = _traces(name, reading) | {
+        facts = _facts_about_name(name, reading) | {
             "tool": tool,
             "placement": placed.placement,
             "details": details_of(tool),
@@ -145,34 +141,52 @@ class Console:
             "stats": stats,
             "findings": list(findings.values()),
             "drift": [change for change in (drift.changes if drift else ()) if change.tool == name],
-            "trial": trial,
+            "submission": submission,
             "needs_token": isinstance(reading.config.auth, Auth),
         }
         facts["failures"] = facts["failures"] or list(filter(None, [stats.last_failure]))
         return self._render(
-            "trial" if trial else "tool", reading, status, visit, facts, 400 if trial and trial.problem else 200
+            "try" if submission else "tool",
+            reading,
+            status,
+            page_request,
+            facts,
+            400 if submission and submission.problem else 200,
         )
 
-    def failures(self, reading: Reading, visit: PageRequest) -> Rendered:
+    def failures(self, reading: Reading, page_request: PageRequest) -> Rendered:
         status, usage = status_of(reading), reading.usage
         outcomes = sum((Counter(total.outcomes) for total in usage.by_bundle(reading.entries).values()), Counter[str]())
         outcomes["unknown_tool"] += usage.unknown_tool_calls
         facts = {"failures": newest(chain(*usage.failures.values()), _MAX_FAILURES), "outcomes": +outcomes}
-        return self._render("failures", reading, status, visit, facts)
+        return self._render("failures", reading, status, page_request, facts)
 
-    def changes(self, reading: Reading, visit: PageRequest) -> Rendered:
+    def changes(self, reading: Reading, page_request: PageRequest) -> Rendered:
         status = status_of(reading)
         incidents = [(bundle.id, incident) for bundle in status.bundles for incident in bundle.incidents]
         incidents.sort(key=lambda pair: pair[1].began_at, reverse=True)
-        return self._render("changes", reading, status, visit, {"incidents": incidents[:_MAX_INCIDENTS]})
+        return self._render("changes", reading, status, page_request, {"incidents": incidents[:_MAX_INCIDENTS]})
 
     def _render(
-        self, page: str, reading: Reading, status: Status, visit: PageRequest, facts: dict[str, Any], code: int = 200
+        self,
+        page: str,
+        reading: Reading,
+        status: Status,
+        page_request: PageRequest,
+        facts: dict[str, Any],
+        code: int = 200,
     ) -> Rendered:
-        # Jinja's macros put their context in a cycle, which would keep a replaced bundle until the next collection.
+        # Jinja's macros put their context in a reference cycle, which would keep a replaced bundle in memory until the
+        # next garbage collection. So the templates do not get the entries.
         reading = replace(reading, entries={})
         concerns = {each.bundle: each for each in reversed(status.attention)}
-        common = {"reading": reading, "now": reading.now, "status": status, "visit": visit, "concerns": concerns}
+        common = {
+            "reading": reading,
+            "now": reading.now,
+            "status": status,
+            "page_request": page_request,
+            "concerns": concerns,
+        }
         return Rendered(self._pages.get_template(f"{page}.html").render(common | facts).encode(), code)
 
 
@@ -185,8 +199,8 @@ def _left_out(placed: PlacedBundle) -> list[Finding]:
     return [each for each in findings if each.tool not in placed.by_name] if placed.bundle.left_out else []
 
 
-def _traces(name: str, reading: Reading) -> dict[str, Any]:
-    """What is known of a tool's name, whether or not it is served."""
+def _facts_about_name(name: str, reading: Reading) -> dict[str, Any]:
+    """Collects what is known about a tool's name, whether or not the tool is served."""
     copies = [entry.serving for entry in reading.entries.values() if entry.serving]
     failures: Iterable[Failure] = chain(*reading.usage.failures.values())
     return {

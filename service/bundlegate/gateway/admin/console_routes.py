@@ -1,4 +1,4 @@
-"""The console's addresses. A parameter that makes no sense counts as absent, so that no link is a dead end."""
+"""Defines the console's routes. An invalid parameter is ignored, so that an old link still leads to a page."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -11,8 +11,8 @@ from litestar.handlers import HTTPRouteHandler
 
 from bundlegate.gateway.admin.console import Console, PageRequest, Rendered
 from bundlegate.gateway.admin.reading import Reading
-from bundlegate.gateway.admin.tool_list import Order, Query
-from bundlegate.gateway.admin.trying import MAX_FORM_BYTES, Trials, may_try
+from bundlegate.gateway.admin.tool_pages import Order, Query
+from bundlegate.gateway.admin.try_form import MAX_FORM_BYTES, TryForm, may_try
 from bundlegate.gateway.replica import Gateway
 
 _Request = Request[Any, Any, Any]
@@ -25,57 +25,61 @@ _MAX_DIGITS = 9
 def console_routes(
     gateway: Gateway, rendered: Callable[[Callable[[Reading], Rendered]], Awaitable[Rendered]]
 ) -> list[HTTPRouteHandler]:
-    console, trials = Console(), Trials(gateway)
+    console, try_form = Console(), TryForm(gateway)
     style = files("bundlegate.gateway.admin").joinpath("pages/console.css").read_bytes()
 
-    def visit_of(request: _Request, path: str, refresh_seconds: int = 0) -> PageRequest:
+    def page_request_of(request: _Request, path: str, refresh_seconds: int = 0) -> PageRequest:
         given = {key: value for key in _PARAMETERS if (value := request.query_params.get(key))}
         seconds = min(_number(given.get("refresh", ""), refresh_seconds), _MAX_REFRESH_SECONDS)
         return PageRequest(path, given, seconds, may_try(gateway.config, request.client.host if request.client else ""))
 
-    async def page(render: Callable[..., Rendered], visit: PageRequest, **facts: Any) -> Response[bytes]:
-        body, status = await rendered(partial(render, visit=visit, **facts))
+    async def page(render: Callable[..., Rendered], page_request: PageRequest, **facts: Any) -> Response[bytes]:
+        body, status = await rendered(partial(render, page_request=page_request, **facts))
         return Response(body, status_code=status, media_type="text/html")
 
-    async def tool_list(visit: PageRequest) -> Response[bytes]:
-        given = visit.parameters
+    async def tool_list(page_request: PageRequest) -> Response[bytes]:
+        given = page_request.parameters
         order = cast(Order, given["sort"] if given.get("sort") in get_args(Order) else "catalogue")
         query = Query(given.get("q", ""), given.get("bundle", ""), order, _number(given.get("page", ""), 1))
         found = await gateway.find_tools(query.q) if query.q.strip() else []
-        return await page(console.tools, visit, query=query, found=found)
+        return await page(console.tools, page_request, query=query, found=found)
 
     @get("/")
     async def overview(request: _Request) -> Response[bytes]:
         if any(key in request.query_params for key in Query._fields):
-            return await tool_list(visit_of(request, "tools"))
-        return await page(console.overview, visit_of(request, "./", _LIVE_SECONDS))
+            return await tool_list(page_request_of(request, "tools"))
+        return await page(console.overview, page_request_of(request, "./", _LIVE_SECONDS))
 
     @get("/bundles")
     async def bundles(request: _Request) -> Response[bytes]:
-        return await page(console.bundles, visit_of(request, "bundles"))
+        return await page(console.bundles, page_request_of(request, "bundles"))
 
     @get("/tools")
     async def tools(request: _Request) -> Response[bytes]:
-        visit = visit_of(request, "tools")
-        return await (page(console.tool, visit) if "name" in visit.parameters else tool_list(visit))
+        page_request = page_request_of(request, "tools")
+        return await (
+            page(console.tool, page_request) if "name" in page_request.parameters else tool_list(page_request)
+        )
 
     @get("/failures")
     async def failures(request: _Request) -> Response[bytes]:
-        return await page(console.failures, visit_of(request, "failures", _LIVE_SECONDS))
+        return await page(console.failures, page_request_of(request, "failures", _LIVE_SECONDS))
 
     @get("/changes")
     async def changes(request: _Request) -> Response[bytes]:
-        return await page(console.changes, visit_of(request, "changes"))
+        return await page(console.changes, page_request_of(request, "changes"))
 
     @post("/try", request_max_body_size=MAX_FORM_BYTES)
     async def try_tool(request: _Request) -> Response[bytes]:
-        # The guard has refused every other Origin.
+        # The guard has already refused a foreign Origin, so only a missing one is left to refuse.
         if "origin" not in request.headers or request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
             raise PermissionDeniedException("Only the form on a tool's page may try a tool")
-        if not visit_of(request, "tools").may_try:
+        if not page_request_of(request, "tools").may_try:
             raise PermissionDeniedException("Without auth, a tool can be tried only from loopback or a port forward")
-        trial = await trials.submit(await request.body())
-        return await page(console.tool, PageRequest("tools", {"name": trial.name}, may_try=True), trial=trial)
+        submission = await try_form.submit(await request.body())
+        return await page(
+            console.tool, PageRequest("tools", {"name": submission.name}, may_try=True), submission=submission
+        )
 
     @get("/console.css")
     async def stylesheet() -> Response[bytes]:

@@ -1,4 +1,4 @@
-"""Prometheus metrics, worked out from the plain counts when they are scraped."""
+"""Computes the Prometheus metrics from the plain counts, at the moment when they are scraped."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, product

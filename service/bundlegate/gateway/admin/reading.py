@@ -1,4 +1,4 @@
-"""A gateway's state at one moment. It is taken on the event loop, so that a thread can render it at leisure."""
+"""Copies a gateway's state at one moment, on the event loop, so that a thread can render it without locks."""
 
 import time
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Reading:
     usage: UsageView
     in_flight: Mapping[str, int]
     sessions: Mapping[str, int]
-    """Of each bundle that is an MCP server."""
+    """The number of sessions of each bundle that is an MCP server."""
     taken_uris: Mapping[str, list[Finding]]
     bytes_in_flight: int
     log_backlog: Backlog
@@ -37,7 +37,7 @@ class Reading:
     unmatched_patterns: list[tuple[str, str]]
     summaries: tuple[Summary, ...]
     issuer_keys: tuple[int, str | None] | None
-    """How many there are, and why the last fetch failed."""
+    """The number of the issuer's keys, and the reason if their last fetch failed."""
     rate_limits_shared: bool | None
     search: Mapping[str, Any] | None
 

@@ -1,4 +1,4 @@
-"""The status document, which the metrics and the console are made from too."""
+"""Builds the status document, from which the metrics and the console are made too."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -144,13 +144,13 @@ def _mcp_server(bundle_id: str, copy: Copy | None, reading: Reading) -> dict[str
 def _serving(copy: Copy, reading: Reading) -> dict[str, Any]:
     return {
         **_identity(copy),
-        # A copy from Redis was dated by another replica's clock.
+        # A copy from Redis was dated by another replica's clock, which may be ahead of ours.
         "ageSeconds": round(max(0.0, reading.now - copy.seen_at), 3),
         "tools": len(copy.bundle.tools) - len(withdrawn := copy.placed.withdrawn),
         "withdrawnTools": withdrawn,
         "inheritedRules": [
-            {"key": guard.key, "pattern": guard.pattern, "tools": sorted(names)}
-            for guard, names in copy.placed.heirs.items()
+            {"key": restriction.key, "pattern": restriction.pattern, "tools": sorted(names)}
+            for restriction, names in copy.placed.inherited.items()
         ],
         "disabledTools": list(copy.bundle.disabled),
         "closedTools": list(copy.placed.closed),

@@ -205,8 +205,8 @@ class BundleStates:
         copies = [entry.serving for entry in self.entries.values() if entry.serving]
         served = [copy.placed for copy in copies]
         unmatched = {pattern for _, pattern in unmatched_patterns(self.policy, served, absent_prefixes)}
-        guarded = self._renames.guarded(self.policy, self.catalog.bundles if self.catalog else (), served, unmatched)
-        for copy, placed in zip(copies, guarded, strict=True):
+        restricted = self._renames.apply(self.policy, self.catalog.bundles if self.catalog else (), served, unmatched)
+        for copy, placed in zip(copies, restricted, strict=True):
             if placed is not copy.placed:
                 self.entries[placed.id].serving = replace(copy, placed=placed)
-        return guarded
+        return restricted

@@ -1,16 +1,22 @@
-"""The console's list of tools: searched, sorted and cut into pages."""
+"""Prepares the console's pages about tools: the list, which can be searched and sorted, and one tool's details."""
 
 import math
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
-from typing import Literal, NamedTuple
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
 
+import msgspec
+
+from bundlegate.catalog.admission.projection import root_type
 from bundlegate.catalog.policy import Placement
 from bundlegate.catalog.tools import Tool
+from bundlegate.core.jsontext import encode, verbatim
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.telemetry.usage import CallStats
+from bundlegate.schemas.parameters import Row, parameter_rows
+from bundlegate.schemas.public_fields import further_fields, title_of
 from bundlegate_contract.status_schema import Status
 
 PAGE_SIZE = 25
@@ -21,6 +27,8 @@ _MEASURES: dict[Order, Callable[[CallStats], float]] = {
     "errors": lambda stats: stats.errors,
     "latency": lambda stats: stats.mean_seconds,
 }
+MAX_ROWS = 100
+_BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
 class Query(NamedTuple):
@@ -34,7 +42,7 @@ class Item(NamedTuple):
     bundle_id: str
     name: str
     tool: Tool | None
-    """None for one that is disabled or not included, of which only the name is kept."""
+    """This is None for a tool that is disabled or not included, since only its name is kept."""
     stats: CallStats
     placement: Placement | None = None
     is_included: bool = True
@@ -49,7 +57,7 @@ class Page:
 
 
 def page_of(reading: Reading, status: Status, query: Query, found: list[str]) -> Page:
-    """`found` are the names that a search for the query's words has given, best first."""
+    """Returns one page of the list. `found` has the names that the search for the query's words gave, best first."""
     items = list(_items(reading, status, query.bundle))
     if words := _folded(query.q).split():
         ranks = {name: rank for rank, name in enumerate(found)}
@@ -76,7 +84,7 @@ def _items(reading: Reading, status: Status, bundle_id: str) -> Iterator[Item]:
 
 
 def _not_included(reading: Reading, bundle_id: str) -> Iterator[Item]:
-    """Only a search shows them, since a document can have hundreds."""
+    """Yields the tools that `include` leaves out. Only a search shows them, since a document can have hundreds."""
     for id_, entry in reading.entries.items():
         if entry.serving and bundle_id in ("", id_):
             yield from (
@@ -85,5 +93,43 @@ def _not_included(reading: Reading, bundle_id: str) -> Iterator[Item]:
 
 
 def _folded(text: str) -> str:
-    """Korean keyboards can type full-width Latin."""
+    """Ignores case and character width, since Korean keyboards can type full-width Latin letters."""
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+class Details(NamedTuple):
+    title: str
+    description: str
+    parameters: list[Row]
+    result_type: str | None
+    """This is None for a tool without an outputSchema."""
+    result_fields: list[Row]
+    further: list[tuple[str, str]]
+
+    @property
+    def blank_arguments(self) -> str:
+        """A JSON object with an empty value for each required argument, for an operator to fill in."""
+        own = (row for row in self.parameters if row.required and not {".", "["} & set(row.name))
+        blanks = {row.name: _BLANKS.get(row.type.partition(" ")[0]) for row in own}
+        return msgspec.json.format(encode(blanks)).decode()
+
+
+def details_of(tool: Tool) -> Details:
+    public = verbatim(tool.public)
+    output = public.get("outputSchema")
+    further = [
+        (name, value if isinstance(value, str) else encode(value).decode()) for name, value in further_fields(public)
+    ]
+    kind, fields = (None, []) if output is None else (root_type(output), _rows(output))
+    return Details(title_of(public), public.get("description", ""), _rows(public["inputSchema"]), kind, fields, further)
+
+
+def caption_of(tool: Tool) -> tuple[str, str]:
+    """Returns the tool's title and description."""
+    public = verbatim(tool.public)
+    return title_of(public), public.get("description", "")
+
+
+def _rows(schema: dict[str, Any]) -> list[Row]:
+    """Returns up to one row more than is shown, by which the template knows that there are more."""
+    return list(islice(parameter_rows(schema), MAX_ROWS + 1))

@@ -1,4 +1,7 @@
-"""The form that tries a tool. Its call enters by the public listener, so it meets every check and is audited."""
+"""Handles the console's form that tries a tool.
+
+The call goes through the public listener, so it passes every check and is audited like any other.
+"""
 
 import asyncio
 import hashlib
@@ -40,88 +43,90 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    """What the next page shows. The arguments are exactly those that were typed."""
+class Submission:
+    """What the page shows after a submission. The arguments are exactly those that were typed."""
 
     name: str
     arguments: str = field(repr=False)
     problem: str = ""
     confirmation: str = ""
-    """Set if the operator is asked before a write."""
+    """This is set when the operator has to confirm a write, and is the id that the confirmation sends back."""
     outcome: Outcome | None = None
     is_repeat: bool = False
-    """The form was submitted before. With a question, it means that this replica does not know what came of it."""
+    """The form had been submitted before. If `confirmation` is set too, this replica does not know the result."""
 
 
 @dataclass(slots=True)
 class _Write:
     form: str
-    """The id of the form in which it was typed. A browser submits that form again when it goes back to the question."""
+    """The id of the form in which the write was typed. A browser submits that form again on going back."""
     digest: bytes
     call: asyncio.Task[Outcome] | None = None
-    """None until the operator confirms it."""
+    """The call starts only when the operator confirms it."""
 
 
 def may_try(config: Config, client_host: str) -> bool:
-    """Without auth only the network guards the tools, and admin.token must not be a way around it."""
+    """Without auth, only the network protects the tools, so admin.token must not open them to remote clients."""
     return isinstance(config.auth, Auth) or is_loopback(client_host)
 
 
-class Trials:
+class TryForm:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._writes: dict[str, _Write] = {}
-        """The latest writes that were asked about, by confirmation."""
+        """The latest writes by confirmation id, remembered so that reloading a page never sends one twice."""
 
-    async def submit(self, body: bytes) -> Trial:
+    async def submit(self, body: bytes) -> Submission:
         form = dict(parse_qsl(body.decode(errors="replace")))
         name, token = form.get("name", ""), _SCHEME.sub("", form.get("token", "").strip())
-        trial = Trial(name, form.get("arguments", "").replace("\r\n", "\n").strip() or "{}")
-        digest = hashlib.sha256(jsontext.encode([name, trial.arguments])).digest()
+        submission = Submission(name, form.get("arguments", "").replace("\r\n", "\n").strip() or "{}")
+        digest = hashlib.sha256(jsontext.encode([name, submission.arguments])).digest()
         answer, form_id = form.get("confirmation", ""), form.get("form", "")[:100]
-        confirmation, write = self._known(digest, answer, form_id)
+        confirmation, write = self._find_write(digest, answer, form_id)
         if write and write.call:
-            return replace(trial, outcome=await asyncio.shield(write.call), is_repeat=True)
+            return replace(submission, outcome=await asyncio.shield(write.call), is_repeat=True)
         catalog = self._gateway.registry.states.catalog
         if catalog is None or (placed := catalog.tools.get(name)) is None:
-            return trial
-        if problem := _problem(trial.arguments, token, self._gateway.config.limits.max_json_depth):
-            return replace(trial, problem=problem)
+            return submission
+        if problem := _problem(submission.arguments, token, self._gateway.config.limits.max_json_depth):
+            return replace(submission, problem=problem)
         if write and answer == confirmation:
             # Nothing has been awaited since the look-up, so only one submission gets here.
-            write.call = asyncio.create_task(self._call(catalog, trial, token))
-            return replace(trial, outcome=await asyncio.shield(write.call))
+            write.call = asyncio.create_task(self._call(catalog, submission, token))
+            return replace(submission, outcome=await asyncio.shield(write.call))
         if placed.tool.read_only and not answer:
-            return replace(trial, outcome=await self._call(catalog, trial, token))
-        confirmation = confirmation or self._ask(_Write(form_id or answer[:100], digest))
-        return replace(trial, confirmation=confirmation, is_repeat=bool(answer))
+            return replace(submission, outcome=await self._call(catalog, submission, token))
+        confirmation = confirmation or self._new_confirmation(_Write(form_id or answer[:100], digest))
+        return replace(submission, confirmation=confirmation, is_repeat=bool(answer))
 
-    def _known(self, digest: bytes, answer: str, form_id: str) -> tuple[str, _Write | None]:
-        """The write that a form has led to before, after its confirmation."""
+    def _find_write(self, digest: bytes, answer: str, form_id: str) -> tuple[str, _Write | None]:
+        """Returns the confirmation id and the write that an earlier submission of this form created, if any."""
         for confirmation, write in self._writes.items():
             if write.digest == digest and (answer == confirmation or "" != write.form == (form_id or answer)):
                 return confirmation, write
         return "", None
 
-    def _ask(self, write: _Write) -> str:
-        at_rest = [key for key, each in self._writes.items() if each.call is None or each.call.done()]
-        if len(at_rest) >= _MAX_WRITES:
-            del self._writes[at_rest[0]]
+    def _new_confirmation(self, write: _Write) -> str:
+        finished = [key for key, each in self._writes.items() if each.call is None or each.call.done()]
+        if len(finished) >= _MAX_WRITES:
+            del self._writes[finished[0]]
         self._writes[confirmation := secrets.token_urlsafe()] = write
         return confirmation
 
-    async def _call(self, catalog: Catalog, trial: Trial, token: str) -> Outcome:
+    async def _call(self, catalog: Catalog, submission: Submission, token: str) -> Outcome:
         request_id, started = f"console-{secrets.token_hex(12)}", time.monotonic()
         headers = {"Host": "localhost", "X-Request-Id": request_id}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         try:
-            # The gateway has the deadline of each call.
+            # The client needs no timeout, because the gateway gives each call a deadline.
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
-                response = await Client(http, self._url(), catalog, headers).call(trial.name, trial.arguments.encode())
+                response = await Client(http, self._url(), catalog, headers).call(
+                    submission.name, submission.arguments.encode()
+                )
         except (aiohttp.ClientError, UpstreamError, jsontext.JsonError):
             response = {}
         seconds = time.monotonic() - started
-        is_error, text = await rendering(_told, response, token)
+        is_error, text = await rendering(_describe, response, token)
         return Outcome(is_error, text, request_id, seconds)
 
     def _url(self) -> str:
@@ -143,18 +148,18 @@ def _problem(arguments: str, token: str, max_depth: int) -> str | None:
     return None if isinstance(value, dict) and text.startswith(b"{") else "The arguments must be a JSON object."
 
 
-def _told(response: Message, token: str) -> tuple[bool, str]:
-    """Whether it is an error, and its text."""
+def _describe(response: Message, token: str) -> tuple[bool, str]:
+    """Returns whether the response is an error, and the text to show for it."""
     if "result" not in response:
         lost = "The public listener gave no answer. The audit line says whether the call was sent."
-        return True, _without(token, response["error"]["message"])[:_MAX_SHOWN] if "error" in response else lost
+        return True, _redacted(token, response["error"]["message"])[:_MAX_SHOWN] if "error" in response else lost
     result = response["result"]
     if result.get("resultType") == "input_required":
         return True, "The tool asks for input, which this form does not give."
     parts = [_block_text(block) for block in result.get("content", ())]
     if "structuredContent" in result:
         parts.append(_indented(jsontext.encode(result["structuredContent"]).decode()))
-    text = _without(token, "\n\n".join(dict.fromkeys(parts)))
+    text = _redacted(token, "\n\n".join(dict.fromkeys(parts)))
     return bool(result.get("isError")), text[:_MAX_SHOWN] + ("\n… (cut short)" if len(text) > _MAX_SHOWN else "")
 
 
@@ -169,8 +174,11 @@ def _indented(text: str) -> str:
         return text
 
 
-def _without(token: str, text: str) -> str:
-    """A service may echo a header. A short token counts only as a whole word: `test` is not in `latest-1`."""
+def _redacted(token: str, text: str) -> str:
+    """Hides the token, which a service may echo.
+
+    A short token is hidden only as a whole word, so the token `test` leaves `latest-1` as it is.
+    """
     start, end = ("", "") if len(token) >= _LONG_TOKEN else (r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=%20))", r"(?![\w-])")
     quoted = jsontext.encode(token).decode()[1:-1]
     # PHP and Gson escape these two characters of Base64.
