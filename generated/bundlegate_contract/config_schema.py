@@ -1125,6 +1125,13 @@ class Config(BaseModel):
             le=86400000,
         ),
     ] = 60000
+    http_parser: Annotated[
+        Literal["zttp", "h11"],
+        Field(
+            alias="httpParser",
+            description="The library that reads HTTP requests. zttp is the faster one, but its authors call it experimental. h11 is written in Python and has been in wide use for years.",
+        ),
+    ] = "zttp"
     shutdown_delay_millis: Annotated[
         StrictInt,
         Field(

@@ -15,7 +15,7 @@ from tests.support.manifests import manifest, tool
 from tests.support.waiting import eventually
 
 CALLS = 150
-SMALL_BACKLOG = "from bundlegate import log_queue; log_queue._MAX_BACKLOG_BYTES = 300_000"
+SMALL_BACKLOG = "from bundlegate.core import log_queue; log_queue._MAX_BACKLOG_BYTES = 300_000"
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ LIMIT = "limits.maxBytesInFlight"
 
 @pytest.fixture(scope="module")
 def service(module_lab):
-    tools = tool(description="x" * 250_000), tool("large", meta={"timeoutMillis": 30_000})
+    tools = tool(), tool("large", meta={"timeoutMillis": 30_000})
     return module_lab.service(manifest(*tools))
 
 
@@ -84,15 +84,15 @@ def test_reply_that_grows_when_it_is_escaped_is_counted_at_that_size(gateway, se
 
 
 def test_idle_connections_give_their_buffers_up_to_new_ones(connect):
-    def listed(wire):
-        wire.sendall(posted(rpc("tools/list")[0]))
+    def answered(wire):
+        wire.sendall(posted(rpc("ping", {"a": "x" * 200_000})[0]))
         return "result" in json.loads(read_reply(wire)[1])
 
     def served():
         with contextlib.suppress(ConnectionError):
-            return listed(wire := connect()) and wire
+            return answered(wire := connect()) and wire
 
-    first, *_ = [eventually(served) for _ in range(200)]
+    first, *_ = [eventually(served) for _ in range(400)]
     assert first.recv(1) == b""
 
 

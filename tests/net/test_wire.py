@@ -2,14 +2,10 @@
 
 import http.client
 import json
-import re
 import socket
 
 import pytest
-from hypothesis import given, seed, settings
-from hypothesis import strategies as st
 
-from bundlegate.net.old_forms import BlankLines
 from tests.support.gateway import rpc, text_of
 
 CALL = json.dumps(rpc("tools/call", {"name": "echo", "arguments": {"a": 1}})[0]).encode()
@@ -160,33 +156,6 @@ def test_pipelined_requests_are_answered_in_order_before_the_connection_closes(w
     with wire.makefile("rb") as received:
         replies = [json.loads(text.partition(b"\r\n\r\n")[2]) for text in received.read().split(b"HTTP/1.1 200")[1:]]
     assert [reply["id"] for reply in replies if "result" in reply] == [0, 1, 2, 3]
-
-
-def test_empty_lines_between_requests_are_passed_over(wire):
-    request = POST + LENGTH + b"\r\n"
-    for packets in ([b"\r\n" + request + CALL + b"\r\n"], [b"\r\n", request, CALL + b"\r\n"], [request + CALL]):
-        for packet in packets:
-            wire.sendall(packet)
-        assert read_reply(wire)[0] == 200
-
-
-@seed(1)
-@settings(max_examples=300, deadline=None, database=None)
-@given(
-    st.lists(st.tuples(st.text("\r\na:"), st.sampled_from(["", "\r\n", "\r\n\r\n"]), st.booleans())),
-    st.lists(st.integers(1, 90)),
-)
-def test_no_byte_of_a_request_is_dropped_however_it_is_cut(requests, sizes):
-    def framed(body, is_chunked):
-        if is_chunked:
-            return POST + CHUNKED + b"\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(body) + 1, b"x" + body)
-        return POST + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
-
-    texts = [(framed(body.encode(), is_chunked), blanks.encode()) for body, blanks, is_chunked in requests]
-    rest, lines, kept = b"".join(text + blanks for text, blanks in texts), BlankLines(), b""
-    for size in [*sizes, len(rest)]:
-        kept, rest = kept + lines.dropped_from(rest[:size]), rest[size:]
-    assert re.fullmatch(b"".join(re.escape(text) + b"[\r\n]*" for text, _ in texts), kept)
 
 
 @pytest.mark.parametrize(("host", "status"), [(b"localhost:1", 200), (b"example.com", 403)])

@@ -56,12 +56,13 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config)
     gateway.address = listener.getsockname()[:2]
-    patience: dict[str, Any] = {
+    options: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": lambda: (
             (longest_call_millis(gateway.config) + gateway.config.manifest_timeout_millis) / 1000 + 1
         ),
         "client_timeout_seconds": config.client_timeout_millis / 1000,
+        "http_parser": config.http_parser,
     }
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(gateway.stop)
@@ -74,7 +75,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
         def app(scope: Any, receive: Any, send: Any) -> Any:
             return gateway.app(scope, receive, send)  # a reload may bring other paths
 
-        async with serving(app, listener, error_body=unread_request_error, budget=gateway.budget, **patience):
+        async with serving(app, listener, error_body=unread_request_error, budget=gateway.budget, **options):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

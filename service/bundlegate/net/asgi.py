@@ -17,6 +17,7 @@ Pieces = list[bytes]
 JSON = b"application/json"
 EVENT_STREAM = b"text/event-stream"
 _MAX_WRITE_BYTES = 256 * 1024
+_MAX_JOINED_BYTES = 32 * 1024
 _LINE_SEPARATORS = [(chr(code).encode(), b"\\u%04x" % code) for code in (0x85, 0x2028, 0x2029)]
 
 
@@ -86,12 +87,12 @@ async def respond(
     send: Send, status: int, body: bytes | Pieces, headers: Iterable[tuple[bytes, bytes]], media_type: bytes = JSON
 ) -> None:
     pieces = [body] if isinstance(body, bytes) else body
-    size = sum(map(len, pieces))
-    framing = [(b"content-type", media_type)] if size else []
-    if status != 204:
-        framing.append((b"content-length", b"%d" % size))
-    await send({"type": "http.response.start", "status": status, "headers": [*framing, *headers]})
-    if size <= _MAX_WRITE_BYTES:
+    if size := sum(map(len, pieces)):
+        headers = [(b"content-type", media_type), (b"content-length", b"%d" % size), *headers]
+    elif status != 204:
+        headers = [(b"content-length", b"0"), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    if size <= _MAX_JOINED_BYTES:
         await send({"type": "http.response.body", "body": b"".join(pieces)})
     else:
         await write(send, pieces, more=False)
@@ -103,20 +104,25 @@ async def begin_stream(send: Send, headers: Iterable[tuple[bytes, bytes]], media
 
 
 async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
-    # A connection's buffer keeps the size of its largest write, and a slow reader is waited for between writes.
-    held: Pieces = []
+    """Joins small pieces, and sends large ones as they are.
+
+    A very large piece is sent in slices, so that a client that reads slowly holds only one slice in a buffer.
+    """
+    small: Pieces = []
     size = 0
-    if sum(map(len, pieces)) <= _MAX_WRITE_BYTES:
-        held, pieces = pieces, []
     for piece in pieces:
-        for start in range(0, len(piece), _MAX_WRITE_BYTES):
-            part = piece[start : start + _MAX_WRITE_BYTES]
-            if size + len(part) > _MAX_WRITE_BYTES:
-                await send({"type": "http.response.body", "body": b"".join(held), "more_body": True})
-                held, size = [], 0
-            held.append(part)
-            size += len(part)
-    await send({"type": "http.response.body", "body": b"".join(held), "more_body": more})
+        is_large = len(piece) > _MAX_JOINED_BYTES
+        if small and (is_large or size > _MAX_WRITE_BYTES - _MAX_JOINED_BYTES):
+            await send({"type": "http.response.body", "body": b"".join(small), "more_body": True})
+            small, size = [], 0
+        if is_large:
+            for start in range(0, len(piece), _MAX_WRITE_BYTES):
+                part = piece[start : start + _MAX_WRITE_BYTES]
+                await send({"type": "http.response.body", "body": part, "more_body": True})
+        else:
+            small.append(piece)
+            size += len(piece)
+    await send({"type": "http.response.body", "body": b"".join(small), "more_body": more})
 
 
 def event(*data: bytes, name: bytes = b"message") -> Pieces:
