@@ -62,7 +62,7 @@ GENERATOR_OPTIONS = [
 def generate_models(schemas: Path, package: Path, *options: str) -> None:
     for path in schemas.glob("*.json"):
         Draft202012Validator.check_schema(json.loads(path.read_bytes()))
-    # It warns of the keywords that it ignores, which the gateway enforces from the schemas themselves.
+    # The generator warns about keywords that it ignores. The gateway enforces those from the schemas themselves.
     warnings.filterwarnings("ignore", "The generated models do not check")
     if run_generator([f"--input={schemas}", f"--output={package}", *GENERATOR_OPTIONS, *options]):
         raise SystemExit(f"The models of {package.name} could not be generated.")
@@ -81,10 +81,10 @@ def generate(root: Path, target: Path) -> None:
             write(Path(scratch, "schemas", name), text if name in WRITTEN_ONLY else for_models(text))
             if "enum" in json.loads(text):
                 write(Path(scratch, "enums", name), text)
-        # An enum is written out wherever it is used, and gets a name of its own only when it is generated alone.
+        # The generator inlines an enum wherever it is used, and names it only when its schema is generated alone.
         generate_models(Path(scratch, "enums"), package)
         generate_models(Path(scratch, "schemas"), package, "--base-class=bundlegate_contract.deferred.BaseModel")
-        # Every call writes one, and pydantic would take five times as long over it.
+        # Every call writes an audit line, so its model is a msgspec Struct, which is five times as fast as pydantic.
         generate_models(Path(scratch, "schemas", "audit.schema.json"), package / "audit_schema.py", *AS_STRUCT)
     write(package / "deferred.py", DEFERRED.encode())
     # The generator ignores keywords such as `not` and `if`, so the gateway also validates against these.
@@ -102,7 +102,7 @@ def check_staging(schemas: dict[str, bytes]) -> None:
     if not stages_rules(schemas[MANIFEST]):
         return
     public.check_staging(json.loads(schemas[MANIFEST]))
-    # This needs the models, which a contract that stages nothing can be generated without.
+    # This import needs the generated models, so it comes late: a contract without staged rules can do without them.
     from bundlegate.catalog.admission.rule_files import contract_rules_in
 
     try:
@@ -112,10 +112,10 @@ def check_staging(schemas: dict[str, bytes]) -> None:
 
 
 def for_models(text: bytes) -> bytes:
-    """The schema gives the verdict, so a model may ask less of a value, but never more."""
+    """Simplifies a schema for the generator. Values are validated by the schema, so a model may be more lenient."""
     schema = enforced(json.loads(text))
     for _, node in walk(schema):
-        # A model would turn the text into an object, and write it back in another form.
+        # With a format, a model would parse the text into an object, and write it back in another form.
         node.pop("format", None)
         # A rule in an allOf would be merged into the fields that it is about, and change their types.
         if parts := [part for part in node.pop("allOf", ()) if RULE not in part and SEVERITY not in part]:
@@ -124,7 +124,7 @@ def for_models(text: bytes) -> bytes:
 
 
 def command_reference(target: Path) -> str:
-    """In a process of its own, with the new models: the commands import some, and the old ones may be broken."""
+    """Runs generate_commands.py in a process of its own, so that the commands import the new models."""
     script = Path(__file__).with_name("generate_commands.py")
     env = os.environ | {"PYTHONPATH": str(target / "generated")}
     return subprocess.check_output([sys.executable, script], env=env, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Prints the reference of docs/commands.md, from the commands themselves."""
+"""Prints the command reference for docs/commands.md, from the commands' own options and help texts."""
 
 import inspect
 import re

@@ -1,4 +1,4 @@
-"""The GitLab bundle's part of the generator: one manifest, the schemas of its argument models, and its tool table."""
+"""Generates the GitLab bundle's manifest, the schemas of its argument models, and its table of tools."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ TOOLS_PAGE = Path("docs/gitlab-tools.md")
 
 
 def merged_manifest(folder: Path) -> dict:
-    """Each tool learns its subject, which names the module that serves it."""
+    """Merges the subjects' files into one manifest. Each tool's `_meta.subject` names the module that serves it."""
     tools = [
         {**tool, "_meta": {**tool["_meta"], "subject": path.stem}}
         for path in sorted(folder.glob("*.json"))
@@ -17,7 +17,7 @@ def merged_manifest(folder: Path) -> dict:
 
 
 def _with_variants(tool: dict) -> list[dict]:
-    """An alias that changes what a call means becomes an unlisted tool: a service is not told which alias was used."""
+    """Makes an unlisted tool of each variant. An alias would not do, as a service is not told which was called."""
     meta = {key: value for key, value in tool["_meta"].items() if key != "variants"}
     tools = [{**tool, "_meta": meta}]
     for name, variant in tool["_meta"].get("variants", {}).items():
@@ -29,7 +29,7 @@ def _with_variants(tool: dict) -> list[dict]:
 
 
 def argument_schemas(manifest: dict) -> dict[str, dict]:
-    """For each subject, a schema with a definition for each tool: get_project becomes GetProject."""
+    """Returns a schema for each subject, with a definition for each tool: get_project becomes GetProject."""
     subjects: dict[str, dict] = {}
     for tool in manifest["tools"]:
         if "variant" in tool["_meta"]:

@@ -1,4 +1,4 @@
-"""The schema of an entry of tools/list, from the fields that the manifest's schema marks as public."""
+"""Generates the schema of an entry of tools/list, from the fields that the manifest's schema marks as public."""
 
 import json
 
@@ -33,7 +33,7 @@ def public_tool_schema(manifest: dict) -> dict:
 
 
 def check_staging(manifest: dict) -> None:
-    """A staged subschema holds nothing back, and a public field is published as far as it is declared."""
+    """Refuses a staged declaration of a public field. A staged schema restricts nothing, so anything would leak."""
     for field in public_fields(manifest):
         inner = [field.schema]
         for schema in inner:
@@ -66,7 +66,7 @@ def _closed(description: str) -> dict:
 
 
 def _published(field: dict) -> dict:
-    """A field that is null in the manifest is absent from the list."""
+    """Returns a field's schema without null, because a field that is null in the manifest is left out of the list."""
     schema = json.loads(json.dumps(field).replace('"$ref": "#/', '"$ref": "manifest.schema.json#/'))
     schema = {keyword: value for keyword, value in schema.items() if not keyword.startswith("x-")}
     if isinstance(kinds := schema.get("type"), list):

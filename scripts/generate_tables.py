@@ -1,4 +1,4 @@
-"""The tables of the manual that come from the contract, the commands and the table of metrics.
+"""Fills the manual's tables from the contract, the commands and the list of metrics.
 
 A page asks for one with `<!-- table: KIND ARGUMENTS -->`, and the table runs to `<!-- end of table -->`.
 """
@@ -12,7 +12,7 @@ from bundlegate.gateway.telemetry.metric_table import METRICS, PREFIX
 from bundlegate.schemas.public_fields import public_fields
 
 _MARKED = re.compile(r"(<!-- table: (\w+)([^>\n]*)-->\n).*?(<!-- end of table -->)", re.S)
-# camelCase and dotted names, paths, and templates such as {baseEndpoint}/{name}
+# This finds what is set as code: camelCase and dotted names, paths, and templates such as {baseEndpoint}/{name}.
 _LITERAL = re.compile(r"(\{\S+\}|(?<![\w/])/\w+(?:/\w+)*|\b[\w+]+://|(?<!\w)_?[a-z]+(?:[A-Z_][a-zA-Z]+|\.[a-z]+)+)")
 _DESCRIBED_ELSEWHERE = ("auth.jwt.tls.", "embeddings.tls.", "views[].embeddings.")
 
@@ -27,7 +27,7 @@ class Tables:
         return _MARKED.sub(lambda m: f"{m[1]}\n{getattr(self, m[2])(*m[3].split())}\n\n{m[4]}", page)
 
     def settings(self, *wanted: str) -> str:
-        """`a.*` stands for the keys directly under `a`."""
+        """Returns the table of these settings. `a.*` stands for the keys directly under `a`."""
         keys = [key for each in wanted for key in self._settings if each in (key, key.rpartition(".")[0] + ".*")]
         self.unlisted_settings -= set(keys)
         rows = ([code(key), _default(self._settings[key]), _meaning(self._settings[key])] for key in keys)
@@ -83,7 +83,7 @@ def _meaning(field: dict) -> str:
 
 def _prose(words: str) -> str:
     pieces = _LITERAL.split(words)
-    # `text` strips its input, so the spaces around a literal are kept by a mark.
+    # `text` strips its input, so a placeholder stands in for each literal and keeps the spaces around it.
     marked = text("".join("\ue000" if index % 2 else piece for index, piece in enumerate(pieces)))
     literals = iter(pieces[1::2])
     return re.sub("\ue000", lambda _: code(next(literals)), marked)

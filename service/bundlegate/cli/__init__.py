@@ -1,1 +1,1 @@
-"""The `bundlegate` command. A subcommand is a module that names its function after itself."""
+"""Implements the `bundlegate` command. Each subcommand is a module of commands/ with a function of the same name."""

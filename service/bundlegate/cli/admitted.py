@@ -1,4 +1,4 @@
-"""Input for the commands that work on what a source becomes."""
+"""Translates and admits a source that was given on the command line, and explains a refusal."""
 
 from typing import NamedTuple
 
@@ -11,16 +11,16 @@ from bundlegate.catalog.admission.verdicts import Refusal, Terms
 from bundlegate.catalog.admission.withholding import CREDENTIAL_READ, NUMBERED_NAME
 from bundlegate.catalog.tools import Bundle
 from bundlegate.cli import mixups
-from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.check.positions import SourcePositions, file_of, split_pointer
 from bundlegate.cli.inputs import Input, UnusableInput, fetching
 from bundlegate.cli.options import Settings
+from bundlegate.cli.printing import inert
 from bundlegate.core.findings import Finding
 from bundlegate.core.markdown import visible
 from bundlegate.sources.kinds import translate_alone
 
-_MAX_CAUSES = 10
-_ALWAYS_TOLD = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING, NUMBERED_NAME, CREDENTIAL_READ)
+_MAX_REASONS = 10
+_ALWAYS_PRINTED = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING, NUMBERED_NAME, CREDENTIAL_READ)
 
 
 class RefusedSource(UnusableInput):
@@ -46,7 +46,7 @@ def translated(source: Input, settings: Settings) -> tuple[Translation, Terms]:
 
 
 def admitted(source: Input, settings: Settings, earlier: Bundle | None = None) -> Admitted:
-    """What was left out is told on standard error."""
+    """Admits the source, and warns on standard error about what was left out. Raises RefusedSource."""
     translation, terms = translated(source, settings)
     verdict, foreign = admit(translation, terms, earlier), translation.foreign
     positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
@@ -60,17 +60,17 @@ def admitted(source: Input, settings: Settings, earlier: Bundle | None = None) -
 
     if isinstance(verdict, Refusal):
         kind = "manifest" if foreign is None else "document" if foreign.texts else "server"
-        causes = [*map(line, verdict.findings), *mixups.of_source(source.text)]
-        message = refused(f"{source.name} is not a {kind} that the gateway accepts:", causes).message
+        reasons = [*map(line, verdict.findings), *mixups.of_source(source.text)]
+        message = refused(f"{source.name} is not a {kind} that the gateway accepts:", reasons).message
         raise RefusedSource(message, verdict, terms, is_manifest=foreign is None)
     for found in verdict.findings:
-        if found.rule in _ALWAYS_TOLD:
+        if found.rule in _ALWAYS_PRINTED:
             click.echo(inert(f"Warning: {line(found)}"), err=True)
     return Admitted(source.name, verdict, foreign, positions, translation.notes if foreign else ())
 
 
-def refused(heading: str, causes: list[str]) -> UnusableInput:
-    lines = [heading, *(f"  {cause}" for cause in causes[:_MAX_CAUSES])]
-    if len(causes) > _MAX_CAUSES:
-        lines.append(f"  and {len(causes) - _MAX_CAUSES} more")
+def refused(heading: str, reasons: list[str]) -> UnusableInput:
+    lines = [heading, *(f"  {cause}" for cause in reasons[:_MAX_REASONS])]
+    if len(reasons) > _MAX_REASONS:
+        lines.append(f"  and {len(reasons) - _MAX_REASONS} more")
     return UnusableInput("\n".join(map(visible, lines)))

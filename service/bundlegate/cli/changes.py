@@ -1,4 +1,4 @@
-"""The changes between two sources, each at its place in what a team has written."""
+"""Finds the changes between two versions of a source, and locates each in the document that a team wrote."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     try:
         before, is_refused = admitted(old, settings), False
     except RefusedSource as error:
-        before, is_refused = _in_spite_of(error, old), True
+        before, is_refused = _salvage(error, old), True
     after = admitted(new, settings, before.bundle)
     if not old.address:
         _require_whole(before, after)
@@ -39,7 +39,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     selection = Selection(settings.get("include"), settings.get("exclude", ()))
 
     def publishes_offer(member: str, name: str) -> bool:
-        """An imported server is a manifest, of which admission selects only the tools."""
+        """Applies the selection to prompts and resources, since admission of an imported server selects only tools."""
         return selection.takes([name.removeprefix(settings.get("namePrefix", "")) if member == "prompts" else name])
 
     texts = before.bundle.text, after.bundle.text
@@ -52,8 +52,8 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     yield from server_changes(server_facts(before.bundle), server_facts(after.bundle))
 
 
-def _in_spite_of(error: RefusedSource, old: Input) -> Admitted:
-    """A manifest that was served before a rule came is what its fix has to be compared with."""
+def _salvage(error: RefusedSource, old: Input) -> Admitted:
+    """Reads an old manifest that today's rules refuse, so that a team can still compare its fix with it."""
     has_tokens = any(found.rule in ("leaked-token", TOO_MANY_FAULTS) for found in error.refusal.findings)
     if not (error.is_manifest and (found := salvaged(old.text, error.terms, has_tokens=has_tokens))):
         raise error
@@ -62,7 +62,7 @@ def _in_spite_of(error: RefusedSource, old: Input) -> Admitted:
 
 
 def _require_whole(source: Admitted, other: Admitted) -> None:
-    """A tool that only one side could read would pass as new, or fail as removed."""
+    """Refuses standard input that refers to other files, since its missing tools would look added or removed."""
     in_both = {found.pointer for found in other.bundle.findings}
     if any(found.rule == EXTERNAL_REF and found.pointer not in in_both for found in source.bundle.findings):
         raise UnusableInput("The document on standard input refers to other files. Give it as a file or a URL.")

@@ -1,4 +1,4 @@
-"""What the commands read: a file, a URL or standard input."""
+"""Reads a command's input from a file, a URL or standard input."""
 
 import math
 import sys
@@ -25,13 +25,13 @@ class UnusableInput(click.ClickException):
 
 class NumberRange(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if math.isnan(number := float(super().convert(value, param, ctx))):  # no bound compares with it
+        if math.isnan(number := float(super().convert(value, param, ctx))):  # NaN would pass every range check.
             self.fail("it is not a number.", param, ctx)
         return number
 
 
 class RefusedInput(UnusableInput):
-    """A fetch that was given up for a reason that admission has a rule for."""
+    """The fetch was abandoned because the source breaks an admission rule, such as the limit on its size."""
 
     def __init__(self, message: str, name: str, findings: "tuple[Finding, ...]") -> None:
         super().__init__(message)
@@ -41,11 +41,11 @@ class RefusedInput(UnusableInput):
 
 class Input(NamedTuple):
     name: str
-    """For messages. Of a URL it leaves out the query, which may hold a token."""
+    """The name to use in messages. For a URL it leaves out the query, which may hold a token."""
     text: bytes
     is_file: bool
     address: str = ""
-    """The path or the whole URL."""
+    """The path or the whole URL. It is empty for standard input."""
 
 
 def read_input(source: str, settings: Settings | None = None) -> Input:
@@ -86,6 +86,7 @@ def _fetched(url: str, headers: dict[str, str]) -> Input:
 
 @contextmanager
 def fetching(name: str, headers: dict[str, str] | None = None) -> Iterator[None]:
+    """Turns a FetchError in the block into a message for the user."""
     from bundlegate.sources.fetched import FetchError
 
     try:
@@ -93,7 +94,7 @@ def fetching(name: str, headers: dict[str, str] | None = None) -> Iterator[None]
     except FetchError as error:
         from bundlegate.sources.documents import hint_for
 
-        # With `headers`, the source is a URL on the command line, which has no bundle.
-        cause = str(error) if headers is None else str(error).removesuffix(hint_for(401))
-        message = " ".join([f"{name} cannot be fetched: {cause}.", *mixups.of_status(error.status, headers or {})])
+        # `headers` is given for a URL on the command line. That has no bundle, so the hint about its settings is cut.
+        reason = str(error) if headers is None else str(error).removesuffix(hint_for(401))
+        message = " ".join([f"{name} cannot be fetched: {reason}.", *mixups.of_status(error.status, headers or {})])
         raise (RefusedInput(message, name, error.findings) if error.findings else UnusableInput(message)) from None

@@ -1,4 +1,7 @@
-"""Hints for input of another kind than a command wants. Ask only about input that has been refused."""
+"""Gives hints for a user who has mixed up two kinds of input, such as a configuration and a manifest.
+
+The tests are rough guesses, so use them only on input that has already been refused.
+"""
 
 import re
 

@@ -1,15 +1,55 @@
-"""The options that stand for a bundle's settings, where a command has no configuration."""
+"""Defines the options that take the place of a bundle's settings when a command has no configuration."""
 
 import functools
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from bundlegate.cli.headers import parsed_headers
-
+_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_UNSENDABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_TYPED = "bundlegate.headers"
+_ONLY_A_VARIABLE = re.compile(r"(?:(?:Bearer|Basic|Token) )?\$\{\w+\}", re.IGNORECASE)
 Settings = dict[str, Any]
-"""Of a bundle, by their keys in the configuration. Only those that were given."""
+"""The bundle's settings that were given as options, under their keys in the configuration."""
+
+
+def parsed_headers(context: click.Context, _: click.Parameter, lines: tuple[str, ...]) -> dict[str, str]:
+    """Parses each `--header`. No error message repeats a value, since any part of it may be a secret."""
+    if not lines:
+        return {}
+    from bundlegate.config.expansion import Expansion
+
+    typed: dict[str, str] = {}
+    for line in lines:
+        name, colon, value = line.strip().partition(":")
+        if not (colon and _NAME.fullmatch(name)):
+            raise click.BadParameter("write it as 'Name: value'.")
+        if not value.strip() or _UNSENDABLE.search(value):
+            raise click.BadParameter(f"{name} needs a value, in UTF-8 and without control characters.")
+        if name.lower() in map(str.lower, typed):
+            raise click.BadParameter(f"{name} is given twice.")
+        typed[name] = value.strip()
+    context.meta[_TYPED] = typed
+    expansion = Expansion(os.environ)
+    headers: dict[str, str] = expansion.expand(typed, ())
+    if expansion.failed:
+        raise click.BadParameter(" ".join(expansion.failed.values()))
+    return headers
+
+
+def headers_without_secrets() -> tuple[list[str], dict[str, str]]:
+    """Returns the command's headers with a variable in place of each value, and what each new variable stands for."""
+    lines, variables = [], {}
+    for name, value in click.get_current_context().meta.get(_TYPED, {}).items():
+        if not _ONLY_A_VARIABLE.fullmatch(value):
+            variable = "HEADER_" + re.sub(r"\W", "_", name.upper())
+            variables[variable], value = f"the value of the header {name}", f"${{{variable}}}"
+        lines.append(f"{name}: {value}")
+    return lines, variables
+
 
 _OPTIONS = {
     "id": click.option("--bundle-id", "id", metavar="ID", help="The id that the configuration gives the bundle."),
@@ -38,7 +78,7 @@ header_option = _OPTIONS["headers"]
 
 
 def bundle_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command the parameter `settings`."""
+    """Adds these options to a command, which receives them together as its parameter `settings`."""
 
     @functools.wraps(command)
     def with_settings(**options: Any) -> None:

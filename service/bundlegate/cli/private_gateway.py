@@ -1,4 +1,4 @@
-"""Runs a configuration's bundles in a real gateway, which only this command can reach."""
+"""Runs a configuration's bundles in a real gateway that only this command can reach."""
 
 import contextlib
 import secrets
@@ -22,18 +22,18 @@ _MAX_FINDINGS = 10
 
 
 class NotServedError(Exception):
-    """Its arguments say why, a line each."""
+    """A required bundle cannot be served. Each argument is one line of the explanation."""
 
 
-class Trial(NamedTuple):
+class PrivateGateway(NamedTuple):
     client: Client
     warnings: list[str]
-    """Of the optional bundles that are not served, and the tools that are left out."""
+    """These name the optional bundles that are not served, and those that have tools left out."""
 
 
 @contextlib.asynccontextmanager
-async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Trial]:
-    """`headers` are the caller's. Raises ConfigError or NotServedError."""
+async def private_gateway(config: Config, headers: Mapping[str, str]) -> AsyncIterator[PrivateGateway]:
+    """Runs the gateway within the block. The client sends `headers`. Raises ConfigError or NotServedError."""
     config = _private(config, has_token="authorization" in map(str.lower, headers))
     with muted_log(), bind(_HOST, 0) as listener:
         async with running_gateway(config, listener) as gateway:
@@ -41,7 +41,12 @@ async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Tri
             states = gateway.registry.states
             for bundle_id in states.entries:
                 gateway.registry.stop_waiting_for(bundle_id)
-            absent = [line for id_, entry in states.entries.items() if not entry.accepted for line in _why(id_, entry)]
+            absent = [
+                line
+                for id_, entry in states.entries.items()
+                if not entry.accepted
+                for line in _why_not_served(id_, entry)
+            ]
             if states.catalog is None:
                 raise NotServedError(*absent)
             absent += [
@@ -49,13 +54,15 @@ async def trial(config: Config, headers: Mapping[str, str]) -> AsyncIterator[Tri
                 for id_, entry in states.entries.items()
                 if (copy := entry.accepted) and copy.bundle.left_out
             ]
-            # The gateway has the deadline of each call.
+            # The client needs no timeout, because the gateway gives each call a deadline.
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
-                yield Trial(Client(http, url_of(listener) + config.public_path, states.catalog, headers), absent)
+                yield PrivateGateway(
+                    Client(http, url_of(listener) + config.public_path, states.catalog, headers), absent
+                )
 
 
 def _private(config: Config, *, has_token: bool) -> Config:
-    """Nothing is shared with a deployment, and no guard stands between a fault and its report."""
+    """Switches off Redis, which a deployment shares, and the limits and breakers, which would hide a fault."""
     settings: dict[str, Any] = {
         "host": _HOST,
         # The bundles' credentials are behind this port, so other users of the machine must not find the endpoint.
@@ -71,11 +78,11 @@ def _private(config: Config, *, has_token: bool) -> Config:
     if not (has_token and isinstance(config.auth, Auth)):
         settings |= {"auth": None, "access": [], "public_url": None}
     elif config.public_url:
-        settings["public_url"] = public_urls(config)[0]  # a JWT's audience
+        settings["public_url"] = public_urls(config)[0]  # A JWT's audience is checked against this URL.
     return config.model_copy(update=settings)
 
 
-def _why(bundle_id: str, entry: BundleState) -> Iterator[str]:
+def _why_not_served(bundle_id: str, entry: BundleState) -> Iterator[str]:
     attempt = entry.attempt
     if attempt and attempt.error:
         yield f"The source of the bundle {bundle_id} cannot be fetched: {attempt.error}."

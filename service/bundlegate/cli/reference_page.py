@@ -1,9 +1,10 @@
-"""The Markdown reference of a bundle, made from entries of tools/list and so from nothing private."""
+"""Writes a bundle's Markdown reference. It reads only the entries of tools/list, so nothing private can appear."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bundlegate.catalog.admission.projection import root_type
+from bundlegate.cli.printing import counted
 from bundlegate.core.jsontext import encode
 from bundlegate.core.markdown import code, table, text
 from bundlegate.schemas.parameters import Row, parameter_rows
@@ -18,8 +19,8 @@ _HINTS = {
 
 
 def reference(title: str, tools: Sequence[dict[str, Any]], offers: Sequence[tuple[str, dict[str, Any]]] = ()) -> str:
-    """`offers` are an MCP server's prompts, resources and templates, each after its kind."""
-    count = "1 tool." if len(tools) == 1 else f"{len(tools)} tools."
+    """Returns the page. `offers` has the kind and the entry of each prompt, resource and template of an MCP server."""
+    count = counted(len(tools), "tool") + "."
     sections = (block for tool in tools for block in _section(tool))
     return "\n\n".join([f"# {text(title)}", count, *sections, *_offers(offers)]) + "\n"
 
@@ -48,7 +49,7 @@ def _section(tool: dict[str, Any]) -> Iterator[str]:
     title, description = tool.get("title") or annotations.get("title", ""), tool.get("description", "")
     if heading := text(title):
         yield f"**{heading}**"
-    # An operation's summary is both its title and the first line of its description.
+    # An OpenAPI operation's summary becomes both the title and the description's first line, so it is shown only once.
     first_line, _, rest = description.partition("\n")
     if prose := text(rest.lstrip("\n") if first_line == title else description):
         yield prose

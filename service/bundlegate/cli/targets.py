@@ -1,4 +1,4 @@
-"""What `tools`, `call` and `fuzz` work on: a source or a configuration, behind a gateway of the command's own."""
+"""Serves the source or the configuration that `tools`, `call` or `fuzz` was given, through a private gateway."""
 
 import contextlib
 import os
@@ -16,10 +16,10 @@ from bundlegate.core.errors import ConfigError
 from bundlegate.core.markdown import visible
 
 if TYPE_CHECKING:
-    from bundlegate.cli.private_gateway import Trial
+    from bundlegate.cli.private_gateway import PrivateGateway
     from bundlegate_contract.config_schema import Config
 
-# The server may be a gateway, whose own deadline of up to 30 s says more.
+# The MCP server may itself be a gateway. Waiting past its deadline of 30 s gets its more useful error message.
 _MCP_TIMEOUT_MILLIS = 35_000
 _FETCH_TIMEOUT_MILLIS = 30_000
 
@@ -49,7 +49,7 @@ class Target:
     base_endpoint: str | None = None
     timeout_seconds: float | None = None
     management: frozenset[str] = frozenset()
-    """Of SOURCE, once it has been read: the tools that run the service itself."""
+    """The tools of SOURCE that manage the service itself, such as Spring's actuator. `config` fills this in."""
 
     def __post_init__(self) -> None:
         if (self.source is None) == (self.file is None):
@@ -60,7 +60,7 @@ class Target:
             )
 
     def config(self, **for_openapi: Any) -> "Config":
-        """`for_openapi` are the defaults of a REST service's bundle. Those that apply join `settings`."""
+        """Builds the configuration to run. If SOURCE is a REST service, `for_openapi` adds defaults to `settings`."""
         from bundlegate.config.loading import config_of, parse_config
 
         millis = self.timeout_seconds and round(self.timeout_seconds * 1000)
@@ -111,13 +111,14 @@ class Target:
         return bundle | ({"id": "mcp"} if key == "mcpUrl" else {"id": "openapi", "include": ["*"]}) | self.settings
 
     @contextlib.asynccontextmanager
-    async def served(self, config: "Config") -> AsyncIterator["Trial"]:
-        from bundlegate.cli.private_gateway import NotServedError, trial
+    async def served(self, config: "Config") -> AsyncIterator["PrivateGateway"]:
+        from bundlegate.cli.private_gateway import NotServedError, private_gateway
         from bundlegate.gateway.local_client import RefusedError
 
         try:
-            async with trial(config, self.settings.get("headers", {}) if self.file else {}) as running:
-                for line in running.warnings if self.file else ():  # those of SOURCE have been told
+            async with private_gateway(config, self.settings.get("headers", {}) if self.file else {}) as running:
+                # The warnings about SOURCE were printed when it was admitted.
+                for line in running.warnings if self.file else ():
                     click.echo(visible(f"Warning: {line}"), err=True)
                 yield running
         except ConfigError as error:
@@ -127,5 +128,5 @@ class Target:
 
     def _unusable(self, error: ConfigError, *hints: str) -> UnusableInput:
         heading = f"{self.file.name if self.file else 'The options'} cannot be used:"
-        causes = str(error) if self.file else str(error).replace("bundles[0].baseEndpoint", "--base-endpoint")
-        return UnusableInput("\n".join([heading, causes, *hints]))
+        reasons = str(error) if self.file else str(error).replace("bundles[0].baseEndpoint", "--base-endpoint")
+        return UnusableInput("\n".join([heading, reasons, *hints]))

@@ -1,4 +1,7 @@
-"""How a call ended, as a client can tell. It reads the gateway's sentences, which a further gateway passes on."""
+"""Classifies how a call ended, from what a client can see.
+
+It matches the gateway's error messages, which also works for a second gateway behind this one.
+"""
 
 import re
 from typing import Any, Literal, NamedTuple
@@ -21,8 +24,8 @@ Kind = Literal[
 FAULTS: frozenset[Kind] = frozenset(["server-error", "timeout", "broken-connection", "bad-reply", "tool-error"])
 
 _FAILED = r"The (?:Tool Service|REST service|MCP server) failed: "
-# Each is matched at the start, where a service cannot have quoted an argument.
-_SENTENCES: list[tuple[Kind, str]] = [
+# Each pattern is matched at the start of the message, where a service cannot have quoted an argument.
+_MESSAGES: list[tuple[Kind, str]] = [
     ("held-back", r"The tool was not called: .* Retry in \d+ s\.|The tool refused the call \(HTTP 429\)"),
     ("held-back", r"The request is too large to be written now"),
     ("invalid", r"Invalid arguments, so the tool was not called"),
@@ -47,11 +50,11 @@ _WAIT = re.compile(r"(\d+) s\.\s*\Z")
 class Verdict(NamedTuple):
     kind: Kind
     text: str
-    """Of any kind but ok, the reason."""
+    """The reason for the failure. It is empty for a success."""
 
     @property
     def wait_seconds(self) -> int:
-        """Of a call that was held back."""
+        """How long to wait before retrying a call that was held back."""
         return int(found[1]) if (found := _WAIT.search(self.text)) else 1
 
     @property
@@ -69,4 +72,4 @@ def verdict_of(response: dict[str, Any]) -> Verdict:
     if not result.get("isError"):
         return Verdict("ok", "")
     text = str(value_at(result, ("content", 0, "text")) or "The tool failed, and gave no reason.")
-    return Verdict(next((kind for kind, start in _SENTENCES if re.match(start, text)), "refused"), text)
+    return Verdict(next((kind for kind, start in _MESSAGES if re.match(start, text)), "refused"), text)

@@ -1,1 +1,1 @@
-"""The running gateway: who calls, the path of a call, the lists, the admin listener, and the life of a process."""
+"""The running gateway: authentication, the path of a call, the registry, the admin listener and the process."""

@@ -1,4 +1,4 @@
-"""A client of the gateway in this process. It declares no capability, so nothing is asked of it."""
+"""Calls a gateway that runs in this process. It declares no capability, so no tool can ask it a question."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,7 +17,7 @@ _MAX_DEPTH = 300
 
 
 class RefusedError(Exception):
-    """The gateway does not give this caller its list."""
+    """The gateway refused to list its tools for this caller."""
 
 
 class Client:
@@ -35,7 +35,7 @@ class Client:
         return list(response["result"]["tools"])
 
     async def call(self, name: str, arguments: bytes, on_progress: Callable[[Message], None] | None = None) -> Message:
-        """`arguments` are a JSON object, which is sent as it is spelt. Gives the JSON-RPC response."""
+        """Sends `arguments`, a JSON object, byte for byte, and returns the JSON-RPC response."""
         headers = {"Mcp-Name": mirrored(name)}
         for param in placed.tool.header_params if (placed := self.catalog.tools.get(name)) else ():
             value = jsontext.value_at(jsontext.decode(arguments, _MAX_DEPTH), param.path)

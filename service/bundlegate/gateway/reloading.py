@@ -1,4 +1,4 @@
-"""Reads the configuration again on SIGHUP, and when one of its files has changed and come to rest."""
+"""Reloads the configuration on SIGHUP, and when one of its files has changed and then stopped changing."""
 
 import asyncio
 import contextlib
@@ -21,8 +21,8 @@ from bundlegate.gateway.replica import Gateway, Loaded
 from bundlegate_contract.config_schema import Auth, Config
 
 _POLL_SECONDS = 0.5
-_POLL_OF_A_WRITER_SECONDS = 0.1
-_PATIENCE_WITH_A_WRITER_SECONDS = 10
+_WRITER_POLL_SECONDS = 0.1
+_WRITER_TIMEOUT_SECONDS = 10
 _MAX_ERRORS = 50
 
 
@@ -32,8 +32,8 @@ class Reloader:
         self._overrides = overrides
         self._path: str | None = None
         self._marks: Marks = {}
-        """Of the files as they were last read, whether or not they were applied."""
-        with contextlib.suppress(OSError):  # a stream need have no descriptor
+        """The marks of the files when they were last read, whether or not that version was applied."""
+        with contextlib.suppress(OSError):  # A stream may have no file descriptor.
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and Path(file.name).is_file():
                 _wait_for_writers([file.name])
                 self._path, self._marks = file.name, {file.name: mark_of(os.fstat(file.fileno()))}
@@ -41,9 +41,9 @@ class Reloader:
         self._asked = asyncio.Event()
         self._text_in_force = self.text
         self._inode = self._inode_in(self._marks)
-        """Of the file that is in force."""
+        """The device and inode of the file that is in force."""
         self._confirmed: bytes | None = None
-        """The text that SIGHUP asked for last, which is taken as whole also when its reload is tried again."""
+        """The text at the last SIGHUP. It is trusted to be complete, even when its reload is tried again later."""
         self._tried_at = time.monotonic()
 
     def first_config(self) -> Config:
@@ -66,53 +66,53 @@ class Reloader:
                 is_asked = self._asked.is_set()
                 self._asked.clear()
                 before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
-                at_rest = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
-                changed = {path for path, mark in at_rest.items() if self._marks.get(path, mark) != mark}
-                # The configuration does not wait for a file that it names, since it may take a right away.
-                is_news = is_asked or self._path in changed or (bool(changed) and at_rest == seen)
+                stable = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
+                changed = {path for path, mark in stable.items() if self._marks.get(path, mark) != mark}
+                # A change of the main file may revoke access, so it does not wait for the other files to be stable.
+                has_changed = is_asked or self._path in changed or (bool(changed) and stable == seen)
                 is_idle = reload is None or reload.done()
-                if is_news or (is_idle and at_rest == seen and self._is_retry_due(gateway)):
-                    await _stop(reload)  # it would grant what the files no longer do
-                    self._marks = self._marks | at_rest
-                    await self._once_written([self._path] if self._path else [])
-                    reload = asyncio.create_task(self._reload(gateway, is_news=is_news, is_asked=is_asked))
+                if has_changed or (is_idle and stable == seen and self._is_retry_due(gateway)):
+                    await _stop(reload)  # The earlier reload could grant what the files no longer do.
+                    self._marks = self._marks | stable
+                    await self._wait_until_written([self._path] if self._path else [])
+                    reload = asyncio.create_task(self._reload(gateway, has_changed=has_changed, is_asked=is_asked))
         finally:
             await _stop(reload)
 
     def _is_retry_due(self, gateway: Gateway) -> bool:
-        """What refused the files may have been a certificate, an issuer or a source, and have passed."""
+        """A refused reload is retried, because a certificate, an issuer or a source may have recovered since."""
         seconds = max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
         return bool(gateway.loaded.errors) and time.monotonic() > self._tried_at + seconds
 
-    async def _once_written(self, paths: list[str]) -> None:
-        """A program may also keep a file open that it has finished, so one that no longer changes is read at last."""
-        deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+    async def _wait_until_written(self, paths: list[str]) -> None:
+        """Waits until no program has the files open for writing, or until they have not changed for ten seconds."""
+        deadline = time.monotonic() + _WRITER_TIMEOUT_SECONDS
         while await asyncio.to_thread(lambda: any(map(is_being_written, paths))):
             if (marks := self._marks | await asyncio.to_thread(marks_of, paths)) != self._marks:
-                self._marks, deadline = marks, time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+                self._marks, deadline = marks, time.monotonic() + _WRITER_TIMEOUT_SECONDS
             elif time.monotonic() > deadline:
                 break
-            await asyncio.sleep(_POLL_OF_A_WRITER_SECONDS)
+            await asyncio.sleep(_WRITER_POLL_SECONDS)
 
-    async def _reload(self, gateway: Gateway, *, is_news: bool, is_asked: bool) -> None:
+    async def _reload(self, gateway: Gateway, *, has_changed: bool, is_asked: bool) -> None:
         running = gateway.config
         try:
             text, wanted, marks = await asyncio.to_thread(self._read)
             self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
             if self._path and marks[self._path] != self._marks[self._path]:
-                return  # it has changed again, which the next looks will find
+                return  # The file has changed again, which the next poll will notice.
             self._confirmed = text if is_asked else self._confirmed
             digest = hashlib.sha256(text).hexdigest()
-            # Which Hosts are served depends on the address, and only a restart changes that.
+            # The accepted Host headers depend on the listening address, which only a restart can change.
             await self._revoke(gateway, wanted.model_copy(update={"host": running.host}), digest)
             config, needs_restart = as_far_as_reloadable(running, wanted)
             if text != self._confirmed:
                 _require_guards(running, config)
-                # A file that was renamed into place has been finished.
+                # A file that was renamed into place is complete. Only one that was rewritten in place can be cut short.
                 if self._inode_in(marks) == self._inode:
                     await asyncio.to_thread(_require_end, self._text_in_force, text)
             gateway.take_admin_token(config)
-            await self._once_written(named_files(config))
+            await self._wait_until_written(named_files(config))
             if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
                 return
         except ConfigError as error:
@@ -129,7 +129,7 @@ class Reloader:
             return
         finally:
             self._tried_at = time.monotonic()
-        if is_news or errors != gateway.loaded.errors:
+        if has_changed or errors != gateway.loaded.errors:
             log("error", "config_refused", errors=errors, pendingDigest=gateway.loaded.pending_digest)
         gateway.loaded = replace(gateway.loaded, errors=errors)
 
@@ -144,7 +144,7 @@ class Reloader:
         return marks.get(self._path or "", ())[:2]
 
     def _read(self) -> tuple[bytes, Config, Marks]:
-        """A pipe cannot be read again, but the files that it named can."""
+        """Reads the configuration again. If it came from a pipe, only the files that it names are read again."""
         text = read_file(self._path, "The configuration") if self._path else self.text
         wanted = parse_config(text, os.environ, self._overrides)
         marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
@@ -152,10 +152,10 @@ class Reloader:
 
 
 def _wait_for_writers(paths: list[str]) -> None:
-    """At the start, when no earlier file can show that this one is incomplete."""
-    deadline = time.monotonic() + _PATIENCE_WITH_A_WRITER_SECONDS
+    """Waits for unfinished files at the start, when there is no earlier version to show that one is cut short."""
+    deadline = time.monotonic() + _WRITER_TIMEOUT_SECONDS
     while any(map(is_being_written, paths)) and time.monotonic() < deadline:
-        time.sleep(_POLL_OF_A_WRITER_SECONDS)
+        time.sleep(_WRITER_POLL_SECONDS)
 
 
 async def _stop(task: asyncio.Task[None] | None) -> None:
@@ -165,7 +165,7 @@ async def _stop(task: asyncio.Task[None] | None) -> None:
 
 
 def _require_guards(old: Config, new: Config) -> None:
-    """A writer that died halfway leaves a valid file, whose missing end would open the gateway. Raises ConfigError."""
+    """Raises ConfigError if `auth` or `access` has vanished, since a half-written file can still be valid YAML."""
     if isinstance(old.auth, Auth) and new.auth is None:
         key, remedy = "auth", "write `auth: none`"
     elif old.access and not new.access and isinstance(new.auth, Auth):
@@ -176,14 +176,14 @@ def _require_guards(old: Config, new: Config) -> None:
 
 
 def _require_end(before: bytes, text: bytes) -> None:
-    """Raises ConfigError."""
+    """Raises ConfigError if the new text stops in the middle of a setting that restricts callers."""
     if key := guard_cut_off(before, text):
         remedy = "If that is meant, end the file with a line of three dots (...) or send SIGHUP."
         raise ConfigError(f"The file now ends before the whole of {key}, so it may have been cut short. {remedy}")
 
 
 def _differences(old: Config, new: Config) -> dict[str, list[str]]:
-    """Keys and ids, since any value may be a secret."""
+    """Lists the changed keys and bundle ids for the log. It leaves out the values, which may be secrets."""
     before, after = ({bundle.id: bundle for bundle in config.bundles} for config in (old, new))
     fields = Config.model_fields.items()
     return {

@@ -1,11 +1,11 @@
-"""Tool Services in Python: `Service` makes one of typed functions, and `tool_service` of a manifest that you wrote."""
+"""Builds Tool Services in Python: `Service` from typed functions, and `tool_service` from a written manifest."""
 
 from typing import TYPE_CHECKING, Any
 
 from bundlegate.toolservice.handlers import tool_service
 from bundlegate.toolservice.progress import report_progress
-from bundlegate.toolservice.replies import DefinitionError, Raw, ToolError
 from bundlegate.toolservice.routes import MANIFEST_PATH, TOOLS_PATH, ToolFunction, request_headers
+from bundlegate.toolservice.values import DefinitionError, Raw, ToolError
 
 if TYPE_CHECKING:
     from bundlegate.toolservice.service import Service
@@ -25,7 +25,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """`Service` brings admission with it, which a service with a manifest of its own has no use for."""
+    """Imports `Service` on first use, because it loads admission, which `tool_service` does not need."""
     if name != "Service":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from bundlegate.toolservice.service import Service

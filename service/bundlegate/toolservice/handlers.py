@@ -1,4 +1,4 @@
-"""A Tool Service from a manifest that was written by hand, and a function for each of its tools."""
+"""Builds a Tool Service from a manifest that you wrote and a function for each of its tools."""
 
 import difflib
 from collections.abc import Collection, Mapping
@@ -11,10 +11,8 @@ from bundlegate.core import jsontext
 from bundlegate.core.jsontext import shown, value_at
 from bundlegate.core.logs import log
 from bundlegate.gate import Doorway
-from bundlegate.toolservice.fractions import AS_DECIMALS, AS_NUMBERS
-from bundlegate.toolservice.replies import DefinitionError
-from bundlegate.toolservice.routes import KEY_HEADER, LIMITS, Guard, ToolFunction, application
-from bundlegate.toolservice.threads import awaitable
+from bundlegate.toolservice.routes import KEY_HEADER, LIMITS, Guard, ToolFunction, application, awaitable
+from bundlegate.toolservice.values import AS_DECIMALS, AS_NUMBERS, DefinitionError
 
 
 def tool_service(
@@ -27,7 +25,7 @@ def tool_service(
     max_body_bytes: int = LIMITS.max_request_bytes,
     plain_decimals: bool = False,
 ) -> Litestar:
-    """An application for `listener.serving`. Without `doorway` it answers to loopback names only.
+    """Returns an application for `listener.serving`. Without `doorway` it answers only to loopback names.
 
     The gateway checks arguments against `inputSchema`, and this does not check them again. So let only the gateway
     reach the service: by the network, or with `key`. A fraction arrives as a `Decimal` that can be combined with a
@@ -41,17 +39,17 @@ def tool_service(
 
 
 def _reads_among(functions: Mapping[str, ToolFunction], text: bytes) -> set[str]:
-    """Matches the functions with the manifest's tools. Raises DefinitionError."""
+    """Checks that each tool has a function, and returns the names of the read-only ones. Raises DefinitionError."""
     try:
         manifest = jsontext.decode(text, LIMITS.max_json_depth)
         routes = [(tool, urlsplit(_address(manifest, tool))) for tool in manifest["tools"]]
     except (jsontext.JsonError, LookupError, TypeError, AttributeError, ValueError):
-        return set()  # it is published all the same, so that the gateway can say what is wrong with it
+        return set()  # A broken manifest is still published, so that the gateway can say what is wrong with it.
     reads, writes, unserved = set[str](), set[str](), []
     for tool, address in routes:
         names = _names_for(tool["name"], address.path, functions)
         (reads if value_at(tool, ("annotations", "readOnlyHint")) is True else writes).update(names)
-        # An absolute address may be another service's.
+        # A tool with an absolute address may belong to another service.
         if not (names or address.netloc or value_at(tool, ("_meta", "enabled")) is False):
             unserved.append(tool["name"])
     spare = sorted(functions.keys() - reads - writes)
@@ -61,7 +59,7 @@ def _reads_among(functions: Mapping[str, ToolFunction], text: bytes) -> set[str]
         mistakes.append(f"The manifest's tool {shown(name)} has no function.{guess}")
     if mistakes:
         raise DefinitionError("\n".join(mistakes))
-    if spare:  # no fault, since a tool is withdrawn by leaving it out of the manifest
+    if spare:  # This is no error, since a tool is withdrawn by leaving it out of the manifest.
         log("warning", "functions_unused", names=spare)
     return reads - writes
 
@@ -72,7 +70,7 @@ def _address(manifest: dict[str, Any], tool: dict[str, Any]) -> str:
 
 
 def _names_for(name: str, path: str, known: Collection[str]) -> set[str]:
-    """How much of a path lies below /tools depends on the gateway's `baseEndpoint`, so any end of it will do."""
+    """Returns the functions that may serve a tool. Any end of its path can match, as `baseEndpoint` is unknown here."""
     segments = unquote(path).strip("/").split("/")
     ends = ("/".join(segments[start:]) for start in range(len(segments) - name.count("/")))
     return {each for each in (name, "/".join(segments), *ends) if each in known}

@@ -1,4 +1,4 @@
-"""A tool function's reply as an event stream, which it becomes at the function's first report of progress."""
+"""Turns a tool's reply into an event stream when its function first reports progress."""
 
 import asyncio
 import threading
@@ -14,7 +14,7 @@ from bundlegate.net import asgi
 from bundlegate.net.charsets import parsed_type
 from bundlegate.protocol.content import content_of
 from bundlegate.protocol.results import RESULT_MEDIA_TYPE
-from bundlegate.toolservice.replies import json_of
+from bundlegate.toolservice.values import json_of
 
 _MAX_ERROR_BYTES = 8192
 
@@ -35,12 +35,12 @@ class ProgressStream:
             await asgi.write(self._send, asgi.event(json_of(progress), name=b"progress"))
 
     async def end(self, status: int, media_type: bytes, body: bytes, tool_name: str) -> None:
-        """With the reply that would have been sent."""
+        """Ends the stream with an event that carries the reply that would otherwise have been sent."""
         if status >= 400:
             name, data = b"error", encode({"status": status, "body": body[:_MAX_ERROR_BYTES].decode(errors="replace")})
         else:
             name, data = b"result", _result(media_type.decode(), body, tool_name)
-        # In JSON a line break can only be white space.
+        # An event must fit on one line. Removing line breaks is safe, since in JSON they can only be white space.
         await asgi.write(self._send, asgi.event(data.translate(None, b"\r\n"), name=name), more=False)
 
 
@@ -48,7 +48,7 @@ current_stream: ContextVar[ProgressStream] = ContextVar("current_stream")
 
 
 class _Done:
-    """Unlike a coroutine, it may be left without an `await`."""
+    """An awaitable that does nothing. Unlike a coroutine, it causes no warning if it is never awaited."""
 
     def __await__(self) -> Generator[None, None, None]:
         yield from ()
@@ -59,7 +59,7 @@ def report_progress(
 ) -> Awaitable[None]:
     """Tells a tool's caller how far it has come. `progress` must rise from one report to the next.
 
-    An async function awaits this. A plain one only calls it, and gets CancelledError if its call was cancelled.
+    An async function awaits this. A plain function just calls it, and gets CancelledError if its call was cancelled.
     """
     if (stream := current_stream.get(None)) is None:
         return _Done()

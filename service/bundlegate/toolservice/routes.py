@@ -1,9 +1,12 @@
-"""The two routes of a Tool Service: its manifest with an ETag, and calls that go to functions."""
+"""Serves the two routes of a Tool Service: its manifest, with an ETag, and the calls of its functions."""
 
 import asyncio
+import contextvars
 import hashlib
 import hmac
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,9 +19,8 @@ from bundlegate.core.findings import quotable
 from bundlegate.core.logs import log_exception
 from bundlegate.gate import Doorway
 from bundlegate.net.asgi import JSON, DisconnectedError, Headers, RefusedRequestError, headers_of, read_body, respond
-from bundlegate.toolservice.fractions import Reader
 from bundlegate.toolservice.progress import ProgressStream, current_stream
-from bundlegate.toolservice.replies import Raw, ToolError, error_reply, reply_of
+from bundlegate.toolservice.values import Raw, Reader, ToolError, error_reply, reply_of
 from bundlegate_contract.config_schema import Limits
 
 MANIFEST_PATH = "/tool-manifest"
@@ -29,10 +31,11 @@ _ROUTES = f"This service has GET {MANIFEST_PATH} and POST {TOOLS_PATH}/{{name}}.
 _MAX_LOGGED_LENGTH = 1000
 
 ToolFunction = Callable[[dict[str, Any]], Any]
-"""Takes the arguments. Returns a JSON value, a pydantic model, text, None for no body, or a `Raw`."""
+"""A tool function takes the arguments, and returns a JSON value, a pydantic model, text, a `Raw` or None."""
 
 request_headers: ContextVar[Headers] = ContextVar("request_headers")
-"""For a tool function that needs what the gateway forwarded, such as `x-request-id`."""
+"""A tool function can read the headers that the gateway forwarded here, such as `x-request-id`."""
+THREADS = 40
 
 
 def application(
@@ -51,7 +54,7 @@ def application(
 
     async def call(scope: Any, headers: Headers, receive: Receive) -> Raw:
         name = scope["path"].strip("/")
-        # A mount leaves what follows its own path, and matches /toolsecho too.
+        # Litestar passes on the path after /tools, and also matches /toolsecho, which is refused here.
         if not (name and scope["path"].startswith("/")):
             raise ToolError(404, _ROUTES)
         if (function := tools.get(name)) is None:
@@ -77,7 +80,7 @@ class Guard:
             raise ValueError("key is empty; pass None for a service that needs no key")
         self._doorway = doorway or Doorway("127.0.0.1")
         self._key = key
-        # Digests are of one length, so the comparison does not give away even the key's length.
+        # Digests all have the same length, so the time that a comparison takes does not reveal the key's length.
         self._digest = hashlib.sha256(key.encode()).digest() if key else None
         self._header = key_header.lower().encode()
         self._refusal = f"The header {key_header} must hold this service's key."
@@ -119,7 +122,7 @@ def _route(method: str, path: str, guard: Guard, answer: Callable[[Any, Headers,
         stream.is_over = True
         if stream.has_begun:
             await stream.end(reply.status, reply.media_type, reply.body, scope["path"].strip("/"))
-        elif reply.status == 304:  # `respond` would declare a length, which must be absent or that of the 200
+        elif reply.status == 304:  # `respond` would send Content-Length: 0, which a 304 must not.
             await send({"type": "http.response.start", "status": 304, "headers": reply.headers})
             await send({"type": "http.response.body", "body": b"", "more_body": False})
         else:
@@ -145,7 +148,7 @@ async def _read_arguments(headers: Headers, receive: Receive, max_bytes: int, re
 
 
 async def _outcome_of(function: Callable[[dict[str, Any]], Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-    """An exit would end the service, and a task of the function's own that is cancelled is no cancelled call."""
+    """Calls the function, and turns its SystemExit, or a CancelledError from one of its own tasks, into an error."""
     try:
         return await function(arguments)
     except (asyncio.CancelledError, SystemExit) as error:
@@ -155,7 +158,7 @@ async def _outcome_of(function: Callable[[dict[str, Any]], Awaitable[Any]], argu
 
 
 async def _unless_hung_up(work: Awaitable[Any], scope: Any) -> Any:
-    """The gateway hangs up on a read that is cancelled or out of time, and nobody will have its result."""
+    """Cancels a read when the connection closes, which is how the gateway gives up a call."""
     task = asyncio.ensure_future(work)
     if connection := scope.get("state", {}).get("connection"):
         connection.when_hung_up(task.cancel)
@@ -171,3 +174,24 @@ async def _unless_hung_up(work: Awaitable[Any], scope: Any) -> Any:
 def _unrouted(request: Request[Any, Any, Any], error: HTTPException) -> Response[bytes]:
     reply = error_reply(error.status_code, _ROUTES if error.status_code == 404 else f"{error.detail}.")
     return Response(reply.body, status_code=reply.status, media_type="application/json")
+
+
+def awaitable(function: Callable[..., Any], threads: int = THREADS) -> Callable[..., Awaitable[Any]]:
+    """Wraps a plain function so that it runs on its own threads, where it cannot starve other tools if it hangs."""
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        return function
+    pool = ThreadPoolExecutor(threads, "tool")
+
+    async def run(*arguments: Any, **named: Any) -> Any:
+        def work() -> Any:
+            try:
+                return function(*arguments, **named)
+            # StopIteration would hang the call, and SystemExit would end the service.
+            except (StopIteration, SystemExit) as error:
+                raise RuntimeError(f"the function raised {error!r}").with_traceback(error.__traceback__) from None
+
+        result = await asyncio.get_running_loop().run_in_executor(pool, contextvars.copy_context().run, work)
+        # A lambda or a decorator may wrap an async function.
+        return await result if inspect.isawaitable(result) else result
+
+    return run

@@ -1,4 +1,4 @@
-"""pydantic's JSON Schemas, in the form that every client can take: the one that `check --strict` asks for."""
+"""Rewrites pydantic's JSON Schemas into a form that every client accepts and that passes `check --strict`."""
 
 import copy
 from math import inf
@@ -22,7 +22,7 @@ class _Generator(GenerateJsonSchema):
         return value
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
-        """pydantic's own pattern has a lookahead."""
+        """Replaces pydantic's pattern for a decimal, whose lookahead not every regular expression engine supports."""
         if self.mode == "serialization":
             return {"type": "string"}
         numbers = [each for each in super().decimal_schema(schema)["anyOf"] if each["type"] == "number"]
@@ -30,7 +30,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode, descriptions: dict[str, str] | None = None) -> Schema:
-    """`descriptions` are for the properties that have none of their own."""
+    """Returns the type's schema. `descriptions` are used for the properties that have none of their own."""
     schema = adapter.json_schema(mode=mode, schema_generator=_Generator)
     for name, description in (descriptions or {}).items():
         if description and name in schema["properties"]:
@@ -39,7 +39,7 @@ def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode, descriptions: dic
     for named in (schema, *definitions.values()):
         named.pop("title", None)
     _inline(schema, definitions, frozenset())
-    if any("$ref" in node for _, node in walk(schema)):  # a type that contains itself
+    if any("$ref" in node for _, node in walk(schema)):  # Only a recursive type still has references.
         schema["$defs"] = definitions
     for _, node in walk(schema):
         _make_portable(node, mode)
@@ -56,13 +56,13 @@ def _inline(node: Schema, definitions: dict[str, Schema], enclosing: frozenset[s
 
 
 def _make_portable(node: Schema, mode: JsonSchemaMode) -> None:
-    node.pop("discriminator", None)  # OpenAPI's, and it points at definitions that are gone
+    node.pop("discriminator", None)  # This OpenAPI keyword points at definitions that have been inlined.
     if node.get("type") == "object" and not isinstance(node.get("additionalProperties"), dict):
         node.setdefault("properties", {})
-    # As in `name: str = None` and `limit: float = inf`, these stand for "absent", and cannot be sent.
+    # Defaults such as `name: str = None` and `limit: float = inf` only mean "absent", and are not valid values.
     if node.get("default", 0) in (None, inf, -inf) and node.get("type", "null") != "null":
         del node["default"]
-    if "enum" in (keys := node.get("propertyNames", {})):  # in JSON the key of an IntEnum is text too
+    if "enum" in (keys := node.get("propertyNames", {})):  # In JSON, even the keys of an IntEnum are strings.
         keys.update(type="string", enum=list(map(str, keys["enum"])))
     if places := node.pop("prefixItems", None):
         kinds = [*places, *([node["items"]] if isinstance(node.get("items"), dict) else [])]
@@ -73,6 +73,6 @@ def _make_portable(node: Schema, mode: JsonSchemaMode) -> None:
             node["description"] = f"{node.get('description', '')} In this order: {order}.".lstrip()
     if node.get("type") == "array":
         node.setdefault("items", {})
-    # A Python time may have no offset, and then it does not have the format.
+    # These formats require a UTC offset, which a Python time may lack.
     if mode == "serialization" and node.get("format") in ("date-time", "time"):
         del node["format"]

@@ -1,11 +1,15 @@
-"""A Tool Service that is written as typed functions."""
+"""Builds a Tool Service from typed functions, and gives it a command line."""
 
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
+import click
+import msgspec
+import uvloop
 from litestar import Litestar
 
 from bundlegate.catalog.admission.manifest import admit_manifest
@@ -15,13 +19,13 @@ from bundlegate.catalog.advice.warnings import warnings_on
 from bundlegate.config.deadlines import USUAL_CAP_MILLIS
 from bundlegate.core.findings import Finding
 from bundlegate.core.jsontext import shown
+from bundlegate.core.logs import log
 from bundlegate.gate import Doorway
-from bundlegate.toolservice.command import run_command
-from bundlegate.toolservice.fractions import FOR_PYDANTIC
-from bundlegate.toolservice.replies import DefinitionError, json_of
-from bundlegate.toolservice.routes import KEY_HEADER, LIMITS, Guard, application
+from bundlegate.listener import ListenError, bind, serving, stop_signal, url_of
+from bundlegate.net.hosts import is_loopback
+from bundlegate.toolservice.routes import KEY_HEADER, LIMITS, MANIFEST_PATH, THREADS, Guard, application
 from bundlegate.toolservice.signatures import TypedTool
-from bundlegate.toolservice.threads import THREADS
+from bundlegate.toolservice.values import FOR_PYDANTIC, DefinitionError, json_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +35,7 @@ _HINTS = {
     "idempotent": "idempotentHint",
     "open_world": "openWorldHint",
 }
+KEY_VARIABLE = "TOOL_SERVICE_KEY"
 
 
 class Options(TypedDict, total=False):
@@ -53,7 +58,7 @@ class _Built(NamedTuple):
 
 
 class Service:
-    """`bundle_id` is the bundle's `id` in the gateway. `version` and `meta` go into every tool's `_meta`."""
+    """A set of tools. `bundle_id` is its `id` in the gateway, and `version` and `meta` go into each tool's `_meta`."""
 
     def __init__(self, bundle_id: str, *, version: str = "1.0.0", meta: Mapping[str, Any] | None = None) -> None:
         self._bundle_id = bundle_id
@@ -66,7 +71,7 @@ class Service:
     @overload
     def tool(self, /, **options: Unpack[Options]) -> Callable[[Function], Function]: ...
     def tool(self, function: Any = None, /, **options: Unpack[Options]) -> Any:
-        """Makes a tool of a function, which it leaves as it is. It is read at the start, once all its types exist."""
+        """Registers a function as a tool and returns it unchanged. Its types are read at the start, when all exist."""
         if function is None:
             return lambda decorated: self.tool(decorated, **options)
         if not inspect.isroutine(function):
@@ -76,11 +81,11 @@ class Service:
         return function
 
     def manifest(self) -> bytes:
-        """As it is served. Raises DefinitionError."""
+        """Returns the manifest as it is served. Raises DefinitionError."""
         return self._build().manifest
 
     def warnings(self) -> list[Finding]:
-        """What `bundlegate check --strict` would not pass. Raises DefinitionError."""
+        """Returns the warnings on which `bundlegate check --strict` would fail. Raises DefinitionError."""
         return list(chain.from_iterable(warnings_on(self.manifest(), LIMITS, USUAL_CAP_MILLIS)))
 
     def app(
@@ -91,14 +96,14 @@ class Service:
         key_header: str = KEY_HEADER,
         max_body_bytes: int = LIMITS.max_request_bytes,
     ) -> Litestar:
-        """An ASGI application. Without `doorway` it answers to loopback names only. Raises DefinitionError."""
+        """Returns an ASGI application. Without `doorway` it answers only to loopback names. Raises DefinitionError."""
         manifest, tools, reads = self._build()
         functions = {name: tool.call for name, tool in tools.items()}
         return application(manifest, functions, reads, Guard(doorway, key, key_header), FOR_PYDANTIC, max_body_bytes)
 
     def run(self, *, host: str = "127.0.0.1", port: int = 9000, key: str | None = None) -> None:
-        """Does what the command line says: serves until SIGTERM or Ctrl-C, or prints the manifest. Then it exits."""
-        run_command(default_map={"host": host, "port": port}, obj=(self, key))
+        """Runs the command line, which serves until SIGTERM or Ctrl-C, or prints the manifest. It never returns."""
+        _command(default_map={"host": host, "port": port}, obj=(self, key))
 
     def _build(self) -> _Built:
         if self._built:
@@ -156,6 +161,56 @@ def _place_of(function: Callable[..., Any]) -> str:
 
 
 def _refusals(manifest: bytes) -> tuple[Finding, ...]:
-    """By the gateway's own admission."""
+    """Returns the findings for which the gateway would refuse this manifest."""
     verdict = admit_manifest(Translation(manifest, manifest, defaultdict(str)), Terms())
     return verdict.findings if isinstance(verdict, Refusal) else ()
+
+
+@click.command(
+    help=f"Serve these tools to a gateway. With {KEY_VARIABLE} set, a request must have that key in {KEY_HEADER}.",
+    context_settings={"show_default": True},
+)
+@click.option("--manifest", "prints_manifest", is_flag=True, help="Print the manifest, and serve nothing.")
+@click.option("--host", help="The address to listen on. One beyond loopback needs a key, or --no-key.")
+@click.option("--port", type=click.IntRange(0, 65535), envvar="PORT", show_envvar=True, help="0 takes a free one.")
+@click.option("--allowed-host", "allowed_hosts", multiple=True, help="Answer only to this name and to loopback.")
+@click.option("--no-key", is_flag=True, help="The network lets only the gateway in, so a key is not needed.")
+@click.pass_obj
+def _command(
+    given: tuple[Service, str | None],
+    prints_manifest: bool,
+    host: str,
+    port: int,
+    allowed_hosts: tuple[str, ...],
+    no_key: bool,
+) -> None:
+    service, key = given
+    try:
+        manifest = service.manifest()
+    except DefinitionError as error:
+        raise click.ClickException(f"the service cannot start.\n{error}") from None
+    if prints_manifest:
+        click.echo(msgspec.json.format(manifest))
+        return
+    key = os.environ.get(KEY_VARIABLE) if key is None else key
+    # A secret's file often ends with a line break, which no header can carry.
+    if key is not None and not (key := key.strip()):
+        raise click.ClickException(f"the key is empty. Give {KEY_VARIABLE} a value, or unset it.")
+    if not (key or no_key or is_loopback(host)):
+        raise click.ClickException(
+            f"anyone who reaches {host} could call the tools without the gateway. Set {KEY_VARIABLE}, or pass --no-key."
+        )
+    for warning in service.warnings():
+        log("warning", "tool_warning", tool=warning.tool, rule=warning.rule, message=warning.message)
+    try:
+        uvloop.run(_serve(service.app(doorway=Doorway(host, allowed_hosts), key=key), host, port))
+    except ListenError as error:
+        raise click.ClickException(str(error)) from None
+
+
+async def _serve(app: Litestar, host: str, port: int) -> None:
+    stop = stop_signal()
+    with bind(host, port) as listener:
+        async with serving(app, listener):
+            click.echo(url_of(listener) + MANIFEST_PATH)
+            await stop.wait()

@@ -1,23 +1,34 @@
-"""A typed function as a tool: its part of the manifest, and the conversion of its arguments and its result."""
+"""Makes a tool of a typed function: it derives the manifest entry, and converts the arguments and the result."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-from docstring_parser import ParseError
+from docstring_parser import DocstringStyle, ParseError, parse
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import SchemaError
 
 from bundlegate.core.jsontext import dotted
-from bundlegate.toolservice.docstrings import Descriptions, descriptions_in
-from bundlegate.toolservice.replies import DefinitionError, Raw, ToolError, reply_of
+from bundlegate.toolservice.routes import awaitable
 from bundlegate.toolservice.schemas import schema_of
-from bundlegate.toolservice.threads import awaitable
+from bundlegate.toolservice.values import DefinitionError, Raw, ToolError, reply_of
 
 _MAX_FAULTS = 20
 _SUPPORTED = "Use a JSON type, Decimal, a date, an enum, a dataclass or a pydantic model."
 _WITHOUT_SCHEMA = (Any, str, type(None), Raw)
+_HEADINGS = "Args|Arguments|Parameters|Params|Keyword Args|인자|인수|매개 ?변수|파라미터"
+_GOOGLE_ARGUMENTS = re.compile(rf"^(?:{_HEADINGS}) ?: *\n((?: +.*(?:\n|\Z)|\n)+)", re.MULTILINE)
+_OTHER_STYLES = {
+    DocstringStyle.REST: re.compile(r"^:param ", re.MULTILINE),
+    DocstringStyle.NUMPYDOC: re.compile(r"^Parameters\n-+$", re.MULTILINE),
+}
+
+
+class Descriptions(NamedTuple):
+    of_tool: str
+    of_arguments: dict[str, str]
 
 
 class TypedTool:
@@ -35,7 +46,7 @@ class TypedTool:
             raise DefinitionError("\n".join(mistakes))
 
         self._run = awaitable(function, threads)
-        # A parameter may have a name that a model's field cannot, such as `json` or `model_config`.
+        # The model's fields are numbered, because a parameter may have a name that a field cannot, such as `json`.
         self._names = {f"field{index}": name for index, name in enumerate(parameters)}
         fields: dict[str, Any] = {
             field: (_with_description(hints[name]), _default_of(parameters[name]))
@@ -62,7 +73,7 @@ class TypedTool:
 
     async def call(self, arguments: dict[str, Any]) -> Raw:
         try:
-            # A strict model would take a date or an enum only as a Python object.
+            # In strict mode, pydantic would accept a date or an enum only as a Python object, and not from JSON.
             values = self._arguments.validate_python(arguments, strict=False).__dict__
         except ValidationError as error:
             raise ToolError(400, f"Invalid arguments. {_faults(error)}") from None
@@ -100,9 +111,9 @@ def _mistakes(function: Callable[..., Any], hints: dict[str, Any], described: De
 
 def _is_supported(hint: Any, *, is_result: bool) -> bool:
     try:
-        # Only in a model's field do an alias and a default mean something.
+        # The type is tried as a model's field, because an alias or a default is valid only there.
         adapter = TypeAdapter(create_model("Probe", value=(hint, Field())))
-        adapter.rebuild()  # it names what is not defined
+        adapter.rebuild()  # This raises an error that names any undefined type.
         adapter.json_schema(mode="serialization" if is_result else "validation")
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
         if getattr(error, "code", None) in ("schema-for-unknown-type", "invalid-for-json-schema"):
@@ -140,7 +151,28 @@ def _with_description(hint: Any) -> Any:
 
 
 def _faults(error: ValidationError) -> str:
-    """Without the values, which may be personal."""
+    """Lists the validation errors without the values, which may be personal data."""
     faults = error.errors(include_url=False, include_context=False, include_input=False)
-    told = [f"{dotted(fault['loc']) or 'the value'}: {fault['msg']}" for fault in faults[:_MAX_FAULTS]]
-    return "; ".join(told) + ("; and more" if len(faults) > _MAX_FAULTS else "")
+    lines = [f"{dotted(fault['loc']) or 'the value'}: {fault['msg']}" for fault in faults[:_MAX_FAULTS]]
+    return "; ".join(lines) + ("; and more" if len(faults) > _MAX_FAULTS else "")
+
+
+def descriptions_in(docstring: str) -> Descriptions:
+    """Splits a docstring into the descriptions of the tool and its arguments. Raises docstring_parser.ParseError."""
+    text = inspect.cleandoc(docstring)
+    # The parser gets only the argument sections, because it would drop the text after them, which may be a warning that
+    # the model should read.
+    if sections := _GOOGLE_ARGUMENTS.findall(text):
+        parsed = parse("\nArgs:\n" + "".join(sections), DocstringStyle.GOOGLE)
+        text = _GOOGLE_ARGUMENTS.sub("", text)
+    elif style := next((style for style, mark in _OTHER_STYLES.items() if mark.search(text)), None):
+        parsed = parse(docstring, style)
+        others = [each for each in parsed.meta if each not in parsed.params and each.description]
+        sections = [f"{each.args[0].capitalize()}: {each.description}" for each in others]
+        text = "\n\n".join([(parsed.description or "").strip(), *sections])
+    else:
+        return Descriptions(text.strip(), {})
+    return Descriptions(
+        text.strip(),
+        {name.strip(): (each.description or "").strip() for each in parsed.params for name in each.arg_name.split(",")},
+    )

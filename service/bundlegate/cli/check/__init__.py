@@ -1,1 +1,1 @@
-"""What `bundlegate check` finds and how it says so. Its errors come from admission, its warnings from here."""
+"""Implements `bundlegate check`, which reports admission's errors together with warnings about a source."""

@@ -1,4 +1,4 @@
-"""Reviews every bundle of a configuration, as a gateway that starts with it would meet them."""
+"""Reviews every bundle of a configuration, as a gateway would find them when it starts."""
 
 import asyncio
 import re
@@ -32,19 +32,21 @@ _UNMATCHED = "rule-matches-nothing"
 def review_deployment(
     config: Config, terms: Mapping[str, Terms], ignored: Collection[str]
 ) -> tuple[list[Review], dict[str, str]]:
-    """A review of each bundle that answered or is optional, and for each of the others the reason."""
+    """Returns a review of each bundle that answered or is optional, and the fetch error of each other bundle."""
     if config.redis_url:
-        from bundlegate.gateway.registry import redis_client  # most checks are spared the import of redis
+        from bundlegate.gateway.registry import redis_client  # redis is slow to import, and most checks do not need it.
 
         redis_client.connect(config.redis_url)
     reviews, unreachable, sources = [], {}, sources_of(config)
-    feeds = configured_bundles(config, sources, terms)
+    bundles = configured_bundles(config, sources, terms)
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
-        feed = feeds[bundle.id]
-        if isinstance(text := fetched if feed.pin is None else feed.pin, bytes):
+        configured = bundles[bundle.id]
+        if isinstance(text := fetched if configured.pin is None else configured.pin, bytes):
             file, millis = bundle.pinned_file or bundle.openapi_file, deadlines_of(bundle, config).cap_millis
-            own = review(bundle.id, feed.translate(text), feed.terms, ignored, max_timeout_millis=millis, file=file)
-            drift = _of_drift(feed, own.bundle, fetched) if own.bundle and feed.pin is not None else ()
+            own = review(
+                bundle.id, configured.translate(text), configured.terms, ignored, max_timeout_millis=millis, file=file
+            )
+            drift = _of_drift(configured, own.bundle, fetched) if own.bundle and configured.pin is not None else ()
             reviews.append(replace(own, findings=(*own.findings, *(f for f in drift if f.rule not in ignored))))
         elif text.findings:
             reviews.append(Review(bundle.id, text.findings))
@@ -69,7 +71,7 @@ def review_deployment(
         replace(each, findings=(*refusals.get(each.name, ()), *each.findings, *in_context.get(each.name, ())))
         for each in reviews
     ]
-    # A pattern may be meant for a tool of the very bundle that is missing.
+    # While a required bundle is missing, an unmatched pattern may be meant for its tools, so none is reported.
     if _UNMATCHED not in ignored and absent <= optional.keys():
         reviews.append(_of_patterns(catalog.unmatched_patterns))
     return reviews, unreachable
@@ -80,16 +82,16 @@ def _of_unreachable(error: FetchError) -> Finding:
     return finding(_UNREACHABLE, "", None, message, "warning")
 
 
-def _of_drift(feed: ConfiguredBundle, pinned: Bundle, fetched: bytes | FetchError) -> list[Finding]:
+def _of_drift(configured: ConfiguredBundle, pinned: Bundle, fetched: bytes | FetchError) -> list[Finding]:
     if isinstance(fetched, FetchError):
         message = f"Its source cannot be fetched: {fetched}. A gateway serves pinnedFile all the same."
         return [finding("pin-unreachable", "", None, message, "warning")]
-    if isinstance(live := as_if_pulled(feed, pinned, fetched), Refusal):
-        causes = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
+    if isinstance(live := as_if_pulled(configured, pinned, fetched), Refusal):
+        reasons = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
     else:
-        changes = worst_first(changes_since(pinned, live, feed.terms.limits))
-        causes = [(each.tool, _drifted(each)) for each in changes]
-    return [finding("pin-drifted", "", tool, f"The live source {cause}", "warning") for tool, cause in causes]
+        changes = worst_first(changes_since(pinned, live, configured.terms.limits))
+        reasons = [(each.tool, _drifted(each)) for each in changes]
+    return [finding("pin-drifted", "", tool, f"The live source {reason}", "warning") for tool, reason in reasons]
 
 
 def _drifted(change: Change) -> str:
@@ -100,7 +102,7 @@ def _drifted(change: Change) -> str:
 
 
 def _of_claims(placed: PlacedBundle, settings: BundleConfig, config: Config) -> Iterator[Finding]:
-    """For the static tokens whose scopes let them call the bundle."""
+    """Warns about each static token that may call the bundle but lacks a claim that its identityHeaders need."""
     if not (isinstance(auth := config.auth, Auth) and settings.identity_headers):
         return
     needed = {each.placement.scopes for each in placed.by_name.values() if not each.placement.is_closed}

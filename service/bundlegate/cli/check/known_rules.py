@@ -1,14 +1,14 @@
-"""The rules that `--explain` and `--ignore` can name: the table's, the contract's and a company's."""
+"""Lists the rules that `--explain` and `--ignore` accept: the built-in ones, the contract's and a company's."""
 
 from collections.abc import Iterable
 
 from bundlegate.catalog.admission.rule_files import CONTRACT, NamedRule, RuleFile, contract_rules
 from bundlegate.catalog.admission.rule_table import RULES, Rule
-from bundlegate.cli.check.escaping import inert
+from bundlegate.cli.printing import inert
 
 
 def known_rules(files: Iterable[RuleFile]) -> list[Rule]:
-    """An id occurs twice where a part of its rule is staged."""
+    """Returns all rules. An id occurs twice if one part of its rule is enforced and another is staged."""
     contract = contract_rules()
     of_contract = [
         rule

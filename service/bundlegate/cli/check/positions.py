@@ -1,4 +1,4 @@
-"""Where a pointer leads in a source's text. Lines and columns start at 1, and a column counts characters."""
+"""Finds the line and column to which a JSON pointer leads. Both start at 1, and columns count characters."""
 
 import json
 import re
@@ -19,7 +19,7 @@ class Position(NamedTuple):
 
 
 class SourcePositions:
-    """Of a source's texts, by the file in front of a pointer's `#`."""
+    """Finds positions in a source of several files. A pointer names its file before a `#`."""
 
     def __init__(self, texts: Mapping[str, bytes], max_depth: int) -> None:
         self._texts = texts
@@ -37,13 +37,13 @@ class SourcePositions:
 
 
 def split_pointer(pointer: str) -> tuple[str, str]:
-    """The file beside the document, if any, and the pointer within it."""
+    """Splits a pointer into its file, which is empty for the main document, and the pointer within that file."""
     file, _, path = ("", "", pointer) if pointer.startswith("/") else pointer.partition("#")
     return file, path
 
 
 def file_of(pointer: str, document: str) -> str:
-    """The path or the URL of the text that a pointer leads into."""
+    """Returns the path or the URL of the file that a pointer leads into."""
     file = split_pointer(pointer)[0]
     return document[: document.rfind("/") + 1] + file if file else document
 
@@ -68,7 +68,7 @@ class _YamlPositions:
 
 
 class Positions:
-    """In JSON. Reads only the objects and arrays that a pointer passes through, each of them once."""
+    """Finds positions in JSON. It reads only the objects and arrays that a pointer passes through, each once."""
 
     def __init__(self, text: bytes) -> None:
         self._bytes = jsontext.without_bom(text)
@@ -77,7 +77,7 @@ class Positions:
         self._members: dict[int, dict[str, tuple[int, int]]] = {}
 
     def of(self, pointer: str) -> Position:
-        """Of a member, its key. Of something that is missing, the nearest thing that would hold it."""
+        """Returns the position of a member's key. For something missing, it returns that of the nearest parent."""
         start = value = self._skip(0)
         for step in _steps(pointer):
             if value not in self._members:
@@ -99,7 +99,7 @@ class Positions:
         return None if offset is None else self._at(len(self._bytes[:offset].decode(errors="ignore")))
 
     def _members_at(self, at: int) -> dict[str, tuple[int, int]]:
-        """Where each member starts, and where its value does. Of a repeated key the last counts, as in admission."""
+        """Maps each key to the offsets of its member and value. If a key repeats, the last wins, as in admission."""
         members: dict[str, tuple[int, int]] = {}
         opener = self._text[at]
         if opener not in "{[":

@@ -1,4 +1,4 @@
-"""Reviews as text, JSON or GitHub annotations. A manifest's words stay data in all three."""
+"""Writes reviews as text, JSON or GitHub annotations, escaping whatever they quote from a source."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,9 @@ from rich.text import Text
 
 from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT
 from bundlegate.catalog.admission.rule_table import MEANINGS, RULES, Rule
-from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.check.positions import file_of, split_pointer
 from bundlegate.cli.check.review import Review
+from bundlegate.cli.printing import counted, inert
 from bundlegate.core.findings import Finding
 from bundlegate_contract.check_report_schema import CheckReport
 
@@ -42,7 +42,7 @@ def as_github(reviews: Sequence[Review]) -> Iterator[str]:
 
 
 def as_text(reviews: Sequence[Review]) -> Iterator[Text]:
-    """Print these without wrapping: a line that starts with a manifest's own `::` would be a workflow command."""
+    """Yields blocks to print without wrapping, since a wrapped line that starts with `::` is a GitHub command."""
     for review in reviews:
         for group in _groups(review):
             severity = group[0].severity
@@ -55,15 +55,15 @@ def as_text(reviews: Sequence[Review]) -> Iterator[Text]:
         if review.is_translated and (bundle := review.bundle):
             others = [f"{len(bundle.not_included)} not included"] * bool(bundle.not_included)
             others += [f"{bundle.left_out} left out"] * bool(bundle.left_out)
-            # After a fixed word, so that no name starts a line.
+            # The line starts with a fixed word, so that a name cannot pass for a GitHub command.
             yield Text(f"Tools of {inert(review.name)}: {', '.join([f'{len(bundle.tools)} accepted', *others])}.\n")
 
 
 def summary(reviews: Sequence[Review], *, strict: bool, unreachable: int) -> Text:
     counts = Counter(finding.severity for review in reviews for finding in review.findings)
-    tally = f"{_counted(counts['error'], 'error')}, {_counted(counts['warning'], 'warning')}."
+    tally = f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}."
     if unreachable:
-        tally += f" {_counted(unreachable, 'bundle')} could not be checked."
+        tally += f" {counted(unreachable, 'bundle')} could not be checked."
     if counts["error"]:
         tally += " The gateway refuses a source with an error."
     elif counts["warning"]:
@@ -83,7 +83,7 @@ def explanation(rule: Rule) -> Text:
 
 
 def _groups(review: Review) -> list[list[Finding]]:
-    """Each error alone, and each tool that is left out. Then the other warnings of each rule together."""
+    """Groups the warnings by rule. Each error, and each tool that is left out, is a group of its own."""
     groups: dict[str | int, list[Finding]] = {}
     for index, finding in enumerate(review.findings):
         is_alone = finding.severity == "error" or finding.rule in (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF)
@@ -113,7 +113,3 @@ def _command(name: str, properties: dict[str, object], lines: list[str]) -> str:
     settings = ",".join(f"{key}={inert(str(value)).translate(_PROPERTY_ESCAPES)}" for key, value in properties.items())
     message = "\n".join(map(inert, lines)).translate(_DATA_ESCAPES)
     return f"::{name} {settings}".rstrip() + f"::{message}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""All that there is to say about one source: admission's errors, the warnings, and their places."""
+"""Reviews one source: it collects the errors and warnings, and finds the line and column of each."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -22,18 +22,18 @@ from bundlegate.core.findings import MAX_FAULTS, Finding
 @dataclass(frozen=True, slots=True)
 class Review:
     name: str
-    """The source, or in a deployment the bundle's id."""
+    """The name of the source, or the bundle's id when a configuration is checked."""
     findings: tuple[Finding, ...]
     notes: tuple[str, ...] = ()
-    """What could not be judged, or is not reported."""
+    """Notes say what could not be checked, and which findings are not shown."""
     bundle: Bundle | None = None
-    """Set if the manifest is admitted."""
+    """This is None if the source is refused."""
     is_bundle: bool = True
-    """False for what is said of a configuration itself."""
+    """This is false for the review of the configuration itself."""
     file: str | None = None
     """The path of the source, if it is a file."""
     is_translated: bool = False
-    """The source is no manifest, so its team has not seen its tools."""
+    """The source is not a manifest, so the report also says how many tools were made from it."""
 
 
 def review(
@@ -50,8 +50,8 @@ def review(
     if rules & UNREADABLE or (foreign and not translation.manifest):
         source = foreign.texts.get("", b"") if foreign else translation.manifest
         position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
-        return Review(name, (_placed(verdict.findings[0], position),), file=file)
-    # A field that is refused has to change anyway, but a credential in it still has to be revoked.
+        return Review(name, (_with_position(verdict.findings[0], position),), file=file)
+    # A refused field has to change anyway, so it gets no warning, unless it holds a credential that must be revoked.
     refused = {each.pointer for each in verdict.findings}
     tally = Tally(MAX_FAULTS)
     warnings: Iterable[Finding] = ()
@@ -59,10 +59,10 @@ def review(
         text = verdict.text if isinstance(verdict, Bundle) else translation.manifest
         warnings = chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
         warnings = (each for each in warnings if each.pointer not in refused or each.rule == "credential")
-    if isinstance(verdict, Bundle) and verdict.not_included:  # a manifest's text has the excluded tools too
+    if isinstance(verdict, Bundle) and verdict.not_included:  # A manifest's text has the excluded tools too.
         published = {None, *verdict.claims}
         warnings = (each for each in warnings if each.tool in published or each.rule == "credential")
-    if foreign:  # a schema that several tools share is at fault once
+    if foreign:  # A schema that several tools share is reported only once.
         moved = (at_origin(each, foreign.origins, foreign.follow) for each in warnings)
         warnings = {(each.rule, each.pointer): each for each in moved}.values()
     of_source = (each for each in verdict.findings if each.severity == "warning")
@@ -73,7 +73,7 @@ def review(
     if file or foreign:
         positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
         findings = [
-            each if each.rule in (MATCHES_NOTHING, STALE_SETTING) else _placed(each, positions.of(each.pointer))
+            each if each.rule in (MATCHES_NOTHING, STALE_SETTING) else _with_position(each, positions.of(each.pointer))
             for each in findings
         ]
     findings.sort(key=lambda each: (each.severity, each.line or 0, each.column or 0))
@@ -86,5 +86,5 @@ def review(
     return Review(name, tuple(findings), notes, bundle, file=file, is_translated=foreign is not None)
 
 
-def _placed(found: Finding, position: Position | None) -> Finding:
+def _with_position(found: Finding, position: Position | None) -> Finding:
     return found.model_copy(update=position._asdict()) if position else found

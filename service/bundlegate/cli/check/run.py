@@ -1,4 +1,4 @@
-"""What `bundlegate check` does, which `--help` need not import."""
+"""Runs `bundlegate check`. It is apart from the command's options, so that `--help` does not have to import it."""
 
 import io
 import os
@@ -14,10 +14,10 @@ from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.cli import mixups
 from bundlegate.cli.admitted import translated
 from bundlegate.cli.check import reports
-from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.check.review import Review, review
 from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
 from bundlegate.cli.options import Settings
+from bundlegate.cli.printing import inert
 from bundlegate.core.errors import ConfigError
 from bundlegate_contract.config_schema import Config
 
@@ -58,6 +58,10 @@ def run_check(
     form: str,
     explain: str | None,
 ) -> None:
+    if (source is None) == (config is None and explain is None):
+        raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")
+    if source is None and settings:
+        raise click.UsageError("A bundle's settings, such as --bundle-id, go with SOURCE. A configuration has its own.")
     deployment = _read_config(config) if config else None
     files = _read_rules([*(deployment.rules if deployment else ()), *rules])
     if explain is not None:
@@ -122,8 +126,8 @@ def _review_config(
         raise _unusable(file.name, str(error)) from None
 
 
-def _unusable(name: str, *causes: str) -> UnusableInput:
-    return UnusableInput("\n".join([f"{name} cannot be used:", *causes]))
+def _unusable(name: str, *reasons: str) -> UnusableInput:
+    return UnusableInput("\n".join([f"{name} cannot be used:", *reasons]))
 
 
 def _print(reviews: list[Review], form: str, *, name_bundles: bool, strict: bool, unreachable: int) -> None:

@@ -1,4 +1,4 @@
-"""`bundlegate call`."""
+"""Defines `bundlegate call`."""
 
 import contextlib
 import difflib
@@ -55,7 +55,7 @@ def call(
     if form == "json":
         print_json(response.get("result") or {"error": response["error"]})
     else:
-        print_lines("\n".join(_for_people(response.get("result", {}))) or verdict.text, err=verdict.kind != "ok")
+        print_lines("\n".join(_readable(response.get("result", {}))) or verdict.text, err=verdict.kind != "ok")
     sys.exit(_EXIT_CODES.get(verdict.kind, _SERVICE_FAILED))
 
 
@@ -78,18 +78,18 @@ def _arguments(word: str) -> bytes:
 async def _response(target: Target, config: "Config", name: str, arguments: bytes) -> Message:
     from bundlegate.core.jsontext import shown
 
-    async with target.served(config) as trial:
-        if name not in (known := trial.client.catalog.tools):
+    async with target.served(config) as gateway:
+        if name not in (known := gateway.client.catalog.tools):
             guesses = [each for each in known if each.endswith(name)][:1] or difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {guesses[0]}?" if guesses else "`bundlegate tools` lists them."
             raise UnusableInput(f"There is no tool {shown(name)}. {hint}")
         with _showing_progress(name) as on_progress:
-            return await trial.client.call(name, arguments, on_progress)
+            return await gateway.client.call(name, arguments, on_progress)
 
 
 @contextlib.contextmanager
 def _showing_progress(name: str) -> Iterator[Callable[[Message], None]]:
-    """On standard error: a bar on a terminal, and otherwise a line for each report."""
+    """Shows progress on standard error: as a bar on a terminal, and otherwise as a line for each report."""
     from bundlegate.core.markdown import visible
 
     def words(report: Message) -> str:
@@ -113,7 +113,7 @@ def _showing_progress(name: str) -> Iterator[Callable[[Message], None]]:
         )
 
 
-def _for_people(result: Message) -> Iterator[str]:
+def _readable(result: Message) -> Iterator[str]:
     import msgspec
 
     from bundlegate.core.jsontext import encode

@@ -1,10 +1,10 @@
-"""`bundlegate check`."""
+"""Defines `bundlegate check`."""
 
-from typing import BinaryIO
+from typing import Any
 
 import click
 
-from bundlegate.cli.options import Settings, bundle_options
+from bundlegate.cli.options import bundle_options
 
 
 @click.command()
@@ -16,25 +16,12 @@ from bundlegate.cli.options import Settings, bundle_options
 @click.option("--ignore", metavar="RULE", multiple=True, help="Drop a warning. May be repeated.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "github"]), default="text", show_default=True)
 @click.option("--explain", metavar="RULE", help="Explain a rule, and check nothing.")
-def check(
-    source: str | None,
-    config: BinaryIO | None,
-    settings: Settings,
-    rules: tuple[str, ...],
-    strict: bool,
-    ignore: tuple[str, ...],
-    form: str,
-    explain: str | None,
-) -> None:
+def check(**options: Any) -> None:
     """Find what the gateway would refuse in a source, and what would trouble its clients.
 
     SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. The
     exit code is 0 if all is fine, 1 for findings, and 2 for input that cannot be read.
     """
-    if (source is None) == (config is None and explain is None):
-        raise click.UsageError("Give exactly one of SOURCE, --config and --explain.")
-    if source is None and settings:
-        raise click.UsageError("A bundle's settings, such as --bundle-id, go with SOURCE. A configuration has its own.")
     from bundlegate.cli.check.run import run_check
 
-    run_check(source, config, settings, rules, strict, ignore, form, explain)
+    run_check(**options)

@@ -1,4 +1,4 @@
-"""`bundlegate demo`."""
+"""Defines `bundlegate demo`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`bundlegate diff`."""
+"""Defines `bundlegate diff`."""
 
 from typing import Any
 

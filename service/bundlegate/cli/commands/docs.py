@@ -1,4 +1,4 @@
-"""`bundlegate docs`."""
+"""Defines `bundlegate docs`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`bundlegate fuzz`."""
+"""Defines `bundlegate fuzz`."""
 
 import io
 import re
@@ -76,11 +76,10 @@ def fuzz(
         raise UnusableInput(_INSTALL)
     from bundlegate.cli.fuzz import reports as writing
     from bundlegate.cli.fuzz.run import Plan
-    from bundlegate.cli.repeating import Repeater
 
     target = Target(source, config, settings, base_endpoint, timeout)
     plan = Plan(secrets.randbelow(2**32) if seed is None else seed, examples, rate, writes, patterns, fail_on)
-    repeater, reports = Repeater(target), list["Report"]()
+    repeater, reports = writing.Repeater(target), list["Report"]()
     _save(junit, writing.as_junit([], repeater.command, plan.seed, "The run did not end."))
     try:
         problem = _run(target, plan, reports)
@@ -110,7 +109,7 @@ def fuzz(
 
 
 def _run(target: Target, plan: "Plan", reports: list["Report"]) -> str:
-    """Why the run is no proof that all is fine, if it is not."""
+    """Runs the plan. Returns why the run does not prove that all is fine, or "" if it does."""
     import asyncio
 
     from bundlegate.cli.fuzz.generation import ignore_other_threads_randomness, keep_cache_out_of_the_working_directory
@@ -120,11 +119,11 @@ def _run(target: Target, plan: "Plan", reports: list["Report"]) -> str:
     ignore_other_threads_randomness()
     config = target.config(outputSchemas=True)
     if "include" not in target.settings:
-        plan = replace(plan, spared=target.management)
+        plan = replace(plan, management=target.management)
 
     async def run() -> None:
-        async with target.served(config) as trial:
-            await fuzz_tools(trial.client, plan, reports)
+        async with target.served(config) as gateway:
+            await fuzz_tools(gateway.client, plan, reports)
 
     try:
         asyncio.run(run())

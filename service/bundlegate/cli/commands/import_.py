@@ -1,4 +1,4 @@
-"""`bundlegate import`."""
+"""Defines `bundlegate import`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`bundlegate pull`."""
+"""Defines `bundlegate pull`."""
 
 import os
 from typing import BinaryIO

@@ -1,4 +1,4 @@
-"""`bundlegate schema`."""
+"""Defines `bundlegate schema`."""
 
 import click
 

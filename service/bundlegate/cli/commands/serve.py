@@ -1,4 +1,4 @@
-"""`bundlegate serve`."""
+"""Defines `bundlegate serve`."""
 
 import os
 from typing import Any, BinaryIO

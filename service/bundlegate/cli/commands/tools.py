@@ -1,4 +1,4 @@
-"""`bundlegate tools`."""
+"""Defines `bundlegate tools`."""
 
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bundlegate_contract.config_schema import Config
 
 Entry = dict[str, Any]
-"""Of tools/list."""
+"""One tool, as tools/list gives it."""
 _MAX_SUMMARY_LENGTH = 200
 _DEFAULT_LIMIT = 5
 
@@ -32,7 +32,7 @@ def tools(
     SOURCE is a manifest or an OpenAPI document (a file, a URL, or - for standard input), or an MCP server's URL. As
     JSON it is the result of tools/list. The exit code is 2 if the source cannot be used.
     """
-    from bundlegate.cli.printing import print_json, print_lines
+    from bundlegate.cli.printing import counted, print_json, print_lines
 
     if limit and query is None:
         raise click.UsageError("--limit goes with --search.")
@@ -48,8 +48,7 @@ def tools(
     if form == "json":
         print_json({"tools": entries})
     else:
-        count = "1 tool." if len(entries) == 1 else f"{len(entries)} tools."
-        print_lines("".join(map(_described, entries)) + count)
+        print_lines("".join(map(_described, entries)) + counted(len(entries), "tool") + ".")
 
 
 def _entries(source: str, settings: Settings) -> list[Entry]:
@@ -63,8 +62,8 @@ def _entries(source: str, settings: Settings) -> list[Entry]:
 
 
 async def _served(target: Target, config: "Config") -> list[Entry]:
-    async with target.served(config) as trial:
-        return await trial.client.tools()
+    async with target.served(config) as gateway:
+        return await gateway.client.tools()
 
 
 def _found(entries: list[Entry], query: str, limit: int, config: "Config | None") -> list[Entry]:
@@ -73,7 +72,7 @@ def _found(entries: list[Entry], query: str, limit: int, config: "Config | None"
     from bundlegate.core.jsontext import encode
 
     documents, meaning = [Document(encode(entry)) for entry in entries], None
-    query = query.encode(errors="replace").decode()  # an argument need not be UTF-8
+    query = query.encode(errors="replace").decode()  # A command-line argument need not be valid UTF-8.
     if config and config.embeddings:
         from bundlegate.catalog.search.embeddings import EmbeddingError
         from bundlegate.catalog.search.once import meaning_of

@@ -1,1 +1,1 @@
-"""`bundlegate demo`: a gateway in front of a sample REST service and a sample Tool Service."""
+"""Implements `bundlegate demo`: a gateway in front of a sample REST service, Tool Service and MCP server."""

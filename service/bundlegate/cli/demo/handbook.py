@@ -1,4 +1,4 @@
-"""The sample MCP server: a tool, a prompt and resources, with no SDK, so that the demo needs no further package."""
+"""The sample MCP server has a tool, a prompt and resources. It uses no SDK, so the demo needs no extra package."""
 
 from typing import Any
 

@@ -51,7 +51,7 @@ class Insurer:
         self._claims: dict[str, list[Claim]] = {number: [] for number in self._contracts}
         self._claims["C-1001"].append(Claim("CL-1", 85_000, "통원 치료"))
 
-    # The contract's example of this tool has no outputSchema.
+    # The result is typed Any, because the contract's example of this tool has no outputSchema.
     async def inquire(self, contractNo: Annotated[ContractNo, "조회할 계약번호입니다."]) -> Any:
         """계약번호로 계약의 기본 정보를 조회합니다."""
         if contractNo not in self._contracts:

@@ -53,7 +53,7 @@ def _config(service_url: str, key: str, document_url: str, mcp_url: str) -> Conf
         "headers": {"X-Api-Key": key},
     }
     handbook = {"id": "handbook", "mcpUrl": mcp_url, "namePrefix": "handbook_"}
-    # No router has to notice that the demo is going, so Ctrl-C need not wait for one.
+    # No load balancer has to notice that the demo stops, so Ctrl-C need not wait for one.
     settings = {"host": _HOST, "shutdownDelayMillis": 0, "admin": {"host": _HOST, "port": 0}}
     return parse_config(json.dumps(settings | {"bundles": [products, processing, handbook]}).encode(), {})
 
@@ -63,7 +63,7 @@ def _curl(url: str, name: str, arguments: dict[str, str]) -> str:
     call = json.dumps(
         {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, separators=(",", ":"), ensure_ascii=False
     )
-    # Behind a company's proxy, curl would send even a loopback request there.
+    # Without --noproxy, curl would send even this loopback request to a company's proxy.
     return shlex.join(["curl", "-sS", "--noproxy", _HOST, url, "-H", "Content-Type: application/json", "-d", call])
 
 

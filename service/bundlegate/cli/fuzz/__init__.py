@@ -1,1 +1,1 @@
-"""`bundlegate fuzz`: calls tools with valid arguments, and reports the smallest ones that make each fail."""
+"""Implements `bundlegate fuzz`, which calls tools with valid arguments and reports the smallest that fail."""

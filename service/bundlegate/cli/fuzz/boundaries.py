@@ -1,4 +1,4 @@
-"""The values that a schema names or borders on, and those that services often get wrong. Not all are valid."""
+"""Proposes values at the edges of a schema, and values that services often mishandle. Not all of them are valid."""
 
 import itertools
 import math
@@ -15,9 +15,9 @@ _MAX_DEPTH = 6
 _MAX_NODES = 50
 _MAX_LENGTH = 70_000
 _MAX_ITEMS = 1001
-"""One more than Oracle takes after IN."""
+"""Oracle accepts at most 1,000 values after IN."""
 _OVER_A_VARCHAR = 4001
-# Harmless where a service takes them for code: they break a quotation, and do nothing.
+# These can break a service's quoting, but do no harm if it runs them as code.
 _TEXTS = [
     *["", " ", "a", "0", "한글", "홍길동 님", "똠방각하", "\u1112\u1161\u11ab", "１２３", "😀"],
     *["a'b", 'a"b', "a\\", "100%", "a/b", "a&b=c", "<a>", "{a}", "(", "a\nb", "a\x00", "null"],
@@ -41,7 +41,7 @@ class Boundaries:
         self._seen: dict[Path, Any] = {}
 
     def learn(self, generated: Iterable[Any]) -> None:
-        """From valid values, whose parts fill the places for which the schema has no example."""
+        """Remembers the parts of valid values, to use wherever the schema has no example."""
         for value in generated:
             self._note(value, ())
 
@@ -55,26 +55,26 @@ class Boundaries:
             self._note(value[0], (*path, 0))
 
     def starts(self, borrowed: dict[str, str]) -> list[Any]:
-        """The likeliest to succeed: whole examples, then only what is required, then every property."""
+        """Returns the arguments most likely to succeed: whole examples, then the required properties, then all."""
         samples = [self._sample(self._top, (), is_full=is_full) for is_full in (False, True)]
         return [*_examples(self._top), *(self.with_examples(each, borrowed) for each in samples), *samples]
 
     def text_examples(self) -> dict[str, str]:
-        """By the argument's name."""
+        """Returns the first example of each text argument, by the argument's name."""
         known = {name: _examples(self._property(self._top, name)) for name in _property_names(self._top)}
         return {name: found[0] for name, found in known.items() if found and isinstance(found[0], str)}
 
     def with_examples(self, value: dict[str, Any], borrowed: dict[str, str]) -> dict[str, Any]:
-        """A random id finds no record, and would keep the other arguments from being looked at."""
+        """Puts examples into the required arguments. With a random id, a service would stop at "not found"."""
         known = borrowed | self.text_examples()
         return value | {name: known[name] for name in _required(self._top) if name in known and name in value}
 
     def around(self, value: Any) -> Iterator[Any]:
-        """Each differs from the value in one place."""
+        """Yields variants that each differ from `value` in one place."""
         return self._variants(self._top, value, ())
 
     def combinations(self, value: dict[str, Any], count: int, seed: int) -> list[Any]:
-        """Of the arguments that are an enum or a boolean: all, or `count` that are drawn."""
+        """Combines the values of the enum and boolean arguments: all combinations, or `count` random ones."""
         named = {name: _choices(self._property(self._top, name)) for name in _property_names(self._top)}
         choices = {name: each for name, each in named.items() if len(each) > 1}
         if len(choices) < 2:
@@ -88,7 +88,7 @@ class Boundaries:
         return [value | dict(zip(choices, row, strict=True)) for row in rows]
 
     def declared(self, value: Any, nodes: list[Schema] | None = None) -> Any:
-        """As callers write it: with no property that a schema allows only by its silence, and no 3.0 for an integer."""
+        """Makes a random value realistic: it drops undeclared properties, and writes 3 and not 3.0 for an integer."""
         nodes = self._top if nodes is None else nodes
         if isinstance(value, list):
             return [self.declared(item, self._nodes(_all(nodes, "items"))) for item in value]
@@ -124,7 +124,7 @@ class Boundaries:
             items = value if isinstance(value, list) and value else [self._sample(inner, at)]
             for count in (0, 1, 2, *_all(nodes, "minItems"), *(_all(nodes, "maxItems") or [101, _MAX_ITEMS])):
                 yield items[:1] * (length := min(int(count), _MAX_ITEMS))
-                # Equal items break uniqueItems, or a service folds them into one.
+                # Distinct items are tried too, since equal ones break uniqueItems, or a service merges them.
                 yield list(itertools.islice(_choices(inner) or _counted_from(items[0]), length))
             yield from ([each, *items[1:]] for each in self._variants(inner, items[0], at))
 
@@ -151,7 +151,7 @@ class Boundaries:
         return self._nodes([each[name] for each in _all(nodes, "properties") if name in each])
 
     def _nodes(self, schemas: list[Any]) -> list[Schema]:
-        """These schemas, and all that may apply to the same value."""
+        """Returns these schemas, with those that they reach through $ref, allOf, anyOf and oneOf."""
         found: list[Schema] = []
         waiting = list(schemas)
         while waiting and len(found) < _MAX_NODES:
@@ -204,7 +204,7 @@ def _choices(nodes: list[Schema]) -> list[Any]:
 
 
 def _counted_from(first: Any) -> Iterator[Any]:
-    """C-0998, C-0999, C-1000 and so on, which a pattern is likely to allow."""
+    """Counts up from an example, as in C-0998, C-0999, C-1000, since its pattern probably allows those too."""
     if type(first) is int:
         yield from itertools.count(first)
     elif isinstance(first, str):
@@ -228,7 +228,7 @@ def _texts(nodes: list[Schema]) -> Iterator[str]:
         yield from _BY_FORMAT.get(name, ())
     shortest = min(int(max([0, *_all(nodes, "minLength")])), _MAX_LENGTH)
     yield from (text.ljust(shortest, "a") for text in _TEXTS)
-    # A column's size may be in bytes, and Java counts an emoji twice.
+    # Wide characters are tried too, since a database column may count bytes, and Java counts an emoji as two.
     for length in (shortest, *(_all(nodes, "maxLength") or [300])):
         yield from (letter * min(int(length), _MAX_LENGTH) for letter in "a가😀9")
     yield from () if _all(nodes, "maxLength") else ["a" * _OVER_A_VARCHAR]

@@ -1,4 +1,4 @@
-"""The arguments that one tool is called with."""
+"""Chooses the arguments with which one tool is called."""
 
 import itertools
 import json
@@ -23,17 +23,17 @@ _COMBINATIONS_PER_EXAMPLE = 2
 
 class Cases:
     def __init__(self, schema: Schema, examples: int, seed: int, borrowed: dict[str, str] | None = None) -> None:
-        """`borrowed` has other tools' examples, by the argument's name."""
+        """`borrowed` has examples from other tools, by argument name, for the arguments that have none here."""
         borrowed = borrowed or {}
         text, self._limits = jsontext.encode(schema), Limits()
         admitted = admit_schema(schema, text, self._limits, Place(whole="it"), assert_formats=True)
         self._schema = None if isinstance(admitted, list) else admitted
         self.remark = ""
-        """Of cases that are missing."""
+        """This tells the user if some cases could not be made, or were left out."""
         plain = json.loads(text)
         try:
             generated = random_arguments(plain, examples, seed)
-        except Exception as error:  # whatever schemathesis makes of one schema, the other cases and tools remain
+        except Exception as error:  # If schemathesis fails on one schema, the other cases and tools must still run.
             generated = []
             self.remark = f"schemathesis made no random arguments from its schema ({type(error).__name__})."
         boundaries = Boundaries(plain)
@@ -49,7 +49,7 @@ class Cases:
         self.all = self._valid([*starts, *edges, *combined, *mixed, *generated[::2]])
 
     def is_valid(self, value: Any) -> bool:
-        """By the gateway's own validator, and with formats, since a service may rely on those too."""
+        """Validates as the gateway does, and also checks formats, since a service may rely on those."""
         try:
             exact = jsontext.decode(jsontext.encode(value), self._limits.max_json_depth)
         except (jsontext.JsonError, TypeError, ValueError):

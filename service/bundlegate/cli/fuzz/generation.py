@@ -1,4 +1,4 @@
-"""Random values for a JSON Schema. Only this module needs the extra `fuzz`."""
+"""Generates random values for a JSON Schema. Only this module needs the extra `fuzz`."""
 
 import copy
 import os
@@ -17,7 +17,7 @@ from bundlegate.schemas.walking import Schema, walk
 
 _ROOT = "#/components/schemas/root"
 _URLS = ["https://host.invalid/", "https://host.invalid:8443/a%20b?c=%ED%95%9C#d"]
-# A service may well contact an address that it is given, so each is one that belongs to nobody.
+# A service may contact an address that it is given, so only reserved addresses that belong to nobody are used.
 _ADDRESSES = {
     **dict.fromkeys(["uri", "url", "iri", "uri-reference", "iri-reference"], _URLS),
     **dict.fromkeys(["email", "idn-email"], ("a@host.invalid", "first.last+tag@sub.host.invalid")),
@@ -33,7 +33,7 @@ def keep_cache_out_of_the_working_directory() -> None:
 
 
 def ignore_other_threads_randomness() -> None:
-    """The gateway draws its jitter while arguments are made, which Hypothesis takes for a strategy's doing."""
+    """Silences a false alarm: the gateway uses `random` on another thread, and Hypothesis blames a strategy for it."""
     warnings.filterwarnings("ignore", message="Do not use the `random` module inside strategies")
 
 
@@ -52,7 +52,8 @@ def values_of(schema: Schema, mode: GenerationMode = GenerationMode.POSITIVE) ->
 def _as_component(schema: Schema) -> Schema:
     root = copy.deepcopy(schema)
     for _, node in walk(root):
-        # To OpenAPI they mean more than they do to JSON Schema, or would move what a reference starts from.
+        # OpenAPI gives readOnly and writeOnly an effect that JSON Schema does not, and the others would change how
+        # references resolve.
         for keyword in ("readOnly", "writeOnly", "$id", "$schema"):
             node.pop(keyword, None)
         if isinstance(target := node.get("$ref"), str) and target.partition("/")[0] == "#":

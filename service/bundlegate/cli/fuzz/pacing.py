@@ -1,4 +1,4 @@
-"""Sends calls no faster than the cap, and again when a guard has held them back."""
+"""Sends calls no faster than `--rate`, and retries those that a rate limit or a breaker holds back."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from bundlegate.cli.verdicts import Verdict, verdict_of
 from bundlegate.gateway.local_client import Client
 
 _MAX_WAIT_SECONDS = 65
-"""Enough for a limit that counts by the minute."""
+"""This is long enough for a rate limit that counts by the minute."""
 _MAX_SECONDS_HELD_BACK = 200
 
 
@@ -21,29 +21,30 @@ class Pacer:
         self._client = client
         self._interval_seconds = 1 / calls_per_second
         self._on_wait = on_wait
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._next_at = 0.0
         self._first_success: tuple[str, bytes] | None = None
 
     async def call(self, name: str, arguments: bytes) -> Verdict:
         """Raises StoppedError."""
-        verdict = await self._admitted(name, arguments)
+        verdict = await self._call_with_retries(name, arguments)
         if verdict.kind == "ok":
             self._first_success = self._first_success or (name, arguments)
-        # A token that has expired would make all the remaining cases pass.
+        # With an expired token every remaining case would be refused, and so pass. Repeating a call that has succeeded
+        # shows whether that has happened.
         if (
             verdict.lacks_credentials
             and (proof := self._first_success)
-            and (await self._admitted(*proof)).lacks_credentials
+            and (await self._call_with_retries(*proof)).lacks_credentials
         ):
             raise StoppedError(f"The credentials stopped working during the run. {verdict.text}")
         return verdict
 
-    async def _admitted(self, name: str, arguments: bytes) -> Verdict:
-        """A call that is held back says nothing of its arguments, so it is never the verdict."""
+    async def _call_with_retries(self, name: str, arguments: bytes) -> Verdict:
+        """Retries while the call is held back, because such a refusal says nothing about its arguments."""
         waited = 0
         while True:
-            async with self._turn:
+            async with self._lock:
                 await asyncio.sleep(self._next_at - time.monotonic())
                 self._next_at = time.monotonic() + self._interval_seconds
             verdict = verdict_of(await self._client.call(name, arguments))

@@ -1,17 +1,24 @@
-"""What a run has found, for people and as JUnit XML. A service's words stay text in both."""
+"""Writes a run's findings as text and as JUnit XML, escaping whatever they quote from a service."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 from xml.etree import ElementTree
 
 from rich.text import Text
 
-from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.fuzz.cases import Arguments
 from bundlegate.cli.fuzz.search import Fault, Report
+from bundlegate.cli.options import headers_without_secrets
+from bundlegate.cli.printing import counted, inert
+from bundlegate.cli.targets import Target
+from bundlegate.core.credential_text import recognised
+from bundlegate.core.jsontext import encode
 
 Repeat = Callable[[str, Arguments], str]
-"""The command that calls a tool with these arguments."""
+"""Returns the command line that calls a tool with these arguments."""
 _MAX_REASON_LENGTH = 300
+_FLAGS = {"id": "--bundle-id", "namePrefix": "--name-prefix", "include": "--include", "exclude": "--exclude"}
 
 
 def never_succeeded(report: Report) -> bool:
@@ -37,7 +44,7 @@ def summary(reports: Sequence[Report]) -> str:
     }
     rest = "".join(f", {count} {label}" for label, count in others.items() if count)
     calls = sum(each.calls for each in reports)
-    return f"{_counted(faults, 'fault')} in {_counted(calls, 'call')}. {_counted(called, 'tool')} called{rest}."
+    return f"{counted(faults, 'fault')} in {counted(calls, 'call')}. {counted(called, 'tool')} called{rest}."
 
 
 def as_junit(
@@ -49,7 +56,7 @@ def as_junit(
     strict: bool = False,
     exports: Sequence[str] = (),
 ) -> bytes:
-    """`problem` is why the run as a whole shows nothing, and `exports` say what the commands need."""
+    """`problem` says why the run as a whole proves nothing. `exports` name the variables that the commands need."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="bundlegate fuzz")
     ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="seed", value=str(seed))
@@ -57,7 +64,7 @@ def as_junit(
         name, seconds = inert(report.name), f"{report.seconds:.3f}"
         case = ElementTree.SubElement(suite, "testcase", classname="fuzz", name=name, time=seconds)
         notes = "\n".join(f"{label}: {words}" for label, words in _notes(report))
-        if report.faults:  # most readers show only one failure of a case
+        if report.faults:  # The faults are joined, because most JUnit viewers show only one failure for each test case.
             kinds = ", ".join(dict.fromkeys(fault.verdict.kind for fault in report.faults))
             failure = ElementTree.SubElement(case, "failure", type=report.faults[0].verdict.kind, message=kinds)
             failure.text = "\n\n".join(
@@ -102,7 +109,7 @@ def _notes(report: Report) -> Iterator[tuple[str, str]]:
         if refusal := report.refusal:
             remedy = "Check the credentials." if refusal.lacks_credentials else "Give its schema examples that work."
             advice = f" {remedy} It said: {_short(refusal.text)}"
-        yield "never succeeded", f"in {_counted(report.calls, 'call')}.{advice}"
+        yield "never succeeded", f"in {counted(report.calls, 'call')}.{advice}"
     if report.stopped:
         yield "unfinished", _short(report.stopped)
     yield from (("note", remark) for remark in report.remarks)
@@ -112,5 +119,36 @@ def _short(text: str) -> str:
     return inert(text if len(text) <= _MAX_REASON_LENGTH else text[:_MAX_REASON_LENGTH] + "…")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+class Repeater:
+    """Writes the `bundlegate call` that repeats a call. It is quoted for a POSIX shell, and holds no secret."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        headers, self.variables = headers_without_secrets()
+        """The environment variables that the user must set, each with what it stands for."""
+        self._headers = [word for line in headers for word in ("--header", shlex.quote(line))]
+
+    def command(self, tool: str, arguments: dict[str, Any]) -> str:
+        target, words = self._target, ["bundlegate", "call"]
+        words += (
+            ["--config", shlex.quote(target.file.name)] if target.file else [self._address("SOURCE", target.source)]
+        )
+        words += self._headers
+        if target.base_endpoint:
+            words += ["--base-endpoint", self._address("BASE_ENDPOINT", target.base_endpoint)]
+        if target.timeout_seconds:
+            words += ["--timeout", f"{target.timeout_seconds:g}"]
+        for key, flag in _FLAGS.items():
+            given = target.settings.get(key, [])
+            words += [
+                word for each in ([given] if isinstance(given, str) else given) for word in (flag, shlex.quote(each))
+            ]
+        words += ["--output-schemas"] if target.settings.get("outputSchemas") else []
+        words += ["--"] if tool.startswith("-") else []
+        return " ".join([*words, shlex.quote(tool), shlex.quote(inert(encode(arguments).decode()))])
+
+    def _address(self, variable: str, address: str | None) -> str:
+        if address and "?" not in address and not recognised(address):
+            return shlex.quote(address)
+        self.variables[variable] = "the URL that you gave, which may hold a token"
+        return f'"${variable}"'

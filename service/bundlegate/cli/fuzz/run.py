@@ -1,4 +1,4 @@
-"""One run over the tools of a gateway."""
+"""Fuzzes all chosen tools of a gateway, a few at a time, and shows the progress."""
 
 import asyncio
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from bundlegate.cli.check.escaping import inert
 from bundlegate.cli.fuzz.boundaries import Boundaries
 from bundlegate.cli.fuzz.cases import Cases
 from bundlegate.cli.fuzz.pacing import Pacer
 from bundlegate.cli.fuzz.search import Report, Search
+from bundlegate.cli.printing import inert
 from bundlegate.gateway.local_client import Client
 
 NO_READ = "It has no readOnlyHint. --writes calls it."
@@ -29,9 +29,9 @@ class Plan:
     writes: bool = False
     patterns: tuple[str, ...] = ()
     fail_on: tuple[str, ...] = ()
-    """Regular expressions for the refusals that are faults."""
-    spared: frozenset[str] = frozenset()
-    """Spring's actuator can dump the heap, or stop the service."""
+    """A refusal that matches one of these regular expressions counts as a fault."""
+    management: frozenset[str] = frozenset()
+    """These tools manage the service and are skipped. Spring's actuator, for example, can stop the service."""
 
     def takes(self, name: str) -> bool:
         return not self.patterns or any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -45,7 +45,7 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
         borrowed |= Boundaries(tool["inputSchema"]).text_examples()
         if plan.takes(tool["name"]):
             reports.append(report := Report(tool["name"]))
-            if report.name in plan.spared:
+            if report.name in plan.management:
                 report.skipped = "It manages the service. --include calls it."
             elif plan.writes or tool.get("annotations", {}).get("readOnlyHint") is True:
                 report.stopped = "The run was interrupted."
@@ -56,7 +56,7 @@ async def fuzz_tools(client: Client, plan: Plan, reports: list[Report]) -> None:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        # All are made before the first call, so that their CPU time counts towards no call's deadline.
+        # All cases are made before the first call, so that making them does not eat into a call's deadline.
         making, work = progress.add_task("Making arguments", total=len(chosen)), []
         for report, schema in chosen:
             work.append((report, await asyncio.to_thread(Cases, schema, plan.examples, plan.seed, borrowed)))
@@ -78,7 +78,7 @@ def _hidden(client: Client, listed: set[str]) -> Iterator[Report]:
 
 
 async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]], progress: Progress) -> None:
-    bar, room = (
+    bar, slots = (
         progress.add_task("Calling", total=sum(len(cases.all) for _, cases in work)),
         asyncio.Semaphore(_TOOLS_AT_ONCE),
     )
@@ -94,11 +94,11 @@ async def _call_all(client: Client, plan: Plan, work: list[tuple[Report, Cases]]
     pacer = Pacer(client, plan.calls_per_second, on_wait)
 
     async def search(report: Report, cases: Cases) -> None:
-        async with room:
+        async with slots:
             report.remarks += [cases.remark.strip()] if cases.remark else []
             await Search(report, cases, pacer, on_case, plan.fail_on).run()
         done.append(report)
-        if not progress.console.is_terminal:  # a CI log has no bar
+        if not progress.console.is_terminal:  # A CI log shows no progress bar.
             progress.console.print(inert(f"[{len(done)}/{len(work)}] {report.name}"))
 
     async with asyncio.TaskGroup() as group:

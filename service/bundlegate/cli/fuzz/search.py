@@ -1,4 +1,4 @@
-"""Looks for the faults of one tool, and tells them apart."""
+"""Calls one tool with its cases, and groups the failures into distinct faults."""
 
 import contextlib
 import re
@@ -9,19 +9,19 @@ from functools import partial
 from typing import Any
 
 from bundlegate.cli.fuzz.cases import Arguments, Cases
-from bundlegate.cli.fuzz.differences import ABSENT, Traits, differences, part, traits, with_part
 from bundlegate.cli.fuzz.pacing import Pacer, StoppedError
-from bundlegate.cli.fuzz.shrinking import shrunk
+from bundlegate.cli.fuzz.shrinking import ABSENT, Traits, differences, part, shrunk, traits, with_part
 from bundlegate.cli.verdicts import FAULTS, Verdict
 from bundlegate.core.jsontext import Path, encode
 
 _SHRINK_SECONDS = 15
 _SHRINK_CALLS = 150
-# What calls that hang, or a breaker that they open, may cost before cases are left out.
+# Calls that hang, or that open a breaker, lose time. After this much, similar cases are skipped, and then the search
+# stops.
 _SECONDS_BEFORE_AVOIDING = 8
 _SECONDS_BEFORE_STOPPING = 30
 _MAX_FAULTS = 10
-_PARTICULARS = re.compile(r" ?Request id: \S+|\nIts reply follows\.\n| Meanwhile [^.]*\.")
+_PER_CALL_DETAILS = re.compile(r" ?Request id: \S+|\nIts reply follows\.\n| Meanwhile [^.]*\.")
 _INDEX = re.compile(r"\[\d+\]|\(byte \d+\)")
 _SAYS_DOWN = re.compile(r"answered HTTP 50[234]")
 
@@ -30,17 +30,17 @@ _SAYS_DOWN = re.compile(r"answered HTTP 50[234]")
 class Fault:
     verdict: Verdict
     arguments: Arguments
-    culprits: frozenset[Path] = frozenset()
-    """The places in which it differs from a call that succeeds."""
+    differing_paths: frozenset[Path] = frozenset()
+    """The paths at which its arguments differ from those of a call that succeeds."""
     traits: Traits = frozenset()
-    """What the values there have in common, before and after shrinking."""
+    """The traits that the values at those paths have both before and after shrinking."""
     cases: int = 1
     repeats: bool = False
 
 
 @dataclass
 class Report:
-    """Of one tool."""
+    """What the run has found out about one tool."""
 
     name: str
     skipped: str = ""
@@ -48,9 +48,9 @@ class Report:
     successes: int = 0
     faults: list[Fault] = field(default_factory=list)
     refusal: Verdict | None = None
-    """The first that it gave."""
+    """The first refusal that the tool gave."""
     stopped: str = ""
-    """Why its cases were not all tried."""
+    """The reason if not all of its cases were tried."""
     remarks: list[str] = field(default_factory=list)
     seconds: float = 0
 
@@ -75,8 +75,8 @@ class Search:
             await self._explore()
             report.stopped = "" if self._cases.all else "No valid arguments were found. Give its schema examples."
         except StoppedError as error:
-            report.stopped = _general(str(error))
-        finally:  # also when the user interrupts
+            report.stopped = _without_details(str(error))
+        finally:  # This also runs when the user interrupts.
             for arguments, verdict in self._unexplained:
                 self._record(Fault(verdict, arguments))
             report.seconds = time.monotonic() - started
@@ -106,7 +106,9 @@ class Search:
 
     def _is_known_to_hang(self, arguments: Arguments) -> bool:
         return self._lost_seconds > _SECONDS_BEFORE_AVOIDING and any(
-            _trips_breakers(fault.verdict) and fault.culprits and fault.culprits <= self._differences(arguments)
+            _trips_breakers(fault.verdict)
+            and fault.differing_paths
+            and fault.differing_paths <= self._differences(arguments)
             for fault in self._report.faults
         )
 
@@ -121,7 +123,7 @@ class Search:
     async def _sent(self, arguments: Arguments) -> Verdict:
         report, started = self._report, time.monotonic()
         verdict = await self._pacer.call(report.name, encode(arguments))
-        verdict = verdict._replace(text=_general(verdict.text))
+        verdict = verdict._replace(text=_without_details(verdict.text))
         if verdict.kind == "refused" and any(re.search(each, verdict.text) for each in self._fail_on):
             verdict = verdict._replace(kind="tool-error")
         report.calls += 1
@@ -131,9 +133,10 @@ class Search:
         elif verdict.kind not in FAULTS:
             report.refusal = report.refusal or verdict
         elif _trips_breakers(verdict):
-            # A success ends the streak, so a deployed gateway's breaker stays closed, for its other callers too.
+            # A successful call in between keeps a deployed gateway's breaker closed, for its other callers too.
             if self._good is not None:
-                with contextlib.suppress(StoppedError):  # the fault comes first, and the next call will stop
+                # The fault is recorded first, and the next call will stop the search.
+                with contextlib.suppress(StoppedError):
                     await self._pacer.call(report.name, encode(self._good))
                     report.calls += 1
             self._lost_seconds += time.monotonic() - started
@@ -146,12 +149,12 @@ class Search:
             try:
                 await self._shrink(fault)
             finally:
-                fault.traits &= traits(fault.arguments, fault.culprits)
+                fault.traits &= traits(fault.arguments, fault.differing_paths)
                 self._record(fault)
                 del self._unexplained[0]
 
     async def _shrink(self, fault: Fault) -> None:
-        """First towards the call that succeeds, which shows the arguments at fault, and then those."""
+        """Reverts each difference from the successful call that is not needed for the fault, and shrinks the rest."""
         deadline, last_call = time.monotonic() + _SHRINK_SECONDS, self._report.calls + _SHRINK_CALLS
 
         async def fails(arguments: Arguments) -> bool:
@@ -166,20 +169,20 @@ class Search:
 
         async def fails_with(path: Path, value: Any) -> bool:
             arguments = with_part(fault.arguments, path, value)
-            # Simpler values have faults of their own, into which this one must not turn.
-            is_another = fault.traits and self._known(replace(fault, traits=traits(arguments, fault.culprits)))
+            # A simpler value may trigger another known fault, which must not be mistaken for this one.
+            is_another = fault.traits and self._known(replace(fault, traits=traits(arguments, fault.differing_paths)))
             return not is_another and await fails(arguments)
 
-        fault.culprits = self._differences(fault.arguments)
-        for path in sorted(fault.culprits, key=str):
+        fault.differing_paths = self._differences(fault.arguments)
+        for path in sorted(fault.differing_paths, key=str):
             await fails_with(path, part(self._good, path))
-        fault.culprits = self._differences(fault.arguments)
-        fault.traits = traits(fault.arguments, fault.culprits)
+        fault.differing_paths = self._differences(fault.arguments)
+        fault.traits = traits(fault.arguments, fault.differing_paths)
         if self._known(fault):
             return
         for key in list(fault.arguments):
             await fails_with((key,), ABSENT)
-        for path in [()] if self._good is None else sorted(fault.culprits, key=str):
+        for path in [()] if self._good is None else sorted(fault.differing_paths, key=str):
             await shrunk(part(fault.arguments, path), partial(fails_with, path))
         if not fault.repeats:
             fault.repeats = _signature(await self._sent(fault.arguments)) == _signature(fault.verdict)
@@ -199,13 +202,13 @@ class Search:
             self._report.faults.append(fault)
 
 
-def _general(text: str) -> str:
-    return _PARTICULARS.sub("", text).strip()
+def _without_details(text: str) -> str:
+    return _PER_CALL_DETAILS.sub("", text).strip()
 
 
 def _signature(verdict: Verdict) -> tuple[str, list[str]]:
-    """Of a reply against its schema, the first bad field counts, in whichever item it is."""
-    if verdict.kind == "tool-error":  # its words may quote the arguments
+    """Returns what makes two failures the same fault. For a bad reply, that is its first bad field, in any item."""
+    if verdict.kind == "tool-error":  # Its message may quote the arguments, so it is not compared.
         return verdict.kind, []
     return verdict.kind, _INDEX.sub("", verdict.text).split("\n")[:2]
 
