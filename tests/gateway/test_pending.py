@@ -110,7 +110,7 @@ def test_no_admission_and_no_earlier_reload_delays_a_revocation(lab, tmp_path):
                 assert not admission.done()
                 released.set()
                 await until(eve=["echo"], dan=None)
-                assert gateway.loaded.reloads == 1
+                assert gateway.config_status.reloads == 1
             finally:
                 released.set()
                 reloads.cancel()

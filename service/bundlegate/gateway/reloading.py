@@ -17,7 +17,7 @@ from bundlegate.config.loading import parse_config
 from bundlegate.config.restarts import as_far_as_reloadable
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.logs import log, log_exception
-from bundlegate.gateway.replica import Gateway, Loaded
+from bundlegate.gateway.replica import ConfigStatus, Gateway
 from bundlegate_contract.config_schema import Auth, Config
 
 _POLL_SECONDS = 0.5
@@ -57,7 +57,7 @@ class Reloader:
         self._asked.set()
 
     async def keep_current(self, gateway: Gateway) -> None:
-        gateway.loaded = replace(gateway.loaded, digest=hashlib.sha256(self.text).hexdigest())
+        gateway.config_status = replace(gateway.config_status, digest=hashlib.sha256(self.text).hexdigest())
         seen, reload = self._marks, None
         try:
             while True:
@@ -82,7 +82,7 @@ class Reloader:
     def _is_retry_due(self, gateway: Gateway) -> bool:
         """A refused reload is retried, because a certificate, an issuer or a source may have recovered since."""
         seconds = max(gateway.config.refresh_interval_millis / 1000, _POLL_SECONDS)
-        return bool(gateway.loaded.errors) and time.monotonic() > self._tried_at + seconds
+        return bool(gateway.config_status.errors) and time.monotonic() > self._tried_at + seconds
 
     async def _wait_until_written(self, paths: list[str]) -> None:
         """Waits until no program has the files open for writing, or until they have not changed for ten seconds."""
@@ -122,23 +122,25 @@ class Reloader:
             errors = ("An internal error; see the log.",)
         else:
             self._text_in_force, self._inode = text, self._inode_in(marks)
-            gateway.loaded = Loaded(digest, time.time(), gateway.loaded.reloads + 1, (), tuple(needs_restart))
+            gateway.config_status = ConfigStatus(
+                digest, time.time(), gateway.config_status.reloads + 1, (), tuple(needs_restart)
+            )
             log("info", "config_reloaded", digest=digest, **_differences(running, config))
             if needs_restart:
                 log("warning", "restart_needed", keys=needs_restart)
             return
         finally:
             self._tried_at = time.monotonic()
-        if has_changed or errors != gateway.loaded.errors:
-            log("error", "config_refused", errors=errors, pendingDigest=gateway.loaded.pending_digest)
-        gateway.loaded = replace(gateway.loaded, errors=errors)
+        if has_changed or errors != gateway.config_status.errors:
+            log("error", "config_refused", errors=errors, pendingDigest=gateway.config_status.pending_digest)
+        gateway.config_status = replace(gateway.config_status, errors=errors)
 
     async def _revoke(self, gateway: Gateway, config: Config, digest: str) -> None:
         await gateway.revoke(config)
-        pending = None if digest == gateway.loaded.digest else digest
-        if pending and pending != gateway.loaded.pending_digest:
+        pending = None if digest == gateway.config_status.digest else digest
+        if pending and pending != gateway.config_status.pending_digest:
             log("info", "config_pending", digest=digest)
-        gateway.loaded = replace(gateway.loaded, pending_digest=pending)
+        gateway.config_status = replace(gateway.config_status, pending_digest=pending)
 
     def _inode_in(self, marks: Marks) -> tuple[int, ...]:
         return marks.get(self._path or "", ())[:2]

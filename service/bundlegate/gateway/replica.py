@@ -1,4 +1,4 @@
-"""Puts the parts of one gateway together, starts and stops them, and moves them to another configuration."""
+"""Assembles the parts of one gateway, starts and stops them, and switches them to a new configuration."""
 
 import asyncio
 import os
@@ -10,11 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bundlegate.catalog.offers import is_in_sight
-from bundlegate.catalog.policy import Restriction
-from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import workers
 from bundlegate.core.errors import ConfigError
-from bundlegate.core.findings import Finding, first_findings
 from bundlegate.core.logs import log
 from bundlegate.core.memory import MemoryBudget
 from bundlegate.core.offload import admitting, indexing
@@ -40,12 +37,11 @@ if TYPE_CHECKING:
 
 # Longer than a call waits for its rate limit, before which it is not counted as in flight.
 _RETIREMENT_POLL_SECONDS = 1.0
-_MAX_LOGGED_NAMES = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
-    """Which file is in force, and what became of a later one."""
+class ConfigStatus:
+    """Says which configuration file is in force, and what happened to a newer one."""
 
     digest: str | None = None
     at: float = field(default_factory=time.time)
@@ -53,21 +49,19 @@ class Loaded:
     errors: tuple[str, ...] = ()
     needs_restart: tuple[str, ...] = ()
     pending_digest: str | None = None
-    """Of a valid file that is not applied as a whole, although what it takes away is."""
+    """The digest of a valid file that is not yet applied. What that file revokes is already gone."""
 
 
 class Gateway:
-    """Must be made on the event loop that runs it. Raises ConfigError."""
+    """One replica of the gateway. It must be created on the event loop that runs it. Raises ConfigError."""
 
     def __init__(self, config: Config) -> None:
         self.draining = False
-        self.loaded = Loaded()
+        self.config_status = ConfigStatus()
         self.started_at = time.time()
         self.address: tuple[str, int] | None = None
-        """Of the public listener."""
+        """The host and port of the public listener."""
         self.admin_url: str | None = None
-        self.unmatched_patterns: list[tuple[str, str]] = []
-        self._inherited: dict[tuple[str, Restriction], frozenset[str]] = {}
         self._key_refresh: asyncio.Task[None] | None = None
         self._revocation: asyncio.Task[None] | None = None
         self._redis = self._store = None
@@ -78,9 +72,8 @@ class Gateway:
             self._store = redis_copy.RedisStore(self._redis, config)
         setup = self.setup = Setup(AccessCheck(config, issuer_keys_of(config)), self._redis)
         self._narrowed_to: Config | None = config
-        """The latest configuration, once all that it takes away is gone."""
+        """The latest configuration whose revocations are all in force."""
         self._tracing = _tracing()
-        self._clashes: dict[str, list[Finding]] = {}
         self._retired: dict[Source, str] = {}
         """The replaced sources on which calls may still be under way, each with its bundle's id."""
         self._closings: set[asyncio.Task[None]] = set()
@@ -90,7 +83,7 @@ class Gateway:
         self.streams = Streams(config.limits.max_streams)
         self.history = History(config.limits)
         self.advisor = Advisor(config)
-        self.registry = Registry(config, setup.sources, self._store, self._changed)
+        self.registry = Registry(config, setup.sources, self._store, self._on_catalog_change)
         self.pipeline = self._pipeline(None)
         self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
         self._endpoint = Endpoint(config.limits, setup.door, self._methods, self.streams, self.usage)
@@ -110,7 +103,7 @@ class Gateway:
         return self.registry.states.catalog is not None and has_keys and not self.draining
 
     def calls_in_flight(self) -> dict[str, int]:
-        """By bundle id."""
+        """Returns the number of calls under way for each bundle id, including those on replaced sources."""
         counts = {id_: self.pipeline.in_flight[source] for id_, source in self.setup.sources.items()}
         for source, id_ in self._retired.items():
             if id_ in counts:
@@ -118,7 +111,7 @@ class Gateway:
         return counts
 
     async def find_tools(self, query: str) -> list[str]:
-        """For operators: the names of all served tools that have every word, best first, whoever may call them."""
+        """Searches all served tools for the console, whoever may call them. Returns their names, best first."""
         if self.finder is None:
             await indexing(import_module, "bundlegate.catalog.search.finder")
         catalog = self.registry.states.catalog
@@ -129,7 +122,7 @@ class Gateway:
         self._keep_keys_fresh()
 
     def drain(self) -> None:
-        """Turns unready and ends the streams, which would otherwise hold up the shutdown."""
+        """Makes /readyz fail and ends the open streams, which would otherwise hold up the shutdown."""
         self.draining = True
         self.streams.close()
 
@@ -153,39 +146,41 @@ class Gateway:
             await asyncio.to_thread(self._tracing.stop)
 
     async def revoke(self, pending: Config) -> None:
-        """Takes away what a valid configuration takes away, and grants nothing. No file or source can refuse this.
+        """Revokes whatever a valid new configuration no longer allows, and grants nothing that it adds.
 
-        It holds until the next call, or until a reload is applied. No reload may be under way.
+        This is the first half of a reload, and no unreadable file or unreachable source can make it fail. It holds
+        until it is called again or a reload is applied. No reload may be under way.
         """
         if pending == self._narrowed_to:
             return
         self._narrowed_to, running = None, self.setup.door
         # Until the keys of another jwksUrl have arrived, the running ones check the tokens of the same issuer.
-        door = NarrowedAccessCheck(running, AccessCheck(pending, running.issuer_keys))
-        await asyncio.wait([self._guard_with(door, {bundle.id for bundle in pending.bundles})])
+        access_check = NarrowedAccessCheck(running, AccessCheck(pending, running.issuer_keys))
+        await asyncio.wait([self._enforce(access_check, {bundle.id for bundle in pending.bundles})])
         await self.registry.narrow(self.config, pending)
         self._narrowed_to = pending
 
     def take_admin_token(self, pending: Config) -> None:
-        """For a file that is known to be whole. Its token works at once, so that an operator can read why it waits."""
+        """Accepts a complete file's admin token at once, so that an operator can see why its reload is waiting."""
         if (admin := self.config.admin) and pending.admin and pending.admin.token:
             admin = admin.model_copy(update={"token": pending.admin.token})
             self.setup.config = self.config.model_copy(update={"admin": admin})
 
     async def reload(self, config: Config, is_current: Callable[[], bool] = lambda: True) -> bool:
-        """Applies all of it in one turn of the loop, or no more than what it takes away. Raises ConfigError.
+        """Applies a whole configuration in one turn of the loop. If that fails, only its revocations take effect.
 
-        False if `is_current`, which is asked on a thread once all files are read, says that one has changed again.
+        Once all files are read, `is_current` is called on a thread. If it says that a file has changed again, nothing
+        is applied and the result is false. Raises ConfigError.
         """
         await self.revoke(config)
         earlier = self.setup
-        door = await asyncio.to_thread(lambda: AccessCheck(config, issuer_keys_of(config, earlier.door)))
-        if (keys := door.issuer_keys) and keys is not earlier.issuer_keys:
+        access_check = await asyncio.to_thread(lambda: AccessCheck(config, issuer_keys_of(config, earlier.door)))
+        if (keys := access_check.issuer_keys) and keys is not earlier.issuer_keys:
             await keys.fetch_now()
             if not keys.keys:
                 raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
-            self._guard_with(NarrowedAccessCheck(earlier.door, door), {bundle.id for bundle in config.bundles})
-        setup = await admitting(Setup, door, self._redis, earlier)
+            self._enforce(NarrowedAccessCheck(earlier.door, access_check), {bundle.id for bundle in config.bundles})
+        setup = await admitting(Setup, access_check, self._redis, earlier)
         new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
         try:
             bundles = await admitting(configured_bundles, config, setup.sources)
@@ -197,24 +192,25 @@ class Gateway:
                 self._switch(setup, app)
                 self.registry.apply_reload(plan)
                 self._configure_search()
-                self._guard_with(door, setup.sources)
+                self._enforce(access_check, setup.sources)
                 self._narrowed_to = config
             return True
         finally:
-            if self.setup is not setup:  # only a session or a program outlasts a fetch
+            # The reload failed. Only an MCP source can have left a session or a process behind.
+            if self.setup is not setup:
                 for source in (each for each in new.values() if isinstance(each, RelayingSource)):
                     self._close(source)
 
-    def _guard_with(self, door: AccessCheck, bundle_ids: Container[str]) -> asyncio.Task[None]:
-        """Also ends the MCP sessions of those that it shuts out, and with other bundles than these.
+    def _enforce(self, access_check: AccessCheck, bundle_ids: Container[str]) -> asyncio.Task[None]:
+        """Puts an access check into force, and ends the MCP sessions of revoked callers and of removed bundles.
 
-        The task judges the open streams again.
+        Returns the task that checks the open streams again.
         """
-        self._endpoint.configure(self.config.limits, door)
+        self._endpoint.configure(self.config.limits, access_check)
         if self._revocation:
             self._revocation.cancel()
-        self._revocation = asyncio.create_task(self._end_revoked_sessions(door, bundle_ids))
-        return self.streams.configure(self.config.limits.max_streams, door.caller_of)
+        self._revocation = asyncio.create_task(self._end_revoked_sessions(access_check, bundle_ids))
+        return self.streams.configure(self.config.limits.max_streams, access_check.caller_of)
 
     def _switch(self, setup: Setup, app: Any) -> None:
         earlier, self.setup, self.app, config = self.setup, setup, app, setup.config
@@ -236,13 +232,13 @@ class Gateway:
             if source is not setup.sources.get(id_):
                 self._retire(id_, source)
 
-    async def _end_revoked_sessions(self, door: AccessCheck, bundle_ids: Container[str]) -> None:
+    async def _end_revoked_sessions(self, access_check: AccessCheck, bundle_ids: Container[str]) -> None:
         is_busy = True
         while is_busy:
             await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
             is_busy = False
             for id_, source in self.setup.relaying.items():
-                is_busy |= source.end_idle_sessions(door.shuts_out if id_ in bundle_ids else lambda _: True)
+                is_busy |= source.end_idle_sessions(access_check.shuts_out if id_ in bundle_ids else lambda _: True)
 
     def _configure_search(self) -> None:
         self._methods.searching = None
@@ -284,7 +280,7 @@ class Gateway:
         for bundle_id, source in sources.items():
             source.open()
             if isinstance(source, RelayingSource):
-                source.on_change = self._on_word_of_change(bundle_id)
+                source.on_change = self._change_listener(bundle_id)
 
     def _pipeline(self, previous: Pipeline | None) -> Pipeline:
         setup = self.setup
@@ -299,10 +295,15 @@ class Gateway:
         if self._key_refresh:
             self._key_refresh.cancel()
         if keys := self.setup.issuer_keys:
-            keys.on_change = self.streams.judge_again  # a stream must not outlast the key that signed its token
+            keys.on_change = self.streams.judge_again  # A stream must not outlast the key that signed its token.
             self._key_refresh = asyncio.create_task(keys.keep_fresh())
 
-    def _on_word_of_change(self, bundle_id: str) -> Callable[[str | None], None]:
+    def _change_listener(self, bundle_id: str) -> Callable[[str | None], None]:
+        """Returns what an MCP source calls when its server announces a change.
+
+        The bundle is fetched again. If its lists turn out unchanged, the announcement is still passed on to clients.
+        """
+
         def repeat(what: str) -> None:
             if serving := self.registry.states.entries[bundle_id].serving:
                 self.streams.repeat(what, partial(is_in_sight, serving.placed))
@@ -310,7 +311,7 @@ class Gateway:
         repeats = {what: partial(repeat, what) for what in ALL_LISTS}
         return lambda what: self.registry.refresh_soon(bundle_id, repeats.get(what or ""))
 
-    def _changed(self, changes: Changes) -> None:
+    def _on_catalog_change(self, changes: Changes) -> None:
         catalog = self.registry.states.catalog
         assert catalog
         others = catalog.offers.listings
@@ -320,36 +321,17 @@ class Gateway:
             "resources": (others["resource"], others["template"]),
         }
         self.streams.announce(lists)
-        for bundle_id, clashes in catalog.offers.clashes.items():
-            if clashes != self._clashes.get(bundle_id):
-                log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
-        self._clashes = catalog.offers.clashes
         self.pipeline.breakers.keep_only(catalog.tools.__contains__)
         gone = (*changes.dropped, *changes.withdrawn, *(old for old, _ in changes.adopted if old))
         self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
         if self.finder and self.setup.search_paths:
             self.finder.follow(catalog)
-        self._report_unmatched(catalog)
         for dropped in changes.dropped:
             self.advisor.forget(dropped.id)
         for replaced, adopted in changes.adopted:
             self.advisor.note(adopted.bundle)
             if replaced:
                 self.history.note(replaced, adopted.bundle)
-
-    def _report_unmatched(self, catalog: Catalog) -> None:
-        unmatched = catalog.unmatched_patterns
-        for key, pattern in unmatched:
-            if (key, pattern) not in self.unmatched_patterns:
-                log("warning", "rule_matches_nothing", key=key, pattern=pattern)
-        self.unmatched_patterns = unmatched
-        inherited = {
-            (each.id, restriction): names for each in catalog.bundles for restriction, names in each.inherited.items()
-        }
-        for (bundle_id, restriction), names in inherited.items() - self._inherited.items():
-            facts = {"key": restriction.key, "pattern": restriction.pattern, "count": len(names)}
-            log("warning", "rule_inherited", bundle=bundle_id, **facts, tools=sorted(names)[:_MAX_LOGGED_NAMES])
-        self._inherited = inherited
 
 
 def _tracing() -> "Tracing | None":

@@ -1,4 +1,4 @@
-"""The parts of a gateway that follow from one configuration. Those that another would make alike are taken over.
+"""Builds the parts of a gateway that follow from one configuration, reusing those that a reload leaves unchanged.
 
 Optional parts are imported where they are made, so that a gateway without them starts sooner and stays smaller.
 """
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from bundlegate.gateway.calls.rate_limits import RateLimits
     from bundlegate.gateway.registry.redis_client import Client
 
-# What only translation, admission and the pipeline read. Any other setting of a bundle is built into its source.
-_OUTSIDE_THE_SOURCE = {
+# Only translation, admission and the pipeline read these settings. A change of any other needs a new source.
+_NOT_USED_BY_SOURCES = {
     *("include", "exclude", "name_prefix", "optional", "pinned_file", "output_schemas", "overrides"),
     *("trusted_origins", "ignore_manifest_endpoints", "lenient_arguments", "assert_formats", "max_concurrent_calls"),
     *("default_timeout_millis", "max_timeout_millis"),
@@ -27,30 +27,30 @@ _OUTSIDE_THE_SOURCE = {
 
 
 class _SharedLimits(Limits):
-    """Sources look their sizes up at each use, so new ones cost them no connection."""
+    """Mutable limits that all sources share, so that a reload can change them without closing any connection."""
 
     model_config = ConfigDict(frozen=False)
 
 
 class Setup:
-    """Making one starts nothing, and leaves the `previous` one as it is. Raises ConfigError."""
+    """Building a Setup starts nothing and leaves `previous` unchanged, so it can be discarded. Raises ConfigError."""
 
-    def __init__(self, door: AccessCheck, redis: "Client | None", previous: "Setup | None" = None) -> None:
-        self.door = door
-        config = self.config = door.config
-        self.resources = door.resources
-        self.issuer_keys = door.issuer_keys
+    def __init__(self, access_check: AccessCheck, redis: "Client | None", previous: "Setup | None" = None) -> None:
+        self.door = access_check
+        config = self.config = access_check.config
+        self.resources = access_check.resources
+        self.issuer_keys = access_check.issuer_keys
         self._shared_limits: Limits = previous._shared_limits if previous else _SharedLimits(**_by_key(config.limits))
-        self._recipes = {bundle.id: _recipe(bundle, config) for bundle in config.bundles}
+        self._source_settings = {bundle.id: _settings_in_source(bundle, config) for bundle in config.bundles}
         if previous and config.limits.max_json_depth != previous.config.limits.max_json_depth:
             self._shared_limits = _SharedLimits(**_by_key(config.limits))
         self.sources: dict[str, Source] = {}
-        of_sources = config.model_copy(update={"limits": self._shared_limits})
+        with_shared_limits = config.model_copy(update={"limits": self._shared_limits})
         for index, bundle in enumerate(config.bundles):
-            if previous and previous._recipes.get(bundle.id) == self._recipes[bundle.id]:
+            if previous and previous._source_settings.get(bundle.id) == self._source_settings[bundle.id]:
                 self.sources[bundle.id] = previous.sources[bundle.id]
             else:
-                self.sources[bundle.id] = source_of(bundle, f"bundles[{index}]", of_sources)
+                self.sources[bundle.id] = source_of(bundle, f"bundles[{index}]", with_shared_limits)
         self.relaying = {id_: source for id_, source in self.sources.items() if isinstance(source, RelayingSource)}
         self.search_paths = frozenset(view.path for view in config.views if view.search)
         self.embeddings: list[Endpoint] = []
@@ -58,7 +58,7 @@ class Setup:
             from bundlegate.config.embeddings import endpoints_of
 
             self.embeddings = endpoints_of(config)
-            # Here, since a reload makes its setup on a thread, and numpy takes long to import.
+            # These are imported here because a reload builds its Setup on a thread, and numpy is slow to import.
             import_module("bundlegate.gateway.endpoint.searching")
             if self.embeddings:
                 import_module("bundlegate.catalog.search.meanings")
@@ -69,6 +69,7 @@ class Setup:
             self.rate_limits = rate_limits.RateLimits(config, redis, previous.rate_limits if previous else None)
 
     def share_limits(self) -> None:
+        """Puts this configuration's limits into force for the sources, including those that were reused."""
         for field, value in self.config.limits:
             setattr(self._shared_limits, field, value)
 
@@ -77,7 +78,8 @@ def _by_key(limits: Limits) -> dict[str, int]:
     return limits.model_dump(by_alias=True)
 
 
-def _recipe(bundle: BundleConfig, config: Config) -> object:
+def _settings_in_source(bundle: BundleConfig, config: Config) -> object:
+    """Returns the settings that are built into a source. While they stay equal, a reload keeps that source."""
     fixed = [override.fixed_arguments for override in bundle.overrides.values() if override.fixed_arguments]
-    own = bundle.model_dump(exclude=_OUTSIDE_THE_SOURCE)
+    own = bundle.model_dump(exclude=_NOT_USED_BY_SOURCES)
     return own, fixed, config.manifest_timeout_millis, config.limits.max_json_depth

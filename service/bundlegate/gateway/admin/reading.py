@@ -9,7 +9,7 @@ from bundlegate.core.findings import Finding
 from bundlegate.core.logs import Backlog, backlog
 from bundlegate.gateway.registry.history import Summary
 from bundlegate.gateway.registry.state import BundleState
-from bundlegate.gateway.replica import Gateway, Loaded
+from bundlegate.gateway.replica import ConfigStatus, Gateway
 from bundlegate.gateway.telemetry.usage import UsageView
 from bundlegate_contract.config_schema import Config
 from bundlegate_contract.status_schema import Warnings
@@ -20,7 +20,7 @@ class Reading:
     now: float
     started_at: float
     config: Config
-    loaded: Loaded
+    config_status: ConfigStatus
     ready: bool
     draining: bool
     entries: Mapping[str, BundleState]
@@ -48,7 +48,7 @@ def reading_of(gateway: Gateway) -> Reading:
         now=time.time(),
         started_at=gateway.started_at,
         config=gateway.config,
-        loaded=gateway.loaded,
+        config_status=gateway.config_status,
         ready=gateway.ready,
         draining=gateway.draining,
         entries={id_: replace(entry) for id_, entry in gateway.registry.states.entries.items()},
@@ -61,7 +61,7 @@ def reading_of(gateway: Gateway) -> Reading:
         log_backlog=backlog(),
         open_streams=len(gateway.streams),
         open_breakers=frozenset(gateway.pipeline.breakers.open_tools()),
-        unmatched_patterns=gateway.unmatched_patterns,
+        unmatched_patterns=catalog.unmatched_patterns if catalog else [],
         summaries=tuple(gateway.history.summaries),
         issuer_keys=(len(keys.keys), keys.error) if keys else None,
         rate_limits_shared=limits.is_shared if limits and gateway.config.redis_url else None,

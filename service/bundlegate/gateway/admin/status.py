@@ -39,7 +39,7 @@ def newest(failures: Iterable[Failure], count: int = _MAX_FAILURES) -> list[Fail
 def _facts(reading: Reading) -> Status:
     kinds = {bundle.id: kind_of(bundle) for bundle in reading.config.bundles}
     hours = {id_: summed(latest(minutes, reading.now)) for id_, minutes in reading.usage.minutes.items()}
-    keys, loaded = reading.issuer_keys, reading.loaded
+    keys, config_status = reading.issuer_keys, reading.config_status
     return Status.model_validate(
         {
             "ready": reading.ready,
@@ -55,12 +55,12 @@ def _facts(reading: Reading) -> Status:
             "rateLimitsShared": reading.rate_limits_shared,
             "search": reading.search,
             "configuration": {
-                "digest": loaded.digest,
-                "loadedAt": datetime.fromtimestamp(loaded.at, UTC),
-                "reloads": loaded.reloads,
-                "errors": list(loaded.errors),
-                "pendingDigest": loaded.pending_digest,
-                "needsRestart": list(loaded.needs_restart),
+                "digest": config_status.digest,
+                "loadedAt": datetime.fromtimestamp(config_status.at, UTC),
+                "reloads": config_status.reloads,
+                "errors": list(config_status.errors),
+                "pendingDigest": config_status.pending_digest,
+                "needsRestart": list(config_status.needs_restart),
             },
         }
     )

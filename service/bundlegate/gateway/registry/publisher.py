@@ -9,8 +9,9 @@ from bundlegate.catalog.admission.bundles import DROPPED
 from bundlegate.catalog.admission.selection import MATCHES_NOTHING
 from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.admission.withholding import WITHHOLDING
-from bundlegate.catalog.policy import Policy
-from bundlegate.core.findings import first_findings
+from bundlegate.catalog.policy import Policy, Restriction
+from bundlegate.catalog.snapshot import Catalog
+from bundlegate.core.findings import Finding, first_findings
 from bundlegate.core.logs import log
 from bundlegate.core.offload import admitting, release
 from bundlegate.core.tasks import Tasks
@@ -38,6 +39,7 @@ class Publisher:
         self._tasks = tasks
         self._store = store
         self._on_change = on_change
+        self._warnings = _CatalogWarnings()
         self._saves: dict[str, asyncio.Task[None]] = {}
 
     def forget(self, bundle_id: str) -> None:
@@ -55,12 +57,13 @@ class Publisher:
         self.apply(self.states.offer(copy))
 
     def apply(self, changes: Changes) -> None:
-        log_changes(changes)
+        _log_changes(changes)
         for gone in (*changes.dropped, *(replaced for replaced, _ in changes.adopted if replaced)):
             self._tasks.spawn(release(list(gone.tools)))
         for _, adopted in changes.adopted:
             self.save(adopted.bundle.id)
-        if changes.is_published:
+        if changes.is_published and (catalog := self.states.catalog):
+            self._warnings.log_new(catalog)
             self.published.set()
             self._on_change(changes)
 
@@ -78,12 +81,35 @@ class Publisher:
             saved = copy.bundle
 
 
+class _CatalogWarnings:
+    """Logs the problems of a catalog as a whole, each only when it first appears."""
+
+    def __init__(self) -> None:
+        self._taken_uris: dict[str, list[Finding]] = {}
+        self._unmatched: list[tuple[str, str]] = []
+        self._inherited: dict[tuple[str, Restriction], frozenset[str]] = {}
+
+    def log_new(self, catalog: Catalog) -> None:
+        for bundle_id, clashes in catalog.offers.clashes.items():
+            if clashes != self._taken_uris.get(bundle_id):
+                log("warning", "uris_taken", bundle=bundle_id, **first_findings(tuple(clashes)))
+        for key, pattern in catalog.unmatched_patterns:
+            if (key, pattern) not in self._unmatched:
+                log("warning", "rule_matches_nothing", key=key, pattern=pattern)
+        inherited = {(each.id, rule): names for each in catalog.bundles for rule, names in each.inherited.items()}
+        for (bundle_id, rule), names in inherited.items() - self._inherited.items():
+            facts = {"key": rule.key, "pattern": rule.pattern, "count": len(names)}
+            log("warning", "rule_inherited", bundle=bundle_id, **facts, tools=sorted(names)[:_MAX_LOGGED_NAMES])
+        self._taken_uris, self._unmatched = catalog.offers.clashes, catalog.unmatched_patterns
+        self._inherited = inherited
+
+
 def log_refusal(bundle_id: str, refusal: Refusal, source: str = "fetch") -> None:
     facts = {"revision": refusal.revision, "source": source, **first_findings(refusal.findings)}
     log("warning", "manifest_refused", bundle=bundle_id, **facts)
 
 
-def log_changes(changes: Changes) -> None:
+def _log_changes(changes: Changes) -> None:
     for bundle in changes.withdrawn:
         log("warning", "manifest_withdrawn", bundle=bundle.id, revision=bundle.revision)
     for bundle, findings in changes.refused:
