@@ -1,12 +1,13 @@
 import asyncio
 import json
+import pickle
 import subprocess
 import sys
 import threading
 from dataclasses import replace
 
-from bundlegate.catalog.diff import manifests
 from bundlegate.catalog.tools import Server
+from bundlegate.core import workers
 from bundlegate.gateway.registry.history import History
 from bundlegate_contract.config_schema import Limits
 from tests.catalog.admission.judging import admitted
@@ -61,7 +62,7 @@ def test_a_servers_new_instructions_are_in_the_history():
 
 
 def test_manifests_that_arrive_during_a_comparison_become_one_step(monkeypatch):
-    started, resume, compare = threading.Event(), threading.Event(), manifests.manifest_changes
+    started, resume, compare = threading.Event(), threading.Event(), workers.run_in_background
 
     def held(*arguments):
         started.set()
@@ -78,8 +79,48 @@ def test_manifests_that_arrive_during_a_comparison_become_one_step(monkeypatch):
         await summarized(history, 9)
         return [(one.previous_revision, one.adoptions, one.counts["compatible"]) for one in history.summaries]
 
-    monkeypatch.setattr(manifests, "manifest_changes", held)
+    monkeypatch.setattr(workers, "run_in_background", held)
     assert asyncio.run(flap()) == [("0", 1, 1), ("1", 8, 8)]
+
+
+def compared(old, new):
+    async def adopt():
+        history = History(Limits())
+        history.note(old, replace(new, revision="new"))
+        await summarized(history, "new")
+        return history.summaries[0]
+
+    return asyncio.run(adopt())
+
+
+def bounded(count, changed, max_length):
+    def schema(index):
+        return {"type": "object", "properties": {f"a{index}": {"maxLength": max_length if index in changed else 50}}}
+
+    return admitted(manifest(*(tool(f"t{index}", inputSchema=schema(index)) for index in range(count))))
+
+
+def test_worker_is_sent_only_the_tools_that_differ(monkeypatch):
+    sent, run = [], workers.run_in_background
+    monkeypatch.setattr(workers, "run_in_background", lambda *job: sent.append(pickle.dumps(job)) or run(*job))
+    summary = compared(bounded(500, (), 50), bounded(500, [7], 40))
+    assert (summary.changes[0].rule, summary.changes[0].tool) == ("bound-tightened", "t7")
+    assert summary.changes[0].witness == {"a7": "a" * 41}
+    assert [job.count(b"inputSchema") for job in sent] == [2]
+
+
+def test_new_revision_of_the_same_tools_starts_no_worker(monkeypatch):
+    monkeypatch.setattr(workers, "run_in_background", None)
+    assert compared(revision(2), admitted(manifest(tool("t0"), tool("t1"), revision="3"))).changes == ()
+
+
+def test_comparison_that_reaches_a_cap_is_unproven(monkeypatch):
+    monkeypatch.setattr(workers, "caps", workers.Caps(cpu_millis=10))
+    summary = compared(bounded(500, (), 50), bounded(500, range(500), 60))
+    assert summary.counts == {"breaking": 0, "unproven": 1, "compatible": 0}
+    assert [(each.rule, "limits.maxWorkerMillis" in each.message) for each in summary.changes] == [
+        ("too-complex", True)
+    ]
 
 
 def test_last_20_summaries_are_kept():

@@ -1,4 +1,4 @@
-"""A schema that many operations share is converted and compiled once."""
+"""A schema that many operations share is converted, compiled and compared once."""
 
 import json
 
@@ -6,6 +6,8 @@ import pytest
 
 from bundlegate.catalog.admission.bundles import admit
 from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.diff import schemas
+from bundlegate.catalog.diff.manifests import manifest_changes
 from bundlegate.sources.kinds import translator_of
 from bundlegate.sources.openapi.conversion import Converter
 from tests.catalog.admission.judging import config_of
@@ -15,9 +17,9 @@ CONFIG = config_of(bundles=[{"id": "test", "openapiUrl": f"{ORIGIN}/api", "inclu
 
 
 def sharing(count, *parameters, max_length=50):
-    schemas = {"Order": record("name", name=STRING | {"maxLength": max_length}, to=ref("Place")), "Place": STRING}
+    named = {"Order": record("name", name=STRING | {"maxLength": max_length}, to=ref("Place")), "Place": STRING}
     operations = (operation(*parameters, name=f"n{n}", requestBody=body(ref("Order"))) for n in range(count))
-    return document({f"/{n}": {"post": each} for n, each in enumerate(operations)}, schemas)
+    return document({f"/{n}": {"post": each} for n, each in enumerate(operations)}, named)
 
 
 def admitted(given, earlier=None):
@@ -57,6 +59,17 @@ def test_changed_schema_gets_a_new_validator_and_the_old_one_is_not_kept():
     assert set(map(id, changed.cache.schemas.values())) == validators(changed)
 
 
+def test_change_of_a_shared_schema_is_searched_for_once_and_reported_for_each_tool(monkeypatch):
+    searches, gaps = [], schemas.gaps
+    monkeypatch.setattr(schemas, "gaps", lambda *given: searches.append(given) or gaps(*given))
+    changes = manifest_changes(admitted(sharing(50)).text, admitted(sharing(50, max_length=17)).text)
+    assert [(each.rule, each.tool, each.pointer, each.witness) for each in changes] == [
+        ("bound-tightened", f"n{n}", f"/tools/{n}/inputSchema/properties/name/maxLength", {"name": "a" * 18})
+        for n in range(50)
+    ]
+    assert len(searches) == 1
+
+
 def test_operations_that_share_a_body_keep_their_own_parameters_and_their_own_way_to_send_it():
     given = sharing(3)
     given["paths"]["/0"]["post"]["parameters"] = [parameter("name", schema=INTEGER)]
@@ -64,8 +77,8 @@ def test_operations_that_share_a_body_keep_their_own_parameters_and_their_own_wa
         ref("Order"), "application/x-www-form-urlencoded", required=False
     )
     bundle = admitted(given)
-    schemas = [json.loads(tool.public)["inputSchema"] for tool in bundle.tools]
-    assert [list(each["properties"]) for each in schemas] == [["name__query", "name", "to"], *[["name", "to"]] * 2]
-    assert [each.get("required") for each in schemas] == [["name"], ["name"], None]
+    inputs = [json.loads(tool.public)["inputSchema"] for tool in bundle.tools]
+    assert [list(each["properties"]) for each in inputs] == [["name__query", "name", "to"], *[["name", "to"]] * 2]
+    assert [each.get("required") for each in inputs] == [["name"], ["name"], None]
     places = [bundle.origins["n0"].of(f"/tools/0/inputSchema/properties/{name}") for name in ("name__query", "name")]
     assert places == ["/paths/~10/post/parameters/0/schema", "/components/schemas/Order/properties/name"]

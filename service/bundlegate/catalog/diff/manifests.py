@@ -1,60 +1,33 @@
 """Follows each name that could be called from one admitted manifest into the next."""
 
-from collections.abc import Callable, Container, Iterator
-
-import msgspec
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from bundlegate.catalog.admission.reading import read_tool
 from bundlegate.catalog.admission.shapes import TOOL
 from bundlegate.catalog.diff.change import Change, new_change, with_texts
+from bundlegate.catalog.diff.differences import Excerpt, Names, differences
 from bundlegate.catalog.diff.offers import offer_changes
 from bundlegate.catalog.diff.refused import declared_in_refused
 from bundlegate.catalog.diff.tools import Declared, call_changes, other_changes
-from bundlegate.core.jsontext import shown, without_bom
+from bundlegate.core.jsontext import shown
 from bundlegate_contract.config_schema import Limits
 
-Names = Container[str | None] | None
-"""The tools that a bundle's `include` and `exclude` publish. None is all."""
 _DEFAULT_LIMITS = Limits()
-_ABSENT = msgspec.Raw(b"[]")
 
 
-class _Outline(msgspec.Struct, rename="camel"):
-    """A manifest whose tools are still text. Decoding them all at once would pause a gateway's requests."""
-
-    bundle_id: str
-    tools: list[msgspec.Raw]
-    endpoint: str | None = None
-    prompts: msgspec.Raw = _ABSENT
-    resources: msgspec.Raw = _ABSENT
-    resource_templates: msgspec.Raw = _ABSENT
-
-    def offers(self) -> dict[str, msgspec.Raw]:
-        return {"prompts": self.prompts, "resources": self.resources, "resourceTemplates": self.resource_templates}
-
-
-class _Named(msgspec.Struct):
-    name: str | None = None
-
-
+@dataclass(frozen=True, slots=True)
 class _Side:
-    """The tools of one manifest that the other lacks byte for byte. Names are unique, so the rest concern no other."""
+    """The changed tools of one manifest. Each is decoded when it is needed, so that they are not all held at once."""
 
-    def __init__(
-        self, texts: list[bytes], others: list[bytes], names: Names, limits: Limits, is_refused: bool = False
-    ) -> None:
-        shared = set(others)
-        self.texts = {
-            index: text
-            for index, text in enumerate(texts)
-            if text not in shared and (names is None or msgspec.json.decode(text, type=_Named).name in names)
-        }
-        self._limits, self._is_refused = limits, is_refused
+    texts: dict[int, bytes]
+    limits: Limits
+    is_refused: bool = False
 
     def tool(self, index: int) -> Declared:
-        fields = read_tool(self.texts[index], self._limits)
-        if self._is_refused:
-            return declared_in_refused(index, fields, self._limits)
+        fields = read_tool(self.texts[index], self.limits)
+        if self.is_refused:
+            return declared_in_refused(index, fields, self.limits)
         return Declared(index, TOOL.build(fields), fields)
 
     def __iter__(self) -> Iterator[Declared]:
@@ -70,19 +43,26 @@ def manifest_changes(
     *,
     old_is_refused: bool = False,
 ) -> Iterator[Change]:
-    """Each text has passed admission under these limits, or the old one is salvaged. The work is done lazily."""
-    before, after = (msgspec.json.decode(without_bom(text), type=_Outline) for text in (old, new))
+    """Each text must have passed admission under these limits, except an old one that `salvaged` has made."""
+    return excerpt_changes(*differences(old, new, names), limits, publishes_offer, old_is_refused=old_is_refused)
+
+
+def excerpt_changes(
+    before: Excerpt,
+    after: Excerpt,
+    limits: Limits,
+    publishes_offer: Callable[[str, str], bool] = lambda _member, _name: True,
+    *,
+    old_is_refused: bool = False,
+) -> Iterator[Change]:
     if before.bundle_id != after.bundle_id:
         message = f"bundleId was {shown(before.bundle_id)}. A gateway with that id refuses the new manifest."
         yield new_change("bundle-id-changed", "breaking", None, "/bundleId", message)
     if before.endpoint != after.endpoint:
         message = "Tools without an endpoint of their own are called at another address."
         yield new_change("endpoint-changed", "unproven", None, "/endpoint", message)
-    old_texts, new_texts = ([bytes(raw) for raw in outline.tools] for outline in (before, after))
-    yield from _tool_changes(
-        _Side(old_texts, new_texts, names[0], limits, old_is_refused), _Side(new_texts, old_texts, names[1], limits)
-    )
-    yield from offer_changes(before.offers(), after.offers(), publishes_offer)
+    yield from _tool_changes(_Side(before.tools, limits, old_is_refused), _Side(after.tools, limits))
+    yield from offer_changes(before.lists, after.lists, publishes_offer)
 
 
 def _tool_changes(before: _Side, after: _Side) -> Iterator[Change]:

@@ -18,10 +18,10 @@ _entries = msgspec.json.Decoder(list[dict[str, Any]])
 
 
 def offer_changes(
-    old: dict[str, msgspec.Raw], new: dict[str, msgspec.Raw], is_published: Callable[[str, str], bool]
+    old: dict[str, bytes], new: dict[str, bytes], is_published: Callable[[str, str], bool]
 ) -> Iterator[Change]:
     """Each side has its lists by their keys in a manifest. `is_published` is given such a key and a name."""
-    for member, word, key in _KINDS:
+    for member, word, key in (kind for kind in _KINDS if kind[0] in old):
         before, after = (
             {
                 name: each
@@ -60,7 +60,7 @@ def _fields(entry: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _by_key(text: msgspec.Raw, key: str) -> dict[str, tuple[int, dict[str, Any]]]:
+def _by_key(text: bytes, key: str) -> dict[str, tuple[int, dict[str, Any]]]:
     try:
         entries = _entries.decode(text)
     except msgspec.DecodeError:  # absent, or a Tool Service's own field of that name

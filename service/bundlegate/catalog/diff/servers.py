@@ -26,6 +26,13 @@ def server_facts(bundle: Bundle) -> ServerFacts | None:
     return ServerFacts(server.instructions, server.abilities, {tool.name: tool.public for tool in bundle.tools})
 
 
+def changed_facts(old: ServerFacts, new: ServerFacts) -> tuple[ServerFacts, ServerFacts]:
+    """Drops the text of each tool that has stayed the same. The new side keeps all names, which give the positions."""
+    changed = {name: text for name, text in old.definitions.items() if new.definitions.get(name, text) != text}
+    now = {name: text if name in changed else b"" for name, text in new.definitions.items()}
+    return old._replace(definitions=changed), new._replace(definitions=now)
+
+
 def server_changes(old: ServerFacts | None, new: ServerFacts | None) -> Iterator[Change]:
     if not (old and new):
         return

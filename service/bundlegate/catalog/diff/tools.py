@@ -1,15 +1,17 @@
 """The changes between the tool that a name reached, and the one that it reaches now."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from bundlegate.catalog.admission.projection import SCHEMA_FIELDS, declared
 from bundlegate.catalog.diff.change import Change, Verdict, new_change, with_texts
 from bundlegate.catalog.diff.schemas import input_changes, output_changes
 from bundlegate.core.findings import Place
-from bundlegate.core.jsontext import Path, dotted, encode, pointer, shown, value_at
+from bundlegate.core.jsontext import Path, decode, dotted, encode, pointer, shown, value_at
 from bundlegate.schemas.header_params import header_params
 from bundlegate.schemas.public_fields import MCP_FIELDS, public_paths
 from bundlegate_contract.manifest_schema import Tool, ToolAnnotations
@@ -77,7 +79,6 @@ class Declared:
 
 def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     """What can make a call fail, or mean something else."""
-    name, at = new.model.name, ("tools", new.index)
     for field in old.unusable:
         message = f"The old {field} is missing or is no valid schema, so it cannot be compared."
         yield new.change("schema-unreadable", "unproven", (field,), message)
@@ -85,14 +86,14 @@ def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     if old.route and new.route and old.route != new.route:
         was, now = (shown(each.model.meta.bundlegate_operation or "", 200) for each in (old, new))
         yield new.change("operation-moved", "breaking", (), f"The name stood for {was}, and now stands for {now}.")
-    yield from input_changes(old.fields["inputSchema"], new.fields["inputSchema"], name, (*at, "inputSchema"))
+    yield from _schema_changes(old, new, "inputSchema")
     yield from _header_changes(old, new)
     before, after = old.fields.get("outputSchema"), new.fields.get("outputSchema")
     if before is not None and after is not None:
         if (before.get("type") == "object") != (after.get("type") == "object"):
             message = 'The root gained or lost "type": "object", so callers before MCP 2026-07-28 get another shape.'
             yield new.change("output-root-changed", "breaking", ("outputSchema",), message)
-        yield from output_changes(before, after, name, (*at, "outputSchema"))
+        yield from _schema_changes(old, new, "outputSchema")
     elif before is not None:
         message = "outputSchema is gone, so callers can no longer rely on structuredContent."
         yield new.change("output-schema-removed", "breaking", ("outputSchema",), message)
@@ -102,6 +103,18 @@ def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
     for hint in _withdrawn(old, new):
         rule, message = _WITHDRAWN[hint]
         yield new.change(rule, "breaking", ("annotations", hint), message)
+
+
+def _schema_changes(old: Declared, new: Declared, field: str) -> Iterator[Change]:
+    for change in _compared(field, encode(old.fields[field]), encode(new.fields[field])):
+        yield change.model_copy(update={"tool": new.model.name, "pointer": f"/tools/{new.index}{change.pointer}"})
+
+
+@lru_cache(maxsize=256)
+def _compared(field: str, old: bytes, new: bytes) -> tuple[Change, ...]:
+    """Thousands of tools can share a schema, so its changes are found once, for a tool without a name."""
+    changes = input_changes if field == "inputSchema" else output_changes
+    return tuple(changes(decode(old, sys.maxsize), decode(new, sys.maxsize), "", (field,))) if old != new else ()
 
 
 def _withdrawn(old: Declared, new: Declared) -> list[str]:

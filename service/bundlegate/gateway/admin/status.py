@@ -7,13 +7,13 @@ from heapq import nlargest
 from itertools import chain
 from typing import Any
 
+from bundlegate.catalog.diff.tally import without_witnesses
 from bundlegate.catalog.tools import Staged
 from bundlegate.config.bundles import kind_of
 from bundlegate.core.findings import first_findings
 from bundlegate.gateway.admin.attention import attention_of
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.registry.drift import Drift
-from bundlegate.gateway.registry.history import without_witnesses
 from bundlegate.gateway.registry.state import Copy, Incident
 from bundlegate.gateway.telemetry.failures import Failure
 from bundlegate.gateway.telemetry.timeline import Minute, latest, summed

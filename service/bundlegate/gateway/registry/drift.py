@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.diff.change import Change, Verdict, counted
-from bundlegate.catalog.diff.servers import server_changes, server_facts
+from bundlegate.catalog.diff.tally import all_changes, version_of, without_witnesses
 from bundlegate.catalog.tools import Bundle
 from bundlegate.core.logs import log
 from bundlegate.core.offload import admitting, release
 from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle
-from bundlegate.gateway.registry.history import tallied, without_witnesses
+from bundlegate.gateway.registry.history import compared
 from bundlegate.sources.pinning import pin_text
 from bundlegate_contract.config_schema import Limits
 
@@ -41,11 +41,10 @@ async def drift_of(feed: ConfiguredBundle, pinned: Bundle, text: bytes, known: D
         return Drift(digest, live.revision, live)
     if live is pinned:
         return Drift(digest, live.revision)
-    drift = Drift(digest, live.revision, None, *await tallied(changes_since(pinned, live, feed.terms.limits)))
-    tools = list(live.tools)
+    revision, version, tools = live.revision, version_of(live), list(live.tools)
     del live
     await release(tools)
-    return drift
+    return Drift(digest, revision, None, *await compared(version_of(pinned), version, feed.terms.limits))
 
 
 def as_if_pulled(feed: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle | Refusal:
@@ -55,10 +54,7 @@ def as_if_pulled(feed: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle 
 
 
 def changes_since(pinned: Bundle, live: Bundle, limits: Limits) -> Iterator[Change]:
-    from bundlegate.catalog.diff.manifests import manifest_changes  # a source that stays put needs none of it
-
-    yield from manifest_changes(pinned.text, live.text, limits, (pinned.claims, live.claims))
-    yield from server_changes(server_facts(pinned), server_facts(live))
+    return all_changes(version_of(pinned), version_of(live), limits)
 
 
 def log_drift(bundle_id: str, before: Drift, drift: Drift) -> None:
