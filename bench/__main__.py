@@ -1,168 +1,181 @@
-"""Prints the tables of docs/performance.md."""
+"""Runs the parts of the benchmark. Each part yields its tables, and stops with a message if a reply is wrong."""
 
 import json
 import os
 import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import click
 
-from bench import many_bundles, scale
+from bench import many_bundles, scale, tables
 from bench.commands import command_rows
 from bench.costly import cost_rows
+from bench.crossed import CALLS, crossed_cells
 from bench.documents import document_rows
 from bench.gitlab import costs
 from bench.kinds import SESSIONS, kind_rows, megabytes_of_sessions
-from bench.large import large_manifest, large_rows
 from bench.load import Effort, Job, compare
 from bench.paths import path_rows
 from bench.pressure import under_pressure
 from bench.rig import CALL, LOAD_CORE, Rig
 from bench.search import score_rows, time_rows
-from bench.servers import SERVERS, package_of, start_servers
+from bench.servers import SERVERS, package_of, peer_versions, start_servers, version_of
 from bench.sizes import size_rows, sized_manifest
+from bench.soak import soak_rows
+from bench.stalls import shape_rows, shared_body_row, worker_start_rows
+from bench.tables import Table
 from bench.typed_tools import typed_rows
 from tests.support.gateway import LEGACY
 from tests.support.needs import DATA, has_data
 
 TOOLS = "data/github-tools.manifest.json"
-_QUICK_PARTS, _QUICK_SERVERS = ("peers", "sizes", "commands"), ("toolbox",)
+_README_PEERS = ("MCP Toolbox", "TypeScript SDK", "Python SDK", "FastMCP")
 _INVALID = {"name": CALL["name"], "arguments": CALL["arguments"] | {"perPage": "many"}}
 
 
 class Options(NamedTuple):
     effort: Effort
     servers: tuple[str, ...]
-    baseline: str | None
-
-    @property
-    def rounds(self) -> int:
-        return self.effort.rounds
-
-    @property
-    def pythons(self) -> dict[str, str]:
-        return {"bundlegate": sys.executable} | ({"baseline": self.baseline} if self.baseline else {})
+    pythons: dict[str, str]
+    """The gateways to measure, by their names in the tables. A baseline comes second, under its version."""
 
 
-def table(*rows: list) -> None:
-    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print(flush=True)
-
-
-def peers(rig: Rig, options: Options) -> None:
-    servers = start_servers(rig, options.servers, options.baseline)
+def peers(rig: Rig, options: Options) -> Iterator[Table]:
+    servers = start_servers(rig, options.servers, options.pythons)
     jobs = {
         "call": Job(),
         "call, 2025-11-25": Job(version=LEGACY),
         "invalid call": Job(params=_INVALID, reply=None),
         "list": Job("tools/list"),
     }
-    rows = {name: [name] for name in servers}
-    for job in jobs.values():
+    figures = {}
+    for label, job in jobs.items():
         # FastMCP does not validate a REST service's arguments, and the last two know no schemas.
         able = {n: s for n, s in servers.items() if job.reply or not n.startswith(("FastMCP", "bare", "nginx"))}
-        figures = compare(rig, able, job, options.effort)
-        for name, row in rows.items():
-            row.append(f"{figures[name].cpu_micros:,.0f} ({figures[name].ratio:.2f})" if name in able else "")
-    table(["CPU µs (ratio)", *jobs, "Peak MB"], *([*rows[n], f"{s.peak_megabytes():.0f}"] for n, s in servers.items()))
+        figures[label] = compare(rig, able, job, options.effort)
+
+    def cell(job: str, name: str, form: str) -> str:
+        return form.format(*figures[job][name]) if name in figures[job] else ""
+
+    rows = [
+        [name, *(cell(job, name, "{:,.0f} ({:.2f})") for job in jobs), f"{server.peak_megabytes():.0f}"]
+        for name, server in servers.items()
+    ]
+    yield Table("peers", ["CPU µs (ratio)", *jobs, "Peak MB"], rows)
+    rows = [
+        [label, cell(job, "bundlegate", "{:,.0f} µs"), *(cell(job, name, "{1:.1f}") for name in _README_PEERS)]
+        for label, job in (("`tools/call`", "call"), ("an invalid call", "invalid call"), ("`tools/list`", "list"))
+    ]
+    yield Table("ratios", ["", "bundlegate", *_README_PEERS], rows)
+    versions = peer_versions()
+    yield Table("versions", list(versions), [list(versions.values())])
 
 
-def sizes(_rig: Rig, options: Options) -> None:
-    with Rig(sized_manifest()) as rig:
+def sizes(rig: Rig, options: Options) -> Iterator[Table]:
+    with Rig(sized_manifest(), rig.python, rig.smoke) as rig:
         names = [name for name in options.servers if name not in ("floor", "toolbox-gogc")]
-        servers = start_servers(rig, names, options.baseline)
-        table(["Case", "Size", "CPU ms", *list(servers)[1:]], *size_rows(rig, servers, options.effort))
+        servers = start_servers(rig, names, options.pythons)
+        rows = list(size_rows(rig, servers, options.effort.halved()))
+    yield Table("sizes", ["Case", "Size", "CPU ms", *list(servers)[1:]], rows)
 
 
-def large(_rig: Rig, options: Options) -> None:
-    with Rig(large_manifest()) as rig:
-        rows = large_rows(rig, list(options.pythons.values()), options.rounds)
-        table(["CPU, added memory, slowest other call", *options.pythons], *rows)
+def crossed(rig: Rig, options: Options) -> Iterator[Table]:
+    columns = [crossed_cells(rig, python) for python in options.pythons.values()]
+    yield Table("crossed", ["A call to", *options.pythons], list(zip(CALLS, *columns, strict=True)))
 
 
-def kinds(rig: Rig, options: Options) -> None:
-    table(["Request", "Version", "To", "CPU µs", "Ratio"], *kind_rows(rig, options.effort))
-    print(f"{SESSIONS:,} sessions take {megabytes_of_sessions(rig):.0f} MB.\n")
+def stalls(rig: Rig, options: Options) -> Iterator[Table]:
+    yield Table("worker", ["", "CPU ms", "Elapsed ms", "Memory afterwards, MB"], list(worker_start_rows(rig)))
+    rows = shape_rows(rig, list(options.pythons.values()), options.effort.repeats)
+    yield Table("stalls", ["14 MB as: **slowest other call**, CPU, peak memory, outcome", *options.pythons], rows)
+    rows = [[name, *shared_body_row(rig, python)] for name, python in options.pythons.items()]
+    head = ["One `maxLength` changes for 9,000 operations", "CPU s", "Peak memory, MB", "Slowest call, ms"]
+    yield Table("shared-body", head, rows)
 
 
-def paths(rig: Rig, options: Options) -> None:
-    table(["Call", "CPU µs"], *path_rows(rig, options.effort))
+def soak(rig: Rig, _options: Options) -> Iterator[Table]:
+    rows, faults = soak_rows(rig)
+    yield Table("soak", ["Phase", "Calls", "Peak memory, MB", "Memory afterwards, MB"], rows)
+    if faults:
+        raise SystemExit("\n".join(faults))
 
 
-def documents(rig: Rig, options: Options) -> None:
-    table(
-        ["Document", "bundlegate", "FastMCP", "Slowest call while it changes, ms"], *document_rows(rig, options.rounds)
-    )
+def costly(rig: Rig, _options: Options) -> Iterator[Table]:
+    yield Table("costly", ["CPU, peak memory, outcome", "Up to 64 KiB", "10 times", "100 times"], list(cost_rows(rig)))
 
 
-def change(rig: Rig, options: Options) -> None:
-    measured = {name: scale.one_change(rig, python, options.rounds) for name, python in options.pythons.items()}
-    rows = ([name, f"{seconds:.2f}", f"{megabytes:.0f}"] for name, (seconds, megabytes) in measured.items())
-    table(["One tool changes among 10,000", "CPU s", "Peak memory, MB"], *rows)
+def kinds(rig: Rig, options: Options) -> Iterator[Table]:
+    yield Table("kinds", ["Request", "Version", "To", "CPU µs", "Ratio"], list(kind_rows(rig, options.effort.halved())))
+    row = [f"{SESSIONS:,}", f"{megabytes_of_sessions(rig):.0f}"]
+    yield Table("sessions", ["Sessions with an MCP server", "Added memory, MB"], [row])
 
 
-def admission(rig: Rig, options: Options) -> None:
+def paths(rig: Rig, options: Options) -> Iterator[Table]:
+    yield Table("paths", ["Call", "CPU µs"], list(path_rows(rig, options.effort.halved())))
+
+
+def documents(rig: Rig, options: Options) -> Iterator[Table]:
+    head = ["Document", "bundlegate", "FastMCP", "Slowest call while it changes, ms"]
+    yield Table("documents", head, list(document_rows(rig, options.effort.repeats)))
+
+
+def change(rig: Rig, options: Options) -> Iterator[Table]:
+    measured = {name: scale.one_change(rig, python, options.effort.rounds) for name, python in options.pythons.items()}
+    rows = [[name, f"{seconds:.2f}", f"{megabytes:.0f}"] for name, (seconds, megabytes) in measured.items()]
+    yield Table("change", ["One tool changes among 10,000", "CPU s", "Peak memory, MB"], rows)
+
+
+def admission(rig: Rig, options: Options) -> Iterator[Table]:
     rows = []
     for size in (1000, 10000):
-        seconds, slowest, megabytes = scale.admission(rig, size, options.rounds)
+        seconds, slowest, megabytes = scale.admission(rig, size, options.effort.repeats)
         rows.append([f"{size:,}", f"{seconds:.2f}", f"{slowest:.0f}", f"{megabytes:.0f}"])
-    table(["Tools", "Seconds until served", "Slowest call meanwhile, ms", "Peak memory, MB"], *rows)
+    yield Table("admission", ["Tools", "Seconds until served", "Slowest call meanwhile, ms", "Peak memory, MB"], rows)
 
 
-def deployment(rig: Rig, options: Options) -> None:
-    slowest, megabytes = many_bundles.changes(rig, options.rounds)
-    table(["Slowest call while 10 bundles change, ms", "Peak memory, MB"], [f"{slowest:.0f}", f"{megabytes:.0f}"])
+def deployment(rig: Rig, options: Options) -> Iterator[Table]:
+    row = [f"{figure:.0f}" for figure in many_bundles.changes(rig, options.effort.rounds)]
+    yield Table("deployment", ["Slowest call while 10 bundles change, ms", "Peak memory, MB"], [row])
 
 
-def costly(rig: Rig, options: Options) -> None:
-    table(["Request", "64 KiB", "10 times", "100 times"], *cost_rows(rig, options.rounds))
-
-
-def pressure(rig: Rig, _options: Options) -> None:
+def pressure(rig: Rig, _options: Options) -> Iterator[Table]:
     rows = [
         [name, answers["served"], answers["refused"], answers["other"], ordinary, f"{megabytes:.0f}"]
         for name, answers, ordinary, megabytes in under_pressure(rig)
     ]
-    table(["Callers", "Served", "Refused", "Waiting or closed", "An ordinary call", "Peak memory, MB"], *rows)
+    head = ["Callers", "Served", "Refused", "Waiting or closed", "An ordinary call", "Peak memory, MB"]
+    yield Table("pressure", head, rows)
 
 
-def commands(rig: Rig, options: Options) -> None:
-    table(["CPU seconds", *options.pythons], *command_rows(rig, list(options.pythons.values()), options.rounds))
+def commands(rig: Rig, options: Options) -> Iterator[Table]:
+    rows = list(command_rows(rig, list(options.pythons.values()), options.effort.repeats))
+    yield Table("commands", ["CPU seconds", *options.pythons], rows)
 
 
-def gitlab(rig: Rig, _options: Options) -> None:
-    table(["Tool", "Case", "CPU ms"], *([f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)))
+def gitlab(rig: Rig, _options: Options) -> Iterator[Table]:
+    rows = [[f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)]
+    yield Table("gitlab", ["Tool", "Case", "CPU ms"], rows)
 
 
-def typed(rig: Rig, options: Options) -> None:
-    table(["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"], *typed_rows(rig, options.effort))
+def typed(rig: Rig, options: Options) -> Iterator[Table]:
+    head = ["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"]
+    yield Table("typed", head, list(typed_rows(rig, options.effort)))
 
 
-def search(rig: Rig, options: Options) -> None:
-    table(["Right tool in the first five, %", "Tuned half", "Other half", "All"], *score_rows(rig))
-    table(["With 10,000 tools", "By words", "Hybrid"], *time_rows(rig, options.rounds))
+def search(rig: Rig, options: Options) -> Iterator[Table]:
+    yield Table("scores", ["Right tool in the first five, %", "Tuned half", "Other half", "All"], list(score_rows(rig)))
+    yield Table("search", ["With 10,000 tools", "By words", "Hybrid"], time_rows(rig, options.effort.rounds))
 
 
-_ALL = (
-    peers,
-    sizes,
-    large,
-    kinds,
-    paths,
-    documents,
-    change,
-    admission,
-    deployment,
-    costly,
-    pressure,
-    commands,
-    gitlab,
-    typed,
-    search,
-)
-PARTS = {part.__name__: part for part in _ALL}
+_DEFAULT = [peers, sizes, crossed, stalls, soak, costly, kinds, paths, documents, change, admission, deployment]
+_DEFAULT += [pressure, commands, gitlab]
+PARTS: dict[str, Callable[[Rig, Options], Iterator[Table]]] = {
+    part.__name__: part for part in (*_DEFAULT, typed, search)
+}
 
 
 def _other_checkout(_context: click.Context, _option: click.Parameter, python: str | None) -> str | None:
@@ -171,14 +184,22 @@ def _other_checkout(_context: click.Context, _option: click.Parameter, python: s
             raise click.BadParameter(f"{python} cannot import bundlegate.")
         if package == package_of(sys.executable):
             raise click.BadParameter(f"{python} imports this checkout's code, from {package}.")
-        print(f"The baseline is {package}.")
     return python
+
+
+_OTHER_PYTHON = {
+    "metavar": "PYTHON",
+    "type": click.Path(exists=True, dir_okay=False, executable=True),
+    "callback": _other_checkout,
+}
 
 
 @click.command()
 @click.option("--manifest", type=click.File("rb"), help=f"By default, {TOOLS} in BUNDLEGATE_TEST_DATA.")
-@click.option("--seconds", default=1, show_default=True, help="The length of one run.")
-@click.option("--rounds", default=5, show_default=True, help="The runs that a median is taken of.")
+@click.option("--seconds", default=0.6, show_default=True, help="The length of one run of `peers`. Others take half.")
+@click.option(
+    "--rounds", default=3, type=click.IntRange(1), show_default=True, help="The runs that a median is taken of."
+)
 @click.option(
     "--server",
     "servers",
@@ -186,37 +207,52 @@ def _other_checkout(_context: click.Context, _option: click.Parameter, python: s
     type=click.Choice(list(SERVERS)),
     help="Run only this peer beside bundlegate and the baseline. It may be repeated.",
 )
+@click.option("--baseline", **_OTHER_PYTHON, help="Also measure another checkout, given its .venv/bin/python.")
+@click.option("--instead", **_OTHER_PYTHON, help="Measure another checkout's gateway in place of this one's.")
+@click.option("--write", is_flag=True, help="Write the tables into docs/performance.md and README.md.")
 @click.option(
-    "--baseline",
-    metavar="PYTHON",
-    type=click.Path(exists=True, dir_okay=False, executable=True),
-    callback=_other_checkout,
-    help="Also run the bundlegate of another checkout, given that checkout's .venv/bin/python.",
+    "--smoke", is_flag=True, help="Only check, with tiny sizes, that the parts run and the replies are right."
 )
-@click.option("--quick", is_flag=True, help="One round of peers, sizes and commands, beside MCP Toolbox alone.")
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(
     manifest: BinaryIO | None,
-    seconds: int,
+    seconds: float,
     rounds: int,
     servers: tuple[str, ...],
     baseline: str | None,
-    quick: bool,
+    instead: str | None,
+    write: bool,
+    smoke: bool,
     parts: tuple[str, ...],
 ) -> None:
-    """Measure all parts, or the named ones. The manifest must have GitHub's tool list_issues."""
+    """Measure the named parts, or all that docs/performance.md shows. A manifest needs GitHub's tool list_issues."""
     if not (manifest or has_data(TOOLS)):
         problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/testing.md."
         raise click.UsageError(f"{problem} Set BUNDLEGATE_TEST_DATA to the folder that has it, or give --manifest.")
+    if write and (smoke or servers or instead or manifest):
+        raise click.UsageError("--write does not go with --smoke, --server, --instead or --manifest.")
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
-    print(Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0].strip("\t: "), "\n")
-    if quick:
-        rounds, servers, parts = 1, servers or _QUICK_SERVERS, parts or _QUICK_PARTS
-    options = Options(Effort(seconds, rounds), servers or tuple(SERVERS), baseline)
-    for name in parts or PARTS:
-        with Rig(document) as rig:
-            PARTS[name](rig, options)
+    pythons = {"bundlegate": instead or sys.executable}
+    pythons |= {version_of(baseline, "bundlegate"): baseline} if baseline else {}
+    options = Options(Effort(0.05, 1) if smoke else Effort(seconds, rounds), servers or tuple(SERVERS), pythons)
+    print(caption := f"Measured on {tables.machine()}.", "\n")
+    failed = []
+    for name in parts or (PARTS if smoke else [part.__name__ for part in _DEFAULT]):
+        started = time.monotonic()
+        try:
+            with Rig(document, pythons["bundlegate"], smoke) as rig:
+                for table in PARTS[name](rig, options):
+                    if not smoke:
+                        print(table.markdown(), "\n", flush=True)
+                    if write:
+                        tables.write(table, caption)
+        except (Exception, SystemExit) as error:  # the other parts still run
+            print(error if isinstance(error, SystemExit) else traceback.format_exc(), file=sys.stderr)
+            failed.append(name)
+        print(f"{name} {'FAILED' if name in failed else 'ran'} in {time.monotonic() - started:.0f} s.\n", flush=True)
+    if failed:
+        raise SystemExit(f"These parts failed: {', '.join(failed)}.")
 
 
 main()

@@ -9,20 +9,23 @@ from collections.abc import Iterator
 from bench.documents import DOCUMENTS, text_of
 from bench.rig import CALL, SERVER_CORE, Rig
 from bench.scale import enlarged
+from bench.usage import Usage
 from tests.support.needs import has_data
 
 
-def _cpu_seconds(python: str, arguments: list) -> float | None:
-    """None if that version lacks the command."""
+def _cpu_seconds(rig: Rig, python: str, arguments: list) -> float:
     command = ["taskset", "-c", SERVER_CORE, python, "-I", "-m", "bundlegate", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    return usage.ru_utime + usage.ru_stime if os.waitstatus_to_exitcode(status) in (0, 1) else None
-
-
-def _reads_openapi(python: str) -> bool:
-    """A version that does not would be timed as it refuses the document."""
-    return b"OpenAPI" in subprocess.check_output([python, "-I", "-m", "bundlegate", "check", "--help"])
+    with (
+        (rig.folder / "output").open("wb") as output,
+        subprocess.Popen(command, stdout=output, stderr=output) as process,
+    ):
+        usage = Usage(process, has_workers=True)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # the process's clock stays readable
+        seconds = usage.cpu_seconds()
+    printed = (rig.folder / "output").read_text()
+    if process.returncode not in (0, 1) or "Traceback (most recent call last)" in printed:  # 1 is for a finding
+        raise SystemExit(f"{command} failed: {printed[-1000:]}")
+    return seconds
 
 
 def _start_seconds(rig: Rig, python: str) -> float:
@@ -34,15 +37,15 @@ def _start_seconds(rig: Rig, python: str) -> float:
 
 def _cases(rig: Rig) -> dict[str, list]:
     def file(size: int, revision: int = 0) -> str:
-        return str(rig.write(f"{size}-{revision}.json", json.dumps(enlarged(rig.manifest, size, revision))))
+        return str(rig.write(f"{size}-{revision}.json", json.dumps(enlarged(rig.manifest, rig.scaled(size), revision))))
 
     real = len(rig.manifest["tools"])
-    faulty = enlarged(rig.manifest, 1000, 0)
+    faulty = enlarged(rig.manifest, rig.scaled(1000), 0)
     faulty["tools"][-1]["inputSchema"]["required"] = True
     documents = {
         f"`check`, OpenAPI of {label}": ["check", str(rig.write(name, text_of(name)))]
         for label, name in DOCUMENTS.items()
-        if has_data(f"data/openapi/{name}.gz")
+        if has_data(f"data/openapi/{name}.gz") and not rig.smoke
     }
     return {
         "`--help`": ["--help"],
@@ -62,10 +65,8 @@ def _cases(rig: Rig) -> dict[str, list]:
 
 def command_rows(rig: Rig, pythons: list[str], rounds: int) -> Iterator[list[str]]:
     def cells(runs: list[list]) -> list[str]:
-        return ["" if None in times else f"{statistics.median(times):.2f}" for times in zip(*runs, strict=True)]
+        return [f"{statistics.median(times):.2f}" for times in zip(*runs, strict=True)]
 
     yield ["`serve`, until it is ready", *cells([[_start_seconds(rig, p) for p in pythons] for _ in range(rounds)])]
     for name, arguments in _cases(rig).items():
-        able = [p for p in pythons if "OpenAPI" not in name or _reads_openapi(p)]
-        runs = [[_cpu_seconds(p, arguments) if p in able else None for p in pythons] for _ in range(min(rounds, 3))]
-        yield [name, *cells(runs)]
+        yield [name, *cells([[_cpu_seconds(rig, p, arguments) for p in pythons] for _ in range(rounds)])]

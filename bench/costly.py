@@ -1,18 +1,19 @@
-"""The worst requests that are known, at 64 KiB and at 10 and 100 times that, each sent to a gateway of its own."""
+"""The costliest pairs of schema and arguments that are known, and ordinary ones that only look costly."""
 
 import json
 import random
-import statistics
 from collections.abc import Callable, Iterator
 
-import httpx
-
+from bench.mixed import is_limit, post, with_value
 from bench.rig import Rig, Server
 from tests.support.gateway import rpc
 from tests.support.manifests import manifest, tool
 
 SIZE = 64 * 1024 - 200
+WORKER_MILLIS = 1000
+"""This is a tenth of the default, so that the requests which reach the cap do not take minutes together."""
 Maker = Callable[[int], str]
+"""It makes the JSON text of a value of about that many bytes."""
 
 
 def items(make: Callable[[int], object], brackets: str = "[]") -> Maker:
@@ -29,6 +30,11 @@ def letters(alphabet: str) -> Maker:
     return lambda size: '"' + "".join(random.Random(1).choices(alphabet, k=size - 3)) + '!"'
 
 
+def repeated(item: str, count: int) -> Maker:
+    """The array has `count` items at SIZE, and more in proportion."""
+    return lambda size: "[" + ",".join([item] * (count * size // SIZE)) + "]"
+
+
 def doubled(times: int) -> dict:
     links = {f"d{n}": {"allOf": [{"$ref": f"#/properties/a/$defs/d{n + 1}"}] * 2} for n in range(times)}
     return {"items": {"$ref": "#/properties/a/$defs/d0"}, "$defs": links | {f"d{times}": {"minimum": 0}}}
@@ -39,7 +45,28 @@ ENUM = {"items": {"enum": list(range(2, 502))}}
 FORMS = [{"required": [f"a{n}"]} for n in range(50)]
 NAMES = {f"name{n}x": {"type": "integer"} for n in range(500)}
 SELF = {"$ref": "#/properties/a"}
-CASES: dict[str, tuple[dict, Maker]] = {
+SCALARS = [{"type": name} for name in ("string", "integer", "number", "boolean", "null")]
+ANY_JSON = {"anyOf": [*SCALARS, {"type": "array", "items": SELF}, {"type": "object", "additionalProperties": SELF}]}
+ORDINARY: dict[str, tuple[dict, Maker]] = {
+    "a table of 1,000 by 10 cells, each an `anyOf` of five types": (
+        {"items": {"items": {"anyOf": SCALARS}}},
+        repeated('["text",12,1.5,true,null,"more",3456,0.25,false,null]', 1000),
+    ),
+    "10,000 bounded integers": (
+        {"items": {"type": "integer", "minimum": 0, "maximum": 65535}},
+        repeated("8080", 10_000),
+    ),
+    "500 records under a recursive schema for any JSON": (
+        ANY_JSON,
+        repeated('{"id":7,"name":"a name","tags":["a","b"],"owner":{"id":1,"active":true,"team":null}}', 500),
+    ),
+    "5 KB under `^((?!<script).)*$`": (
+        {"pattern": "^((?!<script).)*$"},
+        lambda size: json.dumps("<p>Hi</p> " * (500 * size // SIZE)),
+    ),
+}
+"""At their first size these must be served."""
+COSTLY: dict[str, tuple[dict, Maker]] = {
     "no schema, fractions": ({}, items(lambda _: "1.5")),
     "no schema, `{}`": ({}, items(lambda _: "{}")),
     "`uniqueItems`, `1e-390`": ({"uniqueItems": True}, TINY),
@@ -75,34 +102,38 @@ CASES: dict[str, tuple[dict, Maker]] = {
     "strings to mend": ({"items": {"type": "integer"}}, items(lambda _: '"1"')),
     "nulls to mend": ({"items": {"properties": {"b": {"type": "string"}}}}, items(lambda _: '{"b":null}')),
 }
+INVALID = ("all wrong", "nested repeats", "many states", "lookahead", "backreference", "unknown names")
+"""The arguments of a case whose name ends in one of these are invalid."""
+CASES = ORDINARY | COSTLY
+_WARM_UP = {"pattern": r"^(a)\1"}  # only a worker can match a backreference
 
 
-def _call(client: httpx.Client, server: Server, value: str) -> str:
-    message, _ = rpc("tools/call", {"name": "costly", "arguments": {"a": "VALUE"}})
-    body = json.dumps(message).replace('"VALUE"', value)
-    reply = client.post(server.url, content=body, headers={"Content-Type": "application/json"})
-    if "result" not in reply.json():
-        return f"HTTP {reply.status_code}"
-    return "limit" if "work limit" in reply.text else "invalid" if "Invalid arguments" in reply.text else "sent"
+def _outcome(server: Server, name: str, value: str) -> str:
+    return post(
+        server, with_value(rpc("tools/call", {"name": name, "arguments": {"a": "VALUE"}})[0], value), {}
+    ).outcome()
 
 
-def _cell(client: httpx.Client, server: Server, value: str, rounds: int, idle_megabytes: float) -> str:
-    times = []
-    for _ in range(rounds):
-        before = server.cpu_seconds()
-        outcome = _call(client, server, value)
-        times.append((server.cpu_seconds() - before) * 1000)
-    return f"{statistics.median(times):,.0f} ms, {server.peak_megabytes() - idle_megabytes:.0f} MB, {outcome}"
+def _cell(server: Server, number: int, size: int) -> str:
+    case = list(CASES)[number]
+    value = CASES[case][1](size)
+    _outcome(server, "warm_up", json.dumps("a" * len(value)))  # this replaces a worker that has reached its cap
+    server.usage.reset_peak()
+    before = server.cpu_seconds()
+    outcome = _outcome(server, f"case_{number}", value)
+    cell = f"{(server.cpu_seconds() - before) * 1000:,.0f} ms, {server.peak_megabytes():.0f} MB, {outcome}"
+    may_reach_a_limit = case in COSTLY or size > SIZE
+    if outcome != ("invalid" if case.endswith(INVALID) else "served") and not (may_reach_a_limit and is_limit(outcome)):
+        raise SystemExit(f"The outcome of {case} is wrong: {outcome}")
+    return cell
 
 
-def cost_rows(rig: Rig, rounds: int) -> Iterator[list[str]]:
-    with httpx.Client(trust_env=False, timeout=60) as client:
-        for name, (schema, make) in CASES.items():
-            entry = tool("costly", inputSchema={"type": "object", "properties": {"a": schema}})
-            url = rig.publish("costly.json", manifest(entry, bundle_id=rig.manifest["bundleId"]))
-            server = rig.gateway({"manifestUrl": url, "lenientArguments": "to mend" in name})
-            _call(client, server, "0")
-            idle = server.peak_megabytes()
-            sizes = ((SIZE, rounds), (10 * SIZE, 1), (100 * SIZE, 1))
-            yield [name, *(_cell(client, server, make(size), times, idle) for size, times in sizes)]
-            server.process.kill()
+def cost_rows(rig: Rig) -> Iterator[list[str]]:
+    schemas = {f"case_{number}": schema for number, (schema, _) in enumerate(CASES.values())} | {"warm_up": _WARM_UP}
+    tools = [tool(name, inputSchema={"type": "object", "properties": {"a": each}}) for name, each in schemas.items()]
+    url = rig.publish("costly.json", manifest(*tools, bundle_id=rig.manifest["bundleId"]))
+    limits = {"maxWorkerMillis": rig.scaled(WORKER_MILLIS, least=300)}
+    strict, lenient = (rig.gateway({"manifestUrl": url, "lenientArguments": on}, limits=limits) for on in (False, True))
+    sizes = (SIZE,) if rig.smoke else (SIZE, 10 * SIZE, 100 * SIZE)
+    for number, case in enumerate(CASES):
+        yield [case, *(_cell(lenient if "to mend" in case else strict, number, size) for size in sizes)]

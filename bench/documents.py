@@ -31,17 +31,20 @@ def _until_listed(start: Callable[[], Server]) -> tuple[float, int]:
     return seconds, len(tools)
 
 
-def _cell(start: Callable[[], Server], rounds: int) -> str:
+def _cell(start: Callable[[], Server], rounds: int, *, may_fail: bool = False) -> str:
     try:
         seconds, tools = zip(*(_until_listed(start) for _ in range(rounds)), strict=True)
     except SystemExit:
+        if not may_fail:
+            raise
         return "does not start"
     return f"{statistics.median(seconds):.2f} s, {tools[0]} tools"
 
 
 def _slowest_while_changing(rig: Rig, name: str, bundle: dict, rounds: int) -> float:
-    called = {"id": rig.manifest["bundleId"], "manifestUrl": rig.manifest_url, "baseEndpoint": f"{rig.origin}/tools"}
-    server = gateway(rig, bundles=[called, {"id": "document", "namePrefix": "d_", **bundle}], refreshIntervalMillis=200)
+    server = gateway(
+        rig, bundles=[rig.bundle(), {"id": "document", "namePrefix": "d_", **bundle}], refreshIntervalMillis=200
+    )
     text, (body, headers) = text_of(name), request_for(server, Job())
     with ThreadPoolExecutor() as pool:
         adoptions = (pool.submit(adopt, rig, server, text + "\n" * (n + 1), name, 0.5) for n in range(rounds))
@@ -51,12 +54,12 @@ def _slowest_while_changing(rig: Rig, name: str, bundle: dict, rounds: int) -> f
 
 
 def document_rows(rig: Rig, rounds: int) -> Iterator[list[str]]:
-    for label, name in DOCUMENTS.items():
+    for label, name in list(DOCUMENTS.items())[: rig.scaled(len(DOCUMENTS))]:
         megabytes, url = rig.write(name, text_of(name)).stat().st_size / 1e6, f"{rig.origin}/{name}"
         bundle = {"openapiUrl": url, "include": ["*"]}
         yield [
             f"{label}, {megabytes:.1f} MB",
             _cell(lambda bundle=bundle: gateway(rig, bundle), rounds),
-            _cell(lambda url=url: fastmcp(rig, "openapi", url, rig.origin), min(rounds, 3)),
+            _cell(lambda url=url: fastmcp(rig, "openapi", url, rig.origin), rounds, may_fail=True),
             f"{_slowest_while_changing(rig, name, bundle, rounds):.0f}",
         ]

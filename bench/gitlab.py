@@ -65,11 +65,11 @@ def costs(rig: Rig) -> list[tuple[str, str, float]]:
     rig.callback(gitlab.stop)
     command = ["env", f"GITLAB_URL={gitlab.url}", "GITLAB_TOKEN=none", sys.executable, "-m", "bundlegate_gitlab"]
     server = rig.start([*command, "serve", "--port", str(port)], port)
-    rows = []
+    rows, calls = [], rig.scaled(_CALLS)
     with httpx.Client(trust_env=False, verify=False) as client:
         for tool, note, arguments in _CASES:
             before = server.cpu_seconds()
-            for _ in range(_CALLS):
+            for _ in range(calls):
                 client.post(f"http://127.0.0.1:{port}/tools/{tool}", json=arguments).raise_for_status()
-            rows.append((tool, note, (server.cpu_seconds() - before) * 1000 / _CALLS))
+            rows.append((tool, note, (server.cpu_seconds() - before) * 1000 / calls))
     return rows

@@ -41,7 +41,7 @@ def megabytes_of_sessions(rig: Rig) -> float:
     server = gateway(rig, {"mcpUrl": f"{rig.upstream()}/events"})
     body, headers = request_for(server, Job(version=LEGACY))
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-        for number in range(SESSIONS + 1):
+        for number in range(rig.scaled(SESSIONS) + 1):
             connection.request("POST", "/mcp", body, headers | {"Mcp-Session-Id": str(number)})
             if b'"isError":false' not in (reply := connection.getresponse().read()):
                 raise SystemExit(f"The call of client {number} failed: {reply[:300]}")

@@ -1,19 +1,22 @@
 """Timed runs of one job. A run counts only if every reply equals one that was checked first."""
 
 import json
-import statistics
+import signal
 import subprocess
 import time
 from collections.abc import Mapping
+from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import httpx
 
 from bench.rig import CALL, HERE, LOAD_CORE, REPLY, Rig, Server
 from tests.support.gateway import STATELESS, rpc
+from tests.support.waiting import eventually
 
 _TOO_LARGE_FOR_WRK = 1_000_000
-"""Its requests would still be under way when a run ends."""
+"""Calls of this size are sent one at a time, because wrk's would still be under way when a run ends."""
 
 
 class Job(NamedTuple):
@@ -26,28 +29,31 @@ class Job(NamedTuple):
 
 
 class Effort(NamedTuple):
-    seconds: int
+    seconds: float
     rounds: int
+
+    @property
+    def repeats(self) -> int:
+        """How often a job is run that takes seconds by itself."""
+        return max(1, self.rounds // 2)
+
+    def halved(self) -> "Effort":
+        return self._replace(seconds=self.seconds / 2)
 
 
 class Figures(NamedTuple):
     cpu_micros: float
-    per_second: float
-    p99_millis: float
-    ratio: float = 1
-    """Of its CPU time to the first server's, within one round."""
-
-
-def median(runs: list[Figures]) -> Figures:
-    return Figures(*map(statistics.median, zip(*runs, strict=True)))
+    ratio: float
+    """The server's CPU time divided by the first server's, within one round."""
 
 
 def compare(rig: Rig, servers: Mapping[str, Server], job: Job, effort: Effort) -> dict[str, Figures]:
-    """The first round warms up, and the servers take turns so that drift hits all alike."""
-    lengths = [1, *[effort.seconds] * effort.rounds]
-    rounds = [[measure(rig, server, job, seconds) for server in servers.values()] for seconds in lengths][1:]
+    """The servers take turns, so that drift hits all alike. A further round warms them up and starts their workers."""
+    count = effort.rounds if rig.smoke else 1 + effort.rounds
+    rounds = [[cpu_micros(rig, server, job, effort.seconds) for server in servers.values()] for _ in range(count)]
+    rounds = rounds[-effort.rounds :]
     return {
-        name: median([run[index]._replace(ratio=run[index].cpu_micros / run[0].cpu_micros) for run in rounds])
+        name: Figures(median(run[index] for run in rounds), median(run[index] / run[0] for run in rounds))
         for index, name in enumerate(servers)
     }
 
@@ -61,37 +67,60 @@ def request_for(server: Server, job: Job) -> tuple[str, dict[str, str]]:
     return json.dumps(body, ensure_ascii=False), {**standard, **headers, **server.headers}
 
 
-def measure(rig: Rig, server: Server, job: Job, seconds: int) -> Figures:
+def cpu_micros(rig: Rig, server: Server, job: Job, seconds: float) -> float:
     body, headers = request_for(server, job)
     url = server.url
     if not server.speaks_mcp:
-        url = url.replace("/mcp", f"/tools/{job.params['name']}" if job.method == "tools/call" else "/reply-list")
+        url = url.replace("/mcp", f"/tools/{job.params['name']}" if job.method == "tools/call" else "/reply_list")
     with httpx.Client(headers=headers, trust_env=False, verify=False, timeout=120) as client:
-        before, started = server.cpu_seconds(), time.perf_counter()
+        before = server.cpu_seconds()
         reply = client.post(url, content=body)
-        cpu_seconds, wall_seconds = server.cpu_seconds() - before, time.perf_counter() - started
+        cpu_seconds = server.cpu_seconds() - before
     _check(reply, job, rig.manifest, server)
     if len(body) + len(reply.content) > _TOO_LARGE_FOR_WRK:
-        return Figures(cpu_seconds * 1e6, 1 / wall_seconds, wall_seconds * 1000)
-    command = ["wrk", "-t1", f"-c{job.connections}", f"-d{seconds}", "--timeout", "30", "-s", HERE / "wrk.lua"]
-    command += [f"-H{name}: {value}" for name, value in headers.items()]
-    command += [url, "--", rig.write("request", body), rig.write("expected", reply.text)]
-    before = server.cpu_seconds()
-    output = subprocess.run(["taskset", "-c", LOAD_CORE, *command], check=True, capture_output=True, text=True).stdout
-    cpu_seconds = server.cpu_seconds() - before
-    requests, micros, p99_micros, bad = map(int, output.splitlines()[-1].split())
+        return cpu_seconds * 1e6
+    arguments = [f"-c{rig.scaled(job.connections)}", *(f"-H{name}: {value}" for name, value in headers.items())]
+    arguments += [url, "--", rig.write("request", body), rig.write("expected", reply.text)]
+    # A slow server gets a longer run, because the requests that are unfinished at its end count against it.
+    seconds = max(seconds, min(4 * rig.scaled(job.connections) * cpu_seconds, 2 * seconds))
+    for _ in range(5):
+        before = server.cpu_seconds()
+        requests, bad = _run_wrk(arguments, seconds)
+        cpu_seconds = server.cpu_seconds() - before
+        wait_until_idle(server)
+        if requests or bad:
+            break
+        seconds *= 2  # the machine is so busy that no reply came
     if bad or not requests:
         raise SystemExit(f"{bad} of {requests} replies of {server.process.args} were wrong or missing.")
-    wait_until_idle(server)
-    return Figures(cpu_seconds * 1e6 / requests, requests * 1e6 / micros, p99_micros / 1000)
+    return cpu_seconds * 1e6 / requests
 
 
-def wait_until_idle(server: Server) -> None:
-    """A slow server is still at work on the requests that wrk gave up, and the next one has the same core."""
-    for _ in range(1000):
+def _run_wrk(arguments: list, seconds: float) -> tuple[int, int]:
+    """Returns the number of replies, and of wrong ones. wrk takes only whole seconds, so a signal ends its run."""
+    command = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", "-d60", "--timeout", "30", "-s", HERE / "wrk.lua", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+        eventually(lambda: wrk.poll() is not None or _catches_interrupts(wrk.pid))
+        time.sleep(seconds)
+        wrk.send_signal(signal.SIGINT)
+        output = wrk.stdout.read()
+    if wrk.returncode:
+        raise SystemExit(f"wrk failed: {output}")
+    requests, bad = map(int, output.splitlines()[-1].split())
+    return requests, bad
+
+
+def _catches_interrupts(pid: int) -> bool:
+    caught = Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+    return bool(int(caught, 16) >> (signal.SIGINT - 1) & 1)
+
+
+def wait_until_idle(server: Server, seconds: float = 0.02, share: float = 0.1) -> None:
+    """Waits for a span of `seconds` in which the server uses less than `share` of its core."""
+    for _ in range(int(60 / seconds)):
         before = server.cpu_seconds()
-        time.sleep(0.02)
-        if server.cpu_seconds() - before < 0.002:
+        time.sleep(seconds)
+        if server.cpu_seconds() - before < share * seconds:
             return
 
 

@@ -1,18 +1,14 @@
 """What a change costs callers in a large deployment: 10,000 tools in 200 bundles, and 64 sets of scopes."""
 
-import contextlib
-import http.client
-import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.load import Job, request_for
+from bench.load import Job, request_for, wait_until_idle
 from bench.rig import Rig, Server
 from bench.scale import enlarged, slowest_call
 
 _BUNDLES, _TOOLS, _SCOPES, _CHANGED = 200, 50, 6, 10
-_SETTLING_SECONDS = 3  # the start is no change
 
 
 def _deployment(rig: Rig, tools: list[dict]) -> Server:
@@ -29,7 +25,7 @@ def _deployment(rig: Rig, tools: list[dict]) -> Server:
         "access": [],
         "rateLimits": [],
     }
-    for number in range(_BUNDLES):
+    for number in range(len(tools) // _TOOLS):
         id_, glob = f"b{number}", f"b{number}.*"
         settings["bundles"].append(
             {"id": id_, "manifestUrl": _published(rig, tools, number, 0), "baseEndpoint": f"{rig.origin}/tools"}
@@ -50,13 +46,13 @@ def _published(rig: Rig, tools: list[dict], number: int, revision: int) -> str:
 
 def changes(rig: Rig, rounds: int) -> tuple[float, float]:
     """The slowest call in milliseconds while ten bundles change, and the peak in megabytes."""
-    tools = enlarged(rig.manifest, _BUNDLES * _TOOLS, 0)["tools"]
+    bundles = rig.scaled(_BUNDLES, least=_CHANGED)
+    tools = enlarged(rig.manifest, bundles * _TOOLS, 0)["tools"]
     server = _deployment(rig, tools)
     streams = []
     for number in range(2**_SCOPES):
         streams.append(stream := rig.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=60)))
         stream.sendall(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer t%d\r\n\r\n" % number)
-    admin = next(json.loads(line)["url"] for line in server.log.read_text().splitlines() if "admin_listening" in line)
     body, headers = request_for(server, Job())
     name = f"b{[tool['name'] for tool in tools].index('list_issues') // _TOOLS}.list_issues"
     body, headers = (
@@ -64,22 +60,17 @@ def changes(rig: Rig, rounds: int) -> tuple[float, float]:
         {**headers, "Mcp-Name": name, "Authorization": f"Bearer t{2**_SCOPES - 1}"},
     )
 
-    def refresh(number: int) -> None:
-        with contextlib.closing(http.client.HTTPConnection(admin.removeprefix("http://"))) as connection:
-            connection.request("POST", f"/refresh?bundle=b{number}")
-            connection.getresponse().read()
-
     def change(revision: int) -> None:
-        numbers = range(_BUNDLES - _CHANGED, _BUNDLES)
+        numbers = range(bundles - _CHANGED, bundles)
         for number in numbers:
             _published(rig, tools, number, revision)
-        list(pool.map(refresh, numbers))
+        list(pool.map(server.refresh, (f"b{number}" for number in numbers)))
         while b"list_changed" not in streams[-1].recv(65536):
             pass
         time.sleep(1)
 
     slowest = 0.0
-    time.sleep(_SETTLING_SECONDS)
+    wait_until_idle(server, seconds=0.5)
     with ThreadPoolExecutor(_CHANGED + 1) as pool:
         for revision in range(1, rounds + 1):
             slowest = max(slowest, slowest_call(server, body, headers, pool.submit(change, revision)))

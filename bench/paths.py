@@ -1,8 +1,7 @@
-"""What a call costs on the other ways through the gateway, beside a plain one."""
+"""What a call costs with a JWT, TLS, progress or a slow service, beside a plain call."""
 
 import contextlib
 import http.client
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -44,9 +43,9 @@ def path_rows(rig: Rig, effort: Effort) -> Iterator[list[str]]:
     }
     for name, (server, job) in cases.items():
         yield [name, f"{compare(rig, {name: server}, job, effort)[name].cpu_micros:,.0f}"]
-    tokens = [issuer.token(sub=f"user-{number}") for number in range(_TOKENS)]
+    tokens = [issuer.token(sub=f"user-{number}") for number in range(rig.scaled(_TOKENS))]
     yield [
         "one at a time, with one JWT",
-        f"{_micros_one_by_one(with_jwt, list(itertools.repeat(tokens[0], _TOKENS))):,.0f}",
+        f"{_micros_one_by_one(with_jwt, [tokens[0]] * len(tokens)):,.0f}",
     ]
     yield ["one at a time, each with a new JWT", f"{_micros_one_by_one(with_jwt, tokens[1:]):,.0f}"]

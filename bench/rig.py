@@ -6,13 +6,14 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 import trustme
+import yaml
 
+from bench.usage import Usage
 from tests.support.waiting import accepts_connections, eventually, free_port
 
 HERE = Path(__file__).parent
@@ -23,6 +24,9 @@ CALL = {"name": "list_issues", "arguments": {"owner": "octo", "repo": "demo", "s
 REPLY = json.dumps(
     [{"number": n, "title": f"계약 조회 결과 {n}", "state": "open"} for n in range(15)], ensure_ascii=False
 )
+_DEPLOYMENT = yaml.safe_load((HERE.parent / "deploy/base/deployment.yaml").read_bytes())
+_POD_LIMIT = _DEPLOYMENT["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"]
+POD_MEGABYTES = int(_POD_LIMIT[:-2]) * {"Mi": 2**20, "Gi": 2**30}[_POD_LIMIT[-2:]] / 1e6
 
 _NGINX = """
 daemon off; master_process off; pid {port}.pid; error_log stderr;
@@ -37,8 +41,8 @@ _TOOL_SERVICE = """
   server {{
     listen 127.0.0.1:{port}; root .; etag off;
     listen 127.0.0.1:{tls_port} ssl; ssl_certificate tls.pem; ssl_certificate_key tls.pem;
-    location /reply- {{ error_page 405 =200 $uri; }}
-    location ~ ^/tools(/reply-.*) {{ error_page 405 =200 $1; try_files $1 =404; }}
+    location /reply_ {{ error_page 405 =200 $uri; }}
+    location ~ ^/tools(/reply_.*) {{ error_page 405 =200 $1; try_files $1 =404; }}
     location /tools/ {{ return 200 '{reply}'; }}
   }}
 """
@@ -49,6 +53,7 @@ class Server:
     process: subprocess.Popen
     port: int
     log: Path
+    usage: Usage
     headers: dict[str, str]
     verbatim: bool = True
     """False for a server that builds its own schemas, and encodes the Tool Service's JSON anew."""
@@ -58,19 +63,32 @@ class Server:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}/mcp"
 
+    @property
+    def config(self) -> Path:
+        return self.log.with_suffix(".json")
+
     def cpu_seconds(self) -> float:
-        """Of all its threads. This is Linux's id for the CPU clock of another process."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        return self.usage.cpu_seconds()
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return self.usage.peak_megabytes()
+
+    def events(self, name: str) -> list[dict]:
+        whole_lines = self.log.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in whole_lines if f'"{name}"' in line]
+
+    def refresh(self, bundle_id: str) -> None:
+        """Makes a gateway that has an admin port fetch this bundle's list, and waits until it has."""
+        url = f"{self.events('admin_listening')[0]['url']}/refresh?bundle={bundle_id}"
+        httpx.post(url, trust_env=False, verify=False, timeout=120).raise_for_status()
 
 
 class Rig(contextlib.ExitStack):
-    def __init__(self, manifest: dict) -> None:
+    """A temporary folder that nginx serves, and every process that one part of the benchmark starts."""
+
+    def __init__(self, manifest: dict, python: str, smoke: bool) -> None:
         super().__init__()
-        self.manifest = manifest
+        self.manifest, self.python, self.smoke = manifest, python, smoke
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         port = free_port()
         self.origin = f"http://127.0.0.1:{port}"
@@ -80,6 +98,10 @@ class Rig(contextlib.ExitStack):
         self.authority = self.write("ca.pem", authority.cert_pem.bytes().decode())
         self.write("tls.pem", authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode())
         self.nginx(_TOOL_SERVICE.format(port=port, tls_port=tls_port, reply=REPLY), port, LOAD_CORE)
+
+    def scaled(self, size: int, least: int = 1) -> int:
+        """A smoke run uses a hundredth of each size and count."""
+        return max(size // 100, least) if self.smoke else size
 
     def nginx(self, servers: str, port: int, core: str = SERVER_CORE) -> Server:
         config = self.write(f"{port}.conf", _NGINX.format(port=port, servers=servers))
@@ -93,16 +115,17 @@ class Rig(contextlib.ExitStack):
         self.write(name, json.dumps(document))
         return f"{self.origin}/{name}"
 
-    def start(self, command: list, port: int, core: str = SERVER_CORE) -> Server:
+    def start(self, command: list, port: int, core: str = SERVER_CORE, *, has_workers: bool = False) -> Server:
         log = self.folder / f"{port}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(["taskset", "-c", core, *command], stdout=output, stderr=output)
+        usage = Usage(process, has_workers=has_workers)
         self.callback(process.wait)
         self.callback(process.kill)
         eventually(lambda: process.poll() is not None or accepts_connections(port), seconds=60)
         if process.poll() is not None:
             raise SystemExit(f"{command} did not start:\n{log.read_text()}")
-        return Server(process, port, log, {})
+        return Server(process, port, log, usage, {})
 
     def peer(self, *command: object) -> Server:
         port = free_port()
@@ -113,22 +136,23 @@ class Rig(contextlib.ExitStack):
         self.start([sys.executable, HERE / "upstream.py", str(port), *files], port, LOAD_CORE)
         return f"http://127.0.0.1:{port}"
 
-    def gateway(self, bundle: dict | None = None, *, python: str = sys.executable, **settings: object) -> Server:
-        port = free_port()
-        addresses = {
+    def bundle(self) -> dict:
+        return {
+            "id": self.manifest["bundleId"],
             "manifestUrl": self.manifest_url,
             "baseEndpoint": f"{self.origin}/tools",
         }
-        if bundle and not bundle.keys().isdisjoint(["openapiUrl", "mcpUrl"]):
-            addresses = {}
-        config = {
-            "port": port,
-            "bundles": [{"id": self.manifest["bundleId"], **addresses, **(bundle or {})}],
-            **settings,
-        }
-        file = self.write(f"{port}.json", json.dumps(config))
+
+    def gateway(
+        self, bundle: dict | None = None, *, python: str | None = None, program: list | None = None, **settings: object
+    ) -> Server:
+        """`bundle` changes or replaces the Tool Service of the manifest. `program` stands in for `-m bundlegate`."""
+        port, bundle = free_port(), bundle or {}
+        defaults = {"id": self.manifest["bundleId"]} if bundle.keys() & {"openapiUrl", "mcpUrl"} else self.bundle()
+        file = self.write(f"{port}.json", json.dumps({"port": port, "bundles": [defaults | bundle], **settings}))
         # -I keeps PYTHONPATH and the current folder from giving an interpreter another checkout's code.
-        server = self.start([python, "-I", "-m", "bundlegate", "serve", "--config", file], port)
-        with httpx.Client(trust_env=False, verify=False) as client:
-            eventually(lambda: client.get(f"http://127.0.0.1:{port}/readyz").is_success)
+        command = [python or self.python, "-I", *(program or ["-m", "bundlegate"]), "serve", "--config", file]
+        server = self.start(command, port, has_workers=True)
+        with httpx.Client(trust_env=False, verify=False, timeout=60) as client:
+            eventually(lambda: client.get(f"http://127.0.0.1:{port}/readyz").is_success, seconds=120)
         return server

@@ -8,14 +8,12 @@ import statistics
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import httpx
-
 from bench.load import Job, request_for, wait_until_idle
 from bench.rig import Rig, Server
 
 
 def enlarged(manifest: dict, size: int, revision: int) -> dict:
-    """The real tools, then renamed copies of them. Every revision changes every tool."""
+    """The real tools, and then renamed copies of them. Every revision changes every tool."""
     tools = []
     for index, tool in zip(range(size), itertools.cycle(manifest["tools"])):
         name = tool["name"] if index < len(manifest["tools"]) else f"{tool['name'][:50]}_{index}"
@@ -26,7 +24,7 @@ def enlarged(manifest: dict, size: int, revision: int) -> dict:
 
 def admission(rig: Rig, size: int, rounds: int) -> tuple[float, float, float]:
     """Median seconds from publishing to serving, the slowest call in milliseconds, and peak megabytes."""
-    url = rig.publish("large.json", rig.manifest)
+    url, size = rig.publish("large.json", rig.manifest), rig.scaled(size, least=len(rig.manifest["tools"]))
     server = rig.gateway({"manifestUrl": url}, refreshIntervalMillis=100)
     revisions = (json.dumps(enlarged(rig.manifest, size, revision)) for revision in itertools.count())
     seconds = [adopt(rig, server, next(revisions)) for _ in range(rounds)]
@@ -34,7 +32,7 @@ def admission(rig: Rig, size: int, rounds: int) -> tuple[float, float, float]:
     body, headers = request_for(server, Job())
     with ThreadPoolExecutor() as pool:
         for text in list(itertools.islice(revisions, rounds)):
-            adoption = pool.submit(adopt, rig, server, text, then_wait=2)
+            adoption = pool.submit(adopt, rig, server, text, then_wait=0 if rig.smoke else 2)
             slowest = max(slowest, slowest_call(server, body, headers, adoption))
     megabytes = server.peak_megabytes()
     server.process.kill()
@@ -43,16 +41,15 @@ def admission(rig: Rig, size: int, rounds: int) -> tuple[float, float, float]:
 
 def one_change(rig: Rig, python: str, rounds: int) -> tuple[float, float]:
     """The CPU seconds until a change of one tool among 10,000 is served, and the peak in megabytes."""
-    large = enlarged(rig.manifest, 10_000, 0)
+    large = enlarged(rig.manifest, rig.scaled(10_000), 0)
     server = rig.gateway({"manifestUrl": rig.publish("large.json", large)}, python=python, admin={"port": 0})
-    admin = next(json.loads(line)["url"] for line in server.log.read_text().splitlines() if "admin_listening" in line)
     seconds = []
     for revision in range(rounds):
-        large["tools"][5000]["description"] = f"Revision {revision}"
+        large["tools"][rig.scaled(5000)]["description"] = f"Revision {revision}"
         rig.publish("large.json", large)
         wait_until_idle(server)
         before = server.cpu_seconds()
-        httpx.post(f"{admin}/refresh", trust_env=False, timeout=60).raise_for_status()
+        server.refresh(large["bundleId"])
         seconds.append(server.cpu_seconds() - before)
     wait_until_idle(server)
     if server.log.read_text().count("manifest_adopted") != rounds + 1:
@@ -62,15 +59,15 @@ def one_change(rig: Rig, python: str, rounds: int) -> tuple[float, float]:
     return statistics.median(seconds), megabytes
 
 
-def slowest_call(server: Server, body: str, headers: dict[str, str], work: Future) -> float:
-    """In seconds, of one caller that calls every 5 ms until the work is done."""
+def slowest_call(server: Server, body: str | bytes, headers: dict[str, str], work: Future) -> float:
+    """Calls every 5 ms until the work is done, and returns the seconds that the slowest call took."""
     slowest = 0.0
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
         while not work.done():
             started = time.perf_counter()
             connection.request("POST", "/mcp", body, headers)
             if b'"isError":false' not in (reply := connection.getresponse().read()):
-                raise SystemExit(f"A call failed during a change: {reply[:300]}")
+                raise SystemExit(f"A call failed beside other work: {reply[:300]}")
             slowest = max(slowest, time.perf_counter() - started)
             time.sleep(0.005)
     work.result()

@@ -32,8 +32,7 @@ class _Searched:
         bundle = {"id": manifest["bundleId"], "manifestUrl": rig.publish("searched.json", manifest)}
         self.server: Server = rig.gateway(bundle, **settings)
         self._http = rig.enter_context(httpx.Client(trust_env=False, timeout=60))
-        lines = self.server.log.read_text().splitlines()
-        self._admin = next(json.loads(line)["url"] for line in lines if "admin_listening" in line)
+        self._admin = self.server.events("admin_listening")[0]["url"]
         if search:
             eventually(lambda: self._status()["tools"], seconds=60)
             eventually(lambda: not any(each["pending"] for each in self._status()["embeddings"]), seconds=300)
@@ -61,8 +60,10 @@ class _Searched:
 
 def score_rows(rig: Rig) -> Iterator[list]:
     for language, label in (("en", "English"), ("ko", "Korean")):
-        model = embedding_ahead(sentence_model(language).embed, asked_in(language))
-        for ranking, embed in (("by words", None), ("hybrid", model)):
+        rankings = {"by words": None}
+        if not rig.smoke:  # the model is a large download, and `time_rows` runs a hybrid search without it
+            rankings["hybrid"] = embedding_ahead(sentence_model(language).embed, asked_in(language))
+        for ranking, embed in rankings.items():
             searched = _Searched(rig, manifest_of(language), embed)
             yield [f"{label}, {ranking}", *(f"{100 * share:.1f}" for share in shares(language, searched.names))]
             searched.end()
@@ -70,8 +71,8 @@ def score_rows(rig: Rig) -> Iterator[list]:
 
 def time_rows(rig: Rig, rounds: int) -> list[list]:
     """The vectors are random, since only their size counts here."""
-    large, chance = enlarged(rig.manifest, 10_000, 0), random.Random(0)
-    queries = asked_in("en")[:100]
+    large, chance = enlarged(rig.manifest, rig.scaled(10_000), 0), random.Random(0)
+    queries = asked_in("en")[: rig.scaled(100)]
     longest = [" ".join(entry["description"] for entry in rig.manifest["tools"][start:]) for start in range(20)]
     figures = []
     for embed in (None, lambda texts: [list(chance.randbytes(_DIMENSIONS)) for _ in texts]):
@@ -103,7 +104,7 @@ def _indexing_seconds(manifest: dict, rounds: int) -> dict[str, float]:
         return [Document(json.dumps(entry, ensure_ascii=False).encode()) for entry in tools]
 
     tools = manifest["tools"]
-    changed = [*tools[:5000], tools[5000] | {"description": "Changed."}, *tools[5001:]]
+    changed = [*tools[:-1], tools[-1] | {"description": "Changed."}]
     cases = {
         "Making the index, CPU s": (tools,),
         "The same in wordy Korean, CPU s": (_wordy_korean(len(tools)),),

@@ -1,5 +1,6 @@
 """The servers that do the gateway's job for a Tool Service."""
 
+import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
@@ -22,8 +23,8 @@ server {{
 """
 
 
-def gateway(rig: Rig, bundle: dict | None = None, python: str = sys.executable, **settings: object) -> Server:
-    """With metrics, and with the audit log that it always has."""
+def gateway(rig: Rig, bundle: dict | None = None, python: str | None = None, **settings: object) -> Server:
+    """The admin port switches the metrics on, as they are in production."""
     return rig.gateway(bundle, python=python, admin={"port": 0}, **settings)
 
 
@@ -33,8 +34,8 @@ def fastmcp(rig: Rig, *arguments: str) -> Server:
     return replace(server, verbatim=False)
 
 
-def document_of(rig: Rig) -> str:
-    """The URL of an OpenAPI document that has each tool of the manifest as a POST."""
+def document_of(rig: Rig, tools: list[dict] | None = None) -> str:
+    """The URL of an OpenAPI document that has each of the tools, by default the manifest's, as a POST."""
 
     def operation(tool: dict) -> dict:
         schema = tool["inputSchema"]
@@ -43,14 +44,14 @@ def document_of(rig: Rig) -> str:
 
     paths = {
         f"/tools/{tool['name']}": {"post": operation(tool) | {"responses": {"200": {"description": "OK"}}}}
-        for tool in rig.manifest["tools"]
+        for tool in tools or rig.manifest["tools"]
     }
     return rig.publish("openapi.json", {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": paths})
 
 
 def _bare_proxy(rig: Rig) -> Server:
     port = free_port()
-    rig.publish("reply-list", rig.manifest)
+    rig.publish("reply_list", rig.manifest)
     return replace(rig.nginx(_PROXY.format(port=port, service=rig.origin.partition("//")[2]), port), speaks_mcp=False)
 
 
@@ -66,10 +67,27 @@ SERVERS: dict[str, tuple[str, Callable[[Rig], Server]]] = {
 }
 
 
-def start_servers(rig: Rig, names: Iterable[str], baseline: str | None) -> dict[str, Server]:
+def start_servers(rig: Rig, names: Iterable[str], pythons: dict[str, str]) -> dict[str, Server]:
     """bundlegate always runs, and comes first, because every ratio is to it."""
-    servers = {"bundlegate": gateway(rig)} | ({"baseline": gateway(rig, python=baseline)} if baseline else {})
+    servers = {name: gateway(rig, python=python) for name, python in pythons.items()}
     return servers | {SERVERS[name][0]: SERVERS[name][1](rig) for name in names}
+
+
+def version_of(python: object, distribution: str) -> str:
+    program = f"import importlib.metadata as m; print(m.version({distribution!r}))"
+    return subprocess.check_output([python, "-I", "-c", program], text=True).strip()
+
+
+def peer_versions() -> dict[str, str]:
+    typescript = json.loads((HERE.parent / "node_modules/@modelcontextprotocol/server/package.json").read_bytes())
+    node = subprocess.check_output(["node", "--version"], text=True).strip().removeprefix("v")
+    return {
+        "MCP Toolbox": version_of(PEERS / "bin/python", "toolbox-server"),
+        "TypeScript SDK": f"{typescript['version']}, on Node {node}",
+        "Python SDK": version_of(sys.executable, "mcp"),
+        "FastMCP": version_of(PEERS / "bin/python", "fastmcp"),
+        "nginx": subprocess.getoutput("nginx -v").partition("/")[2],
+    }
 
 
 def package_of(python: str) -> Path | None:

@@ -42,28 +42,29 @@ def sized_manifest() -> dict:
         return tool(name, inputSchema={"type": "object", "properties": {"value": schema}, "required": ["value"]})
 
     tools = [taking("text", {"type": "string"}), taking("decimals", {"type": "array", "items": {"type": "number"}})]
-    for size in SIZES.values():
-        tools += [tool(f"reply-{size}"), tool(f"reply-checked-{size}", outputSchema=ROWS)]
+    for size in SIZES.values():  # FastMCP would rename a tool that has a hyphen in its name
+        tools += [tool(f"reply_{size}"), tool(f"reply_checked_{size}", outputSchema=ROWS)]
     return manifest(*tools)
 
 
 def _jobs(rig: Rig, size: int) -> Iterator[tuple[str, Job]]:
-    text, connections = rows(size), 32 if size < 10_000 else 8
-    for name in (f"reply-{size}", f"reply-checked-{size}"):
+    length, connections = rig.scaled(size, least=1000), 32 if size < 10_000 else 8
+    text = rows(length)
+    for name in (f"reply_{size}", f"reply_checked_{size}"):
         rig.write(name, text)
     job = Job(connections=connections)
-    yield "arguments, Korean text", job._replace(params={"name": "text", "arguments": {"value": korean_text(size)}})
-    yield "arguments, decimals", job._replace(params={"name": "decimals", "arguments": {"value": decimals(size)}})
-    yield "reply", job._replace(params={"name": f"reply-{size}", "arguments": {}}, reply=text)
+    yield "arguments, Korean text", job._replace(params={"name": "text", "arguments": {"value": korean_text(length)}})
+    yield "arguments, decimals", job._replace(params={"name": "decimals", "arguments": {"value": decimals(length)}})
+    yield "reply", job._replace(params={"name": f"reply_{size}", "arguments": {}}, reply=text)
     yield (
         "reply with `outputSchema`",
-        job._replace(params={"name": f"reply-checked-{size}", "arguments": {}}, reply=text),
+        job._replace(params={"name": f"reply_checked_{size}", "arguments": {}}, reply=text),
     )
 
 
 def size_rows(rig: Rig, servers: dict[str, Server], effort: Effort) -> Iterator[list[str]]:
     """bundlegate's CPU time, and each other server's ratio to it."""
-    for label, size in SIZES.items():
+    for label, size in list(SIZES.items())[-1:] if rig.smoke else SIZES.items():
         for case, job in _jobs(rig, size):
             able = {
                 name: server

@@ -17,8 +17,8 @@ function response(status, _, body)
   if status ~= 200 or body ~= expected then wrong = wrong + 1 end
 end
 
-function done(summary, latency)
+function done(summary)
   local errors = summary.errors
   local bad = threads[1]:get("wrong") + errors.connect + errors.read + errors.write + errors.timeout
-  print(string.format("%d %d %d %d", summary.requests, summary.duration, latency:percentile(99), bad))
+  print(string.format("%d %d", summary.requests, bad))
 end
