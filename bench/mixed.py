@@ -53,7 +53,7 @@ def start_sources(rig: Rig, prefix: str = "") -> tuple[Server, dict[str, dict]]:
         "rest": {"openapiUrl": document_of(rig, _TOOLS), "baseEndpoint": origin, "include": ["*"]},
         **{kind: {"mcpUrl": f"{origin}/{kind}"} for kind in ("stateless", "sessions", "sse")},
         **{
-            f"stdio_{era}": {"command": ["taskset", "-c", LOAD_CORE, *program, era]}
+            f"stdio_{era}": {"command": ["taskset", "-c", LOAD_CORE, *program, era], "maxSessions": 64}
             for era in ("stateless", "sessions")
         },
     }

@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 SLACK_MEGABYTES = 50
 """The allocator keeps some freed memory for later, so the level after the rest may be this much above the first."""
-_REST_SECONDS = 30  # a worker leaves after 20 idle seconds
+_REST_SECONDS = 25  # a worker leaves after 20 idle seconds
 _OVERSIZE_BYTES = 17_000_000
 _DOWN_KINDS = ("service", "rest", "stateless", "sessions", "sse")
 
@@ -63,7 +63,7 @@ class Soak:
             late = caller.call(f"{kind}_hurried", self._text, seconds=2)
             yield _expect("timeout", "timeout" if b"%d ms" % HURRIED_MILLIS in late.body else late.outcome())
             reply = caller.call(f"{kind}_work", reply=_file("oversize", kind))
-            yield _expect("too large", "too large" if reply.outcome() != "served" else "served")
+            yield _expect("`maxReplyBytes`", reply.outcome())
         for caller, kind in self._each_era(("service",)):
             yield _expect("invalid", caller.call(f"{kind}_work", invalid).outcome())
             yield _expect("HTTP 413", caller.call(f"{kind}_work", oversize).outcome())
@@ -157,7 +157,7 @@ def soak_rows(rig: Rig) -> tuple[list[list[str]], list[str]]:
         if usage.peak_megabytes() > POD_MEGABYTES:
             faults.append(f"In the phase of {name}, memory passed the pod's limit of {POD_MEGABYTES:,.0f} MB.")
     deadline = time.monotonic() + _REST_SECONDS
-    while usage.megabytes() > level + SLACK_MEGABYTES and time.monotonic() < deadline:
+    while time.monotonic() < deadline and not (rig.smoke and usage.megabytes() < level + SLACK_MEGABYTES):
         time.sleep(0.2)
     rows.append(["after a rest", "", "", f"{usage.megabytes():,.0f}"])
     if soak.server.process.poll() is not None:
