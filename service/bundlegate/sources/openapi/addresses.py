@@ -1,20 +1,31 @@
 """Where a document's operations are reached. Only the configuration names a host that is called."""
 
 import contextlib
+import re
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from bundlegate.core.jsontext import shown
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
-from bundlegate.sources.openapi.routes import Routes, Server, Template, host_of, server_of, template_of
+from bundlegate.sources.openapi.routes import STRAY_PERCENT, Routes, Template, Variable, has_dot_segment, segments_of
 from bundlegate_contract.config_schema import BundleConfig
+
+_VARIABLE = re.compile(r"\{((?:[^{}]|\{[^{}]*\})*)\}")
+_QUERY_EXPRESSION = re.compile(r"\{[?&][^{}]*\}")
+_AUTHORITY = re.compile(r"[^/]*//[^/]*|[^/.]+\.[^/]+|\{[^{}]*\}|localhost\b[^/]*")
 
 
 class _Endpoint(NamedTuple):
     origin: str
     path: str | None
     """None leaves the path to the document."""
+
+
+class _Server(NamedTuple):
+    host: str
+    """With its port, unless that is the usual one. It is empty for an address that is relative to the document."""
+    path: str
 
 
 def _endpoint(url: str) -> _Endpoint:
@@ -28,9 +39,9 @@ class Addresses:
         self._document_url = bundle.openapi_url or ""
         main = _endpoint(bundle.base_endpoint or self._document_url)
         self._main = main if bundle.base_endpoint else main._replace(path=None)
-        self._others = {host_of(host): _endpoint(url) for host, url in bundle.server_endpoints.items()}
-        self._servers = self._servers_of(root) or [Server("", "/" + root.text("basePath").lstrip("/"))]
-        own_hosts = (host_of(urlsplit(url).netloc) for url in (self._document_url, self._main.origin))
+        self._others = {_host_of(host): _endpoint(url) for host, url in bundle.server_endpoints.items()}
+        self._servers = self._servers_of(root) or [_Server("", "/" + root.text("basePath").lstrip("/"))]
+        own_hosts = (_host_of(urlsplit(url).netloc) for url in (self._document_url, self._main.origin))
         self._main_hosts = {"", *own_hosts, self._servers[0].host}
         self._routes: dict[tuple[str, str], Routes] = {}
 
@@ -68,14 +79,63 @@ class Addresses:
         if "{" in base:
             reason = "the path of its server has a variable without a default. Give baseEndpoint the whole path."
             raise LeftOutError(operation.node, reason)
-        return template_of(base, operation.path, in_query, operation.node)
+        return _template_of(base, operation.path, in_query, operation.node)
 
-    def _server(self, operation: Operation) -> Server:
+    def _server(self, operation: Operation) -> _Server:
         """Of the nearest list of servers, the first that can be reached."""
         servers = self._servers_of(operation.node) or self._servers_of(operation.holder) or self._servers
         return next(
             (each for each in servers if each.host in self._main_hosts or each.host in self._others), servers[0]
         )
 
-    def _servers_of(self, holder: Node) -> list[Server]:
-        return [server_of(node, self._document_url) for node in holder.items("servers")]
+    def _servers_of(self, holder: Node) -> list[_Server]:
+        return [_server_of(node, self._document_url) for node in holder.items("servers")]
+
+
+def _server_of(node: Node, document_url: str) -> _Server:
+    """From an entry of `servers`, whose variables take their defaults."""
+
+    def default(variable: re.Match[str]) -> str:
+        value = node.at("variables").at(variable[1]).get("default")
+        return variable[0] if value is None else str(value)
+
+    node.spend(len(node.text("url")) // 4)
+    url = re.split("[?#]", _VARIABLE.sub(default, node.text("url").strip()))[0]
+    if authority := _AUTHORITY.match(url):
+        return _Server(_host_of(authority[0]), url[authority.end() :])
+    own = urlsplit(document_url).path or "/"
+    return _Server("", url if url.startswith("/") or not url else urljoin(own, f"./{url}"))
+
+
+def _host_of(authority: str) -> str:
+    return re.sub(r"^.*(?://|@)|:(?:80|443)$", "", authority).lower()
+
+
+def _template_of(base: str, path: str, in_query: set[str], at: Node) -> Template:
+    """springfox writes `/a{?b}`, and others `/a?b={b}` or `/a#b`, to tell operations on one path apart."""
+    path = _QUERY_EXPRESSION.sub("", path)
+    masked = _VARIABLE.sub(lambda variable: "x" * len(variable[0]), path)
+    end = len(masked.partition("#")[0])
+    mark = len(masked[:end].partition("?")[0])
+    path, query = base.rstrip("/") + "/" + path[:mark].removeprefix("/"), path[mark + 1 : end]
+    pairs = [pair for pair in query.split("&") if pair and pair.partition("=")[0] not in in_query]
+    pieces = _pieces(path)
+    literal = "".join("x" if isinstance(piece, Variable) else unquote(piece) for piece in pieces)
+    if has_dot_segment(literal):
+        raise LeftOutError(at, "its path has a . or .. segment, and could leave baseEndpoint.")
+    if "**" in literal or "{" in literal or "}" in literal:
+        raise LeftOutError(at, "its path has a wildcard or a stray brace, which no argument fills.")
+    globs = ("?*" if isinstance(each, Variable) else re.sub(r"[*?\[]", r"[\g<0>]", unquote(each)) for each in pieces)
+    return Template(pieces, _pieces("&".join(pairs)), segments_of("".join(globs).lower()))
+
+
+def _pieces(text: str) -> tuple[str | Variable, ...]:
+    """Also `{id:[0-9]+}`, Spring's `{*rest}`, Amazon's `{key+}` and Google's `{+name}`."""
+    pieces: list[str | Variable] = []
+    for index, piece in enumerate(_VARIABLE.split(text)):
+        if index % 2:
+            name = piece.partition(":")[0].strip()
+            pieces.append(Variable(name.strip("*+"), name != name.strip("*+")))
+        elif piece:
+            pieces.append(quote(STRAY_PERCENT.sub("%25", piece), safe="/:@!$&'()*+,;=%"))
+    return tuple(pieces)

@@ -35,7 +35,9 @@ class Field(Struct, frozen=True, gc=False):
     declared: frozenset[str] = frozenset()
     """The members that may, since the document has them."""
     members: Mapping[str, "Field"] = {}
-    """Of a whole query that is a form, by name."""
+    """For a parameter that is the whole query and is written as a form, the form's fields by name."""
+    plain_prefix: str | None = None
+    """If a string or an integer needs nothing but percent-encoding here, this is what precedes it, such as `q=`."""
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -54,7 +56,10 @@ class Binding(Struct, frozen=True, gc=False):
     method: str
     origin: str
     template: Template
-    routes: Routes
+    routes: Routes | None
+    """The paths of the service's other operations. It is None if no argument can change this one's path."""
+    has_rival: bool
+    """Whether even values that need no percent-encoding might lead to another operation."""
     parameters: tuple[Field, ...]
     body: Body | None
     fixed: Mapping[str, Raw]
@@ -67,3 +72,5 @@ class Binding(Struct, frozen=True, gc=False):
     """The fixed values that a security scheme asks for."""
     accept: str
     expected: Expected
+    sends_arguments_as_they_are: bool
+    """Whether the arguments' own text is the body, because all of them are members of a JSON object in UTF-8."""

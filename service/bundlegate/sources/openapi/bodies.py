@@ -149,6 +149,10 @@ def _encoded_text(value: Any, media_type: str) -> tuple[bytes, str]:
     return text, f"{media_type}; charset=utf-8"  # a servlet container would take it for Latin-1
 
 
+def is_utf8(media_type: str) -> bool:
+    return parsed_type(media_type)[1].lower() == "utf-8"
+
+
 def _in_its_charset(utf8: bytes, media_type: str) -> bytes:
     try:
         codec = codec_of(parsed_type(media_type)[1])
@@ -161,4 +165,4 @@ def _form_in_its_charset(form: str, media_type: str) -> str:
     def converted(run: re.Match[str]) -> str:
         return quote(_in_its_charset(unquote_to_bytes(run[0]), media_type), "")
 
-    return _ESCAPED_NON_ASCII.sub(converted, form) if parsed_type(media_type)[1].lower() != "utf-8" else form
+    return form if is_utf8(media_type) else _ESCAPED_NON_ASCII.sub(converted, form)

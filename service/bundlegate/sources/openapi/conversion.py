@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 from bundlegate.core.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
-from bundlegate.sources.openapi.discriminators import discriminator_of, name_of, values_by_name
-from bundlegate.sources.openapi.frameworks import Habits
-from bundlegate.sources.openapi.generator_quirks import Intent, is_composed
+from bundlegate.sources.openapi.generator_quirks import Habits, Intent, is_composed
 from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import DanglingError, Documents
@@ -94,7 +92,7 @@ class Converter:
         """Raises LeftOutError."""
         node = self._nodes[target]
         if (piece := self._pieces.get(target)) is None:
-            piece = self._pieces[target] = Piece(name=name_of(node))
+            piece = self._pieces[target] = Piece(name=_name_of(node))
             try:
                 piece.schema = self._schema(node, piece, 1, target[1])
             except LeftOutError as error:
@@ -233,8 +231,8 @@ class Converter:
             to_base = (keyword == "allOf" or is_itself) and id(node.value) in self._outlines.family(target)
             converted.append(self._schema(branch, piece, depth, reading, to_base=to_base))
             targets.append(target)
-        if keyword != "allOf" and (discriminator := discriminator_of(node, targets, self._outlines)):
-            key, values = discriminator.text("propertyName"), values_by_name(discriminator)
+        if keyword != "allOf" and (discriminator := _discriminator_of(node, targets, self._outlines)):
+            key, values = discriminator.text("propertyName"), _values_by_name(discriminator)
             converted = [_chosen(*each, key, values) for each in zip(converted, targets, strict=True)]
             keyword = "anyOf"  # the discriminator chooses, however many of them a value matches
         elif keyword == "oneOf" and (
@@ -247,9 +245,31 @@ class Converter:
             schema["allOf"] = [*schema.get("allOf", ()), *(converted if keyword == "allOf" else [{keyword: converted}])]
 
 
+def _name_of(schema: Node) -> str:
+    return str(schema.path[-1]) if schema.path else schema.file
+
+
+def _discriminator_of(node: Node, branches: list[Node], outlines: Outlines) -> Node | None:
+    """springdoc puts it on the parent that the alternatives include."""
+    parts = [node, *(part for branch in branches for part in outlines.parts(branch) if len(branches) > 1)]
+    own = (
+        part for part in parts if part is node or not (part.get("oneOf") or part.get("anyOf")) or outlines.family(part)
+    )
+    return next((part.at("discriminator") for part in own if part.get("discriminator")), None)
+
+
+def _values_by_name(discriminator: Node) -> dict[str, list[str]]:
+    """Empty where a default takes every other value."""
+    values: dict[str, list[str]] = {}
+    if discriminator.get("defaultMapping") is None:
+        for value, target in discriminator.members("mapping"):
+            values.setdefault(str(target.value).rpartition("/")[2], []).append(value)
+    return values
+
+
 def _chosen(schema: Any, target: Node, key: str, values: dict[str, list[str]]) -> Any:
     """Without a mapping the value may be the schema's name, or any that the service has chosen."""
-    name = name_of(target)
+    name = _name_of(target)
     if key and name in values:
         target.spend(len(values[name]))
         return {"allOf": [schema], "properties": {key: {"enum": values[name]}}}

@@ -19,7 +19,7 @@ from bundlegate.schemas.walking import walk
 from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.credentials import Credentials
-from bundlegate.sources.openapi.frameworks import habits_of
+from bundlegate.sources.openapi.generator_quirks import habits_of
 from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation, operations_in
 from bundlegate.sources.openapi.reading import UnreadableError, unpacked

@@ -9,7 +9,7 @@ from typing import Any
 
 from bundlegate.core.jsontext import shown
 from bundlegate.sources.expected import Expected
-from bundlegate.sources.openapi.frameworks import Habits
+from bundlegate.sources.openapi.generator_quirks import Habits
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines

@@ -1,17 +1,22 @@
 """Makes the HTTP request of a call from its arguments."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
+from msgspec.structs import replace
 
-from bundlegate.core import jsontext
+from bundlegate.core import jsontext, workers
 from bundlegate.sources.openapi import bodies, styles
 from bundlegate.sources.openapi.bindings import Binding, Body, Field
 from bundlegate.sources.openapi.routes import Variable, has_dot_segment
 from bundlegate.sources.openapi.styles import UnsendableError
 
+SMALL_BYTES = 16 * 1024
+"""Arguments of this size are written in a few milliseconds, in any style and as any kind of body."""
+_MAX_MEMBERS_ON_LOOP = 5000
 _MAX_PARAMETER_BYTES = 64 * 1024
 _NULL = msgspec.Raw(b"null")
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -26,9 +31,19 @@ class Request(NamedTuple):
     body: bytes | None
 
 
-def request_of(binding: Binding, arguments: bytes) -> Request:
-    """The arguments are valid. Raises UnsendableError."""
-    given = _members.decode(arguments)
+class SlowRequestError(Exception):
+    """Writing this request would keep the event loop for too long."""
+
+
+def request_of(binding: Binding, arguments: bytes, on_loop: bool = False) -> Request:
+    """Writes the request for valid arguments. Raises UnsendableError.
+
+    With `on_loop` it raises SlowRequestError, and does not start, where the work would be more than copying text.
+    """
+    if binding.sends_arguments_as_they_are and binding.body and b":" in arguments:
+        headers = {"Accept": binding.accept, "Content-Type": binding.body.media_type}
+        return Request(_url(binding, {}, []), headers, arguments)
+    given = _only_copied(binding, arguments) if on_loop and len(arguments) > SMALL_BYTES else _members.decode(arguments)
     if binding.withheld:
         for name in binding.withheld.intersection(given):
             raise UnsendableError(name, "is not a known field")
@@ -50,14 +65,43 @@ def request_of(binding: Binding, arguments: bytes) -> Request:
             query.append(whole)
     if cookies:
         headers["Cookie"] = "; ".join(cookies)
-    url = binding.origin + _path(binding, in_path)
-    if binding.template.query:
-        query.insert(0, _filled(binding.template.query, in_path))
+    url = _url(binding, in_path, query)
     content = None
     if (body := binding.body) and _has_body(given, body):
         value = given if body.is_flat else given["body"]
         content, headers["Content-Type"] = bodies.written(value, body, binding.guarded)
-    return Request(f"{url}?{'&'.join(query)}" if query else url, headers, content)
+    return Request(url, headers, content)
+
+
+async def request_from_worker(binding: Binding, arguments: bytes) -> Request:
+    """Raises UnsendableError or CapReachedError."""
+    # A service can have thousands of routes, so they stay here and are checked afterwards.
+    request = await workers.run(request_of, replace(binding, routes=None), arguments, size=len(arguments))
+    _check_path(binding, request.url.removeprefix(binding.origin).partition("?")[0])
+    return request
+
+
+class _Name(str):
+    """The decoder calls its hook for each key of this type, which lets the hook count the keys."""
+
+    __slots__ = ()
+
+
+def _only_copied(binding: Binding, arguments: bytes) -> dict[str, msgspec.Raw]:
+    """Splits large arguments, provided that they are few and that their bulk is copied into a JSON body."""
+    body, count = binding.body, itertools.count(1)
+
+    def counted(_type: type, name: str) -> _Name:
+        if next(count) > _MAX_MEMBERS_ON_LOOP:
+            raise SlowRequestError
+        return _Name(name)
+
+    if not (body and body.kind == "json" and all(map(bodies.is_utf8, (body.media_type, body.media_type_of_list)))):
+        raise SlowRequestError
+    given: dict[Any, msgspec.Raw] = msgspec.json.decode(arguments, type=dict[_Name, msgspec.Raw], dec_hook=counted)
+    if sum(len(given.get(field.argument, b"")) for field in binding.parameters) > SMALL_BYTES:
+        raise SlowRequestError
+    return given
 
 
 def _taken_out(given: dict[str, msgspec.Raw], fields: tuple[Field, ...]) -> Iterator[tuple[Any, Field]]:
@@ -84,17 +128,26 @@ def _whole_query(value: Any, field: Field, guarded: frozenset[str]) -> str:
     return bodies.as_form(value, form, guarded, field.argument)
 
 
-def _path(binding: Binding, values: _Values) -> str:
-    path = _filled(binding.template.path, values)
-    if not values:
-        return path
+def _url(binding: Binding, in_path: _Values, query: list[str]) -> str:
+    path = _filled(binding.template.path, in_path)
+    _check_path(binding, path)
+    if binding.template.query:
+        query = [_filled(binding.template.query, in_path), *query]
+    return f"{binding.origin}{path}?{'&'.join(query)}" if query else binding.origin + path
+
+
+def _check_path(binding: Binding, path: str) -> None:
+    """Refuses values that would take the call to another path than its operation's."""
+    if binding.routes is None:
+        return
+    may_match_another = binding.has_rival or "%" in path or ";" in path
     if has_dot_segment(unquote(path)):
         problem = "has . or .. as a segment, which would lead to another path"
-    elif binding.routes.leads_elsewhere(binding.template.shape, path):
+    elif may_match_another and binding.routes.leads_elsewhere(binding.template.shape, path):
         problem = "makes this the path of another operation"
     else:
-        return path
-    raise UnsendableError(" or ".join(field.argument for _, field in values.values()), problem)
+        return
+    raise UnsendableError(" or ".join(each.argument for each in binding.parameters if each.place == "path"), problem)
 
 
 def _filled(pieces: tuple[str | Variable, ...], values: _Values) -> str:

@@ -4,16 +4,13 @@ import fnmatch
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.parse import unquote
 
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
-
-_VARIABLE = re.compile(r"\{((?:[^{}]|\{[^{}]*\})*)\}")
-_QUERY_EXPRESSION = re.compile(r"\{[?&][^{}]*\}")
-_AUTHORITY = re.compile(r"[^/]*//[^/]*|[^/.]+\.[^/]+|\{[^{}]*\}|localhost\b[^/]*")
 STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _DOTS = re.compile(r"(?:^|[/\\])\.\.?\s*(?:;[^/]*)?(?:[/\\]|$)")
+_MAX_BRANCHES = 50
 
 
 class Variable(NamedTuple):
@@ -34,6 +31,10 @@ class Template(NamedTuple):
         return list(dict.fromkeys(each.name for each in (*self.path, *self.query) if isinstance(each, Variable)))
 
     @property
+    def spans_segments(self) -> bool:
+        return any(isinstance(each, Variable) and each.spans_segments for each in self.path)
+
+    @property
     def query_names(self) -> list[str]:
         literal = "".join(each for each in self.query if isinstance(each, str))
         return [unquote(pair.partition("=")[0]) for pair in literal.split("&") if pair]
@@ -44,62 +45,7 @@ def has_dot_segment(decoded_path: str) -> bool:
     return "." in decoded_path and _DOTS.search(decoded_path) is not None
 
 
-class Server(NamedTuple):
-    host: str
-    """With its port, unless that is the usual one. It is empty for an address that is relative to the document."""
-    path: str
-
-
-def server_of(node: Node, document_url: str) -> Server:
-    """From an entry of `servers`, whose variables take their defaults."""
-
-    def default(variable: re.Match[str]) -> str:
-        value = node.at("variables").at(variable[1]).get("default")
-        return variable[0] if value is None else str(value)
-
-    node.spend(len(node.text("url")) // 4)
-    url = re.split("[?#]", _VARIABLE.sub(default, node.text("url").strip()))[0]
-    if authority := _AUTHORITY.match(url):
-        return Server(host_of(authority[0]), url[authority.end() :])
-    own = urlsplit(document_url).path or "/"
-    return Server("", url if url.startswith("/") or not url else urljoin(own, f"./{url}"))
-
-
-def host_of(authority: str) -> str:
-    return re.sub(r"^.*(?://|@)|:(?:80|443)$", "", authority).lower()
-
-
-def template_of(base: str, path: str, in_query: set[str], at: Node) -> Template:
-    """springfox writes `/a{?b}`, and others `/a?b={b}` or `/a#b`, to tell operations on one path apart."""
-    path = _QUERY_EXPRESSION.sub("", path)
-    masked = _VARIABLE.sub(lambda variable: "x" * len(variable[0]), path)
-    end = len(masked.partition("#")[0])
-    mark = len(masked[:end].partition("?")[0])
-    path, query = base.rstrip("/") + "/" + path[:mark].removeprefix("/"), path[mark + 1 : end]
-    pairs = [pair for pair in query.split("&") if pair and pair.partition("=")[0] not in in_query]
-    pieces = _pieces(path)
-    literal = "".join("x" if isinstance(piece, Variable) else unquote(piece) for piece in pieces)
-    if has_dot_segment(literal):
-        raise LeftOutError(at, "its path has a . or .. segment, and could leave baseEndpoint.")
-    if "**" in literal or "{" in literal or "}" in literal:
-        raise LeftOutError(at, "its path has a wildcard or a stray brace, which no argument fills.")
-    globs = ("?*" if isinstance(each, Variable) else re.sub(r"[*?\[]", r"[\g<0>]", unquote(each)) for each in pieces)
-    return Template(pieces, _pieces("&".join(pairs)), _segments("".join(globs).lower()))
-
-
-def _pieces(text: str) -> tuple[str | Variable, ...]:
-    """Also `{id:[0-9]+}`, Spring's `{*rest}`, Amazon's `{key+}` and Google's `{+name}`."""
-    pieces: list[str | Variable] = []
-    for index, piece in enumerate(_VARIABLE.split(text)):
-        if index % 2:
-            name = piece.partition(":")[0].strip()
-            pieces.append(Variable(name.strip("*+"), name != name.strip("*+")))
-        elif piece:
-            pieces.append(quote(STRAY_PERCENT.sub("%25", piece), safe="/:@!$&'()*+,;=%"))
-    return tuple(pieces)
-
-
-def _segments(path: str) -> tuple[str, ...]:
+def segments_of(path: str) -> tuple[str, ...]:
     return tuple(filter(None, path.split("/")))
 
 
@@ -109,15 +55,19 @@ def _readings(path: str) -> set[tuple[str, ...]]:
     Some decode it before they split it, and some after. Express and ASP.NET ignore case, Tomcat drops what follows a
     `;`, and Starlette a line break at the end.
     """
-    as_sent = _segments(path.lower())
+    as_sent = segments_of(path.lower())
     if "%" not in path and ";" not in path:
         return {as_sent}
     readings = {
-        _segments(unquote(path).lower()),
+        segments_of(unquote(path).lower()),
         tuple(unquote(each).lower() for each in as_sent),
         tuple(unquote(each.partition(";")[0] or each).lower() for each in as_sent),
     }
     return readings | {tuple(filter(None, map(str.strip, reading))) for reading in readings}
+
+
+def _is_pattern(segment: str) -> bool:
+    return "?*" in segment or "[" in segment
 
 
 def _precision(segment: str) -> float:
@@ -144,9 +94,27 @@ class Routes:
     def add(self, shape: tuple[str, ...]) -> None:
         branch = self
         for segment in shape:
-            holder = branch._patterned if "?*" in segment or "[" in segment else branch._literal
+            holder = branch._patterned if _is_pattern(segment) else branch._literal
             branch = holder.setdefault(segment, Routes())
         branch._shape = shape
+
+    def has_rival(self, own: tuple[str, ...]) -> bool:
+        """Whether plain values, each within one segment, might turn this path into another operation's.
+
+        The answer errs towards yes. It is found when the tool is published, and spares most calls `leads_elsewhere`.
+        """
+        branches = [self]
+        for segment in own:
+            following: list[Routes] = []
+            for branch in branches:
+                if _is_pattern(segment):
+                    following += islice(branch._literal.values(), _MAX_BRANCHES + 1)
+                elif segment in branch._literal:
+                    following.append(branch._literal[segment])
+                following += islice(branch._patterned.values(), _MAX_BRANCHES + 1)
+            if len(branches := following) > _MAX_BRANCHES:
+                return True
+        return any(each._shape not in (None, own) and not _gives_way(each._shape or (), own) for each in branches)
 
     def leads_elsewhere(self, own: tuple[str, ...], path: str) -> bool:
         """`path` is percent-encoded."""

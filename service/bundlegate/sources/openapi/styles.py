@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from bundlegate.core import jsontext
 from bundlegate.sources.openapi.bindings import Field
@@ -25,8 +26,20 @@ class UnsendableError(Exception):
     """The message continues a sentence that starts with the argument's name, and repeats no value."""
 
     def __init__(self, argument: str, problem: str) -> None:
-        super().__init__(f"{argument} {problem}")
+        super().__init__(argument, problem)  # pickle builds it again from these, when it comes from a worker
         self.argument = argument
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+def prepared(field: Field) -> Field:
+    """Works out, when a tool is published, whether the parameter can take the short way of `plain_prefix`."""
+    if field.media_type or field.keeps_reserved:
+        return field
+    if field.place == "query":
+        return replace(field, plain_prefix=f"{escaped(field.name)}=")
+    return replace(field, plain_prefix="") if (field.place, field.style) == ("path", "simple") else field
 
 
 def escaped(text: str, safe: str = "") -> str:
@@ -114,6 +127,8 @@ def _exploded(value: Any, field: Field, escape: Escape, delimiter: str, before_i
 
 
 def in_path(value: Any, field: Field) -> str:
+    if field.plain_prefix is not None and type(value) in (str, int):
+        return escaped(str(value))
     return _expanded(value, field, _escape_of(field))
 
 
@@ -140,6 +155,8 @@ def in_header(value: Any, field: Field) -> str:
 
 def in_query(value: Any, field: Field, guarded: frozenset[str]) -> list[str]:
     """The `name=value` pairs of a query or a form."""
+    if field.plain_prefix is not None and type(value) in (str, int):
+        return [field.plain_prefix + escaped(str(value))]
     return [f"{escaped(name)}={text}" for name, text in pairs(value, field, _escape_of(field), guarded)]
 
 

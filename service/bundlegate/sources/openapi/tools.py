@@ -7,24 +7,23 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bundlegate.catalog.origins import Origin
+from bundlegate.core import jsontext
 from bundlegate.core.findings import Finding
-from bundlegate.sources.openapi import media
+from bundlegate.sources.openapi import bodies, media, styles
 from bundlegate.sources.openapi.addresses import Addresses
-from bundlegate.sources.openapi.arguments import BodyArguments, BodyReader, Layout
+from bundlegate.sources.openapi.arguments import BodyArguments, BodyReader, FieldMaker, Layout
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.conversion import Converter, Piece
-from bundlegate.sources.openapi.fields import FieldMaker
-from bundlegate.sources.openapi.fixed import FixedArguments
-from bundlegate.sources.openapi.frameworks import Habits
-from bundlegate.sources.openapi.nodes import LeftOutError, Node
+from bundlegate.sources.openapi.generator_quirks import Habits
+from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
-from bundlegate.sources.openapi.outputs import Outputs
 from bundlegate.sources.openapi.parameters import TOKEN, Parameter, parameters_of
 from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.routes import Template
 from bundlegate.sources.openapi.withheld import Withheld, names_the_caller
+from bundlegate.sources.overrides import UnfitError, fitted_arguments
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _MAX_TITLE_LENGTH = 100
@@ -49,11 +48,11 @@ class ToolMaker:
         self._outlines = Outlines(documents)
         self._habits = habits
         self._inputs = Converter(documents, self._outlines, habits, for_output=False)
-        self._outputs = Outputs(documents, self._outlines, habits) if bundle.output_schemas else None
+        self._outputs = _OutputSchemas(documents, self._outlines, habits) if bundle.output_schemas else None
         self._fields = FieldMaker(self._outlines, habits)
         self._bodies = BodyReader(self._inputs, self._outlines, self._fields)
         self._withheld = Withheld(documents, bundle)
-        self._fixed = FixedArguments(bundle, limits)
+        self._fixed = _FixedArguments(bundle, limits)
         self._addresses = addresses
 
     @property
@@ -98,19 +97,24 @@ class ToolMaker:
         unfilled = wanted.keys() - fixed.keys()
         unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
         unsent |= self._withheld.identities - layout.arguments.keys()
+        withheld = frozenset({*fixed, *(unsent if in_body.others else ())})
+        routes = self._addresses.routes(operation) if template.variables else None
+        is_flat_json = body is not None and body.is_flat and body.kind == "json" and bodies.is_utf8(body.media_type)
         binding = Binding(
             operation.method,
             self._addresses.origin(operation),
             template,
-            self._addresses.routes(operation),
-            tuple(layout.parameters),
+            routes,
+            bool(routes and (template.spans_segments or routes.has_rival(template.shape))),
+            tuple(map(styles.prepared, layout.parameters)),
             body,
             fixed,
-            withheld=frozenset({*fixed, *(unsent if in_body.others else ())}),
+            withheld=withheld,
             guarded=self._withheld.guarded([*fixed_names, *unfilled, *template.query_names]),
             credentials=self._withheld.credentials(layout.parameters, fixed),
             accept=media.accept_of(operation, self._documents),
             expected=media.expected_of(operation, self._documents),
+            sends_arguments_as_they_are=is_flat_json and not (layout.parameters or withheld),
         )
         return binding, layout
 
@@ -156,6 +160,74 @@ class ToolMaker:
         for each in parameters:
             for part in self._outlines.possible(each.schema) if each.is_spread else ():
                 yield from (((each.place, name), node) for name, node in part.members("properties"))
+
+
+class _OutputSchemas:
+    def __init__(self, documents: Documents, outlines: Outlines, habits: Habits) -> None:
+        self._documents = documents
+        self._outlines = outlines
+        self._converter = Converter(documents, outlines, habits, for_output=True)
+
+    def add(self, operation: Operation, tool: dict[str, Any], places: dict[str, str]) -> list[Finding]:
+        piece = Piece()
+        try:
+            nodes = distinct(media.reply_schemas(operation, self._documents))
+            schemas = [self._converter.converted(node, piece) for node in nodes]
+            if not schemas:
+                return []
+            text, warnings = assembled(schemas[0] if len(schemas) == 1 else {"anyOf": schemas}, piece, self._converter)
+        except LeftOutError as error:
+            return [operation.node.at("responses").dropped(f"The tool has no outputSchema, because {error}")]
+        if not text.startswith(b"{}") and all(map(self._is_object, nodes)):  # older clients need this at the root
+            text = jsontext.encode({"type": "object"} | jsontext.verbatim(text))
+        tool["outputSchema"], places["/outputSchema"] = msgspec.Raw(text), nodes[0].pointer
+        return warnings
+
+    def _is_object(self, node: Node) -> bool:
+        parts = self._outlines.possible(node)
+        is_nullable = any(part.get("nullable") or part.get("x-nullable") for part in parts)
+        types = self._outlines.types(node) or {"object" for part in parts if part.get("properties")}
+        return types == {"object"} and not is_nullable
+
+
+class _FixedArguments:
+    def __init__(self, bundle: BundleConfig, limits: Limits) -> None:
+        self._limits = limits
+        self._shared = bundle.overrides.get("*", Override()).fixed_arguments
+        self.unused_shared = set(self._shared)
+        """Those under `*` that no tool has taken."""
+
+    def wanted(self, override: Override) -> dict[str, Any]:
+        return self._shared | override.fixed_arguments
+
+    def of(self, layout: Layout, override: Override, at: Node) -> dict[str, msgspec.Raw]:
+        """A fixed `id` fills `id__path` too, so no new clash sets it free. Raises LeftOutError."""
+        wanted, names = self.wanted(override), {field.argument: field.name for field in layout.parameters}
+        keys = {argument: argument if argument in wanted else names.get(argument) for argument in layout.arguments}
+        values = {argument: wanted[key] for argument, key in keys.items() if key in wanted}
+        self.unused_shared -= set(keys.values())
+        for name in override.fixed_arguments.keys() - keys.values():
+            if not layout.in_body.others:
+                raise LeftOutError(at, f"overrides fixes {jsontext.shown(name)}, which is none of its arguments.")
+            values[name] = override.fixed_arguments[name]
+        if self._shared and layout.in_body.whole and "body" not in values:
+            self._check_body(layout.in_body.whole, layout)
+        return self._checked(values, layout, at) if values else {}
+
+    def _check_body(self, schema: Node, layout: Layout) -> None:
+        outlines = layout.outlines
+        names = outlines.declared(outlines.possible(schema)) - outlines.marked(schema, "readOnly")
+        for name in sorted(names.intersection(self._shared)):
+            problem = f'overrides fixes {jsontext.shown(name)} under "*", but a caller could set it inside `body`.'
+            raise LeftOutError(schema, f"{problem} Fix it for the other tools one by one, or exclude this one.")
+
+    def _checked(self, values: dict[str, Any], layout: Layout, at: Node) -> dict[str, msgspec.Raw]:
+        properties = {name: each.schema for name, each in layout.arguments.items() if name in values}
+        text = assembled({"type": "object", "properties": properties}, layout.piece, layout.converter)[0]
+        try:
+            return fitted_arguments(text, values, self._limits)
+        except UnfitError as error:
+            raise LeftOutError(at, str(error)) from None
 
 
 def _prose(operation: Operation, override: Override) -> dict[str, str]:
