@@ -63,8 +63,8 @@ class Client:
         body = messages.request(1, method, params | {"_meta": meta})
         response: Message = {}
 
-        def take(_name: str, data: str) -> bool:
-            message = jsontext.decode(data.encode(), _MAX_DEPTH)
+        def take(_name: str, data: bytes) -> bool:
+            message = jsontext.decode(data, _MAX_DEPTH)
             if "method" not in message:
                 response.update(message)
             elif on_progress and message["method"] == "notifications/progress":
@@ -75,5 +75,5 @@ class Client:
             if is_event_stream(content_type := reply.headers.get("Content-Type", "")):
                 await read_events(reply.content.readany, content_type, take)
             else:
-                take("", await reply.text("utf-8"))
+                take("", await reply.read())
         return response

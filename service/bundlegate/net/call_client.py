@@ -1,8 +1,9 @@
 """Sends the HTTP request of a tool call, with aiohttp."""
 
-import io
+import asyncio
+import contextlib
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import aiohttp
 import httpx
@@ -11,14 +12,14 @@ from yarl import URL
 from bundlegate.core.memory import Account
 from bundlegate.net import failures
 from bundlegate.net.egress import USER_AGENT, Egress
-from bundlegate.net.events import EventHandler, is_event_stream, read_events
-from bundlegate.net.long_streams import StreamListener, read_stream
-from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply
+from bundlegate.net.events import EventHandler, StreamListener, is_event_stream, read_events, read_stream
+from bundlegate.net.replies import ACCEPTED_CODINGS, BodyReader, Reply, reply_too_large
 from bundlegate.net.sessions import on_connected, open_session
 
-# Below the shortest idle timeout of common servers (gunicorn's 2 s), so that a write is not sent down
-# a connection that the other side is closing.
+# This is below the shortest idle timeout of common servers (gunicorn's 2 s), so that a write is not sent down a
+# connection that the other side is closing.
 _IDLE_SECONDS = 1.5
+_STREAM_END_SECONDS = 0.01
 
 
 class CallClient:
@@ -72,21 +73,29 @@ class CallClient:
                         if on_success:
                             on_success()
                     elif listener:
-                        await read_stream(response, listener, max_bytes, account)
+                        await _listen(response, listener)
                         return Reply(response.status, response.headers, b"")
                 return await self._read(response, max_bytes, account, on_event)
             finally:
                 response.close()  # a reply that was read to its end has given its connection back already
-        except aiohttp.ClientConnectorError as error:
-            raise failures.not_connected(error, to_proxy=self._egress.proxy is not None) from None
-        except aiohttp.ClientHttpProxyError as error:
-            raise failures.refused_by_proxy(error.status) from None
-        except (aiohttp.InvalidURL, UnicodeError):
-            raise failures.NoConnectionError("its address is not valid") from None
-        except (aiohttp.ClientResponseError, aiohttp.http.HttpProcessingError):
-            raise failures.not_http() from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise failures.dropped(error) from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError) as error:
+            raise self._failure_of(error) from None
+
+    def _failure_of(self, error: BaseException) -> failures.UpstreamError:
+        # aiohttp keeps an error in a variable of a frame that the error's traceback refers to. That cycle would hold
+        # the request's body until the collector runs.
+        cause: BaseException | None = error
+        while cause:
+            cause.__traceback__, cause = None, cause.__cause__ or cause.__context__
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return failures.not_connected(error, to_proxy=self._egress.proxy is not None)
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return failures.refused_by_proxy(error.status)
+        if isinstance(error, aiohttp.InvalidURL | UnicodeError):
+            return failures.NoConnectionError("its address is not valid")
+        if isinstance(error, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
+            return failures.not_http()
+        return failures.dropped(error)
 
     async def close(self) -> None:
         await self._session.close()
@@ -101,28 +110,30 @@ class CallClient:
             raise failures.refused_by_proxy(status)
         if response.method == "HEAD":
             return Reply(status, headers, b"")
+        content_type = headers.get("Content-Type", "")
+        is_stream = on_event and status < 300 and is_event_stream(content_type)
+        if content.is_eof() and not is_stream and "Content-Encoding" not in headers:  # Most replies arrive whole.
+            if len(body := content.read_nowait()) > max_bytes:
+                raise reply_too_large(max_bytes)
+            if account:
+                account.take(len(body))
+            return Reply(status, headers, body)
         codings = ",".join(headers.getall("Content-Encoding", ()))
-        reader = BodyReader(status, headers.get("Content-Length", ""), codings, max_bytes, account)
-        if on_event and status < 300 and is_event_stream(content_type := headers.get("Content-Type", "")):
-            await read_events(partial(_next_piece, content, reader), content_type, on_event)
+        reader = BodyReader(content.readany, status, headers.get("Content-Length", ""), codings, max_bytes, account)
+        if on_event and is_stream:
+            await read_events(reader.read, content_type, on_event)
             return Reply(status, headers, b"")
-        body = reader.decoded(content.read_nowait())
-        if not content.at_eof():
-            whole = io.BytesIO()  # which gives its bytes without a copy
-            whole.write(body)
-            while not content.at_eof():
-                whole.write(reader.decoded(await content.readany()))
-            body = whole.getvalue()
-        reader.end()
-        return Reply(status, headers, body)
+        return Reply(status, headers, await reader.read_all())
 
 
-async def _next_piece(content: aiohttp.StreamReader, reader: BodyReader) -> bytes:
-    while data := await content.readany():
-        if piece := reader.decoded(data):
-            return piece
-    reader.end()
-    return b""
+async def _listen(response: aiohttp.ClientResponse, listener: StreamListener) -> None:
+    content = response.content
+    listener.on_open(response.headers)
+    await read_stream(content.readany, response.headers["Content-Type"], listener.on_event, listener.buffer)
+    if not content.is_eof():  # The connection can be used again only if the stream's end is read too.
+        with contextlib.suppress(TimeoutError, aiohttp.ClientError, OSError):
+            async with asyncio.timeout(_STREAM_END_SECONDS):
+                await content.wait_eof()
 
 
 @lru_cache(maxsize=4096)

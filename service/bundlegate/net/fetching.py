@@ -54,7 +54,7 @@ async def _send(url: httpx.URL, headers: httpx.Headers, body: bytes | None, egre
             raise failures.refused_by_proxy(status)
         if is_event_stream(received.get("content-type", "")):  # it may never end
             return Reply(status, received, b"")
-        reader = BodyReader(status, received.get("content-length", ""), received.get("content-encoding", ""), max_bytes)
-        pieces = [reader.decoded(data) async for data in response.aiter_raw()]
-        reader.end()
-        return Reply(status, received, b"".join(pieces))
+        pieces = response.aiter_raw()
+        length, codings = received.get("content-length", ""), received.get("content-encoding", "")
+        reader = BodyReader(lambda: anext(pieces, b""), status, length, codings, max_bytes)
+        return Reply(status, received, await reader.read_all())

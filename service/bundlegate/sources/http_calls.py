@@ -22,7 +22,7 @@ from bundlegate_contract.config_schema import Limits
 class Events(Protocol):
     """Reads one reply, if that is an event stream."""
 
-    def take(self, name: str, data: str) -> bool:
+    def take(self, name: str, data: bytes) -> bool:
         """False ends the stream."""
 
     def as_plain(self, reply: Reply) -> Reply:

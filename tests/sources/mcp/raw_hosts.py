@@ -5,6 +5,7 @@ import json
 import secrets
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,6 +22,8 @@ OVER_HTTP = ["sessions", "stateless", "old_sse"]
 KINDS = [*OVER_HTTP, "stdio"]
 PEOPLE = ["ann", "bob", "cat", "dan"]
 AUTH = {"tokens": [{"subject": name, "token": f"{name}-0123456789abcdef0123456789abcdef"} for name in PEOPLE]}
+_WRITING = threading.Lock()
+"""Large replies to several calls on one stream must not be mixed."""
 
 
 def _events(*messages):
@@ -78,7 +81,8 @@ class _OverHttp(raw_server.Exchange):
     def send(self, *messages):
         with contextlib.suppress(OSError):
             if self.stream:
-                self.stream.sendall(_events(*messages))
+                with _WRITING:
+                    self.stream.sendall(_events(*messages))
             else:
                 self.connection.sendall(self.head + _events(*messages))
                 self.head = b""

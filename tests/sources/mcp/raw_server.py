@@ -76,8 +76,12 @@ class Acts:
     def result(self, text):
         self.to.answer(text)
 
-    def large(self, size):
-        self.to.say("x" * size)
+    def large(self, size, id_last=False):
+        """TypeScript's SDK writes the id last."""
+        if not id_last:
+            return self.to.say("x" * size)
+        result = {"content": [{"type": "text", "text": "x" * size}], "_meta": {"id": 1}}
+        self.to.send(json.dumps({"result": result, "jsonrpc": "2.0", "id": self.to.id}))
 
     def hang(self, **_):
         self.server.released.wait(HANG_SECONDS)
@@ -121,7 +125,7 @@ class Acts:
             self.to.front.sessions.discard(self.to.session)
         self.to.say(self.to.session)
 
-    def die(self):
+    def die(self, **_):
         self.to.drop()
 
     def refuse(self, status, words, as_answer=False):

@@ -243,9 +243,13 @@ def test_reply_over_the_limit_is_refused(hosts, ann, kind, size):
     ann.text(hosts[kind])
 
 
-def test_reply_over_the_limit_does_not_fail_the_call_beside_it(hosts, ann):
-    with ann.busy(hosts["stdio"]):
-        assert "is larger than" in ann.failure(hosts["stdio"], "large", "hasty", size=5 * MAX_BYTES)
+@pytest.mark.parametrize("id_last", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_reply_over_the_limit_fails_its_own_call_and_ends_no_session(hosts, ann, kind, id_last):
+    with ann.busy(hosts[kind]) as call:
+        problem = ann.failure(hosts[kind], "large", size=5 * MAX_BYTES, id_last=id_last)
+    assert f"is larger than {MAX_BYTES} bytes (limits.maxReplyBytes)" in problem
+    assert ann.text(hosts[kind]) == call["session"]
 
 
 def test_call_is_answered_on_an_old_stream_whose_session_another_call_has_found_forgotten(hosts, ann):

@@ -17,13 +17,17 @@ HASTY = {"read": {"timeoutMillis": 300}}
 
 
 def heard(client, host, messages):
-    """The methods of what reaches a client that accepts everything, during a call in which the server says these."""
+    return [each.get("method", "input_required") for each in relayed(client, host, messages)]
+
+
+def relayed(client, host, messages):
+    """What reaches a client that accepts everything, during a call in which the server says these."""
     params = {"name": f"{host.name}_write", "arguments": {"do": "emit", "messages": messages}}
     meta = {"progressToken": 1, "io.modelcontextprotocol/logLevel": "debug"}
     options = {"headers": client.headers, "meta": meta}
     *before, last = conversation(client.gateway, client.version, "tools/call", params, agreeable, **options)
     assert last["result"]["content"][0]["text"] == "done"
-    return [each.get("method", "input_required") for each in before]
+    return before
 
 
 def answers(host):
@@ -95,3 +99,25 @@ def test_update_does_not_name_a_part_that_the_subscriber_may_not_read(lab, era):
         uris = ["raw://other", "raw://team/layoffs", "raw://team/a"]
         assert heard(Client(operator, "bob"), host, [notification("resources/updated", uri=uri) for uri in uris]) == []
         assert [stream.message()["params"]["uri"] for _ in range(2)] == ["raw://team", "raw://team/a"]
+
+
+@pytest.mark.parametrize("padding", [0, 50_000])
+def test_log_message_loses_a_short_password_as_an_error_does(lab, padding):
+    host = Host(lab, "stdio", env={"DB_PASSWORD": "hunter"})
+    harmless, quoting = ({"tried": word, "rows": [0] * padding} for word in ("nothing", "hunter"))
+    logs = [notification("message", level="error", logger="db hunter", data=data) for data in (harmless, quoting)]
+    first, second = (each["params"] for each in relayed(Client(gateway_of(lab, host)), host, logs))
+    assert first == {"level": "error", "logger": "db [secret]", "data": harmless}
+    assert (json.loads(second["data"]) if padding else second["data"]) == quoting | {"tried": "[secret]"}
+
+
+@pytest.mark.parametrize("kind", ["sessions", "old_sse", "stdio"])
+def test_large_question_is_passed_on_and_one_over_the_limit_is_refused_by_name(lab, kind):
+    host = Host(lab, kind)
+    client = Client(gateway_of(lab, host, limits={"maxReplyBytes": 100_000}))
+    fitting, too_large = (json.loads(question(name)) for name in "ab")
+    fitting["params"]["message"], too_large["params"]["message"] = "é" * 10_000, "x" * 200_000
+    log = notification("message", level="error", data="x" * 200_000)
+    (asked,) = relayed(client, host, [json.dumps(fitting), log, json.dumps(too_large)])
+    assert asked["params"] == fitting["params"]
+    assert "(limits.maxReplyBytes)" in answers(host)[1]["error"]["message"]

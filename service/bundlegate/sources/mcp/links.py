@@ -1,13 +1,18 @@
-"""What a session needs of a transport, and the part that stdio and the old HTTP+SSE have in common."""
+"""A link is one connection to an MCP server, over any transport: one HTTP session, or one process."""
 
 import asyncio
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
+
+from bundlegate.core import jsontext
 from bundlegate.core.memory import Account
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
-from bundlegate.net.replies import Reply
+from bundlegate.net.replies import MessageBuffer, Reply, message_too_large
 from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.interface import Call
 from bundlegate.sources.peers import Peer
@@ -16,6 +21,16 @@ if TYPE_CHECKING:
     from bundlegate.sources.mcp.session import Session
 
 WRONG_ID = "it answered with the id of another request"
+_MAX_BATCH = 1000
+# A list would be built whole, which takes 270 ms for 15 MB of `{}`. This struct reads only an array's first items.
+_Batch: Any = msgspec.defstruct(
+    "Batch", [(f"item{index}", Incoming, None) for index in range(_MAX_BATCH + 1)], array_like=True
+)
+_single, _batch = msgspec.json.Decoder(Incoming), msgspec.json.Decoder(_Batch)
+_STARTS_A_BATCH = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}\[")
+_SHORT_MEMBER = rb'\s*"\w+"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*'
+_FIRST_MEMBERS = re.compile(rb"\s*\{((?:%b,)*)" % _SHORT_MEMBER)
+_LAST_MEMBERS = re.compile(rb"((?:,%b)*)\}\s*$" % _SHORT_MEMBER)
 
 
 class ForgottenError(UpstreamError):
@@ -30,27 +45,28 @@ class StatusError(UpstreamError):
 
 @dataclass(slots=True, eq=False, repr=False)
 class UpstreamRequest:
-    """One request to a server, with all that may come of it."""
+    """One request to a server, and what the gateway learns about it on the way."""
 
     headers: Mapping[str, str]
-    """Who asks, over HTTP."""
+    """The HTTP headers that tell the server who is asking."""
     call: Call | None = None
     peer: Peer | None = None
+    """The client that sent the request. It is None for the gateway's own requests, such as tools/list."""
     account: Account | None = None
+    """Is charged for the reply."""
     max_bytes: int = 0
-    """In place of the limit on a reply."""
+    """If it is set, it takes the place of limits.maxReplyBytes."""
     mirrored: dict[str, str] = field(default_factory=dict)
     """The headers that repeat parts of the request, in 2026-07-28."""
     on_notification: Callable[[str, dict[str, Any]], None] | None = None
-    """For a subscription."""
-    is_pulse: bool = False
-    """For the request that tests whether a silent server still answers."""
+    """Takes the notifications of a subscriptions/listen request."""
+    is_health_check: bool = False
     session: "Session | None" = None
     serial: int | None = None
-    """Tells the server's session or process that got it from any other. It is 0 if the server keeps none."""
+    """Tells the server's session or process that got the request from any other. It is 0 if the server keeps none."""
     is_sent: bool = False
     unanswered: str | None = None
-    """Why the server could not be given what it asked of the caller."""
+    """Says why the server could not be given what it asked of the caller."""
 
     def mark_sent(self, is_sent: bool = True) -> None:
         self.is_sent = is_sent
@@ -58,110 +74,195 @@ class UpstreamRequest:
             self.call.sent = is_sent
 
     def remark(self, problem: str) -> None:
-        """For the caller, if the request times out."""
+        """Notes a problem that the caller is told of if the request times out."""
         if self.call:
             self.call.remark = problem
 
 
-def too_large(max_bytes: int) -> TooLargeError:
-    return TooLargeError(f"one of its messages is larger than {max_bytes} bytes")
+def copy_of(error: Exception) -> Exception:
+    """Returns a copy to raise in place of an error that a task, a future or a variable still refers to.
+
+    Raising adds each frame on the way to the error's traceback, so the original would keep a call's arguments alive.
+    """
+    copy = type(error).__new__(type(error), *error.args)
+    copy.__dict__.update(error.__dict__)
+    return copy
+
+
+def read_messages(text: bytes) -> list[Incoming]:
+    """Reads the envelope of one message, or of each message of a batch. Raises JsonError."""
+    if _STARTS_A_BATCH.match(text):
+        messages = [*filter(None, msgspec.structs.astuple(jsontext.decode_with(_batch, text, 250)))]
+    else:
+        messages = [jsontext.decode_with(_single, text, 250)]
+    if len(messages) > _MAX_BATCH:
+        raise jsontext.JsonError(f"it is a batch of over {_MAX_BATCH} messages")
+    if not all(each.method or len(each.result) or len(each.error) for each in messages):
+        raise jsontext.JsonError("it is no JSON-RPC message")
+    return messages
+
+
+def _envelope_of(head: bytes, tail: bytes) -> Incoming:
+    """Finds the id and the method of a message of which only the first and the last bytes are known.
+
+    Python's SDK writes `{"jsonrpc":"2.0","id":7,"result":…}`, and TypeScript's `{"result":…,"jsonrpc":"2.0","id":7}`.
+    """
+    first, last = _FIRST_MEMBERS.match(head), _LAST_MEMBERS.search(tail)
+    try:
+        return msgspec.json.decode(
+            b'{%b"":0%b}' % (first[1] if first else b"", last[1] if last else b""), type=Incoming
+        )
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return Incoming()
 
 
 class Listener(Protocol):
-    def heard(self, link: "Link", message: Incoming, visit: UpstreamRequest | None) -> None:
-        """A request, a notification, or a response that nothing waits for.
+    def on_message(self, link: "Link", message: Incoming, request: UpstreamRequest | None, skipped: str = "") -> None:
+        """Takes a server's request or notification, or a response that nothing waits for.
 
-        `visit` is None unless the transport ties it to a request.
+        `request` is the one on whose own stream the message came, if any. If only the message's envelope could be
+        read, `skipped` says why.
         """
 
-    def ended(self, link: "Link") -> None: ...
+    def on_end(self, link: "Link") -> None: ...
 
 
-class Link(Protocol):
-    """One session with a server, or one of its processes. Its coroutines raise UpstreamError."""
+class Link(ABC):
+    """Its coroutines raise UpstreamError or OverBudgetError."""
 
-    is_alive: bool
-    is_shared_line: bool
-    """Whether all messages come one way, so that none is tied to a request."""
-    version: str
-    headers: Mapping[str, str]
-    """Those of its latest visit, for what is sent outside one."""
-
-    @property
-    def keeps_state(self) -> bool:
-        """Whether the server can keep state for this link: it is a process, or a session that the server knows of."""
-
-    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming: ...
-
-    async def tell(self, text: bytes) -> None: ...
-
-    async def hear(self) -> None:
-        """From now on it gets what the server says outside any request too."""
-
-    async def close(self) -> None:
-        """Never raises."""
-
-
-class SharedLine:
-    is_shared_line = keeps_state = True
+    is_multiplexed = False
+    """Whether all the server's messages come on one stream, so that only a response says which request it is about."""
 
     def __init__(self, listener: Listener, headers: Mapping[str, str], max_bytes: int) -> None:
         self.is_alive = True
         self.version = ""
+        self.listener = listener
         self.headers = headers
-        self._listener = listener
-        self._waiting: dict[int | str | None, tuple[asyncio.Future[Incoming | UpstreamError], UpstreamRequest]] = {}
-        self._max_bytes = max_bytes
-        self._cause = ""
+        """Those of the client's latest request. They go with what the gateway sends on its own, such as a ping."""
+        self.max_bytes = max_bytes
+        self.buffer = MessageBuffer(max_bytes, on_skipped=self._on_skipped)
+        """Collects the messages of the stream that belongs to no single request."""
 
-    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming:
+    @property
+    def keeps_state(self) -> bool:
+        """Whether the server can keep state for this link: it is a process, or a session that the server knows of."""
+        return True
+
+    @abstractmethod
+    async def request(self, request_id: int, text: bytes, request: UpstreamRequest) -> Incoming:
+        """Sends a request, and returns the response."""
+
+    @abstractmethod
+    async def send(self, text: bytes) -> None:
+        """Sends a notification or a response."""
+
+    @abstractmethod
+    async def hear(self) -> None:
+        """Opens the stream for the messages that belong to no request, unless it is open."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Never raises."""
+
+    def _join_budget(self, request: UpstreamRequest) -> None:
+        """A link learns of the memory budget from its first call. One that only reads lists stays outside it."""
+        if request.account and self.buffer.account is None:
+            self.buffer.charge_to(Account(request.account.budget))
+
+    def _on_skipped(self, error: Exception, head: bytes, tail: bytes) -> bool:
+        message = _envelope_of(head, tail)
+        problem = f"{error} (limits.maxReplyBytes)" if isinstance(error, TooLargeError) else str(error)
+        if message.id is not None and message.method:
+            self.listener.on_message(self, message, None, problem)
+            return True
+        return self._on_skipped_response(message, error, problem)
+
+    def _on_skipped_response(self, message: Incoming, error: Exception, problem: str) -> bool:
+        return False
+
+
+class MultiplexedLink(Link):
+    """What stdio and the old HTTP+SSE have in common: responses are matched to their requests by id."""
+
+    is_multiplexed = True
+
+    def __init__(self, listener: Listener, headers: Mapping[str, str], max_bytes: int) -> None:
+        super().__init__(listener, headers, max_bytes)
+        self._waiting: dict[int | str | None, tuple[asyncio.Future[Incoming | Exception], UpstreamRequest]] = {}
+        self._end_reason = ""
+
+    async def request(self, request_id: int, text: bytes, request: UpstreamRequest) -> Incoming:
         if not self.is_alive:
-            raise NoConnectionError(self._cause)
-        answer = asyncio.get_running_loop().create_future()
-        self._waiting[request_id] = answer, visit
+            raise NoConnectionError(self._end_reason)
+        self._join_budget(request)
+        response = asyncio.get_running_loop().create_future()
+        self._waiting[request_id] = response, request
+        self.buffer.max_bytes = max(self.buffer.max_bytes, request.max_bytes)
         try:
-            await self._write(text, visit)
-            outcome: Incoming | UpstreamError = await answer
+            await self._write(text, request)
+            outcome: Incoming | Exception = await response
         finally:
             del self._waiting[request_id]
-        if isinstance(outcome, UpstreamError):
-            raise outcome
-        if len(outcome.result) + len(outcome.error) > (max_bytes := visit.max_bytes or self._max_bytes):
-            raise too_large(max_bytes)
+            if request.max_bytes:
+                self.buffer.max_bytes = max([self.max_bytes, *(each.max_bytes for _, each in self._waiting.values())])
+        if isinstance(outcome, Exception):
+            raise copy_of(outcome)
         return outcome
 
-    async def tell(self, text: bytes) -> None:
+    async def send(self, text: bytes) -> None:
         await self._write(text, UpstreamRequest(self.headers))
 
     async def hear(self) -> None:
-        """It does from the start."""
+        """The one stream is open from the start."""
 
     async def close(self) -> None:
         self._end("the gateway has closed its session")
 
-    async def _write(self, text: bytes, visit: UpstreamRequest) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def _write(self, text: bytes, request: UpstreamRequest) -> None: ...
 
-    def _take(self, message: Incoming) -> bool:
-        """False for a response that nothing waits for."""
-        if message.method:
-            self._listener.heard(self, message, None)
-        elif (waiting := self._waiting.get(message.id)) and not waiting[0].done():
-            waiting[0].set_result(message)
+    def _receive(self, text: bytes) -> bool:
+        """Returns False if the text holds a response that nothing waits for. Raises JsonError."""
+        is_expected = True
+        for message in read_messages(text):
+            if message.method:
+                self.listener.on_message(self, message, None)
+            elif (waiting := self._waiting.get(message.id)) and not waiting[0].done():
+                response, request = waiting
+                max_bytes = request.max_bytes or self.max_bytes
+                if request.account:
+                    request.account.add(len(text))  # The buffer has just given this much back.
+                response.set_result(message if len(text) <= max_bytes else message_too_large(max_bytes))
+            else:
+                self.listener.on_message(self, message, None)
+                self._remark(WRONG_ID)
+                is_expected = False
+        return is_expected
+
+    def _on_skipped_response(self, message: Incoming, error: Exception, problem: str) -> bool:
+        if (waiting := self._waiting.get(message.id)) and not waiting[0].done():
+            response, request = waiting
+            is_too_large = isinstance(error, TooLargeError)
+            response.set_result(message_too_large(request.max_bytes or self.max_bytes) if is_too_large else error)
+            return True
+        if message.id is None:
+            self._remark(problem)
         else:
-            self._listener.heard(self, message, None)
-            self._remark(WRONG_ID)
-            return False
-        return True
+            self.listener.on_message(self, message, None)
+        return False
 
     def _remark(self, problem: str) -> None:
-        for _, visit in self._waiting.values():
-            visit.remark(problem)
+        for _, request in self._waiting.values():
+            request.remark(problem)
 
-    def _end(self, cause: str) -> None:
-        for answer, _ in self._waiting.values():
-            if not answer.done():
-                answer.set_result(DroppedError(cause))
+    def _end(self, reason: str) -> None:
+        for response, _ in self._waiting.values():
+            if not response.done():
+                response.set_result(DroppedError(reason))
+        self._retire(reason)
+
+    def _retire(self, reason: str) -> None:
+        """Takes no further request, and leaves those that wait for a response as they are."""
         if self.is_alive:
-            self.is_alive, self._cause = False, cause
-            self._listener.ended(self)
+            self.is_alive, self._end_reason = False, reason
+            self.listener.on_end(self)

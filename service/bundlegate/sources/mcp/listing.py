@@ -9,13 +9,13 @@ import msgspec
 from bundlegate.catalog.admission.reading import too_large
 from bundlegate.core import jsontext
 from bundlegate.core.findings import finding, quotable
+from bundlegate.core.memory import OverBudgetError
 from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND
 from bundlegate.sources.interface import FetchError
 from bundlegate.sources.mcp.links import ForgottenError, Link, StatusError, UpstreamRequest
 from bundlegate.sources.mcp.opening import Opened
 from bundlegate.sources.mcp.session import Session
-from bundlegate.sources.mcp.watches import keep_listening
 from bundlegate_contract.config_schema import Limits
 
 _LISTS = (
@@ -24,7 +24,7 @@ _LISTS = (
     ("resources", "resources", "resources/list"),
     ("resourceTemplates", "resources", "resources/templates/list"),
 )
-"""The member, the capability and the method."""
+"""Each list's name in a result, the capability that announces it, and the method that reads it."""
 _MAX_PAGES = 2000
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw] | None)
@@ -48,7 +48,7 @@ def _identity_of(entry: msgspec.Raw) -> _Identity | bytes:
 class Lister:
     def __init__(self, session: Session, limits: Limits, on_change: Callable[[str | None], None]) -> None:
         self.hears_changes = False
-        """A command reads the lists only once."""
+        """It is False for a command such as `check`, which reads the lists only once."""
         self._session = session
         self._limits = limits
         self._on_change = on_change
@@ -59,24 +59,26 @@ class Lister:
         try:
             return await self._read()
         except (ForgottenError, DroppedError):
-            if self._session.current and self._session.current.link.is_shared_line:
+            if self._session.current and self._session.current.link.is_multiplexed:
                 raise
         return await self._read()
 
     async def _read(self) -> bytes:
-        opened = await self._session.opened_afresh()
+        opened = await self._session.rediscover()
         if self.hears_changes:
-            await self._hear(opened)
+            await self._listen_for_changes(opened)
         hello = {key: opened.hello.get(key) for key in ("capabilities", "serverInfo", "instructions")}
         listing: dict[str, Any] = {"serverListing": 1, "hello": hello}
-        room = self._limits.max_manifest_bytes
+        bytes_left = self._limits.max_manifest_bytes
         for member, capability, method in _LISTS:
-            listing[member] = await self._pages(opened.link, member, method, room) if opened.can(capability) else []
-            room -= sum(map(len, listing[member]))
+            listing[member] = (
+                await self._pages(opened.link, member, method, bytes_left) if opened.can(capability) else []
+            )
+            bytes_left -= sum(map(len, listing[member]))
         return jsontext.encode(listing)
 
-    async def _hear(self, opened: Opened) -> None:
-        """Before the lists are read, so that no change falls between."""
+    async def _listen_for_changes(self, opened: Opened) -> None:
+        """This comes before the lists are read, so that no change can fall between the two."""
         session, link = self._session, opened.link
         wanted = {f"{what}ListChanged": True for _, what, _ in _LISTS if opened.can(what, "listChanged")}
         if self._listening and self._listening[:2] != (link, wanted):
@@ -86,11 +88,11 @@ class Lister:
             await link.hear()
             return
         if wanted and self._listening is None:
-            # Each acknowledgement follows a time in which a change would not have been heard.
-            listening = keep_listening(session, wanted, session.headers, lambda _method, _params: self._on_change(None))
+            # An acknowledgement counts as a change too, since one may have been missed before it.
+            listening = session.listen(wanted, session.headers, lambda _method, _params: self._on_change(None))
             self._listening = link, wanted, session.tasks.spawn(listening)
 
-    async def _pages(self, link: Link, member: str, method: str, room: int) -> list[msgspec.Raw]:
+    async def _pages(self, link: Link, member: str, method: str, bytes_left: int) -> list[msgspec.Raw]:
         entries: list[msgspec.Raw] = []
         cursors: set[str] = set()
         on_earlier_pages: set[_Identity | bytes] = set()
@@ -103,7 +105,7 @@ class Lister:
                 page = [entry for entry, each in zip(page, identities, strict=True) if each not in on_earlier_pages]
                 on_earlier_pages.update(identities)
             entries += page
-            if (room := room - sum(map(len, page)) - len(cursor or "")) < 0:
+            if (bytes_left := bytes_left - sum(map(len, page)) - len(cursor or "")) < 0:
                 raise FetchError("its lists are too large", (too_large(self._limits),))
             if len(entries) > self._limits.max_tools:
                 message = f"Its {method} has over {self._limits.max_tools} entries (limits.maxTools)."
@@ -116,14 +118,12 @@ class Lister:
             params = {"cursor": cursor}
 
     async def _page(self, link: Link, member: str, method: str, params: dict[str, Any]) -> tuple[list[Any], str | None]:
-        depth, visit = (
-            self._limits.max_json_depth,
-            UpstreamRequest(self._session.headers, max_bytes=self._limits.max_manifest_bytes),
-        )
+        depth = self._limits.max_json_depth
+        request = UpstreamRequest(self._session.headers, max_bytes=self._limits.max_manifest_bytes)
         try:
-            answer = await self._session.request(link, method, params, visit)
+            answer = await self._session.request(link, method, params, request)
             if answer.has_failed:
-                error = self._session.dispatch.decode(bytes(answer.error))  # without secrets
+                error = self._session.reader.decode(answer.error)
                 code = jsontext.value_at(error, ("code",))
                 if code == METHOD_NOT_FOUND and member != "tools" and not params:
                     return [], None
@@ -144,5 +144,7 @@ class Lister:
             if params.get("cursor") == "" and error.reply.status in (400, 422):
                 return [], None
             raise
+        except OverBudgetError as error:
+            raise UpstreamError(str(error)) from None
         except TooLargeError as error:
             raise FetchError(str(error), (too_large(self._limits),)) from None

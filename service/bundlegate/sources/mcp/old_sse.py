@@ -1,57 +1,57 @@
-"""A link over the HTTP+SSE transport of 2024-11-05: one stream for all that the server says, and a POST to it."""
+"""A link over the HTTP+SSE transport of 2024-11-05: one stream from the server, and a POST for each message to it."""
 
 import asyncio
 import contextlib
 from collections.abc import Mapping
 from urllib.parse import urljoin, urlsplit
 
-from httpx_sse import ServerSentEvent
 from msgspec.structs import replace
 
 from bundlegate.core import jsontext
+from bundlegate.net.events import Event
 from bundlegate.net.failures import NoConnectionError, UpstreamError
 from bundlegate.net.hosts import origin_of
-from bundlegate.protocol.messages import Incoming, read_messages
+from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.mcp.http_access import HttpAccess
-from bundlegate.sources.mcp.links import ForgottenError, Listener, SharedLine, StatusError, UpstreamRequest
+from bundlegate.sources.mcp.links import ForgottenError, Listener, MultiplexedLink, StatusError, UpstreamRequest
 
 
-class OldSseLink(SharedLine):
+class OldSseLink(MultiplexedLink):
     def __init__(self, access: HttpAccess, listener: Listener, headers: Mapping[str, str]) -> None:
         super().__init__(listener, headers, access.limits.max_reply_bytes)
         self._access = access
         self._endpoint = ""
-        self._has_begun = asyncio.Event()
+        self._is_settled = asyncio.Event()
+        """Is set once the server has named the endpoint for POSTs, or the stream has ended."""
         self._reader = asyncio.create_task(self._read())
 
-    async def started(self) -> None:
-        await self._has_begun.wait()
+    async def wait_for_endpoint(self) -> None:
+        await self._is_settled.wait()
         if not self.is_alive:
-            raise NoConnectionError(self._cause)
+            raise NoConnectionError(self._end_reason)
 
     async def _read(self) -> None:
-        cause = "its event stream has ended"
+        reason = "its event stream has ended"
         try:
             reply = await self._access.send("GET", UpstreamRequest(self.headers), {}, None, self)
             if not self._endpoint:
-                cause = f"it is no MCP server: initialize failed, and a GET gave no endpoint (HTTP {reply.status})"
+                reason = f"it is no MCP server: initialize failed, and a GET gave no endpoint (HTTP {reply.status})"
         except UpstreamError as error:
-            cause = str(error)
+            reason = str(error)
         finally:
-            self._end(cause)
-            self._has_begun.set()
+            self._end(reason)
+            self._is_settled.set()
 
-    def begun(self, headers: Mapping[str, str]) -> None:
+    def on_open(self, headers: Mapping[str, str]) -> None:
         pass
 
-    def take(self, event: ServerSentEvent) -> bool:
-        if event.event == "endpoint" and not self._endpoint:
-            self._endpoint = self._on_own_origin(event.data.strip())
-            self._has_begun.set()
-        elif event.event == "message" and event.data:
+    def on_event(self, event: Event) -> bool:
+        if event.name == "endpoint" and not self._endpoint:
+            self._endpoint = self._on_own_origin(event.data.decode().strip())
+            self._is_settled.set()
+        elif event.name == "message" and event.data:
             try:
-                for message in read_messages(event.data.encode()):
-                    self._take(message)
+                self._receive(event.data)
             except jsontext.JsonError:
                 self._remark("it sent an event that is not JSON-RPC")
         return True
@@ -63,27 +63,22 @@ class OldSseLink(SharedLine):
                 return url
         raise UpstreamError("it names an endpoint on another origin than mcpUrl's, to which nothing is sent")
 
-    async def ask(self, request_id: int, text: bytes, visit: UpstreamRequest) -> Incoming:
+    async def request(self, request_id: int, text: bytes, request: UpstreamRequest) -> Incoming:
         try:
-            return await super().ask(request_id, text, visit)
+            return await super().request(request_id, text, request)
         finally:
-            self._stop_reading_if_left()
+            self._stop_reading_if_retired()
 
-    async def _write(self, text: bytes, visit: UpstreamRequest) -> None:
-        reply = await self._access.send("POST", visit, {}, text, url=self._endpoint)
+    async def _write(self, text: bytes, request: UpstreamRequest) -> None:
+        reply = await self._access.send("POST", request, {}, text, url=self._endpoint)
         if reply.status == 404:
-            self._leave()
+            self._retire("it no longer knows the gateway's session")
+            self._stop_reading_if_retired()
             raise ForgottenError("it no longer knows the gateway's session (HTTP 404)")
         if reply.status >= 300:
-            raise StatusError(replace(reply, body=b""))  # it may quote the endpoint, which is the session's id
+            raise StatusError(replace(reply, body=b""))  # The body may quote the session's id.
 
-    def _leave(self) -> None:
-        if self.is_alive:
-            self.is_alive, self._cause = False, "it no longer knows the gateway's session"
-            self._listener.ended(self)
-            self._stop_reading_if_left()
-
-    def _stop_reading_if_left(self) -> None:
+    def _stop_reading_if_retired(self) -> None:
         """The stream of a forgotten session stays open for the requests that may still be answered on it."""
         if not (self.is_alive or self._waiting):
             self._reader.cancel()

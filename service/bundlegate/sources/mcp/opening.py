@@ -1,4 +1,4 @@
-"""Opens a link to a server: finds its transport and its era, and shakes hands where that era does."""
+"""Opens a link to a server: finds its transport and its era, and makes the handshake if that era has one."""
 
 import asyncio
 import contextlib
@@ -34,13 +34,14 @@ class RefusedError(UpstreamError):
 class Opened(NamedTuple):
     link: Link
     hello: dict[str, Any]
+    """The server's answer to initialize or server/discover, which holds its capabilities."""
 
     def can(self, *capability: str) -> bool:
         return jsontext.value_at(self.hello["capabilities"], capability) not in (None, False)
 
 
 def new_request_id() -> int:
-    """Not a count, so that a server which is off by one cannot answer another caller. Some servers hold 32 bits."""
+    """An id is random, so that a server which is off by one cannot answer another caller. It fits in 32 bits."""
     return random.getrandbits(30) + 1
 
 
@@ -53,13 +54,13 @@ def stateless_meta(capabilities: dict[str, Any]) -> dict[str, Any]:
 
 
 class Opener:
-    """Of one bundle. It keeps what it has learnt of the server."""
+    """Opens the links of one bundle, and remembers which transport and which eras its server speaks."""
 
     def __init__(self, bundle: BundleConfig, limits: Limits, access: HttpAccess | None, output: ProgramLog) -> None:
         self.speaks_stateless: bool | None = None
-        self.shakes_hands = True
+        self.has_handshake = True
         self.last_words = ""
-        """Of the last program that could not be opened."""
+        """The last line that a program printed before it failed to start."""
         self._bundle = bundle
         self._limits = limits
         self._access = access
@@ -67,77 +68,77 @@ class Opener:
         self._is_old_sse = False
 
     async def open(self, listener: Listener, headers: Mapping[str, str], flags: int, stateless: bool | None) -> Opened:
-        """With `stateless` None it finds out anew what the server speaks. Raises UpstreamError."""
+        """If `stateless` is None, it finds out anew what the server speaks. Raises UpstreamError."""
         async with contextlib.AsyncExitStack() as links:
 
-            async def connected() -> Link:
-                link = await self._connected(listener, headers, is_old_sse=is_old_sse)
+            async def connect() -> Link:
+                link = await self._connect(listener, headers, is_old_sse=is_old_sse)
                 links.push_async_callback(self._discard, link)
                 return link
 
             # Callers go on with what is known while the server is tried anew, and if that fails.
             is_old_sse = self._is_old_sse and stateless is not None
             if stateless is None:
-                self.shakes_hands, self.last_words = True, ""
-            link = await connected()
+                self.has_handshake, self.last_words = True, ""
+            link = await connect()
             try:
-                opened = await self._greeted(link, flags, stateless)
+                opened = await self._negotiate(link, flags, stateless)
             except (RefusedError, StatusError, DroppedError, NoConnectionError) as error:
-                if stateless is not None or not self._has_another_way(error):
+                if stateless is not None or not self._has_fallback(error):
                     raise
                 await link.close()
                 is_old_sse = not self._is_redirect(error)
-                opened = await self._greeted(await connected(), flags, None if self._is_redirect(error) else False)
+                opened = await self._negotiate(await connect(), flags, None if self._is_redirect(error) else False)
                 self.speaks_stateless = opened.link.version == versions.STATELESS
             if stateless is None:
                 self._is_old_sse = is_old_sse
             links.pop_all()
             return opened
 
-    async def greeted_again(self, opened: Opened, flags: int) -> Opened:
-        """With what the server now says of itself. A session hears that only once. Raises UpstreamError."""
+    async def rediscover(self, opened: Opened, flags: int) -> Opened:
+        """Asks the server again what it offers. In a session that can be asked only once. Raises UpstreamError."""
         link = opened.link
         if link.version != versions.STATELESS:
-            return opened if link.keeps_state else await self._initialized(link, flags)
+            return opened if link.keeps_state else await self._initialize(link, flags)
         if (hello := await self._discover(link, flags)) is None:
-            if not link.is_shared_line:
-                await link.close()  # the server has been rolled back, so the next link finds out anew what it speaks
+            if not link.is_multiplexed:
+                await link.close()  # The server has been rolled back, so the next link finds out anew what it speaks.
             raise ForgottenError("it no longer answers server/discover")
         return Opened(link, hello)
 
     def _is_redirect(self, error: UpstreamError) -> bool:
         return isinstance(error, StatusError) and error.reply.status in (307, 308)
 
-    def _has_another_way(self, error: UpstreamError) -> bool:
-        if self._access is None:  # some programs exit over a method that they do not know
+    def _has_fallback(self, error: UpstreamError) -> bool:
+        if self._access is None:  # Some programs exit when they get a method that they do not know.
             return isinstance(error, DroppedError | NoConnectionError)
         if not isinstance(error, StatusError):
             return False
-        return error.reply.status in (400, 404, 405) or self._access.follows(error.reply)
+        return error.reply.status in (400, 404, 405) or self._access.adopt_redirect(error.reply)
 
     async def _discard(self, link: Link) -> None:
         await link.close()
         if isinstance(link, StdioLink):
-            self.last_words = link.last_words or self.last_words
+            self.last_words = link.last_output or self.last_words
 
-    async def _connected(self, listener: Listener, headers: Mapping[str, str], *, is_old_sse: bool) -> Link:
+    async def _connect(self, listener: Listener, headers: Mapping[str, str], *, is_old_sse: bool) -> Link:
         if self._access is None:
             process = await programs.start(self._bundle.command or [], self._bundle.env)
             return StdioLink(process, listener, self._output, self._limits)
         return (OldSseLink if is_old_sse else StreamableLink)(self._access, listener, headers)
 
-    async def _greeted(self, link: Link, flags: int, stateless: bool | None) -> Opened:
+    async def _negotiate(self, link: Link, flags: int, stateless: bool | None) -> Opened:
         if isinstance(link, OldSseLink):
-            await link.started()
+            await link.wait_for_endpoint()
         if stateless is False:
-            return await self._initialized(link, flags)
-        probe = asyncio.create_task(self._discovered(link, flags))
+            return await self._initialize(link, flags)
+        probe = asyncio.create_task(self._try_discover(link, flags))
         try:
             await asyncio.wait([probe], timeout=None if stateless else _PROBE_SECONDS)
             if not (stateless or (probe.done() and probe.result())):
                 # A program that was only slow to start reads the probe first, and may then refuse the handshake.
                 try:
-                    opened = await self._initialized(link, flags)
+                    opened = await self._initialize(link, flags)
                 except (RefusedError, StatusError):
                     await asyncio.wait([probe], timeout=_PROBE_SECONDS)
                     if not (probe.done() and probe.result()):
@@ -152,8 +153,8 @@ class Opener:
         self.speaks_stateless, link.version = True, versions.STATELESS
         return Opened(link, hello)
 
-    async def _discovered(self, link: Link, flags: int) -> dict[str, Any] | None:
-        """None from a server of the handshake era, which may refuse it in any way."""
+    async def _try_discover(self, link: Link, flags: int) -> dict[str, Any] | None:
+        """Returns None for a server of the handshake era, which may refuse server/discover in any way."""
         try:
             return await self._discover(link, flags)
         except UpstreamError:
@@ -163,7 +164,7 @@ class Opener:
         params = {"_meta": stateless_meta(capabilities_of(flags))}
         mirrored = {"MCP-Protocol-Version": versions.STATELESS, "Mcp-Method": "server/discover"}
         for _ in range(2):
-            result, error = await self._asked(link, "server/discover", params, mirrored)
+            result, error = await self._request(link, "server/discover", params, mirrored)
             if _HELLO.accepts(result) and versions.STATELESS in (result.get("supportedVersions") or ()):
                 info = jsontext.value_at(result, ("_meta", meta_keys.SERVER_INFO))
                 return dict(result, serverInfo=info if isinstance(info, dict) else result.get("serverInfo"))
@@ -173,23 +174,23 @@ class Opener:
                 break
         return None
 
-    async def _initialized(self, link: Link, flags: int) -> Opened:
+    async def _initialize(self, link: Link, flags: int) -> Opened:
         params = {"protocolVersion": versions.WITH_HANDSHAKE[0], "capabilities": capabilities_of(flags)}
-        result, error = await self._asked(link, "initialize", params | {"clientInfo": IMPLEMENTATION}, {})
+        result, error = await self._request(link, "initialize", params | {"clientInfo": IMPLEMENTATION}, {})
         if error is not None:
-            words = jsontext.value_at(error, ("message",))
-            raise RefusedError(f"it refused initialize: {self._output.text_of(str(words).encode())[:200]}")
+            reason = jsontext.value_at(error, ("message",))
+            raise RefusedError(f"it refused initialize: {self._output.text_of(str(reason).encode())[:200]}")
         if problems := _HELLO.problems(result):
             raise UpstreamError(f"its answer to initialize is not valid: {problems}")
         if (version := result.get("protocolVersion")) not in versions.WITH_HANDSHAKE:
             raise RefusedError(f"it speaks the protocol version {jsontext.shown(str(version), 30)}, which is not known")
         link.version = version
-        await link.tell(messages.notification("notifications/initialized"))
+        await link.send(messages.notification("notifications/initialized"))
         return Opened(link, result)
 
-    async def _asked(self, link: Link, method: str, params: Any, mirrored: dict[str, str]) -> tuple[Any, Any]:
-        request_id, visit = new_request_id(), UpstreamRequest(link.headers, mirrored=mirrored)
-        answer = await link.ask(request_id, messages.request(request_id, method, params), visit)
+    async def _request(self, link: Link, method: str, params: Any, mirrored: dict[str, str]) -> tuple[Any, Any]:
+        request_id, request = new_request_id(), UpstreamRequest(link.headers, mirrored=mirrored)
+        answer = await link.request(request_id, messages.request(request_id, method, params), request)
         try:
             part = jsontext.decode(
                 bytes(answer.error if answer.has_failed else answer.result), self._limits.max_json_depth

@@ -8,36 +8,41 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bundlegate.core.memory import OverBudgetError
 from bundlegate.net.failures import NoConnectionError, UpstreamError
 from bundlegate.protocol import messages, versions
 from bundlegate.protocol.capabilities import INPUT, LOG_LEVELS, capabilities_of
 from bundlegate.protocol.headers import NAMED_BY, mirrored
 from bundlegate.protocol.messages import Incoming
 from bundlegate.sources.mcp.dispatch import Dispatch
-from bundlegate.sources.mcp.links import ForgottenError, Link, UpstreamRequest
+from bundlegate.sources.mcp.links import ForgottenError, Link, UpstreamRequest, copy_of
 from bundlegate.sources.mcp.opening import Opened, Opener, new_request_id, stateless_meta
+from bundlegate.sources.mcp.params import ParamsReader
 from bundlegate.sources.mcp.tasks import Tasks
-from bundlegate.sources.mcp.watches import Watches
+from bundlegate.sources.mcp.watches import UPDATED, Watch, Watches
 from bundlegate.sources.peers import ClientKey, Peer
 
 _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _AWAITED_PAUSE_SECONDS = 0.1, 10.0, 2.0
-_STEADY_SECONDS = 10
-_PULSE_SECONDS = 30
-_TELLING_SECONDS = 5
+_STABLE_SECONDS = 10
+_SILENCE_SECONDS = 30
+_NOTIFYING_SECONDS = 5
 _POLL_SECONDS = 0.1
+_FIRST_LISTEN_PAUSE_SECONDS, _MAX_LISTEN_PAUSE_SECONDS = 0.25, 30.0
+_SUBSCRIBING_SECONDS = 30
 _serials = itertools.count(1)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Terms:
-    """What all sessions of a bundle share."""
+    """The settings and the parts that all sessions of a bundle share."""
 
     opener: Opener
     is_program: bool
     owner_of: Callable[[ClientKey], Hashable]
-    """A session that has served two owners passes on nothing that names no request."""
-    decode: Callable[[bytes], Any]
+    """Groups the clients that may see each other's log messages and questions, such as those of one caller."""
+    reader: ParamsReader
     closings: Tasks
+    """The tasks that close sessions, which the source waits for when it is closed itself."""
 
     @property
     def opening_seconds(self) -> float:
@@ -48,50 +53,57 @@ class Terms:
 class Session:
     def __init__(
         self,
-        terms: Terms,
+        settings: Terms,
         flags: int,
         stateless: bool | None,
         on_change: Callable[[str | None], None],
         *,
         is_private: bool,
     ) -> None:
-        """`stateless` is its era. Without one it is the session that reads the lists, and takes what the server has.
+        """`stateless` says whether the session speaks 2026-07-28 or an earlier version.
 
-        A private session has one client.
+        It is None for the session that reads the lists, which takes the newest version that the server has. `flags`
+        are the client capabilities that the session declares. A private session serves a single client.
         """
         self.used_at = time.monotonic()
         self.current: Opened | None = None
         self.calls = 0
         """The calls that need it: those under way, and those that wait for a person's answer between two rounds."""
         self.tasks = Tasks()
-        self.watches = Watches(self)
+        self.watches = Watches(lambda uri: self._send_in_background("resources/unsubscribe", uri))
         self.dispatch = Dispatch(
-            self.tasks, terms.decode, on_change, self.watches.updated, is_private=is_private, owner_of=terms.owner_of
+            self.tasks,
+            settings.reader,
+            on_change,
+            self.watches.on_updated,
+            is_private=is_private,
+            owner_of=settings.owner_of,
         )
+        self.reader = settings.reader
         self.flags = flags
         self.headers: Mapping[str, str] = {}
-        self._terms = terms
-        self._era = stateless
+        self._settings = settings
+        self._wants_stateless = stateless
         self._on_change = on_change
         self._is_private = is_private
         self._opening: asyncio.Task[Opened] | None = None
         self._log_level: str | None = None
-        self._opened_at = self._not_before = self._heard_at = self._given_up_at = self._pause_seconds = 0.0
+        self._opened_at = self._restart_at = self._last_message_at = self._given_up_at = self._pause_seconds = 0.0
         self._serial = 0
-        self._is_closing = self._is_closed = self._is_taking_pulse = False
-        self._verdict: asyncio.Event | None = None
-        """While the server seems to hang, new calls wait for this."""
+        self._is_closing = self._is_closed = self._is_checking_health = False
+        self._health_checked: asyncio.Event | None = None
+        """While the server seems to hang, new calls wait for this event."""
 
     @property
     def is_stateless(self) -> bool:
-        return self.current.link.version == versions.STATELESS if self.current else bool(self._era)
+        return self.current.link.version == versions.STATELESS if self.current else bool(self._wants_stateless)
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.calls or self.dispatch.visits) or self.watches.has_listeners
+        return bool(self.calls or self.dispatch.active) or self.watches.has_listeners
 
     def acquire(self) -> None:
-        """Until `release`, the gateway does not close the session."""
+        """Keeps the gateway from closing the session until `release` is called."""
         self.calls += 1
 
     def release(self) -> None:
@@ -101,7 +113,7 @@ class Session:
             self.close()
 
     async def opened(self) -> Opened:
-        """One caller who gives up does not end the opening that others wait for."""
+        """Opens the session if need be. That runs in a task, so that a caller who gives up does not end it for all."""
         if self.current:
             return self.current
         if self._is_closed:
@@ -111,91 +123,100 @@ class Session:
         await asyncio.wait([opening := self._opening])
         if opening.cancelled():
             raise NoConnectionError("its session has been closed")
+        if isinstance(error := opening.exception(), Exception):
+            raise copy_of(error)
         return opening.result()
 
-    async def opened_afresh(self) -> Opened:
-        """Without a session, nothing else would show that a server has changed its instructions or capabilities."""
+    async def rediscover(self) -> Opened:
+        """Like `opened`, but asks a server that keeps no session for its instructions and capabilities again."""
         if (earlier := self.current) is None:
             return await self.opened()
         try:
-            opened = await self._terms.opener.greeted_again(earlier, self.flags)
+            opened = await self._settings.opener.rediscover(earlier, self.flags)
         except asyncio.CancelledError:
-            self._suspect(earlier.link)
+            self._start_health_check(earlier.link)
             raise
         if self.current is earlier:
             self.current = opened
         return opened
 
     async def _open(self) -> Opened:
-        terms = self._terms
-        if terms.is_program and (seconds := self._not_before - time.monotonic()) > 0:
+        settings = self._settings
+        if settings.is_program and (seconds := self._restart_at - time.monotonic()) > 0:
             if seconds > _AWAITED_PAUSE_SECONDS:
                 raise NoConnectionError(f"its program keeps failing, and is started again in {seconds:.0f} s")
             await asyncio.sleep(seconds)
         self._opened_at, self._log_level = time.monotonic(), None
         self.dispatch.forget_clients()
         try:
-            async with asyncio.timeout(terms.opening_seconds):
-                opened = await terms.opener.open(self, self.headers, self.flags, self._era)
+            async with asyncio.timeout(settings.opening_seconds):
+                opened = await settings.opener.open(self, self.headers, self.flags, self._wants_stateless)
         except (UpstreamError, TimeoutError) as error:
             self._back_off()
             if isinstance(error, TimeoutError):
-                raise NoConnectionError(f"it did not open a session within {terms.opening_seconds} s") from None
+                raise NoConnectionError(f"it did not open a session within {settings.opening_seconds} s") from None
             raise
         if not opened.link.is_alive:
             self._back_off()
             raise NoConnectionError("it ended the session that it had just opened")
         self.current, self._serial = opened, next(_serials) if opened.link.keeps_state else 0
-        self.watches.renew()
+        for uri in self.watches.uris:
+            self._send_in_background("resources/subscribe", uri)
         return opened
 
     def _back_off(self) -> None:
         now = time.monotonic()
-        doubled = self._pause_seconds * 2 if now - self._opened_at < _STEADY_SECONDS else 0
+        doubled = self._pause_seconds * 2 if now - self._opened_at < _STABLE_SECONDS else 0
         self._pause_seconds = min(_MAX_PAUSE_SECONDS, doubled or _FIRST_PAUSE_SECONDS)
-        self._not_before = now + self._pause_seconds
+        self._restart_at = now + self._pause_seconds
 
-    def heard(self, link: Link, message: Incoming, visit: UpstreamRequest | None) -> None:
-        self._heard_at = time.monotonic()
-        self.dispatch.heard(link, message, visit)
+    def on_message(self, link: Link, message: Incoming, request: UpstreamRequest | None, skipped: str = "") -> None:
+        self._last_message_at = time.monotonic()
+        self.dispatch.on_message(link, message, request, skipped)
 
-    def ended(self, link: Link) -> None:
+    def on_end(self, link: Link) -> None:
         if self.current and link is self.current.link:
             self.current = None
             self._back_off()
             if not self._is_closed:
-                self.tasks.spawn(self._revive())
+                self.tasks.spawn(self._reopen())
 
-    async def _revive(self) -> None:
-        """Nobody may call, and yet the lists or a subscription need the server."""
-        while not self.current and (self._era is None or self.watches.has_listeners):
-            await asyncio.sleep(self._not_before - time.monotonic())
+    async def _reopen(self) -> None:
+        """Opens the session again without waiting for a call, if the lists or a subscription depend on it."""
+        while not self.current and (self._wants_stateless is None or self.watches.has_listeners):
+            await asyncio.sleep(self._restart_at - time.monotonic())
             with contextlib.suppress(UpstreamError):
                 await self.opened()
-        if self._era is None:
+        if self._wants_stateless is None:
             self._on_change(None)
 
-    async def visit(self, method: str, params: dict[str, Any], visit: UpstreamRequest) -> Incoming:
-        """A caller's request. Raises UpstreamError or OverBudgetError."""
-        assert visit.peer
-        self.dispatch.add(visit)
+    async def visit(self, method: str, params: dict[str, Any], request: UpstreamRequest) -> Incoming:
+        """Sends a caller's request, and opens the session first if need be. Raises UpstreamError or OverBudgetError."""
+        assert request.peer
+        self.dispatch.add(request)
         try:
-            if self._verdict:
-                visit.remark("it was silent, and had not answered earlier calls")
-                await self._verdict.wait()
+            if self._health_checked:
+                request.remark("it was silent, and had not answered earlier calls")
+                await self._health_checked.wait()
             if self.current is None:
-                visit.remark("its program was still starting" if self._terms.is_program else "it opened no session")
-            opened = await self.prepared(visit.peer, visit.headers)
-            visit.remark("")
-            visit.serial = self._serial
-            return await self.request(opened.link, method, params, visit)
+                request.remark(
+                    "its program was still starting" if self._settings.is_program else "it opened no session"
+                )
+            opened = await self.prepared(request.peer, request.headers)
+            request.remark("")
+            request.serial = self._serial
+            return await self.request(opened.link, method, params, request)
         finally:
-            del self.dispatch.visits[visit]
+            del self.dispatch.active[request]
             self.used_at = time.monotonic()
 
     async def prepared(self, peer: Peer, headers: Mapping[str, str]) -> Opened:
+        """Opens the session, and brings its headers, its GET stream and its log level up to date for this client."""
         if self._is_private:
-            self.headers, self.dispatch.owner = headers, None if peer.is_stateless else (peer.stream, peer.log_level)
+            self.headers, self.dispatch.only_client = (
+                headers,
+                None if peer.is_stateless else (peer.stream, peer.log_level),
+            )
         opened = self.current or await self.opened()
         link = opened.link
         if link.version == versions.STATELESS:
@@ -206,93 +227,157 @@ class Session:
             # only if the client could get something from it.
             if link.keeps_state or self.flags & INPUT or peer.log_level or peer.stream.is_open:
                 await link.hear()
-        level, held = peer.log_level, self._log_level
+        level, current = peer.log_level, self._log_level
         is_new = (
             level
-            and level != held
-            and (self._is_private or not held or LOG_LEVELS.index(level) < LOG_LEVELS.index(held))
+            and level != current
+            and (self._is_private or not current or LOG_LEVELS.index(level) < LOG_LEVELS.index(current))
         )
         if is_new and opened.can("logging"):
             await self.request(link, "logging/setLevel", {"level": level}, UpstreamRequest(headers))
             self._log_level = level
         return opened
 
-    async def request(self, link: Link, method: str, params: dict[str, Any], visit: UpstreamRequest) -> Incoming:
-        """Over an open link. Raises UpstreamError or OverBudgetError."""
+    async def request(self, link: Link, method: str, params: dict[str, Any], request: UpstreamRequest) -> Incoming:
+        """Sends any request over an open link. Raises UpstreamError or OverBudgetError."""
         request_id, by_id = new_request_id(), self.dispatch.by_id
         while request_id in by_id:
             request_id = new_request_id()
         meta = params.get("_meta") or {}
         if link.version == versions.STATELESS:
-            meta = meta if visit.peer else stateless_meta(capabilities_of(self.flags)) | meta
-            visit.mirrored["Mcp-Method"] = method
+            meta = meta if request.peer else stateless_meta(capabilities_of(self.flags)) | meta
+            request.mirrored["Mcp-Method"] = method
             if method in NAMED_BY:
-                visit.mirrored["Mcp-Name"] = mirrored(params[NAMED_BY[method]])
-        if visit.call and (visit.call.on_progress or method == "tools/call"):  # progress extends the deadline
+                request.mirrored["Mcp-Name"] = mirrored(params[NAMED_BY[method]])
+        if request.call and (request.call.on_progress or method == "tools/call"):  # Progress extends the deadline.
             meta = meta | {"progressToken": request_id}
-        by_id[request_id] = visit
+        by_id[request_id] = request
         try:
-            answer = await link.ask(
-                request_id, messages.request(request_id, method, params | {"_meta": meta} if meta else params), visit
+            answer = await link.request(
+                request_id, messages.request(request_id, method, params | {"_meta": meta} if meta else params), request
             )
         except asyncio.CancelledError:
-            if visit.is_sent and link.is_alive and not self._is_closed:
-                self._give_up(link, request_id, visit)
+            if request.is_sent and link.is_alive and not self._is_closed:
+                self._give_up(link, request_id, request)
             raise
         finally:
             del by_id[request_id]
-        self._heard_at = time.monotonic()
+        self._last_message_at = time.monotonic()
         return answer
 
-    def _give_up(self, link: Link, request_id: int, visit: UpstreamRequest) -> None:
-        if link.version == versions.STATELESS and not link.is_shared_line:
-            return  # the closed connection has said it
-        if visit.peer:
-            self.dispatch.abandoned(request_id, visit.peer)
+    def _give_up(self, link: Link, request_id: int, request: UpstreamRequest) -> None:
+        if link.version == versions.STATELESS and not link.is_multiplexed:
+            return  # Closing the request's connection has cancelled it.
+        if request.peer:
+            self.dispatch.note_abandoned(request_id, request.peer)
             self._given_up_at = time.monotonic()
         self.tell("notifications/cancelled", {"requestId": request_id})
-        if not (visit.on_notification or visit.is_pulse):
-            self._suspect(link)
+        if not (request.on_notification or request.is_health_check):
+            self._start_health_check(link)
 
-    def _suspect(self, link: Link) -> None:
-        if link.is_shared_line and link.is_alive and not (self._is_taking_pulse or self._is_closed):
-            self._is_taking_pulse = True
-            self.tasks.spawn(self._take_pulse(link))
+    def _start_health_check(self, link: Link) -> None:
+        if link.is_multiplexed and link.is_alive and not (self._is_checking_health or self._is_closed):
+            self._is_checking_health = True
+            self.tasks.spawn(self._check_health(link))
 
-    async def _take_pulse(self, link: Link) -> None:
+    async def _check_health(self, link: Link) -> None:
         """Replaces a process that hangs, which would otherwise fail every later call.
 
         A server that handles one request at a time is just as silent during a long call, so the calls under way get
         their whole deadline. New calls wait meanwhile, or steady traffic would keep a dead process for ever.
         """
         started, method = time.monotonic(), "server/discover" if self.is_stateless else "ping"
-        ping = self.tasks.spawn(self.request(link, method, {}, UpstreamRequest(link.headers, is_pulse=True)))
+        ping = self.tasks.spawn(self.request(link, method, {}, UpstreamRequest(link.headers, is_health_check=True)))
         try:
-            await asyncio.wait([ping], timeout=_PULSE_SECONDS)
-            self._verdict = asyncio.Event()
-            while not ping.done() and self._heard_at < started:
-                is_awaited = any(visit.peer for visit in self.dispatch.by_id.values())
-                if not is_awaited and time.monotonic() >= self._given_up_at + _PULSE_SECONDS:
+            await asyncio.wait([ping], timeout=_SILENCE_SECONDS)
+            self._health_checked = asyncio.Event()
+            while not ping.done() and self._last_message_at < started:
+                is_awaited = any(request.peer for request in self.dispatch.by_id.values())
+                if not is_awaited and time.monotonic() >= self._given_up_at + _SILENCE_SECONDS:
                     await link.close()
                     break
                 await asyncio.wait([ping], timeout=_POLL_SECONDS)
         finally:
-            if self._verdict:
-                self._verdict.set()
+            if self._health_checked:
+                self._health_checked.set()
             ping.cancel()
-            self._verdict, self._is_taking_pulse = None, False
+            self._health_checked, self._is_checking_health = None, False
+
+    async def subscribe(self, peer: Peer, request: UpstreamRequest) -> Incoming | None:
+        """Returns the server's response, if there is one to pass on. Raises UpstreamError or TooManyWatchesError."""
+        if self.watches.has(peer):
+            return None
+        self.watches.require_room(peer)
+        link = (await self.prepared(peer, request.headers)).link
+        if self.is_stateless:
+            listening = await self._start_listening(Watch.of(peer), request)
+            if listening.done():
+                return listening.result()
+            self.watches.add(peer, listening)
+            return None
+        await link.hear()
+        response = await self.visit("resources/subscribe", {"uri": peer.params["uri"]}, request)
+        if not response.has_failed:
+            self.watches.add(peer, None)
+        return response
+
+    async def _start_listening(self, watch: Watch, request: UpstreamRequest) -> "asyncio.Task[Incoming]":
+        """Returns the task that listens, once the server has acknowledged the subscription or has refused it."""
+        acknowledged = asyncio.get_running_loop().create_future()
+
+        def on_notification(method: str, params: dict[str, Any]) -> None:
+            if method == UPDATED and (uri := watch.uri_to_report(params)):
+                watch.stream.notify(UPDATED, {"uri": uri})
+            elif method == "notifications/subscriptions/acknowledged" and not acknowledged.done():
+                acknowledged.set_result(None)
+
+        task = self.tasks.spawn(self.listen({"resourceSubscriptions": [watch.uri]}, request.headers, on_notification))
+        request.mark_sent()
+        try:
+            await asyncio.wait([task, acknowledged], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        return task
+
+    async def listen(
+        self, wanted: dict[str, Any], headers: Mapping[str, str], on_notification: Callable[[str, dict[str, Any]], None]
+    ) -> Incoming:
+        """Sends subscriptions/listen, and sends it again whenever it ends. It returns only the server's refusal."""
+        pause = _FIRST_LISTEN_PAUSE_SECONDS
+        while True:
+            started = time.monotonic()
+            with contextlib.suppress(UpstreamError, OverBudgetError):
+                link, request = (await self.opened()).link, UpstreamRequest(headers, on_notification=on_notification)
+                response = await self.request(link, "subscriptions/listen", {"notifications": wanted}, request)
+                if response.has_failed:
+                    return response
+            has_lasted = time.monotonic() - started > _MAX_LISTEN_PAUSE_SECONDS
+            pause = _FIRST_LISTEN_PAUSE_SECONDS if has_lasted else min(pause * 2, _MAX_LISTEN_PAUSE_SECONDS)
+            await asyncio.sleep(pause)
+
+    def _send_in_background(self, method: str, uri: str) -> None:
+        """Subscribes or unsubscribes where no client is waiting for the response."""
+
+        async def send(link: Link) -> None:
+            async with asyncio.timeout(_SUBSCRIBING_SECONDS):
+                await link.hear()
+                await self.request(link, method, {"uri": uri}, UpstreamRequest(link.headers))
+
+        if self.current and not self.is_stateless:
+            self.tasks.spawn(send(self.current.link))
 
     def tell(self, method: str, params: Any = None) -> None:
         if self.current:
-            told = self.current.link.tell(messages.notification(method, params))
-            self.tasks.spawn(asyncio.wait_for(told, _TELLING_SECONDS))
+            sending = self.current.link.send(messages.notification(method, params))
+            self.tasks.spawn(asyncio.wait_for(sending, _NOTIFYING_SECONDS))
 
     def close(self, *, now: bool = False) -> None:
         """Returns at once. Unless it is to close `now`, it closes when its last call has ended."""
         self._is_closing = True
         if (now or not self.calls) and not self._is_closed:
             self._is_closed = True
-            self._terms.closings.spawn(self._close())
+            self._settings.closings.spawn(self._close())
 
     async def _close(self) -> None:
         await self.tasks.finish()

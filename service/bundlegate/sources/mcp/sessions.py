@@ -22,35 +22,39 @@ _CLOSING_SECONDS = 3
 
 
 class Sessions:
-    def __init__(self, bundle: BundleConfig, terms: Terms, on_change: Callable[[str | None], None]) -> None:
+    def __init__(self, bundle: BundleConfig, settings: Terms, on_change: Callable[[str | None], None]) -> None:
         self._bundle = bundle
-        self._terms = terms
+        self._settings = settings
         self._on_change = on_change
-        # A program has several clients, and some servers list more tools to a client that can be asked.
+        # A process serves several clients, and some servers list more tools to a client that can answer questions.
+        # So a process and the session that reads the lists declare all the capabilities that are allowed.
         self.allowed_flags = capabilities.ALL
-        if terms.is_program and not bundle.callers_roots:
+        if settings.is_program and not bundle.callers_roots:
             self.allowed_flags &= ~capabilities.ROOTS
-        self.lister = Session(terms, self.allowed_flags, None, on_change, is_private=False)
+        self.lister = Session(settings, self.allowed_flags, None, on_change, is_private=False)
         self.lister.headers = bundle.headers
-        most = bundle.max_sessions or (_MAX_PROCESSES if terms.is_program else _MAX_SESSIONS)
-        self.pool = Pool(most, bundle.session_idle_millis / 1000)
+        max_sessions = bundle.max_sessions or (_MAX_PROCESSES if settings.is_program else _MAX_SESSIONS)
+        self.pool = Pool(max_sessions, bundle.session_idle_millis / 1000)
         self._forwarded = bundle.forward_headers
         self._sweeper: asyncio.TimerHandle | None = None
 
-    async def run(self, peer: Peer, visit: UpstreamRequest, work: Callable[[Session], Awaitable[Outcome]]) -> Outcome:
-        """Does it again only where the server cannot have run it, or where that does no harm.
+    async def run(self, peer: Peer, request: UpstreamRequest, work: Callable[[Session], Awaitable[Outcome]]) -> Outcome:
+        """Runs `work` in the client's session, and repeats it only if the server has not run it or it is a read.
 
         Raises UpstreamError or PoolFullError.
         """
-        may_reopen, may_repeat = True, bool(visit.call and visit.call.tool.read_only and not self._terms.is_program)
+        may_reopen, may_repeat = (
+            True,
+            bool(request.call and request.call.tool.read_only and not self._settings.is_program),
+        )
         while True:
-            session, key = await self._chosen(peer, visit)
-            visit.session = session
+            session, key = await self._choose(peer, request)
+            request.session = session
             session.acquire()
             try:
                 return await work(session)
             except ForgottenError:
-                visit.mark_sent(False)
+                request.mark_sent(False)
                 if not may_reopen:
                     raise
                 may_reopen = False
@@ -59,67 +63,79 @@ class Sessions:
                     raise
                 may_repeat = False
             except (RefusedError, StatusError) as error:
-                if key is None or visit.is_sent or not await self._has_no_handshake(session, error):
+                if key is None or request.is_sent or not await self._has_no_handshake(session, error):
                     raise
-                self._terms.opener.shakes_hands = False
+                self._settings.opener.has_handshake = False
                 self.pool.close(key)
             finally:
                 session.release()
 
     async def _has_no_handshake(self, session: Session, error: UpstreamError) -> bool:
-        """A refusal may be about one caller's headers, and must then not cost the others their sessions."""
-        if not (_is_refusal(error) and self._terms.opener.speaks_stateless) or session.current or session.is_stateless:
+        """Decides whether a refused handshake means that the server speaks only 2026-07-28.
+
+        The refusal may instead be about one caller's headers, and must then not cost the others their sessions. So
+        the handshake is tried again with the bundle's own headers.
+        """
+        if (
+            not (_is_refusal(error) and self._settings.opener.speaks_stateless)
+            or session.current
+            or session.is_stateless
+        ):
             return False
-        if self._terms.is_program or not self._terms.opener.shakes_hands:
+        if self._settings.is_program or not self._settings.opener.has_handshake:
             return True
-        trial = Session(self._terms, 0, False, self._hint, is_private=False)
-        trial.headers = self._bundle.headers
+        probe = Session(self._settings, 0, False, self._refresh_lists, is_private=False)
+        probe.headers = self._bundle.headers
         try:
-            await trial.opened()
-        except UpstreamError as second:
-            return _is_refusal(second)
+            await probe.opened()
+        except UpstreamError as probe_error:
+            return _is_refusal(probe_error)
         finally:
-            trial.close()
+            probe.close()
         return False
 
-    async def _chosen(self, peer: Peer, visit: UpstreamRequest) -> tuple[Session, SessionKey | None]:
+    async def _choose(self, peer: Peer, request: UpstreamRequest) -> tuple[Session, SessionKey | None]:
         """A server that has both eras is spoken to in the caller's, in which its questions need no translation."""
-        opener, is_program, lister = self._terms.opener, self._terms.is_program, self.lister
-        is_anybody = is_program and (self._bundle.shared or peer.key.caller is None)
-        if not lister.current and (opener.speaks_stateless is None or is_anybody or self._is_stateless(peer)):
+        opener, is_program, lister = self._settings.opener, self._settings.is_program, self.lister
+        is_anonymous_or_shared = is_program and (self._bundle.shared or peer.key.caller is None)
+        if not lister.current and (
+            opener.speaks_stateless is None or is_anonymous_or_shared or self._is_stateless(peer)
+        ):
             await lister.opened()
         stateless = self._is_stateless(peer)
-        if self._bundle.shared or ((is_anybody or (stateless and not is_program)) and lister.is_stateless == stateless):
+        if self._bundle.shared or (
+            (is_anonymous_or_shared or (stateless and not is_program)) and lister.is_stateless == stateless
+        ):
             return lister, None
         if is_program:
             key, flags = SessionKey(ClientKey(peer.key.caller, None, None), stateless), self.allowed_flags
         else:
-            key, flags = SessionKey(peer.key, (stateless, self.variant_of(peer, visit))), peer.flags
+            key, flags = SessionKey(peer.key, (stateless, self.variant_of(peer, request))), peer.flags
         self._sweeper = self._sweeper or self._next_sweep()
         return self.pool.get(
-            key, lambda: Session(self._terms, flags, stateless, self._hint, is_private=not is_program)
+            key, lambda: Session(self._settings, flags, stateless, self._refresh_lists, is_private=not is_program)
         ), key
 
-    def variant_of(self, peer: Peer, visit: UpstreamRequest) -> Hashable:
-        """What sets the sessions of one client apart.
+    def variant_of(self, peer: Peer, request: UpstreamRequest) -> Hashable:
+        """Returns what sets the sessions of one client apart: its capabilities, and the headers that name a person.
 
         One token may stand for many people, whom only a forwarded header tells apart.
         """
-        if self._terms.is_program:
+        if self._settings.is_program:
             return None
         names = (*self._bundle.identity_headers, *(() if peer.key.session else self._forwarded))
-        return peer.flags, *map(visit.headers.get, names)
+        return peer.flags, *map(request.headers.get, names)
 
     @property
     def has_calls(self) -> bool:
         return any(session.calls for session in (self.lister, *self.pool))
 
     def _is_stateless(self, peer: Peer) -> bool:
-        opener = self._terms.opener
-        return bool(opener.speaks_stateless) and (peer.is_stateless or not opener.shakes_hands)
+        opener = self._settings.opener
+        return bool(opener.speaks_stateless) and (peer.is_stateless or not opener.has_handshake)
 
-    def _hint(self, _what: str | None) -> None:
-        """What changes in one caller's session may be that caller's alone, so no other is told unless it shows."""
+    def _refresh_lists(self, _what: str | None) -> None:
+        """A change in one caller's session may concern only that caller, so others are told only if a list differs."""
         self._on_change(None)
 
     def _next_sweep(self) -> asyncio.TimerHandle:
@@ -131,24 +147,24 @@ class Sessions:
 
     def drop_stale_watches(self, session: Session) -> None:
         since = time.monotonic() - self.pool.idle_seconds
-        session.watches.remove_where(lambda _client, is_open, made_at: not is_open and made_at < since)
+        session.watches.remove_where(lambda watch: not watch.stream.is_open and watch.made_at < since)
 
     def of(self, client: ClientKey) -> list[Session]:
         return [self.pool[key] for key in self.pool.of(client)]
 
     def end(self, client: ClientKey) -> None:
-        """A process is its caller's, and outlasts the caller's client sessions."""
+        """Ends a client's sessions and subscriptions. A process belongs to the caller, and outlasts its clients."""
         for key in self.pool.of(client):
             self.pool.close(key)
-        for session in (self.lister, *(self.pool if self._terms.is_program else ())):
-            session.watches.remove_where(lambda owner, _is_open, _made_at: owner == client)
+        for session in (self.lister, *(self.pool if self._settings.is_program else ())):
+            session.watches.remove_where(lambda watch: watch.client == client)
 
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
         for session in (self.lister, *self.pool):
             session.close(now=True)
-        await self._terms.closings.finish(_CLOSING_SECONDS)
+        await self._settings.closings.finish(_CLOSING_SECONDS)
 
 
 def _is_refusal(error: UpstreamError) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from bundlegate.catalog.admission.translation import Translation
-from bundlegate.core import jsontext
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.hosts import is_loopback
 from bundlegate.protocol import capabilities
@@ -21,6 +20,7 @@ from bundlegate.sources.mcp.http_access import HttpAccess
 from bundlegate.sources.mcp.links import StatusError, UpstreamRequest
 from bundlegate.sources.mcp.listing import Lister
 from bundlegate.sources.mcp.opening import Opener
+from bundlegate.sources.mcp.params import ParamsReader
 from bundlegate.sources.mcp.pool import PoolFullError
 from bundlegate.sources.mcp.results import Results
 from bundlegate.sources.mcp.rounds import MAX_ROUNDS, HeldRequests, answers_to
@@ -54,7 +54,8 @@ class McpServer:
         self._results = Results(limits.max_json_depth)
         self._output = ProgramLog(bundle, self._secrets)
         self._opener = Opener(bundle, limits, self._access, self._output)
-        terms = Terms(self._opener, self._access is None, self._owner_of, self._decoded, Tasks())
+        reader = ParamsReader(self._secrets, limits.max_json_depth)
+        terms = Terms(self._opener, self._access is None, self._owner_of, reader, Tasks())
         self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
         self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
         self._held = HeldRequests(bundle.max_concurrent_calls)
@@ -73,9 +74,6 @@ class McpServer:
         is_desktop = is_loopback(config.host) and not (config.public_url or config.allowed_hosts)
         is_one_of_many = self._bundle.shared or (client.caller is None and not is_desktop)
         return client if is_one_of_many else client.caller
-
-    def _decoded(self, text: bytes) -> Any:
-        return jsontext.decode(self._secrets.hidden_in_data(text), self._limits.max_json_depth)
 
     async def fetch(self, etag: str | None) -> Fetched:
         millis = self._config.manifest_timeout_millis
@@ -150,7 +148,7 @@ class McpServer:
             opened = await session.prepared(peer, visit.headers)
             session = session if opened.can("resources", "subscribe") else lister
         self._sessions.drop_stale_watches(session)
-        return await session.watches.add(peer, visit)
+        return await session.subscribe(peer, visit)
 
     async def _relay(
         self, session: Session, call: Call, peer: Peer, params: dict[str, Any], visit: UpstreamRequest

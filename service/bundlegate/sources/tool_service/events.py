@@ -24,9 +24,9 @@ class ReplyEvents(Struct, eq=False):
     _ending: Reply | None = None
     _has_warned: bool = False
 
-    def take(self, name: str, data: str) -> bool:
+    def take(self, name: str, data: bytes) -> bool:
         if name == "result":
-            self._ending = Reply(200, {"Content-Type": RESULT_MEDIA_TYPE}, data.encode() or b" ")
+            self._ending = Reply(200, {"Content-Type": RESULT_MEDIA_TYPE}, data or b" ")
         elif name == "error":
             try:
                 failure = self._read(_FAILURE, data)
@@ -43,7 +43,7 @@ class ReplyEvents(Struct, eq=False):
             raise UpstreamError("its event stream ended without a result event")
         return self._ending or reply
 
-    def _progress(self, data: str) -> ToolProgress | None:
+    def _progress(self, data: bytes) -> ToolProgress | None:
         """A faulty one is dropped, since the tool runs on and its result still counts."""
         try:
             return self._read(_PROGRESS, data)
@@ -54,11 +54,11 @@ class ReplyEvents(Struct, eq=False):
                 log("warning", "progress_dropped", **facts, error=str(error))
             return None
 
-    def _read(self, shape: Shape[Model], data: str) -> Model:
+    def _read(self, shape: Shape[Model], data: bytes) -> Model:
         if len(data) > _MAX_SMALL_EVENT:
-            raise ValueError(f"it is longer than {_MAX_SMALL_EVENT} characters")
+            raise ValueError(f"it is longer than {_MAX_SMALL_EVENT} bytes")
         try:
-            value = jsontext.decode(data.encode(), self._max_depth)
+            value = jsontext.decode(data, self._max_depth)
         except jsontext.JsonError as error:
             raise ValueError(f"it cannot be read as JSON: {error}") from None
         if problems := shape.problems(value):
