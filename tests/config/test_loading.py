@@ -8,6 +8,7 @@ import pytest
 
 from bundlegate.config.deadlines import deadlines_of
 from bundlegate.config.loading import parse_config
+from bundlegate.config.yaml_text import read_yaml
 from bundlegate.core.errors import ConfigError
 from bundlegate.gate import Doorway
 from tests.support.needs import EXAMPLES
@@ -44,6 +45,25 @@ def test_example_reads_the_same_as_windows_saves_it_and_as_json():
     as_json = json.dumps(config.model_dump(by_alias=True, exclude_none=True), indent="\t").encode()
     for saved in (codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n"), text.decode().encode("utf-16"), as_json):
         assert parse_config(saved, {}) == config
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[30_000, 0b11, -0x1F, 0o17, 010, 1_0.5, 1e3, _1]", [30000, 3, -31, 15, 10, 10.5, 1000.0, "_1"]),
+        ("[no, 1:30, 2026-01-01, '5', !!str 5, !!int '5', ~]", ["no", "1:30", "2026-01-01", "5", "5", 5, None]),
+        ("[localhost, ::1]", ["localhost", "::1"]),
+        ("[&공통.v2 {a: 1, b: 1}, {<<: *공통.v2, b: 2}]", [{"a": 1, "b": 1}, {"a": 1, "b": 2}]),
+    ],
+)
+def test_yaml_values_have_their_usual_meaning(text, value):
+    assert repr(read_yaml(text.encode())) == repr(value)
+
+
+def test_value_that_a_declared_yaml_1_1_reads_differently_is_refused():
+    assert read_yaml(b"%YAML 1.1\n---\nport: 10") == {"port": 10}
+    with pytest.raises(ConfigError, match="remove the %YAML line"):
+        read_yaml(b"%YAML 1.1\n---\nport: 010")
 
 
 def test_variables_fill_text_numbers_and_booleans_once():
@@ -123,7 +143,7 @@ def test_command_line_wins_over_the_file():
         ("publicPath: mcp", "publicPath"),
         ("publicPath: /healthz", "publicPath"),
         ("host: 0.0.0.0", "auth"),
-        ('host: "\\ud800"', "host"),
+        ('host: "\\ud800"', "line 5, column 10"),
         ("allowedHosts: [https://a.example.com]", "allowedHosts[0]"),
         ("allowedHosts: [~]", "allowedHosts[0]"),
         ("allowedOrigins: ['*']", "allowedOrigins[0]"),
@@ -154,7 +174,6 @@ def test_command_line_wins_over_the_file():
         (f'  headers: {{X-Key: "{SECRET}\\n"}}', "bundles[0].headers.X-Key"),
         ("  headers: {X-Key: }", "bundles[0].headers has a key without a value"),
         ("  headers: {1: }", "bundles[0].headers has a key without a value"),
-        ("  namePrefix: 2026-01-01", "bundles[0].namePrefix"),
         ("  forwardHeaders: [authorization]\nauth: {tokens: [{subject: a, token: b}]}", "forwardHeaders"),
         (BUNDLE.removeprefix("bundles:\n"), "bundles[1].id"),
         (f"- {{id: b, manifestUrl: 'http://u:{SECRET}@a', baseEndpoint: 'http://a'}}", "bundles[1].manifestUrl"),
@@ -198,7 +217,7 @@ def test_command_line_wins_over_the_file():
         ("```", "Markdown fence"),
         ("---\nport: 1", "2 YAML documents"),
         ("port: \x01", "control character"),
-        ("  namePrefix: 2026-13-45", "a date"),
+        ("port: 1\nport: 2", 'line 6, column 1: found duplicate key "port"'),
         ('"\\ud800": 1', "half a character"),
         *((f"  headers: {{A: '{text}'}}", "headers.A has $NAME") for text in ("$KEY", "Bearer $SECRET", "$(KEY)")),
         (f"  headers: {{A: '${{{SECRET}'}}", "Write $${ for the text"),

@@ -26,7 +26,7 @@ class Expansion:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
         self.filled: dict[Path, str] = {}
-        """The variable that each place has read."""
+        """By the path of a setting, the name of the environment variable that it was filled from."""
         self.failed: dict[Path, str] = {}
 
     def expand(self, value: Any, path: Path) -> Any:
@@ -39,15 +39,11 @@ class Expansion:
         if isinstance(value, list):
             return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str):
-            try:  # JSON escapes an emoji as a pair of surrogates, which the YAML library leaves apart
-                value = value.encode("utf-16", "surrogatepass").decode("utf-16")
-            except UnicodeDecodeError:
+            if _SURROGATE.search(value):  # a command's argument holds these in place of bytes that are not UTF-8
                 return self._fail(path, f"has {_HALF_A_CHARACTER}")
             return _REFERENCE.sub(lambda match: self._replacement(match, path), value)
         if isinstance(value, int | float) and not abs(value) < _NUMBER_BOUND:
             return self._fail(path, "is a number that is too large, or not finite. If it is text, put it in quotes.")
-        if not (value is None or isinstance(value, int | float)):
-            return self._fail(path, "is a date or another YAML type; put it in quotes.")
         return value
 
     def _replacement(self, match: re.Match[str], path: Path) -> str:

@@ -1,22 +1,22 @@
-"""The settings whose absence gives callers more, and the ways in which a file loses one by accident."""
+"""Notices when a file loses a restricting setting by accident, which would give callers more than was meant.
 
-import codecs
+That happens when a key is left without a value, and when the program that writes the file dies halfway.
+"""
+
 import re
-import warnings
 from collections.abc import Iterator
-from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from bundlegate.config.yaml_text import as_unicode, read_nodes
 from bundlegate.core.jsontext import Path, dotted
 
-# Each part of these restricts too: a pattern, a rule, a header, or a flag of a program such as --read-only.
+# Every part of these settings is a restriction of its own: a pattern, a rule, a header, or a flag like --read-only.
 _IN_EVERY_PART = {
     *("access", "rateLimits", "rules", "exclude", "identityHeaders", "overrides"),
     *("tls", "headers", "env", "command", "<<"),
 }
-# A part of one of these is a grant, as a token is, but to lose the whole of it lifts a restriction.
+# These settings restrict only as a whole. Losing one token of `auth` shuts a caller out, but losing `auth` lets all in.
 _AS_A_WHOLE = {
     *("auth", "token", "scopeClaims", "allowedHosts", "include", "readOnly", "pinnedFile", "namePrefix", "proxy"),
     *("baseEndpoint", "ignoreManifestEndpoints", "assertFormats", "outputSchemas"),
@@ -26,8 +26,8 @@ _END_OF_DOCUMENT = re.compile(r"^\.\.\.\s*(#.*)?$", re.MULTILINE)
 
 
 def guards_without_value(text: bytes) -> Iterator[str]:
-    """A sentence for each. Other keys without a value count as absent. The text must be valid YAML."""
-    for path, node in _nulls(_root(text), ()):
+    """Yields a message for each restricting key that has no value. The text must be valid YAML."""
+    for path, node in _nulls(read_nodes(text), ()):
         key, parent = path[-1], path[-2] if len(path) > 1 else None
         if parent == "fixedArguments":
             if not node.value:
@@ -39,14 +39,14 @@ def guards_without_value(text: bytes) -> Iterator[str]:
 
 
 def guard_cut_off(before: bytes, text: bytes) -> str | None:
-    """The first restricting setting that `before` has beyond the place where `text` ends.
+    """Returns the first restricting setting that `before` has beyond the place where `text` ends.
 
     A writer that dies halfway leaves such a text, and it is often valid. Both texts must be valid configurations.
     """
-    words = text.decode("utf-16" if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
-    if _END_OF_DOCUMENT.search(words):
+    content = as_unicode(text)
+    if _END_OF_DOCUMENT.search(content):
         return None
-    lost = _beyond_the_end(_root(before), _root(text), (), ends_mid_line=not words.endswith("\n"))
+    lost = _beyond_the_end(read_nodes(before), read_nodes(text), (), ends_mid_line=not content.endswith("\n"))
     return next(map(dotted, lost), None)
 
 
@@ -77,38 +77,29 @@ def _beyond_the_end(old: Node, new: Node, path: Path, *, ends_mid_line: bool) ->
 
 
 def _is_same_item(old: Node, new: Node) -> bool:
-    """A bundle is known by its id and a view by its path. Any other item is the same, or the start of it."""
+    """A bundle is recognised by its id and a view by its path. Any other item must equal the old one or its start."""
     if isinstance(old, MappingNode) and isinstance(new, MappingNode):
         olds, news = _members(old), _members(new)
         if key := next((key for key in ("id", "path") if key in olds and key in news), None):
             return bool(olds[key].value == news[key].value)
-    return _words(old)[: len(words := _words(new))] == words
+    return _scalars(old)[: len(scalars := _scalars(new))] == scalars
 
 
-def _words(node: Node) -> list[str | int]:
+def _scalars(node: Node) -> list[str | int]:
     if isinstance(node, ScalarNode):
         return [node.value]
-    return [word for key, member in _members(node).items() for word in (key, *_words(member))]
+    return [word for key, member in _members(node).items() for word in (key, *_scalars(member))]
 
 
 def _nulls(node: Node, path: Path) -> Iterator[tuple[Path, Node]]:
     if not isinstance(node, ScalarNode):
         for key, member in _members(node).items():
             yield from _nulls(member, (*path, key))
-    elif path and _is_null(node):
+    elif path and node.tag == "null":
         yield path, node
-
-
-def _is_null(node: Node) -> bool:
-    return str(node.tag).endswith(":null")
 
 
 def _members(node: Node) -> dict[str | int, Node]:
     if isinstance(node, SequenceNode):
         return dict(enumerate(node.value))
     return {str(key.value): member for key, member in node.value}
-
-
-def _root(text: bytes) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return next(node for node in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(node))

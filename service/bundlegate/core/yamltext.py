@@ -1,7 +1,7 @@
-"""YAML 1.2 read into the values of JSON, without rounding a number, nesting past a limit or expanding without end.
+"""Reads YAML 1.2 into the values of JSON. It rounds no number, and it bounds nesting and the expansion of aliases.
 
-libyaml parses. Its events are put together here, since PyYAML's own loader is YAML 1.1: `no` is false there, `010` is
-8, and a date is an object. That also lets other threads run while a large text is read.
+libyaml parses the text, and this module builds the values from its events. PyYAML's own loader follows YAML 1.1, where
+`no` is false, `010` is 8 and a date is an object. Building in Python also lets other threads run during a large text.
 """
 
 import re
@@ -34,7 +34,7 @@ _ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-
 _FALSE_SPACES = ("\xa0", "\u3000")
 _FALSE_INDENT = "a key is indented with a no-break space or a full-width space. Use plain ones"
 _LINES_LATE = 3
-_SLIPS = [
+_COMMON_MISTAKES = [
     (re.compile(rb"```|~~~"), "is a Markdown fence. Remove it"),
     (re.compile(rb" *\t"), "is indented with a tab. Use spaces"),
     (re.compile(rb"[ -]*(?:[^\s:]+:)?\xc2\xa0"), "has a no-break space, as text from a web page may. Use a plain one"),
@@ -50,57 +50,61 @@ class YamlError(Exception):
         self.position = (mark.line + 1, mark.column + 1) if mark else None
 
 
-def decode(text: bytes, max_depth: int, marks: Marks | None = None) -> Any:
+def decode(text: bytes, max_depth: int, marks: Marks | None = None, reader: "type[Reader] | None" = None) -> Any:
     """The text is UTF-8. Keys are strings, and fractions are `Decimal`. Of a repeated key the last value counts."""
     try:
-        return _Reader(text, max_depth, marks).document()
+        return (reader or Reader)(text, max_depth, marks).document()
     except yaml.MarkedYAMLError as error:
         if "Unicode character escape" in str(error.problem) and (joined := _ESCAPE.sub(_joined, text)) != text:
-            return decode(joined, max_depth, marks)
+            return decode(joined, max_depth, marks, reader)
         reason = " ".join(filter(None, [error.context, error.problem]))
-        raise YamlError(reason + _usual_cause(text, error.problem_mark), error.problem_mark) from None
+        # A quote that is never closed is noticed at the end of the text, and the place to show is where it opens.
+        mark = error.context_mark if "quoted scalar found unexpected" in reason else error.problem_mark
+        raise YamlError(reason + _usual_cause(text, mark), mark) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"{error.reason} (byte {error.position})") from None
 
 
 def _usual_cause(text: bytes, mark: Any) -> str:
-    """libyaml may notice a slip some lines late, and says only what it expected there."""
+    """Looks for a common mistake in the last few lines, because libyaml may notice it late and does not name it."""
     lines = jsontext.without_bom(text).splitlines()[: mark.line + 1] if mark else []
     for number, line in list(enumerate(lines, 1))[: -_LINES_LATE - 1 : -1]:
-        for pattern, cause in _SLIPS:
+        for pattern, cause in _COMMON_MISTAKES:
             if pattern.match(line):
                 return f". Line {number} {cause}"
     return ""
 
 
 def _joined(escape: re.Match[bytes]) -> bytes:
-    """Java writes an emoji as two escapes, as JSON does, and libyaml takes only one."""
+    """Java and JSON write an emoji as a pair of escapes. libyaml refuses the pair, so it gets a single escape."""
     return b"\\U%08X" % ord(jsontext.decode(b'"%s"' % escape[1], 1)) if escape[1] else escape[0]
 
 
-class _Reader:
+class Reader:
+    """A subclass can build other values, or refuse more, by overriding the public methods."""
+
     def __init__(self, text: bytes, max_depth: int, marks: Marks | None) -> None:
         if has_stand_ins := bool(_NEEDS_STAND_IN.search(text)):
             text = text.decode().translate(_STAND_INS).encode()
         self._has_stand_ins = has_stand_ins
-        self._next: Any = yaml.CBaseLoader(text).get_event
+        self.next_event: Any = yaml.CBaseLoader(text).get_event
         self._max_depth = max_depth
         self._marks = marks
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        """Each with the weight and the height that an alias of it adds."""
+        """By anchor: its value, and the size and the depth that each alias of it adds to the document."""
         self._weight = self._deepest = 0
         self._max_weight = _FREE_WEIGHT + _MAX_GROWTH * len(text)
 
     def document(self) -> Any:
         found = None
-        while event := self._next():
-            if type(event) is yaml.DocumentStartEvent and (value := self._value(self._next(), 0)) is not None:
+        while event := self.next_event():
+            if type(event) is yaml.DocumentStartEvent and (value := self.value(self.next_event(), 0)) is not None:
                 if found is not None:
                     raise YamlError("it holds more than one document", event.start_mark)
                 found = value
         return found
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def value(self, event: Any, depth: int) -> Any:
         kind = type(event)
         if kind is yaml.AliasEvent:
             return self._aliased(event, depth)
@@ -111,14 +115,20 @@ class _Reader:
             self._weight += len(event.value)
             if self._has_stand_ins:
                 event.value = event.value.translate(_ORIGINALS)
-            value = event.value if event.style or event.tag in _TEXT_TAGS else _plain(event.value)
+            value = self.scalar(event)
         else:
             self._reach(depth + 1, event)
-            value = self._mapping(depth + 1) if kind is yaml.MappingStartEvent else self._sequence(depth + 1)
+            value = self.collection(event, depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value, self._weight - weight, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
         return value
+
+    def scalar(self, event: Any) -> Any:
+        return event.value if event.style or event.tag in _TEXT_TAGS else plain_value(event.value)
+
+    def collection(self, event: Any, depth: int) -> Any:
+        return self._mapping(depth) if type(event) is yaml.MappingStartEvent else self._sequence(depth)
 
     def _aliased(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
@@ -138,36 +148,36 @@ class _Reader:
 
     def _sequence(self, depth: int) -> list[Any]:
         items: list[Any] = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
-            self._mark(items, str(len(items)), event)
-            items.append(self._value(event, depth))
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            self.note_member(items, str(len(items)), event)
+            items.append(self.value(event, depth))
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         members: dict[str, Any] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._value(event, depth)
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            key = self.value(event, depth)
             if isinstance(key, dict | list):
                 raise YamlError("a key is not text; put a value such as {id} in quotes", event.start_mark)
             key = getattr(event, "value", str(key))
-            if key.startswith(_FALSE_SPACES) and not getattr(event, "style", ""):  # valid YAML, with another shape
+            if key.startswith(_FALSE_SPACES) and not getattr(event, "style", ""):  # YAML would misread the nesting
                 raise YamlError(_FALSE_INDENT, event.start_mark)
-            value = self._value(self._next(), depth)
+            value = self.value(self.next_event(), depth)
             merged = value if isinstance(value, list) else [value]
             if key == _MERGE and not getattr(event, "style", "") and all(isinstance(each, dict) for each in merged):
                 members.update({k: v for each in reversed(merged) for k, v in each.items() if k not in members})
             else:
-                self._mark(members, key, event)
+                self.note_member(members, key, event)
                 members[key] = value
         return members
 
-    def _mark(self, holder: Any, key: str, event: Any) -> None:
+    def note_member(self, holder: Any, key: str, event: Any) -> None:
         if self._marks is not None:
             self._marks.setdefault(id(holder), {})[key] = event.start_mark.line + 1, event.start_mark.column + 1
 
 
-def _plain(text: str) -> Any:
-    """By YAML's core schema. `.inf` and `.nan` stay text, since JSON has neither."""
+def plain_value(text: str) -> Any:
+    """Reads an unquoted scalar by YAML's core schema. `.inf` and `.nan` stay text, since JSON has neither."""
     if text in _WORDS:
         return _WORDS[text]
     if number := _NUMBER.fullmatch(text):
