@@ -1,14 +1,10 @@
 """The `bundlegate` command."""
 
-import atexit
-import gc
 import keyword
 from importlib import import_module
-from typing import Any
 
 import click
 
-_GC_THRESHOLD = 20_000
 _COMMANDS = ["demo", "serve", "import", "pull", "check", "diff", "docs", "tools", "call", "fuzz", "schema"]
 
 
@@ -17,12 +13,6 @@ class _LazyGroup(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _COMMANDS
-
-    def invoke(self, ctx: click.Context) -> Any:
-        # Imports make many objects and little garbage, and at the exit there is no need to look for any.
-        gc.set_threshold(_GC_THRESHOLD)
-        atexit.register(gc.freeze)
-        return super().invoke(ctx)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name + "_" * keyword.iskeyword(cmd_name)

@@ -1,4 +1,4 @@
-"""The life of a gateway process."""
+"""Starts a gateway process, serves until a signal comes, and shuts it down in order."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,6 @@ from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.protocol.requests import prepare_for_calls
 from bundlegate_contract.config_schema import Config
 
-_GC_THRESHOLD = 20_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -35,10 +34,11 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     with contextlib.suppress(ValueError):  # macOS refuses its own hard limit when that is "unlimited"
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     _return_large_blocks()
-    # What the imports made lives as long as the process, so no collection needs to look at it again.
+    # What the imports made lives as long as the process. A full collection that looked at it would pause every call for
+    # twice as long.
     gc.freeze()
-    gc.set_threshold(_GC_THRESHOLD)
-    # A request gives up the interpreter at every read and write, and waits this long for it during an admission.
+    # A request gives up the interpreter at every read and write. While a thread admits a manifest, the request waits
+    # this long to get it back, in place of Python's 5 ms.
     sys.setswitchinterval(0.001)
     with unblocking_log():
         uvloop.run(main)
@@ -66,7 +66,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
     }
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(gateway.stop)
-        # Opened first and so closed last: it answers for as long as the gateway drains.
+        # The admin listener is opened first and so closed last, which lets it answer while the gateway drains.
         if config.admin:
             from bundlegate.gateway.admin.app import serving_admin
 

@@ -14,7 +14,7 @@ from bundlegate.core import workers
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.logs import log
 from bundlegate.core.memory import MemoryBudget
-from bundlegate.core.offload import admitting, indexing
+from bundlegate.core.offload import admitting, in_background
 from bundlegate.gateway.calls.pipeline import Pipeline
 from bundlegate.gateway.endpoint.access import AccessCheck, NarrowedAccessCheck, issuer_keys_of
 from bundlegate.gateway.endpoint.methods import Methods
@@ -113,7 +113,7 @@ class Gateway:
     async def find_tools(self, query: str) -> list[str]:
         """Searches all served tools for the console, whoever may call them. Returns their names, best first."""
         if self.finder is None:
-            await indexing(import_module, "bundlegate.catalog.search.finder")
+            await in_background(import_module, "bundlegate.catalog.search.finder")
         catalog = self.registry.states.catalog
         return await self._finder().matching(catalog, query) if catalog else []
 

@@ -18,7 +18,7 @@ from bundlegate.catalog.search.words import MAX_QUERY_LENGTH
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.config.embeddings import Endpoint
 from bundlegate.core.logs import log_exception
-from bundlegate.core.offload import indexing
+from bundlegate.core.offload import in_background
 
 if TYPE_CHECKING:
     from bundlegate.catalog.search.meanings import Meanings, Table
@@ -28,12 +28,12 @@ _ranker = ThreadPoolExecutor(1, "ranking")
 
 @dataclass(frozen=True, slots=True)
 class _Built:
-    """It keeps no tool alive."""
+    """An index with what a search needs beside it. It refers to no tool, so an old catalog can be freed."""
 
     index: Index
     names: list[str]
     placements: list[Placement | None]
-    """Each once. None is that of an unlisted tool."""
+    """The distinct placements of the tools. None stands for a tool that is not listed."""
     placement_numbers: Any
     tables: Mapping["Meanings", "Table"]
 
@@ -46,7 +46,7 @@ class _Built:
 class Finder:
     def __init__(self) -> None:
         self.searches: Counter[str] = Counter()
-        """By ranking: lexical, hybrid, or fallback for one that should have been hybrid."""
+        """The number of searches by ranking: lexical, hybrid, or fallback for one that should have been hybrid."""
         self._built: _Built | None = None
         self._catalog: weakref.ref[Catalog] | None = None
         self._waiting: Catalog | None = None
@@ -73,7 +73,10 @@ class Finder:
             closing.add_done_callback(self._closings.discard)
 
     def follow(self, catalog: Catalog) -> "asyncio.Task[_Built]":
-        """Begins to index it. Of the catalogs that come while another is indexed, only the last is."""
+        """Begins to index the catalog.
+
+        Of the catalogs that arrive during another's indexing, only the last is indexed.
+        """
         if self._next is None or self._catalog is None or self._catalog() is not catalog:
             if self._waiting is None:
                 self._next = asyncio.create_task(self._build())
@@ -83,7 +86,7 @@ class Finder:
         return self._next
 
     async def ranked(self, catalog: Catalog, audience: Audience, query: str, limit: int) -> list[str]:
-        """The names of the best tools that this audience may call. They may be of a later catalog."""
+        """Returns the names of the best tools that this audience may call. They may come from a later catalog."""
         built = await asyncio.shield(self.follow(catalog))
         among, query = built.among(audience), query.strip()[:MAX_QUERY_LENGTH]
         meanings = self._by_path.get(audience.path)
@@ -96,7 +99,7 @@ class Finder:
         return [built.names[each] for each in best]
 
     async def matching(self, catalog: Catalog, query: str) -> list[str]:
-        """The names of all tools that have every word, or the query as a part of their name, best first."""
+        """Returns the names of all tools that have every word, or the query within their name, with the best first."""
         built = await asyncio.shield(self.follow(catalog))
 
         def matches() -> list[str]:
@@ -104,10 +107,10 @@ class Finder:
             named = np.array([part in name.casefold() for name in built.names], bool)
             return [built.names[each] for each in built.index.with_every_word(query, named)]
 
-        return await indexing(matches)
+        return await in_background(matches)
 
     def status(self) -> dict[str, Any]:
-        """As the status document has it."""
+        """Returns the part of the admin status document that describes the search."""
         endpoints = []
         for meanings in dict.fromkeys(self._by_path.values()):
             embedded, pending = meanings.table.counts
@@ -124,7 +127,7 @@ class Finder:
         async with self._turn:
             assert self._waiting
             bundles, self._waiting = self._waiting.bundles, None
-            built = self._built = await indexing(_built, bundles, dict(self._by_path), self._built)
+            built = self._built = await in_background(_built, bundles, dict(self._by_path), self._built)
             for meanings in set(self._by_path.values()).intersection(built.tables):
                 meanings.follow(built.tables[meanings])
             return built

@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from bundlegate.core.jsontext import shown
 from bundlegate.core.logs import log, log_exception
-from bundlegate.core.offload import rendering
+from bundlegate.core.offload import in_background
 from bundlegate.gate import Doorway
 from bundlegate.gateway.admin.console_routes import console_routes
 from bundlegate.gateway.admin.metrics import exposition
@@ -67,7 +67,7 @@ def _admin_app(gateway: Gateway) -> Litestar:
             await asyncio.sleep(max(0, rest_until - time.monotonic()))
             started = time.monotonic()
             try:
-                return await rendering(render, reading_of(gateway))
+                return await in_background(render, reading_of(gateway))
             finally:  # Rendering takes the GIL from calls, so it pauses for as long as it has worked.
                 rest_until = time.monotonic() + min(time.monotonic() - started, _MAX_REST_SECONDS)
 

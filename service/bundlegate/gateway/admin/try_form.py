@@ -18,7 +18,7 @@ from yarl import URL
 
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext
-from bundlegate.core.offload import rendering
+from bundlegate.core.offload import in_background
 from bundlegate.gateway.local_client import Client, Message
 from bundlegate.gateway.replica import Gateway
 from bundlegate.net.failures import UpstreamError
@@ -126,7 +126,7 @@ class TryForm:
         except (aiohttp.ClientError, UpstreamError, jsontext.JsonError):
             response = {}
         seconds = time.monotonic() - started
-        is_error, text = await rendering(_describe, response, token)
+        is_error, text = await in_background(_describe, response, token)
         return Outcome(is_error, text, request_id, seconds)
 
     def _url(self) -> str:
