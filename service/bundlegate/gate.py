@@ -1,4 +1,4 @@
-"""The Host and Origin checks against DNS rebinding, and CORS."""
+"""Checks a request's Host and Origin, which stops DNS rebinding, and makes the headers for CORS."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -9,7 +9,7 @@ from bundlegate.net.hosts import is_loopback, origin_of
 
 
 class Doorway:
-    """The names under which a listener may be reached, and the pages that may reach it."""
+    """Knows the host names under which a listener may be reached, and the web pages that may reach it."""
 
     def __init__(
         self,
@@ -23,7 +23,7 @@ class Doorway:
         if own_url:
             self._hosts.add(urlsplit(own_url).hostname or "")
         self._origins = set(map(origin_of, allowed_origins))
-        self._serves_host = lru_cache(maxsize=256)(self._judge_host)
+        self._serves_host = lru_cache(maxsize=256)(self._is_allowed_host)
 
     def check(self, headers: Headers) -> HeaderList:
         """Raises RefusedRequestError, or returns the CORS headers of the response."""
@@ -42,7 +42,7 @@ class Doorway:
             raise RefusedRequestError(403, "This Origin is not served. The operator can add it to allowedOrigins.")
         return []
 
-    def _judge_host(self, sent: bytes) -> bool:
+    def _is_allowed_host(self, sent: bytes) -> bool:
         try:
             host = sent.decode("ascii").lower()
             parts = urlsplit(f"//{host}")
@@ -56,7 +56,7 @@ class Doorway:
 
 
 def preflight_headers(headers: Headers) -> HeaderList:
-    # Mcp-Param-* and forwardHeaders make the set of names open, so the browser's own list is granted.
+    # Mcp-Param-* and forwardHeaders allow headers of any name, so the names that the browser asks for are granted.
     return [
         (b"access-control-allow-methods", b"GET, POST, DELETE"),
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),

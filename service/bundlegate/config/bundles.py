@@ -26,7 +26,7 @@ _MAX_PREFIX_LENGTH = 48
 
 
 def locator_of(bundle: BundleConfig) -> str:
-    """Where the bundle's list of tools is."""
+    """Returns the place of the bundle's list of tools, such as its manifest's URL."""
     return str(next(value for field in _LOCATORS if (value := getattr(bundle, field))))
 
 
@@ -35,7 +35,7 @@ def kind_of(bundle: BundleConfig) -> str:
 
 
 def addresses_of(bundle: BundleConfig) -> dict[str, list[str]]:
-    """Every URL that the bundle reaches, by key."""
+    """Returns every URL that the bundle reaches, by the key of its setting."""
     fields = ("manifest_url", "openapi_url", "mcp_url", "base_endpoint", "proxy")
     found = {_key(field): [url] for field in fields if (url := getattr(bundle, field))}
     return found | {
@@ -114,7 +114,7 @@ def _of_secrets(key: str, bundle: BundleConfig) -> Iterator[str]:
 
 
 def required_claims(bundle: BundleConfig) -> dict[str, str]:
-    """The identity headers without which no call is sent, each with its claim."""
+    """Returns the identity headers without which no call is sent, each with its claim."""
     return {
         header: setting if isinstance(setting, str) else setting.claim
         for header, setting in bundle.identity_headers.items()
@@ -123,7 +123,7 @@ def required_claims(bundle: BundleConfig) -> dict[str, str]:
 
 
 def header_key(name: str) -> str:
-    """CGI and WSGI servers read X-User and X_User as one header."""
+    """Returns a key under which X-User and X_User are equal, since CGI and WSGI servers read them as one header."""
     return name.lower().replace("_", "-")
 
 

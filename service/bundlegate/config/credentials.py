@@ -39,14 +39,14 @@ _NAMES_AN_ID = re.compile(
     r"\b(?:tenant|project|space|workspace|issue|org|organi[sz]ation|repo|board|team|object|row|sort|primary|public"
     r"|partition|routing|shard|cache|idempotency) key$"
 )
-# Letters and digits take turns in a random text. They do not in ENGINEERING2 or seoul-branch-01.
+# Letters and digits alternate in a random text. They do not in ENGINEERING2 or seoul-branch-01.
 _RANDOM = re.compile(r"(?:[0-9][A-Za-z].*?){2}|(?:[a-z][A-Z].*?){4}")
 _LOCATION = re.compile(r"[a-z][a-z0-9+.-]*://\S*|[~.]*(?:/[\w.-]+)+/?")
 _USER_IN_URL = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
 _PATH_AND_QUERY = re.compile(r"://[^\s/?]*([^\s?#;]*)(?:\?([^\s#]+))?")
 _HEADER_LINE = re.compile(r"([\w-]+): ?(?!//)(.+)")
 _SCHEMES = ("bearer", "basic", "token")
-# As in a connection string, or among the options of a shell command.
+# This matches a name with its value, as in a connection string or among the options of a shell command.
 _PARAMETER = re.compile(
     r"""((?<=--)[\w-]+(?= [^-])|[\w.-]+(?=["']? ?[=:]))["']? ?[=:]? ?["']?(?:(?:Bearer|Basic) )?"""
     r"""([^\s;,&"'=:/][^\s;,&"']*)"""
@@ -58,7 +58,7 @@ def names_a_credential(name: str) -> bool:
 
 
 def credentials_of(bundle: BundleConfig) -> Iterator[tuple[str, Degree]]:
-    """Each text that the bundle's source can have learnt, and that its replies must not show."""
+    """Yields each credential that the bundle's source is given, and that its replies therefore must not show."""
     marks = {name.lower(): is_secret for name, is_secret in bundle.secrets.items()}
     for name, value in named_values(bundle):
         mark = marks.get(name.lower())
@@ -68,7 +68,7 @@ def credentials_of(bundle: BundleConfig) -> Iterator[tuple[str, Degree]]:
 
 
 def named_values(bundle: BundleConfig) -> Iterator[tuple[str, str]]:
-    """The values that `secrets` can mark, each after its name."""
+    """Yields the name and the value of each setting that `secrets` can mark."""
     given = [*bundle.headers.items(), *bundle.env.items()]
     for override in bundle.overrides.values():
         given += _texts("", override.fixed_arguments)
@@ -103,7 +103,10 @@ def _texts(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _parts(name: str, value: str) -> Iterator[tuple[str, str]]:
-    """A service may quote just the secret part of "Bearer abc" or "a=abc; b=def", and what "Basic …" decodes to."""
+    """Yields the parts of a credential that a service may quote alone.
+
+    Examples are the abc of "Bearer abc" or of "a=abc; b=def", and the password that "Basic …" decodes to.
+    """
     if name.lower() == "cookie":
         for pair in value.split(";"):
             cookie, _, text = pair.strip().partition("=")
@@ -144,5 +147,5 @@ def looks_random(text: str) -> bool:
 
 
 def words_of(name: str) -> str:
-    """For example `x api key` for X-APIKey."""
+    """Splits a name into lower-case words, so X-APIKey gives `x api key`."""
     return " ".join(_WORD.findall(name)).lower() if len(name) <= _MAX_NAME_LENGTH else ""

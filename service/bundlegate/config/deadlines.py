@@ -13,7 +13,10 @@ class Deadlines(NamedTuple):
 
 
 def deadlines_of(bundle: BundleConfig, config: Config) -> Deadlines:
-    """A cap that nobody has set never cuts short a deadline that the operator has."""
+    """Returns the default and the longest deadline.
+
+    A cap that the operator has not set is raised to fit a default that the operator has set.
+    """
     default = bundle.default_timeout_millis or config.default_timeout_millis
     of_tools = (override.timeout_millis or 0 for override in bundle.overrides.values())
     shared_cap = config.max_timeout_millis or max(USUAL_CAP_MILLIS, default, *of_tools)

@@ -8,14 +8,14 @@ from bundlegate_contract.config_schema import Config, Embeddings
 
 class Endpoint(NamedTuple):
     key: str
-    """The first place of its settings in the configuration."""
+    """The first place in the configuration that has these settings, which messages name."""
     settings: Embeddings
     egress: Egress
     paths: list[str]
 
 
 def endpoints_of(config: Config) -> list[Endpoint]:
-    """Views with equal settings share one. Raises ConfigError."""
+    """Views with equal settings share one endpoint. Raises ConfigError."""
     endpoints: list[Endpoint] = []
     for index, view in enumerate(config.views):
         if view.search and (settings := view.embeddings or config.embeddings):

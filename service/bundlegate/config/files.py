@@ -13,11 +13,17 @@ from bundlegate.core.errors import ConfigError
 from bundlegate_contract.config_schema import Config
 
 Marks = dict[str, tuple[int, ...]]
-"""By path, what changes whenever a file does. Links are followed, so a ConfigMap's swap shows as another inode."""
+"""By path, the facts that change whenever a file does.
+
+Links are followed, so a ConfigMap's swap shows as another inode.
+"""
 
 
 def named_files(config: Config) -> list[str]:
-    """Those that are read with the configuration. Documents and certificates are read again by their users."""
+    """Returns the files that are read with the configuration.
+
+    Documents and certificates are not among them, because the parts that use those read them again by themselves.
+    """
     return [*config.rules, *(bundle.pinned_file for bundle in config.bundles if bundle.pinned_file)]
 
 
@@ -34,7 +40,7 @@ def marks_of(paths: Iterable[str]) -> Marks:
 
 
 def read_file(path: str, subject: str, max_bytes: int | None = None) -> bytes:
-    """At most one byte over `max_bytes`. Raises ConfigError, which does not repeat the path."""
+    """Reads at most one byte more than `max_bytes`. Raises ConfigError, which does not repeat the path."""
     try:
         if not stat.S_ISREG((facts := Path(path).stat()).st_mode):  # a pipe would never end
             raise ConfigError(f"{subject} is not a regular file.")
@@ -45,7 +51,10 @@ def read_file(path: str, subject: str, max_bytes: int | None = None) -> bytes:
 
 
 def is_being_written(path: str) -> bool:
-    """Half a YAML file is often valid. Linux refuses its owner a lease on a file that is open for writing."""
+    """Tells whether a program has the file open for writing, which matters because half a YAML file is often valid.
+
+    Linux refuses the file's owner a read lease in that case.
+    """
     if not hasattr(fcntl, "F_SETLEASE"):
         return False
     try:

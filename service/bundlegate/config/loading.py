@@ -1,4 +1,4 @@
-"""Read the configuration file. No message repeats a value, because any value may be a secret."""
+"""Reads the configuration file. No message repeats a value, because any value may be a secret."""
 
 import difflib
 import re
@@ -38,12 +38,12 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
 
 
 def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> Config:
-    """From settings in which no variable is left to expand."""
+    """Checks settings in which no variable is left to expand, and builds the configuration. Raises ConfigError."""
     expansion = expansion or Expansion({})
     _respell(document, expansion.filled)
     failed = {**_gaps_in_access(document), **expansion.failed}
     _drop_empty_settings(document)
-    # An access rule with too few keys has been told which one it lacks.
+    # `_gaps_in_access` has already said which key an access rule lacks, so the schema's own complaint is dropped.
     faults = [
         fault
         for fault in CONFIG.faults(document)
@@ -59,7 +59,7 @@ def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> C
 
 
 def _respell(document: dict[str, Any], filled: Mapping[Path, str]) -> None:
-    """Reads the other spellings that have only one meaning."""
+    """Corrects spellings that have only one meaning, such as HTTP:// or a number that came from a variable."""
     for fault in CONFIG.faults(document):
         if fault.keyword not in ("type", "pattern") or not isinstance(text := value_at(document, fault.path), str):
             continue
@@ -75,7 +75,7 @@ def _respell(document: dict[str, Any], filled: Mapping[Path, str]) -> None:
 
 
 def _gaps_in_access(document: dict[str, Any]) -> dict[Path, str]:
-    """Here a setting that is left empty would open tools if it counted as absent."""
+    """Returns a message for each empty setting in `access`, which would open tools if it counted as absent."""
     rules, gaps = document.get("access", False), dict[Path, str]()
     if rules in (None, []) and isinstance(document.get("auth"), dict):
         gaps["access",] = "access has no rule. Add one, or remove the key to open every tool to every verified caller."

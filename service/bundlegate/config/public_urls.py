@@ -6,7 +6,10 @@ from bundlegate_contract.config_schema import Auth, Config
 
 
 def public_urls(config: Config) -> list[str]:
-    """Of the main endpoint, then of each view. Empty without auth.jwt, since nothing else shows them."""
+    """Returns the URL of the main endpoint, and then that of each view.
+
+    The list is empty without auth.jwt, since nothing else shows these URLs.
+    """
     if not (isinstance(config.auth, Auth) and config.auth.jwt and config.public_url):
         return []
     public = urlsplit(config.public_url)

@@ -19,20 +19,20 @@ _SENTINEL_PORT = 26379
 
 class RedisAddress(NamedTuple):
     kind: str
-    """server, sentinel or cluster"""
+    """One of "server", "sentinel" and "cluster"."""
     urls: list[str]
-    """One for each host, as redis-py reads it."""
+    """A URL for each host, in the form that redis-py reads."""
     service: str = ""
 
 
 def redis_address(url: str) -> RedisAddress:
-    """Of a URL that the configuration's schema accepts. Raises ConfigError."""
+    """Takes apart a URL that the configuration's schema has accepted. Raises ConfigError."""
     parts = _PARTS.fullmatch(url)
     assert parts
     kind, hosts = parts["kind"] or "server", parts["hosts"].split(",")
     if parts["scheme"] == "unix":
         return RedisAddress(kind, [url])
-    # Otherwise a piece of the password would be taken for the host.
+    # Without this check, a piece of the password would be taken for the host.
     if re.search(r"^[^=]*@|#.*@", parts["path"] + parts["query"]):
         raise ConfigError("redisUrl seems to have / ? or # in its password. Write %2F, %3F and %23, and %40 for @.")
     if parts["scheme"] == "redis" and re.search(r"[?&](?:ssl|tls)=(?!false|0)", parts["query"], re.IGNORECASE):

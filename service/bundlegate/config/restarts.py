@@ -11,7 +11,10 @@ from bundlegate_contract.config_schema import Admin, Config
 
 
 def as_far_as_reloadable(running: Config, wanted: Config) -> tuple[Config, list[str]]:
-    """`wanted` with the running values of those settings, and the keys in which that differs. Raises ConfigError."""
+    """Returns `wanted` with the running values of the settings that need a restart, and the keys that were held back.
+
+    Raises ConfigError.
+    """
     schema = json.loads(schema_text("config"))
     kept = _kept(running, wanted, schema["properties"])
     keys = [_key(running, field) for field in kept]

@@ -117,7 +117,7 @@ class _SettingsReader(yamltext.Reader):
         if self._declares_1_1 and _DIFFERS_IN_1_1.fullmatch(event.value):
             raise _SettingError("YAML 1.1 and 1.2 differ on this value; remove the %YAML line", event.start_mark)
         if _FURTHER_INTEGER.fullmatch(event.value):
-            value = int(event.value.replace("_", ""), 0)
+            value: Any = int(event.value.replace("_", ""), 0)
         else:
             is_number = event.value[:1] != "_" and _GROUPED_DIGITS.fullmatch(event.value)
             value = yamltext.plain_value(event.value.replace("_", "") if is_number else event.value)

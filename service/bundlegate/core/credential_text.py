@@ -10,12 +10,12 @@ from typing import NamedTuple
 class _Issued(NamedTuple):
     kind: str
     clues: tuple[bytes, ...]
-    """The exact shape holds one of these. Each ends in a character that is rare in prose."""
+    """Every real token holds one of these. Each ends in a character that is rare in prose."""
     start: str
     exact: str
-    """What follows the start in a real one."""
+    """The pattern of what follows the start in a real token."""
     loose: str
-    """What follows it in anything that might be one."""
+    """The pattern of what follows the start in anything that might be a token."""
 
 
 _ISSUED = [
@@ -47,7 +47,7 @@ _ISSUED = [
         "a JSON Web Token",
         (b".eyJ",),
         r"eyJ",
-        # Not the sample of jwt.io, whose subject is 1234567890.
+        # The sample token of jwt.io, whose subject is 1234567890, does not match.
         r"[\w-]{10,2000}\.eyJ(?!zdWIiOiIxMjM0NTY3ODkwI)[\w-]{10,}\.[\w-]{20}",
         r"[\w-]{10,2000}\.eyJ[\w-]{10,}\.[\w-]*",
     ),
@@ -56,7 +56,8 @@ SECRET_NAME = (
     r"(?:passw(?:or)?d|secret|(?:api|access|private|secret)[_-]?key|(?:access|auth|api|refresh|private)[_-]?token"
     r"|(?<![\w-])token|authorization)"
 )
-# These have no shape of their own, so the secret is the last group, and a placeholder there is let through.
+# These credentials are known only by the text around them. The last group is the secret, and a placeholder there is let
+# through.
 _IN_CONTEXT = {
     "a password in a URL": ("@", r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@"),
     "a password in a JDBC URL": ("jdbc:", r"jdbc:oracle:\w{1,10}:[^\s/:@]{1,100}/([^\s@]{1,200})@"),
@@ -70,7 +71,7 @@ _IN_CONTEXT = {
         SECRET_NAME + r"[\"']? ?[=:] ?[\"']?(?=[^\s&\"']{0,80}\d)([^\s&\"']{8,})",
     ),
 }
-# Not inside a word, but after the escapes that a message or a JSON Pointer puts before it.
+# A token does not start inside a word, but it may follow an escape such as \n, ~1 or %20.
 _BOUNDARY = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|~[01])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4}))"
 # A message may quote a text in part, and so a token without its end.
 _CUT_SHORT = r"[\w./-]{0,2000}…"
@@ -79,7 +80,7 @@ _CUT_SHORT = r"[\w./-]{0,2000}…"
 class _Search(NamedTuple):
     kind: str
     start: re.Pattern[str]
-    """Finds a part of each match in the lower-cased text, many times faster than `whole` finds that there is none."""
+    """Matches a part of each credential in lower-cased text. It rules a text out many times faster than `whole`."""
     whole: re.Pattern[str]
 
 
@@ -113,12 +114,12 @@ PLACEHOLDER = re.compile(r"^[<{$%\[]|\*\*\*|xxx|\.\.\.|^your|^(?:pass|password|p
 
 
 def may_hold_token(text: bytes) -> bool:
-    """A quick test for `recognised` on all the strings in what `jsontext.encode` wrote."""
+    """Tells quickly whether `recognised` could find a token in any string of this encoded JSON."""
     return _EXACT_CLUE.search(text) is not None
 
 
 def may_hold_credential(lowered: str) -> bool:
-    """A quick test for `guessed` and for SECRET_NAME, on many strings at once."""
+    """Tells quickly whether `guessed` or SECRET_NAME could match in this text, which may join many strings."""
     return any(clue in lowered for clue in _CLUES)
 
 
@@ -128,7 +129,7 @@ def _worth_trying(searches: list[_Search], text: str) -> list[_Search]:
 
 
 def recognised(text: str) -> str | None:
-    """The kind of token that the text holds, in words."""
+    """Returns in words the kind of token that the text holds, or None."""
     for kind, _, pattern in _worth_trying(_EXACT, text):
         if not all(_SAMPLE.search(match[0]) for match in pattern.finditer(text)):
             return kind
@@ -136,7 +137,7 @@ def recognised(text: str) -> str | None:
 
 
 def guessed(text: str) -> str | None:
-    """The kind of credential that the text may hold, in words."""
+    """Returns in words the kind of credential that the text may hold, or None."""
     for kind, _, pattern in _worth_trying(_LOOSE, text):
         if any(not _is_placeholder(match) and match[0][-1] != "…" for match in pattern.finditer(text)):
             return kind

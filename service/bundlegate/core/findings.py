@@ -10,7 +10,7 @@ __all__ = ["MAX_FAULTS", "Finding", "Place", "Severity", "finding", "first_findi
 
 Severity = Literal["error", "warning"]
 MAX_FAULTS = 1000
-"""Where the search for what is wrong in one document ends."""
+"""The search for what is wrong in one document ends after this many faults."""
 _MAX_NAME_LENGTH = 200
 _MAX_SUBJECT_LENGTH = 300
 _MAX_TEXT_LENGTH = 1000
@@ -18,13 +18,13 @@ _MAX_LISTED = 200
 
 
 def finding(rule: str, at: str, tool: str | None, message: str, severity: Severity = "error") -> Finding:
-    """Whatever it is given, a finding is small and repeats no credential."""
+    """Makes a finding. Its texts are shortened and cleaned, so that it is small and repeats no credential."""
     at, message = quotable_pointer(at), quotable(message, _MAX_TEXT_LENGTH)
     return Finding(rule=rule, severity=severity, pointer=at, tool=tool and quotable(tool), message=message)
 
 
 def quotable(text: str, limit: int = _MAX_NAME_LENGTH) -> str:
-    """A document's text without credentials, in at most `limit` characters."""
+    """Returns a document's text without credentials, in at most `limit` characters."""
     # A credential that lies across the limit has to be seen whole.
     return _cut(redacted(_cut(text, limit + _MAX_TEXT_LENGTH)), limit)
 
@@ -38,7 +38,7 @@ def _cut(text: str, limit: int) -> str:
 
 
 def first_findings(findings: tuple[Finding, ...]) -> dict[str, Any]:
-    """The fields with which a report of bounded size tells of any number."""
+    """Returns the fields of a report that give the number of findings and list the first of them."""
     return {"findingCount": len(findings), "findings": list(findings[:_MAX_LISTED])}
 
 

@@ -11,7 +11,7 @@ _MAX_BACKLOG_BYTES = 32 << 20
 
 
 class LogQueue:
-    """Past its backlog it drops new lines, and says how many once it can write again."""
+    """Drops new lines while its backlog is full, and reports their number once it can write again."""
 
     def __init__(self, descriptor: int, notice_of: Callable[[int], bytes]) -> None:
         self.backlog_bytes = 0

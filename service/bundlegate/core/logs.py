@@ -1,4 +1,4 @@
-"""One JSON object a line, on standard error."""
+"""Writes the log, which is one JSON object a line on standard error."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ _LINES_LOST_EXIT_CODE = 3
 
 _held: list[bytes] = []
 _queue: LogQueue | None = None
-_unwritten_lines = _untold_lines = 0
+_unwritten_lines = _unreported_lines = 0
 _is_muted = False
 
 
@@ -29,11 +29,14 @@ def log(level: str, event: str, **fields: Any) -> None:
 
 @contextlib.contextmanager
 def unblocking_log() -> Iterator[None]:
-    """For a server, whose probes and shutdown must not wait for whoever reads its log."""
+    """Writes the log on a thread, so that a server's probes and shutdown never wait for whoever reads it.
+
+    If lines were lost, their number is printed on standard output at the end. If that fails too, the exit code is 3.
+    """
     global _queue
     if stat.S_ISREG(os.fstat(2).st_mode):  # a file has no reader to wait for
         yield
-        lost = _untold_lines
+        lost = _unreported_lines
     else:
         _queue = queue = LogQueue(2, _dropped_notice)
         try:
@@ -41,15 +44,15 @@ def unblocking_log() -> Iterator[None]:
         finally:
             _queue, lost = None, queue.drain(_EXIT_WAIT_SECONDS)
     if lost:
-        last_words = LogQueue(1, _dropped_notice)
-        last_words.put(_dropped_notice(lost))
-        if last_words.drain(_EXIT_WAIT_SECONDS):
+        standard_output = LogQueue(1, _dropped_notice)
+        standard_output.put(_dropped_notice(lost))
+        if standard_output.drain(_EXIT_WAIT_SECONDS):
             raise SystemExit(_LINES_LOST_EXIT_CODE)
 
 
 @contextlib.contextmanager
 def muted_log() -> Iterator[None]:
-    """For a command that runs a gateway, and reports in its own words."""
+    """Silences the log, for a command that runs a gateway and reports in its own words."""
     global _is_muted
     _is_muted = True
     try:
@@ -76,7 +79,7 @@ def _dropped_notice(lines: int) -> bytes:
 
 
 def write_soon(line: bytes) -> None:
-    """On the event loop: the lines of one turn are written together, before the replies that follow them."""
+    """Writes the lines of one turn of the event loop together, before the replies that follow them."""
     _held.append(line)
     if len(_held) == 1:
         asyncio.get_running_loop().call_soon(_write_held)
@@ -88,7 +91,7 @@ def _write_held() -> None:
 
 
 def _write(lines: list[bytes]) -> None:
-    global _unwritten_lines, _untold_lines
+    global _unwritten_lines, _unreported_lines
     if _is_muted:
         return
     text = b"\n".join([*lines, b""])
@@ -96,13 +99,13 @@ def _write(lines: list[bytes]) -> None:
         _queue.put(text)
         return
     try:
-        # The last line may have been cut short.
-        sys.stderr.buffer.write(b"\n" + _dropped_notice(_untold_lines) + text if _untold_lines else text)
+        # The failed write may have cut a line short, so the notice starts on a new line.
+        sys.stderr.buffer.write(b"\n" + _dropped_notice(_unreported_lines) + text if _unreported_lines else text)
         sys.stderr.buffer.flush()
-        _untold_lines = 0
+        _unreported_lines = 0
     except OSError:  # a full disk must not fail a request
         _unwritten_lines += len(lines)
-        _untold_lines += len(lines)
+        _unreported_lines += len(lines)
 
 
 def log_exception(event: str, error: BaseException, **fields: Any) -> None:

@@ -1,4 +1,4 @@
-"""Reading and writing HTTP on the raw ASGI interface, which costs a fraction of Litestar's request objects."""
+"""Reads and writes HTTP on the raw ASGI interface, which costs a fraction of Litestar's request objects."""
 
 import io
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -10,10 +10,10 @@ from bundlegate.core.memory import Account
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 Headers = Mapping[bytes, bytes]
-"""By lower-case name. The values of a repeated header are joined with commas."""
+"""A request's headers by lower-case name. The values of a repeated header are joined with commas."""
 HeaderList = list[tuple[bytes, bytes]]
 Pieces = list[bytes]
-"""A body that is joined only as it is written, so that many replies can share its larger parts."""
+"""A reply's body in parts, so that many replies can share the larger parts without a copy."""
 JSON = b"application/json"
 EVENT_STREAM = b"text/event-stream"
 _MAX_WRITE_BYTES = 256 * 1024
@@ -36,7 +36,7 @@ class DisconnectedError(Exception):
 def headers_of(pairs: list[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
     headers = dict(pairs)
     if len(headers) < len(pairs):
-        # Joined as RFC 9110 says, so that a check never sees one value while a proxy acted on another.
+        # Repeated values are joined (RFC 9110), so that a check never sees one value while a proxy acted on another.
         values: dict[bytes, list[bytes]] = {}
         for name, value in pairs:
             values.setdefault(name, []).append(value)
@@ -55,7 +55,10 @@ def accepts(accept: bytes, media_type: bytes) -> bool:
 
 
 async def read_body(receive: Receive, declared_length: bytes, max_bytes: int, account: Account | None = None) -> bytes:
-    """Raises OverBudgetError too. Only what has arrived is taken, so a declared length alone holds no memory."""
+    """Raises RefusedRequestError, DisconnectedError or OverBudgetError.
+
+    The account is charged only for what has arrived, so a client cannot hold memory by declaring a length.
+    """
     declared = int(declared_length) if declared_length.isdigit() else 0
     if account and _MAX_WRITE_BYTES < declared <= max_bytes:
         account.budget.require_room(declared)
@@ -79,7 +82,7 @@ async def read_body(receive: Receive, declared_length: bytes, max_bytes: int, ac
 
 
 def bytes_held_while_writing(body: Pieces) -> int:
-    """For a body whose pieces are shared, or are counted already."""
+    """Returns the most that the socket's buffer holds of a body whose pieces are shared or already counted."""
     return 2 * min(sum(map(len, body)), _MAX_WRITE_BYTES)
 
 
@@ -126,7 +129,10 @@ async def write(send: Send, pieces: Pieces, *, more: bool = True) -> None:
 
 
 def event(*data: bytes, name: bytes = b"message") -> Pieces:
-    """`data` is JSON on one line. Some parsers also end a line at these characters, which JSON may hold as they are."""
+    """Makes a server-sent event of JSON that is on one line.
+
+    JSON may hold U+0085, U+2028 and U+2029 as they are, but some clients end a line there, so they are escaped.
+    """
     for character, escape in () if all(map(bytes.isascii, data)) else _LINE_SEPARATORS:
         data = tuple(piece.replace(character, escape) for piece in data)
     return [b"event: %b\ndata: " % name, *data, b"\n\n"]

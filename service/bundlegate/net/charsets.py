@@ -9,7 +9,7 @@ _VENDOR_PAGE = re.compile(r"^(?:windows|mswin|ibm)-?(?=\d+$)")
 # Text that is labelled EUC-KR often holds syllables that only its superset has, so browsers read it this way too.
 _SUPERSETS = {"euc_kr": "cp949"}
 _JAVA_NAMES = {"windows-31j": "cp932", "utf-16le-bom": "utf-16-le", "utf-32le-bom": "utf-32-le"}
-# Python's codecs that are not charsets of the web. Some yield lone surrogates, and punycode takes quadratic time.
+# These codecs of Python are not charsets of the web. Some yield lone surrogates, and punycode takes quadratic time.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7"}
 _LITTLE_ENDIAN_MARKS = {"utf-16": codecs.BOM_UTF16_LE, "utf-32": codecs.BOM_UTF32_LE}
 

@@ -14,7 +14,7 @@ USER_AGENT = "bundlegate"
 class Egress:
     tls: TlsFiles | None = None
     proxy: str | None = None
-    """It may hold a password. The environment's proxy variables are never read."""
+    """The proxy's URL, which may hold a password. The environment's proxy variables are never read."""
 
     @classmethod
     def of(cls, settings: BundleConfig | Embeddings | Jwt, key: str) -> "Egress":
@@ -38,5 +38,5 @@ def _system_trust() -> ssl.SSLContext:
 
 @cache
 def _no_trust() -> ssl.SSLContext:
-    """For plain HTTP, which is spared the time and the memory of loading the system's certificates."""
+    """Returns a context that trusts nobody. Plain HTTP is thus spared the loading of the system's certificates."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,4 +1,4 @@
-"""Why another service gave no reply. No message holds an address, so a caller may see it."""
+"""The errors that say why another service gave no reply. No message holds an address, so a caller may see it."""
 
 import socket
 import ssl
@@ -52,7 +52,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _tls_reason(error: BaseException) -> str | None:
-    """OpenSSL's own words, except where they would name the host."""
+    """Returns OpenSSL's reason for a failure of TLS, in other words where OpenSSL's would name the host."""
     for cause in _causes(error):
         if code := getattr(cause, "verify_code", None):
             if code in _NAME_MISMATCHES:

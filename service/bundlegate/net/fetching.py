@@ -16,7 +16,7 @@ _STANDARD_HEADERS = {"Accept": "application/json", "Accept-Encoding": ACCEPTED_C
 async def fetch(
     url: str, headers: Mapping[str, str], egress: Egress, max_bytes: int, seconds: float, body: bytes | None = None
 ) -> Reply:
-    """A GET, or with `body` a POST. It follows no redirect.
+    """Sends a GET, or a POST if there is a `body`. It follows no redirect.
 
     Raises UpstreamError, or TimeoutError if the whole of it takes longer than `seconds`.
     """
@@ -44,7 +44,7 @@ async def fetch(
 async def _send(url: httpx.URL, headers: httpx.Headers, body: bytes | None, egress: Egress, max_bytes: int) -> Reply:
     tls = egress.tls_context(url.scheme)
     proxy = httpx.Proxy(egress.proxy, ssl_context=tls if egress.has_tls_proxy else None) if egress.proxy else None
-    # A client for each fetch, so that no cookie and no byte of one reply can reach the next.
+    # Each fetch has its own client, so that no cookie and no byte of one reply can reach the next.
     async with (
         httpx.AsyncClient(headers=_STANDARD_HEADERS, verify=tls, proxy=proxy, timeout=None, trust_env=False) as client,
         client.stream("GET" if body is None else "POST", url, headers=headers, content=body) as response,

@@ -1,4 +1,4 @@
-"""Which host an address names, and whether that is this machine."""
+"""Tells which host an address names, and whether that host is this machine."""
 
 import ipaddress
 from urllib.parse import urlsplit

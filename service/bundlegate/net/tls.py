@@ -1,4 +1,4 @@
-"""A private CA and a client certificate, from files that the platform may replace."""
+"""Loads a private CA and a client certificate from files, and loads them again when the files are replaced."""
 
 import contextlib
 import ssl

@@ -23,11 +23,11 @@ _WEIGHT_OF_A_NAME = 0.7
 
 
 class EmbeddingError(Exception):
-    """Its message holds no address, and nothing of the reply."""
+    """The endpoint gave no vectors. The message holds no address and nothing of the reply."""
 
 
 class RefusedError(EmbeddingError):
-    """The endpoint may well take other texts."""
+    """The endpoint refused these texts, and may well accept others."""
 
 
 class _Item(msgspec.Struct):
@@ -40,7 +40,7 @@ class _Reply(msgspec.Struct):
 
 
 class EmbeddingsClient:
-    """Make it on its event loop. It has no deadline of its own."""
+    """A client must be made on the event loop that uses it. Its caller sets the deadlines."""
 
     def __init__(self, settings: Embeddings, egress: Egress) -> None:
         self._settings = settings
@@ -48,7 +48,7 @@ class EmbeddingsClient:
         self._client = CallClient(egress)
 
     async def embed(self, texts: list[str]) -> Vectors:
-        """A row of length 1 for each text. Raises EmbeddingError."""
+        """Returns a vector of length 1 for each text. Raises EmbeddingError."""
         try:
             return await self._asked(texts)
         except RefusedError:
@@ -62,7 +62,11 @@ class EmbeddingsClient:
             raise
 
     async def embed_tools(self, summaries: list[str]) -> Vectors:
-        """A Korean description drowns the English name, which a model knows better. So that is embedded alone too."""
+        """Returns a vector for each tool.
+
+        A Korean description would outweigh the English name, which a model knows better, so such a name is also
+        embedded alone.
+        """
         vectors = await self.embed(summaries)
         if names := {place: name for place, text in enumerate(summaries) if (name := name_apart(text))}:
             of_names = await self.embed(list(names.values()))

@@ -9,23 +9,24 @@ Scores = NDArray[np.floating[Any]]
 Vectors = NDArray[np.float32]
 Packed = NDArray[np.void]
 
-# Words and meaning are added in standard deviations. Among thousands of tools one rare word would be dozens of them.
+# The two scores are added in units of their standard deviations. Among thousands of tools one rare word would count for
+# dozens of those, so the score of words is scaled to a maximum.
 _WEIGHT_OF_WORDS, _MAX_DEVIATIONS = 0.65, 10
 _WEIGHT_OF_FEEDBACK, _SHORTLIST = 0.7, 100
 _ROWS_IN_CACHE = 256
 
 
 class Meaning(NamedTuple):
-    """All vectors have length 1."""
+    """The vectors of a query and of the tools. Each has length 1."""
 
     query: Vectors
     vectors: Packed
     rows: NDArray[np.intp]
-    """The place of each tool's vector."""
+    """For each tool, the row of `vectors` that holds its vector."""
 
 
 def packed(vectors: Vectors) -> Packed:
-    """A byte for each dimension, since a query's time goes into reading them all."""
+    """Stores each dimension in one byte, because most of a query's time goes into reading all the vectors."""
     rows = np.empty(len(vectors), [("step", np.float32), ("steps", np.int8, vectors.shape[1:])])
     rows["step"] = np.abs(vectors).max(axis=1) / 127
     rows["steps"] = np.rint(vectors / rows["step"][:, None])
@@ -33,7 +34,10 @@ def packed(vectors: Vectors) -> Packed:
 
 
 def fused(by_words: Scores, meaning: Meaning, tools: NDArray[np.intp]) -> Scores | None:
-    """The scores of these tools, to which no other contributes. None if meaning does not tell them apart."""
+    """Returns the combined scores of `tools`, on which no other tool has an effect.
+
+    Returns None if their meanings do not tell them apart.
+    """
     rows, by_words = meaning.rows[tools], by_words[tools]
     if len(tools) < 2 or (spread := (similarities := _similarities(meaning)[rows]).std()) < 1e-6:
         return None

@@ -18,7 +18,7 @@ _NAMED = 1e6
 
 class Index:
     def __init__(self, bundles: Iterable[Sequence[Document]], previous: "Index | None" = None) -> None:
-        """Tools are numbered in turn. Only the blocks that `previous` lacks are read."""
+        """Numbers the tools in order, and reads only the blocks of tools that `previous` does not have."""
         known, reader = previous._blocks if previous else {}, BlockReader()
         self._blocks: dict[int, Postings] = {}
         self.tools_read = 0
@@ -33,7 +33,10 @@ class Index:
         self.size = self._all.size
 
     def best(self, query: str, limit: int, among: Mask | None = None, meaning: Meaning | None = None) -> list[int]:
-        """Best first. Tools outside `among` are not found, and have no effect on the order."""
+        """Returns the numbers of the best tools, in order.
+
+        Tools outside `among` are not found, and have no effect on the order.
+        """
         query = query[: words.MAX_QUERY_LENGTH]
         among = np.ones(self.size, bool) if among is None else among
         scores = self._scores(query, among)
@@ -44,7 +47,7 @@ class Index:
         return self._ordered(found, scores, query, limit)
 
     def with_every_word(self, query: str, also: Mask) -> list[int]:
-        """Those, and the tools of `also`, best first."""
+        """Returns the tools that have every word of the query, and the tools of `also`, with the best first."""
         query = query[: words.MAX_QUERY_LENGTH]
         stemmer, runs = words.Words(), set(words.runs(query))
         telling = [run for run in runs if not words.is_function_word(run[1])] or runs
@@ -61,7 +64,10 @@ class Index:
         return self._ordered(np.flatnonzero(having | also), scores, query, self.size)
 
     def _scores(self, query: str, among: Mask) -> Scores:
-        """BM25F, with a term's rarity among these tools. Only their scores mean anything."""
+        """Returns each tool's BM25F score.
+
+        A term's rarity is judged only among the tools of `among`, so the scores of the others mean nothing.
+        """
         weights, postings = _weights_of(query), self._all
         if not weights or not self.size:
             return np.zeros(self.size)
@@ -87,7 +93,7 @@ class Index:
         return [int(each) for each in found[np.argsort(-own, kind="stable")[:limit]]]
 
     def _covering(self, syllables: str) -> Mask:
-        """Each syllable is in a pair that the tool has, so 계약조회 is covered by 계약 조회."""
+        """Returns the tools that have each syllable within some pair, so a tool with 계약 조회 matches 계약조회."""
         if len(syllables) == 1:
             return self._having(syllables)
         covered, before = np.ones(self.size, bool), np.zeros(self.size, bool)
@@ -104,7 +110,11 @@ class Index:
 
 
 def _weights_of(query: str) -> dict[int, float]:
-    """A long query does without its weakest terms. The query alone decides which, so hidden tools cannot show in it."""
+    """Returns the weight of each term of the query, by its hash.
+
+    A long query loses its weakest terms. The query alone decides which, so that the results reveal nothing about hidden
+    tools.
+    """
     chunks, weights = dict.fromkeys(query.split()), dict[str, float]()
     room = _MAX_TERMS_WITH_WEAK_ONES if len(chunks) <= _MAX_WORDS_WITH_WEAK_TERMS else 0
     for term, weight in words.Words().terms(" ".join(chunks), fragments=room > 0):

@@ -1,4 +1,4 @@
-"""Keeps a vector for each tool, from one endpoint. While that fails, no query waits for it."""
+"""Keeps a vector for each tool, from one embeddings endpoint. While the endpoint fails, no query waits for it."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,10 @@ class Table:
     """The vectors of an index's tools. A tool that is None is not to be embedded."""
 
     def __init__(self, documents: Sequence[Document | None], previous: "Table | None" = None) -> None:
-        """Keep it off the event loop. `previous` may be filled meanwhile: a row that is missed is asked for again."""
+        """This is slow, so call it off the event loop.
+
+        `previous` may be filled meanwhile, and a vector that is missed here is asked for again.
+        """
         known: dict[int, str] = previous._summaries if previous else {}
         self._summaries: dict[int, str] = {
             hash(each.public): known.get(hash(each.public)) or summary_of(each) for each in documents if each
@@ -54,7 +57,7 @@ class Table:
 
     @property
     def counts(self) -> tuple[int, int]:
-        """The tools that have a vector, and those that lack one."""
+        """The number of tools that have a vector, and the number of those that lack one."""
         embedded = int(self._filled[self._rows].sum())
         return embedded, int((self._rows >= 0).sum()) - embedded
 
@@ -93,7 +96,7 @@ class Table:
 
 
 class Meanings:
-    """Make it on its event loop. `key` is the place of the settings in the configuration."""
+    """It must be made on the event loop that uses it. `key` is the place of the settings in the configuration."""
 
     def __init__(self, key: str, settings: Embeddings, egress: Egress) -> None:
         self.key, self.settings = key, settings
@@ -114,7 +117,10 @@ class Meanings:
         self._work()
 
     async def of_query(self, query: str, table: Table, among: Mask) -> Meaning | None:
-        """None if ranking must do without. Just after a change it waits for the changed tools."""
+        """Returns None if the search must rank by words alone.
+
+        Just after a change, it waits for the vectors of the changed tools.
+        """
         if self._worker and not self.error and not table.covers(among):
             await asyncio.wait([self._worker], timeout=max(0, self._patience_ends - time.monotonic()))
         if self.error or self._is_closed or not table.covers(among) or self._queries >= _MAX_QUERIES_AT_ONCE:

@@ -1,4 +1,4 @@
-"""One search of a list of tools, for a command."""
+"""Embeds a query and a list of tools for a single search, as a command needs it."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,7 +1,10 @@
-"""Which tools have a term, and how strongly: BM25F's part that depends on one tool alone.
+"""Records which tools have a term, and how strongly. This is the part of BM25F that depends on one tool alone.
 
-Tools are read in blocks, which an index takes over from the last one and merges. So a text's length is judged against a
-constant, not against the mean, and a term is known by its hash, not by a place in a shared vocabulary.
+Tools are read in blocks, and a new index takes the unchanged blocks over from the last one. Searches wait for the
+index, and reading 10,000 tools again would take 10 to 40 times as long as reading one block and merging.
+
+A block must not depend on the others. So a text's length is judged against a constant and not against the mean, and a
+term is known by its hash and not by its place in a shared vocabulary.
 """
 
 import re
@@ -22,8 +25,9 @@ _USUAL_WORDS = 20
 _NAME_WEIGHT, _PARAMETER_WEIGHT = 2.0, 0.8
 _WORDS_WITH_FRAGMENTS = 40
 _MAX_REMEMBERED = 30_000
-# The low bits of a hash are left free for the tool and the field, so that one sort groups all.
-_PLACE = 0xFFFF
+# The low 16 bits of a term's hash are replaced by the number of the field (3 for each tool of a block) that has the
+# term. One sort then groups the occurrences by term and by tool.
+_FIELD_BITS = 0xFFFF
 _FIELDS = 3
 _OF_SYLLABLES = re.compile(f"{WORD_START}?[{SYLLABLES}]+")
 _SYLLABLES_OR_SPACES = re.compile(f"[ {SYLLABLES}]+")
@@ -32,21 +36,26 @@ _MAYBE_NOT_NORMAL = re.compile(f"[^\\0-\\x7f{SYLLABLES}]")
 
 class Postings(NamedTuple):
     terms: NDArray[np.int64]
-    """In order, once merged."""
+    """The hashes of the terms. They are sorted once the blocks are merged."""
     counts: NDArray[np.int32]
-    """How many tools have each. They follow each other in the next two."""
+    """For each term, how many tools have it. `tools` and `strengths` list those tools, term after term."""
     tools: NDArray[Any]
     strengths: NDArray[np.uint8]
     size: int
 
 
 def hashed(term: str) -> int:
-    """A term of syllables is known by its one or two code points, which numpy finds in a whole block at once."""
-    return int.from_bytes(term.encode("utf-16-be")) << 16 if _OF_SYLLABLES.fullmatch(term) else hash(term) & ~_PLACE
+    """Returns a term's hash.
+
+    That of one or two syllables is made of their code points, so that numpy can compute all of a block's at once.
+    """
+    return (
+        int.from_bytes(term.encode("utf-16-be")) << 16 if _OF_SYLLABLES.fullmatch(term) else hash(term) & ~_FIELD_BITS
+    )
 
 
 class _Hashes(dict[str, bytes]):
-    """Of the terms in a piece of text between spaces or syllables. Most pieces occur many times."""
+    """Remembers the hashes of the terms in each word, because most words occur many times."""
 
     def __init__(self, *, fragments: bool) -> None:
         self._words = Words()
@@ -60,7 +69,7 @@ class _Hashes(dict[str, bytes]):
         return hashes
 
     def of(self, chunks: list[str], with_syllables: list[str]) -> bytes:
-        """A text with syllables is added to `with_syllables`, for them to be read later."""
+        """Returns the hashes of the words. A text that has syllables is added to `with_syllables`, to be read later."""
         if not (text := " ".join(chunks)).isascii():
             if _MAYBE_NOT_NORMAL.search(text):
                 text = " ".join(map(normalized, chunks))
@@ -90,9 +99,9 @@ class BlockReader:
             )
             weights += _NAME_WEIGHT, 1 / _dilution(prose), _PARAMETER_WEIGHT / _dilution(details)
         places = np.repeat(np.arange(len(fields)), [len(field) // 8 for field in fields])
-        keys = np.sort(np.frombuffer(b"".join(fields), np.int64) & ~_PLACE | places)
+        keys = np.sort(np.frombuffer(b"".join(fields), np.int64) & ~_FIELD_BITS | places)
         keys = np.concatenate([keys, *_keys_of_syllables(list(map(" ".join, with_syllables)))])
-        terms, places = keys & ~_PLACE, keys & _PLACE
+        terms, places = keys & ~_FIELD_BITS, keys & _FIELD_BITS
         firsts = _firsts(terms | places // _FIELDS)
         frequencies = np.add.reduceat(np.array(weights, np.float32)[places], firsts)
         strengths = np.ceil(255 * frequencies / (frequencies + _SATURATION)).clip(1, 255).astype(np.uint8)
@@ -103,7 +112,10 @@ class BlockReader:
 
 
 def _keys_of_syllables(fields: list[str]) -> list[NDArray[np.int64]]:
-    """The terms of syllables that `Words.terms` gives, each with the number of its field, in two sorted arrays."""
+    """Returns the same terms of syllables as `Words.terms`, each with the number of its field.
+
+    One sorted array has the single syllables, and the other the pairs.
+    """
     codes = np.frombuffer(f" {' '.join(fields)}".encode("utf-32-le"), np.uint32)
     is_syllable = np.logical_or.reduce([(codes >= ord(low)) & (codes <= ord(high)) for low, high in SYLLABLE_RANGES])
     places = np.repeat(np.arange(len(fields), dtype=np.uint16), [len(field) + 1 for field in fields])
@@ -116,7 +128,7 @@ def _keys_of_syllables(fields: list[str]) -> list[NDArray[np.int64]]:
 
 
 def merged(blocks: Sequence[Postings]) -> Postings:
-    """Their tools are numbered in turn."""
+    """Joins blocks into one, and numbers their tools in order."""
     terms = np.sort(np.concatenate([np.empty(0, np.int64), *(block.terms for block in blocks)]), kind="stable")
     terms = terms[_firsts(terms)]
     counts = np.zeros(len(terms), np.int32)
@@ -135,12 +147,12 @@ def merged(blocks: Sequence[Postings]) -> Postings:
 
 
 def _spans(starts: NDArray[Any], counts: NDArray[Any]) -> Any:
-    """The numbers from each start on, so many of them."""
+    """Joins ranges, so the starts [5, 20] and the counts [2, 3] give [5, 6, 20, 21, 22]."""
     return np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
 
 
 def _firsts(ordered: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Where each run of equal values begins."""
+    """Returns the index at which each run of equal values begins."""
     return np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))
 
 

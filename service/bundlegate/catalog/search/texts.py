@@ -1,4 +1,4 @@
-"""What is searched of a tool."""
+"""Picks the texts of a tool that are searched."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ def texts_of(document: Document) -> Texts:
 
 
 def summary_of(document: Document) -> str:
-    """What a model embeds. Parameters would only blur it."""
+    """Returns the text that a model embeds. Parameters are left out, because they would blur its meaning."""
     entry = verbatim(document.public)
     name = " ".join(part for syllables, letters in runs(entry["name"]) for part in parts_of(syllables or letters))
     text = ": ".join(filter(None, [name.lower(), title_of(entry), entry.get("description")]))
@@ -41,13 +41,16 @@ def summary_of(document: Document) -> str:
 
 
 def name_apart(summary: str) -> str | None:
-    """The words of the name, if the rest is in another script."""
+    """Returns the words of the tool's name if the rest of the summary is in Hangul, kana or Han, and else None."""
     name, _, rest = summary.partition(": ")
     return name if any(syllables for syllables, _ in runs(rest)) else None
 
 
 def _texts_in(schema: dict[str, Any]) -> list[str]:
-    """Names, titles, descriptions and values at any depth. A `$ref` can only lead to a place that is read anyway."""
+    """Returns the names, titles, descriptions and values at any depth.
+
+    A `$ref` is not followed, since it can only lead to a place that is read anyway.
+    """
     texts: list[str] = []
     nodes: list[Any] = [schema]
     for node in nodes:

@@ -1,4 +1,4 @@
-"""Turns text into terms: stems and fragments of words, and for Korean syllables and their pairs."""
+"""Turns text into terms: the stems and fragments of words, and in Korean the syllables and their pairs."""
 
 import re
 import unicodedata
@@ -14,14 +14,15 @@ _SYLLABLE_WEIGHT, _FIRST_SYLLABLE_WEIGHT = 0.3, 0.5
 _NUMBER_WEIGHT = 0.2  # a number in a query is mostly an argument, and in a tool an example
 _FUNCTION_WORD_WEIGHT = 0.1
 
-# Hangul, kana and Han. Endings and compounds are joined without a space, which pairs of syllables see through.
+# These are Hangul, kana and Han. They join endings and compounds without a space, so pairs of syllables stand for
+# words.
 SYLLABLE_RANGES = ("\uac00", "\ud7a3"), ("\u3041", "\u30fa"), ("\u30fc", "\u30fc"), ("\u3400", "\u9fff")
 SYLLABLES = "".join(map("-".join, SYLLABLE_RANGES))
 WORD_START = "<"
 _RUN = re.compile(f"([{SYLLABLES}]+)|([^\\W_{SYLLABLES}]+)")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _SEPARATORS = re.compile(r"[\W_]+")
-# The closed classes of the two grammars.
+# These are the Korean endings and the English function words, which say little about a subject.
 _PARTICLES = "(?:에서|에게|한테|으로|부터|까지|처럼|보다|이랑|[에로와과])[는도의만]?|[이가의도만]"
 _OF_GIVING = "줘요?|줄래요?|주세요|주십시오|주는"
 _OF_DOING = "[하되](?:다|고|는|기|면|려는|려면|세요)|[합됩입습]니[다까]|[한된]다|해[서요]?"
@@ -36,13 +37,13 @@ _FUNCTION_WORDS = frozenset(
 
 
 class Words:
-    """For one thread at a time, as its stemmer is."""
+    """Only one thread at a time may use an instance, because the stemmer is not thread-safe."""
 
     def __init__(self) -> None:
         self._stem = Stemmer("english", 0).stemWord
 
     def terms(self, text: str, *, fragments: bool = True) -> Iterator[tuple[str, float]]:
-        """Each with its weight in a query. Fragments find a word in a compound, and one that is misspelt."""
+        """Yields each term with its weight in a query. Fragments find a word that is misspelt or inside a compound."""
         for syllables, letters in runs(text):
             if syllables:
                 yield from _of_syllables(syllables)
@@ -60,7 +61,7 @@ class Words:
                         yield f"~{marked[start : start + _FRAGMENT_LENGTH]}", _FRAGMENT_WEIGHT
 
     def bare_terms(self, text: str, *, fragments: bool) -> list[str]:
-        """The same without their weights, which is much quicker for a plain word."""
+        """Returns the terms without their weights, which is much quicker for a plain word."""
         if not fragments and text.isascii() and text.isalpha() and text[1:].islower():
             return [self.stem(text)]
         return [term for term, _ in self.terms(text, fragments=fragments)]
@@ -80,17 +81,17 @@ def _of_syllables(word: str) -> Iterator[tuple[str, float]]:
 
 
 def normalized(text: str) -> str:
-    """macOS decomposes Hangul, and Korean keyboards type full-width Latin."""
+    """Normalizes to NFKC, because macOS decomposes Hangul and Korean keyboards type full-width Latin letters."""
     return unicodedata.normalize("NFKC", text[:_MAX_CHUNK_LENGTH])[:_MAX_CHUNK_LENGTH]
 
 
 def runs(text: str) -> list[tuple[str, str]]:
-    """Each is of syllables or of other letters."""
+    """Returns a pair for each word: (syllables, "") for Hangul, kana or Han, and ("", letters) for any other."""
     return _RUN.findall(normalized(text))
 
 
 def parts_of(letters: str) -> list[str]:
-    """Of camelCase."""
+    """Splits camelCase and digits, so getUser2 gives get, User and 2."""
     return [letters] if letters.isalpha() and letters[1:].islower() else _JOINT.split(letters)
 
 
@@ -103,10 +104,10 @@ def without_ending(syllables: str) -> str:
 
 
 def is_function_word(word: str) -> bool:
-    """IT and US are not."""
+    """Tells whether a word is one like "it" or "us". In capitals, as IT and US, it is taken for a name."""
     return word.lower() in _FUNCTION_WORDS and not (len(word) > 1 and word.isupper())
 
 
 def name_term(name: str) -> str:
-    """The same for `claims.get`, its portable name and `claimsGet`."""
+    """Returns the term of a whole name, which is the same for `claims.get`, `claims_get` and `claimsGet`."""
     return "=" + _SEPARATORS.sub("", name).casefold()
