@@ -1,4 +1,7 @@
-"""The tools/list of each path and set of scopes. All lists share their tools' bytes, and none is held in one piece."""
+"""Builds the tools/list for each path and set of scopes.
+
+A list is a sequence of pieces that all lists share, so no list is ever held or copied as one text.
+"""
 
 import hashlib
 import operator
@@ -11,17 +14,17 @@ _MAX_REMEMBERED = 256
 
 
 class Run(NamedTuple):
-    """Entries that follow each other in every list that has them, joined with commas."""
+    """Neighbouring entries that are always listed together, joined with commas."""
 
     text: bytes
     scopes: frozenset[str]
     paths: frozenset[str]
     stateless: bool | None = None
-    """For which era, where the two differ."""
+    """Whether the run is for stateless clients or for older ones. It is None if it suits both."""
 
 
 class Audience(NamedTuple):
-    """All that decides what a list holds."""
+    """Everything about a request that decides which tools it is shown."""
 
     path: str
     scopes: frozenset[str]
@@ -40,7 +43,7 @@ def runs_of(
 
 
 class Listings:
-    """It holds no tool, so keeping an old one for a comparison keeps no validator alive."""
+    """Holds only text, so keeping an old instance for a comparison keeps no validator in memory."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self._runs = list(runs)
@@ -48,7 +51,10 @@ class Listings:
         self._remembered: dict[tuple[str, frozenset[str], bool], list[bytes]] = {}
 
     def pieces(self, audience: Audience) -> list[bytes]:
-        """The pieces of the JSON array. Callers who hold the same of the scopes that matter get the same object."""
+        """Gives the pieces of the JSON array.
+
+        Callers who differ only in scopes that no tool needs get the same object.
+        """
         key = audience.path, audience.scopes & self._scopes, audience.stateless
         if (pieces := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MAX_REMEMBERED:
@@ -57,21 +63,21 @@ class Listings:
         return pieces
 
     def differs_from(self, other: "Listings", audience: Audience, of_other: Audience | None = None) -> bool:
-        """Safe on another thread."""
+        """Whether the audience gets another list from `other`. This may be called on any thread."""
         own, others = self._runs, other._runs
         if of_other in (None, audience):
             own, others = _without_shared_ends(own, others)
         ours, theirs = _assembled(own, *audience), _assembled(others, *(of_other or audience))
         for one, another in zip(ours, theirs, strict=False):
             if one != another:
-                # The same list can be cut into other runs.
+                # Equal lists can be divided into different runs.
                 may_be_recut = one.startswith(another) or another.startswith(one)
                 return not may_be_recut or _size(ours) != _size(theirs) or _digest(ours) != _digest(theirs)
         return False
 
 
 def _without_shared_ends(ours: list[Run], theirs: list[Run]) -> tuple[list[Run], list[Run]]:
-    """The runs of the bundles that stay are the same objects."""
+    """Drops the runs at both ends that are the same objects, as those of unchanged bundles are."""
     start = sum(takewhile(bool, map(operator.is_, ours, theirs)))
     ours, theirs = ours[start:], theirs[start:]
     end = sum(takewhile(bool, map(operator.is_, reversed(ours), reversed(theirs))))

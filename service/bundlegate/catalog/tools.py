@@ -1,4 +1,4 @@
-"""What is served: admitted tools and their bundles, before any policy applies."""
+"""Defines admitted tools and their bundles, as they are before access rules and views apply."""
 
 import hashlib
 from collections.abc import Mapping
@@ -17,14 +17,15 @@ from bundlegate_contract.config_schema import Limits
 Kind = Literal["tool", "prompt", "resource", "template"]
 
 
-# A tool's records have gc=False, since a collection over thousands would pause requests. None may be part of a cycle.
+# The records of a tool have gc=False, because a garbage collection over thousands of them would pause requests. They
+# must therefore never be part of a reference cycle.
 class Tool(Struct, frozen=True, eq=False, gc=False):
     name: str
     aliases: tuple[str, ...]
     bundle_id: str
     version: str
     binding: Any
-    """What its source needs to run it. Nothing else looks inside."""
+    """Holds what the tool's source needs to run it. Only that source looks inside."""
     timeout_millis: int | None
     read_only: bool
     listed: bool
@@ -34,9 +35,9 @@ class Tool(Struct, frozen=True, eq=False, gc=False):
     output: ToolSchema | None
     header_params: tuple[HeaderParam, ...]
     kind: Kind = "tool"
-    """A prompt, a resource or a template is placed, limited and audited as a read-only tool of its name is."""
+    """Access rules, rate limits and the audit log treat a prompt, a resource or a template like a read-only tool."""
     uri: str = ""
-    """Of a resource or a template."""
+    """The URI of a resource, or the URI template of a template."""
 
 
 class CheckedTool(Struct, frozen=True, gc=False):
@@ -80,7 +81,7 @@ class Server:
     """What an MCP server has beside its tools."""
 
     abilities: frozenset[str]
-    """Of prompts, resources, subscribe, completions and logging."""
+    """Which of prompts, resources, subscribe, completions and logging the server supports."""
     instructions: str
     offers: tuple[Tool, ...]
     """Its prompts, resources and templates."""
@@ -95,7 +96,7 @@ class Claim(Struct, frozen=True, gc=False):
     pointer: str
     tool: str | None
     view: str | None = None
-    """The path of the view in which this is a portable name."""
+    """If the name is a portable one, this is the path of the view that uses it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +107,10 @@ class Staged:
     description: str
     count: int
     refuses: bool
-    """Otherwise it would only leave out `tools`."""
+    """Whether the whole source would be refused. Otherwise only `tools` would be left out."""
     tools: tuple[str, ...]
     findings: tuple[Finding, ...]
-    """The first of the `count`."""
+    """The first findings. `count` says how many there are in all."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -122,22 +123,22 @@ class Bundle:
     received: bytes = field(repr=False)
     """What its source sent. `digest` is of these bytes."""
     text: bytes = field(repr=False)
-    """The manifest that they were translated into."""
+    """The manifest into which `received` was translated."""
     tools: tuple[Tool, ...] = field(repr=False)
     """The enabled tools."""
     disabled: tuple[str, ...] = field(repr=False)
-    """The names of the others."""
+    """The names of the disabled tools."""
     claims: Mapping[str, Claim] = field(repr=False)
     """Every name and alias, also of disabled tools."""
     findings: tuple[Finding, ...] = ()
     """What the translation left out."""
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
-    """By tool name, if the source is no manifest."""
+    """Where each tool comes from in its source, by name. It is empty if the source is a manifest."""
     server: Server | None = None
     not_included: tuple[str, ...] = field(default=(), repr=False)
     """The names of the source's tools that the configuration does not publish."""
     left_out: int = 0
-    """How many cannot be served faithfully."""
+    """The number of the source's tools that are left out because of a fault."""
     staged: tuple[Staged, ...] = field(default=(), repr=False)
     cache: AdmissionCache | None = field(default=None, repr=False)
     matches: Matches = field(default_factory=Matches, repr=False)

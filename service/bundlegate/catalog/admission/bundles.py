@@ -1,4 +1,8 @@
-"""Admits a translation. One fault refuses a manifest, which is written for us; of another source it costs one tool."""
+"""Admits what a source has sent, once it is translated into a manifest.
+
+A Tool Service writes its manifest for the gateway, so one fault refuses all of it. An OpenAPI document or an MCP server
+was not written for the gateway, so a fault there leaves out only the tool that has it.
+"""
 
 import hashlib
 from collections.abc import Collection
@@ -31,16 +35,20 @@ class _Named(msgspec.Struct):
 def admit(
     translation: Translation, terms: Terms, earlier: Bundle | None = None, confirmed: Collection[Setting] | None = ()
 ) -> Bundle | Refusal:
-    """The tools that `earlier` has byte for byte are not judged again. The verdict is the same without it.
+    """Gives the bundle that can be served, or the reasons why there is none.
 
-    `confirmed` has the settings whose numbered names are known to stand for the right operations. None is for all.
+    `earlier` is the bundle that this one would replace. The tools and schemas that it has byte for byte are not checked
+    again, which changes no verdict.
+
+    `confirmed` has the settings whose numbered names, such as `create_1`, are known to stand for the right operations.
+    None confirms all settings.
     """
-    if isinstance(verdict := _judged(translation, terms, earlier), Refusal):
+    if isinstance(verdict := _checked(translation, terms, earlier), Refusal):
         return verdict
     return withheld_from(verdict, terms, translation.foreign.credentials if translation.foreign else {}, confirmed)
 
 
-def _judged(translation: Translation, terms: Terms, earlier: Bundle | None) -> Bundle | Refusal:
+def _checked(translation: Translation, terms: Terms, earlier: Bundle | None) -> Bundle | Refusal:
     known = earlier.cache if earlier else None
     if _contract_stages_rules():
         from bundlegate.catalog.admission.rule_files import contract_rules
@@ -59,10 +67,10 @@ def _judged(translation: Translation, terms: Terms, earlier: Bundle | None) -> B
         and foreign.not_included
         and not (translation.bindings or (foreign.server and foreign.server.offers))
     ):
-        # It is switched off, which no rule about the whole, and no fault of what is left, may prevent.
+        # The operator has excluded every tool. No company rule, and no fault in the source, may prevent that.
         terms, foreign = replace(terms, rules=()), replace(foreign, left_out=0) if "*" in terms.exclude else foreign
     try:
-        # Its translation has applied the selection, in order to translate no more than it must.
+        # The translation has already applied `include` and `exclude`, so that it translates only what is published.
         return _tool_by_tool(translation, foreign, replace(terms, include=None, exclude=(), minds_strays=False), known)
     except Unreadable as error:
         return Refusal((error.finding,))
@@ -74,7 +82,7 @@ def _contract_stages_rules() -> bool:
 
 
 def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle | Refusal:
-    """A manifest that is refused already is judged too, so that its team learns of all faults at once."""
+    """Applies the company's rules. A refused manifest is checked too, so that its team learns of all faults at once."""
     from bundlegate.catalog.admission.ruling import Ruling
 
     known = verdict.findings if isinstance(verdict, Refusal) else ()
@@ -160,14 +168,19 @@ def _left_out(name: str, fault: Finding, foreign: Foreign) -> Finding:
     return at_origin(found, foreign.origins, foreign.follow)
 
 
-def as_successor(served: Bundle, offered: Bundle) -> Refusal | None:
-    """A reference that breaks is a slip, or a file that is not deployed yet. It must not take a tool from agents."""
-    lost = served.claims.keys() - offered.claims.keys()
-    broken = [found for found in offered.findings if found.rule in (CIRCULAR_REF, EXTERNAL_REF)]
-    # One without a tool hides a whole path. If it was there before, it is not why a tool has gone.
+def as_successor(served: Bundle, updated: Bundle) -> Refusal | None:
+    """Refuses an update in which a broken `$ref` would withdraw a tool that is being served.
+
+    Such a reference is a mistake, or points to a file that is not deployed yet.
+    """
+    lost = served.claims.keys() - updated.claims.keys()
+    broken = [found for found in updated.findings if found.rule in (CIRCULAR_REF, EXTERNAL_REF)]
+    # A finding without a tool is about a whole path. If the served bundle had it too, it is not why a tool has gone.
     known = {found.pointer for found in served.findings}
-    causes = [found for found in broken if (found.tool in lost if found.tool else lost and found.pointer not in known)]
-    if not causes:
+    reasons = [found for found in broken if (found.tool in lost if found.tool else lost and found.pointer not in known)]
+    if not reasons:
         return None
     message = "A $ref that cannot be followed would withdraw a tool that is served. Mend it, or remove the operation."
-    return Refusal((finding("broken-reference", causes[0].pointer, causes[0].tool, message), *causes), offered.revision)
+    return Refusal(
+        (finding("broken-reference", reasons[0].pointer, reasons[0].tool, message), *reasons), updated.revision
+    )

@@ -1,7 +1,7 @@
-"""Refuses a field that guards something and would be ignored, because it is misspelt or in the wrong place.
+"""Refuses a field that restricts a tool but would be ignored, because it is misspelt or in the wrong place.
 
-Unknown fields are welcome, so it takes three things together: a name that is all but the guard's, a value that the
-guard could have, and a tool that would behave otherwise if the field counted. Anything less is at most a warning.
+An example is `"enabeld": false`. Unknown fields are allowed, so a field is refused only if its name is almost that of a
+restricting field (a guard), its value fits that guard, and the tool would behave differently if the field counted.
 """
 
 from collections.abc import Iterator
@@ -16,33 +16,35 @@ from bundlegate.schemas.walking import Schema, children
 _NUMBER = (int, Decimal)
 MAX_NAME_LENGTH = 40
 _MIN_LENGTH_WITH_TYPO = 5
-# One other letter makes another word of a short one: `listed` and `linted`.
+# In a short name, one different letter often makes another word, as with `listed` and `linted`.
 _MIN_LENGTH_WITH_OTHER_LETTER = 7
 _OTHER_WORDS = {"requires"}
 _SWITCHES = {"true": True, "false": False, 1: True, 0: False}
 
 
 class _Guard(NamedTuple):
-    home: Path
+    path: Path
     types: tuple[type, ...] = (bool,)
     absent: bool | None = None
-    """What a switch is when it is left out, if clients agree on that."""
+    """The value of a boolean guard that is left out, if clients agree on one."""
     synonyms: tuple[str, ...] = ()
     opposites: tuple[str, ...] = ()
-    at_home: tuple[str, ...] = ()
+    synonyms_in_place: tuple[str, ...] = ()
     """Names that mean the guard only in the object where it belongs."""
 
 
 _ENABLED = _Guard(("_meta", "enabled"), absent=True, synonyms=("isenabled",), opposites=("disabled", "disable"))
 _LISTED = _Guard(("_meta", "listed"), absent=True, synonyms=("islisted",), opposites=("unlisted", "hidden"))
 _OF_TOOL = (
-    _ENABLED._replace(at_home=("active", "isactive")),
-    _LISTED._replace(at_home=("visible", "isvisible")),
-    _Guard(("_meta", "timeoutMillis"), _NUMBER, synonyms=("timeoutms",), at_home=("timeout", "timeoutseconds")),
-    _Guard(("annotations", "readOnlyHint"), absent=False, at_home=("readonly", "isreadonly")),
-    _Guard(("annotations", "destructiveHint"), at_home=("destructive", "isdestructive")),
-    _Guard(("annotations", "idempotentHint"), absent=False, at_home=("idempotent", "isidempotent")),
-    _Guard(("annotations", "openWorldHint"), at_home=("openworld",)),
+    _ENABLED._replace(synonyms_in_place=("active", "isactive")),
+    _LISTED._replace(synonyms_in_place=("visible", "isvisible")),
+    _Guard(
+        ("_meta", "timeoutMillis"), _NUMBER, synonyms=("timeoutms",), synonyms_in_place=("timeout", "timeoutseconds")
+    ),
+    _Guard(("annotations", "readOnlyHint"), absent=False, synonyms_in_place=("readonly", "isreadonly")),
+    _Guard(("annotations", "destructiveHint"), synonyms_in_place=("destructive", "isdestructive")),
+    _Guard(("annotations", "idempotentHint"), absent=False, synonyms_in_place=("idempotent", "isidempotent")),
+    _Guard(("annotations", "openWorldHint"), synonyms_in_place=("openworld",)),
     _Guard(("outputSchema",), (dict,)),
     _Guard(("endpoint",), (str,)),
 )
@@ -60,13 +62,13 @@ _OF_SCHEMA = tuple(
     }.items()
     for keyword in keywords.split()
 )
-# Short cuts, which change no verdict.
+# These common names are skipped to save time. None of them can be a misspelt guard.
 USUAL_IN_TOOL = {"name", "title", "description", "inputSchema", "version", "icons"}
-_USUAL_IN_SCHEMA = {guard.home[0] for guard in _OF_SCHEMA} | {"description", "title", "default", "format", "$ref"}
+_USUAL_IN_SCHEMA = {guard.path[0] for guard in _OF_SCHEMA} | {"description", "title", "default", "format", "$ref"}
 _LEAF_KEYWORDS = {"type", "description", "title", "default", "enum", "format", "pattern", "minimum", "maximum"}
 _HOLDERS = (_Guard(("_meta",)), _Guard(("annotations",)))
 _TABLES = {"tool": _OF_TOOL, "manifest": _OF_MANIFEST, "schema": _OF_SCHEMA, "holders": _HOLDERS}
-_IN_PLACE = {guard.home for guard in _OF_TOOL} | {("_meta", "endpoint")}
+_IN_PLACE = {guard.path for guard in _OF_TOOL} | {("_meta", "endpoint")}
 _OWN_FIELD = "Correct it, or start a field of your own with x-."
 
 
@@ -77,11 +79,11 @@ def folded(name: str) -> str:
 def ignored_in_manifest(head: dict[str, Any], at: Place) -> Iterator[Finding]:
     for key, value in head.items():
         guard = _meant("manifest", key)
-        if guard and guard.home == ("endpoint",):
+        if guard and guard.path == ("endpoint",):
             if _differs(guard, key, value, head.get("endpoint")):
                 yield _ignored(at, (key,), "endpoint")
         elif guard and _differs(guard, key, value, None):
-            yield _ignored(at, (key,), f"{dotted(guard.home)} in each tool")
+            yield _ignored(at, (key,), f"{dotted(guard.path)} in each tool")
 
 
 def ignored_in_tool(tool: dict[str, Any], at: Place) -> Iterator[Finding]:
@@ -98,18 +100,18 @@ def _in_holder(tool: dict[str, Any], holder: dict[str, Any], path: Path, at: Pla
         if key in USUAL_IN_TOOL or (place := (*path, key)) in _IN_PLACE:
             continue
         if guard := _meant("tool", key):
-            stated = value_at(tool, guard.home)
-            if guard.home == ("endpoint",):
+            stated = value_at(tool, guard.path)
+            if guard.path == ("endpoint",):
                 stated = stated or value_at(tool, ("_meta", "endpoint"))
-            is_meant = folded(key) not in guard.at_home or path == guard.home[:-1]
+            is_meant = folded(key) not in guard.synonyms_in_place or path == guard.path[:-1]
             if is_meant and _differs(guard, key, value, stated):
-                yield _ignored(at, place, dotted(guard.home))
+                yield _ignored(at, place, dotted(guard.path))
         elif isinstance(value, dict) and _meant("holders", key):
             yield from _in_holder(tool, value, place, at)
 
 
 def _beside_schema(tool: dict[str, Any], schema: Schema, at: Place) -> Iterator[Finding]:
-    """What a brace in the wrong place does to the keywords that follow `properties`."""
+    """Finds `required` and `additionalProperties` where a misplaced brace puts them: one level too high or too low."""
     properties = found if isinstance(found := schema.get("properties"), dict) else {}
     names = tool.get("required")
     are_arguments = isinstance(names, list) and any(isinstance(name, str) and name in properties for name in names)
@@ -127,8 +129,8 @@ def _in_schema(schema: Schema, at: Place) -> Iterator[Finding]:
         if not _USUAL_IN_SCHEMA.issuperset(node):
             for key, value in node.items():
                 guard = _meant("schema", key)
-                if guard and type(value) in guard.types and guard.home[0] not in node:
-                    yield _ignored(at, (*path, key), dotted(guard.home))
+                if guard and type(value) in guard.types and guard.path[0] not in node:
+                    yield _ignored(at, (*path, key), dotted(guard.path))
         pending += [((*path, *steps), child) for steps, child in children(node) if not _LEAF_KEYWORDS.issuperset(child)]
 
 
@@ -137,7 +139,7 @@ def _ignored(at: Place, path: Path, meant: str) -> Finding:
 
 
 def _differs(guard: _Guard, key: str, value: Any, stated: Any) -> bool:
-    """Whether the tool would be another if `value` counted. `stated` is what the real field holds."""
+    """Whether the tool would behave differently if `value` counted. `stated` is what the real field holds."""
     if guard.types != (bool,):
         return stated is None and type(value) in guard.types
     switch = _SWITCHES.get(value.lower() if isinstance(value, str) else value) if isinstance(value, str | int) else None
@@ -152,19 +154,19 @@ def _meant(table: str, key: str) -> _Guard | None:
 
 @lru_cache(maxsize=4096)
 def _lookup(table: str, key: str) -> _Guard | None:
-    # Either prefix marks a field as somebody's own.
+    # The prefixes x- and _ mark a field as the author's own.
     if key.lower().startswith("x-") or (key.startswith("_") and table != "holders"):
         return None
     word, guards = folded(key), _TABLES[table]
-    names = [(folded(str(guard.home[-1])), guard) for guard in guards]
+    names = [(folded(str(guard.path[-1])), guard) for guard in guards]
     for name, guard in names:
-        if word in (name, *guard.synonyms, *guard.opposites, *guard.at_home):
+        if word in (name, *guard.synonyms, *guard.opposites, *guard.synonyms_in_place):
             return guard
     return next((guard for name, guard in names if _is_typo(word, name)), None)
 
 
 def _is_typo(word: str, name: str) -> bool:
-    """One letter more, fewer or other, or two neighbours swapped."""
+    """Whether the word has one letter more, one fewer or one different, or has two neighbouring letters swapped."""
     if len(name) < _MIN_LENGTH_WITH_TYPO or word in _OTHER_WORDS:
         return False
     same = next((index for index, pair in enumerate(zip(word, name, strict=False)) if pair[0] != pair[1]), None)

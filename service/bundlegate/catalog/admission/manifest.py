@@ -1,4 +1,4 @@
-"""All-or-nothing admission: a manifest's bytes become a bundle, or a list of its faults."""
+"""Admits a manifest as a whole: its bytes become either a bundle or a list of its faults."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ def admit_manifest(translation: Translation, terms: Terms, cache: AdmissionCache
 
 
 class _Admission:
-    """One run over one manifest: each new tool alone, and then what lies between the tools. Raises Unreadable."""
+    """Checks each new tool by itself, and then what involves several tools, such as their names. Raises Unreadable."""
 
     def __init__(self, translation: Translation, terms: Terms, cache: AdmissionCache) -> None:
         self._translation = translation
@@ -53,8 +53,8 @@ class _Admission:
             self._head["tools"] = list(filter(TOOL.accepts, entries))
         self._in_head = by_path(MANIFEST.breaches(self._head), Place(self._head))
         self._breaches = dict(self._in_head)
-        self._room = MAX_FAULTS
-        """For the faults in tools that are not against the contract."""
+        self._faults_left = MAX_FAULTS
+        """How many more faults may be collected from tools, besides their breaches of the contract."""
         self._findings: list[Finding] = []
         self._claims: dict[str, Claim] = {}
         self._tools: list[Tool] = []
@@ -69,11 +69,11 @@ class _Admission:
         reviews = [known.get(digests[index]) or self._reviewed(index, text) for index, text in enumerate(self._texts)]
         try:
             self._add(self._breaches.values())
-            self._whole()
+            self._check_outside_tools()
             for index, review in enumerate(reviews):
                 if review and (tool := self._claimed(index, review)) and not self._findings:
                     self._cache.tools[digests[index]] = tool
-                    self._take(tool)
+                    self._publish(tool)
             manifest = [] if self._findings else built(MANIFEST, self._head, Place(self._head))
             if isinstance(manifest, list):
                 self._add(manifest)
@@ -101,7 +101,10 @@ class _Admission:
         return Refusal(tuple(self._findings), quotable(revision) if isinstance(revision, str) else None)
 
     def _reviewed(self, index: int, text: bytes) -> CheckedTool | ToolReview | None:
-        """Once there are too many faults, only what is reported before them is looked for."""
+        """Checks one tool.
+
+        Once there are too many faults, it looks only for breaches of the contract, which come first.
+        """
         entry = read_tool(text, self._terms.limits)
         if len(self._breaches) > MAX_FAULTS:
             return None
@@ -110,14 +113,14 @@ class _Admission:
         if breaches := breaches_in_tool(entry):
             faulty = by_path(breaches, at) | faulty
             self._breaches |= faulty
-        if self._room < 0 or not isinstance(entry, dict):
+        if self._faults_left < 0 or not isinstance(entry, dict):
             return None
         review = ToolReview(entry, text, at, faulty, self._terms, self._cache)
-        self._room -= len(review.in_fields) + len(review.in_schemas)
+        self._faults_left -= len(review.in_fields) + len(review.in_schemas)
         return review.checked or review
 
-    def _whole(self) -> None:
-        """All that lies outside the tools."""
+    def _check_outside_tools(self) -> None:
+        """Checks everything outside the tools."""
         bundle_id, wanted = valid_value(self._head, ("bundleId",), self._in_head), self._terms.bundle_id
         if bundle_id and wanted is not None and wanted != bundle_id:
             problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
@@ -140,7 +143,7 @@ class _Admission:
         self._add(() if self._findings else review.in_model)
         return None
 
-    def _take(self, checked: CheckedTool) -> None:
+    def _publish(self, checked: CheckedTool) -> None:
         tool = checked.tool
         if (self._terms.exclude or self._terms.include is not None) and not self._is_selected(tool):
             return
@@ -151,7 +154,7 @@ class _Admission:
             self._disabled.append(tool.name)
 
     def _is_selected(self, tool: Tool) -> bool:
-        """A tool that is not gives up its names, so that `exclude` can end a clash between two bundles."""
+        """A tool that is not selected gives up its names, so that `exclude` can end a clash between two bundles."""
         names = [tool.name, *tool.aliases]
         spellings = tuple(dict.fromkeys([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]))
         if self._selection.takes(spellings, tool=Candidate(tool.name, spellings)):
@@ -162,7 +165,7 @@ class _Admission:
         return False
 
     def _claim(self, index: int, label: str | None, names: Sequence[str | None]) -> None:
-        """`names` are a tool's own and then its aliases."""
+        """Reserves a tool's names. `names` has the tool's own name first, and then its aliases."""
         for position, name in enumerate(names):
             if name is None:
                 continue
@@ -188,6 +191,6 @@ def _place_of(index: int, label: str | None) -> Place:
 
 
 def empty(items: list[Any]) -> None:
-    """One by one, because no other thread runs while a whole list is freed."""
+    """Frees the items one by one, because no other thread can run while a whole list is freed at once."""
     while items:
         items.pop()

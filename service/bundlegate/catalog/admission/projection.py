@@ -1,4 +1,4 @@
-"""A tool's entry in tools/list, built from the public fields alone."""
+"""Builds a tool's entry in tools/list from its public fields alone."""
 
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ SCHEMA_FIELDS = ("inputSchema", "outputSchema")
 
 
 def declared(model: Any, received: Any) -> Any:
-    """A value as it was received, less the fields that its model does not declare, and those that are null."""
+    """Gives a value as it was received, without nulls and without the fields that its model does not declare."""
     kind: type = type(model)
     if (fields := _closed_fields(kind)) is not None:
         return {
@@ -30,14 +30,14 @@ def declared(model: Any, received: Any) -> Any:
 
 @cache
 def _closed_fields(kind: type) -> list[tuple[str, str]] | None:
-    """Each field's name in Python and in JSON, if this is a model that keeps no others. Asking pydantic is slow."""
+    """Gives each field's names in Python and in JSON, unless the model allows other fields. Asking pydantic is slow."""
     if not issubclass(kind, BaseModel) or kind.model_config.get("extra") == "allow":
         return None
     return [(name, field.alias or name) for name, field in kind.model_fields.items()]
 
 
 def root_type(schema: dict[str, Any]) -> str:
-    """What an admitted schema says that it describes, in words that follow "a JSON"."""
+    """Names the type of a schema's root, in words that can follow "a JSON"."""
     kinds = schema.get("type", "value")
     return " or ".join(kinds) if isinstance(kinds, list) else str(kinds)
 

@@ -1,4 +1,4 @@
-"""Reads a manifest's bytes, within the limits, into a value in which null already means absent."""
+"""Decodes a manifest within the limits. A field that is null is dropped, because null means absent."""
 
 import json
 from typing import Any
@@ -29,7 +29,7 @@ def too_large(limits: Limits) -> Finding:
 
 
 def read_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
-    """The manifest, and the text of each tool."""
+    """Gives the decoded manifest, and the text of each tool."""
     document, tool_texts = split_manifest(text, limits)
     if tool_texts:
         document["tools"] = [read_tool(tool_text, limits) for tool_text in tool_texts]
@@ -37,9 +37,9 @@ def read_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
 
 
 def split_manifest(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
-    """The manifest with an empty list of tools, and the text of each tool.
+    """Gives the manifest with an empty list of tools, and the text of each tool.
 
-    Decoding holds the interpreter lock, so a large manifest is decoded in pieces.
+    Decoding holds the interpreter's lock, so a large manifest is decoded one tool at a time.
     """
     if len(text) > limits.max_manifest_bytes:
         raise Unreadable("manifest-too-large", "", too_large(limits).message)
@@ -61,7 +61,10 @@ def read_tool(text: bytes, limits: Limits) -> Any:
 
 
 def cause_of(error: jsontext.JsonError, text: bytes) -> str:
-    """Windows PowerShell's `>` writes UTF-16, in which a reader of UTF-8 sees only a bad first character."""
+    """Says why a text is not JSON, and recognises the common mistakes.
+
+    For example, Windows PowerShell's `>` writes UTF-16, of which a decoder reports only a bad first character.
+    """
     if not text.strip():
         return "it is empty"
     if jsontext.without_bom(text).lstrip().startswith(b"<"):

@@ -1,4 +1,4 @@
-"""Refuses a tool that describes a REST route: its call would be a POST, and so another operation than was meant."""
+"""Refuses a tool that describes a REST route. The gateway would call it by POST, and so run another operation."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _HOLDERS = {"meta", "annotations", "http", "rest", "request", "requesttemplate",
 _LEADING_METHOD = re.compile(rf"(?:{'|'.join(_OTHER_METHODS)}) +\S", re.IGNORECASE)
 _ENUM_CLASS = re.compile(r"^(?:REQUEST|HTTP)METHOD\.")
 _ROUTE = re.compile(r"(?:[A-Z]+ +)?/")
-# RFC 6570 and Spring, also once a URI class has encoded it; Express; Flask; a wildcard.
+# This finds `{id}` (RFC 6570 and Spring), its percent-encoded form, `:id` (Express), `<id>` (Flask) and `/*`.
 _IN_PATH = re.compile(r"\{[^{}]+\}|%7B[\w.-]+%7D|(?:^|/):[A-Za-z_]|<[\w:]+>|/\*\*?(?:/|$)", re.IGNORECASE)
 _IN_QUERY = re.compile(r'\{[^{}"]+\}')
 
@@ -34,7 +34,7 @@ def route_in_address(address: str, at: Place) -> Finding | None:
 
 
 def routes_in(fields: dict[str, Any], at: Place, path: Path = ()) -> Iterator[Finding]:
-    """In the unknown fields of a tool or a manifest. A `method` that is no HTTP method is somebody's own field."""
+    """Looks through the unknown fields of a tool or a manifest. A `method` that is no HTTP method is left alone."""
     for key, value in fields.items():
         if key in USUAL_IN_TOOL:
             continue

@@ -1,4 +1,4 @@
-"""Finds the rules that look at a field where no manifest has it. Such a rule would hold for everyone."""
+"""Finds a company rule that looks for a field where no manifest has it. Such a rule would never be broken."""
 
 import difflib
 import json
@@ -35,7 +35,8 @@ def misplaced_fields(rules: Schema) -> Iterator[str]:
             pending.append((child, (*path, *steps), at if steps[0] in IN_PLACE else (*at, *steps)))
             if steps[0] != "properties" or at not in fields or (name := str(steps[1])) in fields[at]:
                 continue
-            if name in schema.get("required", ()):  # then a mistake shows in every manifest
+            # A mistake in a required field is noticed anyway, because every manifest then fails.
+            if name in schema.get("required", ()):
                 continue
             where = dotted((*path, *steps))
             if not at and name in fields[_TOOL]:

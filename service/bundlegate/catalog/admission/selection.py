@@ -17,7 +17,7 @@ _NO_LETTER = re.compile(r"[\W_]")
 
 
 class Selection:
-    """For one pass over a source's tools."""
+    """Decides which tools of one source are published, and records which settings matched each tool."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class Selection:
         prefix: str = "",
         overrides: Mapping[str, Override] | None = None,
     ) -> None:
-        """`prefix` is put before the names when they are published, and a setting may have it too."""
+        """`prefix` is the bundle's namePrefix. A pattern in `exclude` may be written with it or without it."""
         self._has_include = include is not None
         self._prefix = prefix
         selectors = [*(Setting("include", text) for text in include or ()), *(Setting("exclude", t) for t in exclude)]
@@ -43,7 +43,7 @@ class Selection:
         self._labels: list[str] = []
 
     def overrides_of(self, names: Sequence[str], route: str) -> list[Setting]:
-        """The keys of `overrides` that match a tool. Where two disagree, the later one wins."""
+        """Gives the keys of `overrides` that match a tool. Where two disagree, the later one in the result wins."""
         plain = plain_route(route)
         by_route = [each for each, pattern in self._override_routes if plain and pattern.match(plain)]
         return by_route + [self._overrides[name] for name in dict.fromkeys(reversed(names)) if name in self._overrides]
@@ -56,9 +56,10 @@ class Selection:
         by_default: bool = True,
         tool: Candidate | None = None,
     ) -> bool:
-        """A pattern counts if it matches any of the names, so that `exclude` is not escaped under another.
+        """Whether the tool, prompt or resource with these names is published.
 
-        `tool` is noted with the entries that match it. A prompt or a resource has none.
+        A pattern counts if it matches any of the names, so that an alias does not escape `exclude`. For a tool, `tool`
+        is recorded together with the settings that match it.
         """
         routes = [tool.route] if tool and tool.route else []
         subjects = {"name": names, "tag": [TAG + tag for tag in tags], "route": list(map(plain_route, routes))}
@@ -75,7 +76,10 @@ class Selection:
         return is_taken
 
     def note_arguments(self, name: str | None, arguments: Collection[str]) -> None:
-        """Tells which fixed arguments under `*` a tool takes. `name` is None for a tool that is not published."""
+        """Records which of the fixed arguments under `*` a tool takes.
+
+        `name` is None for a tool that is not published.
+        """
         taken = [setting for argument, setting in self._shared.items() if argument in arguments]
         self._matched.update(taken)
         if name and taken:
@@ -129,7 +133,7 @@ def _of_override(key: str, override: Override) -> Setting:
 
 
 def _compiled(text: str, prefix: str = "") -> tuple[str, re.Pattern[str]]:
-    """What a pattern is matched with, and its expression."""
+    """Gives what a pattern is compared with (a tag, a route or a name), and its regular expression."""
     if text.startswith(TAG):
         return "tag", re.compile(fnmatch.translate(text))
     if route := plain_route(text):

@@ -1,4 +1,4 @@
-"""Refuses a recognised token in any field: public ones reach every agent, and all are kept in Redis."""
+"""Refuses a recognised token in any field, because public fields reach every agent and all fields go to Redis."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ class Text(NamedTuple):
 
 
 def texts_in(value: Any, path: Path = ()) -> Iterator[Text]:
-    """Every key and every string but images, whose Base64 can spell anything."""
+    """Yields every key and every string, except images, whose Base64 can look like a token by chance."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield Text((*path, key), key, is_key=True)

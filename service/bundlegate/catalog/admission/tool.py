@@ -1,4 +1,4 @@
-"""All that can be said of a tool without the others. It follows from the tool's text, so it holds while that stays."""
+"""Checks one tool by itself. The verdict follows from the tool's text, so it can be reused while that is unchanged."""
 
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -19,14 +19,17 @@ from bundlegate.schemas.validation import ToolSchema, admit_schema
 
 
 def valid_value(document: Any, path: Path, faulty: Collection[Path]) -> Any:
-    """The value at a path, or None if it is absent, or it or what holds it breaks the contract."""
+    """Gives the value at a path, or None if it is absent or if it, or a value that holds it, breaks the contract."""
     if faulty and any(path[:length] in faulty for length in range(len(path) + 1)):
         return None
     return value_at(document, path)
 
 
 class ToolReview:
-    """A field that breaks the contract, which `faulty` tells, is left out of these checks."""
+    """The findings on one tool.
+
+    `faulty` has the paths of the fields that break the contract, which are skipped here.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,8 @@ class ToolReview:
         received = jsontext.verbatim(text)
         arguments, output = (self._schema(field, received.get(field)) for field in SCHEMA_FIELDS)
         mirrored = self._header_params()
-        self._at = Place()  # a manifest's faulty tools are not all held at once
+        # Letting go of the entry means that a manifest's faulty tools are not all held in memory at once.
+        self._at = Place()
         if self.in_fields or self.in_schemas or faulty or arguments is None:
             return
         if isinstance(model := built(TOOL, entry, at), list):

@@ -1,4 +1,4 @@
-"""What admission is given: a source's bytes, in the form that all kinds of source share."""
+"""Defines the input of admission: what a source has sent, translated into a manifest."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,24 +12,24 @@ from bundlegate.core.findings import Finding
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Foreign:
-    """What there is to know of a source that was not written as a manifest."""
+    """Holds what else is known about a source that is not a manifest: an OpenAPI document or an MCP server."""
 
     origins: Mapping[str, Origin]
-    """By tool name."""
+    """Where each tool comes from in the source, by the tool's name."""
     texts: Mapping[str, bytes]
-    """What pointers point into, by the file in front of their `#`. Without one, that is the empty name."""
+    """The source's files, by the name that stands before the `#` in a pointer. The main file has the empty name."""
     follow: Callable[[str, Sequence[str]], str] = lambda pointer, _steps: pointer
-    """From a schema's pointer, as far along these steps as the source goes."""
+    """Follows the steps from a schema's pointer, for as long as the source has them."""
     not_included: tuple[str, ...] = ()
     left_out: int = 0
     definitions: Mapping[str, bytes] = field(default_factory=dict)
-    """By tool name, the entry of tools/list, where the source has written its own."""
+    """The entries of tools/list that the source has written itself, by tool name."""
     server: Server | None = None
     management: frozenset[str] = frozenset()
-    """The tools that run the service itself, as Spring's actuator does."""
+    """The tools that administer the service itself, as those of Spring's actuator do."""
     matches: Matches = field(default_factory=Matches)
     credentials: Mapping[str, str] = field(default_factory=dict)
-    """By the name of each read that gives out a credential, what its reply calls that."""
+    """Maps each read that gives out a credential to the name of that credential in its reply."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -37,10 +37,10 @@ class Translation:
     received: bytes
     manifest: bytes
     bindings: Mapping[str, Any]
-    """By tool name, what the source needs to run that tool. Any tool of a manifest that can be admitted has one."""
+    """What the source needs to run each tool, by the tool's name. Every tool that can be admitted has one."""
     findings: tuple[Finding, ...] = ()
     """An error refuses the bundle. A warning says what was left out."""
     notes: tuple[str, ...] = ()
-    """What could not be judged without a configuration."""
+    """Tells a command's user what could not be checked without a configuration."""
     foreign: Foreign | None = None
-    """With this, a faulty tool is left out and the rest is served."""
+    """If this is set, a faulty tool is left out and the other tools are served."""

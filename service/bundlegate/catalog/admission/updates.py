@@ -16,18 +16,21 @@ _MAX_LISTED = 5
 _MAX_NEW_SEGMENTS = 3
 
 
-def moved_settings(served: Bundle, offered: Bundle) -> Refusal | None:
-    """An entry that the operator has added or changed since `served` has no earlier meaning, so an edit ends this."""
-    if not (confirmed := served.matches.confirmed) or served.received == offered.received:
+def moved_settings(served: Bundle, updated: Bundle) -> Refusal | None:
+    """Compares what each setting matches in the two bundles.
+
+    A setting that the operator has added or changed since `served` is not compared, so editing it ends the refusal.
+    """
+    if not (confirmed := served.matches.confirmed) or served.received == updated.received:
         return None
-    update = _Update(_Side(served), _Side(offered))
+    update = _Update(_Side(served), _Side(updated))
     findings = [
         finding(SETTING_MOVED, "", None, f"The bundle's {setting.key} has {quoted(setting.text)}, which {problem}")
-        for setting in offered.matches.settings
+        for setting in updated.matches.settings
         if setting in confirmed
         for problem in islice(update.problems(setting), _MAX_FOR_ONE_SETTING)
     ]
-    return Refusal(tuple(findings), offered.revision) if findings else None
+    return Refusal(tuple(findings), updated.revision) if findings else None
 
 
 class _Side:
@@ -43,7 +46,10 @@ class _Side:
 
 
 class _Update:
-    """Each problem continues a sentence about a setting, and ends with the edit that lets the update pass."""
+    """Finds the problems of one update.
+
+    Each continues a sentence about a setting, and ends with the edit that solves it.
+    """
 
     def __init__(self, old: _Side, new: _Side) -> None:
         self._old, self._new = old, new
@@ -52,17 +58,18 @@ class _Update:
         if setting in self._new.unmatched and must_match(setting):
             return iter([self._of_unmatched(setting)])
         has_lost_its_tools = self._old.matched[setting] and not self._new.matched[setting]
-        if has_lost_its_tools and must_match(setting) and self._newcomers():  # a prompt or a resource has that name too
+        # The setting still matches something, but only a prompt or a resource of the same name.
+        if has_lost_its_tools and must_match(setting) and self._new_tools():
             return iter([self._of_unmatched(setting)])
         if setting.is_name:
             return islice(chain(self._moves(setting), self._new_writes(setting), self._escapes(setting)), 1)
         escapes = list(self._escapes(setting))
-        if not escapes and setting in self._new.unmatched and setting.restricts and self._newcomers():
+        if not escapes and setting in self._new.unmatched and setting.restricts and self._new_tools():
             return iter([self._of_unmatched(setting)])
         return iter(escapes)
 
-    def _successor(self, old: Candidate) -> Candidate | None:
-        """What a tool has become: that of the same route or name, or else a new one whose path has gained a prefix."""
+    def _counterpart(self, old: Candidate) -> Candidate | None:
+        """Finds a tool in the new list: by its route, by its name, or as a new tool whose path has gained a prefix."""
         namesake = None if old.family else self._new.by_name.get(old.own_names[0])
         method, _, path = old.identity.partition(" ")
         return self._new.by_identity.get(old.identity) or namesake or self._by_end_of_route.get((method, path))
@@ -70,33 +77,31 @@ class _Update:
     @cached_property
     def _by_end_of_route(self) -> dict[tuple[str, str], Candidate]:
         found = {}
-        for each in self._newcomers():
+        for each in self._new_tools():
             method, _, path = each.identity.partition(" ")
             segments = path.split("/")
             for skipped in range(2, min(len(segments), 2 + _MAX_NEW_SEGMENTS)):
                 found[method, "/".join(["", *segments[skipped:]])] = each
         return found
 
-    def _newcomers(self) -> list[Candidate]:
+    def _new_tools(self) -> list[Candidate]:
         new = (each for identity, each in self._new.by_identity.items() if identity not in self._old.by_identity)
         return [each for each in new if each.is_selected]
 
     def _of_unmatched(self, setting: Setting) -> str:
         if setting.key == "overrides.*.fixedArguments":
             return "no tool takes any longer. Give it the argument's new name, or remove it if the argument is gone."
-        if successors := list(filter(None, map(self._successor, self._old.matched[setting]))):
-            return (
-                f"matches nothing now, although what it matched is still there. Replace it with {_listed(successors)}."
-            )
-        if newcomers := self._newcomers():
+        if counterparts := list(filter(None, map(self._counterpart, self._old.matched[setting]))):
+            return f"matches nothing now, although what it matched is still there. Replace it with {_listed(counterparts)}."
+        if new_tools := self._new_tools():
             renamed = (
-                f"If what it matched has been renamed, write the new one in its place (new: {_listed(newcomers)})."
+                f"If what it matched has been renamed, write the new one in its place (new: {_listed(new_tools)})."
             )
             return f"matches nothing now. {renamed} Otherwise remove it from {setting.key}."
         return f"matches nothing now, because what it matched is gone. Remove it from {setting.key}."
 
     def _moves(self, setting: Setting) -> Iterator[str]:
-        """A name that stands for another tool than before."""
+        """Reports a name that stands for another tool than before."""
         before, after = ({each.identity: each for each in side.matched[setting]} for side in (self._old, self._new))
         lost = [each for identity, each in before.items() if identity not in after]
         gained = [each for identity, each in after.items() if identity not in before]
@@ -124,7 +129,7 @@ class _Update:
         )
 
     def _new_writes(self, setting: Setting) -> Iterator[str]:
-        """For a source without routes, where only a hint tells a read from a write."""
+        """Reports an included read that has become a write, in a source without routes, where only a hint shows it."""
         old = [tool for each in self._old.matched[setting] if (tool := self._old.tool_of(each))]
         if setting.key != "include" or not old or not all(tool.read_only for tool in old):
             return
@@ -137,9 +142,9 @@ class _Update:
                 )
 
     def _escapes(self, setting: Setting) -> Iterator[str]:
-        """The tools that are still there and would be published, but that a restriction no longer covers."""
+        """Reports the tools that still exist and would be published, but that a restriction no longer covers."""
         for was in self._old.matched[setting] if setting.restricts else ():
-            now = self._successor(was)
+            now = self._counterpart(was)
             if now is None or setting in now.settings or not now.is_selected:
                 continue
             label, lead = quoted(now.label), f"no longer covers {now.label}"

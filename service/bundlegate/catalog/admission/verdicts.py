@@ -1,4 +1,4 @@
-"""What admission is asked, and how it says no."""
+"""Defines the settings under which a manifest is admitted, and the result when it is refused."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -22,7 +22,10 @@ class Terms:
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     minds_strays: bool = True
-    """Whether a field that reads as a misspelt guard is a fault. In another's schema it has never been a guard."""
+    """Whether a field that looks like a misspelt guard is a fault.
+
+    It is not in a source that was not written for us.
+    """
     rules: "tuple[RuleFile, ...]" = ()
     withholds: bool = False
     """Whether tools that the settings may publish by accident are withheld. A command such as `diff` wants them all."""
@@ -31,7 +34,10 @@ class Terms:
 
     @classmethod
     def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "Terms":
-        """`rules` has no default, which would drop the configuration's unnoticed. `by_bundle` reads them."""
+        """`rules` has no default, so that no caller can drop the company's rules by accident.
+
+        `by_bundle` reads them.
+        """
         include = None if bundle.include is None else tuple(bundle.include)
         exclude = tuple(bundle.exclude)
         common = bundle.id, bundle.name_prefix, limits, bundle.assert_formats, include, exclude
@@ -39,7 +45,7 @@ class Terms:
 
     @classmethod
     def by_bundle(cls, config: Config) -> "dict[str, Terms]":
-        """Reads the rules files, so terms differ once one of those has changed. Raises ConfigError."""
+        """Reads the rules files, so the result changes when one of those files does. Raises ConfigError."""
         rules: tuple[RuleFile, ...] = ()
         if config.rules:
             from bundlegate.catalog.admission.rule_files import read_rule_files

@@ -24,7 +24,7 @@ _ABOUT_DELETING = re.compile("delet|remov|destroy|purge|drop", re.IGNORECASE)
 
 
 def quoted(text: str) -> str:
-    """For a line that the operator copies, and that must therefore not be cut short."""
+    """Quotes a text that the operator will copy into the configuration, and that must therefore not be cut short."""
     return shown(text, 300)
 
 
@@ -39,7 +39,7 @@ def must_match(setting: Setting) -> bool:
 
 
 def open_arguments(tool: Tool) -> set[str]:
-    """The names that a caller can set, at any depth. A parameter `id__path` is sent as `id`."""
+    """Gives the names that a caller can set, at any depth. The argument `id__path` also counts as `id`."""
     schema = jsontext.verbatim(tool.public)["inputSchema"]
     names = {
         name for _, node in walk(schema) if isinstance(node.get("properties"), dict) for name in node["properties"]
@@ -50,7 +50,10 @@ def open_arguments(tool: Tool) -> set[str]:
 def withheld_from(
     bundle: Bundle, terms: Terms, credentials: Mapping[str, str], confirmed: Collection[Setting] | None
 ) -> Bundle:
-    """`credentials` names the secret in the reply of each read that has one. `confirmed` is as `admit` takes it."""
+    """Gives the bundle without the withheld tools, and with a finding for each reason.
+
+    `credentials` maps each read that gives out a credential to that credential's name. `admit` explains `confirmed`.
+    """
     matches, tools = bundle.matches, {tool.name: tool for tool in bundle.tools}
     published = [(each, tools[each.name]) for each in matches.candidates if each.is_selected and each.name in tools]
     findings, withheld, unconfirmed = [], set(), set()
@@ -88,21 +91,24 @@ def withheld_from(
 
 
 def _unguarded(setting: Setting, published: list[tuple[Candidate, Tool]]) -> Iterator[str]:
-    """The tools of which one may be what a restriction was written for."""
+    """Yields the tools that a restriction may have been written for, before one of them was renamed."""
     for candidate, tool in published:
         if setting.key == "exclude":
             is_suspect = not candidate.is_asked_for and (not tool.read_only or _is_near(setting, candidate))
         elif setting.key == "overrides":
             was_write = setting.read_only is False and tool.read_only
             is_suspect = was_write or bool(setting.fixes and setting.fixes & open_arguments(tool))
-        else:  # the fixed argument itself has a new name, which can be that of any argument
+        # The fixed argument itself has been renamed, so any argument may be the one.
+        else:
             is_suspect = bool(open_arguments(tool))
         if is_suspect:
             yield tool.name
 
 
 def _unguarded_deletes(setting: Setting, published: list[tuple[Candidate, Tool]]) -> Iterator[str]:
-    """A wildcard such as `delete_*` that matches nothing is no mere precaution while there is a DELETE to publish."""
+    """Yields the published DELETEs if a wildcard such as `delete_*` matches nothing, since it was probably meant for
+    them.
+    """
     if setting.key == "exclude" and _ABOUT_DELETING.search(setting.text):
         yield from (each.name for each, _ in published if _is_delete(each) and not each.is_asked_for)
 
@@ -120,7 +126,7 @@ def _is_near(setting: Setting, candidate: Candidate) -> bool:
 def _in_doubt(
     setting: Setting, family: str, published: list[tuple[Candidate, Tool]], credentials: Collection[str]
 ) -> Iterator[str]:
-    """The tools that would be served wrongly if the generator had numbered these namesakes anew."""
+    """Yields the tools that would be served wrongly if the generator had numbered this family of names differently."""
     namesakes = [(candidate, tool) for candidate, tool in published if candidate.family == family]
     unguarded = set(_unguarded(setting, namesakes)) if setting.restricts else set()
     for candidate, tool in namesakes:

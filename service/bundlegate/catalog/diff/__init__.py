@@ -1,1 +1,1 @@
-"""What the step from one manifest to another does to callers."""
+"""Finds what a change from one manifest to another means for callers."""

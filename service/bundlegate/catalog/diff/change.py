@@ -1,4 +1,4 @@
-"""One change, and the summary of many."""
+"""Makes, sorts and counts changes."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ def with_texts(change: Change, before: Any, after: Any) -> Change:
 
 
 def has_witness(change: Change) -> bool:
-    """Null is a witness like any other."""
+    """A witness is a value that shows the break. It can be null, so only whether the field was set tells."""
     return "witness" in change.model_fields_set
 
 

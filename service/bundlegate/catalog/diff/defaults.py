@@ -1,4 +1,4 @@
-"""Finds the defaults that moved: a caller that leaves such a property out asks for something else than it did."""
+"""Finds changed defaults. They break callers, since a call that leaves the property out now asks for something else."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -62,13 +62,19 @@ def _members(nodes: list[Node]) -> dict[Path, list[Node]]:
 
 
 def _always_required(declared: list[Node]) -> set[Any]:
-    """Of several schemas for one place, each may be an alternative."""
+    """Gives the names that are surely required.
+
+    Where several schemas describe one place, each may be only an alternative.
+    """
     names = declared[0].schema.get("required") if len(declared) == 1 else None
     return set(names) if isinstance(names, list) else set()
 
 
 def _moved(before: list[Node], after: list[Node], declared: Node) -> tuple[str, Path, str] | None:
-    """A rule, a place and words. Alternatives may each have a default, so adding or merging one is no change."""
+    """Gives the rule, the place and the words for a default that has changed or gone.
+
+    Each alternative may have a default of its own, so adding or merging alternatives is no change.
+    """
     was, now = _defaults(before), _defaults(after)
     lost, gained = (
         Counter(key for key, _ in one) - Counter(key for key, _ in other) for one, other in ((was, now), (now, was))
@@ -87,7 +93,7 @@ def _defaults(nodes: list[Node]) -> list[tuple[Hashable, Node]]:
 
 
 def _comparable(value: Any) -> Hashable:
-    """Equal as JSON values are: 1 is 1.0 but not true, and members have no order."""
+    """Gives a key that compares as JSON values do: 1 equals 1.0 but not true, and members have no order."""
     if isinstance(value, dict):
         return frozenset((key, _comparable(member)) for key, member in value.items())
     if isinstance(value, list):

@@ -13,7 +13,8 @@ _KINDS = (
     ("resources", "resource", "uri"),
     ("resourceTemplates", "resource", "uriTemplate"),
 )
-"""The list, the word in its rules, and the field that a caller names."""
+"""For each kind: its key in a manifest, the word in the names of its rules, and the field by which a caller names it.
+"""
 _entries = msgspec.json.Decoder(list[dict[str, Any]])
 
 
@@ -49,7 +50,10 @@ def offer_changes(
 
 
 def _fields(entry: dict[str, Any]) -> dict[str, Any]:
-    """Each value of an entry, by the words that name it. A prompt's arguments are matched by their names."""
+    """Maps the words that name each field in a message to its value.
+
+    A prompt's arguments are matched by their names.
+    """
     fields = {f"the field {shown(key)}": value for key, value in entry.items()}
     arguments = entry.get("arguments")
     if isinstance(arguments, list) and all(isinstance(each, dict) for each in arguments):
@@ -63,7 +67,8 @@ def _fields(entry: dict[str, Any]) -> dict[str, Any]:
 def _by_key(text: bytes, key: str) -> dict[str, tuple[int, dict[str, Any]]]:
     try:
         entries = _entries.decode(text)
-    except msgspec.DecodeError:  # absent, or a Tool Service's own field of that name
+    # A Tool Service may have a field of its own with this name.
+    except msgspec.DecodeError:
         return {}
     return {entry[key]: (index, entry) for index, entry in enumerate(entries) if isinstance(entry.get(key), str)}
 

@@ -1,4 +1,4 @@
-"""Reads a manifest that admission refuses as far as it goes, so that it can be compared with its fix."""
+"""Reads as much as possible of a manifest that admission refuses, so that it can be compared with its fix."""
 
 from typing import Any
 
@@ -19,9 +19,9 @@ from bundlegate_contract.manifest_schema import Icon, Tool, ToolAnnotations, Too
 
 
 def salvaged(text: bytes, terms: Terms, *, has_tokens: bool) -> Bundle | None:
-    """A bundle that serves nothing, with the manifest's text less its values of a wrong type. None without a list.
+    """Makes a bundle that serves nothing, whose text is the manifest without its values of a wrong type.
 
-    A tool without a name was never called, and is left empty.
+    It gives None if there is no list of tools. A tool without a name could never be called, and is left empty.
     """
     try:
         document, _ = read_manifest(text, terms.limits)
@@ -44,7 +44,7 @@ def salvaged(text: bytes, terms: Terms, *, has_tokens: bool) -> Bundle | None:
 
 
 def _without_tokens(value: Any) -> Any:
-    """A witness or a default could repeat one."""
+    """Redacts tokens everywhere, because a report could repeat one in a witness or a default."""
     if isinstance(value, dict):
         return {redacted(key): _without_tokens(member) for key, member in value.items()}
     if isinstance(value, list):
@@ -53,7 +53,7 @@ def _without_tokens(value: Any) -> Any:
 
 
 def _well_typed(tool: dict[str, Any]) -> dict[str, Any]:
-    # A field that may be null is an anyOf, whose fault is that of the type.
+    # A field that may be null is an anyOf in the contract, so a wrong type there is reported as a fault of anyOf.
     paths = dict.fromkeys(fault.path for fault in TOOL.faults(tool) if fault.keyword in ("type", "anyOf"))
     for path in sorted(paths, key=lambda path: (len(path), path[-1] if isinstance(path[-1], int) else 0), reverse=True):
         if path[0] not in SCHEMA_FIELDS:

@@ -1,4 +1,4 @@
-"""A list of changes for a terminal, a program, or a merge request."""
+"""Formats a list of changes for a terminal, a program or a merge request."""
 
 import io
 import sys

@@ -1,4 +1,4 @@
-"""The changes between two schemas: of a tool's arguments, of its result, or of the contract."""
+"""Finds the changes between two schemas: those of a tool's arguments, of its result, or of the contract."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ def input_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Cha
 def output_changes(old: Schema, new: Schema, tool: str, at: Path) -> Iterator[Change]:
     edits = _edits(old, new)
     structural = _structural(edits, old)
-    # Limited to declared properties, the reversed question would call every new result field a removal.
+    # An output is compared in reverse. With `declared_only`, every new field of a result would then count as a removal.
     found = gaps(new, old, declared_only=False, roles=("new", "old")) if structural else []
     yield from (_change(gap, "output-widened", tool, at, "outputSchema: ") for gap in found)
     if structural and not found:
@@ -67,7 +67,7 @@ def _compatible(rule: str, tool: str | None, at: Path, claim: str, edits: list[_
 
 
 def _rewordings(old: Schema, new: Schema, tool: str | None, at: Path, *, with_added: bool) -> Iterator[Change]:
-    """One change for each text, at any depth. `with_added` includes the texts of subschemas that are new."""
+    """Yields a change for each reworded text, at any depth. `with_added` includes the texts of new subschemas."""
     earlier = dict(walk(old))
     for path, schema in walk(new):
         for keyword in _WORDING if with_added or path in earlier else ():
@@ -112,7 +112,7 @@ def _edits(old: Any, new: Any, path: Path = ()) -> list[_Edit]:
 
 
 def _structural(edits: list[_Edit], old: Schema) -> list[_Edit]:
-    """The edits that are more than wording. A property can be named `description` too, which is no keyword."""
+    """Gives the edits that are more than wording. A property that is named `description` is not wording."""
     subschemas = {path for path, _ in walk(old)} if edits else set()
     return [edit for edit in edits if edit.path[-1] not in _WORDING or edit.path[:-1] not in subschemas]
 

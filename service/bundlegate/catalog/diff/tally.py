@@ -83,14 +83,14 @@ def _tally(before: Excerpt, after: Excerpt, servers: _Servers, limits: Limits) -
 
 
 def without_witnesses(changes: Iterable[Change]) -> list[Change]:
-    """For the log and the status document, whose readers could not see an invisible character in a text."""
+    """Prepares changes for the log and the status document: it drops witnesses, and spells out invisible characters."""
     return [
         _rebuilt(each, each.before and revealed(each.before), each.after and revealed(each.after)) for each in changes
     ]
 
 
 def _rank(change: Change) -> tuple[bool, int, bool, bool]:
-    """A note on a version only follows from another change. New tools must not push a changed text off the list."""
+    """Orders changes by importance. A note on a version comes last, and new tools do not displace a changed text."""
     is_version, is_removal = change.rule.startswith("version-"), change.rule == "tool-removed"
     return is_version, VERDICTS.index(change.verdict), not is_removal, change.before is None
 

@@ -24,14 +24,14 @@ class Piece(NamedTuple):
 
 
 def excerpts(before: str | None, after: str | None, limit: int | None = None) -> tuple[str | None, str | None]:
-    """Short texts stay whole. Long ones keep every difference and the words around it, up to `limit` characters."""
+    """Shortens long texts to their differences and the words around those, with at most `limit` characters each."""
     if before and after and max(len(before), len(after)) > _MAX_WHOLE:
         before, after = ("".join(map(_abridged, side)) for side in _aligned(before, after))
     return _cut(before, limit), _cut(after, limit)
 
 
 def marked(before: str | None, after: str | None) -> list[tuple[str, list[Piece]]]:
-    """The label and the pieces of each version. Each is one quoted line, in which nothing is invisible."""
+    """Gives the label and the pieces of each version, as one quoted line in which no character is invisible."""
     is_respelt = unicodedata.normalize("NFKC", before or "") == unicodedata.normalize("NFKC", after or "")
     unclear = _NOT_ASCII if is_respelt else _LOOKALIKE
 
@@ -49,7 +49,7 @@ def marked(before: str | None, after: str | None) -> list[tuple[str, list[Piece]
 
 
 def text_lines(change: Change, limit: int | None = None) -> list[tuple[str, str]]:
-    """The label and the excerpt of each version, for a report that cannot highlight."""
+    """Gives the label and the excerpt of each version, for a report that cannot highlight."""
     versions = marked(*excerpts(change.before, change.after, limit))
     return [(label, "".join(piece.text for piece in pieces)) for label, pieces in versions]
 

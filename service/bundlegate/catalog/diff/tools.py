@@ -1,4 +1,4 @@
-"""The changes between the tool that a name reached, and the one that it reaches now."""
+"""Finds the changes between the tool that a name used to call and the tool that it calls now."""
 
 import re
 import sys
@@ -64,7 +64,11 @@ class Declared:
 
     @property
     def promises(self) -> dict[str, bool]:
-        """Whether each hint reassures a caller. In MCP an absent one does not, and a read is harmless to repeat."""
+        """Says for each hint whether it has the reassuring value.
+
+        In MCP an absent hint promises nothing, except that a read-only tool is neither destructive nor unsafe to
+        repeat.
+        """
         hints, reads = self.hints, bool(self.hints.read_only_hint)
         return {
             "readOnlyHint": reads,
@@ -78,7 +82,7 @@ class Declared:
 
 
 def call_changes(old: Declared, new: Declared) -> Iterator[Change]:
-    """What can make a call fail, or mean something else."""
+    """Yields the changes that can make a call fail, or mean something else."""
     for field in old.unusable:
         message = f"The old {field} is missing or is no valid schema, so it cannot be compared."
         yield new.change("schema-unreadable", "unproven", (field,), message)
@@ -149,7 +153,7 @@ def _headers(tool: Declared) -> dict[Path, str]:
 
 
 def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
-    """What callers or operators notice, although every call is still accepted."""
+    """Yields the changes that callers or operators notice, although every call is still accepted."""
     before, after = declared(old.model, old.fields), declared(new.model, new.fields)
     for path in public_paths():
         if path[0] not in _JUDGED_APART and encode(value_at(before, path)) != encode(value_at(after, path)):
@@ -165,7 +169,8 @@ def other_changes(old: Declared, new: Declared) -> Iterator[Change]:
     if was.timeout_millis != now.timeout_millis:
         message = f"_meta.timeoutMillis {_from_to(was.timeout_millis, now.timeout_millis)}."
         yield new.change("timeout-changed", "compatible", ("_meta", "timeoutMillis"), message)
-    if was.version != now.version and not new.route:  # an operation has only its document's
+    # An operation has no version of its own, but only that of its document.
+    if was.version != now.version and not new.route:
         message = f"_meta.version {_from_to(was.version, now.version)}."
         yield new.change("version-changed", "compatible", ("_meta", "version"), message)
     # Reports end up in logs and merge requests, so the address itself stays out.

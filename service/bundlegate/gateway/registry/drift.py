@@ -1,4 +1,4 @@
-"""How the live source of a pinned bundle differs from the copy that is served."""
+"""Finds how the live source of a pinned bundle differs from the pinned copy that is served."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from bundlegate_contract.config_schema import Limits
 @dataclass(frozen=True, slots=True)
 class Drift:
     digest: bytes | None = None
-    """Of what the source sent. None until it has answered."""
+    """The digest of what the source sent. It is None until the source has answered."""
     revision: str | None = None
     refusal: Refusal | None = None
     counts: dict[Verdict, int] = field(default_factory=lambda: counted(()))
@@ -32,11 +32,14 @@ class Drift:
         return "refused" if self.refusal else "drifted" if self.changes else "same"
 
 
-async def drift_of(feed: ConfiguredBundle, pinned: Bundle, text: bytes, known: Drift) -> Drift:
-    """`known` itself if the source has sent the same bytes again."""
+async def drift_of(configured: ConfiguredBundle, pinned: Bundle, text: bytes, known: Drift) -> Drift:
+    """Compares the source's text with the pinned copy.
+
+    It returns `known` if the source has sent the same bytes again.
+    """
     if (digest := await admitting(lambda: hashlib.sha256(text).digest())) == known.digest:
         return known
-    live = await admitting(as_if_pulled, feed, pinned, text)
+    live = await admitting(as_if_pulled, configured, pinned, text)
     if isinstance(live, Refusal):
         return Drift(digest, live.revision, live)
     if live is pinned:
@@ -44,13 +47,15 @@ async def drift_of(feed: ConfiguredBundle, pinned: Bundle, text: bytes, known: D
     revision, version, tools = live.revision, version_of(live), list(live.tools)
     del live
     await release(tools)
-    return Drift(digest, revision, None, *await compared(version_of(pinned), version, feed.terms.limits))
+    return Drift(digest, revision, None, *await compared(version_of(pinned), version, configured.terms.limits))
 
 
-def as_if_pulled(feed: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle | Refusal:
-    """So that a secret which the pinned copy hides is no change."""
-    text = pin_text(text, feed.settings, feed.terms.limits)
-    return pinned if text == pinned.received else feed.admitted(text, pinned)
+def as_if_pulled(configured: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle | Refusal:
+    """Admits the live text as `bundlegate pull` would print it, so that a secret which the pinned copy hides is no
+    change.
+    """
+    text = pin_text(text, configured.settings, configured.terms.limits)
+    return pinned if text == pinned.received else configured.admitted(text, pinned)
 
 
 def changes_since(pinned: Bundle, live: Bundle, limits: Limits) -> Iterator[Change]:

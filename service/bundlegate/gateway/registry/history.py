@@ -1,4 +1,4 @@
-"""Says what each adopted manifest changed, once it is being served."""
+"""Records and logs what each adopted manifest has changed. The comparison starts once the manifest is being served."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ class Summary:
     """More than 1 if manifests came faster than they could be compared."""
     counts: dict[Verdict, int]
     changes: tuple[Change, ...]
-    """The worst ones."""
+    """The worst of the changes."""
     previous_digest: str
     digest: str
 
@@ -48,7 +48,7 @@ class _Step:
 class History:
     def __init__(self, limits: Limits) -> None:
         self._harmful: deque[Summary] = deque(maxlen=_MAX_HARMFUL)
-        """Apart from the others, so that no number of routine updates pushes one out."""
+        """Harmful updates are kept separately, so that routine ones never push them out."""
         self._harmless: deque[Summary] = deque(maxlen=_MAX_HARMLESS)
         self.limits = limits
         self._waiting: dict[str, _Step] = {}
@@ -56,11 +56,11 @@ class History:
 
     @property
     def summaries(self) -> list[Summary]:
-        """Oldest first."""
+        """Gives the oldest summary first."""
         return sorted([*self._harmful, *self._harmless], key=lambda summary: summary.at)
 
     def note(self, old: Bundle, new: Bundle) -> None:
-        """Returns at once. A bundle has one step waiting at most, which a further manifest extends."""
+        """Queues a comparison and returns at once. If one is already waiting for this bundle, the two become one."""
         before, after = version_of(old), version_of(new)
         if before == after:  # a change of the settings can admit the same list again
             return

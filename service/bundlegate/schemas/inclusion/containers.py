@@ -38,15 +38,16 @@ def find_object(finder: Finder, claims: list[Claim], place: Place) -> Any:
     finder.budget.spend(1 + len(claims) // 8)
     broken = _terms(claims, Op.NAMES, False) + _terms(claims, Op.OTHERS, False)
     if broken:
-        outcome = first_found(_with_culprit(finder, claims, broken[0], place))
-        # One name stands for all of its sort, which a second claim on names could tell apart.
+        outcome = first_found(_with_failing_property(finder, claims, broken[0], place))
+        # One name was tried for each class of names, but a second claim on names could distinguish within a class.
         return NoValue.UNKNOWN if outcome is NoValue.EMPTY and len(_terms(claims, Op.NAMES, False)) > 1 else outcome
     present = dict.fromkeys(t.arg for t in _terms(claims, Op.REQUIRED, True) + _terms(claims, Op.PROPERTY, False))
     least, most = size_range(claims)
     if max(least, len(present)) > most:
         return NoValue.EMPTY
     found = {}
-    for name in reversed(present):  # The last come from the schema to be broken, and are the likeliest to fail.
+    # The last names come from the schema that is to be broken, and are the likeliest to have no value.
+    for name in reversed(present):
         found[name] = _member(finder, claims, name, place)
         if found[name] is NoValue.EMPTY:
             return NoValue.EMPTY
@@ -65,8 +66,8 @@ def _member(finder: Finder, claims: list[Claim], name: str, place: Place) -> Any
     return finder.find(_member_claims(claims, name), place.below(name))
 
 
-def _with_culprit(finder: Finder, claims: list[Claim], broken: Term, place: Place) -> Iterator[Any]:
-    """A claim that some property breaks a rule is tried as the claim that a certain one does."""
+def _with_failing_property(finder: Finder, claims: list[Claim], broken: Term, place: Place) -> Iterator[Any]:
+    """Tries the claim that some property breaks a rule as the claim that a certain one does, for each in turn."""
     rest = [claim for claim in claims if claim.term is not broken]
     on_name = [Claim(broken.parts[0], False)] if broken.op is Op.NAMES else []
     for name in itertools.chain(_known_names(claims, place), _fresh_names(finder, claims, place, on_name, [])):
@@ -88,7 +89,7 @@ def _known_names(claims: list[Claim], place: Place) -> list[str]:
 def _fresh_names(
     finder: Finder, claims: list[Claim], place: Place, on_name: list[Claim], taken: list[str]
 ) -> Iterator[Any]:
-    """For each combination of the patterns in play, one name that nothing mentions."""
+    """Yields a name that no schema mentions, for each combination of the patterns that it can match or miss."""
     if not place.free:
         return
     selectors = [term.arg for term in [*(claim.term for claim in claims), *place.applied] if term.op is Op.OTHERS]
@@ -127,8 +128,8 @@ def find_array(finder: Finder, claims: list[Claim], place: Place) -> Any:
     tail = max(first_of_tail(claim.term for claim in claims), place.tail)
     if broken := _terms(claims, Op.ITEMS, False):
         rest = [claim for claim in claims if claim.term is not broken[0]]
-        culprits = (Claim(Term(Op.ITEM, index, broken[0].parts), False) for index in range(broken[0].arg, tail + 1))
-        return first_found(find_array(finder, [*rest, culprit], place) for culprit in culprits)
+        failing = (Claim(Term(Op.ITEM, index, broken[0].parts), False) for index in range(broken[0].arg, tail + 1))
+        return first_found(find_array(finder, [*rest, item_claim], place) for item_claim in failing)
     least, most = size_range(claims)
     repeats = bool(_terms(claims, Op.UNIQUE, False))
     least = max(least, 2 * repeats, *(term.arg + 1 for term in _terms(claims, Op.ITEM, False)))

@@ -1,4 +1,4 @@
-"""Which properties a sender may use at one place in a value, on the assumption that it uses only declared ones."""
+"""Works out which properties a caller may use at each place in a value, if it uses only declared ones."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -50,11 +50,14 @@ class Place:
 
     @cached_property
     def shared(self) -> list[Term]:
-        """What is said of the members outside any union."""
+        """The terms about members that hold in every branch of a union."""
         return [term for term in in_place(self.terms) if term.op in (Op.PROPERTY, Op.OTHERS)]
 
     def branches(self) -> dict[bytes, "Place"]:
-        """The place as each tagged branch of a union sees it, by tag."""
+        """Gives this place as each branch of a union sees it, by the branch's tag.
+
+        A tag is a property with a constant value.
+        """
         tagged: dict[bytes, list[Term]] = {}
         for branch in (part for term in self.applied if term.op is Op.ANY for part in term.parts):
             if tag := tag_of(branch):
@@ -113,7 +116,7 @@ class Place:
 
 
 def guard(branch: Term) -> Term:
-    """What tells a branch of a union from the others at a glance: its type, values and constant properties."""
+    """Gives the terms that cheaply tell a union's branches apart: types, values and constant properties."""
 
     def is_tag(term: Term) -> bool:
         return term.op is Op.PROPERTY and any(sub.op is Op.ENUM and len(sub.arg) == 1 for sub in in_place(term.parts))

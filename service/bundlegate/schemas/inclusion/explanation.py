@@ -1,4 +1,7 @@
-"""Traces a refusal to the keywords that cause it, and confirms a witness for each."""
+"""Finds the keywords of the new schema that refuse a value which the old one accepts.
+
+A refusal is called breaking only if the real validators confirm a witness, which is a value that shows it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -40,10 +43,10 @@ class _Site:
     """Where in the new schema a term stands."""
 
     lift: Callable[[Term], Term]
-    """From a demand on the value here to the same demand on the whole value."""
+    """Turns a term about the value at this place into the same term about the whole value."""
     granted: Granted
     embed: Callable[[Term], Term] | None
-    """From an excerpt of the old schema here to an excerpt of all of it. None inside a choice."""
+    """Turns an excerpt of the old schema at this place into an excerpt of all of it. It is None inside a union."""
     subject: str = ""
     trail: frozenset[Term] = frozenset()
 
@@ -59,15 +62,15 @@ class Explanation:
         self._split: set[Term] = set()
 
     def explain(self, new: Term) -> None:
-        self._visit(new, _Site(lambda term: term, Granted([self._old]), lambda term: term))
+        self._examine(new, _Site(lambda term: term, Granted([self._old]), lambda term: term))
 
-    def _visit(self, term: Term, site: _Site) -> None:
+    def _examine(self, term: Term, site: _Site) -> None:
         self._search.budget.spend()
         if term.key in site.granted.keys:
             return
         if self._splits(term, site):
             self._split.add(term)
-            self._visit_parts(term, site)
+            self._examine_parts(term, site)
             return
         outcome = self._counterexample(term, site)
         if outcome is NoValue.EMPTY:
@@ -76,26 +79,33 @@ class Explanation:
         if term.op in _MEMBERS and term.parts[0].key == NOTHING.key:
             self._report_forbidden(term, site, outcome)
         elif term not in site.trail:
-            self._visit_parts(term, site)
-        elif self.gaps:  # A recursion repeats what its first round reports.
+            self._examine_parts(term, site)
+        # A recursive schema would only repeat what its first level has reported.
+        elif self.gaps:
             self._findings += 1
         if self._findings == before:
             self._report(term, site, outcome)
 
     def _splits(self, term: Term, site: _Site) -> bool:
-        """Whether to ask only about its parts, which together say the same. Once each, or references would multiply."""
+        """Whether it is enough to examine the term's parts.
+
+        A term is split only once, since references would multiply the work.
+        """
         if site.embed is None or site.granted.has_choices or term in self._split:
             return False
         if term.op in _MEMBERS:
             return term.parts[0].key != NOTHING.key and bool(site.granted.like(term))
         return term.op in (Op.ALL, Op.REF) or _optional_branch(term) is not None
 
-    def _visit_parts(self, term: Term, site: _Site) -> None:
+    def _examine_parts(self, term: Term, site: _Site) -> None:
         for part, inner in self._below(term, replace(site, trail=site.trail | {term})):
-            self._visit(part, inner)
+            self._examine(part, inner)
 
     def _counterexample(self, term: Term, site: _Site) -> Any:
-        """Asks the smallest part of the old schema that settles it, or each property would cost as much as all."""
+        """Looks for a value that the old schema accepts and this term refuses.
+
+        It tries an excerpt of the old schema first. Otherwise each property would cost as much as the whole schema.
+        """
         broken = Claim(site.lift(term), False)
         if site.embed and not site.granted.has_choices:
             excerpt = site.granted.excerpt(term)
@@ -114,7 +124,7 @@ class Explanation:
         elif term.op is Op.ANY and term.arg == "if":
             yield term.parts[1], _unless(term.parts[:1], site)
         elif term.op is Op.ANY and term.arg is None and term.path[-1:] in (("anyOf",), ("oneOf",)):
-            # A value is held against the branch that its type and tag point to, not against all of them.
+            # A value is compared only with the branch that its type and its tag select.
             guards = [guard(branch) for branch in term.parts]
             yield Term(Op.ANY, "guards", guards, term.path), site
             for branch, gate in zip(term.parts, guards, strict=True):
@@ -193,24 +203,24 @@ def _inside(member: Term, site: _Site) -> _Site:
 
 
 def _optional_branch(union: Term) -> Term | None:
-    """The object or array in an anyOf of one and null."""
+    """For an anyOf of null and an object or an array, gives the branch that is not null."""
     branch = beside_null(union) if union.arg is None and union.path[-1:] == ("anyOf",) else None
     types = [term.arg for term in guard(branch).parts if term.op is Op.TYPE] if branch else []
     return branch if types in ([("object",)], [("array",)]) else None
 
 
 def _if_present(gate: Term, site: _Site) -> _Site:
-    """Behind this gate the value is not null, so the old schema's own union with null is no choice."""
-    excuse, outer = negated(gate), site.embed
+    """Enters the branch for a value that is not null, where the old schema's own union with null leaves no choice."""
+    exemption, outer = negated(gate), site.embed
     return replace(
-        _unless([excuse], site),
+        _unless([exemption], site),
         granted=site.granted.without_null(),
-        embed=(lambda excerpt: outer(Term(Op.ANY, None, [excuse, excerpt]))) if outer else None,
+        embed=(lambda excerpt: outer(Term(Op.ANY, None, [exemption, excerpt]))) if outer else None,
     )
 
 
-def _unless(excuses: list[Term], site: _Site) -> _Site:
-    return replace(site, embed=None, lift=lambda demand: site.lift(Term(Op.ANY, None, [*excuses, demand])))
+def _unless(exemptions: list[Term], site: _Site) -> _Site:
+    return replace(site, embed=None, lift=lambda demand: site.lift(Term(Op.ANY, None, [*exemptions, demand])))
 
 
 def _named(subject: str) -> str:

@@ -1,4 +1,4 @@
-"""What the old schema demands at one place, indexed so that a question on one property skips the others."""
+"""Indexes what the old schema demands at one place, so that a question about one property skips the others."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,7 +9,7 @@ _NULL = Term(Op.ALL, None, [Term(Op.TYPE, ("null",))])
 
 
 def beside_null(union: Term) -> Term | None:
-    """The other branch of a union with null, which is how generators write an optional value."""
+    """Gives the other branch of a union with null, which is how generators write an optional value."""
     others = [part for part in union.parts if part.key != _NULL.key] if union.op is Op.ANY else []
     return others[0] if len(others) == 1 and len(union.parts) == 2 else None
 
@@ -31,11 +31,11 @@ class Granted:
         return Granted(beside_null(term) or term for term in self.terms if term.op not in (Op.ALL, Op.REF))
 
     def excerpt(self, about: Term) -> Term:
-        """Without the optional properties that `about` does not name, so it accepts all that the whole does."""
+        """Drops the optional properties that `about` does not name. The result accepts all that the whole does."""
         return Term(Op.ALL, None, [*self._essential, *self.like(about)])
 
     def around(self, member: Term) -> Term:
-        """An excerpt in which this member, itself an excerpt, stands for those like it."""
+        """Gives an excerpt in which `member`, which is itself an excerpt, replaces the terms about the same property."""
         others = (term for term in self._essential if (term.op, term.arg) != (member.op, member.arg))
         return Term(Op.ALL, None, [*others, member])
 

@@ -32,7 +32,7 @@ _SCOPED = frozenset(["$dynamicRef", "$recursiveRef"])
 
 
 class _UnfollowedError(Exception):
-    """What a reference means depends on more than a place in the document."""
+    """The target of a reference depends on `$id` or on dynamic scope, which the comparison does not follow."""
 
 
 def translate(schema: Schema, budget: ComparisonLimit) -> Term:
@@ -105,7 +105,8 @@ class _Document:
             yield Term(Op.SIZE, (_SIZES[keyword][0], int(value)), [], path, _SIZES[keyword][1])
         elif keyword == "pattern":
             yield Term(Op.PATTERN, value, [], path, _STRING)
-        elif keyword in ("contentEncoding", "contentMediaType") and self._draft7:  # later dialects only annotate
+        # Only draft-07 asserts these keywords.
+        elif keyword in ("contentEncoding", "contentMediaType") and self._draft7:
             yield Term(Op.OPAQUE, (keyword, value, node.get("contentEncoding")), [], path, _STRING)
 
     def _objects(self, node: Schema, keyword: str, path: Path) -> Iterator[Term]:
@@ -195,7 +196,7 @@ class _Document:
         return path
 
     def _fingerprint(self, start: Path) -> bytes:
-        """Equal in two documents only if the schema at this place and all that it refers to are."""
+        """Gives a digest that is equal in two documents only if this schema and all that it refers to are equal."""
         pending, numbers, outlines = [start], {start: 0}, []
         for path in pending:
             essence, targets = self._outline(path)

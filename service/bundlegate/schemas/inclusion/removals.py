@@ -9,7 +9,7 @@ from bundlegate.schemas.inclusion.terms import NOTHING, ComparisonLimit, Op, Ter
 
 
 def removed_properties(old: Term, new: Term, budget: ComparisonLimit) -> Iterator[tuple[Path, str]]:
-    """Each with its path in the old schema and its place in a value."""
+    """Yields each removed property's path in the old schema, and its dotted place in a value."""
     pending, seen = [(Place([old]), Place([new]), "")], set()
     for before, after, subject in pending:
         if before.key == after.key or (before.key, after.key) in seen:
@@ -48,13 +48,13 @@ class _Branch(NamedTuple):
 def _untagged_pairs(
     before: Place, after: Place, tags: set[bytes], budget: ComparisonLimit
 ) -> Iterator[tuple[Place, Place]]:
-    """Each old branch that no tag leads on from, with the new ones that are most like it and can take its values."""
-    heirs = [branch for branch in _object_branches(after) if not tag_of(branch.term)]
-    if not heirs:
+    """Pairs each old branch that has no matching tag with the most similar new branches that can take its values."""
+    candidates = [branch for branch in _object_branches(after) if not tag_of(branch.term)]
+    if not candidates:
         return
     for old in _object_branches(before):
-        budget.spend(1 + len(heirs) * (1 + len(old.declared) // 32))
-        able = [new for new in heirs if new.required <= old.required]
+        budget.spend(1 + len(candidates) * (1 + len(old.declared) // 32))
+        able = [new for new in candidates if new.required <= old.required]
         if able and tag_of(old.term) not in tags:
             distances = [(len(old.declared - new.declared), len(new.declared - old.declared)) for new in able]
             least = min(distances)
@@ -63,7 +63,7 @@ def _untagged_pairs(
 
 
 def _object_branches(place: Place) -> Iterator[_Branch]:
-    """Those of the outermost unions. An inner union is met when its branch is compared."""
+    """Yields the object branches of the outermost unions. An inner union is reached when its branch is compared."""
     outside = list(in_place(place.terms))
     required = frozenset(term.arg for term in outside if term.op is Op.REQUIRED)
     unions = [term for term in outside if term.op is Op.ANY and term.path[-1:] in (("anyOf",), ("oneOf",))]
@@ -75,6 +75,6 @@ def _object_branches(place: Place) -> Iterator[_Branch]:
 
 
 def _admits(place: Place, kind: str) -> bool:
-    """Where the kind itself is gone, that is the one gap to report."""
+    """Whether this kind of value is allowed. If it no longer is, that is reported once, and not for each property."""
     types = [term.arg for term in place.applied if term.op is Op.TYPE]
     return not types or any(kind in kinds for kinds in types)

@@ -1,4 +1,4 @@
-"""The ways in which one schema can refuse a value that another accepts."""
+"""Lists the ways in which one schema can refuse a value that another accepts."""
 
 from dataclasses import dataclass
 from typing import Any, Literal

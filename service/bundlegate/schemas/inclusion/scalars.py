@@ -70,7 +70,7 @@ def _json_number(number: Fraction) -> int | Decimal:
 
 
 def _numbers(kind: str, claims: list[Claim]) -> Iterator[Fraction]:
-    """Candidates, small ones first. They end only when there can be no other."""
+    """Yields candidates, small ones first. The sequence ends only if there can be no other."""
     bounds = [(term.arg[0] * (1 if holds else -1), term.arg[1]) for term, holds in claims if term.op is Op.BOUND]
     low = max((limit for side, limit in bounds if side > 0), default=None)
     high = min((limit for side, limit in bounds if side < 0), default=None)
@@ -100,7 +100,7 @@ def _multiples(step: Fraction, low: Fraction | None, high: Fraction | None) -> I
 
 
 def _strings(claims: list[Claim], excluded: set[str], budget: ComparisonLimit) -> Iterator[str | NoValue]:
-    """Candidates. They end without `UNKNOWN` only when there can be no other."""
+    """Yields candidates. The sequence ends without `UNKNOWN` only if there can be no other."""
     least, most = size_range(claims)
     if least > most:
         return
@@ -134,7 +134,10 @@ def _strings(claims: list[Claim], excluded: set[str], budget: ComparisonLimit) -
 def _accepted(
     machines: list[tuple[Automaton, bool]], least: int, most: float, excluded: set[str], budget: ComparisonLimit
 ) -> Iterator[str]:
-    """Breadth first, through one string of each sort that the machines, the lengths and `excluded` can tell apart."""
+    """Searches breadth first.
+
+    Of the strings that the automata, the lengths and `excluded` treat alike, it tries only one.
+    """
     budget.spend(sum(len(text) for text in excluded) // 8)
     prefixes = {text[:end] for text in excluded for end in range(len(text) + 1)}
     borders = {0, 0xD800, 0xE000, END}.union(*(machine.borders for machine, _ in machines))

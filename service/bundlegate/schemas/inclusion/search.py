@@ -35,7 +35,8 @@ class Search:
         goal = (frozenset((term.key, holds) for term, holds in claims), place.key)
         if goal in self._known:
             return self._known[goal]
-        if goal in self._open:  # The smallest value that meets a goal has no part that meets it too.
+        # A recursion is a dead end: if a part of a value met the same goal, that part would be a smaller answer.
+        if goal in self._open:
             self._recursions += 1
             return NoValue.EMPTY
         self._open.add(goal)
@@ -75,7 +76,7 @@ class Search:
         return find_scalar(case.kind, case.atoms, self.budget)
 
     def _extend(self, base: _Case, claims: list[Claim]) -> _Case | None:
-        """The case with these claims added, or None if they plainly contradict it."""
+        """Gives the case with these claims added, or None if they plainly contradict it."""
         self.budget.spend(len(base.assumed) // 64)
         case = _Case(base.kind, dict(base.assumed), list(base.atoms), list(base.choices))
         pending = list(claims)

@@ -1,4 +1,4 @@
-"""A schema as a formula: what remains of it without dialects, annotations and the order of keys."""
+"""Represents a schema as a logical formula of terms, without dialects, annotations or an order of keys."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from bundlegate.core.jsontext import Path
 
 KINDS = ("string", "integer", "boolean", "object", "array", "fraction", "null")
-"""They share no value: a number is an integer or a fraction."""
+"""Every JSON value has exactly one of these kinds. A number is either an integer or a fraction."""
 NUMBERS = ("integer", "fraction")
 
 
@@ -52,7 +52,7 @@ class Term:
     parts: list["Term"] = field(default_factory=list)
     path: Path = ()
     kinds: tuple[str, ...] = KINDS
-    """It holds for every value of another kind."""
+    """The kinds of value that the term constrains. It holds for every value of any other kind."""
     key: bytes = field(init=False)
     """Terms with one key accept the same values, even if they come from different documents."""
 
@@ -62,6 +62,8 @@ class Term:
 
 
 class Claim(NamedTuple):
+    """States that a term holds for a value, or that it does not."""
+
     term: Term
     holds: bool = True
 
@@ -105,7 +107,7 @@ def negated(term: Term, path: Path = ()) -> Term:
 
 
 def scalar(value: Any) -> tuple[str, Any]:
-    """A value with its kind, so that 1 equals 1.0 and differs from true."""
+    """Pairs a value with its kind, so that 1 equals 1.0 and differs from true."""
     if isinstance(value, bool):
         return "boolean", value
     if isinstance(value, int | float | Decimal):
@@ -137,7 +139,7 @@ def _exactly(value: dict[str, Any] | list[Any]) -> Term:
 
 
 def in_place(terms: Iterable[Term], through: tuple[Op, ...] = (Op.ALL, Op.REF)) -> Iterator[Term]:
-    """The terms, and those below them that are reached through these operators, each once."""
+    """Yields the terms, and once each the terms below them that are reached through these operators."""
     pending, seen = list(terms), set()
     for term in pending:
         if term not in seen:

@@ -1,4 +1,4 @@
-"""Where a document's operations are reached. Only the configuration names a host that is called."""
+"""Works out the address of each operation. Only the configuration can name a host that is called."""
 
 import contextlib
 import re
@@ -19,12 +19,12 @@ _AUTHORITY = re.compile(r"[^/]*//[^/]*|[^/.]+\.[^/]+|\{[^{}]*\}|localhost\b[^/]*
 class _Endpoint(NamedTuple):
     origin: str
     path: str | None
-    """None leaves the path to the document."""
+    """The base path. If it is None, the document's own base path is used."""
 
 
 class _Server(NamedTuple):
     host: str
-    """With its port, unless that is the usual one. It is empty for an address that is relative to the document."""
+    """The host has its port, unless that is 80 or 443. It is empty for an address that is relative to the document."""
     path: str
 
 
@@ -55,7 +55,10 @@ class Addresses:
                 self.routes(operation).add(self.template(operation, set()).shape)
 
     def routes(self, operation: Operation) -> Routes:
-        """Servers answer HEAD with the handler of GET. A path that only another method has runs no handler."""
+        """Gives the paths that compete with this operation's: those of the same origin and method.
+
+        HEAD counts as GET, because servers answer it with the handler of GET.
+        """
         key = self.origin(operation), "GET" if operation.is_read else operation.method
         return self._routes.setdefault(key, Routes())
 
@@ -82,7 +85,7 @@ class Addresses:
         return _template_of(base, operation.path, in_query, operation.node)
 
     def _server(self, operation: Operation) -> _Server:
-        """Of the nearest list of servers, the first that can be reached."""
+        """Picks the first server that may be called, from the operation's list, its path's, or the document's."""
         servers = self._servers_of(operation.node) or self._servers_of(operation.holder) or self._servers
         return next(
             (each for each in servers if each.host in self._main_hosts or each.host in self._others), servers[0]
@@ -93,7 +96,7 @@ class Addresses:
 
 
 def _server_of(node: Node, document_url: str) -> _Server:
-    """From an entry of `servers`, whose variables take their defaults."""
+    """Reads an entry of `servers`, and gives each variable in its URL the default value."""
 
     def default(variable: re.Match[str]) -> str:
         value = node.at("variables").at(variable[1]).get("default")
@@ -112,7 +115,10 @@ def _host_of(authority: str) -> str:
 
 
 def _template_of(base: str, path: str, in_query: set[str], at: Node) -> Template:
-    """springfox writes `/a{?b}`, and others `/a?b={b}` or `/a#b`, to tell operations on one path apart."""
+    """Parses an operation's path, which may have more than a path in it.
+
+    To tell operations on one path apart, springfox writes `/a{?b}`, and other generators `/a?b={b}` or `/a#b`.
+    """
     path = _QUERY_EXPRESSION.sub("", path)
     masked = _VARIABLE.sub(lambda variable: "x" * len(variable[0]), path)
     end = len(masked.partition("#")[0])
@@ -130,7 +136,11 @@ def _template_of(base: str, path: str, in_query: set[str], at: Node) -> Template
 
 
 def _pieces(text: str) -> tuple[str | Variable, ...]:
-    """Also `{id:[0-9]+}`, Spring's `{*rest}`, Amazon's `{key+}` and Google's `{+name}`."""
+    """Splits a text into literals and variables.
+
+    Besides `{id}` it reads `{id:[0-9]+}`, and the forms that span segments: Spring's `{*rest}`, Amazon's `{key+}` and
+    Google's `{+name}`.
+    """
     pieces: list[str | Variable] = []
     for index, piece in enumerate(_VARIABLE.split(text)):
         if index % 2:

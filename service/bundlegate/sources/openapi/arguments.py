@@ -1,4 +1,4 @@
-"""Lays an operation's parameters and its body out as the flat arguments of a tool."""
+"""Turns an operation's parameters and its body into the flat arguments of a tool."""
 
 from collections import ChainMap, Counter
 from collections.abc import MutableMapping
@@ -12,7 +12,7 @@ from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
 from bundlegate.sources.openapi.bindings import METHOD_OVERRIDE, Body, Field
 from bundlegate.sources.openapi.conversion import Converter, Piece, with_notes
-from bundlegate.sources.openapi.generator_quirks import Habits
+from bundlegate.sources.openapi.generator_quirks import Framework
 from bundlegate.sources.openapi.media import RequestBody
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.outlines import Members, Outlines
@@ -28,26 +28,26 @@ _ITSELF = frozenset([""])
 
 @dataclass(slots=True, eq=False)
 class FieldMaker:
-    """Its methods raise LeftOutError."""
+    """Decides how each parameter, and each property of a form, is written. Its methods raise LeftOutError."""
 
     outlines: Outlines
-    habits: Habits
+    framework: Framework
 
     def of_parameter(self, argument: str, parameter: Parameter) -> Field:
         place, schema = parameter.place, parameter.schema
         field = Field(argument, parameter.name, place, whole=self._whole_numbers(schema), **parameter.writing)
         if place == "formData" and self.outlines.is_file(schema):
             return replace(field, is_file=True, media_type="*/*")
-        if place == "cookie" and self.habits.reads_cookies_as_sent:
+        if place == "cookie" and self.framework.reads_cookies_as_sent:
             return replace(field, style="cookie")
-        if place == "path" and self.habits.decodes_slashes:
+        if place == "path" and self.framework.decodes_slashes:
             return replace(field, refuses_slash=not self._is_a_path(parameter))
         if place == "querystring":
             return replace(field, members=self._of_properties(schema, parameter.encoding, is_multipart=False))
         return field
 
     def _is_a_path(self, parameter: Parameter) -> bool:
-        """A document shows `{name:path}` just as it shows `{name}`."""
+        """Guesses whether a variable may hold slashes. FastAPI documents `{name:path}` exactly like `{name}`."""
         holders = parameter.node, *self.outlines.possible(parameter.schema)
         return parameter.name.lower().endswith("path") or any(
             holder.flag("allowReserved")
@@ -67,7 +67,7 @@ class FieldMaker:
         }
 
     def _of_property(self, name: str, node: Node, encoding: Node, *, is_multipart: bool) -> Field:
-        """Without a style, a property is written by its media type, and `*/*` leaves that to its value."""
+        """A property without a style is written in its media type. With `*/*`, its value decides how it is written."""
         is_file = is_multipart and self.outlines.is_file(node)
         writing: dict[str, Any]
         if not is_file and any(encoding.get(key) is not None for key in ("style", "explode", "allowReserved")):
@@ -77,16 +77,17 @@ class FieldMaker:
             if is_file:
                 parts = self.outlines.of_items(node)
                 default = next(filter(None, (part.text("contentMediaType") for part in parts)), default)
-            elif is_multipart and self.habits.is_spring and self._is_typed(node):
+            elif is_multipart and self.framework.is_spring and self._is_typed(node):
                 default = "application/json"
             media_type = encoding.text("contentType") or default
             writing = {"media_type": media_type if media_type.isascii() and media_type.isprintable() else "*/*"}
         return Field(name, name, "formData", is_file=is_file, whole=self._whole_numbers(node), **writing)
 
     def _is_typed(self, node: Node) -> bool:
-        """Spring refuses a number in a part without a type, and reads a list of objects from one part.
+        """Whether Spring needs this part of a multipart body to be labelled as JSON.
 
-        Text, and a list of plain values, may as well be `@RequestParam`, which reads no JSON.
+        Spring refuses a number in a part without a type, and reads a list of objects from one JSON part. Text and lists
+        of plain values stay unlabelled, because they may be a `@RequestParam`, which reads no JSON.
         """
         types = self.outlines.types(node) - {"null"}
         is_number = bool(types) and types <= {"integer", "number", "boolean"}
@@ -191,7 +192,7 @@ class BodyReader:
         return BodyArguments(body, arguments, sources_of(arguments), piece, together, others)
 
     def _whole(self, given: RequestBody, fields: dict[str, Field], piece: Piece) -> tuple[Any, str]:
-        """The schema of the argument `body`, and what a model must know to fill it."""
+        """Gives the schema of the single argument `body`, and a note that tells a model how to fill it."""
         types = self._outlines.types(given.schema)
         if given.kind == "bytes":
             return self._file(Node({})), _FILE
@@ -239,7 +240,11 @@ class Layout:
         self.sources: MutableMapping[str, str] = in_body.sources
 
     def add_parameters(self, parameters: list[Parameter], guarded: frozenset[str]) -> None:
-        """An object that is spread loses the members whose names are `guarded`."""
+        """Adds the parameters in front of the body's arguments. One whose name is taken gets a suffix, as in
+        `id__path`.
+
+        An object whose members are sent as separate parameters loses the members whose names are `guarded`.
+        """
         beside = {
             place: frozenset(each.name for each in parameters if each.place == place) for place in ("query", "cookie")
         }
@@ -265,7 +270,10 @@ class Layout:
         return "object" in (types := self.outlines.types(node)) or not types
 
     def _closed(self, members: Members, guarded: frozenset[str]) -> Schema:
-        """Each member is sent as a parameter, so one that is not declared would add a parameter."""
+        """Makes the schema of an object whose members are sent as separate parameters.
+
+        It allows no undeclared member unless the document does, because such a member would add a parameter.
+        """
         others = members.others and (self.converter.converted(members.others, self.piece) or True)
         properties = {
             name: self.converter.all_of(nodes, self.piece)
@@ -284,7 +292,8 @@ class Layout:
         for name in properties.keys() & (METHOD_OVERRIDE, f"{METHOD_OVERRIDE}__query"):
             properties[name] = _one_method(properties[name], method)
         schema: Schema = {"type": "object", "properties": properties}
-        if together and not hidden.isdisjoint(self.in_body.arguments):  # the body is always sent
+        # A member of the body is fixed, so the body is always sent.
+        if together and not hidden.isdisjoint(self.in_body.arguments):
             required += together
         elif together:
             needs = {name: [other for other in together if other != name] for name in self.in_body.arguments}
@@ -294,7 +303,11 @@ class Layout:
 
 
 def _one_method(schema: Any, own: str) -> Any:
-    """A model must not choose the method. Laravel's documents give `PUT` as the example of an upload by POST."""
+    """Limits the argument `_method` to one value, because a model must not choose the request's method.
+
+    The value is the document's default or example if it has one: Laravel's documents give `PUT` as the example for an
+    upload by POST.
+    """
     given = Node(schema)
     if given.get("enum") or given.get("const"):
         return schema

@@ -1,4 +1,8 @@
-"""Puts a converted schema together with what it refers to, so that it stands alone and stays linear in size."""
+"""Joins a converted schema with the schemas that it refers to, so that it stands alone.
+
+A target is written in place where that adds little, because some clients cannot follow `$ref`. Otherwise it goes into
+`$defs`.
+"""
 
 import re
 from collections import Counter
@@ -11,7 +15,7 @@ from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi.conversion import Converter, Link, Piece, Target
 
 _REPEATED_BYTES = 32 * 1024
-"""What one schema may grow by, so as to need no `$ref`."""
+"""A schema may grow by this much through repeating targets in place."""
 _MAX_INLINED_DEPTH = 20
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.-]+")
 _without_links = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda link: link.notes).encode
@@ -43,7 +47,8 @@ def _assembled(schema: Any, root: Piece, converter: Converter) -> tuple[bytes, l
 
     if names:
         definitions = {name: pieces[target].schema for target, name in names.items()}
-        if isinstance(schema, Link):  # clients look for the type at the root
+        # Clients look for the type at the root, so the root must not be a `$ref`.
+        if isinstance(schema, Link):
             schema = _expanded(schema, pieces)
         schema = schema | {"$defs": definitions}
     text = msgspec.json.Encoder(decimal_format="number", enc_hook=written).encode(schema)
@@ -58,7 +63,7 @@ def _expanded(schema: Any, pieces: dict[Target, Piece]) -> Schema:
 
 
 def _reached(root: Piece, converter: Converter) -> tuple[dict[Target, Piece], set[Target]]:
-    """Each target after those that it links to, and the targets at which a circle closes."""
+    """Gives the targets that the root reaches, each after those that it links to, and the recursive ones."""
     done: dict[Target, Piece] = {}
     recursive = set()
     for start in root.links:
@@ -76,7 +81,7 @@ def _reached(root: Piece, converter: Converter) -> tuple[dict[Target, Piece], se
 
 
 def _definitions(root: Piece, pieces: dict[Target, Piece], recursive: set[Target]) -> dict[Target, str]:
-    """The targets that are not written in place, each with its name in `$defs`."""
+    """Chooses the targets that go into `$defs`, and gives each its name there."""
     uses = Counter(link for piece in (root, *pieces.values()) for link in piece.links)
     room = _REPEATED_BYTES
     sizes: dict[Target, int] = {}

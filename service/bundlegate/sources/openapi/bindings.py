@@ -1,4 +1,4 @@
-"""All that a call needs to know of an operation. It holds nothing of the document."""
+"""Holds what a call needs to know about an operation, without keeping any part of the document in memory."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -18,22 +18,22 @@ class Field(Struct, frozen=True, gc=False):
     argument: str
     name: str
     place: str
-    """path, query, querystring, header, cookie or formData."""
+    """One of path, query, querystring, header, cookie and formData."""
     style: str = "form"
     explode: bool = True
     delimiters: tuple[str, ...] = (",",)
-    """Between the items of a list that is not exploded, then between those of the lists in it."""
+    """The first separates the items of a list that is not exploded. Further ones separate those of nested lists."""
     media_type: str = ""
-    """Given in place of a style."""
+    """If this is set, the value is written in this media type and `style` is not used."""
     keeps_reserved: bool = False
     refuses_slash: bool = False
     is_file: bool = False
     whole: frozenset[str] = frozenset()
-    """The members that are integers. The empty name stands for the value itself, or its items."""
+    """The members that must be written as integers. The empty name stands for the value itself, or its items."""
     taken: frozenset[str] = frozenset()
-    """The names of the fields beside it, which a member of this one must not be sent under."""
+    """The names of the neighbouring fields. A member of this value with such a name would set that field."""
     declared: frozenset[str] = frozenset()
-    """The members that may, since the document has them."""
+    """The members that the document declares. These may be sent even under a name in `taken`."""
     members: Mapping[str, "Field"] = {}
     """For a parameter that is the whole query and is written as a form, the form's fields by name."""
     plain_prefix: str | None = None
@@ -45,11 +45,11 @@ class Body(Struct, frozen=True, gc=False):
     media_type: str
     is_required: bool
     is_flat: bool
-    """Its members are arguments. Otherwise it is the argument `body`."""
+    """Whether each member of the body is an argument. Otherwise the whole body is the argument `body`."""
     fields: Mapping[str, Field] = {}
-    """Of a form, by name."""
+    """The fields of a form, by name."""
     media_type_of_list: str = ""
-    """Where a list goes as a JSON Patch, and any other value as a merge patch."""
+    """If an operation takes both kinds of patch, a list is sent as this type, and any other value as a merge patch."""
 
 
 class Binding(Struct, frozen=True, gc=False):
@@ -63,13 +63,13 @@ class Binding(Struct, frozen=True, gc=False):
     parameters: tuple[Field, ...]
     body: Body | None
     fixed: Mapping[str, Raw]
-    """Arguments that the configuration gives."""
+    """The arguments whose values the configuration gives."""
     withheld: frozenset[str]
-    """Those, and the others that a caller may not give."""
+    """The names of the arguments that a caller may not give: the fixed ones, and those that the gateway sets itself."""
     guarded: frozenset[str]
-    """What no name that a caller chooses may be read as, in a query, a cookie or a form."""
+    """A name that a caller chooses in a query, a cookie or a form must not be read as one of these by the service."""
     credentials: tuple[str, ...]
-    """The fixed values that a security scheme asks for."""
+    """The fixed values that a security scheme asks for. They are hidden in replies."""
     accept: str
     expected: Expected
     sends_arguments_as_they_are: bool

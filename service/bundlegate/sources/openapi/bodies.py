@@ -22,7 +22,8 @@ _DATA_URL = re.compile(r"data:([\w.+-]{1,100}/[\w.+-]{1,200})?((?:;[^;,]{1,1000}
 _FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
 _UNSAFE_IN_FILE_NAME = re.compile(r"[/\\\x00-\x1f\x7f]")
 _ESCAPED_NON_ASCII = re.compile(r"(?:%[C-F][0-9A-F](?:%[89AB][0-9A-F]){1,3}){1,1000}")
-# Tomcat's limit. It also bounds the work, since a value of two bytes becomes a part of a hundred.
+# This is Tomcat's limit on the fields of a form. It also bounds our work, since a value of two bytes becomes a part of
+# a hundred.
 _MAX_VALUES = 10_000
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -30,7 +31,7 @@ _Part = tuple[str, tuple[str | None, bytes, str | None]]
 
 
 def written(value: Any, body: Body, guarded: frozenset[str]) -> tuple[bytes, str]:
-    """The bytes and their content type. `value` is Raw JSON, or a dict of it. Raises UnsendableError."""
+    """Gives the body and its content type. `value` is raw JSON, or a dict of raw JSON. Raises UnsendableError."""
     if body.kind == "json":
         text = jsontext.encode(value)
         media_type = body.media_type_of_list if body.media_type_of_list and text[:1] == b"[" else body.media_type
@@ -86,7 +87,7 @@ def _fields(members: Any, body: Body, guarded: frozenset[str], argument: str = "
 
 
 def _count(value: Any, limit: int) -> int:
-    """The values in it, and itself. It stops counting past the limit."""
+    """Counts a value and all the values inside it, but stops once the count has passed the limit."""
     found = [value]
     for each in found:
         if type(each) in (dict, list):
@@ -97,7 +98,7 @@ def _count(value: Any, limit: int) -> int:
 
 
 def _items(value: Any, field: Field) -> list[Any]:
-    """A list is a field for each item, unless the document asks for JSON."""
+    """Each item of a list is sent as a field of its own, unless the document asks for the list as JSON."""
     return value if type(value) is list and (field.is_file or not styles.is_json(field.media_type)) else [value]
 
 
@@ -114,7 +115,8 @@ def _parts(value: Any, field: Field, guarded: frozenset[str]) -> Iterator[_Part]
         if is_nested and stated and "xml" in stated:
             raise UnsendableError(field.argument, f"is sent as {stated}, which an object cannot be written in")
         text, media_type = styles.as_media(item, field), stated or ("application/json" if is_nested else None)
-        if media_type in (None, "text/plain") and not text.isascii():  # Spring would take it for Latin-1
+        # Without a charset, Spring would read the part as Latin-1.
+        if media_type in (None, "text/plain") and not text.isascii():
             media_type = "text/plain; charset=utf-8"
         yield field.name, (None, text.encode(), media_type)
 
@@ -127,7 +129,7 @@ def _multipart(parts: list[_Part], media_type: str) -> tuple[bytes, str]:
 
 
 def _file(text: str, argument: str, media_types: str) -> tuple[str, bytes, str]:
-    """From Base64 or a data: URL, its name, its bytes and its media type."""
+    """Reads a file from Base64 or from a data: URL, and gives its name, its content and its media type."""
     head = _DATA_URL.match(text)
     try:
         digits = text[head.end() if head else 0 :].encode("ascii").translate(None, b" \t\r\n")
@@ -146,7 +148,8 @@ def _encoded_text(value: Any, media_type: str) -> tuple[bytes, str]:
     text = value.encode() if type(value) is str else jsontext.encode(value)
     if text.isascii() or "charset=" in media_type.lower():
         return _in_its_charset(text, media_type), media_type
-    return text, f"{media_type}; charset=utf-8"  # a servlet container would take it for Latin-1
+    # Without a charset, a servlet container would read the text as Latin-1.
+    return text, f"{media_type}; charset=utf-8"
 
 
 def is_utf8(media_type: str) -> bool:

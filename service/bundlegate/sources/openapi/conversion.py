@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bundlegate.core.findings import Finding
 from bundlegate.schemas.walking import Schema
 from bundlegate.sources.openapi import keywords
-from bundlegate.sources.openapi.generator_quirks import Habits, Intent, is_composed
+from bundlegate.sources.openapi.generator_quirks import Corrections, Framework, is_composed
 from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import DanglingError, Documents
@@ -31,24 +31,25 @@ _READ_APART = frozenset(
 )
 
 
-class Reading(NamedTuple):
-    """How a schema is read where it is a part of another."""
+class Context(NamedTuple):
+    """Says how the enclosing schema changes the meaning of a schema that it includes."""
 
     hidden: frozenset[str] = frozenset()
-    """Properties that the whole has marked."""
+    """The properties that the enclosing schema marks as readOnly, or as writeOnly in an output. They are left out."""
     is_open: bool = False
-    """The whole says which properties there may be."""
+    """Whether `additionalProperties: false` is dropped, because the enclosing schema says which properties are allowed.
+    """
     as_base: bool = False
-    """Without the alternatives that include it again."""
+    """Whether `oneOf` and `anyOf` are dropped, because this is a parent that one of its own alternatives includes."""
 
 
-_ALONE = Reading()
-Target = tuple[int, Reading]
-"""The id of a schema that is referred to, and one of its readings."""
+_ALONE = Context()
+Target = tuple[int, Context]
+"""A target is the `id()` of a schema that is referred to, together with the context in which it is used."""
 
 
 class Link:
-    """No dataclass, which the JSON encoder would write by itself."""
+    """Stands for a target inside a converted schema. It is not a dataclass, because the encoder must call its hook."""
 
     __slots__ = ("notes", "target")
 
@@ -59,14 +60,14 @@ class Link:
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """What is gathered while a target, or the root of a tool's schema, is converted."""
+    """Collects the links and warnings that are found while one target, or the root of a tool's schema, is converted."""
 
     schema: Any = None
     name: str = ""
     links: list[Target] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     depth: int = 0
-    """In schemas, without those behind links."""
+    """How deeply its schemas are nested, not counting those behind links."""
     size: int = 0
     fault: LeftOutError | None = None
 
@@ -75,10 +76,10 @@ class Piece:
 
 
 class Converter:
-    def __init__(self, documents: Documents, outlines: Outlines, habits: Habits, *, for_output: bool) -> None:
+    def __init__(self, documents: Documents, outlines: Outlines, framework: Framework, *, for_output: bool) -> None:
         self._documents = documents
         self._outlines = outlines
-        self._intent = Intent(outlines, habits)
+        self._corrections = Corrections(outlines, framework)
         self._for_output = for_output
         self._mark = "writeOnly" if for_output else "readOnly"
         version = str(documents.root.get("openapi") or "3.0")
@@ -103,7 +104,7 @@ class Converter:
         return piece
 
     def converted(self, node: Node, piece: Piece) -> Any:
-        """A schema or a Link. Raises LeftOutError."""
+        """Gives a schema or a Link, and notes its links and warnings in `piece`. Raises LeftOutError."""
         return self._schema(node, piece, 1)
 
     def all_of(self, nodes: list[Node], piece: Piece) -> Any:
@@ -111,7 +112,7 @@ class Converter:
         schemas = [self.converted(node, piece) for node in distinct(nodes)]
         return {"allOf": schemas} if len(schemas) > 1 else schemas[0] if schemas else {}
 
-    def _schema(self, node: Node, piece: Piece, depth: int, reading: Reading = _ALONE, *, to_base: bool = False) -> Any:
+    def _schema(self, node: Node, piece: Piece, depth: int, context: Context = _ALONE, *, to_base: bool = False) -> Any:
         value = node.value
         if type(value) is not dict:
             if value is not None and type(value) is not bool:
@@ -123,44 +124,44 @@ class Converter:
         is_only_reference = bool(reference) and (len(value) == 1 or not self._siblings_count)
         has_parts = not is_only_reference and is_composed(node)
         if "required" in value or "properties" in value or "allOf" in value:
-            reading = reading._replace(hidden=reading.hidden | self._outlines.marked(node, self._mark))
+            context = context._replace(hidden=context.hidden | self._outlines.marked(node, self._mark))
         schema: Schema = {}
-        if has_parts and not reading.is_open and self._intent.shuts_out_its_parts(node):
-            reading = reading._replace(is_open=True)
+        if has_parts and not context.is_open and self._corrections.forbids_its_own_parts(node):
+            context = context._replace(is_open=True)
             schema["unevaluatedProperties"] = False
         for keyword in value:
             if keyword not in _READ_APART and (keyword in keywords.NOTES or not is_only_reference):
-                self._keyword(schema, node, keyword, piece, depth + 1, reading)
+                self._keyword(schema, node, keyword, piece, depth + 1, context)
         is_nullable = value.get("nullable") is True or value.get("x-nullable") is True
         if not is_only_reference:
             types = keywords.types_of(node)
             if has_parts:
                 is_nullable |= "null" in types
-                types = self._intent.types_beside(node, [name for name in types if name != "null"], piece.drop)
-            elif self._intent.is_any_value(node) and (self._for_output or node.path[-1:] != ("schema",)):
+                types = self._corrections.types_beside(node, [name for name in types if name != "null"], piece.drop)
+            elif self._corrections.is_any_value(node) and (self._for_output or node.path[-1:] != ("schema",)):
                 types = []
-            keywords.settle(schema, node, types, piece.drop, ecma_only=self._for_output)
+            keywords.complete(schema, node, types, piece.drop, ecma_only=self._for_output)
         if reference:
-            link = self._link(node, reference, piece, reading._replace(as_base=to_base))
+            link = self._link(node, reference, piece, context._replace(as_base=to_base))
             schema["allOf"] = [link, *schema.get("allOf", ())]
         return _or_null(_tidied(schema)) if is_nullable else _tidied(schema)
 
-    def _link(self, node: Node, keyword: str, piece: Piece, reading: Reading) -> Any:
+    def _link(self, node: Node, keyword: str, piece: Piece, context: Context) -> Any:
         try:
             found = self._documents.target(node, keyword)
             self._documents.resolved(found)
         except DanglingError as error:
             piece.warnings.append(node.at(keyword).dropped(f"Any value is accepted here, because {error}"))
             return {}
-        if reading.hidden:
+        if context.hidden:
             names = self._outlines.names(found) - self._outlines.marked(found, self._mark)
-            reading = reading._replace(hidden=reading.hidden & names)
-        target = id(found.value), reading
+            context = context._replace(hidden=context.hidden & names)
+        target = id(found.value), context
         self._nodes[target] = found
         piece.links.append(target)
         return Link(target)
 
-    def _keyword(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
+    def _keyword(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, context: Context) -> None:
         member = node.value[keyword]
         if is_valid := keywords.PLAIN.get(keyword):
             if is_valid(member):
@@ -168,23 +169,24 @@ class Converter:
             elif member is not None:
                 piece.drop(node.at(keyword), "has a value that JSON Schema does not allow")
         elif keyword == "additionalProperties" and member is False:
-            if not reading.is_open and not node.get("discriminator"):  # a parent stands for its children too
+            # A parent with a discriminator also stands for its children, which have more properties.
+            if not context.is_open and not node.get("discriminator"):
                 schema[keyword] = False
-        elif member is not None and not (reading.as_base and keyword in ("oneOf", "anyOf")):
-            self._nested(schema, node, keyword, piece, depth, reading)
+        elif member is not None and not (context.as_base and keyword in ("oneOf", "anyOf")):
+            self._nested(schema, node, keyword, piece, depth, context)
 
-    def _nested(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
-        """A keyword that is not plain."""
-        member, warned, hidden = node.value[keyword], len(piece.warnings), reading.hidden
+    def _nested(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, context: Context) -> None:
+        """Converts a keyword that holds schemas or names, and drops one that is unknown or malformed."""
+        member, warned, hidden = node.value[keyword], len(piece.warnings), context.hidden
         if keyword in ("allOf", "anyOf", "oneOf") and type(member) is list and member:
-            self._combined(schema, node, keyword, piece, depth, Reading(hidden, reading.is_open and keyword == "allOf"))
+            self._combined(schema, node, keyword, piece, depth, Context(hidden, context.is_open and keyword == "allOf"))
         elif keyword in ("items", "prefixItems") and type(member) is list and member:
             schema["prefixItems"] = [self._schema(item, piece, depth) for item in node.items(keyword)]
             if keyword == "items" and "additionalItems" in node.value:
                 schema["items"] = self._schema(node.at("additionalItems"), piece, depth)
         elif keyword in _ONE and type(member) in (dict, bool):
             inner = self._schema(
-                node.at(keyword), piece, depth, Reading(hidden) if keyword in ("then", "else") else _ALONE
+                node.at(keyword), piece, depth, Context(hidden) if keyword in ("then", "else") else _ALONE
             )
             # Under `not`, a schema that has lost a keyword would refuse more.
             if keyword != "not" or len(piece.warnings) == warned:
@@ -211,32 +213,39 @@ class Converter:
                 names = [each for each in dict.fromkeys(holder.texts(name)) if each not in hidden]
                 schema.setdefault("dependentRequired", {})[name] = names
             elif keyword != "patternProperties":
-                schema.setdefault("dependentSchemas", {})[name] = self._schema(member, piece, depth, Reading(hidden))
+                schema.setdefault("dependentSchemas", {})[name] = self._schema(member, piece, depth, Context(hidden))
             elif problem := keywords.pattern_problem(name, ecma_only=self._for_output):
                 piece.drop(member, problem)
-                schema.setdefault(keyword, {})[""] = {}  # its members must not fall to additionalProperties
+                # The members that the pattern matched must not fall under additionalProperties.
+                schema.setdefault(keyword, {})[""] = {}
             else:
                 schema.setdefault(keyword, {})[name] = self._schema(member, piece, depth)
 
-    def _combined(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, reading: Reading) -> None:
-        """A parent may list its children while each includes it. A child then includes what is left of the parent."""
+    def _combined(self, schema: Schema, node: Node, keyword: str, piece: Piece, depth: int, context: Context) -> None:
+        """Converts `allOf`, `anyOf` or `oneOf`.
+
+        Generators let a parent list its children in `oneOf` while each child includes the parent in `allOf`. To break
+        that loop, a child includes the parent without its list of children.
+        """
         converted, targets, warned = [], [], len(piece.warnings)
         for branch in node.items(keyword):
             parts = self._outlines.parts(branch)
             target = parts[1] if branch.text("$ref") and len(parts) > 1 else branch
             is_itself = target.value is node.value
-            if keyword == "allOf" and is_itself and self._outlines.declared(parts):  # springdoc, from Kotlin
+            # springdoc makes a Kotlin class include itself.
+            if keyword == "allOf" and is_itself and self._outlines.declared(parts):
                 piece.warnings.append(branch.dropped("The schema includes itself here, which is dropped."))
                 continue
             to_base = (keyword == "allOf" or is_itself) and id(node.value) in self._outlines.family(target)
-            converted.append(self._schema(branch, piece, depth, reading, to_base=to_base))
+            converted.append(self._schema(branch, piece, depth, context, to_base=to_base))
             targets.append(target)
         if keyword != "allOf" and (discriminator := _discriminator_of(node, targets, self._outlines)):
             key, values = discriminator.text("propertyName"), _values_by_name(discriminator)
             converted = [_chosen(*each, key, values) for each in zip(converted, targets, strict=True)]
-            keyword = "anyOf"  # the discriminator chooses, however many of them a value matches
+            # The discriminator chooses the branch, so a value may match several.
+            keyword = "anyOf"
         elif keyword == "oneOf" and (
-            len(piece.warnings) > warned or self._outlines.family(node) or self._intent.overlap(targets)
+            len(piece.warnings) > warned or self._outlines.family(node) or self._corrections.overlap(targets)
         ):
             keyword = "anyOf"
         if keyword != "allOf" and keyword not in schema:
@@ -250,7 +259,7 @@ def _name_of(schema: Node) -> str:
 
 
 def _discriminator_of(node: Node, branches: list[Node], outlines: Outlines) -> Node | None:
-    """springdoc puts it on the parent that the alternatives include."""
+    """Finds the discriminator of these alternatives. springdoc puts it on the parent that they include."""
     parts = [node, *(part for branch in branches for part in outlines.parts(branch) if len(branches) > 1)]
     own = (
         part for part in parts if part is node or not (part.get("oneOf") or part.get("anyOf")) or outlines.family(part)
@@ -259,7 +268,7 @@ def _discriminator_of(node: Node, branches: list[Node], outlines: Outlines) -> N
 
 
 def _values_by_name(discriminator: Node) -> dict[str, list[str]]:
-    """Empty where a default takes every other value."""
+    """Maps each schema's name to the values that choose it. It is empty if a default takes every other value."""
     values: dict[str, list[str]] = {}
     if discriminator.get("defaultMapping") is None:
         for value, target in discriminator.members("mapping"):
@@ -268,7 +277,10 @@ def _values_by_name(discriminator: Node) -> dict[str, list[str]]:
 
 
 def _chosen(schema: Any, target: Node, key: str, values: dict[str, list[str]]) -> Any:
-    """Without a mapping the value may be the schema's name, or any that the service has chosen."""
+    """Limits the discriminating property to the values that choose this alternative.
+
+    Without a mapping the service may use any value, so the alternative only gets its name as a title.
+    """
     name = _name_of(target)
     if key and name in values:
         target.spend(len(values[name]))
@@ -283,7 +295,7 @@ def with_notes(schema: Any, notes: Schema) -> Any:
 
 
 def _tidied(schema: Schema) -> Any:
-    """Clients lose tools over `allOf`, an array without items and an object without properties."""
+    """Avoids what some clients refuse: a needless `allOf`, an array without items, an object without properties."""
     if len(schema.get("allOf", ())) == 1 and keywords.NOTES.issuperset(schema.keys() - {"allOf"}):
         return with_notes(schema.pop("allOf")[0], schema)
     kind = schema.get("type")
@@ -297,7 +309,10 @@ def _tidied(schema: Schema) -> Any:
 
 
 def _or_null(schema: Any) -> Any:
-    """Whatever else the schema says: people mean that, also with an enum or without a type."""
+    """Allows null whatever else the schema says.
+
+    Authors mean that by `nullable`, even beside an enum or without a type.
+    """
     if isinstance(schema, Link):
         return {**schema.notes, "anyOf": [Link(schema.target), {"type": "null"}]}
     notes = {key: schema.pop(key) for key in list(schema) if key in keywords.NOTES}

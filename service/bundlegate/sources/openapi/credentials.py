@@ -1,4 +1,4 @@
-"""Tells from names which operations give out a credential, and which parameters take one."""
+"""Guesses from names which operations give out a credential, and which parameters take one."""
 
 import re
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
 from bundlegate.sources.openapi.references import Documents
-from bundlegate.sources.openapi.tools import Made
+from bundlegate.sources.openapi.tools import TranslatedOperation
 
 CREDENTIAL_PARAMETER = "credential-parameter"
-# Most tokens and keys are no credentials, as pageToken and cacheKey show, so those that are have to be listed.
+# This is narrower than `names_a_credential`, which judges the names of an operator's own settings. A document names all
+# kinds of data, and a wrong guess withholds a tool: pageToken and cacheKey are no credentials.
 _CREDENTIAL = re.compile(
     r"(?:x )?(?:token|jwt)"
     r"|(?:.* )?(?:(?:access|refresh|auth|oauth|authentication|authorization|bearer|api|id|jwt|session|security|private"
@@ -46,18 +47,18 @@ def _is_for_paging(name: str, description: str) -> bool:
 
 
 class Credentials:
-    """For one pass over a document's operations."""
+    """Examines the operations of one document, and remembers the parameters that seem to take a credential."""
 
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._outlines = Outlines(documents)
         self._in_schema: dict[tuple[int, bool], str | None] = {}
         self._takers: dict[str, list[tuple[str, str]]] = {}
-        """By the name of a parameter, each tool that takes it and where the document says so."""
+        """Maps a parameter's name to each tool that takes it, with the parameter's place in the document."""
 
-    def given_out_by(self, operation: Operation, made: Made) -> str | None:
-        """The name of a credential that is the reply or a part of it, or of an argument that asks for credentials."""
-        for name in made.arguments:
+    def given_out_by(self, operation: Operation, translated: TranslatedOperation) -> str | None:
+        """If the operation seems to give out a credential, names the field, path or argument that shows it."""
+        for name in translated.arguments:
             if _ASKS_FOR_CREDENTIALS.fullmatch(words_of(name)):
                 return name
         segments = [each for each in operation.path.partition("{?")[0].split("/") if each]
@@ -66,11 +67,14 @@ class Credentials:
         subject = next((each for each in reversed(segments) if "{" not in each), "")
         with suppress(LeftOutError):
             names = self._in_replies(operation, subject)
-            return next((name for name in names if name != "token" or name not in made.arguments), None)
+            return next((name for name in names if name != "token" or name not in translated.arguments), None)
         return None
 
     def _in_replies(self, operation: Operation, subject: str) -> Iterator[str]:
-        """A field deeper down is not looked at: every issue of GitHub's has an app in it, which may have a secret."""
+        """Yields the names of credentials in a reply's headers, its top level, and a wrapper such as `data`.
+
+        Deeper fields are ignored. For example, every issue from GitHub has an app in it, which may have a secret.
+        """
         lists_them = _names_credential(subject.removesuffix("s"))
         for reply in media.successes(operation, self._documents):
             yield from (name for name, _ in reply.members("headers") if _names_credential(name))
@@ -98,23 +102,29 @@ class Credentials:
                 yield name
 
     def _returns_its_token(self, operation: Operation) -> bool:
-        """A read that takes a `token` and returns one is paging."""
+        """A read that takes a `token` and also returns one uses it for paging."""
         with suppress(LeftOutError):
             return operation.is_read and "token" in self._in_replies(operation, "")
         return False
 
-    def note_parameters(self, tool: str, operation: Operation, made: Made) -> None:
-        """A path's variable names a thing, and a JSON body holds data, such as the password of a new user."""
-        binding = made.binding
+    def note_parameters(self, tool: str, operation: Operation, translated: TranslatedOperation) -> None:
+        """Notes the parameters and form fields that seem to take a credential.
+
+        Paths and JSON bodies are ignored: a variable in a path names a thing, and a body holds data, such as the
+        password of a new user.
+        """
+        binding = translated.binding
         fields = (*binding.parameters, *(binding.body.fields.values() if binding.body else ()))
         suspects = [each for each in fields if each.place != "path" and _names_credential(each.name)]
-        properties = jsontext.verbatim(bytes(made.tool["inputSchema"]))["properties"] if suspects else {}
+        properties = jsontext.verbatim(bytes(translated.tool["inputSchema"]))["properties"] if suspects else {}
         for each in suspects:
             schema: Any = properties.get(each.argument)
             is_text = isinstance(schema, dict) and schema.get("type", "string") == "string" and "enum" not in schema
             is_cursor = each.name == "token" and self._returns_its_token(operation)
             if is_text and not (is_cursor or _is_for_paging(each.name, str(schema.get("description", "")))):
-                pointer = made.origin.of(jsontext.pointer(("tools", 0, "inputSchema", "properties", each.argument)))
+                pointer = translated.origin.of(
+                    jsontext.pointer(("tools", 0, "inputSchema", "properties", each.argument))
+                )
                 self._takers.setdefault(each.name, []).append((tool, pointer))
 
     def findings(self) -> Iterator[Finding]:

@@ -20,9 +20,9 @@ from bundlegate.sources.openapi.references import file_uri, objects_in
 from bundlegate_contract.config_schema import Limits
 
 Reader = Callable[[str, str | None], Awaitable[Fetched]]
-"""Of a URI and an ETag. Raises FetchError."""
+"""A reader is given a URI and an ETag, and raises FetchError."""
 
-# A search spares most documents a second reading.
+# A document in which this finds nothing refers to no other file, and need not be parsed here.
 _MAY_LEAVE = re.compile(rb"""\$ref["']?\s*+:\s*+["']?+[^#{]""")
 _MAX_FILES = 2000
 _AT_ONCE = 8
@@ -37,7 +37,7 @@ class Gatherer:
         self._limits = limits
         self._seconds_for_all = seconds_for_all
         self._references: dict[str, tuple[bytes, list[str]]] = {}
-        """By URI, the digest of its last text and the files that this refers to."""
+        """Maps each URI to the digest of its last text, and to the files that this text refers to."""
 
     async def fetch(self, etag: str | None) -> Fetched:
         """Raises FetchError."""
@@ -45,7 +45,7 @@ class Gatherer:
         return await self.completed(fetched.text, fetched.etag) if fetched.text is not None else fetched
 
     async def completed(self, text: bytes, etag: str | None = None) -> Fetched:
-        """A set of files has no ETag, since any of them can change alone."""
+        """Adds the files that a document refers to. The result then has no ETag, since any of them can change alone."""
         own = self._uri.partition("?")[0]  # the query may hold a token
         wanted = await self._beside(own, text)
         if not wanted:
@@ -78,7 +78,7 @@ class Gatherer:
         return texts, failures
 
     async def _parts(self, uris: list[str]) -> list[bytes | str]:
-        """The first failure ends the other requests."""
+        """Fetches several files at once. The first failure cancels the other requests."""
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._part(uri)) for uri in uris]
@@ -87,7 +87,10 @@ class Gatherer:
         return [task.result() for task in tasks]
 
     async def _part(self, uri: str) -> bytes | str:
-        """Its text, or why there is none. A failure that may pass fails the whole fetch."""
+        """Gives a file's text, or the reason why it is missing.
+
+        A failure that may be temporary fails the whole fetch.
+        """
         try:
             text = (await self._read(uri, None)).text or b""
             text.decode()
@@ -113,7 +116,8 @@ class Gatherer:
         try:
             root = Node(read_document(text, self._limits))
         except UnreadableError:
-            return []  # the translation says why
+            # The translation will report why the document cannot be read.
+            return []
         addresses = dict.fromkeys(node.text("$ref").partition("#")[0] for node in objects_in(root))
         uris = (file_uri(uri, each) for each in addresses if each and root.at("definitions").get(each) is None)
         return [each for each in uris if each and self._is_beside(each)]
@@ -122,7 +126,8 @@ class Gatherer:
         try:
             parts = urlsplit(uri)
             if self._uri.startswith("file:"):
-                # Links are followed first: a ConfigMap's stay within the folder, and one that leaves it is not read.
+                # Symbolic links are resolved first. Those of a ConfigMap stay in the folder, and one that leaves it is
+                # not read.
                 folder = _path_of(self._uri).parent.resolve()
                 return parts[:2] == ("file", "") and _path_of(uri).resolve().is_relative_to(folder)
             is_plain = parts.scheme in ("http", "https") and "@" not in parts.netloc and "\\" not in uri
@@ -141,7 +146,8 @@ def of_file(name: str, limits: Limits) -> Gatherer:
 
 def _file_text(path: Path, limits: Limits) -> bytes:
     try:
-        if not path.is_file():  # a pipe would never end
+        # Reading a pipe might never end.
+        if not path.is_file():
             raise FetchError("there is no such file", status=404)
         with path.open("rb") as file:
             text = file.read(min(path.stat().st_size, limits.max_manifest_bytes) + 1)

@@ -1,4 +1,4 @@
-"""Where generators write a schema that refuses what their own service takes, what they mean by it."""
+"""Recognises the framework that generated a document, and corrects what such generators are known to get wrong."""
 
 import re
 from collections import Counter
@@ -16,16 +16,18 @@ _SPRING_TAG = re.compile(r"[a-z0-9-]+-controller")
 _SPRINGFOX_ID = re.compile(r"Using(GET|POST|PUT|PATCH|DELETE)(_\d+)?$")
 
 
-class Habits(NamedTuple):
+class Framework(NamedTuple):
+    """Says in which ways the service behaves differently from what its document says."""
+
     decodes_slashes: bool
-    """It routes `a%2Fb` as `a/b`, also to a route that the document does not show."""
+    """Whether the service routes `a%2Fb` as `a/b`, possibly to a route that the document does not show."""
     reads_cookies_as_sent: bool
-    """It undoes no percent-encoding in them."""
+    """Whether the service reads cookies without undoing percent-encoding."""
     is_spring: bool
 
 
-def habits_of(root: Node, operations: list[Operation]) -> Habits:
-    """Each framework is known by what it writes where its user has said nothing."""
+def framework_of(root: Node, operations: list[Operation]) -> Framework:
+    """Recognises each framework by the default texts that it writes where its user has given none."""
     replies = [reply for operation in operations for _, reply in operation.node.members("responses")]
     descriptions = {reply.text("description") for reply in replies}
     is_fastapi = _OF_FASTAPI in descriptions or bool(root.at("components").at("schemas").get("HTTPValidationError"))
@@ -35,7 +37,7 @@ def habits_of(root: Node, operations: list[Operation]) -> Habits:
         or any(_SPRINGFOX_ID.search(operation.id) for operation in operations)
         or any(map(_SPRING_TAG.fullmatch, {tag for operation in operations for tag in operation.node.texts("tags")}))
     )
-    return Habits(is_fastapi or not descriptions.isdisjoint(_OF_LITESTAR), is_fastapi, is_spring)
+    return Framework(is_fastapi or not descriptions.isdisjoint(_OF_LITESTAR), is_fastapi, is_spring)
 
 
 _COMBINING = ("allOf", "anyOf", "oneOf")
@@ -51,17 +53,19 @@ def is_composed(node: Node) -> bool:
     return any(node.get(keyword) for keyword in _COMBINING) or bool(node.text("$ref"))
 
 
-class Intent:
-    def __init__(self, outlines: Outlines, habits: Habits) -> None:
+class Corrections:
+    """Finds the schemas that would refuse what their own service accepts, because a generator wrote them wrongly."""
+
+    def __init__(self, outlines: Outlines, framework: Framework) -> None:
         self._outlines = outlines
-        self._habits = habits
+        self._framework = framework
 
     def is_any_value(self, node: Node) -> bool:
-        """Spring's generators write java.lang.Object and JsonNode as an object of which they say no more."""
-        return node.get("type") == "object" and _OF_AN_OBJECT.isdisjoint(node.value) and self._habits.is_spring
+        """Spring's generators describe java.lang.Object and JsonNode as a bare object, although any value fits."""
+        return node.get("type") == "object" and _OF_AN_OBJECT.isdisjoint(node.value) and self._framework.is_spring
 
     def types_beside(self, node: Node, types: list[str], drop: Drop) -> list[str]:
-        """For a composed schema. springdoc writes an annotation's default type beside schemas of another."""
+        """Drops a `type` that contradicts an included schema. springdoc writes an annotation's default type there."""
         own = _kinds(types)
         branches = [branch for keyword in _COMBINING for branch in node.items(keyword)]
         included = [*branches, *self._outlines.parts(node)[1:2]] if node.text("$ref") else branches
@@ -70,14 +74,18 @@ class Intent:
             return []
         return types
 
-    def shuts_out_its_parts(self, node: Node) -> bool:
-        """ASP.NET closes a parent and its child each to all but its own properties, and means the two together."""
+    def forbids_its_own_parts(self, node: Node) -> bool:
+        """Whether one part forbids the properties of another.
+
+        ASP.NET gives both a parent and its child `additionalProperties: false`, and means that the properties of the
+        two together are allowed.
+        """
         closed = [part for part in self._outlines.parts(node) if part.get("additionalProperties") is False]
         names = self._outlines.declared(self._outlines.possible(node)) if closed else set()
         return any(names != self._outlines.declared([part]) and not part.get("patternProperties") for part in closed)
 
     def overlap(self, branches: list[Node]) -> bool:
-        """Whether one of several classes requires nothing of its own, so that the values of another match it too."""
+        """Whether one of these classes requires no property of its own, so that the values of another match it too."""
         classes = [parts for parts in map(self._outlines.parts, branches) if any(p.get("properties") for p in parts)]
         required = [{name for part in parts for name in part.texts("required")} for parts in classes]
         uses = Counter(name for names in required for name in names)

@@ -19,7 +19,7 @@ from bundlegate.schemas.walking import walk
 from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.credentials import Credentials
-from bundlegate.sources.openapi.generator_quirks import habits_of
+from bundlegate.sources.openapi.generator_quirks import framework_of
 from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation, operations_in
 from bundlegate.sources.openapi.reading import UnreadableError, unpacked
@@ -30,9 +30,10 @@ from bundlegate.sources.secrets import Secrets
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _VERSIONS = re.compile(r"[23]|(2\.0|3\.[0-2])(\..*)?")
-# Admission costs by the manifest. Kubernetes' document grows 4-fold, and 14-fold with outputSchemas.
+# The cost of admission follows the manifest's size. Kubernetes' document grows 4-fold, and 14-fold with outputSchemas.
 _MAX_GROWTH = 16
-# springdoc and springfox call namesakes create, create_1 and create_2. NSwag calls them Create, Create2 and Create3.
+# Operations with the same name become create, create_1 and create_2 in springdoc and springfox, and Create, Create2 and
+# Create3 in NSwag.
 _NUMBER = re.compile(r"(?<=[^\d_])_?\d+$|_\d+$")
 _PLAINLY_NUMBERED = re.compile(r".+_[1-9]\d?")
 
@@ -87,7 +88,7 @@ class _Translator:
         addresses = Addresses(documents.root, bundle)
         self._published = self._chosen(operations, addresses)
         addresses.add_routes(operations)
-        self._maker = ToolMaker(documents, bundle, limits, addresses, habits_of(documents.root, operations))
+        self._maker = ToolMaker(documents, bundle, limits, addresses, framework_of(documents.root, operations))
         self._remedy = f"{FEWER}, {'do without outputSchemas, ' * bundle.output_schemas}or raise the limit."
         version = documents.root.at("info").get("version")
         self._version = str(version).strip() if version is not None and not isinstance(version, dict | list) else ""
@@ -146,40 +147,43 @@ class _Translator:
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
     def _note_shared_arguments(self) -> None:
-        """A fixed argument that only unpublished operations take has not been renamed, so those are read too."""
+        """Notes which fixed arguments under `*` are in use, since one that no operation takes may have been renamed.
+
+        Unpublished operations are read too, because an argument that only they take is still in use.
+        """
         with suppress(UnreadableError):
             for operation in self._others:
                 if self._maker.unused_shared:
                     self._documents.budget.add_tool()
                     with suppress(LeftOutError):
-                        self._maker.made(operation, Override())
+                        self._maker.translated(operation, Override())
         self._naming.selection.note_arguments(None, self._shared - self._maker.unused_shared)
 
     def _add(self, operation: Operation, name: str, override: Override) -> None:
         if name in self._bindings:
             raise LeftOutError(operation.node, f"another operation has the name {name}. Change one in overrides.")
-        made = self._maker.made(operation, override)
+        translated = self._maker.translated(operation, override)
         meta = {"version": self._version or "unversioned", "bundlegate/operation": str(operation)}
         deadline = {"timeoutMillis": override.timeout_millis} if override.timeout_millis else {}
         text = self._secrets.hidden_in_definitions(
-            jsontext.encode({"name": name, **made.tool, "_meta": meta | deadline})
+            jsontext.encode({"name": name, **translated.tool, "_meta": meta | deadline})
         )
         if may_hold_token(text) and (without := _without_tokens(text)) != text:
             text = without
             problem = "A description or an example holds what looks like a token, which is not published. Revoke it."
-            made.warnings.append(operation.node.dropped(problem))
+            translated.warnings.append(operation.node.dropped(problem))
         self._count(text)
         self._documents.budget.add_tool()
         self._tools.append(msgspec.Raw(text))
-        self._bindings[name], self._origins[name] = made.binding, made.origin
-        self._credentials.note_parameters(name, operation, made)
-        is_read = operation.is_read or made.tool["annotations"]["readOnlyHint"]
-        if is_read and (credential := self._credentials.given_out_by(operation, made)):
+        self._bindings[name], self._origins[name] = translated.binding, translated.origin
+        self._credentials.note_parameters(name, operation, translated)
+        is_read = operation.is_read or translated.tool["annotations"]["readOnlyHint"]
+        if is_read and (credential := self._credentials.given_out_by(operation, translated)):
             self._given_out[name] = credential
-        if fixed := made.binding.fixed:
-            on_the_wire = (each.name for each in made.binding.parameters if each.argument in fixed)
+        if fixed := translated.binding.fixed:
+            on_the_wire = (each.name for each in translated.binding.parameters if each.argument in fixed)
             self._naming.selection.note_arguments(name, {*fixed, *on_the_wire})
-        for warning in made.warnings:
+        for warning in translated.warnings:
             if warning.pointer not in self._warned:
                 self._warned.add(warning.pointer)
                 self._findings.append(warning.model_copy(update={"tool": name}))
@@ -198,7 +202,10 @@ class _Translator:
 
 
 def _families(operations: list[Operation]) -> dict[str, str]:
-    """By operationId, the name that a generator has numbered. The namesake without a number can move as well."""
+    """Maps each operationId that a generator has numbered to the name without the number.
+
+    With `create` and `create_1`, both map to `create`, because the next release may swap them.
+    """
     stems = {operation.id: _NUMBER.sub("", operation.id) for operation in operations if operation.id}
     sizes = Counter(stems.values())
     return {
@@ -209,7 +216,7 @@ def _families(operations: list[Operation]) -> dict[str, str]:
 
 
 def _without_tokens(text: bytes) -> bytes:
-    """Documents are full of sample tokens, and admission would leave the tool out over one."""
+    """Removes tokens from descriptions and examples. Sample tokens are common, and admission would refuse the tool."""
     tool = jsontext.verbatim(text)
     holders: list[dict[str, Any]] = [tool]
     holders += [node for key in ("inputSchema", "outputSchema") for _, node in walk(tool.get(key, {}))]

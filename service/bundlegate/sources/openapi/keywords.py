@@ -1,4 +1,4 @@
-"""The keywords that hold no schema, from any version of OpenAPI, as JSON Schema 2020-12 has them."""
+"""Converts the keywords that hold no schema, from any version of OpenAPI to JSON Schema 2020-12."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, Node
 Drop = Callable[[Node, str], None]
 
 NOTES = frozenset(["title", "description", "default", "examples", "deprecated"])
-"""They assert nothing."""
+"""These keywords only describe a value, and never refuse one."""
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -54,18 +54,22 @@ PLAIN: dict[str, Callable[[Any], bool]] = {
     "const": lambda _: True,
     "default": lambda _: True,
 }
-"""Each with the test of its value."""
+"""Maps each keyword that is copied as it is to a test of its value."""
 
 
 def types_of(node: Node) -> list[str]:
     names = ["string" if name == "file" else name for name in map(str.lower, node.texts("type"))]
-    if type(listed := node.get("type")) is list and None in listed:  # YAML's null, without quotes
+    # YAML reads the type `null` as None unless it is quoted.
+    if type(listed := node.get("type")) is list and None in listed:
         names.append("null")
     return list(dict.fromkeys(names)) if all(name in _TYPES for name in names) else []
 
 
 def examples_of(node: Node) -> list[Any]:
-    """A schema has one example or a list, and a parameter has one or a mapping."""
+    """Reads `example` and `examples`, which is a list in a schema and a mapping in a parameter.
+
+    Large ones are dropped.
+    """
     listed = [each.value for each in node.items("examples")]
     named = [each.get("value") for _, each in node.members("examples")]
     sized = [(each, len(jsontext.encode(each))) for each in (node.get("example"), *listed, *named) if each is not None]
@@ -83,8 +87,8 @@ def pattern_problem(source: str, *, ecma_only: bool) -> str | None:
     return "is not ECMA-262, which clients need in an outputSchema" if ecma_only and not is_ecma else None
 
 
-def settle(schema: Schema, node: Node, types: list[str], drop: Drop, *, ecma_only: bool) -> None:
-    """Completes a schema that has the node's valid `PLAIN` keywords."""
+def complete(schema: Schema, node: Node, types: list[str], drop: Drop, *, ecma_only: bool) -> None:
+    """Adds the type and the examples to a schema that has the node's `PLAIN` keywords, and corrects those keywords."""
     node.spend(len(schema.get("enum", ())) + len(schema.get("pattern", "")) // 10)
     if types:
         schema["type"] = types[0] if len(types) == 1 else types
@@ -103,14 +107,18 @@ def settle(schema: Schema, node: Node, types: list[str], drop: Drop, *, ecma_onl
 
 
 def _fit_values(schema: Schema, types: list[str], node: Node, drop: Drop) -> None:
-    """Java's annotations hold only strings, and YAML reads `1` as a number, so values often lack the schema's type."""
+    """Converts enums, defaults and examples to the schema's type.
+
+    They often have another, because Java's annotations hold only strings, and YAML reads `1` as a number.
+    """
     if "enum" in schema:
         schema["enum"] = fitted(schema["enum"], types)
         if schema["enum"] and "null" in types and None not in schema["enum"]:
             schema["enum"].append(None)
         if not schema["enum"]:
             del schema["enum"]
-            if node.at("items").get("enum") is None:  # springfox repeats the items' enum on the array
+            # springfox repeats the items' enum on the array, which deserves no warning.
+            if node.at("items").get("enum") is None:
                 drop(node.at("enum"), "has no value of the schema's type")
     if "default" in schema and (values := fitted([schema.pop("default")], types)):
         schema["default"] = values[0]
@@ -119,7 +127,7 @@ def _fit_values(schema: Schema, types: list[str], node: Node, drop: Drop) -> Non
 
 
 def fitted(values: list[Any], types: list[str]) -> list[Any]:
-    """Those that have one of these types, or can be read as one."""
+    """Gives the values that have one of these types, or can be converted to one."""
     wanted = {each for name in types for each in _TYPES[name]}
     kept = []
     for value in values:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bundlegate.core.jsontext import shown
 from bundlegate.sources.expected import Expected
-from bundlegate.sources.openapi.generator_quirks import Habits
+from bundlegate.sources.openapi.generator_quirks import Framework
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
@@ -35,12 +35,12 @@ class RequestBody:
     is_required: bool
     encoding: Node = field(default=Node(None))
     parameters: list[Parameter] = field(default_factory=list)
-    """Swagger 2.0 has these in place of the schema of a form."""
+    """Swagger 2.0 describes a form by these parameters, and not by a schema."""
     media_type_of_list: str = ""
 
 
 def body_of(
-    operation: Operation, parameters: list[Parameter], documents: Documents, outlines: Outlines, habits: Habits
+    operation: Operation, parameters: list[Parameter], documents: Documents, outlines: Outlines, framework: Framework
 ) -> RequestBody | None:
     """Raises LeftOutError."""
     whole, in_form = ([each for each in parameters if each.place == place] for place in ("body", "formData"))
@@ -57,34 +57,35 @@ def body_of(
         return RequestBody(kind, name, operation.node, Node(None), is_required, parameters=in_form)
     if whole:
         node = whole[0].node
-        offers = [(name, node) for name in consumes or ["*/*"]]
+        content_types = [(name, node) for name in consumes or ["*/*"]]
     else:
         node = documents.resolved(operation.node.at("requestBody"))
         content = documents.members(node, "content")
-        offers = [(name, documents.resolved(media)) for key, media in content for name in _each_type([key])]
-    choices = [_choice(name, media, node, outlines) for name, media in offers if _MEDIA_TYPE.fullmatch(name)]
-    if offers and not choices:
-        raise LeftOutError(node, f"its body has the media type {shown(offers[0][0])}, which cannot be sent.")
+        content_types = [(name, documents.resolved(media)) for key, media in content for name in _each_type([key])]
+    choices = [_choice(name, media, node, outlines) for name, media in content_types if _MEDIA_TYPE.fullmatch(name)]
+    if content_types and not choices:
+        raise LeftOutError(node, f"its body has the media type {shown(content_types[0][0])}, which cannot be sent.")
     chosen = min(choices, key=lambda each: _preference(each, outlines), default=None)
     if chosen and _essence(chosen.media_type).endswith(_MERGE_PATCH):
         patches = (each for each in choices if _essence(each.media_type) == _JSON_PATCH)
         chosen.media_type_of_list = next((each.media_type for each in patches), "")
-    return _as_spring_reads(chosen, outlines) if chosen and chosen.kind == "json" and habits.is_spring else chosen
+    return _as_spring_reads(chosen, outlines) if chosen and chosen.kind == "json" and framework.is_spring else chosen
 
 
 def _each_type(names: list[str]) -> list[str]:
-    """An annotation often has several in one string."""
+    """Splits media types at commas, because a Java annotation often has several in one string."""
     return [each.strip() for name in names for each in ([name] if '"' in name else name.split(","))]
 
 
 def _as_spring_reads(body: RequestBody, outlines: Outlines) -> RequestBody:
-    """Without `consumes`, springdoc says JSON of every body."""
+    """Corrects the kind of a body. springdoc calls every body JSON unless its handler has `consumes`."""
     parts = outlines.possible(body.schema)
     if outlines.types(body.schema) == {"string"} and not any(part.get("enum") for part in parts):
-        # A String or a byte[] gets the body as it is, so JSON's quotes would become part of the value.
+        # Spring passes the body to a String or a byte[] as it is, so JSON's quotes would become part of the value.
         formats = {part.text("format") for part in parts} - {""}
         return replace(body, kind="text" if not formats else "bytes" if formats <= {"byte", "binary"} else "json")
-    # Only a handler's own parameters are written in place. A class with such a field may well be read from JSON.
+    # A file in an inline schema is a parameter of the handler, and so an upload. A class behind a $ref may well be read
+    # from JSON.
     if any(outlines.is_file(node) for _, node in body.schema.members("properties")):
         return replace(body, kind="multipart", media_type=_MULTIPART)
     return body
@@ -98,7 +99,8 @@ def _choice(name: str, media: Node, holder: Node, outlines: Outlines) -> Request
     essence, schema = _essence(name), media.at("schema")
     types = outlines.types(schema)
     is_bytes = outlines.is_file(schema) and "array" not in types
-    if essence in _ANY:  # a range is no type to send
+    # A request cannot be sent with a range such as */* as its type.
+    if essence in _ANY:
         kind, name = ("bytes", "application/octet-stream") if is_bytes else ("json", _JSON)
     elif essence.endswith(_LINES):
         kind = "lines" if "array" in types or media.get("itemSchema") is not None else "text"
@@ -123,7 +125,7 @@ def _preference(body: RequestBody, outlines: Outlines) -> tuple[bool, int, bool,
 
 
 def _is_misfit(body: RequestBody, outlines: Outlines) -> bool:
-    """A JSON Patch is a list, and a merge patch an object. Kubernetes offers both with one schema."""
+    """A JSON Patch is a list, and a merge patch an object. Kubernetes content_types both with one schema."""
     essence, is_list = _essence(body.media_type), outlines.types(body.schema) == {"array"}
     return (essence == _JSON_PATCH and not is_list) or (essence.endswith(_MERGE_PATCH) and is_list)
 
@@ -136,7 +138,7 @@ def successes(operation: Operation, documents: Documents) -> list[Node]:
 
 
 def accept_of(operation: Operation, documents: Documents) -> str:
-    """JSON where the service has it, since a service that also has XML may prefer that."""
+    """Gives the Accept header. It asks for JSON where the service has it, since the service's default may be XML."""
     try:
         offered: Iterable[str] = [
             name for each in successes(operation, documents) for name, _ in documents.members(each, "content")
@@ -163,19 +165,19 @@ def expected_of(operation: Operation, documents: Documents) -> Expected:
 
 @lru_cache(maxsize=256)
 def _shared(expected: Expected) -> Expected:
-    """Most operations expect the same, and thousands of equal sets would take megabytes."""
+    """Returns one object for equal values. Most operations expect the same, and thousands of copies take megabytes."""
     return expected
 
 
 def reply_schemas(operation: Operation, documents: Documents) -> list[Node]:
-    """Empty, unless every success is JSON with a schema. Raises LeftOutError."""
+    """Gives the schema of each successful reply, or none unless all are JSON with a schema. Raises LeftOutError."""
     produces = operation.node.texts("produces") or documents.root.texts("produces") or [_JSON]
     schemas = []
     for response in successes(operation, documents):
-        offers = dict(documents.members(response, "content")) or dict.fromkeys(produces, response)
-        names = sorted(filter(is_json, offers), key=lambda name: _essence(name) != _JSON)
-        name = next(iter(names or [name for name in offers if name in _ANY]), None)
-        schema = documents.resolved(offers[name]).at("schema") if name else Node(None)
+        content_types = dict(documents.members(response, "content")) or dict.fromkeys(produces, response)
+        names = sorted(filter(is_json, content_types), key=lambda name: _essence(name) != _JSON)
+        name = next(iter(names or [name for name in content_types if name in _ANY]), None)
+        schema = documents.resolved(content_types[name]).at("schema") if name else Node(None)
         # Spring sends a String as it is, and not as JSON.
         if type(schema.value) is not dict or documents.resolved(schema).get("type") in ("string", "file"):
             return []

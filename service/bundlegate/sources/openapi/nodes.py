@@ -1,4 +1,4 @@
-"""A value in a document, with its place. A document is not trusted to have the shape that OpenAPI gives it."""
+"""Reads the values of a document, each with its place, without trusting them to have the shapes of OpenAPI."""
 
 import sys
 from collections.abc import Iterator
@@ -13,11 +13,14 @@ FEWER = "Publish fewer of its operations with include"
 _FREE_STEPS = 1_000_000
 _STEPS_PER_TOOL = 1000
 BYTES_PER_STEP = 200
-"""Of text that is only copied or searched."""
+"""Copying or searching this many bytes counts as one step."""
 
 
 class StepLimit:
-    """References let a small document be read over and over. A step is about one look at a member."""
+    """Bounds the work on a document, since references can make a small one be read over and over.
+
+    A step is about one look at one member of an object.
+    """
 
     __slots__ = ("left",)
 
@@ -25,11 +28,11 @@ class StepLimit:
         self.left = _FREE_STEPS + size // 2
 
     def end(self) -> None:
-        """Findings are placed afterwards, when nothing can be refused any more."""
+        """Lifts the limit. Findings are traced into the document after the translation, which must not fail."""
         self.left = sys.maxsize
 
     def add_tool(self) -> None:
-        """Thousands of short operations may well share one schema."""
+        """Grants further steps for each tool, because thousands of short operations may share one schema."""
         self.left += _STEPS_PER_TOOL
 
     def spend(self, steps: int) -> None:
@@ -43,11 +46,11 @@ class Node(NamedTuple):
     value: Any
     path: Path = ()
     file: str = ""
-    """Relative to the document, and empty in the document itself."""
+    """The path of the file, relative to the main document. It is empty in the main document."""
     budget: StepLimit | None = None
 
     def spend(self, steps: int) -> None:
-        """Raises UnreadableError, as does all that goes through a node's members."""
+        """Raises UnreadableError at the step limit. So does every method that goes through a node's members."""
         if self.budget:
             self.budget.spend(steps)
 
@@ -62,7 +65,7 @@ class Node(NamedTuple):
         return self.value.get(key) if type(self.value) is dict else None
 
     def text(self, key: str) -> str:
-        """Empty unless the member is a string."""
+        """Gives a member that is a string, and the empty string for any other."""
         return value if type(value := self.get(key)) is str else ""
 
     def texts(self, key: str) -> list[str]:
@@ -94,7 +97,10 @@ class Node(NamedTuple):
 
 
 def distinct(nodes: list[Node]) -> list[Node]:
-    """The first of those that are written alike. In another file, the same `$ref` means something else."""
+    """Drops the nodes that repeat an earlier one in the same file.
+
+    In another file, the same `$ref` means something else.
+    """
     if len(nodes) < 2:
         return nodes
     first: dict[tuple[str, bytes], Node] = {}
@@ -105,7 +111,7 @@ def distinct(nodes: list[Node]) -> list[Node]:
 
 
 class LeftOutError(Exception):
-    """An operation cannot be served faithfully."""
+    """An operation is left out, because the gateway could not call it as the document describes."""
 
     def __init__(self, at: Node, reason: str, rule: str = LEFT_OUT) -> None:
         super().__init__(reason)

@@ -15,7 +15,7 @@ from bundlegate.sources.openapi.references import Documents
 MAX_NAME_LENGTH = 64
 _LONGEST_ID = 1000
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace", "query")
-# What OpenAI's and Anthropic's APIs take. Over any other character some clients drop the whole list.
+# OpenAI's and Anthropic's APIs refuse any other character in a tool's name, and some clients then drop the whole list.
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _DESCRIBING = frozenset(["operationId", "summary", "description", "tags", "deprecated"])
@@ -29,9 +29,9 @@ class Operation:
     path: str
     node: Node
     holder: Node
-    """Its path item."""
+    """The path item that holds the operation."""
     stem: str = ""
-    """Its name before any suffix."""
+    """The name without the suffix that makes it unique or short enough."""
     name: str = ""
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class Operation:
 
     @property
     def is_actuator(self) -> bool:
-        """Under any base path: springdoc and springfox tag its endpoints, and these have media types of their own."""
+        """Recognises Spring's actuator by its path, by the tags that generators give it, or by its media types."""
         media_types = [name for _, each in self.node.members("responses") for name, _ in each.members("content")]
         return (
             "actuator" in self.path.lower().split("/")
@@ -58,7 +58,7 @@ class Operation:
 
 
 def operations_in(documents: Documents, prefix: str, findings: list[Finding]) -> list[Operation]:
-    """Named over the whole document, so that no name depends on which are published."""
+    """Names all operations, published or not, so that changing `include` renames no tool."""
     operations: list[Operation] = []
     try:
         items = [(path, item) for path, item in documents.members(documents.root, "paths") if not path.startswith("x-")]
@@ -98,7 +98,10 @@ def _at_path(path: str, item: Node, target: Node) -> Iterator[Operation]:
 
 
 def _followed(node: Node, documents: Documents) -> Node:
-    """An operation that is a `$ref`, with the words that stand beside it in place of its target's."""
+    """Follows an operation that is a `$ref`.
+
+    A summary or another description beside the `$ref` replaces the target's.
+    """
     if not node.text("$ref"):
         return node
     for key in _OF_THE_REQUEST.intersection(node.value):
@@ -110,7 +113,7 @@ def _followed(node: Node, documents: Documents) -> Node:
 
 def _stem(operation: Operation) -> str:
     words = _WORD.findall(given := operation.id)
-    # Of a Korean name only springdoc's number, or FastAPI's method, would be left.
+    # A name in another script would leave only springdoc's number or FastAPI's method, so the path is used instead.
     if words and (given.isascii() or not all(word.isdigit() or word in _METHODS for word in words)):
         return _ILLEGAL.sub("_", given)
     return "_".join(_WORD.findall(f"{operation.method.lower()} {operation.path.partition('{?')[0]}"))

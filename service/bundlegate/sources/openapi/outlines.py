@@ -1,4 +1,4 @@
-"""What a schema says of a value as a whole, through its references and its `allOf`."""
+"""Answers questions about a schema as a whole, following its references and its `allOf`."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.references import DanglingError, Documents
 
 _MAX_PARTS = 200
-# Each says something of the object that its properties, one by one, cannot.
+# These keywords constrain an object in a way that is lost if its properties become separate arguments.
 _OF_THE_WHOLE = frozenset(
     [
         *["oneOf", "anyOf", "not", "if", "enum", "const", "discriminator", "patternProperties", "propertyNames"],
@@ -17,10 +17,10 @@ _OF_THE_WHOLE = frozenset(
 
 
 class Members(NamedTuple):
-    """Of an object that is no more than its properties."""
+    """Describes an object that is fully defined by its properties."""
 
     properties: dict[str, list[Node]]
-    """Each with every schema that describes it."""
+    """Maps each property to all the schemas that describe it."""
     required: list[str]
     others: Node | None
     """The schema of further members, if they are expressly allowed."""
@@ -35,7 +35,7 @@ class Outlines:
         self._marks = {mark for mark in ("readOnly", "writeOnly") if documents.mentions(mark.encode())}
 
     def parts(self, node: Node) -> list[Node]:
-        """The schema and all that it includes. Raises LeftOutError."""
+        """Gives the schema and all that it includes through `$ref` and `allOf`. Raises LeftOutError."""
         if type(node.value) is not dict:
             return []
         if "$ref" not in node.value and "allOf" not in node.value:
@@ -65,13 +65,13 @@ class Outlines:
         return next(iter(self._targets(node)), node) if node.text("$ref") and len(node.value) == 1 else node
 
     def possible(self, node: Node) -> list[Node]:
-        """Its parts, and those of its alternatives."""
+        """Gives the schema's parts, and the parts of its `anyOf` and `oneOf` branches."""
         parts = self.parts(node)
         branches = (branch for part in parts for keyword in ("anyOf", "oneOf") for branch in part.items(keyword))
         return parts + [part for branch in branches for part in self.parts(branch)]
 
     def of_items(self, node: Node) -> list[Node]:
-        """What is possible for the value, or for an item of it."""
+        """Like `possible`, but also gives the schemas of the items if the value is an array."""
         parts = self.possible(node)
         return parts + [inner for part in parts for inner in self.possible(part.at("items"))]
 
@@ -79,7 +79,7 @@ class Outlines:
         return {name for part in self.possible(node) for name in types_of(part)}
 
     def is_whole(self, node: Node) -> bool:
-        """Whether a number in it, or in its items, is an integer."""
+        """Whether the value, or each of its items, must be an integer if it is a number."""
         types = {name for part in self.of_items(node) for name in types_of(part)}
         return "integer" in types and "number" not in types
 
@@ -93,7 +93,7 @@ class Outlines:
         )
 
     def marked(self, node: Node, mark: str) -> frozenset[str]:
-        """The properties that are `readOnly`, or `writeOnly`."""
+        """Gives the properties that have the mark, which is `readOnly` or `writeOnly`."""
         if mark not in self._marks:
             return frozenset()
         if (key := (id(node.value), mark)) not in self._marked:
@@ -113,7 +113,9 @@ class Outlines:
         return self.declared(parts).union(*(part.texts("required") for part in parts))
 
     def family(self, parent: Node) -> frozenset[int]:
-        """The ids of a parent's alternatives and their parts, if one of these includes the parent again."""
+        """If one of a parent's alternatives includes the parent again, gives the ids of the alternatives and their
+        parts.
+        """
         if (key := id(parent.value)) not in self._families:
             branches = [*parent.items("oneOf"), *parent.items("anyOf")]
             family = frozenset(id(part.value) for branch in branches for part in self.parts(branch))
@@ -121,7 +123,7 @@ class Outlines:
         return self._families[key]
 
     def members(self, node: Node) -> Members | None:
-        """For a request, so without what is `readOnly`."""
+        """Gives the members that a request can have, which are not `readOnly`, or None if this is no plain object."""
         parts = self.parts(node := self._without_null(node))
         if not any("properties" in part.value for part in parts) or not all(map(self._is_plain_object, parts)):
             return None

@@ -35,7 +35,7 @@ class Parameter:
     is_required: bool = False
     notes: dict[str, Any] = field(default_factory=dict)
     writing: dict[str, Any] = field(default_factory=dict)
-    """Members of its `Field`."""
+    """The arguments for its `Field` that say how a value is written."""
     encoding: Node = field(default=Node(None))
 
     @property
@@ -46,7 +46,10 @@ class Parameter:
 
 
 def parameters_of(operation: Operation, documents: Documents) -> list[Parameter]:
-    """An operation's own replace those of its path. Raises LeftOutError."""
+    """Gives the parameters of an operation and of its path.
+
+    The operation's own take precedence. Raises LeftOutError.
+    """
     found = {}
     for given in (*documents.items(operation.holder, "parameters"), *documents.items(operation.node, "parameters")):
         if given.value is None:
@@ -83,12 +86,13 @@ def _parameter(node: Node, documents: Documents) -> Parameter:
 
 
 def writing_of(node: Node, place: str, *, is_swagger: bool = False) -> dict[str, Any]:
-    """From a parameter, or from the encoding of a form's property. Raises LeftOutError."""
+    """Reads how a value is written, from a parameter or from the encoding of a form's property. Raises LeftOutError."""
     style = node.text("style") or _STYLES[place][0]
     if style not in _STYLES[place]:
         if style not in ("simple", "form"):
             raise LeftOutError(node.at("style"), f"OpenAPI has no style {shown(style)} for a parameter in the {place}.")
-        style = _STYLES[place][0]  # generators mix the two plain ones up
+        # Generators confuse `simple` and `form`, so the default of this place is used.
+        style = _STYLES[place][0]
     if is_swagger or node.text("collectionFormat"):
         formats: list[str] = []
         holder = node

@@ -1,4 +1,4 @@
-"""Reads the text of a document, in JSON or YAML, and packs several files into the one text that a source gives."""
+"""Reads a document from JSON or YAML. It also packs several files into one text, since a source gives only one."""
 
 import contextlib
 import re
@@ -67,7 +67,7 @@ def _json(text: bytes, max_depth: int, level: int) -> Any:
 
 
 def packed(texts: dict[str, bytes], failures: dict[str, str]) -> bytes:
-    """The texts are UTF-8."""
+    """Packs files, which must be in UTF-8, into one text."""
     documents = {uri: text.decode() for uri, text in texts.items()}
     return jsontext.encode(_SET.build({"documentSet": 1, "documents": documents, "failures": failures}))
 
@@ -77,7 +77,7 @@ def is_packed(text: bytes) -> bool:
 
 
 def unpacked(text: bytes, limits: Limits) -> tuple[dict[str, bytes], dict[str, str]]:
-    """The text of each file by its URI, and why others could not be read. A single document has no URI."""
+    """Gives each file's text by its URI, and why other files could not be read. A single document has the empty URI."""
     if is_packed(text) and _SET.accepts(value := read_document(text, limits)):
         files = value["documents"].items()
         texts = {uri: each.encode() if isinstance(each, str) else jsontext.encode(each) for uri, each in files}
@@ -86,7 +86,7 @@ def unpacked(text: bytes, limits: Limits) -> tuple[dict[str, bytes], dict[str, s
 
 
 def as_json(text: bytes, limits: Limits) -> bytes:
-    """A document, or a set with each document as a value, so that a person can read it. Raises JsonError."""
+    """Writes a document, or each document of a packed set, as plain JSON that a person can read. Raises JsonError."""
 
     def value_of(part: bytes) -> Any:
         with contextlib.suppress(UnreadableError):

@@ -23,11 +23,11 @@ _MAX_CHAIN = 100
 
 
 class DanglingError(LeftOutError):
-    """The file is there, and the place in it is not."""
+    """A `$ref` names a file that exists, but a place that the file does not have."""
 
 
 def objects_in(root: Node) -> Iterator[Node]:
-    """Every object but those in examples and other data, where `$ref` is only a word."""
+    """Yields every object, except those in examples and other data, where `$ref` has no meaning."""
     pending = [(root, False)]
     while pending:
         node, has_names = pending.pop()
@@ -48,7 +48,7 @@ def file_uri(base: str, reference: str) -> str | None:
 
 class Documents:
     def __init__(self, texts: dict[str, bytes], failures: dict[str, str], limits: Limits) -> None:
-        """By URI, the document first. Raises UnreadableError."""
+        """`texts` has each file by its URI, with the main document first. Raises UnreadableError."""
         self._uri = next(iter(texts))
         self._names = {uri: self._name_of(uri) for uri in texts}
         self._uris = {name: uri for uri, name in self._names.items()}
@@ -71,7 +71,7 @@ class Documents:
         return any(word in text for text in self.texts.values())
 
     def resolved(self, node: Node) -> Node:
-        """What a node stands for, through any number of references. Raises LeftOutError."""
+        """Follows any number of references, and gives the node at their end. Raises LeftOutError."""
         start = node
         for _ in range(_MAX_CHAIN):
             if not node.text("$ref"):
@@ -83,18 +83,21 @@ class Documents:
         raise LeftOutError(start.at("$ref"), reason, CIRCULAR_REF)
 
     def members(self, node: Node, key: str) -> Iterator[tuple[str, Node]]:
-        """OpenAPI allows no `$ref` in place of a map, but documents in many files have one. Raises LeftOutError."""
+        """Yields the members of a map that may be a `$ref`. Raises LeftOutError.
+
+        OpenAPI allows no `$ref` there, but documents in several files often have one.
+        """
         return self.resolved(node.at(key)).members()
 
     def items(self, node: Node, key: str) -> list[Node]:
-        """Likewise for a list. Raises LeftOutError, also for any other value, which must not pass for an empty list."""
+        """Gives the items of a list that may be a `$ref`. Raises LeftOutError, also if the value is no list."""
         found = self.resolved(node.at(key))
         if type(found.value) is not list and found.value:
             raise LeftOutError(found, f"its `{key}` is not a list.")
         return [found.below(value, index) for index, value in enumerate(found.value or ())]
 
     def target(self, node: Node, keyword: str = "$ref") -> Node:
-        """One step. Raises LeftOutError."""
+        """Follows one reference. Raises LeftOutError."""
         reference = node.text(keyword)
         node.spend(1 + len(reference) // BYTES_PER_STEP)
         if found := self._found.get((node.file, reference)):
@@ -102,7 +105,8 @@ class Documents:
         address, _, fragment = reference.partition("#")
         if not address:
             found = _below(self._roots[node.file], fragment)
-        elif not fragment and (found := _below(self.root, f"/definitions/{address}")):  # Swagger 1.2's short form
+        # Swagger 1.2 refers to a definition by its bare name.
+        elif not fragment and (found := _below(self.root, f"/definitions/{address}")):
             pass
         elif resource := self._identified(node, address):
             return _below(resource, fragment) or self._nearby(node, keyword, fragment)
@@ -123,7 +127,8 @@ class Documents:
             reason = f"the $ref to {quoted} leaves the document's origin or folder, and is never fetched."
             raise LeftOutError(at, f"{reason} Put its target beside the document, or in it.", EXTERNAL_REF)
         if (name := self._names[uri]) not in self._roots:
-            at.spend(len(self.texts[name]) // 10)  # one that is unreadable is read each time
+            # A file that cannot be parsed is tried again for each reference, so each try counts.
+            at.spend(len(self.texts[name]) // 10)
             try:
                 self._roots[name] = Node(read_document(self.texts[name], self._limits), (), name, self.budget)
             except UnreadableError as error:
@@ -131,7 +136,7 @@ class Documents:
         return self._roots[name]
 
     def _nearby(self, node: Node, keyword: str, fragment: str) -> Node:
-        """An anchor, or a pointer from a schema that was pasted in with its own `$defs`."""
+        """Finds an anchor, or follows a pointer from an enclosing schema that was pasted in with its own `$defs`."""
         if fragment.startswith("/"):
             candidates = (_below(holder, fragment) for holder in reversed(self._holders(node)))
             found = next(filter(None, candidates), None)
@@ -148,7 +153,7 @@ class Documents:
         return holders
 
     def _identified(self, node: Node, address: str) -> Node | None:
-        """The schema with that `$id`, or the document with that `$self`."""
+        """Finds the schema whose `$id`, or the document whose `$self`, is this address."""
         return self._index.get(file_uri(self._base_of(node), address) or "") if self._index else None
 
     def _base_of(self, node: Node) -> str:
@@ -171,7 +176,10 @@ class Documents:
         return index
 
     def follow(self, start: str, steps: Sequence[str]) -> str:
-        """From a schema, as far as the document has these steps of a pointer into what was made of it."""
+        """Traces a place in a converted schema back to the document, for a finding.
+
+        It starts at the pointer of the original schema, and takes as many of the steps as the document has.
+        """
         file, _, path = ("", "", start) if start.startswith("/") else start.partition("#")
         if file not in self._roots or (node := _below(self._roots[file], path)) is None:
             return start
@@ -180,7 +188,8 @@ class Documents:
             step = remaining.pop(0)
             if found := self._step(node, step, remaining[:1]):
                 node = found
-            elif step == "anyOf":  # made from `nullable`
+            # The conversion made this `anyOf` from `nullable`, so the document does not have it.
+            elif step == "anyOf":
                 del remaining[:1]
             else:
                 break
@@ -203,7 +212,7 @@ class Documents:
 
 
 def _below(root: Node, fragment: str) -> Node | None:
-    """springfox escapes nothing in a name: neither a `%` nor a `/`."""
+    """Follows a JSON pointer. It also tries it unescaped, because springfox escapes neither `%` nor `/` in a name."""
     if fragment and not fragment.startswith("/"):
         return None
     root.spend(5 + len(fragment) // 10)

@@ -26,7 +26,7 @@ _Values = dict[str, tuple[Any, Field]]
 
 class Request(NamedTuple):
     url: str
-    """Percent-encoded."""
+    """The URL is already percent-encoded."""
     headers: dict[str, str]
     body: bytes | None
 
@@ -105,7 +105,7 @@ def _only_copied(binding: Binding, arguments: bytes) -> dict[str, msgspec.Raw]:
 
 
 def _taken_out(given: dict[str, msgspec.Raw], fields: tuple[Field, ...]) -> Iterator[tuple[Any, Field]]:
-    """Outside JSON, the only way to say null is to say nothing."""
+    """Removes the parameters from `given` and yields them. A null is left out, unless the parameter is sent as JSON."""
     for field in fields:
         if (raw := given.pop(field.argument, None)) is None:
             continue
@@ -160,7 +160,7 @@ def _filled(pieces: tuple[str | Variable, ...], values: _Values) -> str:
             raise UnsendableError(piece.name, "is part of the path, so it cannot be null")
         value, field = values[piece.name]
         written = styles.in_path(value, field).replace("%2f", "%2F")
-        # A server that decodes the path, or drops a slash at its end, would find a shorter one.
+        # A server that decodes the path, or drops a final slash, would see a path with fewer segments.
         if not written or written.startswith("%2F") or written.endswith("%2F"):
             raise UnsendableError(field.argument, "is part of the path, so it cannot be empty, or start or end with /")
         if piece.spans_segments:

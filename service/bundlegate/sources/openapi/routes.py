@@ -1,4 +1,4 @@
-"""An operation's address, and whether the values that fill it would lead to another operation."""
+"""Holds an operation's path, and tells whether the values that fill it would lead to another operation."""
 
 import fnmatch
 import math
@@ -19,12 +19,12 @@ class Variable(NamedTuple):
 
 
 class Template(NamedTuple):
-    """Literal pieces are percent-encoded."""
+    """A path and a query, as literals and variables. The literals are percent-encoded."""
 
     path: tuple[str | Variable, ...]
     query: tuple[str | Variable, ...]
     shape: tuple[str, ...]
-    """Each segment of the path, decoded and in lower case, as a pattern."""
+    """Each segment of the path as a glob, decoded and in lower case. `/Users/{id}` is `("users", "?*")`."""
 
     @property
     def variables(self) -> list[str]:
@@ -41,7 +41,9 @@ class Template(NamedTuple):
 
 
 def has_dot_segment(decoded_path: str) -> bool:
-    """Tomcat drops what follows a `;`, and some servers take a backslash for a slash."""
+    """Also finds `..;x` and `\\..\\`, since Tomcat drops what follows a `;` and some servers take a backslash for a
+    slash.
+    """
     return "." in decoded_path and _DOTS.search(decoded_path) is not None
 
 
@@ -75,7 +77,10 @@ def _precision(segment: str) -> float:
 
 
 def _gives_way(other: tuple[str, ...], own: tuple[str, ...]) -> bool:
-    """All servers prefer `/users/me` to `/users/{id}`. Between `/a/{x}` and `/{y}/b` they disagree."""
+    """Whether every server prefers the path `own` to `other` where both match.
+
+    All prefer `/users/me` to `/users/{id}`, but between `/a/{x}` and `/{y}/b` they disagree.
+    """
     return len(other) == len(own) and all(
         mine == its or _precision(mine) > _precision(its) for mine, its in zip(own, other, strict=True)
     )
@@ -117,7 +122,9 @@ class Routes:
         return any(each._shape not in (None, own) and not _gives_way(each._shape or (), own) for each in branches)
 
     def leads_elsewhere(self, own: tuple[str, ...], path: str) -> bool:
-        """`path` is percent-encoded."""
+        """Whether some server would route this percent-encoded path to another operation than the one with the shape
+        `own`.
+        """
         return any(
             other != own and not _gives_way(other, own)
             for reading in _readings(path)

@@ -1,4 +1,4 @@
-"""A REST service as a source."""
+"""Serves a REST service, which an OpenAPI document describes, as a source of tools."""
 
 from yarl import URL
 

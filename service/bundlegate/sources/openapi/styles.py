@@ -1,4 +1,4 @@
-"""Writes a value as OpenAPI's styles say. Whatever it holds, it stays one value."""
+"""Writes a value in one of OpenAPI's styles, so that nothing in the value can add or replace another parameter."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -50,7 +50,7 @@ def escaped(text: str, safe: str = "") -> str:
 
 
 def _escape_of(field: Field) -> Escape:
-    """allowReserved keeps none of the characters that would end the value, or start another."""
+    """Even with allowReserved, the characters that would end the value or start another one are escaped."""
     if not field.keeps_reserved:
         return escaped
     safe = "%:@!$'()*" + {"path": ",+&=", "cookie": "/?+&="}.get(field.place, ",/?")
@@ -58,12 +58,15 @@ def _escape_of(field: Field) -> Escape:
 
 
 def read_as(name: str) -> str:
-    """ASP.NET ignores a name's case, PHP reads `a.b` as `a_b`, and many take `a[]` for `a`."""
+    """Gives the form in which names that some server confuses are equal.
+
+    ASP.NET ignores case, PHP reads `a.b` as `a_b`, and many servers take `a[]` for `a`.
+    """
     return name.partition("[")[0].strip().lower().replace(".", "_").replace(" ", "_")
 
 
 def check_names(names: Iterable[str], field: Field, guarded: frozenset[str]) -> None:
-    """For the names that a caller has chosen."""
+    """Refuses a name that a caller has chosen if it would set another parameter."""
     for name in names:
         _check_length(name, field)
         is_taken = name in field.taken and name != field.name and name not in field.declared
@@ -72,7 +75,7 @@ def check_names(names: Iterable[str], field: Field, guarded: frozenset[str]) -> 
 
 
 def _check_length(name: str, field: Field) -> None:
-    """A name is repeated for each item below it."""
+    """A name is repeated for each item below it, so a long one would multiply the size of the request."""
     if len(name) > _MAX_NAME_LENGTH:
         raise UnsendableError(field.argument, f"would be sent under a name of over {_MAX_NAME_LENGTH} characters")
 
@@ -82,7 +85,10 @@ def is_json(media_type: str) -> bool:
 
 
 def text_of(value: Any, field: Field, member: str = "") -> str:
-    """A number keeps its digits, but `5.0` for an integer is `5`. What no style can nest is JSON."""
+    """Writes one value.
+
+    A number keeps its digits, except that `5.0` is `5` for an integer. A nested value becomes JSON.
+    """
     if type(value) is str:
         return value
     if type(value) is Raw and member in field.whole and (number := Decimal(bytes(value).decode())) == int(number):
@@ -121,7 +127,8 @@ def _exploded(value: Any, field: Field, escape: Escape, delimiter: str, before_i
         texts = [f"{escape(key)}={escape(text_of(each, field, key))}" for key, each in _present(value)]
     else:
         texts = [before_item + escape(text_of(item, field)) for item in value]
-    if any(delimiter in text for text in texts) and delimiter != ".":  # in a label, a dot cannot be told apart
+    # In the label style a dot is allowed, because it cannot be escaped.
+    if any(delimiter in text for text in texts) and delimiter != ".":
         raise UnsendableError(field.argument, f'has an item with "{delimiter}" in it, which is what parts its items')
     return delimiter.join(texts)
 
@@ -154,7 +161,7 @@ def in_header(value: Any, field: Field) -> str:
 
 
 def in_query(value: Any, field: Field, guarded: frozenset[str]) -> list[str]:
-    """The `name=value` pairs of a query or a form."""
+    """Gives the `name=value` pairs of a query or a form."""
     if field.plain_prefix is not None and type(value) in (str, int):
         return [field.plain_prefix + escaped(str(value))]
     return [f"{escaped(name)}={text}" for name, text in pairs(value, field, _escape_of(field), guarded)]
@@ -172,7 +179,7 @@ def in_cookie(value: Any, field: Field, guarded: frozenset[str]) -> list[str]:
 
 
 def pairs(value: Any, field: Field, escape: Escape, guarded: frozenset[str]) -> list[tuple[str, str]]:
-    """Names as they are, each with an escaped value."""
+    """Gives the pairs that a value is sent as. Their values are escaped, and their names are not."""
     if field.media_type:
         return [(field.name, escape(as_media(value, field)))]
     if type(value) not in (list, dict):
@@ -189,7 +196,7 @@ def pairs(value: Any, field: Field, escape: Escape, guarded: frozenset[str]) -> 
 
 
 def _in_brackets(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
-    """Below the first level OpenAPI says nothing. This is what qs, Rails and PHP read."""
+    """Writes nested values as `a[b][0]`, which qs, Rails and PHP read. OpenAPI defines only the first level."""
     _check_length(name, field)
     if type(value) is dict:
         for key, each in _present(value):
@@ -204,7 +211,7 @@ def _in_brackets(name: str, value: Any, field: Field, member: str) -> Iterator[t
 
 
 def _with_dots(name: str, value: Any, field: Field, member: str) -> Iterator[tuple[str, str]]:
-    """Below the first level OpenAPI says nothing. This is what Spring reads."""
+    """Writes nested values as `a.b[0]`, which Spring reads. OpenAPI defines only the first level."""
     _check_length(name, field)
     if type(value) is dict:
         for key, each in _present(value):

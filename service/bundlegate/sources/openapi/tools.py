@@ -1,4 +1,4 @@
-"""Makes one operation into a manifest's tool and its binding."""
+"""Turns one operation into a tool of a manifest, and into the binding with which that tool is called."""
 
 from collections import ChainMap
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from bundlegate.sources.openapi.arguments import BodyArguments, BodyReader, Fiel
 from bundlegate.sources.openapi.assembly import assembled
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.conversion import Converter, Piece
-from bundlegate.sources.openapi.generator_quirks import Habits
+from bundlegate.sources.openapi.generator_quirks import Framework
 from bundlegate.sources.openapi.nodes import LeftOutError, Node, distinct
 from bundlegate.sources.openapi.operations import Operation
 from bundlegate.sources.openapi.outlines import Outlines
@@ -30,26 +30,26 @@ _MAX_TITLE_LENGTH = 100
 _PLACES_OF_KEYS = ("header", "query", "cookie")
 
 
-class Made(NamedTuple):
+class TranslatedOperation(NamedTuple):
     tool: dict[str, Any]
-    """Without its name and its `_meta`."""
+    """The tool's fields, except for its name and its `_meta`."""
     binding: Binding
     origin: Origin
     warnings: list[Finding]
     arguments: list[str]
-    """The names of those that a caller can give."""
+    """The names of the arguments that a caller can give."""
 
 
 class ToolMaker:
     def __init__(
-        self, documents: Documents, bundle: BundleConfig, limits: Limits, addresses: Addresses, habits: Habits
+        self, documents: Documents, bundle: BundleConfig, limits: Limits, addresses: Addresses, framework: Framework
     ) -> None:
         self._documents = documents
         self._outlines = Outlines(documents)
-        self._habits = habits
-        self._inputs = Converter(documents, self._outlines, habits, for_output=False)
-        self._outputs = _OutputSchemas(documents, self._outlines, habits) if bundle.output_schemas else None
-        self._fields = FieldMaker(self._outlines, habits)
+        self._framework = framework
+        self._inputs = Converter(documents, self._outlines, framework, for_output=False)
+        self._outputs = _OutputSchemas(documents, self._outlines, framework) if bundle.output_schemas else None
+        self._fields = FieldMaker(self._outlines, framework)
         self._bodies = BodyReader(self._inputs, self._outlines, self._fields)
         self._withheld = Withheld(documents, bundle)
         self._fixed = _FixedArguments(bundle, limits)
@@ -59,7 +59,7 @@ class ToolMaker:
     def unused_shared(self) -> set[str]:
         return self._fixed.unused_shared
 
-    def made(self, operation: Operation, override: Override) -> Made:
+    def translated(self, operation: Operation, override: Override) -> TranslatedOperation:
         """Raises LeftOutError."""
         if type(operation.node.value) is not dict:
             raise LeftOutError(operation.node, "it is not an object.")
@@ -68,7 +68,7 @@ class ToolMaker:
         binding, layout = self._binding_and_layout(operation, override)
         schema, warnings = assembled(layout.schema(set(binding.fixed), operation.method), layout.piece, self._inputs)
         tool = {
-            **_prose(operation, override),
+            **_title_and_description(operation, override),
             "inputSchema": msgspec.Raw(schema),
             "annotations": _hints(operation, override),
         }
@@ -78,12 +78,12 @@ class ToolMaker:
             warnings += self._outputs.add(operation, tool, of_output)
             sources = ChainMap(of_output, sources)
         arguments = [name for name in layout.arguments if name not in binding.fixed]
-        return Made(tool, binding, Origin(operation.node.pointer, sources), warnings, arguments)
+        return TranslatedOperation(tool, binding, Origin(operation.node.pointer, sources), warnings, arguments)
 
     def _binding_and_layout(self, operation: Operation, override: Override) -> tuple[Binding, Layout]:
         declared = parameters_of(operation, self._documents)
         template = self._addresses.template(operation, {each.name for each in declared if each.place == "query"})
-        given_body = media.body_of(operation, declared, self._documents, self._outlines, self._habits)
+        given_body = media.body_of(operation, declared, self._documents, self._outlines, self._framework)
         in_body = self._bodies.arguments_of(given_body) if given_body else BodyArguments()
         operation.node.spend(len(in_body.arguments) + len(in_body.piece.links) + len(in_body.piece.warnings))
         body, layout = in_body.body, Layout(self._inputs, self._outlines, self._fields, in_body)
@@ -93,7 +93,7 @@ class ToolMaker:
         fixed = self._fixed.of(layout, override, operation.node)
         in_form = body.fields.values() if body else ()
         fixed_names = [field.name for field in (*layout.parameters, *in_form) if field.argument in fixed]
-        # What is fixed for every tool is not the caller's to give, also where this one has no such argument.
+        # A caller may not give an argument that is fixed under `*`, even where this operation does not declare it.
         unfilled = wanted.keys() - fixed.keys()
         unsent = unfilled | {each.name for each in declared if each.place != "body"} - layout.arguments.keys()
         unsent |= self._withheld.identities - layout.arguments.keys()
@@ -121,7 +121,7 @@ class ToolMaker:
     def _sendable(
         self, operation: Operation, declared: list[Parameter], template: Template, fixed: dict[str, Any], piece: Piece
     ) -> list[Parameter]:
-        """The parameters outside the body that an argument, or a fixed one, can fill."""
+        """Gives the parameters outside the body that a caller's argument, or a fixed one, can fill."""
         variables, withheld, kept = template.variables, self._withheld, []
         spellings = {name.lower(): name for name in fixed}
         for each in declared:
@@ -141,7 +141,8 @@ class ToolMaker:
             elif each.name in fixed or not withheld.is_identity(each.place, each.name):
                 kept.append(each)
         for each in kept if template.query else ():
-            if each.place == "path":  # it may be sent in the query, where a & would add a parameter
+            # The variable may stand in the query, where an unescaped & would add a parameter.
+            if each.place == "path":
                 each.writing["keeps_reserved"] = False
         text = operation.node._replace(value={"type": "string"})
         keys = [(place, name) for name in fixed for place in _PLACES_OF_KEYS if (place, name) in withheld.keys]
@@ -156,17 +157,22 @@ class ToolMaker:
         ]
 
     def _spread_members(self, parameters: list[Parameter]) -> Iterator[tuple[tuple[str, str], Node]]:
-        """On the wire each is a parameter, as springdoc's are for a class without `@ParameterObject`."""
+        """Yields the members of objects that are sent as separate parameters, so that one of them can be fixed.
+
+        springdoc describes a class without `@ParameterObject` as such an object.
+        """
         for each in parameters:
             for part in self._outlines.possible(each.schema) if each.is_spread else ():
                 yield from (((each.place, name), node) for name, node in part.members("properties"))
 
 
 class _OutputSchemas:
-    def __init__(self, documents: Documents, outlines: Outlines, habits: Habits) -> None:
+    """Gives a tool the `outputSchema` of its operation's replies."""
+
+    def __init__(self, documents: Documents, outlines: Outlines, framework: Framework) -> None:
         self._documents = documents
         self._outlines = outlines
-        self._converter = Converter(documents, outlines, habits, for_output=True)
+        self._converter = Converter(documents, outlines, framework, for_output=True)
 
     def add(self, operation: Operation, tool: dict[str, Any], places: dict[str, str]) -> list[Finding]:
         piece = Piece()
@@ -178,7 +184,8 @@ class _OutputSchemas:
             text, warnings = assembled(schemas[0] if len(schemas) == 1 else {"anyOf": schemas}, piece, self._converter)
         except LeftOutError as error:
             return [operation.node.at("responses").dropped(f"The tool has no outputSchema, because {error}")]
-        if not text.startswith(b"{}") and all(map(self._is_object, nodes)):  # older clients need this at the root
+        # Older clients need `"type": "object"` at the root.
+        if not text.startswith(b"{}") and all(map(self._is_object, nodes)):
             text = jsontext.encode({"type": "object"} | jsontext.verbatim(text))
         tool["outputSchema"], places["/outputSchema"] = msgspec.Raw(text), nodes[0].pointer
         return warnings
@@ -191,17 +198,23 @@ class _OutputSchemas:
 
 
 class _FixedArguments:
+    """Matches the bundle's `fixedArguments` with the arguments of each operation."""
+
     def __init__(self, bundle: BundleConfig, limits: Limits) -> None:
         self._limits = limits
         self._shared = bundle.overrides.get("*", Override()).fixed_arguments
         self.unused_shared = set(self._shared)
-        """Those under `*` that no tool has taken."""
+        """The names of the fixed arguments under `*` that no tool has taken yet."""
 
     def wanted(self, override: Override) -> dict[str, Any]:
         return self._shared | override.fixed_arguments
 
     def of(self, layout: Layout, override: Override, at: Node) -> dict[str, msgspec.Raw]:
-        """A fixed `id` fills `id__path` too, so no new clash sets it free. Raises LeftOutError."""
+        """Gives the fixed arguments of one operation, checked against their schemas. Raises LeftOutError.
+
+        A fixed `id` also fills `id__path`. Otherwise a new `id` in the body would rename the parameter and hand it to
+        the caller.
+        """
         wanted, names = self.wanted(override), {field.argument: field.name for field in layout.parameters}
         keys = {argument: argument if argument in wanted else names.get(argument) for argument in layout.arguments}
         values = {argument: wanted[key] for argument, key in keys.items() if key in wanted}
@@ -230,7 +243,7 @@ class _FixedArguments:
             raise LeftOutError(at, str(error)) from None
 
 
-def _prose(operation: Operation, override: Override) -> dict[str, str]:
+def _title_and_description(operation: Operation, override: Override) -> dict[str, str]:
     summary, details = (
         (operation.node.text(key).strip() or operation.holder.text(key).strip()) for key in ("summary", "description")
     )

@@ -1,4 +1,7 @@
-"""The parameters that are no arguments: a model must not choose who it is, or how a request is framed or routed."""
+"""Finds the parameters that do not become arguments.
+
+A model must not choose who is calling, or how a request is framed or routed.
+"""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +23,7 @@ _OF_THE_REQUEST = [
     *["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"],
 ]
 _OF_THE_CALLER = ["authorization", "forwarded", "x-real-ip", "x-request-id", *ALWAYS_FORWARDED]
-# Behind a gateway or a proxy, a service takes these on trust.
+# A service behind a gateway or a proxy trusts these headers to name the user.
 _NAMES_THE_CALLER = re.compile(
     r"(?:x-)?(?:(?:remote|authenticated|auth|webauth|login|current|acting)-)?user(?:-?(?:id|name|email|roles?|groups))?"
     r"|(?:x-)?(?:sudo|on-behalf-of|act-as|run-as|roles?|groups|employee-?(?:id|no))|(?:x-)?(?:auth-request|impersonate)-.+"
@@ -59,7 +62,7 @@ class Withheld:
         return tuple(value for key in keys if type(value := jsontext.verbatim(bytes(fixed[key]))) is str)
 
     def is_set_elsewhere(self, place: str, name: str) -> bool:
-        """Not even `fixedArguments` can give such a parameter."""
+        """Whether the gateway sets this parameter itself, so that not even `fixedArguments` can give it."""
         if place in ("query", "cookie") and name.lower() in self.identities:
             return True
         if place == "cookie":
