@@ -43,7 +43,10 @@ TOKEN = replying(record(token=STRING))
         replying(STRING, "/secrets/{name}"),
         replying(list_of(STRING), "/tokens"),
         replying(record(tokens=list_of(record(token=STRING))), "/users/{id}/tokens"),
-        *(replying(record(**{name: STRING})) for name in ("connectionString", "accessKey", "deploy_token")),
+        *(
+            replying(record(**{name: STRING}))
+            for name in ("connectionString", "accessKey", "deploy_token", "serviceKey", "db_pwd")
+        ),
         single(parameter("include_secrets", schema={"type": "boolean"})),
     ],
 )
@@ -81,6 +84,7 @@ def test_post_that_is_marked_as_a_read_is_held_to_the_same_rule():
     "given",
     [
         replying(record(nextPageToken=STRING, ContinuationToken=STRING, cache_key=STRING, public_key=STRING)),
+        replying(record(boardingPass=STRING, authorization=STRING, secrets=STRING)),
         replying(record(token=STRING | {"description": "Send it to get the next page."})),
         replying(list_of(record(name=STRING, token_last_eight=STRING, hashed_token=STRING)), "/users/{id}/tokens"),
         replying(list_of(record(value=STRING | {"description": "Only shown on create."})), "/api_keys"),

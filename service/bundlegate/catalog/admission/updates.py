@@ -91,8 +91,10 @@ class _Update:
     def _of_unmatched(self, setting: Setting) -> str:
         if setting.key == "overrides.*.fixedArguments":
             return "no tool takes any longer. Give it the argument's new name, or remove it if the argument is gone."
-        if counterparts := list(filter(None, map(self._counterpart, self._old.matched[setting]))):
-            return f"matches nothing now, although what it matched is still there. Replace it with {_listed(counterparts)}."
+        if remaining := list(filter(None, map(self._counterpart, self._old.matched[setting]))):
+            return (
+                f"matches nothing now, although what it matched is still there. Replace it with {_listed(remaining)}."
+            )
         if new_tools := self._new_tools():
             renamed = (
                 f"If what it matched has been renamed, write the new one in its place (new: {_listed(new_tools)})."
@@ -129,7 +131,7 @@ class _Update:
         )
 
     def _new_writes(self, setting: Setting) -> Iterator[str]:
-        """Reports an included read that has become a write, in a source without routes, where only a hint shows it."""
+        """Reports an included read that has become a write, where there is no route and only a hint shows it."""
         old = [tool for each in self._old.matched[setting] if (tool := self._old.tool_of(each))]
         if setting.key != "include" or not old or not all(tool.read_only for tool in old):
             return

@@ -31,11 +31,11 @@ class Granted:
         return Granted(beside_null(term) or term for term in self.terms if term.op not in (Op.ALL, Op.REF))
 
     def excerpt(self, about: Term) -> Term:
-        """Drops the optional properties that `about` does not name. The result accepts all that the whole does."""
+        """Drops the optional properties that `about` does not name, so the result accepts all that the whole does."""
         return Term(Op.ALL, None, [*self._essential, *self.like(about)])
 
     def around(self, member: Term) -> Term:
-        """Gives an excerpt in which `member`, which is itself an excerpt, replaces the terms about the same property."""
+        """Gives an excerpt in which `member`, itself an excerpt, replaces the terms about the same property."""
         others = (term for term in self._essential if (term.op, term.arg) != (member.op, member.arg))
         return Term(Op.ALL, None, [*others, member])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bundlegate.config.credentials import words_of
+from bundlegate.config.credentials import names_a_credential, words_of
 from bundlegate.core import jsontext
 from bundlegate.core.findings import Finding, finding
 from bundlegate.core.jsontext import shown
@@ -17,14 +17,13 @@ from bundlegate.sources.openapi.references import Documents
 from bundlegate.sources.openapi.tools import TranslatedOperation
 
 CREDENTIAL_PARAMETER = "credential-parameter"
-# This is narrower than `names_a_credential`, which judges the names of an operator's own settings. A document names all
-# kinds of data, and a wrong guess withholds a tool: pageToken and cacheKey are no credentials.
-_CREDENTIAL = re.compile(
+# `names_a_credential` is meant for an operator's settings. In a document, names with these endings are mostly ordinary
+# data, such as pageToken, boardingPass or a list of secrets' names, and a wrong guess would withhold a tool.
+_MOSTLY_DATA = re.compile(r"(?:token|authori[sz]ation|pass|pat|s|value|base|\bb)$")
+_ALSO_CREDENTIAL = re.compile(
     r"(?:x )?(?:token|jwt)"
     r"|(?:.* )?(?:(?:access|refresh|auth|oauth|authentication|authorization|bearer|api|id|jwt|session|security|private"
-    r"|personal|secret|registration|runners?|admin|bot|vault|app|deploy) ?token"
-    r"|(?:api|secret|access|private|signing|master) ?key|secret|passw(?:or)?d|passphrase|credential"
-    r"|authorization header|connection string)"
+    r"|personal|secret|registration|runners?|admin|bot|vault|app|deploy) ?token|authorization header|connection string)"
 )
 _ASKS_FOR_CREDENTIALS = re.compile(
     r"(?:include|show|reveal|return|expose|with) (?:\w+ )?(?:secrets?|credentials?|passwords?|decryption)"
@@ -38,7 +37,8 @@ _ENVELOPES = ("data", "result", "results", "items", "value", "values", "content"
 
 
 def _names_credential(name: str) -> bool:
-    return _CREDENTIAL.fullmatch(words_of(name)) is not None
+    words = words_of(name)
+    return bool(_ALSO_CREDENTIAL.fullmatch(words)) or (names_a_credential(name) and not _MOSTLY_DATA.search(words))
 
 
 def _is_for_paging(name: str, description: str) -> bool:
