@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import click
+from generate_tables import with_code
 
 from bundlegate.cli.main import main as gateway
-from bundlegate.core.markdown import code, table, text
+from bundlegate.core.markdown import code, table
 from bundlegate_gitlab.cli import main as gitlab
 
 Row = tuple[str, str]
@@ -25,9 +26,7 @@ _IN_WORDS = [
 
 
 def prose(words: str) -> str:
-    pieces = _LITERAL.split(" ".join(words.split()))
-    literals = iter(pieces[1::2])
-    return re.sub("\ue000", lambda _: code(next(literals).strip("'")), text("\ue000".join(pieces[::2])))
+    return with_code(" ".join(words.split()), _LITERAL)
 
 
 def commands_of(group: click.Group, program: str) -> Iterator[click.Context]:

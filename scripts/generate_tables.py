@@ -41,18 +41,19 @@ class Tables:
 
     def metrics(self) -> str:
         rows = (
-            [code(PREFIX + m.name), m.type, ", ".join(map(code, m.labels)), _prose(m.meaning)] for m in METRICS.values()
+            [code(PREFIX + m.name), m.type, ", ".join(map(code, m.labels)), with_code(m.meaning)]
+            for m in METRICS.values()
         )
         return table(["Metric", "Type", "Labels", "Meaning"], rows)
 
     def outcomes(self) -> str:
         schema = self._schemas["outcome"]
         pairs = zip(schema["enum"], schema["x-enum-descriptions"], strict=True)
-        return table(["Outcome", "Meaning"], ([code(name), _prose(meaning)] for name, meaning in pairs))
+        return table(["Outcome", "Meaning"], ([code(name), with_code(meaning)] for name, meaning in pairs))
 
     def fields(self, name: str) -> str:
         fields = self._schemas[name]["properties"].items()
-        return table(["Field", "Meaning"], ([code(key), _prose(field["description"])] for key, field in fields))
+        return table(["Field", "Meaning"], ([code(key), with_code(field["description"])] for key, field in fields))
 
     def public(self) -> str:
         fields = public_fields(self._schemas["manifest"])
@@ -78,12 +79,13 @@ def _default(field: dict) -> str:
 
 def _meaning(field: dict) -> str:
     bounds = f" From {field['minimum']:,} to {field['maximum']:,}." if "maximum" in field else ""
-    return _prose(field["description"] + bounds)
+    return with_code(field["description"] + bounds)
 
 
-def _prose(words: str) -> str:
-    pieces = _LITERAL.split(words)
+def with_code(words: str, literal: re.Pattern[str] = _LITERAL) -> str:
+    """Escapes the words for Markdown, and sets whatever `literal` matches as code."""
+    pieces = literal.split(words)
     # `text` strips its input, so a placeholder stands in for each literal and keeps the spaces around it.
     marked = text("".join("\ue000" if index % 2 else piece for index, piece in enumerate(pieces)))
     literals = iter(pieces[1::2])
-    return re.sub("\ue000", lambda _: code(next(literals)), marked)
+    return re.sub("\ue000", lambda _: code(next(literals).strip("'")), marked)

@@ -31,7 +31,7 @@ def settle(serving: Mapping[str, Claimant], latest: Mapping[str, Claimant]) -> d
             chosen[loser] = serving[loser]
         else:
             del chosen[loser]
-    # A bundle may have lost to one that was then refused itself.
+    # A bundle may have lost a name to one that was later refused itself, and then it can be served after all.
     while freed := next((id_ for id_ in latest if id_ in refused and not clashes(latest[id_], chosen)), None):
         refused.remove(freed)
         chosen[freed] = latest[freed]

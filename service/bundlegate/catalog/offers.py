@@ -132,10 +132,7 @@ class Offers:
 
 def is_in_sight(bundle: PlacedBundle, audience: Audience) -> bool:
     """Tells whether the audience may use anything in the bundle."""
-    return any(
-        not placement.is_closed and audience.path in placement.paths and placement.scopes <= audience.scopes
-        for placement in bundle.placements
-    )
+    return any(placement.admits(audience) for placement in bundle.placements)
 
 
 def _key(offer: PlacedTool) -> tuple[str, str]:

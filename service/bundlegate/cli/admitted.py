@@ -36,6 +36,10 @@ class Admitted(NamedTuple):
     positions: SourcePositions
     notes: tuple[str, ...]
 
+    def print_notes(self) -> None:
+        for note in self.notes:
+            click.echo(f"Note: {note}", err=True)
+
 
 def translated(source: Input, settings: Settings) -> tuple[Translation, Terms]:
     include = tuple(settings["include"]) if "include" in settings else None

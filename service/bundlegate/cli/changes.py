@@ -44,7 +44,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
 
     texts = before.bundle.text, after.bundle.text
     for change in manifest_changes(*texts, names=names, publishes_offer=publishes_offer, old_is_refused=is_refused):
-        # Only a manifest states its id.
+        # Only a manifest states its own id, so a changed id counts only between two manifests.
         if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.foreign or after.foreign)):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
     if (before.bundle.server is None) != (after.bundle.server is None):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from urllib.parse import urlsplit
 
 import click
@@ -21,6 +21,11 @@ PORT = click.IntRange(0, 65535)
 
 class UnusableInput(click.ClickException):
     exit_code = 2
+
+
+def unusable_config(file: BinaryIO | None, *reasons: str) -> UnusableInput:
+    """Makes the error for a bad configuration. `file` is None if the settings were given as options."""
+    return UnusableInput("\n".join([f"{file.name if file else 'The options'} cannot be used:", *reasons]))
 
 
 class NumberRange(click.FloatRange):

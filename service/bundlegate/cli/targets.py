@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 import click
 
 from bundlegate.cli import mixups
-from bundlegate.cli.inputs import NumberRange, UnusableInput, read_input
+from bundlegate.cli.inputs import NumberRange, UnusableInput, read_input, unusable_config
 from bundlegate.cli.options import Settings
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.markdown import visible
@@ -127,6 +127,5 @@ class Target:
             raise UnusableInput("\n".join(map(visible, error.args))) from None
 
     def _unusable(self, error: ConfigError, *hints: str) -> UnusableInput:
-        heading = f"{self.file.name if self.file else 'The options'} cannot be used:"
         reasons = str(error) if self.file else str(error).replace("bundles[0].baseEndpoint", "--base-endpoint")
-        return UnusableInput("\n".join([heading, reasons, *hints]))
+        return unusable_config(self.file, reasons, *hints)

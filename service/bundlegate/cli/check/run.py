@@ -15,7 +15,7 @@ from bundlegate.cli import mixups
 from bundlegate.cli.admitted import translated
 from bundlegate.cli.check import reports
 from bundlegate.cli.check.review import Review, review
-from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input
+from bundlegate.cli.inputs import RefusedInput, UnusableInput, read_input, unusable_config
 from bundlegate.cli.options import Settings
 from bundlegate.cli.printing import inert
 from bundlegate.core.errors import ConfigError
@@ -111,7 +111,7 @@ def _read_config(file: BinaryIO) -> Config:
     try:
         return parse_config(text, os.environ)
     except ConfigError as error:
-        raise _unusable(file.name, str(error), *mixups.of_configuration(text)) from None
+        raise unusable_config(file, str(error), *mixups.of_configuration(text)) from None
 
 
 def _review_config(
@@ -123,11 +123,7 @@ def _review_config(
     try:
         return review_deployment(config, terms, ignored)
     except ConfigError as error:
-        raise _unusable(file.name, str(error)) from None
-
-
-def _unusable(name: str, *reasons: str) -> UnusableInput:
-    return UnusableInput("\n".join([f"{name} cannot be used:", *reasons]))
+        raise unusable_config(file, str(error)) from None
 
 
 def _print(reviews: list[Review], form: str, *, name_bundles: bool, strict: bool, unreachable: int) -> None:

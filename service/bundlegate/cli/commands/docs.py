@@ -23,5 +23,4 @@ def docs(source: str, settings: Settings) -> None:
     offers = found.bundle.server.offers if found.bundle.server else ()
     others = [(offer.kind, jsontext.verbatim(offer.public)) for offer in offers if offer.listed]
     click.echo(reference(found.bundle.id, tools, others).encode(), nl=False)
-    for note in found.notes:
-        click.echo(f"Note: {note}", err=True)
+    found.print_notes()

@@ -24,5 +24,4 @@ def import_(source: str, settings: Settings) -> None:
     found = admitted(read_input(source, settings), settings)
     lines = msgspec.json.format(jsontext.without_bom(found.bundle.text)).decode().split("\n")
     click.echo("\n".join(map(visible, lines)).encode())
-    for note in found.notes:
-        click.echo(f"Note: {note}", err=True)
+    found.print_notes()

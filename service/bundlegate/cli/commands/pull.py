@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import click
 
-from bundlegate.cli.inputs import UnusableInput, fetching
+from bundlegate.cli.inputs import UnusableInput, fetching, unusable_config
 from bundlegate.cli.options import header_option
 
 
@@ -39,7 +39,7 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
         bundle = bundle.model_copy(update={"headers": kept | headers})
         source, terms = source_of(bundle, f"bundles[{index}]", config), Terms.by_bundle(config)[bundle_id]
     except ConfigError as error:
-        raise UnusableInput(f"{file.name} cannot be used:\n{error}") from None
+        raise unusable_config(file, str(error)) from None
     with fetching(name := f"The source of the bundle {shown(bundle_id)}"):
         text = pin_text(asyncio.run(fetch_once(source)), bundle, config.limits)
     if isinstance(verdict := admit(translator_of(bundle, config.limits)(text), terms), Refusal):

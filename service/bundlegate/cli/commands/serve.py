@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import click
 
 from bundlegate.cli import mixups
-from bundlegate.cli.inputs import PORT, UnusableInput
+from bundlegate.cli.inputs import PORT, UnusableInput, unusable_config
 from bundlegate.cli.options import Settings, bundle_options
 
 
@@ -61,8 +61,7 @@ def serve(
             config = config_of({**listening, "bundles": [bundle | settings]})
         process.run(process.serve(config, reloader))
     except ConfigError as error:
-        heading = f"{file.name if file else 'The options'} cannot be used:"
-        raise UnusableInput("\n".join([heading, str(error), *mixups.of_configuration(text)])) from None
+        raise unusable_config(file, str(error), *mixups.of_configuration(text)) from None
     except ListenError as error:
         raise UnusableInput(str(error)) from None
 

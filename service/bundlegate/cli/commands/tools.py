@@ -56,8 +56,7 @@ def _entries(source: str, settings: Settings) -> list[Entry]:
     from bundlegate.core import jsontext
 
     found = admitted(read_input(source, settings), settings)
-    for note in found.notes:
-        click.echo(f"Note: {note}", err=True)
+    found.print_notes()
     return [jsontext.verbatim(tool.public) for tool in found.bundle.tools if tool.listed]
 
 

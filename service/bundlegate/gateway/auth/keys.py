@@ -41,14 +41,11 @@ class IssuerKeys:
     async def keep_fresh(self) -> None:
         try:
             while True:
-                await self._refresh()
+                await self.fetch_now()
                 await asyncio.sleep(_RETRY_SECONDS if self.error else REFRESH_SECONDS)
         finally:
             if self._fetch:
                 self._fetch.cancel()
-
-    async def fetch_now(self) -> None:
-        await self._refresh()
 
     def matching(self, key_id: Any) -> list[PublicKey]:
         return [key for key in self.keys if key_id in (None, key.kid)]
@@ -61,12 +58,13 @@ class IssuerKeys:
         before = self.keys
         if time.monotonic() >= self._next_extra_fetch and (self._fetch is None or self._fetch.done()):
             self._next_extra_fetch = time.monotonic() + _RETRY_SECONDS
-            self._refresh()
+            self.fetch_now()
         if self._fetch and not self._fetch.done():
             await asyncio.wait([self._fetch], timeout=_ROTATION_WAIT_SECONDS if self.keys else None)
         return self.keys is not before
 
-    def _refresh(self) -> asyncio.Task[None]:
+    def fetch_now(self) -> asyncio.Task[None]:
+        """Starts a fetch unless one is under way, and returns it."""
         if self._fetch is None or self._fetch.done():
             self._fetch = asyncio.create_task(self._attempt())
         return self._fetch
