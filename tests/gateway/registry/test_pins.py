@@ -221,3 +221,14 @@ def test_pin_that_breaks_a_company_rule_is_told_from_a_broken_file(lab, tmp_path
     assert ("breaks a company rule" in refusal, "missing-title" in refusal) == (True, True)
     (broken := tmp_path / "broken.json").write_text("{")
     assert "bundlegate pull" in operator.refusal(source.bundle | {"pinnedFile": str(broken)}, rules=rules)
+
+
+def test_drift_whose_comparison_reaches_a_cap_is_unproven_and_not_a_match(lab, tmp_path):
+    def tools(max_length):
+        return [tool(f"t{n}", inputSchema={"type": "object", "maxProperties": max_length + n}) for n in range(500)]
+
+    (pin := tmp_path / "pin.json").write_text(json.dumps(manifest(*tools(1))))
+    bundle = lab.service(manifest(*tools(2))).bundle(pinnedFile=str(pin))
+    gateway = lab.gateway(bundle, limits={"maxWorkerMillis": 10})
+    [line] = eventually(lambda: gateway.events("pin_drifted"))
+    assert [(change["rule"], change["verdict"]) for change in line["changes"]] == [("too-complex", "unproven")]

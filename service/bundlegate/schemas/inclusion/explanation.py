@@ -3,7 +3,7 @@
 A refusal is called breaking only if the real validators confirm a witness, which is a value that shows it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,9 @@ from typing import Any
 from bundlegate.core.jsontext import Path, encode, shown, value_at
 from bundlegate.schemas.compiling import validator_for
 from bundlegate.schemas.inclusion.declared import Place, guard
-from bundlegate.schemas.inclusion.granted import Granted, beside_null
 from bundlegate.schemas.inclusion.rules import Gap
 from bundlegate.schemas.inclusion.search import Search
-from bundlegate.schemas.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, negated
+from bundlegate.schemas.inclusion.terms import ANYTHING, NOTHING, Claim, NoValue, Op, Term, in_place, negated
 from bundlegate.schemas.walking import Schema
 
 _MEMBERS = (Op.PROPERTY, Op.OTHERS, Op.NAMES, Op.ITEM, Op.ITEMS)
@@ -37,6 +36,51 @@ _RULE_OF_KEYWORD = {
     (Op.NOT, "not"): "exclusion-added",
 }
 
+_NULL = Term(Op.ALL, None, [Term(Op.TYPE, ("null",))])
+
+
+def _beside_null(union: Term) -> Term | None:
+    """Gives the other branch of a union with null, which is how generators write an optional value."""
+    others = [part for part in union.parts if part.key != _NULL.key] if union.op is Op.ANY else []
+    return others[0] if len(others) == 1 and len(union.parts) == 2 else None
+
+
+class _OldDemands:
+    """Indexes what the old schema demands at one place, so that a question about one property skips the others."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        self.terms = list(in_place(terms))
+        self.keys = {term.key for term in self.terms}
+        self.has_choices = any(term.op is Op.ANY and not _beside_null(term) for term in self.terms)
+        self._by_subject: dict[tuple[Op, object], list[Term]] = {}
+        for term in self.terms:
+            self._by_subject.setdefault((term.op, term.arg), []).append(term)
+
+    def like(self, term: Term) -> list[Term]:
+        return self._by_subject.get((term.op, term.arg), [])
+
+    def without_null(self) -> "_OldDemands":
+        """What is demanded of a value that is not null."""
+        return _OldDemands(_beside_null(term) or term for term in self.terms if term.op not in (Op.ALL, Op.REF))
+
+    def excerpt(self, about: Term) -> Term:
+        """Drops the optional properties that `about` does not name, so the result accepts all that the whole does."""
+        return Term(Op.ALL, None, [*self._essential, *self.like(about)])
+
+    def around(self, member: Term) -> Term:
+        """Gives an excerpt in which `member`, itself an excerpt, replaces the terms about the same property."""
+        others = (term for term in self._essential if (term.op, term.arg) != (member.op, member.arg))
+        return Term(Op.ALL, None, [*others, member])
+
+    @cached_property
+    def _essential(self) -> list[Term]:
+        return [
+            term
+            for term in self.terms
+            if term.op not in (Op.ALL, Op.REF)
+            and (term.op is not Op.PROPERTY or (Op.REQUIRED, term.arg) in self._by_subject)
+        ]
+
 
 @dataclass(frozen=True)
 class _Site:
@@ -44,7 +88,7 @@ class _Site:
 
     lift: Callable[[Term], Term]
     """Turns a term about the value at this place into the same term about the whole value."""
-    granted: Granted
+    old_demands: _OldDemands
     embed: Callable[[Term], Term] | None
     """Turns an excerpt of the old schema at this place into an excerpt of all of it. It is None inside a union."""
     subject: str = ""
@@ -62,11 +106,11 @@ class Explanation:
         self._split: set[Term] = set()
 
     def explain(self, new: Term) -> None:
-        self._examine(new, _Site(lambda term: term, Granted([self._old]), lambda term: term))
+        self._examine(new, _Site(lambda term: term, _OldDemands([self._old]), lambda term: term))
 
     def _examine(self, term: Term, site: _Site) -> None:
         self._search.budget.spend()
-        if term.key in site.granted.keys:
+        if term.key in site.old_demands.keys:
             return
         if self._splits(term, site):
             self._split.add(term)
@@ -91,10 +135,10 @@ class Explanation:
 
         A term is split only once, since references would multiply the work.
         """
-        if site.embed is None or site.granted.has_choices or term in self._split:
+        if site.embed is None or site.old_demands.has_choices or term in self._split:
             return False
         if term.op in _MEMBERS:
-            return term.parts[0].key != NOTHING.key and bool(site.granted.like(term))
+            return term.parts[0].key != NOTHING.key and bool(site.old_demands.like(term))
         return term.op in (Op.ALL, Op.REF) or _optional_branch(term) is not None
 
     def _examine_parts(self, term: Term, site: _Site) -> None:
@@ -107,8 +151,8 @@ class Explanation:
         It tries an excerpt of the old schema first. Otherwise each property would cost as much as the whole schema.
         """
         broken = Claim(site.lift(term), False)
-        if site.embed and not site.granted.has_choices:
-            excerpt = site.granted.excerpt(term)
+        if site.embed and not site.old_demands.has_choices:
+            excerpt = site.old_demands.excerpt(term)
             if site.subject and self._search.find([Claim(excerpt), Claim(term, False)], Place()) is NoValue.EMPTY:
                 return NoValue.EMPTY
             outcome = self._search.find([Claim(site.embed(excerpt)), broken], self._place)
@@ -140,7 +184,7 @@ class Explanation:
         if term.op is Op.OTHERS:
             # Each declared property that falls under the keyword now is a gap of its own.
             kept, patterned = set(term.arg.names), term.arg.matching or term.arg.unmatched
-            lost = [] if patterned else [name for name in Place(site.granted.terms).names if name not in kept]
+            lost = [] if patterned else [name for name in Place(site.old_demands.terms).names if name not in kept]
             for name in lost:
                 single = Term(Op.PROPERTY, name, term.parts, term.path, term.kinds)
                 if (found := self._counterexample(single, site)) is not NoValue.EMPTY:
@@ -191,12 +235,12 @@ def _inside(member: Term, site: _Site) -> _Site:
     def holding(part: Term) -> Term:
         return Term(member.op, member.arg, [part], kinds=member.kinds)
 
-    outer = None if site.granted.has_choices else site.embed
+    outer = None if site.old_demands.has_choices else site.embed
     step = {Op.PROPERTY: f".{member.arg}", Op.ITEM: f"[{member.arg}]", Op.ITEMS: "[]"}.get(member.op, ".*")
     return _Site(
         lambda demand: site.lift(holding(demand)),
-        Granted(old.parts[0] for old in site.granted.like(member)),
-        (lambda excerpt: outer(site.granted.around(holding(excerpt)))) if outer else None,
+        _OldDemands(old.parts[0] for old in site.old_demands.like(member)),
+        (lambda excerpt: outer(site.old_demands.around(holding(excerpt)))) if outer else None,
         site.subject + step,
         site.trail,
     )
@@ -204,7 +248,7 @@ def _inside(member: Term, site: _Site) -> _Site:
 
 def _optional_branch(union: Term) -> Term | None:
     """For an anyOf of null and an object or an array, gives the branch that is not null."""
-    branch = beside_null(union) if union.arg is None and union.path[-1:] == ("anyOf",) else None
+    branch = _beside_null(union) if union.arg is None and union.path[-1:] == ("anyOf",) else None
     types = [term.arg for term in guard(branch).parts if term.op is Op.TYPE] if branch else []
     return branch if types in ([("object",)], [("array",)]) else None
 
@@ -214,7 +258,7 @@ def _if_present(gate: Term, site: _Site) -> _Site:
     exemption, outer = negated(gate), site.embed
     return replace(
         _unless([exemption], site),
-        granted=site.granted.without_null(),
+        old_demands=site.old_demands.without_null(),
         embed=(lambda excerpt: outer(Term(Op.ANY, None, [exemption, excerpt]))) if outer else None,
     )
 
