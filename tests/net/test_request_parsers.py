@@ -155,6 +155,33 @@ def test_application_cannot_write_outside_its_reply(headers, body, statuses):
     with_both_parsers(check, app)
 
 
+def test_requests_that_arrive_during_a_slow_reply_are_served_after_it():
+    has_begun, may_end = asyncio.Event(), asyncio.Event()
+
+    async def app(scope, receive, send):
+        has_begun.set()
+        await may_end.wait()
+        await echo(scope, receive, send)
+
+    async def check(ports):
+        body = b"x" * 300_000
+        for port in ports:
+            has_begun.clear()
+            may_end.clear()
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            with contextlib.closing(writer):
+                writer.write(NEXT)
+                await has_begun.wait()
+                writer.write(POST + b"Content-Length: %d\r\n\r\n%b" % (len(body), body) + NEXT)
+                writer.write_eof()
+                await received(port, [b"not HTTP\r\n\r\n"])  # by now the server has read the first connection
+                may_end.set()
+                replies = re.findall(rb'\["[^\]]*\]', await reader.read())
+            assert [bytes.fromhex(json.loads(reply)[2]) for reply in replies] == [b"", body, b""]
+
+    with_both_parsers(check, app)
+
+
 def test_operator_can_choose_h11(lab):
     """Only h11 reads a header line of this length."""
     bundle, headers = lab.service(manifest(tool())).bundle(), {"X-Long": "a" * 20_000}

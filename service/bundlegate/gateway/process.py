@@ -45,7 +45,11 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 
 
 def _return_large_blocks() -> None:
-    """After a few large bodies glibc would keep blocks of up to 32 MB in its heap, whose gaps add 100 MB."""
+    """Makes glibc give a freed block of 1 MB or more back to the system at once.
+
+    By default it keeps blocks of up to 32 MB in its heap once it has seen a few. After 30 replies of 15 MB, a gateway
+    then stays over 200 MB larger, and that memory counts against the pod's limit.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 1 << 20)
         mallopt(_M_TRIM_THRESHOLD, 16 << 20)

@@ -4,7 +4,6 @@ that the client can hold."""
 import asyncio
 import contextvars
 import logging
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,9 +60,10 @@ class Connection(asyncio.Protocol):
         self._request_count = 0
         self._on_hang_up: Callable[[], None] | None = None
         self._is_closed = self._is_reading_paused = False
-        self._pipelined: deque[bytes] = deque()
+        self._pipelined = bytearray()
+        """What has arrived behind a request whose reply is not yet complete."""
         self._unflushed: list[bytes] = []
-        self._head_bytes = self._parser_bytes = self._pipelined_bytes = self._unflushed_bytes = self._unsent_bytes = 0
+        self._head_bytes = self._parser_bytes = self._unflushed_bytes = self._unsent_bytes = 0
         self._awaited: object = None
         self._sweeps = 0
 
@@ -95,12 +95,11 @@ class Connection(asyncio.Protocol):
                 return
         if request is None or not request.has_whole_body:
             self._parse(data)
-        elif self._pipelined_bytes > _MAX_PIPELINED_BYTES:
+        elif len(self._pipelined) > _MAX_PIPELINED_BYTES:
             self.close()
         elif self._take_memory(len(data)):
             # Reading goes on during a reply, because a hang-up would otherwise not be seen.
-            self._pipelined.append(data)
-            self._pipelined_bytes += len(data)
+            self._pipelined += data
 
     def eof_received(self) -> bool:
         """A client that closes only its own side still gets the replies to its whole requests."""
@@ -140,8 +139,8 @@ class Connection(asyncio.Protocol):
                         return
                     self._request, data = None, b""
                 elif self._pipelined:
-                    data = self._pipelined.popleft()
-                    self._pipelined_bytes -= len(data)
+                    data = bytes(self._pipelined[: self._parser_bytes])
+                    del self._pipelined[: len(data)]
                     self._account.add(-len(data))
                 else:
                     if self.has_hung_up:
@@ -164,9 +163,11 @@ class Connection(asyncio.Protocol):
     def _read_body(self, request: Request) -> bool:
         """Returns whether the body is whole. The rest of a body that has been answered already is thrown away."""
         request.has_whole_body = self._parser.read_body([] if request.is_over else request.body)
+        if len(request.body) > 1:  # tiny chunks would take many times their size
+            request.body = [b"".join(request.body)]
         if not request.has_whole_body and request.body:
             request.expects_continue = False
-            if not self._is_reading_paused and sum(map(len, request.body)) > _MAX_UNREAD_BODY_BYTES:
+            if not self._is_reading_paused and len(request.body[0]) > _MAX_UNREAD_BODY_BYTES:
                 self._is_reading_paused = True
                 self._transport.pause_reading()
         request.wake()
