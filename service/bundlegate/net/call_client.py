@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import aiohttp
 import httpx
+from aiohttp.hdrs import CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE
 from yarl import URL
 
 from bundlegate.core.memory import Account
@@ -20,10 +21,13 @@ from bundlegate.net.sessions import on_connected, open_session
 # connection that the other side is closing.
 _IDLE_SECONDS = 1.5
 _STREAM_END_SECONDS = 0.01
+_METHODS_WITH_BODY = frozenset(["POST", "PUT", "PATCH"])
+_NEVER_REPEATED = frozenset(["POST", "PATCH"])
+"""aiohttp does not repeat these after a dropped connection, so they need no middleware to stop it."""
 
 
 class CallClient:
-    """It keeps no cookies, follows no redirects, repeats nothing and has no deadline. Make it on its event loop."""
+    """It keeps no cookies, follows no redirects, repeats nothing and sets no deadline. Make it on its event loop."""
 
     def __init__(self, egress: Egress) -> None:
         self._egress = egress
@@ -46,38 +50,55 @@ class CallClient:
         on_event: EventHandler | None = None,
         listener: StreamListener | None = None,
     ) -> Reply:
-        """Raises UpstreamError. A 2xx event stream goes to `on_event` or `listener`, and not into the body.
+        """Raises UpstreamError or OverBudgetError. A `URL` is sent as it is, and a string is escaped where it must be.
 
-        `on_success` is called at the head of any other 2xx reply, whose body may yet fail. A `URL` is sent as it is.
+        `on_sent` is called just before the first byte leaves. A 2xx event stream goes to `on_event` or `listener`, and
+        not into the body. `on_success` is called at the head of any other 2xx reply, whose body may yet fail.
         """
-        address = _address(url) if isinstance(url, str) else url
-        tls = self._egress.tls_context(address.scheme)
-        payload = None if body is None else aiohttp.BytesPayload(body)
+        address = _parse_url(url) if isinstance(url, str) else url
         # aiohttp would call the missing body of a POST application/octet-stream, which Spring refuses with 415.
-        skipped = ("Content-Type",) if body is None else None
+        skipped = ("Content-Type",) if body is None and method in _METHODS_WITH_BODY else None
         on_connected.set(on_sent)
         try:
             response = await self._session.request(
                 method,
                 address,
                 headers=headers,
-                data=payload,
+                data=body,
                 skip_auto_headers=skipped,
                 allow_redirects=False,
-                ssl=tls,
-                middlewares=() if method == "POST" else None,  # aiohttp never repeats a POST
+                ssl=self._egress.tls_context(address.scheme),
+                middlewares=() if method in _NEVER_REPEATED else None,
             )
             try:
-                if 200 <= response.status < 300:
-                    if not is_event_stream(response.headers.get("Content-Type", "")):
+                status, received, content = response.status, response.headers, response.content
+                if status < 200:
+                    raise failures.not_http()
+                if status == 407 and self._egress.proxy:
+                    raise failures.refused_by_proxy(status)
+                if status < 300:
+                    if not is_event_stream(received.get(CONTENT_TYPE, "")):
                         if on_success:
                             on_success()
                     elif listener:
-                        await _listen(response, listener)
-                        return Reply(response.status, response.headers, b"")
-                return await self._read(response, max_bytes, account, on_event)
+                        return await _listen(response, listener)
+                    elif on_event:
+                        reader = _reader_of(response, max_bytes, account)
+                        await read_events(reader.read, received[CONTENT_TYPE], on_event)
+                        return Reply(status, received, b"")
+                if method == "HEAD":
+                    return Reply(status, received, b"")
+                if not content.is_eof() or CONTENT_ENCODING in received:
+                    return Reply(status, received, await _reader_of(response, max_bytes, account).read_all())
+                # Most replies arrive whole and uncompressed, and need no reader.
+                if len(text := content.read_nowait()) > max_bytes:
+                    raise reply_too_large(max_bytes)
+                if account:
+                    account.take(len(text))
+                return Reply(status, received, text)
             finally:
-                response.close()  # a reply that was read to its end has given its connection back already
+                if response.connection:  # A reply that has arrived whole has given its connection back already.
+                    response.close()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError) as error:
             raise self._failure_of(error) from None
 
@@ -100,44 +121,25 @@ class CallClient:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _read(
-        self, response: aiohttp.ClientResponse, max_bytes: int, account: Account | None, on_event: EventHandler | None
-    ) -> Reply:
-        status, headers, content = response.status, response.headers, response.content
-        if status < 200:
-            raise failures.not_http()
-        if status == 407 and self._egress.proxy:
-            raise failures.refused_by_proxy(status)
-        if response.method == "HEAD":
-            return Reply(status, headers, b"")
-        content_type = headers.get("Content-Type", "")
-        is_stream = on_event and status < 300 and is_event_stream(content_type)
-        if content.is_eof() and not is_stream and "Content-Encoding" not in headers:  # Most replies arrive whole.
-            if len(body := content.read_nowait()) > max_bytes:
-                raise reply_too_large(max_bytes)
-            if account:
-                account.take(len(body))
-            return Reply(status, headers, body)
-        codings = ",".join(headers.getall("Content-Encoding", ()))
-        reader = BodyReader(content.readany, status, headers.get("Content-Length", ""), codings, max_bytes, account)
-        if on_event and is_stream:
-            await read_events(reader.read, content_type, on_event)
-            return Reply(status, headers, b"")
-        return Reply(status, headers, await reader.read_all())
+
+def _reader_of(response: aiohttp.ClientResponse, max_bytes: int, account: Account | None) -> BodyReader:
+    length, codings = response.headers.get(CONTENT_LENGTH, ""), ",".join(response.headers.getall(CONTENT_ENCODING, ()))
+    return BodyReader(response.content.readany, response.status, length, codings, max_bytes, account)
 
 
-async def _listen(response: aiohttp.ClientResponse, listener: StreamListener) -> None:
+async def _listen(response: aiohttp.ClientResponse, listener: StreamListener) -> Reply:
     content = response.content
     listener.on_open(response.headers)
-    await read_stream(content.readany, response.headers["Content-Type"], listener.on_event, listener.buffer)
+    await read_stream(content.readany, response.headers[CONTENT_TYPE], listener.on_event, listener.buffer)
     if not content.is_eof():  # The connection can be used again only if the stream's end is read too.
         with contextlib.suppress(TimeoutError, aiohttp.ClientError, OSError):
             async with asyncio.timeout(_STREAM_END_SECONDS):
                 await content.wait_eof()
+    return Reply(response.status, response.headers, b"")
 
 
 @lru_cache(maxsize=4096)
-def _address(text: str) -> URL:
+def _parse_url(text: str) -> URL:
     """httpx escapes only what must be. yarl would also undo escapes, which can change a route."""
     try:
         return URL(str(httpx.URL(text)), encoded=True)

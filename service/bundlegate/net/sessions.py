@@ -2,25 +2,28 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from http.cookies import BaseCookie
 from typing import Any
 
 import aiohttp
 from aiohttp.connector import Connection
+from yarl import URL
 
 from bundlegate.net.failures import NoConnectionError, dropped
 
 on_connected: ContextVar[Callable[[], None] | None] = ContextVar("on_connected", default=None)
-"""Called at the last moment at which nothing of this task's request has left."""
+"""A task sets this before a request, and is called back just before the first byte of that request leaves."""
 
 _MAX_HEADER_BYTES = 16 * 1024
 _MAX_DISCARDED = 20
+_EMPTY_COOKIES: BaseCookie[str] = BaseCookie()
 
 
 def open_session(*, idle_seconds: float, max_connections: int = 0, **options: Any) -> aiohttp.ClientSession:
     """Call it on the event loop. A request with `middlewares=()` may be repeated once after a dropped connection."""
     return aiohttp.ClientSession(
         connector=_Connector(limit=max_connections, keepalive_timeout=idle_seconds),
-        cookie_jar=aiohttp.DummyCookieJar(),
+        cookie_jar=_NoCookies(),
         middlewares=[_sent_once],
         timeout=aiohttp.ClientTimeout(),
         max_line_size=_MAX_HEADER_BYTES,
@@ -29,14 +32,26 @@ def open_session(*, idle_seconds: float, max_connections: int = 0, **options: An
     )
 
 
+class _NoCookies(aiohttp.DummyCookieJar):
+    """One caller's cookies must not reach another's call. aiohttp's own dummy makes a new empty set for each call."""
+
+    def filter_cookies(self, request_url: URL) -> BaseCookie[str]:
+        return _EMPTY_COOKIES
+
+
 class _Connector(aiohttp.TCPConnector):
-    async def connect(self, *args: Any, **options: Any) -> Connection:
+    async def connect(
+        self,
+        req: aiohttp.ClientRequest,
+        traces: list[Any],
+        timeout: aiohttp.ClientTimeout,  # noqa: ASYNC109
+    ) -> Connection:
         notify = on_connected.get()
-        on_connected.set(None)  # a new connection and every timer copy the context, and would keep the call alive
+        on_connected.set(None)  # A new connection and every timer copy the context, and would keep the call alive.
         for _ in range(_MAX_DISCARDED):
-            connection = await super().connect(*args, **options)
+            connection = await super().connect(req, traces, timeout)
             # aiohttp would take a reply that arrived while the connection was idle for the answer to this request.
-            if not (connection.protocol and connection.protocol.should_close):
+            if not ((protocol := connection.protocol) and protocol.should_close):
                 break
             connection.close()
         else:
@@ -47,7 +62,7 @@ class _Connector(aiohttp.TCPConnector):
 
 
 async def _sent_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp would repeat a GET, a PUT or a DELETE after a dropped connection. It does not know our error."""
+    """aiohttp would repeat a GET, a PUT or a DELETE after a dropped connection, but not after an error of ours."""
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:
