@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-# The last eighth is kept for small holders, so that large bodies cannot shut out ordinary calls and probes.
+# The last eighth is kept for small accounts, so that large bodies cannot shut out ordinary calls and probes.
 _SMALL_REQUEST_BYTES = 256 * 1024
 _SHARE_FOR_LARGE = 7 / 8
 
@@ -18,7 +18,7 @@ class MemoryBudget:
     def __init__(self, total: int) -> None:
         self.used = 0
         self.reclaim: Callable[[bool], None] = lambda _: None
-        """Asked to free what it can before something is refused, and told whether that is something small."""
+        """Is called to free memory, such as that of idle connections, before a refusal. It is given `is_small`."""
         self.resize(total)
 
     def resize(self, total: int) -> None:
@@ -34,14 +34,15 @@ class MemoryBudget:
 
 
 class Account(Struct, eq=False, gc=False):
-    """What one holder has taken. It must be closed."""
+    """The part of the budget that one connection, request or call has taken. Closing it gives that back."""
 
     budget: MemoryBudget
     small_bytes: int = _SMALL_REQUEST_BYTES
+    """An account that holds no more than this may use the last eighth of the budget too."""
     held: int = 0
 
     def take(self, size: int) -> None:
-        """Raises OverBudgetError."""
+        """Charges for memory that is about to be used. Raises OverBudgetError if the budget has no room for it."""
         budget = self.budget
         if budget.used + size > budget.for_large:
             budget.require_room(size, is_small=self.held + size <= self.small_bytes)
@@ -49,7 +50,7 @@ class Account(Struct, eq=False, gc=False):
         budget.used += size
 
     def add(self, size: int) -> None:
-        """For memory that is in use already. A negative size gives some back."""
+        """Charges for memory that is in use already, and so never refuses. A negative size gives some back."""
         self.held += size
         self.budget.used += size
 

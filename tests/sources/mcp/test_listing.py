@@ -126,5 +126,6 @@ def test_server_that_is_rolled_back_to_the_handshake_is_listed_again(lab):
     host = Host(lab, "both")
     operator = gateway_of(lab, host)
     host.script(stateless=False, tools=[{"name": "older", "inputSchema": {"type": "object"}}])
-    assert host.refreshed(operator)["outcome"] == "accepted"
+    # The gateway may notice the change by itself first, in which case this refresh finds nothing new.
+    assert host.refreshed(operator)["outcome"] in ("accepted", "unchanged")
     assert Client(operator).tools(host) == ["older"]

@@ -41,7 +41,7 @@ _items = msgspec.json.Decoder(list[msgspec.Raw] | None)
 
 class Binding(msgspec.Struct, frozen=True, gc=False):
     name: str
-    """The server's own."""
+    """The name that the server knows, without the bundle's prefix or a new name from `overrides`."""
     fixed: Mapping[str, Any] = {}
     header_params: tuple[HeaderParam, ...] = ()
     reserved: frozenset[str] = frozenset()
@@ -83,24 +83,26 @@ class _Translator:
         self._bindings: dict[str, Binding] = {}
         self._origins: dict[str, Origin] = {}
         self._definitions: dict[str, bytes] = {}
-        self._offers: dict[tuple[str, str], Tool] = {}
-        self._views: dict[str, str] = {}
-        """By URI, the tool that names it as its user interface."""
+        self._prompts_and_resources: dict[tuple[str, str], Tool] = {}
+        self._app_uris: dict[str, str] = {}
+        """For each ui:// resource of MCP Apps, the tool that names it as its user interface."""
         self._withheld: dict[Kind, set[str]] = {"resource": set(), "template": set()}
         self._left_out = 0
 
     def translation(self, received: bytes, lists: dict[str, list[msgspec.Raw]]) -> Translation:
         for key, entries in lists.items():
             for index, raw in enumerate(entries):
-                self._take(key, f"/{key}/{index}", bytes(raw))
-        for uri, name in self._views.items():  # MCP Apps lets a server leave these out of its list
-            if ("resource", uri) not in self._offers:
-                self._offers["resource", uri] = self._offer("resource", name, name, uri, b"")
+                self._add_entry(key, f"/{key}/{index}", bytes(raw))
+        for uri, name in self._app_uris.items():  # MCP Apps lets a server leave these out of its list.
+            if ("resource", uri) not in self._prompts_and_resources:
+                self._prompts_and_resources["resource", uri] = self._as_tool("resource", name, name, uri, b"")
         others = {key: entries for key, entries in self._entries.items() if entries or key == "tools"}
         manifest = jsontext.encode({"bundleId": self._bundle.id, "revision": self._version, **others})
         instructions = redacted((self._hello.get("instructions") or "")[:_MAX_INSTRUCTIONS])
         withheld = frozenset(self._withheld["resource"]), frozenset(self._withheld["template"])
-        server = Server(frozenset(self._abilities()), instructions, tuple(self._offers.values()), *withheld)
+        server = Server(
+            frozenset(self._capabilities()), instructions, tuple(self._prompts_and_resources.values()), *withheld
+        )
         foreign = Foreign(
             self._origins,
             {},
@@ -113,7 +115,7 @@ class _Translator:
         findings = (*self._findings, *self._naming.unmatched())
         return Translation(received, manifest, self._bindings, findings, foreign=foreign)
 
-    def _abilities(self) -> Iterator[str]:
+    def _capabilities(self) -> Iterator[str]:
         capabilities = self._hello["capabilities"]
         yield from (
             key for key in ("prompts", "resources", "completions", "logging") if capabilities.get(key) is not None
@@ -121,11 +123,11 @@ class _Translator:
         if jsontext.value_at(capabilities, ("resources", "subscribe")) is True:
             yield "subscribe"
 
-    def _take(self, key: str, pointer: str, text: bytes) -> None:
+    def _add_entry(self, key: str, pointer: str, text: bytes) -> None:
         (kind, shape), name, uri = _SHAPES[key], None, None
         try:
             entry = jsontext.decode(text, self._limits.max_json_depth, outer_depth=2)
-            name = own if isinstance(own := jsontext.value_at(entry, ("name",)), str) else None
+            name = server_name if isinstance(server_name := jsontext.value_at(entry, ("name",)), str) else None
             uri = jsontext.value_at(entry, ("uriTemplate" if kind == "template" else "uri",))
             published = None if name is None else self._naming.published([name], is_tool=kind == "tool")
             if isinstance(arguments := jsontext.value_at(entry, ("inputSchema", "properties")), dict):
@@ -139,20 +141,23 @@ class _Translator:
             for found in leaked_tokens(entry, Place(whole="It")):
                 raise _LeftOutError(found.message)
             assert published
-            own, (name, override) = entry["name"], published
+            server_name, (name, override) = entry["name"], published
             definition = without_nulls(jsontext.verbatim(text))
             if kind == "tool":
-                self._add_tool(definition, own, name, override, pointer)
+                self._add_tool(definition, server_name, name, override, pointer)
             else:
-                self._add_offer(key, kind, definition, name, "" if kind == "prompt" else uri)
+                self._add_prompt_or_resource(key, kind, definition, name, "" if kind == "prompt" else uri)
         except (_LeftOutError, UnfitError, jsontext.JsonError) as error:
             self._left_out += kind == "tool"
-            if kind in self._withheld and isinstance(uri, str) and (kind, uri) not in self._offers:
-                self._withheld[kind].add(uri)  # or a template would serve it, whatever scopes its own name needs
+            if kind in self._withheld and isinstance(uri, str) and (kind, uri) not in self._prompts_and_resources:
+                # Otherwise a template would serve that URI, whatever scopes the resource's own name needs.
+                self._withheld[kind].add(uri)
             subject = f"The {kind} {shown(name)}" if name else f"A {kind}"
             self._findings.append(finding(LEFT_OUT, pointer, name, f"{subject} is left out: {error}", "warning"))
 
-    def _add_tool(self, definition: dict[str, Any], own: str, name: str, override: Override, pointer: str) -> None:
+    def _add_tool(
+        self, definition: dict[str, Any], server_name: str, name: str, override: Override, pointer: str
+    ) -> None:
         if jsontext.value_at(definition, ("execution", "taskSupport")) == "required":
             raise _LeftOutError("it runs only as a task, and the gateway does not relay tasks.")
         if not _LEGAL_NAME.fullmatch(name):
@@ -160,7 +165,7 @@ class _Translator:
         if name in self._bindings:
             raise _LeftOutError("another tool has that name.")
         mirrored = header_params(definition["inputSchema"], Place())[0]
-        fixed = self._fixed(definition, override)
+        fixed = self._remove_fixed_arguments(definition, override)
         definition["name"] = name
         if override.description:
             definition["description"] = override.description
@@ -169,7 +174,7 @@ class _Translator:
             definition["annotations"] = definition.get("annotations", {}) | hints
         meta = {
             "version": self._version,
-            "bundlegate/operation": f"tools/call {own}",
+            "bundlegate/operation": f"tools/call {server_name}",
             "timeoutMillis": override.timeout_millis,
         }
         tool = {"name": name, "description": definition.get("description", "").strip() or name}
@@ -178,17 +183,17 @@ class _Translator:
             msgspec.Raw(jsontext.encode(tool | {"_meta": {k: v for k, v in meta.items() if v}}))
         )
         self._bindings[name], self._definitions[name] = (
-            Binding(own, fixed, mirrored, self._fixed_for_all.union(fixed)),
+            Binding(server_name, fixed, mirrored, self._fixed_for_all.union(fixed)),
             jsontext.encode(definition),
         )
         schemas = {f"/{field}": f"{pointer}/{field}" for field in ("inputSchema", "outputSchema")}
         self._origins[name] = Origin(pointer, schemas)
         for path in (("_meta", "ui", "resourceUri"), ("_meta", "ui/resourceUri")):
             if isinstance(uri := jsontext.value_at(definition, path), str) and uri.startswith("ui://"):
-                self._views.setdefault(uri, name)
+                self._app_uris.setdefault(uri, name)
 
-    def _fixed(self, definition: dict[str, Any], override: Override) -> dict[str, Any]:
-        """Takes them out of the tool's schema."""
+    def _remove_fixed_arguments(self, definition: dict[str, Any], override: Override) -> dict[str, Any]:
+        """Takes the arguments that `overrides` fixes out of the tool's schema, and returns their values."""
         schema = definition["inputSchema"]
         properties = found if isinstance(found := schema.get("properties"), dict) else {}
         values = self._naming.shared_arguments(properties) | override.fixed_arguments
@@ -203,21 +208,22 @@ class _Translator:
             schema["required"] = [name for name in schema["required"] if not (isinstance(name, str) and name in fixed)]
         return fixed
 
-    def _add_offer(self, key: str, kind: Kind, definition: dict[str, Any], name: str, uri: str) -> None:
-        if (kind, uri or name) in self._offers:
+    def _add_prompt_or_resource(self, key: str, kind: Kind, definition: dict[str, Any], name: str, uri: str) -> None:
+        if (kind, uri or name) in self._prompts_and_resources:
             raise _LeftOutError(f"another {kind} has that {'URI' if uri else 'name'}.")
-        own = definition["name"]
+        server_name = definition["name"]
         text = jsontext.encode(definition | {"name": name} if kind == "prompt" else definition)
         self._entries[key].append(msgspec.Raw(text))
-        self._offers[kind, uri or name] = self._offer(kind, own, name, uri, text)
+        self._prompts_and_resources[kind, uri or name] = self._as_tool(kind, server_name, name, uri, text)
 
-    def _offer(self, kind: Kind, own: str, name: str, uri: str, public: bytes) -> Tool:
+    def _as_tool(self, kind: Kind, server_name: str, name: str, uri: str, public: bytes) -> Tool:
+        """A prompt or a resource is described as a read-only tool, so that the same rules of access apply to it."""
         return Tool(
             name=name,
             aliases=(),
             bundle_id=self._bundle.id,
             version=self._version,
-            binding=Binding(own),
+            binding=Binding(server_name),
             timeout_millis=None,
             read_only=True,
             listed=bool(public),

@@ -1,4 +1,4 @@
-"""The callers' sessions with one server: bounded in number, and closed when they are idle."""
+"""Holds the callers' sessions with one server, up to maxSessions, and closes those that are idle."""
 
 import time
 from collections import Counter
@@ -18,7 +18,7 @@ class PoolFullError(Exception):
 class SessionKey(NamedTuple):
     client: ClientKey
     variant: Hashable
-    """Whatever else must be the same."""
+    """What else two requests must have in common to share a session, such as their era."""
 
 
 class Pool:
@@ -34,15 +34,19 @@ class Pool:
         return iter(list(self._sessions.values()))
 
     def get(self, key: SessionKey, make: Callable[[], Session]) -> Session:
-        """Raises PoolFullError."""
+        """Returns the session of this key, which `make` creates if there is none. Raises PoolFullError."""
         if (session := self._sessions.get(key)) is None:
             if len(self._sessions) >= self._max_sessions:
-                self.close(self._least_missed(key.client))
+                self.close(self._choose_to_evict(key.client))
             session = self._sessions[key] = make()
         return session
 
-    def _least_missed(self, newcomer: ClientKey) -> SessionKey:
-        """The caller with the most sessions loses its stalest, so that no caller can push the others out."""
+    def _choose_to_evict(self, newcomer: ClientKey) -> SessionKey:
+        """The caller with the most sessions loses its least recently used, so that no caller can push the others out.
+
+        A session that is not open goes first, and a busy one never. One that was used in the last minute goes only if
+        its caller has several, and at least as many as the newcomer's caller will have.
+        """
         counts = Counter(key.client.caller for key in self._sessions)
         counts[newcomer.caller] += 1
         spared_since = time.monotonic() - _SPARED_SECONDS
@@ -72,7 +76,7 @@ class Pool:
             session.close()
 
     def close_idle_of(self, is_over: Callable[[ClientKey], bool]) -> bool:
-        """True if a busy session of such a client is left."""
+        """Closes the idle sessions of the clients that `is_over` picks, and returns whether a busy one is left."""
         keys = [key for key in self._sessions if is_over(key.client)]
         for key in keys:
             if not self._sessions[key].is_busy:

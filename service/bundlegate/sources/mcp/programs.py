@@ -21,11 +21,11 @@ _reaper: subprocess.Popen[bytes] | None = None
 
 class Program(asyncio.subprocess.Process):
     pipes: asyncio.BaseTransport
-    """They stay open after its end while output is unread, or while something outside its group holds them."""
+    """The pipes must be closed by hand, since unread output or a stray child keeps them open after the exit."""
 
 
 async def start(command: list[str], environment: dict[str, str]) -> Program:
-    """In a process group of its own, since npx, uvx and the like run the server as their child."""
+    """Starts the program in a process group of its own, since npx, uvx and the like run the server as their child."""
     inherited = {name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith("LC_")}
     pipe, loop = subprocess.PIPE, asyncio.get_running_loop()
     try:
@@ -51,7 +51,7 @@ async def start(command: list[str], environment: dict[str, str]) -> Program:
 
 
 async def stop(process: Program) -> None:
-    """Closes its input, then asks its group to end, and then ends it."""
+    """Closes the program's input, then sends its group SIGTERM, and at last SIGKILL."""
     try:
         assert process.stdin
         process.stdin.close()
@@ -67,7 +67,7 @@ async def stop(process: Program) -> None:
 
 
 async def _exit_of(process: asyncio.subprocess.Process) -> None:
-    """`wait` would also wait for the pipes, which a child of the program may hold."""
+    """Polls for the exit, since `wait` would also wait for the pipes, which a child of the program may hold."""
     for _ in range(int(_GRACE_SECONDS / _POLL_SECONDS)):
         if process.returncode is not None:
             return
@@ -80,6 +80,7 @@ def _signal(group: int, number: int) -> None:
 
 
 def _tell_reaper(group: int | None) -> None:
+    """Starts reaper.py if it is not running, and names a group to it. A negative number is a group that has ended."""
     global _reaper
     told = [group] if group else []
     if _reaper is None or _reaper.poll() is not None:
