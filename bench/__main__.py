@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import time
 import traceback
@@ -231,6 +232,7 @@ def main(
         raise click.UsageError(f"{problem} Set BUNDLEGATE_TEST_DATA to the folder that has it, or give --manifest.")
     if write and (smoke or servers or instead or manifest):
         raise click.UsageError("--write does not go with --smoke, --server, --instead or --manifest.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # the servers are then stopped, as after Ctrl-C
     os.sched_setaffinity(0, [int(LOAD_CORE)])
     document = json.loads(manifest.read() if manifest else Path(DATA, TOOLS).read_bytes())
     pythons = {"bundlegate": instead or sys.executable}

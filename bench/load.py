@@ -83,7 +83,7 @@ def cpu_micros(rig: Rig, server: Server, job: Job, seconds: float) -> float:
     arguments += [url, "--", rig.write("request", body), rig.write("expected", reply.text)]
     # A slow server gets a longer run, because the requests that are unfinished at its end count against it.
     seconds = max(seconds, min(4 * rig.scaled(job.connections) * cpu_seconds, 2 * seconds))
-    for _ in range(5):
+    for _ in range(8):
         before = server.cpu_seconds()
         requests, bad = _run_wrk(arguments, seconds)
         cpu_seconds = server.cpu_seconds() - before
