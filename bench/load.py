@@ -125,6 +125,8 @@ def wait_until_idle(server: Server, seconds: float = 0.02, share: float = 0.1) -
 
 
 def _check(reply: httpx.Response, job: Job, manifest: dict, server: Server) -> None:
+    if "content-type" not in reply.headers:
+        raise SystemExit(f"{server.process.args} answered with HTTP {reply.status_code}: {reply.text[:300]}")
     is_stream = reply.headers["content-type"].startswith("text/event-stream")
     message = json.loads(reply.text.rpartition("data: ")[2] if is_stream else reply.text)
     result = message.get("result", {}) if server.speaks_mcp else {}

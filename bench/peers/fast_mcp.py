@@ -30,5 +30,5 @@ else:
     server = FastMCP.from_openapi(
         document, httpx2.AsyncClient(base_url=base[0], trust_env=False), validate_output=False
     )
-app = server.http_app(json_response=True, stateless_http=True)
+app = server.http_app(json_response=True, stateless_http=True, max_request_body_size=1 << 24)
 uvicorn.run(app, port=int(port), http="zttp", log_level="warning", access_log=False)
