@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from bundlegate.catalog.admission.bundles import DROPPED, LEFT_OUT
 from bundlegate.core.findings import Finding, finding
@@ -42,7 +44,9 @@ class StepLimit:
             raise UnreadableError("manifest-too-large", f"{problem} {FEWER}, or share less between them.")
 
 
-class Node(NamedTuple):
+class Node(Struct, frozen=True, gc=False):
+    """A document has tens of thousands of these, and the collector would pause calls to go through them."""
+
     value: Any
     path: Path = ()
     file: str = ""
@@ -57,6 +61,10 @@ class Node(NamedTuple):
     def below(self, value: Any, *steps: str | int) -> "Node":
         self.spend(1)
         return Node(value, self.path + steps, self.file, self.budget)
+
+    def holding(self, value: Any) -> "Node":
+        """Gives a node at the same place with another value."""
+        return Node(value, self.path, self.file, self.budget)
 
     def at(self, key: str) -> "Node":
         return self.below(self.get(key), key)

@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bundlegate.core.findings import Finding
 from bundlegate.core.jsontext import shown
@@ -23,8 +24,7 @@ _OF_THE_REQUEST = frozenset(["parameters", "requestBody", "servers", "consumes"]
 _ACTUATOR_TAGS = frozenset(["actuator", "operation-handler", "web-mvc-links-handler"])
 
 
-@dataclass(slots=True, eq=False)
-class Operation:
+class Operation(Struct, eq=False, gc=False):
     method: str
     path: str
     node: Node
@@ -108,7 +108,7 @@ def _followed(node: Node, documents: Documents) -> Node:
         raise LeftOutError(node.at(key), f"it has `{key}` beside a $ref. Move that into the target of the $ref.")
     target = documents.resolved(node)
     words = {key: node.value[key] for key in _DESCRIBING.intersection(node.value)}
-    return target._replace(value=target.value | words) if words and type(target.value) is dict else target
+    return target.holding(target.value | words) if words and type(target.value) is dict else target
 
 
 def _stem(operation: Operation) -> str:

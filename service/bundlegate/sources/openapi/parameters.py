@@ -72,7 +72,7 @@ def _parameter(node: Node, documents: Documents) -> Parameter:
     if media.get("schema") is not None or media_type:
         schema = documents.resolved(media).at("schema")
     else:  # Swagger 2.0 writes the schema's keywords into the parameter
-        schema = node._replace(value={key: each for key, each in node.value.items() if key not in _OF_THE_PARAMETER})
+        schema = node.holding({key: each for key, each in node.value.items() if key not in _OF_THE_PARAMETER})
     notes: dict[str, Any] = {"description": text} if (text := node.text("description")) else {}
     if node.flag("deprecated"):
         notes["deprecated"] = True

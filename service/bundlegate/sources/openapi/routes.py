@@ -8,6 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from msgspec import Struct
+
 STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _DOTS = re.compile(r"(?:^|[/\\])\.\.?\s*(?:;[^/]*)?(?:[/\\]|$)")
 _MAX_BRANCHES = 50
@@ -18,7 +20,7 @@ class Variable(NamedTuple):
     spans_segments: bool
 
 
-class Template(NamedTuple):
+class Template(Struct, frozen=True, gc=False):
     """A path and a query, as literals and variables. The literals are percent-encoded."""
 
     path: tuple[str | Variable, ...]

@@ -27,6 +27,7 @@ from bundlegate.sources.overrides import UnfitError, fitted_arguments
 from bundlegate_contract.config_schema import BundleConfig, Limits, Override
 
 _MAX_TITLE_LENGTH = 100
+_NONE: frozenset[str] = frozenset()  # one empty set for thousands of tools
 _PLACES_OF_KEYS = ("header", "query", "cookie")
 
 
@@ -109,7 +110,7 @@ class ToolMaker:
             tuple(map(styles.prepared, layout.parameters)),
             body,
             fixed,
-            withheld=withheld,
+            withheld=withheld or _NONE,
             guarded=self._withheld.guarded([*fixed_names, *unfilled, *template.query_names]),
             credentials=self._withheld.credentials(layout.parameters, fixed),
             accept=media.accept_of(operation, self._documents),
@@ -144,7 +145,7 @@ class ToolMaker:
             # The variable may stand in the query, where an unescaped & would add a parameter.
             if each.place == "path":
                 each.writing["keeps_reserved"] = False
-        text = operation.node._replace(value={"type": "string"})
+        text = operation.node.holding({"type": "string"})
         keys = [(place, name) for name in fixed for place in _PLACES_OF_KEYS if (place, name) in withheld.keys]
         undeclared = dict.fromkeys((*(("path", name) for name in variables), *keys), text)
         if fixed:
