@@ -16,6 +16,8 @@ on_connected: ContextVar[Callable[[], None] | None] = ContextVar("on_connected",
 
 _MAX_HEADER_BYTES = 16 * 1024
 _MAX_DISCARDED = 20
+_READ_BUFFER_BYTES = 64 * 1024
+"""aiohttp reads ahead by twice this on each connection, and the memory budget does not count that."""
 _EMPTY_COOKIES: BaseCookie[str] = BaseCookie()
 
 
@@ -26,6 +28,7 @@ def open_session(*, idle_seconds: float, max_connections: int = 0, **options: An
         cookie_jar=_NoCookies(),
         middlewares=[_sent_once],
         timeout=aiohttp.ClientTimeout(),
+        read_bufsize=_READ_BUFFER_BYTES,
         max_line_size=_MAX_HEADER_BYTES,
         max_field_size=_MAX_HEADER_BYTES,
         **options,
