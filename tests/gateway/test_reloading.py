@@ -12,12 +12,12 @@ import pytest
 
 from bundlegate.config.loading import config_of
 from bundlegate.core.memory import Account
-from bundlegate.core.offload import judging
-from bundlegate.core.payloads import read_payload
 from bundlegate.gateway.calls.control import CallControl
 from bundlegate.gateway.calls.pipeline import Context
 from bundlegate.gateway.replica import Gateway
 from bundlegate.protocol.callers import ANONYMOUS
+from bundlegate.protocol.requests import Request
+from bundlegate.schemas.checking import check
 from tests.sources.mcp import raw_server
 from tests.sources.mcp.raw_hosts import AUTH, Client, Host, is_running
 from tests.support.gateway import ERAS, text_of
@@ -111,27 +111,29 @@ def test_a_call_finishes_on_its_old_source_which_is_then_closed(lab, parts):
     eventually(lambda: not old.connections)
 
 
-def test_a_source_outlasts_a_call_whose_arguments_are_still_being_judged(lab):
+def test_a_source_outlasts_a_call_whose_arguments_are_still_being_judged(lab, monkeypatch):
     service = lab.service(manifest(tool(inputSchema={"type": "object", "properties": {"n": {"multipleOf": 2}}})))
     config = {"bundles": [service.bundle()]}
 
     async def scenario():
-        gateway, released = Gateway(config_of(config)), threading.Event()
+        gateway, released = Gateway(config_of(config)), asyncio.Event()
+
+        async def slow_check(*arguments):
+            await released.wait()
+            return await check(*arguments)
+
+        monkeypatch.setattr("bundlegate.gateway.calls.pipeline.check", slow_check)
         gateway.start()
-        catalog, text = (
-            await gateway.registry.first_catalog(),
-            json.dumps({"params": {"arguments": {"a": "x" * 200_000}}}),
-        )
+        catalog = await gateway.registry.first_catalog()
         context = Context({}, ANONYMOUS, gateway.setup.resources[0], Account(gateway.budget))
-        message = read_payload(text.encode(), 9, context.account, spare=("params", "arguments"))
-        call = gateway.pipeline.call(catalog.tools["echo"], message, ERAS[0], context, CallControl())
-        waiting = asyncio.gather(judging(released.wait, 30), call)
+        request = Request(ERAS[0], 1, "tools/call", {"name": "echo"})
+        waiting = asyncio.create_task(gateway.pipeline.call(catalog.tools["echo"], request, context, CallControl()))
         await gateway.reload(config_of({"bundles": [service.bundle(headers={"X-New": "yes"})]}))
         await asyncio.sleep(1.2)  # past the first look at whether the old source is idle
         assert not service.calls
         released.set()
         try:
-            return (await waiting)[1][0]
+            return (await waiting)[0]
         finally:
             await gateway.stop()
 

@@ -9,7 +9,7 @@ import json
 
 import pytest
 
-from bundlegate.sources.replies import RESULT_MEDIA_TYPE
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE
 from tests.outside.official_schemas import (
     VERSIONS,
     WITH_BATCHES,

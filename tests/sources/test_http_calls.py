@@ -11,8 +11,9 @@ from yarl import URL
 
 from bundlegate.config.loading import parse_config
 from bundlegate.core.memory import Account, MemoryBudget
-from bundlegate.sources.expected import Expected
-from bundlegate.sources.interface import Call, FetchError
+from bundlegate.protocol.callers import ANONYMOUS
+from bundlegate.protocol.requests import Request
+from bundlegate.sources.interface import Call, Expected, FetchError
 from bundlegate.sources.upstream import Upstream
 from tests.support.service import Answer
 from tests.support.token_endpoint import TokenEndpoint
@@ -30,7 +31,7 @@ def send(service, method, path="/x", extra=None, received=None, **settings):
         upstream = upstream_of(service, **settings)
         upstream.open("service", {"Accept": "default", "X-Default": "default"})
         tool = SimpleNamespace(name="t", read_only=False, output=None)
-        call = Call(tool, received or {}, SimpleNamespace(claims={}), "id", Account(MemoryBudget(10**6)))
+        call = Call(tool, Request("2025-11-25"), received or {}, ANONYMOUS, "id", Account(MemoryBudget(10**6)), None)
         try:
             return await upstream.calls.send(
                 call, method, URL(service.url + path, encoded=True), extra, None, Expected()

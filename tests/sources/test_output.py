@@ -2,9 +2,8 @@ import copy
 
 import pytest
 
-from bundlegate.protocol.content import BadReplyError
-from bundlegate.sources.output import checked_output
 from tests.schemas.generating import admit
+from tests.support.checking import MismatchError, checked_output
 from tests.support.gateway import LEGACY, STATELESS, text_of
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -46,9 +45,9 @@ def test_matching_reply_is_not_copied():
     ],
 )
 def test_any_other_mismatch_stands(schema, reply, said):
-    with pytest.raises(BadReplyError) as refusal:
+    with pytest.raises(MismatchError) as refusal:
         checked_output(admit(schema), reply)
-    assert str(refusal.value).endswith(f":\n{said}")
+    assert str(refusal.value) == said
 
 
 @pytest.fixture(scope="module")

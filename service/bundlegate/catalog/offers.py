@@ -17,7 +17,7 @@ from bundlegate.core.jsontext import shown
 
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 _QUERY = re.compile(r"[?#]")
-_MAX_URI_LENGTH = 8000
+MAX_URI_LENGTH = 8000
 _MAX_CLASHES = 200
 
 
@@ -83,7 +83,7 @@ class Offers:
         """
         if found := self._found.get(("resource", uri)):
             return None if uri in self._servers[found.tool.bundle_id].withheld else _if_on_path(path, found)
-        if len(uri) > _MAX_URI_LENGTH or not (fitting := self._templates.get(self._best_pattern(uri))):
+        if len(uri) > MAX_URI_LENGTH or not (fitting := self._templates.get(self._best_pattern(uri))):
             return None
         bundle_id, candidates = fitting[0].tool.bundle_id, list(fitting)
         for spelling in _spellings(uri):

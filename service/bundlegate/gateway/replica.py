@@ -86,8 +86,8 @@ class Gateway:
         self.registry = Registry(config, setup.sources, self._store, self._on_catalog_change)
         self.pipeline = self._pipeline(None)
         self._methods = Methods(config, self.registry, self.pipeline, setup.relaying)
-        self._endpoint = Endpoint(config.limits, setup.door, self._methods, self.streams, self.usage)
-        self.streams.configure(config.limits.max_streams, setup.door.caller_of)
+        self._endpoint = Endpoint(config.limits, setup.access_check, self._methods, self.streams, self.usage)
+        self.streams.configure(config.limits.max_streams, setup.access_check.caller_of)
         self.app = self._app(setup)
         self._open(setup.sources)
         self.finder: Finder | None = None
@@ -104,10 +104,10 @@ class Gateway:
 
     def calls_in_flight(self) -> dict[str, int]:
         """Returns the number of calls under way for each bundle id, including those on replaced sources."""
-        counts = {id_: self.pipeline.in_flight[source] for id_, source in self.setup.sources.items()}
+        counts = {id_: self.pipeline.backends[source].in_flight for id_, source in self.setup.sources.items()}
         for source, id_ in self._retired.items():
             if id_ in counts:
-                counts[id_] += self.pipeline.in_flight[source]
+                counts[id_] += self.pipeline.backends[source].in_flight
         return counts
 
     async def find_tools(self, query: str) -> list[str]:
@@ -132,6 +132,7 @@ class Gateway:
         if self.setup.rate_limits:
             self.setup.rate_limits.stop()
         self.usage.unauthorized_lines.flush()
+        await self.pipeline.waiting.close()
         await self.registry.stop()
         await self.history.stop()
         await self.advisor.stop()
@@ -153,7 +154,7 @@ class Gateway:
         """
         if pending == self._narrowed_to:
             return
-        self._narrowed_to, running = None, self.setup.door
+        self._narrowed_to, running = None, self.setup.access_check
         # Until the keys of another jwksUrl have arrived, the running ones check the tokens of the same issuer.
         access_check = NarrowedAccessCheck(running, AccessCheck(pending, running.issuer_keys))
         await asyncio.wait([self._enforce(access_check, {bundle.id for bundle in pending.bundles})])
@@ -174,12 +175,16 @@ class Gateway:
         """
         await self.revoke(config)
         earlier = self.setup
-        access_check = await asyncio.to_thread(lambda: AccessCheck(config, issuer_keys_of(config, earlier.door)))
+        access_check = await asyncio.to_thread(
+            lambda: AccessCheck(config, issuer_keys_of(config, earlier.access_check))
+        )
         if (keys := access_check.issuer_keys) and keys is not earlier.issuer_keys:
             await keys.fetch_now()
             if not keys.keys:
                 raise ConfigError(f"auth.jwt.jwksUrl gives no keys, so no token could be checked: {keys.error}.")
-            self._enforce(NarrowedAccessCheck(earlier.door, access_check), {bundle.id for bundle in config.bundles})
+            self._enforce(
+                NarrowedAccessCheck(earlier.access_check, access_check), {bundle.id for bundle in config.bundles}
+            )
         setup = await admitting(Setup, access_check, self._redis, earlier)
         new = {id_: source for id_, source in setup.sources.items() if source is not earlier.sources.get(id_)}
         try:
@@ -266,10 +271,10 @@ class Gateway:
         asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
 
     def _close_if_idle(self, source: Source) -> None:
-        if self.pipeline.in_flight[source] or source in self.pipeline.being_checked:
+        if self.pipeline.backends[source].users:
             asyncio.get_running_loop().call_later(_RETIREMENT_POLL_SECONDS, self._close_if_idle, source)
         elif self._retired.pop(source, None):
-            del self.pipeline.in_flight[source]
+            del self.pipeline.backends[source]
             self._close(source)
 
     def _close(self, source: Source) -> None:

@@ -36,7 +36,7 @@ class Setup:
     """Building a Setup starts nothing and leaves `previous` unchanged, so it can be discarded. Raises ConfigError."""
 
     def __init__(self, access_check: AccessCheck, redis: "Client | None", previous: "Setup | None" = None) -> None:
-        self.door = access_check
+        self.access_check = access_check
         config = self.config = access_check.config
         self.resources = access_check.resources
         self.issuer_keys = access_check.issuer_keys

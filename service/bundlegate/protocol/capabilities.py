@@ -39,5 +39,7 @@ def capabilities_of(flags: int) -> dict[str, Any]:
     return capabilities
 
 
-def can_answer(flags: int, method: str) -> bool:
-    return bool(flags & _NEEDED.get(method, 0))
+def require(flags: int, method: str, error: type[Exception]) -> None:
+    """Raises `error` unless a client with these capabilities can answer a request of this method."""
+    if not flags & _NEEDED.get(method, 0):
+        raise error(f"the client has not declared the capability {method.partition('/')[0]}")

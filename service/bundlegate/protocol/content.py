@@ -1,12 +1,17 @@
 """An HTTP body as content that a model can read."""
 
 import base64
+import codecs
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from bundlegate.core.jsontext import shown
+from bundlegate.core.jsontext import encode, shown
+from bundlegate.core.memory import Account
+from bundlegate.core.offload import give_way
 from bundlegate.net import charsets
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE, TEXT_BLOCK_START
 from bundlegate_contract import tool_result_schema as blocks
 
 _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|graphql|javascript|urlencoded)$")
@@ -14,12 +19,48 @@ _TEXTUAL = re.compile(r"$|text/|.*[/+-](json|jsonl|ndjson|xml|yaml|toml|csv|sql|
 _IMAGES = frozenset(["image/png", "image/jpeg", "image/gif", "image/webp"])
 _SPELLINGS = {"image/jpg": "image/jpeg", "image/pjpeg": "image/jpeg", "image/x-png": "image/png"}
 _SMALL_BYTES = 16 * 1024
+_PIECE_BYTES = 64 * 1024
+_BYTES_IN_A_TURN = 32 * _PIECE_BYTES
 _NO_CONTROLS = bytes(range(32, 256))
 _NEEDED_ESCAPE = re.compile(r"\\(?=u00(?:[01][0-9a-fA-F]|22|5[cC]))")
 
 
 class BadReplyError(Exception):
     """The message continues "its reply"."""
+
+
+def is_plain(content_type: str, body: bytes) -> bool:
+    """Whether a body is text that can go on just as it is, which is the usual case.
+
+    Such a text has no byte order mark, is not blank, and has no escapes that a model would read better as characters.
+    """
+    return _is_utf_8_text(content_type) and b" " < body[:1] < b"\x7f" and not has_escapes(body)
+
+
+@lru_cache(maxsize=128)
+def _is_utf_8_text(content_type: str) -> bool:
+    media_type, charset = charsets.parsed_type(content_type)
+    return is_text(media_type) and media_type != RESULT_MEDIA_TYPE and charset.lower() == "utf-8"
+
+
+async def text_in_pieces(body: bytes, account: Account) -> list[bytes] | None:
+    """The JSON of a text block with this body, or None if the body is not UTF-8. Raises OverBudgetError.
+
+    A long body is written in pieces, which stay in the processor's cache. Other calls get their turns in between.
+    """
+    try:
+        if len(body) < _SMALL_BYTES:
+            return [TEXT_BLOCK_START, encode(body.decode()), b"}"]
+        decoder, pieces = codecs.getincrementaldecoder("utf-8")(), [TEXT_BLOCK_START, b'"']
+        for start in range(0, len(body), _PIECE_BYTES):
+            if start and start % _BYTES_IN_A_TURN == 0:
+                await give_way()
+            end = start + _PIECE_BYTES
+            pieces.append(encode(decoder.decode(body[start:end], end >= len(body)))[1:-1])
+            account.take(len(pieces[-1]))
+    except UnicodeDecodeError:
+        return None
+    return [*pieces, b'"}']
 
 
 def content_of(content_type: str, body: bytes, tool_name: str, file_name: str | None = None) -> list[Any]:

@@ -19,6 +19,12 @@ RESOURCE_NOT_FOUND = -32002
 """Before 2026-07-28, which has INVALID_PARAMS for it."""
 REFUSED = -31000
 """Ours, for what the HTTP status explains. MCP asks that such codes lie outside JSON-RPC's reserved range."""
+UNKNOWN_STATE = (
+    200,
+    INVALID_PARAMS,
+    "The request that this requestState belongs to is no longer waiting: it has been answered, its time is up, or it "
+    "waits on another replica of the gateway. Nothing was sent again.",
+)
 
 
 class RpcError(Exception):
@@ -36,6 +42,10 @@ class RpcError(Exception):
         self.code = code
         self.data = data
         self.headers = headers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An error can come from a worker process."""
+        return type(self), (self.status, self.code, str(self)), self.__dict__
 
     def response(self, request_id: Any, version: str) -> bytes:
         error = Error(code=self.code, message=str(self)).model_dump(exclude_unset=True)

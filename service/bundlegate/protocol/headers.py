@@ -7,9 +7,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from bundlegate.core.jsontext import encode, value_at
+from bundlegate.core.jsontext import encode
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol.errors import HEADER_MISMATCH, RpcError
+from bundlegate.protocol.members import scalar_at
 from bundlegate.schemas.header_params import HeaderParam
 
 NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -38,9 +39,9 @@ def plain_mirrors(*values: str | None) -> tuple[bytes | None, ...] | None:
     return plain if plain.count(None) == values.count(None) else None
 
 
-def check_param_headers(headers: Headers, params: Iterable[HeaderParam], arguments: dict[str, Any]) -> None:
+def check_param_headers(headers: Headers, params: Iterable[HeaderParam], arguments: bytes) -> None:
     for param in params:
-        value = value_at(arguments, param.path)
+        value = scalar_at(arguments, param.path)
         if not isinstance(value, dict | list):  # no header can mirror these, and the schema refuses them
             require_mirror(headers, param.header, value, encodable=True)
 

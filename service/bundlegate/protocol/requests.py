@@ -1,11 +1,22 @@
-"""Decides what a message is: its version, its method, and whether it is well formed."""
+"""Reads a client's message: its version, its method, and whether it is well formed.
 
-from collections.abc import Callable
-from typing import Any
+The arguments of a tools/call are set aside as text before anything is decoded, and the validator reads them later. The
+rest is nearly always short. Where it is not, it is read in a worker process, so that no message can stall the gateway.
+"""
 
-from msgspec import Struct
+import sys
+from collections.abc import Container
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, Literal
 
+import msgspec
+from msgspec import Raw, Struct
+
+from bundlegate.core import jsontext, workers
 from bundlegate.core.jsontext import shown
+from bundlegate.core.memory import Account, MemoryBudget
+from bundlegate.core.payloads import read_payload
 from bundlegate.net.asgi import Headers
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.errors import (
@@ -19,27 +30,8 @@ from bundlegate.protocol.headers import NAMED_BY, plain_mirrors, require_mirror
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract import mcp_schema as mcp
 
-AnyRequest = (
-    mcp.InitializeRequest
-    | mcp.PingRequest
-    | mcp.DiscoverRequest
-    | mcp.ListToolsRequest
-    | mcp.CallToolRequest
-    | mcp.ListenRequest
-    | mcp.CancelledNotification
-    | mcp.RootsChangedNotification
-    | mcp.ClientResponse
-    | mcp.ListPromptsRequest
-    | mcp.ListResourcesRequest
-    | mcp.ListTemplatesRequest
-    | mcp.GetPromptRequest
-    | mcp.ReadResourceRequest
-    | mcp.SubscribeRequest
-    | mcp.UnsubscribeRequest
-    | mcp.CompleteRequest
-    | mcp.SetLevelRequest
-)
-
+RESPONSE = "response"
+"""Stands for the method in a client's answer to a question. Its `params` then hold the result or the error."""
 ABILITIES = {
     **dict.fromkeys(["prompts/list", "prompts/get"], "prompts"),
     **dict.fromkeys(["resources/list", "resources/templates/list", "resources/read"], "resources"),
@@ -77,11 +69,120 @@ _STATELESS_METHODS: dict[str, Shape[Any]] = _COMMON_METHODS | {
     "server/discover": Shape(mcp.DiscoverRequest, "mcp", in_defs=True),
     "subscriptions/listen": Shape(mcp.ListenRequest, "mcp", in_defs=True),
 }
+_MAX_MEMBERS = 10_000
+_LEVELS_THAT_ARE_READ = 3
+_COPIES_OF_A_LARGE_MESSAGE = 4
+# The contract needs only the type of the arguments, so a short value of that type stands in for them.
+_STAND_INS = {ord("{"): Raw(b"{}"), ord("["): Raw(b"[]"), ord('"'): Raw(b'""')}
 
 
 class Request(Struct):
     version: str
-    message: AnyRequest
+    id: Any = None
+    method: str = ""
+    """It is empty for a message that asks for nothing, and for one that is refused."""
+    params: dict[str, Any] = {}
+    arguments: bytes = b"{}"
+    """Those of a tools/call, as they were sent."""
+    mirrors_arguments: bool = False
+    """Whether the client must repeat some arguments in headers."""
+    refusal: RpcError | None = None
+
+
+def _text_members(model: Any, **others: Any) -> Any:
+    """A type that takes the members which the contract gives a model, each as text, and skips any other."""
+    names = [field.alias or name for name, field in model.model_fields.items() if (field.alias or name) not in others]
+    fields: list[Any] = [*others.items(), *((name, Raw, msgspec.UNSET) for name in names)]
+    return msgspec.defstruct(model.__name__, fields, gc=False)
+
+
+_decode_call = msgspec.json.Decoder(
+    _text_members(mcp.CallToolRequest, method=Literal["tools/call"], params=_text_members(mcp.CallToolParams))
+).decode
+
+
+def batch_items(text: bytes, most: int, max_depth: int) -> list[bytes] | None:
+    """The messages of a batch, or None if the text is no batch. It stops at one more than `most`. Raises JsonError."""
+    if text[:1] == b"{" or not text.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
+        return None
+    batch = jsontext.decode_with(_batch_decoder(most + 1), text, max_depth)
+    return [bytes(item) for item in msgspec.structs.astuple(batch) if item is not msgspec.UNSET]
+
+
+@lru_cache(maxsize=4)
+def _batch_decoder(length: int) -> "msgspec.json.Decoder[Any]":
+    """Unlike a list, this type skips the further items without making an object of each."""
+    fields = [(f"item{index}", Raw, msgspec.UNSET) for index in range(length)]
+    return msgspec.json.Decoder(msgspec.defstruct("Batch", fields, array_like=True))
+
+
+def without_arguments(text: bytes) -> tuple[bytes, bytes]:
+    """A message with empty arguments, and its arguments. Any message but a tools/call stays as it is."""
+    try:
+        call = _decode_call(jsontext.without_bom(text))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return text, b"{}"  # it is another method, or else reading it whole will tell what is wrong
+    arguments = b"{}" if call.params.arguments is msgspec.UNSET else bytes(call.params.arguments)
+    call.params.arguments = _STAND_INS.get(arguments[0], call.params.arguments)
+    return jsontext.encode(call), arguments if arguments[0] == ord("{") else b"{}"
+
+
+def read_request(text: bytes, headers: Headers, abilities: Container[str], max_depth: int, account: Account) -> Request:
+    """For a message of up to `workers.INLINE_BYTES`. Raises JsonError or OverBudgetError.
+
+    `abilities` are those that the bundles' MCP servers may have.
+    """
+    payload = read_payload(text, max_depth, account, refuse_dense=True)
+    message = payload.value
+    request = Request(header_version(headers), _id_of(message))
+    if type(request.id) is Decimal:  # such as 1.0, which the response must spell in the same way
+        request.id = Raw(payload.take_spelt("id"))
+    try:
+        request.method = _method_of(message, request.version, headers, abilities)
+    except RpcError as error:
+        request.refusal = error.with_traceback(None)
+        return request
+    if request.method == RESPONSE:
+        member = "result" if "result" in message else "error"
+        request.params = {member: payload.take_all_spelt()[member]}
+    elif request.method:
+        request.params = message.get("params") or {}
+    return request
+
+
+async def read_large_request(
+    text: bytes, headers: Headers, abilities: Container[str], max_depth: int, account: Account
+) -> Request:
+    """Raises JsonError, OverBudgetError or CapReachedError."""
+    account.take(_COPIES_OF_A_LARGE_MESSAGE * len(text))
+    return await workers.run(_read_in_worker, text, headers, abilities, max_depth, size=len(text))
+
+
+def _read_in_worker(text: bytes, headers: Headers, abilities: Container[str], max_depth: int) -> Request:
+    request = read_request(text, headers, abilities, max_depth, Account(MemoryBudget(sys.maxsize)))
+    room = _MAX_MEMBERS
+
+    def outline(value: Any, level: int) -> Any:
+        """The same value, with its large parts as text, which the gateway can pass on without decoding them."""
+        nonlocal room
+        if type(value) is dict and level < _LEVELS_THAT_ARE_READ:
+            if (room := room - len(value)) < 0:
+                problem = f"The request is too large: its params and _meta have over {_MAX_MEMBERS} members."
+                raise RpcError(413, INVALID_REQUEST, problem)
+            return {name: outline(member, level + 1) for name, member in value.items()}
+        if type(value) not in (dict, list):
+            return value
+        part = jsontext.encode(value)
+        if (count := part.count(b",") + part.count(b"[") + part.count(b"{")) > room // 10:
+            return Raw(part)
+        room -= count
+        return value
+
+    try:
+        request.params = outline(request.params, 1)
+    except RpcError as error:
+        return Request(request.version, request.id, refusal=error)
+    return request
 
 
 def prepare_for_calls() -> None:
@@ -99,7 +200,7 @@ def require_supported(version: str) -> None:
         raise RpcError(400, UNSUPPORTED_VERSION, "Unsupported protocol version.", data=data)
 
 
-def id_of(message: Any) -> Any:
+def _id_of(message: Any) -> Any:
     """The id to answer with, or None if the message has no valid one."""
     request_id = message.get("id") if type(message) is dict else None
     if type(request_id) in (int, str) or _MESSAGE.accepts({"jsonrpc": "2.0", "method": "", "id": request_id}):
@@ -112,33 +213,33 @@ def progress_token_of(params: dict[str, Any]) -> str | int | None:
     return token if type(token) in (str, int) else None
 
 
-def read_request(message: Any, headers: Headers, has: Callable[[str], bool]) -> Request | None:
-    """None is a message that asks for nothing. Raises RpcError for one that cannot be served.
-
-    `has` says whether a bundle may have one of a server's abilities.
-    """
-    version = header_version(headers)
-    if not _MESSAGE.accepts(message):
+def _method_of(message: Any, version: str, headers: Headers, abilities: Container[str]) -> str:
+    """It is empty for a message that asks for nothing. Raises RpcError for one that cannot be served."""
+    is_stateless = version == versions.STATELESS
+    method = message.get("method") if type(message) is dict else None
+    shape = (_STATELESS_METHODS if is_stateless else _HANDSHAKE_METHODS).get(method) if type(method) is str else None
+    # A valid request of a known method is a valid message too, which spares the usual one a second look.
+    is_valid = shape is not None and shape.accepts(message)
+    if not (is_valid or _MESSAGE.accepts(message)):
         if version in versions.WITH_HANDSHAKE and _CLIENT_RESPONSE.accepts(message):
-            return Request(version, _CLIENT_RESPONSE.build(message))
+            return RESPONSE
         raise RpcError(400, INVALID_REQUEST, f"Not a JSON-RPC request: {_MESSAGE.problems(message)}.")
+    assert isinstance(method, str)
     if "id" not in message:
         require_supported(version)
-        known = _NOTIFICATIONS.get(message["method"]) if version != versions.STATELESS else None
-        return Request(version, known.build(message)) if known and known.accepts(message) else None
+        known = None if is_stateless else _NOTIFICATIONS.get(method)
+        return method if known and known.accepts(message) else ""
     params = message.get("params") or {}
     meta = params.get("_meta")
     claimed = meta.get(meta_keys.VERSION, version) if type(meta) is dict else version
-    stateless = version == versions.STATELESS or claimed not in (version, *versions.WITH_HANDSHAKE)
-    if stateless:
+    if is_stateless or (claimed != version and claimed not in versions.WITH_HANDSHAKE):
         _check_stateless(message, params, headers)
     require_supported(version)
-    shape = (_STATELESS_METHODS if stateless else _HANDSHAKE_METHODS).get(message["method"])
-    if shape is None or (message["method"] in ABILITIES and not has(ABILITIES[message["method"]])):
-        raise not_served(message["method"], version)
-    if not shape.accepts(message):
-        raise RpcError(400 if stateless else 200, INVALID_PARAMS, f"Invalid params: {shape.problems(message)}.")
-    return Request(version, shape.build(message))
+    if shape is None or (method in ABILITIES and ABILITIES[method] not in abilities):
+        raise not_served(method, version)
+    if not is_valid:
+        raise RpcError(400 if is_stateless else 200, INVALID_PARAMS, f"Invalid params: {shape.problems(message)}.")
+    return method
 
 
 def not_served(method: str, version: str) -> RpcError:

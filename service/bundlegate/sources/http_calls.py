@@ -1,6 +1,6 @@
 """Sends a call over HTTP, for any kind of source. Only a read is ever sent a second time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol
 
 from yarl import URL
@@ -9,10 +9,9 @@ from bundlegate.net.call_client import CallClient
 from bundlegate.net.egress import Egress
 from bundlegate.net.failures import DroppedError
 from bundlegate.net.replies import Reply
-from bundlegate.protocol.results import Completion
+from bundlegate.protocol.results import Result
 from bundlegate.sources.call_headers import CallHeaders
-from bundlegate.sources.expected import Expected
-from bundlegate.sources.interface import Call
+from bundlegate.sources.interface import Call, Expected
 from bundlegate.sources.oauth_tokens import Tokens
 from bundlegate.sources.replies import Replies
 from bundlegate.sources.secrets import Secrets
@@ -49,42 +48,40 @@ class HttpCalls:
         body: bytes | None,
         expected: Expected,
         events: Callable[[Call, int], Events] | None = None,
-    ) -> Completion:
+    ) -> Result:
         """Raises UpstreamError or OverBudgetError.
 
         A `URL` is sent as it is, so make it with encoded=True. `headers` win over the default ones, and lose to the
         bundle's. `events` is given the call and the depth to which JSON may nest.
         """
-        limits, tokens, call.secrets = self._limits, self._tokens, self._secrets
-        may_resend = may_change_token = call.tool.read_only
+        limits, call.secrets = self._limits, self._secrets
+        sent, reader = self._headers.of(call, headers), events(call, limits.max_json_depth) if events else None
+
+        def request(authorization: Mapping[str, str]) -> Awaitable[Reply]:
+            return self._client.send(
+                method,
+                url,
+                {**sent, **authorization} if authorization else sent,
+                body,
+                limits.max_reply_bytes,
+                account=call.account,
+                on_sent=call.mark_sent,
+                on_success=call.mark_done,
+                on_event=reader.take if reader else None,
+            )
+
+        is_read = may_resend = call.tool.read_only
         while True:
-            sent = self._headers.of(call, headers)
-            reader = events(call, limits.max_json_depth) if events else None
-            if token := await tokens.get() if tokens else None:
-                sent["Authorization"] = token.header
             try:
-                reply = await self._client.send(
-                    method,
-                    url,
-                    sent,
-                    body,
-                    limits.max_reply_bytes,
-                    account=call.account,
-                    on_sent=call.mark_sent,
-                    on_success=call.mark_done,
-                    on_event=reader.take if reader else None,
-                )
+                reply = await (self._tokens.send(request, may_repeat=is_read) if self._tokens else request({}))
+                break
             except DroppedError:
                 if not may_resend:
                     raise
                 may_resend = False
-                continue
-            if not (reply.status == 401 and tokens and token and tokens.drop(token) and may_change_token):
-                break
-            may_change_token = False
         if method == "HEAD" and reply.status < 300:
-            return self._replies.completion_of_head(reply, call, url, expected)
-        return await self._replies.completion_of(reader.as_plain(reply) if reader else reply, call, url, expected)
+            return self._replies.result_of_head(reply, call, url, expected)
+        return await self._replies.result_of(reader.as_plain(reply) if reader else reply, call, url, expected)
 
     async def close(self) -> None:
         await self._client.close()

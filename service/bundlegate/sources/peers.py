@@ -1,8 +1,11 @@
-"""The caller as a source sees it, where that source can speak to callers."""
+"""The way from a call back to its client, for notifications and questions."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
+
+ANSWER_SECONDS = 600
+"""How long a person may take to answer a question."""
 
 
 class ClientKey(NamedTuple):
@@ -50,10 +53,3 @@ class Peer:
     """In 2026-07-28 a subscription lasts as long as its stream, and this tells when that ends."""
     may_read: Callable[[str], bool] = lambda _uri: False
     """For a subscription: whether its client may now read the resource with this URI."""
-
-
-@runtime_checkable
-class Successor(Protocol):
-    """A source that carries on for the clients of the one that it replaces."""
-
-    def take_over_from(self, earlier: object) -> None: ...

@@ -1,42 +1,41 @@
 """Turns a service's HTTP reply into the result of tools/call."""
 
+import sys
 from typing import Any
 
-from msgspec.structs import replace
 from pydantic import ValidationError
 from yarl import URL
 
-from bundlegate.core import jsontext
-from bundlegate.core.payloads import read_payload, unread
+from bundlegate.core import jsontext, workers
+from bundlegate.core.memory import Account, MemoryBudget
+from bundlegate.core.payloads import read_payload
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import (
     BadReplyError,
     bytes_to_convert,
     content_of,
+    is_plain,
     is_text,
     readable,
     text_block,
+    text_in_pieces,
     text_of,
 )
-from bundlegate.protocol.plain_text import is_plain, quoted
-from bundlegate.protocol.results import ONE_TEXT, RESULT_MEDIA_TYPE, Completion, completed, failure
+from bundlegate.protocol.members import member_at
+from bundlegate.protocol.results import MAX_BLOCKS, RESULT_MEDIA_TYPE, Result, content_for, text_result
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources import reply_headers
 from bundlegate.sources.error_bodies import error_body
-from bundlegate.sources.expected import Expected
-from bundlegate.sources.failure_reasons import FailureReason, gist
-from bundlegate.sources.interface import Call
-from bundlegate.sources.output import checked_output, checked_output_text
+from bundlegate.sources.failure_reasons import FailureReason
+from bundlegate.sources.interface import Call, Expected
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_result_schema import ToolResult
 
 _TOOL_RESULT = Shape(ToolResult, "tool-result")
-_MAX_BLOCKS = 10_000
 _MOVED = (301, 307, 308)
-# What Jackson makes of a field isError: with a getter of that name, and in snake case.
+# Jackson writes a field isError as `error` if its getter has that name, and as `is_error` in snake case.
 _ERROR_FLAGS = ("error", "is_error")
-_MAY_BE_DONE = "Its change may have been made, so read the reply and check before you call it again.\n"
 
 
 class Replies:
@@ -44,12 +43,54 @@ class Replies:
         self._noun = noun
         self._max_depth = max_depth
 
-    def completion_of_head(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Completion:
+    async def result_of(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Result:
+        """Raises OverBudgetError."""
+        status, headers, body = reply.status, reply.headers, reply.body
+        content_type = headers.get("Content-Type", "")
+        if status >= 300:
+            if status not in expected.redirects or reply_headers.leads_to_login(headers, str(url)):
+                return self.refusal(reply, call, url)
+            body = body if "json" in content_type else b""  # any other body only repeats the location for a browser
+        call.status, body = status, call.without_secrets(body)
+        call.notes += reply_headers.notes(reply, url, expected.headers, call.secrets)
+        is_usual = is_plain(content_type, body) and "Content-Disposition" not in headers
+        if is_usual and (content := await text_in_pieces(body, call.account)):
+            result = Result("ok", content, body if call.tool.output else None)
+        else:
+            result = await self._converted(body, content_type, reply_headers.file_name(headers), call)
+        if status != 200 or not result.content:
+            said = "" if result.content else _what_an_empty_reply_says(call)
+            if text := " ".join(filter(None, [said, reply_headers.location(headers, str(url), call.secrets)])):
+                result.add_text(text)
+        return result
+
+    def result_of_head(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Result:
         """A successful HEAD says all that it has to say in its headers."""
         call.notes += reply_headers.notes(reply, url, expected.headers | reply_headers.OF_THE_BODY, call.secrets)
-        return completed("ok", [text_block(f"The call succeeded (HTTP {reply.status}).")])
+        return text_result("ok", f"The call succeeded (HTTP {reply.status}).")
 
-    def refusal(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    async def _converted(self, body: bytes, content_type: str, file_name: str | None, call: Call) -> Result:
+        call.account.take(bytes_to_convert(body))
+        job = body, content_type, call.tool.name, call.request.version
+        is_declared = bool(body) and parsed_type(content_type)[0] == RESULT_MEDIA_TYPE
+        try:
+            if is_declared:
+                result = await workers.run_by_size(_declared_result, *job, self._max_depth, size=len(body))
+            else:
+                result = await workers.run_by_size(
+                    _plain_result, *job, file_name, bool(call.tool.output), size=len(body)
+                )
+        except (BadReplyError, workers.CapReachedError) as error:
+            shown = await text_in_pieces(body, call.account) if is_declared else None
+            return call.bad_reply(f"{error}".removesuffix(".") + ".", shown)
+        # In a charset such as UTF-16, a credential shows only now.
+        result.content = [call.without_secrets(piece) for piece in result.content or ()]
+        result.structured = result.structured and call.without_secrets(result.structured)
+        if result.outcome != "ok":
+            call.cause = FailureReason("The tool's result says that it failed.", call.status)
+        return result
+
+    def refusal(self, reply: Reply, call: Call, url: str | URL) -> Result:
         """For a status of 300 or more that is not the result of the call."""
         status = reply.status
         call.cause = FailureReason(f"The {self._noun} answered HTTP {status}.", status)
@@ -59,13 +100,13 @@ class Replies:
         if status < 500:
             body = error_body(reply, self._max_depth, call.secrets)
             text = f"The tool refused the call (HTTP {status})" + (f": {body}" if body else ".")
-            return failure(
+            return call.error(
                 "denied" if status in (401, 403) else "tool_error", text + (f"\n{wait.strip()}" if wait else "")
             )
         outcome: Outcome = "unavailable" if 502 <= status <= 504 else "service_error"
         return call.failure(outcome, f"The {self._noun} failed: it answered HTTP {status}, a server error.{wait}")
 
-    def _redirection(self, reply: Reply, call: Call, url: str | URL) -> Completion:
+    def _redirection(self, reply: Reply, call: Call, url: str | URL) -> Result:
         status = reply.status
         if reply_headers.leads_to_login(reply.headers, str(url)):
             problem = f"The {self._noun} answered HTTP {status}, a redirect to a login page."
@@ -76,109 +117,53 @@ class Replies:
             problem = f"The call was not carried out, because what it asks for has moved (HTTP {status})."
             if status == 307 and not call.tool.read_only:  # it is the default of FastAPI's RedirectResponse
                 problem += " But some services answer so after their work, so check before you call again."
-            return failure("tool_error", f"{problem} The gateway follows no redirect.\n{location}")
+            return call.error("tool_error", f"{problem} The gateway follows no redirect.\n{location}")
         call.notes += (location,) if location else ()
         problem = f"The {self._noun} answered HTTP {status}, a redirect, which is not followed."
         return call.failure("service_error", problem)
 
-    async def completion_of(self, reply: Reply, call: Call, url: str | URL, expected: Expected) -> Completion:
-        content_type = reply.headers.get("Content-Type", "")
-        if reply.status >= 300:
-            if reply.status not in expected.redirects or reply_headers.leads_to_login(reply.headers, str(url)):
-                return self.refusal(reply, call, url)
-            if "json" not in content_type:  # any other body only repeats the location for a browser
-                reply = replace(reply, body=b"")
-        call.notes += reply_headers.notes(reply, url, expected.headers, call.secrets)
-        if (body := call.without_secrets(reply.body)) is not reply.body:
-            reply = replace(reply, body=body)
-        content: list[Any] = []
-        says_no_more = reply.status == 200 and "Content-Disposition" not in reply.headers
-        try:
-            if says_no_more and is_plain(content_type, body) and (text := await quoted(body, call.account)):
-                structured = await self._structured(body, call, content) if call.tool.output else None
-                return Completion("ok", ONE_TEXT, text, structured)
-            if reply.body and parsed_type(content_type)[0] == RESULT_MEDIA_TYPE:
-                completion = self._declared(reply, call, url, content)
-            else:
-                completion = await self._converted(reply, call, url, content)
-        except (BadReplyError, ValidationError, jsontext.JsonError) as error:
-            problem = _problem_of(error)
-            call.cause = FailureReason(f"The reply {gist(problem)}.", reply.status)
-            warning = "" if call.tool.read_only else _MAY_BE_DONE
-            said = (
-                f"The tool ran (HTTP {reply.status}), but its reply {problem}\n{warning}Request id: {call.request_id}"
-            )
-            # What it answered may hold the very number of the order that it has made.
-            completion = failure("bad_reply", said + ("\nIts reply follows.\n" if content else ""))
-            completion.result.content.extend(content)
-        if completion.outcome != "ok":
-            call.cause = call.cause or FailureReason("The tool's result says that it failed.", reply.status)
-        return completion
 
-    async def _structured(self, text: bytes, call: Call, content: list[Any]) -> bytes:
-        try:
-            return await checked_output_text(call.tool.output, unread(text, self._max_depth, call.account))
-        except (BadReplyError, jsontext.JsonError):
-            content[:] = content or [text_block(text.decode())]
-            raise
+def _what_an_empty_reply_says(call: Call) -> str:
+    if call.status == 304:
+        return "Nothing has changed (HTTP 304)."
+    return "It is empty." if call.tool.output else f"The call succeeded (HTTP {call.status}), and the reply is empty."
 
-    async def _converted(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
-        """Fills `content` as soon as it is known, since a reply that is then refused is still shown."""
-        content_type, tool = reply.headers.get("Content-Type", ""), call.tool
-        if size := bytes_to_convert(reply.body):
-            call.account.take(size)
-        content += content_of(content_type, reply.body, tool.name, reply_headers.file_name(reply.headers))
-        if content and content[0].type == "text":  # in a charset such as UTF-16, a credential shows only now
-            content[0] = text_block(call.without_secrets(content[0].text.encode()).decode())
-        empty = "It is empty." if tool.output else f"The call succeeded (HTTP {reply.status}), and the reply is empty."
-        empty = "Nothing has changed (HTTP 304)." if reply.status == 304 else empty
-        notes = [] if content else [empty]
-        if (reply.status != 200 or not content) and (
-            location := reply_headers.location(reply.headers, str(url), call.secrets)
-        ):
-            notes.append(location)
-        if notes:
-            content.append(text_block(" ".join(notes)))
-        if tool.output is None:
-            return completed("ok", content)
-        if not (reply.body and is_text(parsed_type(content_type)[0])):
-            raise BadReplyError("holds no JSON, which its outputSchema requires.")
-        return completed("ok", content, await self._structured(content[0].text.encode(), call, content))
 
-    def _declared(self, reply: Reply, call: Call, url: str | URL, content: list[Any]) -> Completion:
-        call.account.take(bytes_to_convert(reply.body))
-        text = text_of(reply.body, parsed_type(reply.headers["Content-Type"])[1])
-        encoded = call.without_secrets(text.encode())
-        content.append(text_block(encoded.decode()))
-        payload, schema = read_payload(encoded, self._max_depth, call.account), call.tool.output
-        if isinstance(blocks := jsontext.value_at(payload.value, ("content",)), list) and len(blocks) > _MAX_BLOCKS:
-            raise BadReplyError(f"has more than {_MAX_BLOCKS} content blocks.")
-        if problems := _TOOL_RESULT.problems(payload.value):
+def _plain_result(
+    body: bytes, content_type: str, tool_name: str, version: str, file_name: str | None, is_structured: bool
+) -> Result:
+    """For a body that is itself the tool's answer, such as a file or a text. Raises BadReplyError."""
+    blocks = content_of(content_type, body, tool_name, file_name)
+    has_json = is_structured and blocks and is_text(parsed_type(content_type)[0])
+    return Result("ok", _content(blocks, version), blocks[0].text.encode() if has_json else None)
+
+
+def _declared_result(body: bytes, content_type: str, tool_name: str, version: str, max_depth: int) -> Result:
+    """For a body in which the service has written a whole MCP result. Raises BadReplyError."""
+    text = text_of(body, parsed_type(content_type)[1]).encode()
+    try:
+        value = read_payload(text, max_depth, Account(MemoryBudget(sys.maxsize))).value
+        if isinstance(given := jsontext.value_at(value, ("content",)), list) and len(given) > MAX_BLOCKS:
+            raise BadReplyError(f"has more than {MAX_BLOCKS} content blocks.")
+        if problems := _TOOL_RESULT.problems(value):
             raise BadReplyError(f"is not a valid {RESULT_MEDIA_TYPE}: {problems}.")
-        declared, structured = _TOOL_RESULT.build(payload.value), None
-        is_error = declared.is_error or (
-            payload.value.get("isError") is None and any(payload.value.get(key) is True for key in _ERROR_FLAGS)
-        )
-        content[:] = [each for block in declared.content or () for each in readable(block, call.tool.name)]
-        value = declared.structured_content
-        if value is not None and not any(block.type == "text" for block in content):
-            content.append(text_block(jsontext.encode(value).decode()))
-        if not content:
-            content.append(text_block("The tool failed, and gave no reason." if is_error else "The call succeeded."))
-        if reply.status != 200 and (location := reply_headers.location(reply.headers, str(url), call.secrets)):
-            content.append(text_block(location))
-        if schema and not is_error:
-            if value is None:
-                raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
-            checked = checked_output(schema, given := payload.value["structuredContent"])
-            structured = payload.take_spelt("structuredContent") if checked is given else jsontext.encode(checked)
-        # Clients validate it even in an error, and would then hide the error's text.
-        elif value is not None and (schema is None or schema.mismatch(value) is None):
-            structured = payload.take_spelt("structuredContent")
-        return completed("tool_error" if is_error else "ok", content, structured)
+        declared = _TOOL_RESULT.build(value)
+    except jsontext.JsonError as error:
+        raise BadReplyError(f"cannot be read as JSON: {error}.") from None
+    except ValidationError as error:
+        raise BadReplyError(f"breaks the contract: {error.errors()[0]['msg']}.") from None
+    has_other_flag = value.get("isError") is None and any(value.get(key) is True for key in _ERROR_FLAGS)
+    is_error = declared.is_error or has_other_flag
+    blocks = [each for block in declared.content or () for each in readable(block, tool_name)]
+    structured = None
+    if declared.structured_content is not None:
+        structured = member_at(text, ("structuredContent",))
+        if not any(block.type == "text" for block in blocks):
+            blocks.append(text_block(jsontext.encode(declared.structured_content).decode()))
+    if not blocks:
+        blocks.append(text_block("The tool failed, and gave no reason." if is_error else "The call succeeded."))
+    return Result("tool_error" if is_error else "ok", _content(blocks, version), structured)
 
 
-def _problem_of(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        return f"breaks the contract: {error.errors()[0]['msg']}."
-    return f"cannot be read as JSON: {error}." if isinstance(error, jsontext.JsonError) else str(error)
+def _content(blocks: list[Any], version: str) -> list[bytes]:
+    return content_for((block.model_dump(by_alias=True, exclude_none=True) for block in blocks), version)

@@ -85,9 +85,10 @@ class Secrets:
 
     def hidden_in_json_error(self, text: bytes) -> bytes:
         """Value by value, so that the JSON stays valid where a secret is a number or a short word."""
-        if all(secret.hidden_in(text) is text for secret in self._all):
-            return text
-        return jsontext.encode(self._hidden_in_value(jsontext.verbatim(text)))
+        return jsontext.encode(self._hidden_in_value(jsontext.verbatim(text))) if self.may_be_in(text) else text
+
+    def may_be_in(self, text: bytes) -> bool:
+        return any(secret.hidden_in(text) is not text for secret in self._all)
 
     def _hidden_in_value(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from bundlegate.gateway.calls.arguments import BadArgumentsError, checked_arguments
 from bundlegate.schemas.formats import EXAMPLES
 from tests.catalog.admission.judging import admitted, with_schema
+from tests.support.checking import MismatchError, checked_arguments
 from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
 
@@ -20,7 +20,7 @@ def checked(schema, arguments, *, lenient=False, **settings):
     """What is sent, or the refusal."""
     try:
         return checked_arguments(admitted(with_schema(schema), **settings).tools[0], arguments, lenient=lenient)
-    except BadArgumentsError as error:
+    except MismatchError as error:
         return str(error)
 
 

@@ -10,7 +10,7 @@ from bundlegate.sources.interface import Call
 
 
 def run(control, execute, seconds=60, *, read_only=False):
-    call = Call(SimpleNamespace(read_only=read_only), {}, None, "", None)
+    call = Call(SimpleNamespace(read_only=read_only), None, {}, None, "", None, None)
     return control.run(SimpleNamespace(execute=execute), call, seconds, seconds)
 
 

@@ -133,9 +133,9 @@ def test_batch_limit_is_exact_and_named(gateway):
 
 
 @pytest.mark.parametrize("depth", [128, 129, 40_000])
-def test_nesting_limit_is_exact_and_named(gateway, depth):
+def test_nesting_limit_of_the_arguments_is_exact_and_named(gateway, depth):
     text = json.dumps(rpc("tools/call", {"name": "echo", "arguments": {"a": "DEEP"}})[0])
-    reply = gateway.http.post(gateway.url, content=text.replace('"DEEP"', "[" * (depth - 3) + "]" * (depth - 3)))
+    reply = gateway.http.post(gateway.url, content=text.replace('"DEEP"', "[" * (depth - 1) + "]" * (depth - 1)))
     assert (reply.status_code, "maxJsonDepth" in reply.text) == ((200, False) if depth == 128 else (400, True))
 
 

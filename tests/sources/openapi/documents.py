@@ -8,9 +8,9 @@ from bundlegate.catalog.admission.bundles import admit
 from bundlegate.catalog.admission.verdicts import Terms
 from bundlegate.config.loading import config_of
 from bundlegate.core import jsontext
-from bundlegate.gateway.calls.arguments import checked_arguments
 from bundlegate.sources.openapi.importer import translate
 from bundlegate.sources.openapi.requests import request_of
+from tests.support.checking import checked_arguments
 
 ORIGIN = "http://service"
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

@@ -2,7 +2,6 @@
 
 import pytest
 
-from bundlegate.gateway.calls.arguments import BadArgumentsError
 from bundlegate.sources.openapi.styles import UnsendableError
 from tests.sources.openapi.documents import (
     INTEGER,
@@ -16,6 +15,7 @@ from tests.sources.openapi.documents import (
     sent,
     single,
 )
+from tests.support.checking import MismatchError
 
 MINE = {"overrides": {"*": {"fixedArguments": {"tenant": "7"}}}}
 FILTER = single(parameter("filter", schema=record("tenant", tenant=INTEGER, q=STRING)))
@@ -40,7 +40,7 @@ def test_caller_cannot_give_it(given, arguments):
     # If no operation declared the name, it would count as renamed, and the tool would be withheld.
     given = given | {"paths": given["paths"] | {"/y": {"get": operation(parameter("tenant"), name="other")}}}
     assert "8" in str(sent(given, arguments, "op"))
-    with pytest.raises((BadArgumentsError, UnsendableError)):
+    with pytest.raises((MismatchError, UnsendableError)):
         sent(given, arguments, "op", **MINE)
 
 

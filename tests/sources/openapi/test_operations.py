@@ -5,7 +5,6 @@ import json
 import pytest
 
 from bundlegate.core.errors import ConfigError
-from bundlegate.gateway.calls.arguments import BadArgumentsError
 from bundlegate.sources.openapi.styles import UnsendableError
 from tests.sources.openapi.documents import (
     INTEGER,
@@ -24,6 +23,7 @@ from tests.sources.openapi.documents import (
     sent,
     single,
 )
+from tests.support.checking import MismatchError
 
 CLAIMS = document(
     {
@@ -168,7 +168,7 @@ def test_optional_body_is_sent_whole_or_not_at_all():
 
 @pytest.mark.parametrize("arguments", [{"other": 1}, {"page": {"admin": True}}])
 def test_argument_with_nowhere_to_go_is_refused(arguments):
-    with pytest.raises(BadArgumentsError):
+    with pytest.raises(MismatchError):
         sent(posting(record(a=STRING), parameter("page", schema=record(size=INTEGER))), arguments)
 
 

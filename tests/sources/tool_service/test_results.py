@@ -136,7 +136,7 @@ def test_structured_content_is_decoded_by_the_charset(result_for):
         (Answer(BINARY, 200, "image/png"), "holds no JSON"),
         (Answer('{"total": NaN}'), "JSON"),
         (Answer("[" * 129 + "]" * 129), "maxJsonDepth"),
-        (Answer({"content": []}, 200, RESULT), "holds no structuredContent"),
+        (Answer({"content": []}, 200, RESULT), "holds no JSON for structuredContent"),
         (Answer({"content": [], "structuredContent": {}}, 200, RESULT), "total"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.protocol.results import Result
 from bundlegate.sources.interface import Call, Source
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
@@ -23,6 +23,8 @@ class CallControl(Struct, eq=False):
     """The hold that the caller's side has on one call."""
 
     on_progress: Callable[[ToolProgress], None] | None = None
+    on_cancel: Callable[[], None] | None = None
+    """For a request that only brings an answer, this cancels the call that has asked the question."""
     cancelled: bool = False
     _call: Call | None = None
     _interruption: type[Exception] | None = None
@@ -34,12 +36,14 @@ class CallControl(Struct, eq=False):
     _timer: Any = None
 
     def cancel(self) -> None:
-        """A write that has been sent runs on, since only its reply tells what became of it. MCP has its own way."""
+        """A write that has been sent runs on, since only its reply tells what became of it."""
         self.cancelled = True
-        if self._call and (self._call.tool.read_only or not self._call.sent or self._call.peer):
+        if self.on_cancel:
+            self.on_cancel()
+        if (call := self._call) and (call.tool.read_only or not call.sent or call.source_can_stop):
             self._interrupt(GivenUpError)
 
-    async def run(self, source: Source, call: Call, seconds: float, longest_seconds: float) -> Completion | Relayed:
+    async def run(self, source: Source, call: Call, seconds: float, longest_seconds: float) -> Result:
         """Progress starts the `seconds` again, up to the longest time in all.
 
         Raises TimeoutError, GivenUpError, or what the source does.

@@ -1,60 +1,90 @@
-"""One tools/call: who may make it, whether it is sent, and the record that it leaves."""
+"""The whole of a call, step by step. Every method and every kind of source takes this one path.
 
+    before:   scopes, identity, mirrored headers, rate limits, arguments
+    execute:  the bundle's cap on concurrent calls, the circuit breaker, the source under one deadline
+    after:    outputSchema, the gateway's notes, secrets, the memory of the result
+    record:   the metrics, the audit line, the trace
+
+A step refuses a call by giving a result, or by raising RpcError. Any step can ask the caller, with `call.ask`.
+"""
+
+import contextlib
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from bundlegate.catalog.policy import PlacedTool, Placement
-from bundlegate.config.deadlines import deadlines_of
-from bundlegate.core import jsontext
+from bundlegate.config.deadlines import Deadlines, deadlines_of
+from bundlegate.core import jsontext, workers
 from bundlegate.core.logs import log
 from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
-from bundlegate.core.payloads import Payload, Unread
 from bundlegate.gateway.auth.resources import Resource
-from bundlegate.gateway.calls.answers import encoded, over_budget
-from bundlegate.gateway.calls.arguments import BadArgumentsError, checked_arguments, checked_text
 from bundlegate.gateway.calls.breaker import Breakers
 from bundlegate.gateway.calls.control import CallControl, GivenUpError
+from bundlegate.gateway.calls.questions import WaitingCalls
 from bundlegate.gateway.telemetry.audit import audit
 from bundlegate.gateway.telemetry.failures import SUCCESSES, Failed, explained
 from bundlegate.gateway.telemetry.usage import Usage
-from bundlegate.net.asgi import Headers
+from bundlegate.net.asgi import Headers, Pieces
 from bundlegate.net.failures import DroppedError, NoConnectionError, TooLargeError, UpstreamError
-from bundlegate.protocol import versions
+from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.callers import Caller
 from bundlegate.protocol.errors import HEADER_MISMATCH, INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
-from bundlegate.protocol.results import Completion, Relayed
-from bundlegate.schemas.meter import Meter
+from bundlegate.protocol.requests import Request
+from bundlegate.protocol.results import Result, is_object, joined
+from bundlegate.schemas.checking import LENIENT_ARGUMENTS, REPLY, STRICT_ARGUMENTS, check
+from bundlegate.schemas.validation import listed
 from bundlegate.sources.call_headers import identity_of, request_id_of, with_trace_context
-from bundlegate.sources.failure_reasons import FailureReason, gist, of_faults
-from bundlegate.sources.interface import Call, Source, invalid_arguments, not_sent
+from bundlegate.sources.failure_reasons import FailureReason, gist
+from bundlegate.sources.interface import Call, Source
 from bundlegate.sources.peers import Peer
-from bundlegate_contract.config_schema import Config
+from bundlegate.sources.secrets import HIDDEN
+from bundlegate_contract.config_schema import BundleConfig, Config
 from bundlegate_contract.outcome_schema import Outcome
 
 if TYPE_CHECKING:
     from bundlegate.gateway.calls.rate_limits import RateLimits
     from bundlegate.gateway.telemetry.tracing import Tracing
 
-# One comes with each key that a person presses, and the other only ends something.
-_UNLIMITED = ("completion/complete", "resources/unsubscribe")
+_SHORT_RESULT_BYTES = 64 * 1024
+# A completion comes with each key that a person presses, and an unsubscription only ends something.
+_WITHOUT_RATE_LIMIT = ("completion/complete", "resources/unsubscribe")
+_SECRET_NOTE = f"The gateway has replaced a credential in this result with {HIDDEN}. Do not write that value back."
+_SECRET_FLAG = b'"bundlegate/secretsHidden":true'
 
 
 class Context(Struct):
-    """What the messages of one HTTP request have in common."""
+    """What a call needs to know of the HTTP request that has brought it."""
 
     headers: Headers
     caller: Caller
     resource: Resource
     account: Account
     """For the memory of the request, and of its response until that is written."""
-    batch_meter: Meter | None = None
-    """The calls of a batch share one work limit, since they are all checked in one turn of the loop."""
-    mirrors_arguments: bool = True
-    """False through call_tool, whose schema cannot tell a client which arguments to repeat in headers."""
+
+    def peer_of(self, call: Call) -> Peer:
+        raise NotImplementedError
+
+
+class Backend(Struct, eq=False):
+    """A source, and its calls under way. It lasts for as long as the source does, across reloads."""
+
+    source: Source
+    in_flight: int = 0
+    """The calls that are at the source."""
+    users: int = 0
+    """The calls that are at any step, for which a source that a reload has replaced must stay open."""
+
+
+class _Bundle(Struct):
+    """What the steps need to know of a bundle, worked out once for each configuration."""
+
+    settings: BundleConfig
+    backend: Backend
+    deadlines: Deadlines
 
 
 class Pipeline:
@@ -68,39 +98,29 @@ class Pipeline:
         tracing: "Tracing | None",
         previous: "Pipeline | None" = None,
     ) -> None:
-        """Each configuration has its own, in which its calls finish. It shares the counts of the `previous` one."""
+        """Each configuration has a pipeline of its own, in which its calls finish. The counts carry over."""
         self.budget = budget
         self.breakers: Breakers = previous.breakers if previous else Breakers(config.circuit_breaker)
         self.breakers.configure(config.circuit_breaker)
-        self.in_flight: dict[Source, int] = previous.in_flight if previous else {}
-        self.in_flight.update({source: 0 for source in sources.values() if source not in self.in_flight})
-        self.being_checked: list[Source] = previous.being_checked if previous else []
-        """The source of each call whose large arguments are being judged, which can take a while."""
-        self._bundles = {bundle.id: bundle for bundle in config.bundles}
-        self._deadlines = {bundle.id: deadlines_of(bundle, config) for bundle in config.bundles}
-        self._sources = sources
+        self.waiting: WaitingCalls = previous.waiting if previous else WaitingCalls()
+        self.backends: dict[Source, Backend] = previous.backends if previous else {}
+        self._bundles = {
+            each.id: _Bundle(each, self.backends.setdefault(source, Backend(source)), deadlines_of(each, config))
+            for each in config.bundles
+            if (source := sources[each.id])
+        }
+        self._max_depth = config.limits.max_json_depth
         self._usage = usage
         self._rate_limits = rate_limits
         self._tracing = tracing
 
     async def call(
-        self,
-        placed: PlacedTool | None,
-        message: Payload,
-        version: str,
-        context: Context,
-        control: CallControl,
-        peer: Peer | None = None,
-    ) -> tuple[Outcome, bytes]:
-        """Gives the JSON of the result. However it ends, it is audited once.
-
-        `message` is a valid tools/call, unless `peer` has another method.
-        """
-        started = time.monotonic()
-        headers, caller, resource, account = context.headers, context.caller, context.resource, context.account
-        method, params = (peer.method, peer.params) if peer else ("tools/call", message.value["params"])
+        self, placed: PlacedTool | None, request: Request, context: Context, control: CallControl
+    ) -> tuple[Outcome, Pieces]:
+        """Gives the JSON of the result, or raises RpcError. However the call ends, it is recorded once."""
+        started, headers, params = time.monotonic(), context.headers, request.params
         outcome: Outcome = "aborted"
-        request_id, call, span, cause = "", None, None, None
+        request_id, call, span, reason = "", None, None, None
         try:
             request_id = request_id_of(headers)
             if placed is None:
@@ -109,138 +129,226 @@ class Pipeline:
             if self._tracing:
                 span = self._tracing.start(placed.tool, headers)
                 headers = span.passed_on(headers)
-            call = Call(placed.tool, headers, caller, request_id, Account(self.budget), control.on_progress)
-            call.peer = peer
-            completion = await self._refusal(call, placed.placement, message, version, context)
-            outcome, answer = encoded(completion or await self._guarded(call, control), call, version, account)
-        except ForbiddenError as error:
-            outcome, cause = "forbidden", FailureReason(str(error))
-            raise
-        except jsontext.JsonError:  # in arguments that had been left unread
-            outcome = "bad_request"
-            raise
-        except RpcError as error:
-            outcome = "unknown_tool" if error.code == INVALID_PARAMS else "bad_request"
-            cause = FailureReason(str(error)) if error.code == HEADER_MISMATCH else None
+            call = Call(placed.tool, request, headers, context.caller, request_id, Account(self.budget), context)
+            call.on_progress = control.on_progress
+            bundle = self._bundles[placed.tool.bundle_id]
+            _authorize(call, placed.placement, bundle.settings, context.resource)
+            if request.version == versions.STATELESS and (
+                params["_meta"][meta_keys.CAPABILITIES] or "requestState" in params
+            ):
+                # Such a caller is asked by ending its request, so its call must be able to outlive that request.
+                most = bundle.settings.max_concurrent_calls
+                steps = lambda own: self._steps(call, placed.placement, bundle, own)  # noqa: E731
+                result = await self.waiting.run_round(call, control, steps, most)
+            else:
+                result = await self._steps(call, placed.placement, bundle, control)
+            outcome = result.outcome
+            if result.error:
+                result.error = await _without_secrets(result.error, call)
+            else:
+                try:
+                    pieces = await _written(call, result, context.account)
+                except OverBudgetError as error:
+                    outcome, result = "over_budget", _over_budget(call, error)
+                    pieces = result.pieces(request.version)
+        except (RpcError, jsontext.JsonError, OverBudgetError) as error:
+            outcome, reason = _refusal_of(error)
             raise
         finally:
-            if call:
-                call.account.close()
-            tool, ended, sent = placed.tool if placed else None, time.monotonic(), bool(call and call.sent)
-            seconds = ended - started
-            if tool and outcome in SUCCESSES:
-                self._usage.count(method, tool, outcome, seconds, ended)
-            else:
-                cause = explained(outcome, cause or (call.cause if call else None))
-                failed = Failed(method, tool, params.get("name"), caller, request_id, outcome, cause, seconds, sent)
-                cause = self._usage.count_failure(failed)
-            audit(
-                method,
-                caller,
-                resource.path,
-                tool,
-                request_id,
-                outcome,
-                seconds,
-                cause,
-                sent=sent,
-                cancelled=control.cancelled,
-            )
+            self._record(request, context, placed, call, request_id, outcome, reason, started, control)
             if span:
                 span.end(outcome, request_id)
-        if isinstance(answer, RpcError):
-            raise answer
-        return outcome, answer
+        if result.error:
+            raise result.take_error()
+        return outcome, pieces
 
-    async def _refusal(
-        self, call: Call, placement: Placement, message: Payload, version: str, context: Context
-    ) -> Completion | None:
-        """For what the caller lacks, has used up or got wrong. Without one, the call has its arguments."""
-        arguments = message.value["params"].get("arguments") or {}
-        if placement.is_closed:
-            problem = f"No rule in the gateway's access setting opens this {call.tool.kind} to anyone."
-            raise ForbiddenError(200, REFUSED, problem)
-        if not placement.scopes <= call.caller.scopes:
-            raise context.resource.forbidden(placement.scopes, call.caller)
-        bundle = self._bundles[call.tool.bundle_id]
-        if bundle.identity_headers:
-            call.identity = identity_of(bundle, call.caller)
-        if call.tool.header_params and version == versions.STATELESS and context.mirrors_arguments:
-            mirrored = message.unread.read().value if message.unread else arguments
-            check_param_headers(call.headers, call.tool.header_params, mirrored)
-        limits = None if call.peer and call.peer.method in _UNLIMITED else self._rate_limits
-        if placement.rate_limits and limits and (over := await limits.spend(placement.rate_limits, call.caller)):
-            reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
-            return not_sent(call, "rate_limited", reason, over.wait_seconds)
-        if call.tool.kind != "tool":
-            return None
-        lenient = bundle.lenient_arguments
+    async def _steps(self, call: Call, placement: Placement, bundle: _Bundle, control: CallControl) -> Result:
+        bundle.backend.users += 1
         try:
-            if message.unread:
-                call.arguments = await self._checked_text(call, message.unread, lenient=lenient)
-                return None
-            checked = checked_arguments(call.tool, arguments, lenient=lenient, shared=context.batch_meter)
-        except BadArgumentsError as error:
-            call.cause = of_faults(call.tool, error.faults)
-            return invalid_arguments(str(error))
-        is_as_sent = arguments and checked is arguments
-        call.arguments = message.take_spelt("params", "arguments") if is_as_sent else jsontext.encode(checked)
-        return None
-
-    async def _checked_text(self, call: Call, arguments: Unread, *, lenient: bool) -> bytes:
-        self.being_checked.append(source := self._sources[call.tool.bundle_id])
-        try:
-            return await checked_text(call.tool, arguments, lenient=lenient)
+            if placement.rate_limits and (refusal := await self._spend_rate_limit(call, placement)):
+                return refusal
+            if call.tool.kind == "tool" and (refusal := await self._check_arguments(call, bundle.settings)):
+                return refusal
+            result = await self._execute(call, bundle, control)
+            if result.structured is not None or (call.tool.output and result.outcome == "ok"):
+                result = await self._check_output(call, result)
+            if call.notes or call.has_lost_a_secret:
+                _add_notes(call, result)
+            return result
         finally:
-            self.being_checked.remove(source)
+            bundle.backend.users -= 1
+            call.account.close()
 
-    async def _guarded(self, call: Call, control: CallControl) -> Completion | Relayed:
-        """Behind the bundle's cap and the tool's breaker."""
-        tool, bundle_id = call.tool, call.tool.bundle_id
-        name = tool.name if tool.kind == "tool" else f"{tool.kind} {bundle_id} {tool.name}"
-        source = self._sources[bundle_id]
-        if (busy := self.in_flight[source]) >= self._bundles[bundle_id].max_concurrent_calls:
-            return not_sent(call, "overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
-        if seconds := self.breakers.wait_seconds(name, time.monotonic()):
-            return not_sent(call, "circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
-        is_probe = self.breakers.is_open(name)
-        self.in_flight[source] += 1
+    async def _spend_rate_limit(self, call: Call, placement: Placement) -> Result | None:
+        limits = None if call.request.method in _WITHOUT_RATE_LIMIT else self._rate_limits
+        if not limits or not (over := await limits.spend(placement.rate_limits, call.caller)):
+            return None
+        reason = f"the rate limit of {over.calls} calls in {over.per_seconds} s is used up"
+        return call.not_sent("rate_limited", reason, over.wait_seconds)
+
+    async def _check_arguments(self, call: Call, settings: BundleConfig) -> Result | None:
+        """What is sent is the text that was checked, so a repeated key cannot carry an unchecked value."""
+        manner = LENIENT_ARGUMENTS if settings.lenient_arguments else STRICT_ARGUMENTS
+        faults, call.arguments = await check(
+            call.tool.arguments, call.request.arguments, manner, self._max_depth, call.account
+        )
+        return call.invalid_arguments(faults) if faults else None
+
+    async def _execute(self, call: Call, bundle: _Bundle, control: CallControl) -> Result:
+        tool, backend, breakers = call.tool, bundle.backend, self.breakers
+        source, most = backend.source, bundle.settings.max_concurrent_calls
+        if backend.in_flight >= most and (busy := backend.in_flight - self.waiting.count(tool.bundle_id)) >= most:
+            return call.not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
+        name = tool.name if tool.kind == "tool" else f"{tool.kind} {tool.bundle_id} {tool.name}"
+        if seconds := breakers.wait_seconds(name, time.monotonic()):
+            return call.not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
+        is_probe = breakers.is_open(name)
+        millis, longest = bundle.deadlines
+        if tool.timeout_millis:
+            millis = longest = min(tool.timeout_millis, longest)
+        backend.in_flight += 1
         try:
-            completion = await self._executed(source, call, control)
+            result = await control.run(source, call, millis / 1000, longest / 1000)
         except GivenUpError:
             return call.failure("cancelled", "The caller cancelled the call.")
-        finally:
-            self.in_flight[source] -= 1
-            if is_probe:
-                self.breakers.end_probe(name)
-        if change := self.breakers.record(name, completion.outcome, time.monotonic(), is_probe=is_probe):
-            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=bundle_id, tool=name)
-        return completion
-
-    async def _executed(self, source: Source, call: Call, control: CallControl) -> Completion | Relayed:
-        """Under one deadline."""
-        millis, longest = self._deadlines[call.tool.bundle_id]
-        if call.tool.timeout_millis:
-            millis = longest = min(call.tool.timeout_millis, longest)
-        outcome: Outcome
-        try:
-            return await control.run(source, call, millis / 1000, longest / 1000)
         except TimeoutError:
-            is_still_working = time.monotonic() - call.progressed_at < millis / 1000
-            millis = longest if is_still_working else millis
-            own = "timeoutMillis" if millis == call.tool.timeout_millis else ""
-            setting = own or ("maxTimeoutMillis" if millis == longest else "defaultTimeoutMillis")
-            outcome, reason = "timeout", f"the call timed out (timeout: {millis} ms), by the setting {setting}"
-        except (NoConnectionError, DroppedError) as error:
-            if isinstance(error, NoConnectionError) and not call.tool.read_only:
-                call.sent = False  # a proxy that refuses it has received it, and the service has not
-            outcome, reason = "unreachable", str(error)
+            result = _timed_out(call, source.noun, millis, longest)
         except OverBudgetError as error:
-            return over_budget(call, error)
-        except TooLargeError as error:
-            outcome, reason = "bad_reply", f"{error} (limits.maxReplyBytes)"
+            result = _over_budget(call, error)
         except UpstreamError as error:
-            call.cause = FailureReason(f"The {source.noun} failed: {gist(str(error))}.")
-            return call.failure("bad_reply", f"The {source.noun} failed: {error}.")
-        call.cause = FailureReason(f"The {source.noun} failed: {reason}.")
-        return call.failure(outcome, f"The {source.noun} failed: {reason}.")
+            result = _source_failed(call, source.noun, error)
+        finally:
+            backend.in_flight -= 1
+            if is_probe:
+                breakers.end_probe(name)
+        if change := breakers.record(name, result.outcome, time.monotonic(), is_probe=is_probe):
+            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=tool.bundle_id, tool=name)
+        return result
+
+    async def _check_output(self, call: Call, result: Result) -> Result:
+        if result.structured is None:
+            return call.bad_reply(
+                "holds no JSON for structuredContent, which its outputSchema requires.", result.content
+            )
+        try:
+            faults, text = await check(call.tool.output, result.structured, REPLY, self._max_depth, call.account)
+            problem = faults and f"does not match its outputSchema:\n{listed(faults)}"
+        except jsontext.JsonError as error:
+            problem = f"cannot be read as JSON: {error}."
+        except OverBudgetError as error:
+            return _over_budget(call, error)
+        if problem and result.outcome == "ok":
+            return call.bad_reply(problem, result.content)
+        # Clients validate structuredContent even in an error, and a mismatch would hide the error's text.
+        result.structured = None if problem else text
+        if not (problem or result.content or is_object(text) or call.request.version == versions.STATELESS):
+            result.add_text(text.decode())  # this caller's version has no structuredContent but an object
+        return result
+
+    def _record(
+        self,
+        request: Request,
+        context: Context,
+        placed: PlacedTool | None,
+        call: Call | None,
+        request_id: str,
+        outcome: Outcome,
+        reason: FailureReason | None,
+        started: float,
+        control: CallControl,
+    ) -> None:
+        method, caller, tool, ended = request.method, context.caller, placed.tool if placed else None, time.monotonic()
+        seconds, sent = ended - started, bool(call and call.sent)
+        if tool and outcome in SUCCESSES:
+            self._usage.count(method, tool, outcome, seconds, ended)
+        else:
+            reason = explained(outcome, reason or (call.cause if call else None))
+            failed = Failed(
+                method, tool, request.params.get("name"), caller, request_id, outcome, reason, seconds, sent
+            )
+            reason = self._usage.count_failure(failed)
+        path = context.resource.path
+        audit(method, caller, path, tool, request_id, outcome, seconds, reason, sent=sent, cancelled=control.cancelled)
+
+
+def _authorize(call: Call, placement: Placement, settings: BundleConfig, resource: Resource) -> None:
+    """These checks are made of every request, also of one that only brings the answer to a question."""
+    if placement.is_closed:
+        problem = f"No rule in the gateway's access setting opens this {call.tool.kind} to anyone."
+        raise ForbiddenError(200, REFUSED, problem)
+    if not placement.scopes <= call.caller.scopes:
+        raise resource.forbidden(placement.scopes, call.caller)
+    if settings.identity_headers:
+        call.identity = identity_of(settings, call.caller)
+    if call.tool.header_params and call.request.mirrors_arguments:
+        check_param_headers(call.headers, call.tool.header_params, call.request.arguments)
+
+
+def _add_notes(call: Call, result: Result) -> None:
+    for note in call.notes:
+        result.add_text(note)
+    if call.has_lost_a_secret and result.outcome == "ok":
+        result.add_text(_SECRET_NOTE)
+        if result.content is None:  # a prompt or a resource has no place for a further text
+            result.meta = joined(result.meta, _SECRET_FLAG)
+
+
+async def _written(call: Call, result: Result, account: Account) -> Pieces:
+    """The result's JSON, which is charged to `account` until the response has been written. Raises OverBudgetError."""
+    pieces = result.pieces(call.request.version)
+    size = sum(map(len, pieces))
+    # A reply has lost its credentials as it was read. An error also loses the values that merely might be some.
+    if call.sent and result.outcome not in SUCCESSES and call.secrets.may_be_in(text := b"".join(pieces)):
+        try:
+            pieces = [await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=size)]
+        except workers.CapReachedError as error:
+            return call.failure(result.outcome, f"The tool failed, and its error {error}.").pieces(call.request.version)
+    if size > _SHORT_RESULT_BYTES:
+        account.take(size)
+    else:  # the tool has run, so a short result is given even if the budget is used up
+        account.add(size)
+    return pieces
+
+
+async def _without_secrets(error: RpcError, call: Call) -> RpcError:
+    data = None
+    if error.data is not None:
+        text = jsontext.encode(error.data)
+        with contextlib.suppress(workers.CapReachedError):  # the error is then given without its data
+            data = Raw(await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=len(text)))
+    return RpcError(error.status, error.code, call.secrets.hidden_in_error(str(error)), data=data)
+
+
+def _refusal_of(error: Exception) -> tuple[Outcome, FailureReason | None]:
+    if isinstance(error, ForbiddenError):
+        return "forbidden", FailureReason(str(error))
+    if isinstance(error, OverBudgetError):
+        return "overloaded", FailureReason(f"The arguments could not be read: {error}.")
+    if isinstance(error, RpcError) and error.code == INVALID_PARAMS:
+        return "unknown_tool", None
+    return "bad_request", FailureReason(str(error)) if getattr(error, "code", 0) == HEADER_MISMATCH else None
+
+
+def _timed_out(call: Call, noun: str, millis: int, longest: int) -> Result:
+    if time.monotonic() - call.progressed_at < millis / 1000:  # it was still reporting progress
+        millis = longest
+    own = "timeoutMillis" if millis == call.tool.timeout_millis else ""
+    setting = own or ("maxTimeoutMillis" if millis == longest else "defaultTimeoutMillis")
+    problem = f"The {noun} failed: the call timed out (timeout: {millis} ms), by the setting {setting}."
+    call.cause = FailureReason(problem)
+    return call.failure("timeout", problem)
+
+
+def _source_failed(call: Call, noun: str, error: UpstreamError) -> Result:
+    if isinstance(error, NoConnectionError) and not call.tool.read_only:
+        call.sent = False  # a proxy that refuses it has received it, and the service has not
+    is_unreachable = isinstance(error, NoConnectionError | DroppedError)
+    problem = f"{error} (limits.maxReplyBytes)" if isinstance(error, TooLargeError) else str(error)
+    # Any other error may quote the reply, which must stay out of the log.
+    is_own_words = is_unreachable or isinstance(error, TooLargeError)
+    call.cause = FailureReason(f"The {noun} failed: {problem if is_own_words else gist(problem)}.")
+    return call.failure("unreachable" if is_unreachable else "bad_reply", f"The {noun} failed: {problem}.")
+
+
+def _over_budget(call: Call, error: OverBudgetError) -> Result:
+    return call.failure("over_budget", f"The reply could not be passed on: {error}.")

@@ -123,8 +123,7 @@ class ClientChannel:
             mailbox.put(messages.notification(method, params | {"_meta": self._meta} if self._meta else params))
 
     async def ask(self, method: str, params: Any) -> dict[str, Any]:
-        if not capabilities.can_answer(self._flags, method):
-            raise UnanswerableError(f"the client has not declared the capability {method.partition('/')[0]}")
+        capabilities.require(self._flags, method, UnanswerableError)
         if (mailbox := self._mailbox()) is None or not mailbox.is_open:
             raise UnanswerableError("the client has no event stream on which it could be asked")
         return await self._clients.ask(self._key, mailbox, method, params, self._pending)

@@ -20,7 +20,7 @@ _TICKS_PER_HEARTBEAT = 3
 class PendingReply(Struct, eq=False):
     _send: asgi.Send
     _accept: bytes
-    _headers: asgi.HeaderList
+    headers: asgi.HeaderList
     _wants_events: bool = False
     _ended: bool = False
     _ticks: int = 0
@@ -90,7 +90,7 @@ class PendingReply(Struct, eq=False):
     async def _write_meanwhile(self) -> None:
         # JSON may start with white space, which keeps a router from closing the connection as a comment does.
         media_type, heartbeat = (asgi.EVENT_STREAM, streams.HEARTBEAT) if self.can_be_events else (asgi.JSON, b" ")
-        await asgi.begin_stream(self._send, self._headers, media_type)
+        await asgi.begin_stream(self._send, self.headers, media_type)
         outbox = self._outbox
         while outbox or not self._ended:
             outbox.wake.clear()

@@ -1,37 +1,34 @@
 """Answers search_tools, and turns a call_tool into the call that it stands for."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.search.finder import Finder
 from bundlegate.catalog.search_tools import NAMES, SEARCH_TOOLS
 from bundlegate.catalog.snapshot import Catalog
-from bundlegate.core.payloads import Payload
+from bundlegate.core import jsontext, workers
 from bundlegate.gateway.calls.pipeline import Context
-from bundlegate.gateway.endpoint.calling import Exchange
 from bundlegate.gateway.telemetry.audit import audit
-from bundlegate.protocol import responses, versions
-from bundlegate.protocol.results import completed
+from bundlegate.protocol import versions
+from bundlegate.protocol.requests import Request
+from bundlegate.protocol.results import Result, text_result
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources.call_headers import request_id_of
 from bundlegate.sources.failure_reasons import FailureReason
 from bundlegate.sources.interface import invalid_arguments
 from bundlegate_contract.search_schema import CallToolArguments, SearchToolsArguments
-from bundlegate_contract.tool_result_schema import TextBlock
 
 _SEARCH = Shape(SearchToolsArguments, "search", in_defs=True)
 _CALL = Shape(CallToolArguments, "search", in_defs=True)
 _BAD_CALL = FailureReason("The arguments of call_tool itself are not valid.")
+_MAX_DEPTH = 250
+_READ_LATER = ("name", "query", "limit")
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_COPIES_OF_THE_ARGUMENTS = 3
 _COPIES_OF_A_RESULT = 4  # as text and as structure, before and after it is encoded
-
-
-class DirectCall(NamedTuple):
-    name: str
-    payload: Payload
-    exchange: Exchange
 
 
 class Searching:
@@ -43,23 +40,23 @@ class Searching:
     def has(self, path: str, name: str) -> bool:
         return name in NAMES and path in self._paths
 
-    async def answer(self, name: str, payload: Payload, version: str, exchange: Exchange) -> bytes | DirectCall:
-        """A result, or the call to make. There must be a catalog."""
-        if name == SEARCH_TOOLS:
-            given = payload.unread.read().value if payload.unread else payload.value["params"].get("arguments")
-            return await self._search(_without_nulls(given or {}), version, exchange.context)
-        given, payload = payload.unwrapped(("params", "arguments"), "arguments")
-        context = exchange.context
-        if problems := _CALL.problems(given := _without_nulls(given)):
-            who = context.caller, context.resource.path, None, request_id_of(context.headers)
-            audit("tools/call", *who, "invalid_arguments", 0, _BAD_CALL, sent=False, cancelled=False)
-            return _refusal(problems, version)
-        payload.value["params"]["name"] = given["name"]
-        return DirectCall(given["name"], payload, replace(exchange, context=replace(context, mirrors_arguments=False)))
+    async def answer(self, request: Request, context: Context) -> Result | None:
+        """A result, or None once it has made `request` the call that call_tool stands for. There must be a catalog."""
+        is_search, text = request.params["name"] == SEARCH_TOOLS, request.arguments
+        context.account.take(_COPIES_OF_THE_ARGUMENTS * len(text))
+        problems, given, inner = await workers.run_by_size(_read, text, is_search, size=len(text))
+        if problems:
+            if not is_search:
+                who = context.caller, context.resource.path, None, request_id_of(context.headers)
+                audit("tools/call", *who, "invalid_arguments", 0, _BAD_CALL, sent=False, cancelled=False)
+            return invalid_arguments(f"- {problems}")
+        if is_search:
+            return await self._search(given, request.version, context)
+        # The schema of call_tool cannot tell a client which of the inner arguments to repeat in headers.
+        request.params["name"], request.arguments, request.mirrors_arguments = given["name"], inner, False
+        return None
 
-    async def _search(self, given: dict[str, Any], version: str, context: Context) -> bytes:
-        if problems := _SEARCH.problems(given):
-            return _refusal(problems, version)
+    async def _search(self, given: dict[str, Any], version: str, context: Context) -> Result:
         wanted = _SEARCH.build(given)
         audience = Audience(context.resource.path, context.caller.scopes, version == versions.STATELESS)
         names = await self._finder.ranked(self._current(), audience, wanted.query, wanted.limit)
@@ -67,8 +64,9 @@ class Searching:
         found = [entry for name in names if (entry := self._current().definition(name, audience))]
         context.account.take(_COPIES_OF_A_RESULT * sum(map(len, found)))
         text = b'{"tools":[%b]}' % b",".join(found)
-        block = TextBlock.model_construct(type="text", text=text.decode())
-        return responses.call_result(completed("ok", [block], text), version)
+        result = text_result("ok", text.decode())
+        result.structured = text
+        return result
 
     def _current(self) -> Catalog:
         catalog = self._catalog()
@@ -76,10 +74,16 @@ class Searching:
         return catalog
 
 
-def _without_nulls(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Models send null for what they leave out."""
-    return {key: value for key, value in arguments.items() if value is not None}
+def _read(text: bytes, is_search: bool) -> tuple[str, dict[str, Any], bytes]:
+    """What is wrong with the arguments of either tool, or else those arguments, and call_tool's inner ones as text.
 
-
-def _refusal(problems: str, version: str) -> bytes:
-    return responses.call_result(invalid_arguments(f"- {problems}"), version)
+    Raises JsonError.
+    """
+    members = jsontext.decode_with(_members, text, _MAX_DEPTH)
+    inner = b"{}"
+    if not is_search and bytes(members.get("arguments", b"")).startswith(b"{"):
+        inner, members["arguments"] = bytes(members["arguments"]), msgspec.Raw(b"{}")
+    decoded = jsontext.decode(jsontext.encode(members), _MAX_DEPTH)
+    given = {name: value for name, value in decoded.items() if value is not None}  # models send null for nothing
+    problems = (_SEARCH if is_search else _CALL).problems(given)
+    return problems, {name: given[name] for name in _READ_LATER if name in given and not problems}, inner

@@ -2,21 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any, cast
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bundlegate.core import jsontext
+from bundlegate.core import jsontext, workers
 from bundlegate.core.logs import log_exception
 from bundlegate.core.memory import Account, OverBudgetError
-from bundlegate.core.payloads import Payload, TooDenseError, read_payload
+from bundlegate.core.offload import give_way
+from bundlegate.core.payloads import TooDenseError
 from bundlegate.gate import preflight_headers
 from bundlegate.gateway.auth.resources import Resource
-from bundlegate.gateway.calls.pipeline import Context
 from bundlegate.gateway.endpoint.access import AccessCheck
 from bundlegate.gateway.endpoint.calling import Exchange
 from bundlegate.gateway.endpoint.clients import new_session_id
@@ -26,16 +24,22 @@ from bundlegate.gateway.endpoint.streams import Stream, Streams
 from bundlegate.gateway.telemetry.audit import AUDITED_METHODS
 from bundlegate.gateway.telemetry.usage import Usage
 from bundlegate.net import asgi
-from bundlegate.net.asgi import HeaderList, Headers, Pieces
+from bundlegate.net.asgi import Headers, Pieces
 from bundlegate.net.connection import connection_of
 from bundlegate.protocol import versions
 from bundlegate.protocol.capabilities import flags_of
 from bundlegate.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, REFUSED, RpcError
-from bundlegate.protocol.requests import header_version, id_of, read_request, require_supported
-from bundlegate.schemas.meter import Meter, allowance_for
+from bundlegate.protocol.requests import (
+    Request,
+    batch_items,
+    header_version,
+    read_large_request,
+    read_request,
+    require_supported,
+    without_arguments,
+)
 from bundlegate.sources.failure_reasons import gist
 from bundlegate_contract.config_schema import Limits
-from bundlegate_contract.mcp_schema import InitializeRequest, ListenRequest
 
 
 class Answer(Struct):
@@ -45,7 +49,6 @@ class Answer(Struct):
 
 
 _ACCEPTED = Answer(202, [])
-_ARGUMENTS = ("params", "arguments")
 
 
 class Endpoint:
@@ -61,13 +64,10 @@ class Endpoint:
 
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
-        cors: HeaderList = []
-        account = Account(self._methods.budget)
-        reply = PendingReply(send, headers.get(b"accept", b""), cors)
+        accept, account = headers.get(b"accept", b""), Account(self._methods.budget)
+        reply = PendingReply(send, accept, [])
         try:
             try:
-                cors += self._door.check(headers)
-                resource = self._door.resource(resource.path)
                 answer = await self._answer(resource, scope, headers, receive, reply, account)
             except asgi.DisconnectedError:
                 return
@@ -76,7 +76,7 @@ class Endpoint:
                 account.close()
             finally:
                 self._methods.calling.waiting_replies.discard(reply)
-            status, body, extra = answer.status, answer.body, answer.headers
+            status, body, cors, extra = answer.status, answer.body, reply.headers, answer.headers
             if status >= 400:
                 self._usage.refused_requests[status] += 1
             if isinstance(body, Stream):
@@ -84,7 +84,7 @@ class Endpoint:
                 await self._streams.serve(body, receive, send, cors)
             elif reply.has_begun:
                 await reply.end(body)
-            elif status == 200 and not asgi.accepts(headers.get(b"accept", b""), asgi.JSON):
+            elif status == 200 and not asgi.accepts(accept, asgi.JSON):
                 await asgi.respond(send, status, asgi.event(*body), [*cors, *extra], asgi.EVENT_STREAM)
             else:
                 await asgi.respond(send, status, body, [*cors, *extra])
@@ -117,16 +117,25 @@ class Endpoint:
         reply: PendingReply,
         account: Account,
     ) -> Answer:
-        method = scope["method"]
+        door, method = self._door, scope["method"]
+        reply.headers = door.check(headers)
+        resource = door.resource(resource.path)
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, [], preflight_headers(headers))
-        door = self._door
-        caller = await door.caller(headers, resource)
-        client_host = scope["client"][0] if scope["client"] else None
-        exchange = Exchange(Context(headers, caller, resource, account), connection_of(scope), client_host, reply)
-        if method == "POST":
-            return await self._post(exchange, receive, door)
-        version = header_version(headers)
+        caller, client_host = await door.caller(headers, resource), scope["client"][0] if scope["client"] else None
+        calling, limits = self._methods.calling, self._limits
+        exchange = Exchange(headers, caller, resource, account, connection_of(scope), client_host, reply, calling)
+        if method != "POST":
+            return self._stream_or_end(method, exchange)
+        _require_json(headers.get(b"content-type", asgi.JSON), headers.get(b"accept", b""))
+        text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
+        if (items := batch_items(text, limits.max_batch_messages, limits.max_json_depth)) is not None:
+            return await self._batch(items, exchange, door)
+        return await self._message(text, exchange, door)
+
+    def _stream_or_end(self, method: str, exchange: Exchange) -> Answer:
+        """In the handshake era, GET opens a stream and DELETE ends a session."""
+        version = header_version(exchange.headers)
         allowed = ["GET", "POST", "DELETE"][: 2 + self._methods.keeps_sessions]
         if method not in allowed or version == versions.STATELESS:
             listed = b"POST" if version == versions.STATELESS else ", ".join(allowed).encode()
@@ -136,34 +145,24 @@ class Endpoint:
         if method == "DELETE":
             self._methods.end_session(exchange)
             return Answer(204, [])
-        _require_accepted(headers, asgi.EVENT_STREAM)
+        _require_accepted(exchange.headers, asgi.EVENT_STREAM)
         self._streams.require_room()
         return Answer(200, self._methods.get_stream(exchange))
 
-    async def _post(self, exchange: Exchange, receive: asgi.Receive, admitted_by: AccessCheck) -> Answer:
-        headers = exchange.context.headers
-        _require_json(headers.get(b"content-type", asgi.JSON), headers.get(b"accept", b""))
-        limits, account = self._limits, exchange.context.account
-        text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
-        if admitted_by is not self._door:  # a reload has come while the body was on its way
-            await self._methods.admit_again(exchange.context)
-        payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True, spare=_ARGUMENTS)
-        if payload.unread and payload.value.get("method") != "tools/call":
-            payload = read_payload(text, limits.max_json_depth, account, refuse_dense=True)
-        if type(payload.value) is not list:
-            return await self._message(payload, exchange)
-        context = replace(exchange.context, batch_meter=Meter(allowance_for(len(text))))
-        return await self._batch(payload, replace(exchange, context=context))
-
-    async def _batch(self, batch: Payload, exchange: Exchange) -> Answer:
-        version, limit = header_version(exchange.context.headers), self._limits.max_batch_messages
+    async def _batch(self, items: list[bytes], exchange: Exchange, admitted_by: AccessCheck) -> Answer:
+        version, limit = header_version(exchange.headers), self._limits.max_batch_messages
         require_supported(version)
         if version not in versions.WITH_BATCHES:
             raise RpcError(400, INVALID_REQUEST, f"Protocol version {version} has no batches.")
-        if not 1 <= len(batch.value) <= limit:
+        if not 1 <= len(items) <= limit:
             raise RpcError(400, INVALID_REQUEST, f"A batch holds 1 to {limit} messages (limits.maxBatchMessages).")
-        door = self._door
-        answers = await asyncio.gather(*(self._message(item, exchange, batch_door=door) for item in batch.items()))
+        if admitted_by is not self._door:  # a reload has come while the body was on its way
+            await self._methods.admit_again(exchange)
+        tasks = []
+        for item in items:
+            tasks.append(asyncio.create_task(self._message(item, exchange, admitted_by, is_in_batch=True)))
+            await asyncio.sleep(0)  # each message is read and checked in a turn of its own
+        answers = await asyncio.gather(*tasks)
         given = [answer for answer in answers if answer.body and not isinstance(answer.body, Stream)]
         if not given:
             return _ACCEPTED
@@ -171,41 +170,56 @@ class Endpoint:
         body = [b"[", *pieces[1:], b"]"]
         return replace(given[0], body=body) if all(answer.status == 503 for answer in given) else Answer(200, body)
 
-    async def _message(self, payload: Payload, exchange: Exchange, *, batch_door: AccessCheck | None = None) -> Answer:
-        """`batch_door` has let in the batch that the message is part of, which was a turn of the loop ago."""
-        request_id = id_of(message := payload.value)
-        if type(request_id) is Decimal:
-            request_id = msgspec.Raw(payload.take_spelt("id"))
-        request = None
+    async def _message(
+        self, text: bytes, exchange: Exchange, admitted_by: AccessCheck, *, is_in_batch: bool = False
+    ) -> Answer:
+        headers, methods, request_id, is_audited = exchange.headers, self._methods, None, False
         try:
-            if batch_door and batch_door is not self._door:
-                await self._methods.admit_again(exchange.context)
-            if (request := read_request(message, exchange.context.headers, self._methods.may_have)) is None:
-                return _ACCEPTED
-            is_hello = type(request.message) is InitializeRequest
-            if batch_door and is_hello:
-                raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
-            if type(request.message) is ListenRequest:
-                _require_accepted(exchange.context.headers, asgi.EVENT_STREAM)
-                self._streams.require_room()
-            elif request.version != versions.STATELESS and not is_hello:
-                self._methods.require_live_session(exchange)
-            body = await self._methods.answer(request, payload, request_id, exchange)
-            if not body:
-                return _ACCEPTED
-            keeps_sessions = self._methods.keeps_sessions
-            if is_hello and (keeps_sessions or b"mcp-session-id" not in exchange.context.headers):
-                flags = flags_of(message["params"].get("capabilities")) if keeps_sessions else 0
-                return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
-            return Answer(200, body)
+            if is_large := len(text) > workers.INLINE_BYTES:
+                await give_way()
+            text, arguments = without_arguments(text)
+            if is_large:
+                await give_way()
+            reading = text, headers, methods.abilities, self._limits.max_json_depth, exchange.account
+            request = await read_large_request(*reading) if len(text) > workers.INLINE_BYTES else read_request(*reading)
+            request_id, method = request.id, request.method
+            if admitted_by is not self._door:  # a reload has come since the caller was let in
+                await methods.admit_again(exchange)
+            if request.refusal:
+                return _failed(self._counted(request.refusal, exchange.resource), request_id, headers)
+            if request.version != versions.STATELESS and method not in ("", "initialize"):
+                methods.require_live_session(exchange)
+            is_audited = method in AUDITED_METHODS
+            if method != "tools/call":
+                return await self._other_method(request, exchange, is_in_batch=is_in_batch) if method else _ACCEPTED
+            request.arguments, request.mirrors_arguments = arguments, request.version == versions.STATELESS
+            body = await methods.call_tool(request, exchange)
+            return Answer(200, body) if body else _ACCEPTED
         except Exception as error:
-            context = exchange.context
-            if request is not None and message.get("method") in AUDITED_METHODS:  # the pipeline counts those
-                return _failed(_refusal_for(error), request_id, context.headers)
-            return _failed(self._counted(error, context.resource), request_id, context.headers)
+            if is_audited:  # the pipeline has counted it
+                return _failed(_refusal_for(error), request_id, headers)
+            return _failed(self._counted(error, exchange.resource), request_id, headers)
+
+    async def _other_method(self, request: Request, exchange: Exchange, *, is_in_batch: bool) -> Answer:
+        is_hello, keeps_sessions = request.method == "initialize", self._methods.keeps_sessions
+        if is_hello and is_in_batch:
+            raise RpcError(400, INVALID_REQUEST, "initialize must not be part of a batch.")
+        if request.method == "subscriptions/listen":
+            _require_accepted(exchange.headers, asgi.EVENT_STREAM)
+            self._streams.require_room()
+        if not (body := await self._methods.answer(request, exchange)):
+            return _ACCEPTED
+        if is_hello and (keeps_sessions or b"mcp-session-id" not in exchange.headers):
+            flags = flags_of(request.params.get("capabilities")) if keeps_sessions else 0
+            return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
+        return Answer(200, body)
 
     def _counted(self, error: Exception, resource: Resource) -> RpcError:
-        """Give the result no name in a frame of its traceback: that cycle would keep the request's body."""
+        """Counts a refusal, and gives it as a JSON-RPC error.
+
+        The caller must not keep that error in a variable. Its traceback holds the caller's frame, so the two would form
+        a cycle that keeps the request's body in memory.
+        """
         refusal = _refusal_for(error)
         if refusal.status == 401:
             self._usage.count_unauthorized(resource.path, str(refusal))
@@ -233,6 +247,8 @@ def _require_accepted(headers: Headers, *media_types: bytes) -> None:
 def _refusal_for(error: Exception) -> RpcError:
     if isinstance(error, asgi.RefusedRequestError):
         error = RpcError(error.status, REFUSED if error.status == 403 else INVALID_REQUEST, str(error))
+    elif isinstance(error, workers.CapReachedError):
+        error = RpcError(413, INVALID_REQUEST, f"The request {error}.")
     elif isinstance(error, TooDenseError):
         error = RpcError(413, INVALID_REQUEST, f"The request is too large: {error}.")
     elif isinstance(error, jsontext.JsonError):

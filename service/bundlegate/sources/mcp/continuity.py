@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 
-from bundlegate.protocol.results import Completion, Relayed
+from bundlegate.protocol.results import Result
 from bundlegate.sources.interface import Call
-from bundlegate.sources.mcp.dispatch import INPUT_SECONDS
 from bundlegate.sources.mcp.session import Session
+from bundlegate.sources.peers import ANSWER_SECONDS
 
-Execute = Callable[[Call], Awaitable[Completion | Relayed]]
+Execute = Callable[[Call], Awaitable[Result]]
 
 SESSION_LOST = (
     "Note from the gateway: your earlier session with this MCP server has ended, and this call ran in a new one. "
@@ -25,14 +25,14 @@ class LastSessions:
     def __init__(self) -> None:
         self._serials: dict[Hashable, int] = {}
 
-    def report_loss(self, client: Hashable, serial: int, call: Call, outcome: Completion | Relayed) -> None:
+    def report_loss(self, client: Hashable, serial: int, call: Call, outcome: Result) -> None:
         """`serial` is that of the session which gave `outcome`, or 0 if the server keeps none.
 
         Only a tool's result has room for the news, so until there is one, the lost session stays remembered.
         """
         last = self._serials.pop(client, serial)
         is_successor = serial > last or (last and not serial)  # a slow call may still end in an older session
-        if is_successor and isinstance(outcome.result, dict) and type(outcome.result.get("content")) is list:
+        if is_successor and outcome.content is not None:
             call.notes += (SESSION_LOST,)
             last = serial
         if last:
@@ -50,7 +50,7 @@ class _Waiting:
     """A server may give the same state, or none, to several calls of one client."""
 
 
-class WaitingCalls:
+class OpenRounds:
     """The calls that have ended a round with `input_required`, and whose callers are yet to come back with answers.
 
     No request is under way for such a call. This keeps its session open, and leads its next round to its source.
@@ -64,11 +64,11 @@ class WaitingCalls:
         earlier = self._waiting.get(key := _key_of(call, state))
         if earlier or len(self._waiting) >= _MAX_WAITING:
             self._forget(key if earlier else next(iter(self._waiting)))
-        expiry = asyncio.get_running_loop().call_later(INPUT_SECONDS, self._forget, key)
+        expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._forget, key)
         count = earlier.count + 1 if earlier and earlier.session is session else 1
         self._waiting[key] = _Waiting(execute, session, expiry, count)
 
-    async def resume(self, call: Call, state: str | None, otherwise: Execute) -> Completion | Relayed:
+    async def resume(self, call: Call, state: str | None, otherwise: Execute) -> Result:
         """`otherwise` takes a call that this replica does not remember."""
         if (waiting := self._waiting.get(key := _key_of(call, state))) is None:
             return await otherwise(call)
@@ -98,5 +98,4 @@ class WaitingCalls:
 
 def _key_of(call: Call, state: str | None) -> Hashable:
     """A state can be large, and its hash is enough: the server or the held request judges the state itself."""
-    assert call.peer
     return call.peer.key, call.peer.method, call.tool.name, hash(str(state))

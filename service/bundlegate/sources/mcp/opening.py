@@ -11,7 +11,7 @@ from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamErr
 from bundlegate.protocol import messages, meta_keys, versions
 from bundlegate.protocol.capabilities import capabilities_of
 from bundlegate.protocol.errors import UNSUPPORTED_VERSION
-from bundlegate.protocol.responses import IMPLEMENTATION
+from bundlegate.protocol.results import IMPLEMENTATION
 from bundlegate.schemas.contract import Shape
 from bundlegate.sources.mcp import programs
 from bundlegate.sources.mcp.http_access import HttpAccess

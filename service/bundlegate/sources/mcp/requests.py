@@ -1,17 +1,20 @@
 """A caller's request as the server gets it: under the server's names, and in the session's era."""
 
+import secrets
 from typing import Any
 
 import msgspec
 
-from bundlegate.core import jsontext
+from bundlegate.core import jsontext, workers
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.capabilities import capabilities_of
 from bundlegate.protocol.headers import mirrored
-from bundlegate.protocol.responses import IMPLEMENTATION
+from bundlegate.protocol.members import scalar_at
+from bundlegate.protocol.results import IMPLEMENTATION, Result
 from bundlegate.sources.interface import Call
 from bundlegate.sources.mcp.definitions import Binding
-from bundlegate.sources.peers import Peer
+from bundlegate.sources.mcp.dispatch import unanswered
+from bundlegate.sources.peers import Peer, UnanswerableError
 
 _PASSED_ON = {
     "prompts/get": ("arguments",),
@@ -23,39 +26,75 @@ _NOT_THE_CALLERS = frozenset(["progressToken", *_TRACE])
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
+class _Question(msgspec.Struct):
+    method: str
+    params: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
+
+
+class _InputRequired(msgspec.Struct, rename="camel"):
+    input_requests: dict[str, _Question] = {}
+    request_state: str | None = None
+
+
+_input_required = msgspec.json.Decoder(_InputRequired)
+
+
 class FixedArgumentError(Exception):
     pass
 
 
-def params_of(call: Call, peer: Peer) -> dict[str, Any]:
-    """Without `_meta`. Raises FixedArgumentError."""
+async def params_of(call: Call) -> dict[str, Any]:
+    """The server's parameters, without `_meta`. Raises FixedArgumentError or CapReachedError."""
     binding: Binding = call.tool.binding
-    if peer.method == "tools/call":
-        arguments: Any = msgspec.Raw(call.arguments)
+    method, given = call.request.method, call.request.params
+    if method == "tools/call":
+        arguments = call.arguments
         if binding.reserved:
-            arguments = _members.decode(call.arguments)
-            for name in arguments.keys() & binding.reserved:
-                raise FixedArgumentError(f"- {name} is not a known field")
-            arguments |= binding.fixed
-        return {"name": binding.name, "arguments": arguments}
-    params = {key: peer.params[key] for key in _PASSED_ON.get(peer.method, ()) if peer.params.get(key) is not None}
-    if peer.method == "prompts/get":
+            arguments = await workers.run_by_size(_with_fixed, arguments, binding, size=len(arguments))
+        return {"name": binding.name, "arguments": msgspec.Raw(arguments)}
+    params = {key: given[key] for key in _PASSED_ON.get(method, ()) if given.get(key) is not None}
+    if method == "prompts/get":
         params["name"] = binding.name
-    elif peer.method == "completion/complete":
-        is_prompt = call.tool.kind == "prompt"
-        params["ref"] = {
-            "type": params["ref"]["type"],
-            **({"name": binding.name} if is_prompt else {"uri": params["ref"]["uri"]}),
-        }
+    elif method == "completion/complete":
+        subject = {"name": binding.name} if call.tool.kind == "prompt" else {"uri": params["ref"]["uri"]}
+        params["ref"] = {"type": params["ref"]["type"], **subject}
     return params
 
 
+def _with_fixed(arguments: bytes, binding: Binding) -> bytes:
+    members = _members.decode(arguments)
+    for name in members.keys() & binding.reserved:
+        raise FixedArgumentError(f"- {name} is not a known field")
+    return jsontext.encode({**members, **binding.fixed})
+
+
 def param_headers(call: Call, params: dict[str, Any]) -> dict[str, str]:
-    if not (wanted := call.tool.binding.header_params):
-        return {}
-    arguments = jsontext.decode(jsontext.encode(params["arguments"]), 250)
-    values = ((param.header, jsontext.value_at(arguments, param.path)) for param in wanted)
+    """The headers that repeat some of the arguments, in 2026-07-28."""
+    values = ((each.header, scalar_at(params["arguments"], each.path)) for each in call.tool.binding.header_params)
     return {name: mirrored(value) for name, value in values if value is not None and not isinstance(value, dict | list)}
+
+
+async def answers_to(question: Result, call: Call) -> dict[str, Any]:
+    """Puts the questions of an `input_required` to a caller of the handshake era.
+
+    It gives the parameters of the next round. Raises UnanswerableError.
+    """
+    asked, responses = _input_required.decode(b"{%b}" % question.members), {}
+    for key, each in asked.input_requests.items():
+        params = bytes(each.params)
+        if each.method == "elicitation/create" and scalar_at(params, ("mode",)) == "url":
+            # The handshake era needs this id, which 2026-07-28 no longer has.
+            params = b'{"elicitationId":"%b",%b' % (secrets.token_hex(12).encode(), params[1:])
+        try:
+            response = await call.ask(each.method, msgspec.Raw(params) if params not in (b"", b"null") else None)
+            if "result" not in response:
+                words = jsontext.shown(str(jsontext.value_at(response, ("error", "message"))), 200)
+                raise UnanswerableError(f"the client answered with the error {words}")
+        except UnanswerableError as error:
+            raise UnanswerableError(unanswered(each.method, error)) from None
+        responses[key] = response["result"]
+    state = {} if asked.request_state is None else {"requestState": asked.request_state}
+    return state | ({"inputResponses": responses} if responses else {})
 
 
 def meta_of(call: Call, peer: Peer, *, stateless: bool, allowed_flags: int) -> dict[str, Any]:

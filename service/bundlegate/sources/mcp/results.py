@@ -1,11 +1,14 @@
-"""Checks a server's response, which then goes to the caller as it is."""
+"""Turns an MCP server's response into the call's result, which says what the server said."""
 
+import sys
 from typing import Any
 
-from msgspec import Raw
+import msgspec
 
-from bundlegate.core import jsontext
+from bundlegate.core import jsontext, workers
+from bundlegate.core.memory import Account, MemoryBudget
 from bundlegate.core.payloads import Payload, read_payload
+from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.content import BadReplyError
 from bundlegate.protocol.errors import (
     HEADER_MISMATCH,
@@ -17,12 +20,10 @@ from bundlegate.protocol.errors import (
 )
 from bundlegate.protocol.messages import Incoming
 from bundlegate.protocol.nulls import without_nulls
-from bundlegate.protocol.results import Completion, Relayed, is_object
+from bundlegate.protocol.results import MAX_BLOCKS, Result, block_for, content_for, inside
 from bundlegate.schemas.contract import Shape
-from bundlegate.sources.failure_reasons import FailureReason, gist
+from bundlegate.sources.failure_reasons import FailureReason
 from bundlegate.sources.interface import Call
-from bundlegate.sources.output import checked_output, checked_output_text
-from bundlegate.sources.peers import Peer
 from bundlegate_contract import mcp_server_schema as server
 
 _RESULTS: dict[str, Shape[Any]] = {
@@ -33,85 +34,109 @@ _RESULTS: dict[str, Shape[Any]] = {
 }
 _INPUT_REQUIRED = Shape(server.InputRequired, "mcp-server", in_defs=True)
 _ERROR = Shape(server.RelayedError, "mcp-server", in_defs=True)
+_LONGEST_LISTS = {
+    **dict.fromkeys(["content", "contents", "messages"], (MAX_BLOCKS, "content blocks")),
+    "inputRequests": (32, "questions"),
+}
+# A result takes memory as the server's text, as its decoded value, and as the text that is written from that.
+_COPIES_OF_A_RESULT = 4
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-class Results:
-    def __init__(self, max_depth: int) -> None:
-        self._max_depth = max_depth
-
-    async def of(self, answer: Incoming, call: Call, peer: Peer, unanswered: str | None) -> Completion | Relayed:
-        """`unanswered` says why the server did not get what it asked of the caller."""
-        text = call.without_secrets(bytes(answer.error if answer.has_failed else answer.result))
-        try:
-            spare = ("structuredContent",) if peer.method == "tools/call" and not answer.has_failed else ()
-            payload = read_payload(text, self._max_depth, call.account, spare=spare)
-            if answer.has_failed:
-                relayed = self._error(payload, call, peer, unanswered)
-                call.cause = FailureReason(
-                    f"The MCP server answered with the JSON-RPC error {int(payload.value['code'])}."
-                )
-                return relayed
-            call.mark_done()
-            return await self._result(payload, call, peer, unanswered)
-        except jsontext.JsonError as error:
-            problem = f"cannot be read as JSON: {error}."
-        except BadReplyError as error:
-            problem = str(error)
-        call.cause = FailureReason(f"The reply {gist(problem)}.")
-        return call.failure("bad_reply", f"The MCP server answered, but its reply {problem}")
-
-    def _error(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
-        _require(_ERROR, payload.value)
-        code, data = int(payload.value["code"]), payload.take_all_spelt().get("data")
-        message = call.secrets.hidden_in_error(payload.value["message"])
-        if code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):  # about the gateway's request, and not the caller's
-            raise BadReplyError(f"refuses the gateway's request: {jsontext.shown(message, 300)}.")
-        if code == RESOURCE_NOT_FOUND and peer.is_stateless:
-            code = INVALID_PARAMS
-        if unanswered and unanswered not in message:
-            message = f"{message} {unanswered}"
-        status = 400 if code == MISSING_CAPABILITY and peer.is_stateless else 200
-        return Relayed("tool_error", RpcError(status, code, message, data=data))
-
-    async def _result(self, payload: Payload, call: Call, peer: Peer, unanswered: str | None) -> Relayed:
-        if (shape := _RESULTS.get(peer.method)) is None:
-            return Relayed("ok", {})
-        value = payload.value
-        kind = value.get("resultType") if type(value) is dict else None
-        if kind == "input_required" and peer.method != "completion/complete":
-            _require(_INPUT_REQUIRED, value)
-            return Relayed("input_required", without_nulls(payload.take_all_spelt()))
-        if kind not in (None, "complete"):
-            raise BadReplyError(
-                f"has the resultType {jsontext.shown(str(kind), 40)}, which the gateway does not relay."
-            )
-        _require(shape, value)
-        result = without_nulls(payload.take_all_spelt())
-        if peer.method != "tools/call":
-            if call.caller.claims and "cacheScope" in result:  # the server does not know who may read it here
-                result["cacheScope"] = "private"
-            return Relayed("ok", result)
-        content = result.setdefault("content", [])
-        is_error = result.setdefault("isError", False)
-        if payload.unread:
-            result["structuredContent"] = Raw(
-                await checked_output_text(None if is_error else call.tool.output, payload.unread)
-            )
-        if is_error:
-            if unanswered and not any(unanswered in str(block.get("text")) for block in content):
-                call.notes += (unanswered,)
-            return Relayed("tool_error", result)
-        if call.tool.output and not payload.unread:
-            if "structuredContent" not in value:
-                raise BadReplyError("holds no structuredContent, which its outputSchema requires.")
-            checked = checked_output(call.tool.output, structured := value["structuredContent"])
-            result["structuredContent"] = result.get("structuredContent") if checked is structured else checked
-        # Before 2026-07-28 only an object is passed on as such.
-        if not (content or peer.is_stateless or is_object(result.get("structuredContent", {}))):
-            content.append({"type": "text", "text": jsontext.encode(result["structuredContent"]).decode()})
-        return Relayed("ok", result)
+async def result_of(answer: Incoming, call: Call, unanswered: str | None, max_depth: int) -> Result:
+    """`unanswered` says why the server did not get what it asked of the caller. Raises OverBudgetError."""
+    text, request = call.without_secrets(bytes(answer.error if answer.has_failed else answer.result)), call.request
+    call.account.take(_COPIES_OF_A_RESULT * len(text))
+    try:
+        if answer.has_failed:
+            error = await workers.run_by_size(_error_of, text, max_depth, size=len(text))
+            return _relayed_error(error, call, unanswered)
+        call.mark_done()
+        job = text, request.method, request.version, bool(call.caller.claims), max_depth
+        result = await workers.run_by_size(_result_of, *job, size=len(text))
+    except jsontext.JsonError as problem:
+        return call.bad_reply(f"cannot be read as JSON: {problem}.")
+    except (BadReplyError, workers.CapReachedError) as problem:
+        return call.bad_reply(f"{problem}".removesuffix(".") + ".")
+    if unanswered and result.outcome == "tool_error":
+        is_told = any(jsontext.encode(unanswered)[1:-1] in piece for piece in result.content or ())
+        call.notes += () if is_told else (unanswered,)
+    return result
 
 
-def _require(shape: Shape[Any], value: Any) -> None:
-    if problems := shape.problems(value):
+def _error_of(text: bytes, max_depth: int) -> RpcError:
+    payload = _checked(_ERROR, _read(text, max_depth))
+    data = payload.take_all_spelt().get("data")
+    spelt = None if data is None else msgspec.Raw(jsontext.encode(data))
+    return RpcError(200, int(payload.value["code"]), payload.value["message"], data=spelt)
+
+
+def _relayed_error(error: RpcError, call: Call, unanswered: str | None) -> Result:
+    code, message, is_stateless = error.code, str(error), call.request.version == versions.STATELESS
+    if code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):  # these are about the gateway's request, and not the caller's
+        words = jsontext.shown(call.secrets.hidden_in_error(message), 300)
+        return call.bad_reply(f"refuses the gateway's request: {words}.")
+    call.cause = FailureReason(f"The MCP server answered with the JSON-RPC error {code}.")
+    if code == RESOURCE_NOT_FOUND and is_stateless:
+        code = INVALID_PARAMS
+    if unanswered and unanswered not in message:
+        message = f"{message} {unanswered}"
+    status = 400 if code == MISSING_CAPABILITY and is_stateless else 200
+    return Result("tool_error", error=RpcError(status, code, message, data=error.data))
+
+
+def _result_of(text: bytes, method: str, version: str, is_private: bool, max_depth: int) -> Result:
+    """`version` is the caller's. With `is_private` no shared cache may keep it. Raises BadReplyError or JsonError."""
+    if (shape := _RESULTS.get(method)) is None:
+        return Result("ok")
+    structured = b"null"
+    if method == "tools/call" and text[:1] == b"{" and b"structuredContent" in text:  # the validator reads that
+        parts = jsontext.decode_with(_members, text, max_depth)
+        structured, text = bytes(parts.pop("structuredContent", structured)), jsontext.encode(parts)
+    payload = _read(text, max_depth)
+    given = payload.value if type(payload.value) is dict else {}
+    kind = given.get("resultType")
+    is_question = kind == "input_required" and method != "completion/complete"
+    if not is_question and kind not in (None, "complete"):
+        raise BadReplyError(f"has the resultType {jsontext.shown(str(kind), 40)}, which the gateway does not relay.")
+    for name in given.keys() & _LONGEST_LISTS:
+        most, noun = _LONGEST_LISTS[name]
+        if isinstance(given[name], list | dict) and len(given[name]) > most:
+            raise BadReplyError(f"has more than {most} {noun}.")
+    members = without_nulls(_checked(_INPUT_REQUIRED if is_question else shape, payload).take_all_spelt())
+    meta = members.pop("_meta", {})
+    meta.pop(meta_keys.SERVER_INFO, None)  # the gateway is the server that the caller talks to
+    members.pop("resultType", None)
+    result = Result("input_required" if is_question else "ok", meta=inside(meta))
+    if not is_question:
+        _set_caching(members, method, version, is_private)
+        if method == "tools/call":
+            result.outcome = "tool_error" if members.pop("isError", False) else "ok"
+            result.content = content_for(members.pop("content", ()), version)
+            result.structured = None if structured == b"null" else structured
+        elif method == "prompts/get":
+            members["messages"] = [it | {"content": block_for(it["content"], version)} for it in members["messages"]]
+    result.members = inside(members)
+    return result
+
+
+def _set_caching(members: dict[str, Any], method: str, version: str, is_private: bool) -> None:
+    if version != versions.STATELESS:
+        for name in ("ttlMs", "cacheScope"):
+            members.pop(name, None)
+    elif method == "resources/read":
+        members.setdefault("ttlMs", 0)
+        members.setdefault("cacheScope", "private")
+    if is_private and "cacheScope" in members:  # the server does not know who else may read it through the gateway
+        members["cacheScope"] = "private"
+
+
+def _read(text: bytes, max_depth: int) -> Payload:
+    """The call has been charged for this memory already."""
+    return read_payload(text, max_depth, Account(MemoryBudget(sys.maxsize)))
+
+
+def _checked(shape: Shape[Any], payload: Payload) -> Payload:
+    if problems := shape.problems(payload.value):
         raise BadReplyError(f"is not valid MCP: {problems}.")
+    return payload

@@ -190,7 +190,7 @@ class Session:
         if self._wants_stateless is None:
             self._on_change(None)
 
-    async def visit(self, method: str, params: dict[str, Any], request: UpstreamRequest) -> Incoming:
+    async def relay(self, method: str, params: dict[str, Any], request: UpstreamRequest) -> Incoming:
         """Sends a caller's request, and opens the session first if need be. Raises UpstreamError or OverBudgetError."""
         assert request.peer
         self.dispatch.add(request)

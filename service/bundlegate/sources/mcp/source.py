@@ -4,26 +4,26 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-from bundlegate.catalog.admission.translation import Translation
+from bundlegate.core.workers import CapReachedError
 from bundlegate.net.failures import UpstreamError
 from bundlegate.net.hosts import is_loopback
 from bundlegate.protocol import capabilities
+from bundlegate.protocol.errors import UNKNOWN_STATE, RpcError
+from bundlegate.protocol.members import scalar_at
 from bundlegate.protocol.messages import Incoming
-from bundlegate.protocol.results import Completion, Relayed, failure
+from bundlegate.protocol.results import Result
 from bundlegate.sources.call_headers import CallHeaders
 from bundlegate.sources.documents import hint_for
-from bundlegate.sources.interface import Call, Fetched, FetchError, invalid_arguments, not_sent
+from bundlegate.sources.interface import Call, Fetched, FetchError, Source, invalid_arguments
 from bundlegate.sources.mcp import requests
-from bundlegate.sources.mcp.continuity import LastSessions, WaitingCalls
-from bundlegate.sources.mcp.definitions import translate
+from bundlegate.sources.mcp.continuity import LastSessions, OpenRounds
 from bundlegate.sources.mcp.http_access import HttpAccess
 from bundlegate.sources.mcp.links import StatusError, UpstreamRequest
 from bundlegate.sources.mcp.listing import Lister
 from bundlegate.sources.mcp.opening import Opener
 from bundlegate.sources.mcp.params import ParamsReader
 from bundlegate.sources.mcp.pool import PoolFullError
-from bundlegate.sources.mcp.results import Results
-from bundlegate.sources.mcp.rounds import MAX_ROUNDS, HeldRequests, answers_to
+from bundlegate.sources.mcp.results import result_of
 from bundlegate.sources.mcp.session import Session, Terms
 from bundlegate.sources.mcp.sessions import Sessions
 from bundlegate.sources.mcp.stdio import ProgramLog
@@ -35,6 +35,7 @@ from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 _ROUND_KEYS = ("inputResponses", "requestState")
+_MAX_ROUNDS = 20
 _RETIREMENT_POLL_SECONDS = 0.2
 
 
@@ -51,18 +52,16 @@ class McpServer:
         self._access = HttpAccess(bundle.mcp_url, self._upstream, limits) if bundle.mcp_url else None
         self._headers = CallHeaders(bundle, {})
         self._secrets = self._upstream.secrets
-        self._results = Results(limits.max_json_depth)
         self._output = ProgramLog(bundle, self._secrets)
         self._opener = Opener(bundle, limits, self._access, self._output)
         reader = ParamsReader(self._secrets, limits.max_json_depth)
         terms = Terms(self._opener, self._access is None, self._owner_of, reader, Tasks())
         self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
         self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
-        self._held = HeldRequests(bundle.max_concurrent_calls)
-        self._waiting, self._last_sessions = WaitingCalls(), LastSessions()
+        self._waiting, self._last_sessions = OpenRounds(), LastSessions()
         self._is_replaced = False
 
-    def take_over_from(self, earlier: object) -> None:
+    def take_over_from(self, earlier: Source) -> None:
         """A reload has put this source in the place of `earlier`, on which calls may still wait for an answer."""
         if isinstance(earlier, McpServer):
             self._waiting, self._last_sessions = earlier._waiting, earlier._last_sessions
@@ -92,52 +91,46 @@ class McpServer:
             problem = self._secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
             raise FetchError(problem) from None
 
-    def translate(self, text: bytes) -> Translation:
-        return translate(text, self._bundle, self._limits)
-
     def open(self) -> None:
         self._output.is_quiet, self._lister.hears_changes = False, True
         if self._upstream.tokens:
             self._upstream.tokens.open()
 
-    def execute(self, call: Call) -> Awaitable[Completion | Relayed]:
-        assert call.peer
-        if call.peer.is_stateless and not call.peer.params.keys().isdisjoint(_ROUND_KEYS):
-            return self._waiting.resume(call, call.peer.params.get("requestState"), self._round)
+    def execute(self, call: Call) -> Awaitable[Result]:
+        params = call.request.params
+        if call.peer.is_stateless and not params.keys().isdisjoint(_ROUND_KEYS):
+            return self._waiting.resume(call, params.get("requestState"), self._round)
         return self._round(call)
 
-    async def _round(self, call: Call) -> Completion | Relayed:
-        peer, call.secrets = call.peer, self._secrets
-        assert peer
-        visit = UpstreamRequest(self._headers.of(call) if self._access else {}, call, peer, call.account)
+    async def _round(self, call: Call) -> Result:
+        peer, call.secrets, call.source_can_stop = call.peer, self._secrets, True
+        request = UpstreamRequest(self._headers.of(call) if self._access else {}, call, peer, call.account)
         try:
             if peer.method in ("resources/subscribe", "resources/unsubscribe"):
-                answer = await self._sessions.run(peer, visit, lambda session: self._watch(session, peer, visit))
-                return await self._checked(answer, call, peer, visit) if answer else Relayed("ok", {})
-            if peer.is_stateless and self._held.is_mine(peer):
-                answer_or_question, first = await self._held.resume(call, peer)
-                outcome = await self._checked(answer_or_question, call, peer, visit := first or visit)
-            else:
-                params = requests.params_of(call, peer)
-                outcome = await self._sessions.run(
-                    peer, visit, lambda session: self._relay(session, call, peer, params, visit)
-                )
+                answer = await self._sessions.run(peer, request, lambda session: self._watch(session, peer, request))
+                return await self._result_of(answer, call, request) if answer else Result("ok")
+            params = await requests.params_of(call)
+            result = await self._sessions.run(
+                peer, request, lambda session: self._relay(session, call, params, request)
+            )
         except requests.FixedArgumentError as error:
             return invalid_arguments(str(error))
+        except CapReachedError as error:
+            return invalid_arguments(f"- the whole value {error}")
         except (PoolFullError, TooManyWatchesError) as error:
-            return not_sent(call, "overloaded", str(error), 10)
+            return call.not_sent("overloaded", str(error), 10)
         except StatusError as error:
-            return Replies(self.noun, self._limits.max_json_depth).refusal(
-                error.reply, call, self._bundle.mcp_url or ""
-            )
-        if visit.session and outcome.outcome == "input_required" and isinstance(outcome.result, dict):
-            self._waiting.add(call, outcome.result.get("requestState"), self._round, visit.session)
-        if visit.serial is not None:
-            client = peer.key, peer.is_stateless, self._sessions.variant_of(peer, visit)
-            self._last_sessions.report_loss(client, visit.serial, call, outcome)
-        return outcome
+            replies = Replies(self.noun, self._limits.max_json_depth)
+            return replies.refusal(error.reply, call, self._bundle.mcp_url or "")
+        if request.session and result.outcome == "input_required":
+            state = scalar_at(b"{%b}" % result.members, ("requestState",))
+            self._waiting.add(call, state, self._round, request.session)
+        if request.serial is not None:
+            client = peer.key, peer.is_stateless, self._sessions.variant_of(peer, request)
+            self._last_sessions.report_loss(client, request.serial, call, result)
+        return result
 
-    async def _watch(self, session: Session, peer: Peer, visit: UpstreamRequest) -> Incoming | None:
+    async def _watch(self, session: Session, peer: Peer, request: UpstreamRequest) -> Incoming | None:
         lister = self._sessions.lister
         if peer.method == "resources/unsubscribe":
             for each in (session, lister):
@@ -145,45 +138,36 @@ class McpServer:
             return None
         if self._access and lister.is_stateless and not session.is_stateless:
             # A server with both eras may take subscriptions in the newer one alone.
-            opened = await session.prepared(peer, visit.headers)
+            opened = await session.prepared(peer, request.headers)
             session = session if opened.can("resources", "subscribe") else lister
         self._sessions.drop_stale_watches(session)
-        return await session.subscribe(peer, visit)
+        return await session.subscribe(peer, request)
 
-    async def _relay(
-        self, session: Session, call: Call, peer: Peer, params: dict[str, Any], visit: UpstreamRequest
-    ) -> Completion | Relayed:
-        stateless, method = session.is_stateless, peer.method
+    async def _relay(self, session: Session, call: Call, params: dict[str, Any], request: UpstreamRequest) -> Result:
+        peer, stateless, method = call.peer, session.is_stateless, call.request.method
         meta = requests.meta_of(call, peer, stateless=stateless, allowed_flags=self._sessions.allowed_flags)
         params = params | {"_meta": meta} if meta else params
         if not stateless:
+            # Such a server gives out no state, so this answers a question that another replica has asked.
             if peer.is_stateless and peer.params.get("requestState") is not None:
-                return (await self._held.resume(call, peer))[0]  # type: ignore[return-value]
-            if peer.is_stateless and peer.flags & capabilities.INPUT:
-                outcome, _ = await self._held.begin(call, peer, visit, lambda: session.visit(method, params, visit))
-                return await self._checked(outcome, call, peer, visit)
-            return await self._checked(await session.visit(method, params, visit), call, peer, visit)
+                return Result("bad_request", error=RpcError(*UNKNOWN_STATE))
+            return await self._result_of(await session.relay(method, params, request), call, request)
         if method == "tools/call":
-            visit.mirrored = requests.param_headers(call, params)
+            request.mirrored = requests.param_headers(call, params)
         answers = {key: peer.params[key] for key in _ROUND_KEYS if key in peer.params and peer.is_stateless}
-        for _ in range(MAX_ROUNDS):
-            checked = await self._checked(await session.visit(method, params | answers, visit), call, peer, visit)
-            if peer.is_stateless or checked.outcome != "input_required":
-                return checked
-            assert isinstance(checked.result, dict)
+        for _ in range(_MAX_ROUNDS):
+            result = await self._result_of(await session.relay(method, params | answers, request), call, request)
+            if peer.is_stateless or result.outcome != "input_required":
+                return result
             call.done = False
             try:
-                answers = await answers_to(checked.result, peer, visit)
+                answers = await requests.answers_to(result, call)
             except UnanswerableError as error:
-                return failure("tool_error", str(error))
-        return call.failure("bad_reply", f"The {self.noun} still asks for input after {MAX_ROUNDS} rounds.")
+                return call.error("tool_error", str(error))
+        return call.failure("bad_reply", f"The {self.noun} still asks for input after {_MAX_ROUNDS} rounds.")
 
-    async def _checked(
-        self, answer: Incoming | Relayed, call: Call, peer: Peer, visit: UpstreamRequest
-    ) -> Completion | Relayed:
-        if isinstance(answer, Relayed):
-            return answer
-        return await self._results.of(answer, call, peer, visit.unanswered)
+    def _result_of(self, answer: Incoming, call: Call, request: UpstreamRequest) -> Awaitable[Result]:
+        return result_of(answer, call, request.unanswered, self._limits.max_json_depth)
 
     def count_sessions(self) -> int:
         return sum(session.current is not None for session in self._sessions.pool)
@@ -211,7 +195,6 @@ class McpServer:
         while self._is_replaced and self._sessions.has_calls:
             self.end_idle_sessions(lambda _client: True)
             await asyncio.sleep(_RETIREMENT_POLL_SECONDS)
-        await self._held.close()
         await self._sessions.close()
         if self._access:
             await self._access.close()

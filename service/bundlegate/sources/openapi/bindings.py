@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
-from bundlegate.sources.expected import Expected
+from bundlegate.sources.interface import Expected
 from bundlegate.sources.openapi.routes import Routes, Template
 
 METHOD_OVERRIDE = "_method"

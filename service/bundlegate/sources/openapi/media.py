@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from bundlegate.core.jsontext import shown
-from bundlegate.sources.expected import Expected
+from bundlegate.sources.interface import Expected
 from bundlegate.sources.openapi.generator_quirks import Framework
 from bundlegate.sources.openapi.nodes import LeftOutError, Node
 from bundlegate.sources.openapi.operations import Operation

@@ -2,16 +2,14 @@
 
 from yarl import URL
 
-from bundlegate.catalog.admission.translation import Translation
 from bundlegate.core.memory import OverBudgetError
 from bundlegate.core.workers import CapReachedError
-from bundlegate.protocol.results import Completion
+from bundlegate.protocol.results import Result
 from bundlegate.schemas.faults import Fault
 from bundlegate.sources.failure_reasons import of_faults
 from bundlegate.sources.interface import Call, Fetched, invalid_arguments
 from bundlegate.sources.openapi.bindings import Binding
 from bundlegate.sources.openapi.gathering import Gatherer, of_file
-from bundlegate.sources.openapi.importer import translate
 from bundlegate.sources.openapi.requests import SMALL_BYTES, SlowRequestError, request_from_worker, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
 from bundlegate.sources.upstream import Upstream
@@ -41,13 +39,10 @@ class RestService:
     async def fetch(self, etag: str | None) -> Fetched:
         return await self.gatherer.fetch(etag)
 
-    def translate(self, text: bytes) -> Translation:
-        return translate(text, self._bundle, self._limits)
-
     def open(self) -> None:
         self._upstream.open(self.noun, {})
 
-    async def execute(self, call: Call) -> Completion:
+    async def execute(self, call: Call) -> Result:
         binding: Binding = call.tool.binding
         try:
             if len(call.arguments) > SMALL_BYTES:

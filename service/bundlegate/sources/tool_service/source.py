@@ -2,12 +2,9 @@
 
 from collections.abc import Awaitable
 
-from bundlegate.catalog.admission.translation import Translation
 from bundlegate.config.bundles import locator_of
-from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Completion
-from bundlegate.sources.expected import Expected
-from bundlegate.sources.interface import Call, Fetched
-from bundlegate.sources.tool_service.endpoints import translate
+from bundlegate.protocol.results import RESULT_MEDIA_TYPE, Result
+from bundlegate.sources.interface import Call, Expected, Fetched
 from bundlegate.sources.tool_service.events import ReplyEvents
 from bundlegate.sources.upstream import Upstream
 from bundlegate_contract.config_schema import BundleConfig, Config
@@ -32,13 +29,10 @@ class ToolService:
     async def fetch(self, etag: str | None) -> Fetched:
         return await self._manifest.fetch(etag)
 
-    def translate(self, text: bytes) -> Translation:
-        return translate(text, self._bundle, self._limits)
-
     def open(self) -> None:
         self._upstream.open(self.noun, _HEADERS)
 
-    def execute(self, call: Call) -> Awaitable[Completion]:
+    def execute(self, call: Call) -> Awaitable[Result]:
         return self._upstream.calls.send(call, "POST", call.tool.binding, None, call.arguments, _EXPECTED, ReplyEvents)
 
     async def close(self) -> None:

@@ -1,0 +1,145 @@
+"""Lets a call ask a caller that speaks 2026-07-28, to which a server can send no request.
+
+The question ends the caller's request with `input_required`, and the caller sends the request again with its answer.
+Each such request is a round. The call itself runs on in a task of its own, and waits here between the rounds.
+"""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from bundlegate.core.memory import OverBudgetError
+from bundlegate.gateway.calls.control import CallControl
+from bundlegate.protocol import capabilities
+from bundlegate.protocol.errors import UNKNOWN_STATE, RpcError
+from bundlegate.protocol.results import Result, inside
+from bundlegate.sources.interface import Call
+from bundlegate.sources.peers import ANSWER_SECONDS, Channel, UnanswerableError
+
+Steps = Callable[[CallControl], Coroutine[Any, Any, Result]]
+# A waiting call keeps its arguments, and the request that was made of them.
+_COPIES_OF_THE_ARGUMENTS = 3
+
+
+class _Questions:
+    """A call's channel to its caller. It collects the questions for the round that is open, or for the next one."""
+
+    is_open = True
+
+    def __init__(self, call: Call) -> None:
+        self.reply: Channel = call.peer.reply
+        """The reply of the latest round."""
+        self.open: dict[str, tuple[dict[str, Any], asyncio.Future[dict[str, Any]]]] = {}
+        self.news = asyncio.Event()
+        """Set when there is a new question, and when the call has ended."""
+        self._flags = call.peer.flags
+        self._account, self._uncharged = call.account, _COPIES_OF_THE_ARGUMENTS * len(call.request.arguments)
+
+    def notify(self, method: str, params: dict[str, Any]) -> None:
+        if method == "notifications/message":
+            self.reply.notify(method, params)
+
+    async def ask(self, method: str, params: Any) -> dict[str, Any]:
+        capabilities.require(self._flags, method, UnanswerableError)
+        try:
+            self._account.take(self._uncharged)
+        except OverBudgetError as error:
+            raise UnanswerableError(f"the call cannot wait for it, because {error}") from None
+        self._uncharged = 0
+        key, answer = secrets.token_hex(4), asyncio.get_running_loop().create_future()
+        self.open[key] = {"method": method, "params": params}, answer
+        self.news.set()
+        try:
+            response: dict[str, Any] = await answer
+        finally:
+            self.open.pop(key, None)
+        return response
+
+
+class _RunningCall:
+    expiry: asyncio.TimerHandle
+
+    def __init__(self, call: Call, control: CallControl, steps: Steps) -> None:
+        self.call, self.control, self.owner = call, control, _owner_of(call)
+        self.questions = call.peer.reply = _Questions(call)
+        news = self.questions.news
+        self.task = asyncio.create_task(steps(control))
+        self.task.add_done_callback(lambda _: news.set())
+
+
+class WaitingCalls:
+    def __init__(self) -> None:
+        self._by_state: dict[str, _RunningCall] = {}
+        # The prefix tells this replica's own states from those of a server, which may be another gateway.
+        self._prefix = f"bundlegate:{secrets.token_hex(4)}:"
+
+    def count(self, bundle_id: str) -> int:
+        return len(self._states_of(bundle_id))
+
+    async def run_round(self, call: Call, control: CallControl, steps: Steps, most: int) -> Result:
+        """Starts the call, or goes on with the one that it answers. At `most` calls of one bundle may wait."""
+        state = call.request.params.get("requestState") or ""
+        if not state.startswith(self._prefix):
+            if not call.peer.flags & capabilities.INPUT:
+                return await steps(control)
+            running = _RunningCall(call, control, steps)
+        elif state in self._by_state and self._by_state[state].owner == _owner_of(call):
+            running = self._resume(state, call, control)
+        else:
+            return Result("bad_request", error=RpcError(*UNKNOWN_STATE))
+        try:
+            while not (running.task.done() or running.questions.open):
+                running.questions.news.clear()
+                await running.questions.news.wait()
+        except asyncio.CancelledError:
+            running.task.cancel()
+            raise
+        # The round is recorded, and its errors are cleaned, by what the call itself has come to.
+        first = running.call
+        call.sent, call.cause, call.secrets, first.on_progress = first.sent, first.cause, first.secrets, None
+        return running.task.result() if running.task.done() else self._wait(running, most)
+
+    def _resume(self, state: str, call: Call, control: CallControl) -> _RunningCall:
+        running = self._by_state.pop(state)
+        running.expiry.cancel()
+        running.call.on_progress, running.questions.reply = call.on_progress, call.peer.reply
+        control.on_cancel = running.control.cancel
+        for key, response in (call.request.params.get("inputResponses") or {}).items():
+            if key in running.questions.open and not (answer := running.questions.open.pop(key)[1]).done():
+                answer.set_result({"result": response})
+        return running
+
+    def _wait(self, running: _RunningCall, most: int) -> Result:
+        if len(self._by_state) >= most and len(states := self._states_of(running.call.tool.bundle_id)) >= most:
+            # The caller with the most waiting calls loses its oldest, so that no caller can push out those of others.
+            callers = {state: self._by_state[state].call.peer.key.caller for state in states}
+            counts = Counter([*callers.values(), running.call.peer.key.caller])
+            self._give_up(max(states, key=lambda state: counts[callers[state]]))
+        self._by_state[state := self._prefix + secrets.token_urlsafe(24)] = running
+        running.expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._give_up, state)
+        questions = {key: question for key, (question, _) in running.questions.open.items()}
+        return Result("input_required", members=inside({"inputRequests": questions, "requestState": state}))
+
+    def _states_of(self, bundle_id: str) -> list[str]:
+        return [state for state, each in self._by_state.items() if each.call.tool.bundle_id == bundle_id]
+
+    def _give_up(self, state: str) -> None:
+        running = self._by_state.pop(state)
+        running.expiry.cancel()
+        running.task.cancel()
+        for _, answer in running.questions.open.values():
+            if not answer.done():
+                answer.set_exception(UnanswerableError("the client has not come back with an answer"))
+
+    async def close(self) -> None:
+        tasks = [running.task for running in self._by_state.values()]
+        for state in list(self._by_state):
+            self._give_up(state)
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _owner_of(call: Call) -> object:
+    """Only the client that was asked can answer, and only in a request for the same thing."""
+    return call.peer.key, call.request.method, call.tool.name
