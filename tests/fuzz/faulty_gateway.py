@@ -4,7 +4,7 @@ import sys
 
 from bundlegate.cli.main import main
 from bundlegate.protocol import responses
-from bundlegate.schemas.compiling import Validator
+from bundlegate.schemas.compiling import CompiledSchema
 
 
 def leaked_meta():
@@ -21,7 +21,7 @@ def changed_id_type():
 
 
 def skipped_validation():
-    Validator.judge = lambda _, value, *__: ([], value)
+    CompiledSchema.faults = lambda *_, **__: []
 
 
 def renamed_field():

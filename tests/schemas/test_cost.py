@@ -1,4 +1,4 @@
-"""Work is counted as lines of Python run, and as subschemas that jsonschema-rs applies. Neither knows our prices."""
+"""Work is counted as lines of Python run, and as subschemas that jsonschema-rs applies. Neither uses our prices."""
 
 import copy
 import random
@@ -8,19 +8,20 @@ from decimal import Decimal
 import jsonschema_rs
 import pytest
 
-from bundlegate.core.jsontext import encode
-from bundlegate.schemas import native
+from bundlegate.core import workers
+from bundlegate.core.jsontext import depth, encode
+from bundlegate.schemas import checks, cost
 from bundlegate.schemas.compiling import Manner
 from bundlegate.schemas.contract import Shape
-from bundlegate.schemas.faults import TOO_COSTLY
 from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.validation import listed
 from bundlegate.schemas.walking import walk
 from bundlegate_contract.tool_result_schema import ToolResult
 from tests.catalog.admission.judging import nested
 from tests.schemas.generating import admit, document, value
 
 SIZE = 64 * 1024
-MAX_LINES = 400_000
+MAX_LINES = 200_000
 EVERYTHING = Manner(drops_nulls=True, reads_strings=True, checks_spelling=True)
 
 
@@ -42,40 +43,39 @@ def lines_run(function, *arguments):
     return count, result
 
 
-def filled(make):
-    return [make(index) for index in range(SIZE // (len(encode(make(9999))) + 1))]
+def filled(make, size=SIZE):
+    return [make(index) for index in range(size // (len(encode(make(9999))) + 1))]
 
 
 def large_value(rng):
-    seed = value(rng)
+    seed, size = value(rng), rng.choice([300, 1000, 3000, 10_000])
     return rng.choice(
         [
-            lambda: filled(lambda _: copy.deepcopy(seed)),
-            lambda: filled(lambda index: [index, seed]),
-            lambda: filled(lambda index: {"a": index, "b": None}),
-            lambda: filled(lambda index: Decimal(f"{index}e-390")),
-            lambda: filled(lambda index: index * (2**61 - 1)),
-            lambda: dict(filled(lambda index: (f"a{index}", seed))),
-            lambda: nested(lambda inner: rng.choice([[inner, seed], {"a": inner, "b": seed}]), 100, seed),
-            lambda: "a" * SIZE + "!",
-            lambda: filled(lambda _: "a" * 25 + "!"),
+            lambda: filled(lambda _: copy.deepcopy(seed), size),
+            lambda: filled(lambda index: [index, seed], size),
+            lambda: filled(lambda index: {"a": index, "b": None}, size),
+            lambda: filled(lambda index: Decimal(f"{index}e-390"), size),
+            lambda: filled(lambda index: index * (2**61 - 1), size),
+            lambda: dict(filled(lambda index: (f"a{index}", seed), size)),
+            lambda: nested(lambda inner: rng.choice([[inner, seed], {"a": inner, "b": seed}]), size // 100, seed),
+            lambda: "a" * size + "!",
+            lambda: filled(lambda _: "a" * 25 + "!", size),
         ]
     )()
 
 
-def test_no_generated_pair_runs_more_than_its_share_of_python():
-    rng, heavy, refused = random.Random(1), 0, 0
-    instances = [large_value(rng) for _ in range(25)]
-    for _ in range(120):
-        schema = document(rng, 2, rng.choice([3, 20]))
+def test_no_generated_pair_that_counts_as_cheap_runs_much_python():
+    rng, heavy, costly = random.Random(1), 0, 0
+    instances = [large_value(rng) for _ in range(60)]
+    for _ in range(400):
+        schema = document(rng, rng.choice([1, 1, 2]), rng.choice([3, 20]))
         schema |= {"items": schema["allOf"][0], "additionalProperties": schema["allOf"][0]}
         if not isinstance(admitted := admit(schema), list):
-            admitted.validator.is_valid(None)
-            count, (faults, _) = lines_run(admitted.validator.judge, rng.choice(instances), EVERYTHING)
-            heavy += count > MAX_LINES / 10
-            refused += faults == [TOO_COSTLY]
-    assert heavy > 20
-    assert refused > 3
+            if admitted.validator.is_cheap(instance := rng.choice(instances)):
+                heavy += lines_run(admitted.validator.compiled.judge, instance, EVERYTHING)[0] > 1000
+            else:
+                costly += 1
+    assert min(heavy, costly) > 10
 
 
 def test_the_library_applies_no_more_subschemas_than_the_bound_says():
@@ -93,12 +93,13 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
             for _, node in walk(schema):
                 node["$count"] = True
             graph = ReferenceGraph(schema, schema["$schema"])
-            bound = graph.heaviest_path(dict.fromkeys(graph.nodes, 1), native.RECURSION_DEPTH)
+            bounds = graph.heaviest_paths(dict.fromkeys(graph.nodes, 1), cost.MAX_RECURSION)
             validator = jsonschema_rs.validator_for(schema, keywords={"$count": Count}, offline=True)
             for instance in (value(rng, 4) for _ in range(10)):
                 applied.clear()
                 validator.is_valid(instance)
-                closest = max(closest, len(applied) / bound / native.units(encode(instance)))
+                bound = bounds[depth(instance) if graph.recursive else 0]
+                closest = max(closest, len(applied) / bound / cost.units_in(encode(instance)))
     assert 0.5 < closest <= 1
 
 
@@ -110,7 +111,8 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
     ],
 )
 def test_only_the_faults_that_are_shown_are_built(schema, make):
-    lines = lines_run(admit(schema).mismatch, filled(make))[1].splitlines()
+    faults, _ = lines_run(admit(schema).validator.compiled.judge, filled(make), Manner())[1]
+    lines = listed(faults).splitlines()
     assert (len(lines), lines[-1]) == (51, "- and more")
 
 
@@ -134,8 +136,12 @@ def test_only_the_problems_of_a_reply_that_are_shown_are_built():
         ({"pattern": "^([A-Za-z0-9+/]{4})*$"}, "abcd" * 1_000_000),
         ({"pattern": r"^[\p{L} ]{1,100000}$"}, "한글 " * 20_000),
         ({"not": {"pattern": r"\bpassword\b"}}, "some plain and honest words " * 1000),
+        ({"pattern": "^((?!<script).)*$"}, "plain text " * 100_000),
+        ({"pattern": "^([a-z]+ ?){1,20000}$"}, "plain text " * 1000),
+        ({"not": {"pattern": "^([a-z]+ ?){1,20000}$"}}, "plain text " * 1000 + "!"),
+        ({"patternProperties": {"^(?!x-)": {"type": "integer"}}}, dict(filled(lambda n: (f"a{n}", n))) | {"x-a": ""}),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_honest_large_value_gets_its_verdict(schema, instance):
     assert admit(schema).mismatch(instance) is None
@@ -147,8 +153,20 @@ def test_fault_at_the_end_of_a_large_value_is_named():
 
 
 @pytest.mark.parametrize("wrap", [dict, lambda schema: {"not": schema}])
-def test_pair_that_cannot_be_cheap_is_refused_by_the_name_of_the_limit(wrap):
-    assert "validation work limit" in admit(wrap({"pattern": r"^(a|aa)+\1$"})).mismatch("a" * 80 + "!")
+def test_value_that_reaches_a_cap_is_refused_by_the_name_of_the_setting(wrap, monkeypatch):
+    monkeypatch.setattr(workers, "caps", workers.Caps(cpu_millis=200))
+    schema = admit(wrap({"pattern": r"^(a|aa)+\1$"}))
+    assert "(limits.maxWorkerMillis)" in schema.mismatch("a" * 80 + "!")
+    assert not schema.validator.is_valid("a" * 80 + "!")
+
+
+def test_own_check_that_runs_out_of_memory_gives_no_verdict(monkeypatch):
+    def exhausted(_):
+        raise MemoryError
+
+    monkeypatch.setattr(checks, "_identity", exhausted)
+    with pytest.raises(MemoryError):
+        admit({"not": {"uniqueItems": True}}).validator.is_valid([1, 2])
 
 
 @pytest.mark.parametrize(

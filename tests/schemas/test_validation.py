@@ -68,6 +68,13 @@ def test_finding_says_how_to_fix_a_schema(subschema, advice):
     assert advice in finding.message
 
 
+@pytest.mark.parametrize(("dialect", "holder"), [({}, "components"), ({"$schema": DRAFT_07}, "$defs")])
+def test_fault_where_the_metaschema_does_not_look_is_found_before_any_call(dialect, holder):
+    schema = {**dialect, "properties": {"a": {"$ref": f"#/{holder}/a"}}, holder: {"a": {"if": 5}}}
+    (finding,) = findings(with_schema(schema))
+    assert "neither an object nor a boolean" in finding.message
+
+
 @pytest.mark.parametrize(("key", "step"), [("007", "007"), ("+1", "+1"), ("0", "0"), ("a/b~", "a~1b~0")])
 def test_pointer_spells_a_key_as_the_manifest_does(key, step):
     assert faults(with_schema({"properties": {key: {"type": "x"}}})) == [

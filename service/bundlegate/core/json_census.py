@@ -1,14 +1,15 @@
-"""What can be told of a JSON text without decoding it: how much it holds, and what decoding will take."""
+"""Counts the punctuation of a JSON text, to tell without decoding it how much it holds and how much memory it needs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 _EMOJI_STARTS = b"\xf0\xf1\xf2\xf3\xf4"
-# The letters are those of an exponent, and those that may follow a backslash.
-_NO_MARKS = bytes(set(range(256)).difference(b'{}[:,".eE\\/bfnrtu' + _EMOJI_STARTS))
+# The marks are the bytes that are kept for counting. A text with escapes also keeps what may follow a backslash.
+_NO_MARKS = bytes(set(range(256)).difference(b'{}[:,".eE' + _EMOJI_STARTS))
+_NO_MARKS_OR_ESCAPES = _NO_MARKS.translate(None, b"\\/bfnrtu")
 _SAME_MARKS = bytes.maketrans(b"E" + _EMOJI_STARTS, b"e" + b"\xf0" * 5)
 _COUNTED = (b"{", b"[", b":", b",", b".", b"e")
-_SCANNED_AT_ONCE = 256 * 1024
+_SLICE_BYTES = 256 * 1024
 _BYTES_PER_QUOTE = 64
 _DECIMAL_BYTES = 104
 
@@ -34,7 +35,7 @@ class Census(NamedTuple):
 
     @property
     def certain_bytes(self) -> int:
-        """Of its value, from the sizes of CPython's objects, with fractions as `Decimal`."""
+        """The memory of the containers, strings and fractions (as `Decimal`), by the sizes of CPython's objects."""
         containers = 184 * self.objects - 120 * self.empty_objects + 88 * self.arrays
         return containers + self._decimals(self.points) + 56 * max(0, self.strings - self.members) + 9 * self.commas
 
@@ -46,34 +47,61 @@ class Census(NamedTuple):
         return self.certain_bytes + exponents + wide + unshared + self.size * (2 + self.character_bytes)
 
     def _decimals(self, count: int) -> int:
-        """Short numbers repeat, and then share one."""
+        """The memory of this many fractions. Short ones must repeat, and equal ones share one `Decimal`."""
         return min(_DECIMAL_BYTES * min(count, self.commas + 1), 14 * self.size)
 
 
 def census_of(text: bytes, *, exactly: bool = False) -> Census:
-    """Where strings are many, skipping them costs more than decoding, and is done only if asked for."""
-    marks = text.translate(_SAME_MARKS, _NO_MARKS)
-    width = 4 if b"\xf0" in marks or (b"\\" in marks and b"\\u" in marks) else 1 if text.isascii() else 2
-    marks = _without_escaped_quotes(marks)
-    quotes = marks.count(b'"')
-    if exactly or quotes * _BYTES_PER_QUOTE < len(text):
-        marks = b"".join(_outside_strings(marks))
-        return Census(len(text), quotes // 2, marks.count(b"{}"), width, *map(marks.count, _COUNTED))
-    return Census(len(text), quotes // 2, 0, width, *map(marks.count, _COUNTED))
+    *_, census = running_census(text, exactly=exactly)
+    return census
+
+
+def running_census(text: bytes, *, exactly: bool = False) -> Iterator[Census]:
+    """The census of ever more of the text, so that a caller can pause between slices. The last is that of the whole.
+
+    Where strings are many, leaving their characters out costs more than decoding does, so it needs `exactly`.
+    """
+    size, quotes, empty_objects, width, counts = 0, 0, 0, 1, [0] * len(_COUNTED)
+    for piece in _slices(text):
+        marks = piece.translate(_SAME_MARKS, _NO_MARKS_OR_ESCAPES if b"\\" in piece else _NO_MARKS)
+        if width < 4:
+            is_wide = b"\xf0" in marks or (b"\\" in marks and b"\\u" in marks)
+            width = 4 if is_wide else width if piece.isascii() else 2
+        marks = _without_escaped_quotes(marks)
+        unquoted = marks.translate(None, b'"')  # which is quicker to count in
+        new_quotes = len(marks) - len(unquoted)
+        if exactly or new_quotes * _BYTES_PER_QUOTE < len(piece):
+            unquoted = _outside_strings(marks, in_string=quotes % 2)
+            empty_objects += unquoted.count(b"{}")
+        size, quotes = size + len(piece), quotes + new_quotes
+        counts = [count + unquoted.count(mark) for count, mark in zip(counts, _COUNTED, strict=True)]
+        yield Census(size, quotes // 2, empty_objects, width, *counts)
 
 
 def outside_strings(text: bytes) -> bytes:
     """The text with each string reduced to one quotation mark."""
-    return b"".join(_outside_strings(_without_escaped_quotes(text)))
+    parts, quotes = [], 0
+    for piece in map(_without_escaped_quotes, _slices(text)):
+        parts.append(_outside_strings(piece, in_string=quotes % 2))
+        quotes += piece.count(b'"')
+    return b"".join(parts)
+
+
+def _slices(text: bytes) -> Iterator[bytes]:
+    """There is at least one, and none ends between a backslash and the character that it escapes."""
+    start = 0
+    while start + _SLICE_BYTES < len(text):
+        piece = text[start : start + _SLICE_BYTES]
+        if piece.endswith(b"\\") and (len(piece) - len(piece.rstrip(b"\\"))) % 2:
+            piece = piece[:-1]
+        yield piece
+        start += len(piece)
+    yield text[start:]
 
 
 def _without_escaped_quotes(text: bytes) -> bytes:
     return text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
 
 
-def _outside_strings(text: bytes) -> Iterator[bytes]:
-    in_string = False
-    for start in range(0, len(text), _SCANNED_AT_ONCE):
-        parts = text[start : start + _SCANNED_AT_ONCE].split(b'"')
-        yield b'"' * in_string + b'"'.join(parts[in_string::2])
-        in_string ^= len(parts) % 2 == 0
+def _outside_strings(piece: bytes, *, in_string: int) -> bytes:
+    return b'"' * in_string + b'"'.join(piece.split(b'"')[in_string::2])

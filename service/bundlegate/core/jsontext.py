@@ -1,4 +1,4 @@
-"""JSON in and out, without rounding a number or nesting past a limit."""
+"""Reads and writes JSON, without rounding a number or nesting past a limit."""
 
 import codecs
 import decimal
@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel
 
 Path = tuple[str | int, ...]
 
-# Python's own bound on an integer's digits. Beyond it, arithmetic on one number can take minutes.
+# This is Python's own bound on an integer's digits. Beyond it, arithmetic on one number can take minutes.
 _MAX_DIGITS = 4300
 _numbers = decimal.Context(
     prec=_MAX_DIGITS,
@@ -25,7 +24,7 @@ _verbatim = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 def _fields_of(model: Any) -> Any:
     """A generated model is written with the fields that it was given, under their names in the contract."""
-    if not isinstance(model, BaseModel):
+    if not hasattr(model, "model_dump"):  # a worker process starts sooner if it need not import pydantic
         raise TypeError(f"{type(model).__name__} is not a JSON value")
     return model.model_dump(by_alias=True, exclude_unset=True)
 
@@ -40,6 +39,10 @@ class JsonError(Exception):
         super().__init__(reason)
         self.offset = offset
         """Where reading stopped, in bytes after any BOM."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker pickles its errors. The default would call a subclass's constructor with the message."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class TooDeepError(JsonError):
@@ -78,13 +81,15 @@ def decode_with(decoder: "msgspec.json.Decoder[Any]", text: bytes | msgspec.Raw,
 
 
 def _offset(reason: str, text: bytes) -> int:
-    """msgspec gives the place only in words: none for text that ends early, and one too far for text that goes on."""
+    """msgspec tells the place only in its message. It has none for a text that ends early, and is one byte too far for
+    trailing characters.
+    """
     place = re.search(r"\(byte (\d+)\)$", reason)
     return int(place[1]) - reason.startswith("trailing characters") if place else len(text.rstrip())
 
 
 def place_of_syntax_fault(text: bytes) -> tuple[int, int] | None:
-    """The line and the column, from 1. It builds no value, so it is quick for a large text too."""
+    """The line and the column, counted from 1. This builds no value, so it is quick for a large text too."""
     try:
         decode_with(msgspec.json.Decoder(msgspec.Raw), text, 0)
     except JsonError as error:

@@ -15,7 +15,6 @@ _RELEASED_AT_ONCE = 100
 _admitter: Executor = ThreadPoolExecutor(1, "admission")
 _enforcer: Executor = ThreadPoolExecutor(1, "enforcing")
 _background: Executor = ThreadPoolExecutor(1, "background")
-_judge: Executor = ThreadPoolExecutor(1, "judging")
 _awaited: set[asyncio.Future[Any]] = set()
 
 
@@ -39,11 +38,6 @@ async def when_idle(work: Callable[..., Outcome], *args: Any) -> Outcome:
     if _awaited:
         await asyncio.wait(_awaited)
     return await asyncio.get_running_loop().run_in_executor(_background, work, *args)
-
-
-async def judging(work: Callable[..., Outcome], *args: Any) -> Outcome:
-    """For a call's large value. The collector stays on, since such calls may follow each other for ever."""
-    return await asyncio.get_running_loop().run_in_executor(_judge, work, *args)
 
 
 async def give_way() -> None:

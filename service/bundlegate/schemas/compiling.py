@@ -1,45 +1,41 @@
-"""Turns a schema into a validator whose work has a limit.
+"""A schema that is ready to judge values, in this process where that is cheap and otherwise in a worker."""
 
-jsonschema-rs gives the verdict wherever it is sure to stay within the limit. Otherwise a metered evaluation does, and
-that one also names the faults.
-"""
-
-import copy
 import itertools
 import re
+import signal
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from bundlegate.core.jsontext import depth, encode
-from bundlegate.schemas import native
-from bundlegate.schemas.evaluation import Evaluation
-from bundlegate.schemas.faults import TOO_COSTLY, Fault
+from bundlegate.core import workers
+from bundlegate.core.jsontext import encode
+from bundlegate.schemas import checks, native
+from bundlegate.schemas.cost import Cost, units_in, units_of_decimals
+from bundlegate.schemas.faults import MAX_FAULTS_SHOWN, Breach, Fault
 from bundlegate.schemas.linking import Linker
+from bundlegate.schemas.locating import BreachLocator, FaultLocator
 from bundlegate.schemas.mending import Mender
-from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError, allowance_for, with_stack_room
 from bundlegate.schemas.references import ReferenceGraph
-from bundlegate.schemas.rules import ALWAYS, Rule
 from bundlegate.schemas.spelling import Misspellings, is_plainly_declared
 from bundlegate.schemas.walking import Schema
 
+Result = TypeVar("Result")
+
 DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
-MAX_FAULTS_SHOWN = 50
+IN_WORKER = getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "") == "bundlegate.core.worker_process"
+"""A worker does all its work itself, since its job is under the caps already."""
 _DIALECTS = {uri.partition(":")[2]: uri for uri in native.VALIDATORS}
-# The rules of most tools are never needed, so they wait for the first call, unless that would hold it up.
+# Most tools are never called, so a schema is compiled for its first call, unless that would hold the call up or
+# might fail.
 _MAX_LAZY_SUBSCHEMAS = 60
 _MAX_LAZY_BYTES = 16 * 1024
 _MAY_FAIL_TO_LINK = re.compile(rb'"(?:\$(?:id|anchor|dynamic|recursive)|patternProperties")')
-_QUICK_ALLOWANCE = LEAST_ALLOWANCE // 8
-# Room on the stack costs more than this much text can lose without it.
-_SHALLOW_BYTES = 1024
-_MINDS_WHOLE_NUMBERS = re.compile(rb'"integer"|imum"')
-_READ_NO_NUMBERS = frozenset(["pattern", "format"])
+_MAX_CACHED_BYTES = 1 << 20
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
@@ -49,152 +45,175 @@ def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
 
 
 class Manner(NamedTuple):
+    """What is done besides applying the schema."""
+
     drops_nulls: bool = False
     reads_strings: bool = False
     checks_spelling: bool = False
-    patience: int = 1
-    """Multiplies the work that is allowed."""
 
 
 _EXACTLY = Manner()
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
-class _Linked:
-    root: Rule
-    price_per_unit: int
-    recursive: bool
+class CompiledSchema:
+    """Its methods do their work at once, whatever that costs. `cost` tells beforehand whether they may be called."""
+
+    def __init__(self, graph: ReferenceGraph, *, assert_formats: bool) -> None:
+        linker = Linker(graph, assert_formats=assert_formats)
+        self.root = linker.root
+        self.holds = native.compile_rules(linker.rules)
+        self.cost = Cost(graph, linker.by_node())
+        assertions = [assertion for rule in linker.rules for assertion in rule.assertions.items()]
+        self.reads_all_digits = any(itertools.starmap(checks.reads_all_digits, assertions))
+        """Whether any rounding of a number can change a verdict."""
+        self.minds_whole_numbers = any(keyword in checks.BOUNDS for keyword, _ in assertions) or any(
+            "integer" in rule.types for rule in linker.rules
+        )
+        """Whether a verdict can change when a fraction is rounded to a whole number."""
+
+    def is_valid(self, value: Any) -> bool:
+        return self.holds(self.root, value)
+
+    def judge(self, value: Any, manner: Manner) -> tuple[list[Fault], Any]:
+        is_valid = self.holds(self.root, value)
+        if not is_valid and manner.drops_nulls:
+            value = Mender(self.holds, reads_strings=manner.reads_strings).mended(self.root, value)
+            is_valid = self.holds(self.root, value)
+        return self.faults(value, manner, is_valid=is_valid), value
+
+    def faults(self, value: Any, manner: Manner, *, is_valid: bool) -> list[Fault]:
+        """The first faults of a value whose verdict is known, and one more to show that there are others."""
+        limit = MAX_FAULTS_SHOWN + 1
+        faults = [] if is_valid else FaultLocator(self.holds, limit, suggests=True).faults(self.root, value)
+        if not manner.checks_spelling or len(faults) == limit or is_plainly_declared(self.root, value):
+            return faults
+        # A misspelt name is told beside other faults too, since it is often their cause.
+        misspelt = list(itertools.islice(Misspellings().within(self.root, value), limit))
+        named = {(fault.path, fault.keyword) for fault in misspelt}
+        return [*(fault for fault in faults if (fault.path, fault.keyword) not in named), *misspelt][:limit]
+
+    def breaches(self, value: Any, limit: int) -> list[Breach]:
+        return [] if self.is_valid(value) else BreachLocator(self.holds, limit).breaches(self.root, value)
 
 
-# The operations of a REST service share schemas, and most of a bundle's outlast a refresh.
-_in_use: WeakValueDictionary[tuple[bytes, bool], _Linked] = WeakValueDictionary()
+# The operations of a REST service share schemas, and most schemas of a bundle outlast a refresh.
+_in_use: WeakValueDictionary[tuple[bytes, bool], CompiledSchema] = WeakValueDictionary()
 
 
 class Validator:
+    """Its methods block while a worker does costly work, so the event loop uses `checking.check` instead.
+
+    A validator can be an argument of a worker's job. It travels as its schema's text.
+    """
+
     def __init__(self, schema: Schema, *, assert_formats: bool = False, graph: ReferenceGraph | None = None) -> None:
-        self._text = text = encode(schema)
-        self._dialect, self._assert_formats = dialect_of(schema) or DEFAULT_DIALECT, assert_formats
-        self._replaced = native.replaced_keywords(text, assert_formats=assert_formats)
-        is_valid = self._compiled(schema)  # which raises for a faulty schema
+        """Raises what jsonschema-rs and the linker raise for a faulty schema."""
+        text = encode(schema)
+        self._key = text, assert_formats
+        if self._key not in _in_use:
+            native.require_compilable(schema, text, dialect_of(schema) or DEFAULT_DIALECT)
         is_large = len(text) > _MAX_LAZY_BYTES or text.count(b"{") > _MAX_LAZY_SUBSCHEMAS
-        if is_large or (graph and graph.recursive) or _MAY_FAIL_TO_LINK.search(text):
-            self._linked, self._is_valid = self._link(graph), is_valid
+        if is_large or (graph and (graph.recursive or graph.may_skip_metaschema)) or _MAY_FAIL_TO_LINK.search(text):
+            self.compiled = self._compile(graph)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, self._key
 
     @cached_property
-    def _is_valid(self) -> Callable[[Any], bool]:
-        """Compiled again for the first call: it is most of a tool's memory, and most tools are never called."""
-        return self._compiled(_decode(self._text))
+    def compiled(self) -> CompiledSchema:
+        return self._compile(None)
 
-    def _compiled(self, schema: Schema) -> Callable[[Any], bool]:
-        if b'"$ref"' in self._text:
-            native.escape_references(schema := copy.deepcopy(schema))
-        return native.compile_native(schema, self._dialect, self._replaced).is_valid
-
-    @cached_property
-    def _linked(self) -> _Linked:
-        return self._link(None)
-
-    def _link(self, graph: ReferenceGraph | None) -> _Linked:
-        if known := _in_use.get(key := (self._text, self._assert_formats)):
+    def _compile(self, graph: ReferenceGraph | None) -> CompiledSchema:
+        if known := _in_use.get(self._key):
             return known
-        graph = graph or ReferenceGraph(_decode(self._text), self._dialect)
-        linker = Linker(graph, assert_formats=self._assert_formats)
-        price = native.price_per_unit(graph, linker.used(), self._replaced)
-        return _in_use.setdefault(key, _Linked(linker.root, price, graph.recursive))
+        text, assert_formats = self._key
+        graph = graph or ReferenceGraph(schema := _decode(text), dialect_of(schema) or DEFAULT_DIALECT)
+        return _in_use.setdefault(self._key, CompiledSchema(graph, assert_formats=assert_formats))
+
+    def is_cheap(self, value: Any) -> bool:
+        """Whether all that can be asked about this value is done in this process."""
+        text, cost = encode(value), self.compiled.cost
+        return cost.allows_closer_look(units_in(text), cost.levels_of(value), units_of_decimals(text))
 
     def is_valid(self, value: Any) -> bool:
-        """False also where the verdict would cost too much."""
-        return not self.judge(value)[0]
+        """False also where a worker reaches a cap."""
+        try:
+            return self._is_plainly_valid(value) or self._run(CompiledSchema.is_valid, value)
+        except workers.CapReachedError:
+            return False
 
-    def judge(self, value: Any, manner: Manner = _EXACTLY, shared: Meter | None = None) -> tuple[list[Fault], Any]:
-        """The first faults, and the value that they are of: the same object, or a mended copy.
-
-        With `shared`, the value has no allowance of its own.
-        """
-        text = encode(value)
-        # A value that is not plainly valid is judged again, so the first look must be cheap.
-        if (
-            shared is None
-            and self._is_cheap(value, native.units(text), _QUICK_ALLOWANCE)
-            and self._is_plain(value, manner)
-        ):
+    def judge(self, value: Any, manner: Manner = _EXACTLY) -> tuple[list[Fault], Any]:
+        """The first faults, and the value that they are of, which is the same object or a mended copy."""
+        if not manner.checks_spelling and self._is_plainly_valid(value):
             return [], value
-        judge = self._judge_metered if len(text) <= _SHALLOW_BYTES else self._judge_with_stack_room
-        return judge(value, text, manner, shared or Meter(allowance_for(len(text)) * manner.patience))
+        try:
+            faults, mended = self._run(_judged, value, manner)
+        except workers.CapReachedError as error:
+            return [too_costly(error)], value
+        return faults, mended[0] if mended else value
 
-    def takes_floats(self, units: int, size: int, manner: Manner) -> bool:
-        """Whether `accepts_floats` may be asked about a value of this extent."""
-        allowance = allowance_for(size) * manner.patience
-        return _READ_NO_NUMBERS.issuperset(self._replaced) and self._linked.price_per_unit * units <= allowance / 2
+    def first_fault(self, value: Any, max_seconds: float) -> Fault | None:
+        """For a value that is worth less CPU time than a worker's cap allows. Raises CapReachedError."""
+        if self._is_plainly_valid(value):
+            return None
+        return self._run(_first_fault, value, max_seconds)
 
-    @cached_property
-    def minds_whole_numbers(self) -> bool:
-        """Whether a fraction's verdict can change when it is rounded to a whole number."""
-        return _MINDS_WHOLE_NUMBERS.search(self._text) is not None
+    def breaches(self, value: Any, limit: int) -> list[Breach]:
+        """The first faults, each with the rule that the schema names for it. Raises CapReachedError."""
+        return [] if self._is_plainly_valid(value) else self._run(CompiledSchema.breaches, value, limit)
 
-    def accepts_floats(self, value: Any, levels: int, manner: Manner) -> bool:
-        """Of a value whose fractions are floats. False means that only `judge` can tell."""
-        return not (self._linked.recursive and levels > native.RECURSION_DEPTH) and self._is_plain(value, manner)
-
-    def judges_each_item_alone(self, path: tuple[str, ...]) -> bool:
-        """Whether a value is valid if it is so with each part of the array at this path in place of the whole."""
-        rule = self._linked.root
-        for name in (*path, None):
-            rule = rule.same_as or rule
-            is_sole = rule.sole_rule_for(list if name is None else dict) is rule and not rule.unevaluated
-            if not is_sole or rule.forbidden or any(check.keyword != "type" for check in rule.checks):
-                return False
-            rule = rule.properties.get(name or "") or rule.additional or ALWAYS
-        return True
-
-    def _is_plain(self, value: Any, manner: Manner) -> bool:
-        return self._is_valid(value) and (not manner.checks_spelling or is_plainly_declared(self._linked.root, value))
-
-    def _is_cheap(self, value: Any, units: int, allowance: float) -> bool:
-        linked = self._linked
-        return linked.price_per_unit * units <= allowance and not (
-            linked.recursive and depth(value) > native.RECURSION_DEPTH
+    def _is_plainly_valid(self, value: Any) -> bool:
+        """Most values are valid, and a verdict alone is cheap for much larger ones than a closer look is."""
+        if IN_WORKER:
+            return False
+        text, cost = encode(value), self.compiled.cost
+        units = units_in(text) + units_of_decimals(text)
+        return cost.allows_verdict(units) and (
+            cost.allows_verdict(units, cost.levels_of(value)) and self.compiled.is_valid(value)
         )
 
-    @with_stack_room
-    def _judge_with_stack_room(self, value: Any, text: bytes, manner: Manner, meter: Meter) -> tuple[list[Fault], Any]:
-        return self._judge_metered(value, text, manner, meter)
-
-    def _judge_metered(self, value: Any, text: bytes, manner: Manner, meter: Meter) -> tuple[list[Fault], Any]:
-        linked = self._linked
-        try:
-            faults = self._faults(value, text, meter, 1 if manner.drops_nulls else MAX_FAULTS_SHOWN + 1)
-            if faults and manner.drops_nulls:
-                value = Mender(meter, reads_strings=manner.reads_strings).mended(linked.root, value)
-                faults = self._faults(value, encode(value), meter, MAX_FAULTS_SHOWN + 1)
-        except (TooCostlyError, RecursionError):
-            return [TOO_COSTLY], value
-        if manner.checks_spelling and len(faults) <= MAX_FAULTS_SHOWN and not is_plainly_declared(linked.root, value):
-            faults = self._with_misspellings(faults, value, meter)
-        return faults, value
-
-    def _with_misspellings(self, faults: list[Fault], value: Any, meter: Meter) -> list[Fault]:
-        """Also beside other faults, of which a misspelt name is often the cause."""
-        try:
-            misspelt = list(
-                itertools.islice(Misspellings(meter).within(self._linked.root, value), MAX_FAULTS_SHOWN + 1)
-            )
-        except (TooCostlyError, RecursionError):
-            return faults or [TOO_COSTLY]
-        named = {(fault.path, fault.keyword) for fault in misspelt}
-        others = [fault for fault in faults if (fault.path, fault.keyword) not in named]
-        return [*others, *misspelt][: MAX_FAULTS_SHOWN + 1]
-
-    def _faults(self, value: Any, text: bytes, meter: Meter, limit: int) -> list[Fault]:
-        linked = self._linked
-        # Half is kept for naming the faults.
-        if is_cheap := self._is_cheap(value, units := native.units(text), meter.left / 2):
-            meter.spend(linked.price_per_unit * units)
-            if self._is_valid(value):
-                return []
-        return Evaluation(meter, suggests=True).faults(linked.root, value, limit, known_invalid=is_cheap)
+    def _run(self, work: Callable[..., Result], value: Any, *args: Any) -> Result:
+        if IN_WORKER or self.is_cheap(value):
+            return work(self.compiled, value, *args)
+        result: Result = workers.run_in_background(_run_on_text, work, self, encode(value), *args)
+        return result
 
 
 def validator_for(schema: Schema, *, assert_formats: bool = False) -> Validator:
     """For a schema that is known to be sound. `admit_schema` takes any."""
     return Validator(schema, assert_formats=assert_formats)
+
+
+def too_costly(error: workers.CapReachedError) -> Fault:
+    return Fault((), "", f"{error}. Use fewer, shorter or less deeply nested values")
+
+
+def _judged(schema: CompiledSchema, value: Any, manner: Manner) -> tuple[list[Fault], list[Any]]:
+    """The second list has the mended value if there is one, so that a worker sends no unchanged value back."""
+    faults, checked = schema.judge(value, manner)
+    return faults, [] if checked is value else [checked]
+
+
+def _first_fault(schema: CompiledSchema, value: Any, max_seconds: float) -> Fault | None:
+    if IN_WORKER:  # this is the timer that ends a worker at its cap
+        signal.setitimer(signal.ITIMER_PROF, min(max_seconds, signal.getitimer(signal.ITIMER_PROF)[0]))
+    return next(iter(schema.judge(value, _EXACTLY)[0]), None)
+
+
+def _run_on_text(work: Callable[..., Result], validator: Validator, text: bytes, *args: Any) -> Result:
+    return work(validator.compiled, _decode(text), *args)
+
+
+_recently_received: dict[tuple[bytes, bool], Validator] = {}
+
+
+def _received(text: bytes, assert_formats: bool) -> Validator:
+    """Unpickles a validator. A worker keeps those that it has used last, so that it compiles each only once."""
+    key = text, assert_formats
+    if not (validator := _recently_received.pop(key, None)):
+        validator = Validator.__new__(Validator)  # the gateway has admitted the schema already
+        validator._key = key
+        while sum(len(cached) for cached, _ in _recently_received) > max(0, _MAX_CACHED_BYTES - len(text)):
+            del _recently_received[next(iter(_recently_received))]
+    _recently_received[key] = validator
+    return validator

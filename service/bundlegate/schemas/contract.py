@@ -1,7 +1,7 @@
 """The contract at run time: its schemas give the verdict, and its generated models hold the result."""
 
 import json
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.resources import files
 from typing import Any, Generic, TypeVar, cast
 
@@ -9,21 +9,21 @@ import jsonschema_rs
 from pydantic import BaseModel
 from referencing import Registry
 
-from bundlegate.core.jsontext import encode
+from bundlegate.schemas.checks import own_test
 from bundlegate.schemas.compiling import DEFAULT_DIALECT
-from bundlegate.schemas.evaluation import Evaluation
-from bundlegate.schemas.faults import MASK, UNNAMED, Fault, place
+from bundlegate.schemas.faults import MASK, Breach, Fault, place
 from bundlegate.schemas.linking import Linker
-from bundlegate.schemas.meter import Meter, allowance_for
-from bundlegate.schemas.native import own_keywords
+from bundlegate.schemas.locating import BreachLocator, FaultLocator
+from bundlegate.schemas.native import Holds, compile_rules, custom_keyword
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.rules import Rule
-from bundlegate.schemas.staging import SEVERITY, Breach, NamingEvaluation, enforced
+from bundlegate.schemas.staging import SEVERITY, enforced
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _MAX_PROBLEMS = 5
 _ANNOTATIONS = {"$schema", "$defs", "$comment", "title", "description"}
+_UNIQUE_ITEMS = custom_keyword(partial(own_test, "uniqueItems"))
 _BASE = "contract://bundlegate/"
 _SCHEMAS = files("bundlegate_contract") / "schemas"
 
@@ -80,7 +80,7 @@ class Shape(Generic[Model]):
             mask=MASK,
             offline=True,
             validate_formats=True,
-            keywords=own_keywords(["uniqueItems"]),
+            keywords={"uniqueItems": _UNIQUE_ITEMS},
         )
 
     def only_lists(self, field: str, items: "Shape[Any]") -> bool:
@@ -96,25 +96,29 @@ class Shape(Generic[Model]):
         return self._validator.is_valid(value)
 
     @cached_property
-    def _rule(self) -> Rule:
-        return Linker(ReferenceGraph({"$ref": self._uri}, DEFAULT_DIALECT, _resources()), assert_formats=True).root
+    def _rules(self) -> tuple[Holds, Rule]:
+        linker = Linker(ReferenceGraph({"$ref": self._uri}, DEFAULT_DIALECT, _resources()), assert_formats=True)
+        return compile_rules(linker.rules), linker.root
 
-    def faults(self, value: Any) -> list[Fault]:
-        """All of them, for a document. For a request or a reply there is `problems`."""
-        return [] if self.accepts(value) else Evaluation(Meter()).faults(self._rule, value) or [UNNAMED]
+    def faults(self, value: Any, limit: int | None = None) -> list[Fault]:
+        """Without a limit it finds all faults, which suits a document. For a request or a reply there is `problems`."""
+        if self.accepts(value):
+            return []
+        holds, root = self._rules
+        return FaultLocator(holds, limit).faults(root, value)
 
     def breaches(self, value: Any) -> list[Breach]:
         """The faults, each with the rule that the schema names for it."""
         if self.accepts(value):
             return []
-        return list(NamingEvaluation(Meter()).breaches(self._rule, value)) or [Breach(UNNAMED)]
+        holds, root = self._rules
+        return BreachLocator(holds).breaches(root, value)
 
     def problems(self, value: Any) -> str:
-        """The first few faults in a row, or nothing for a valid value."""
+        """The first few faults in one line, or nothing for a valid value."""
         if self.accepts(value):
             return ""
-        evaluation = Evaluation(Meter(allowance_for(len(encode(value)))))
-        faults = evaluation.faults(self._rule, value, _MAX_PROBLEMS, known_invalid=True)
+        faults = self.faults(value, _MAX_PROBLEMS)
         return "; ".join(f"{place(fault.path) or 'it'} {fault.problem}" for fault in faults)
 
     def build(self, value: Any) -> Model:

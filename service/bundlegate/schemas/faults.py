@@ -1,16 +1,18 @@
-"""One bad field of a value. No sentence repeats the value."""
+"""A fault is one bad field of a value. Its sentence never repeats the value, which may be a secret."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bundlegate.core.jsontext import Path, dotted
 from bundlegate.schemas.walking import Schema
 
 MASK = "the value"
 """Give this to a validator as `mask`, so that its messages leave out the instance."""
+MAX_FAULTS_SHOWN = 50
 _MAX_PLACE_LENGTH = 200
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # it is never changed, but a frozen one takes three times as long to make
 class Fault:
     path: Path
     keyword: str
@@ -20,16 +22,19 @@ class Fault:
     """The subschema that has the keyword."""
 
 
-TOO_COSTLY = Fault(
-    (),
-    "",
-    "takes more work to check than is allowed for its size (the validation work limit). "
-    "Use fewer, shorter or less deeply nested values",
-)
-UNNAMED = Fault((), "", "does not match, and naming the field would pass the validation work limit")
+class Breach(NamedTuple):
+    """A fault, with the nearest rule that the schema names with `x-rule` on the way to it."""
+
+    fault: Fault
+    rule: str | None = None
+    description: str | None = None
+
+
+UNNAMED = Fault((), "", "does not match its schema")
+"""Stands in where a value is invalid and no single field can be blamed."""
 
 
 def place(path: Path) -> str:
-    """Cut short, since a caller chooses the names."""
+    """The path as people write it. It is cut short, since a caller chooses the names."""
     whole = dotted(step[: _MAX_PLACE_LENGTH + 1] if isinstance(step, str) else step for step in path)
     return whole if len(whole) <= _MAX_PLACE_LENGTH else f"{whole[:100]}…{whole[-100:]}"

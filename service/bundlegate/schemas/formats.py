@@ -1,4 +1,4 @@
-"""The formats that `assertFormats` checks, in any dialect. Any other is a hint."""
+"""The formats that `assertFormats` checks, in any dialect. Any other format is only a hint."""
 
 import binascii
 import functools
@@ -15,7 +15,7 @@ _STANDARD = frozenset(
         *["uri", "uri-reference", "iri", "iri-reference", "json-pointer"],
     ]
 )
-# From the OpenAPI format registry: Java's LocalDateTime and LocalTime.
+# The OpenAPI format registry has these for Java's LocalDateTime and LocalTime. They have no offset.
 _LOCAL = {"date-time-local": "date-time", "time-local": "time", "partial-time": "time"}
 EXAMPLES = {
     "date": "2026-01-31",

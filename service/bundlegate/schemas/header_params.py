@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 @dataclass(frozen=True, slots=True)
 class HeaderParam:
     header: str
-    """The whole name, `Mcp-Param-...`."""
+    """The header's whole name, such as `Mcp-Param-Region`."""
     path: Path
     """The property that the header mirrors."""
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from bundlegate.schemas import patterns
-from bundlegate.schemas.checks import EVERYTHING, check_of, content_check
+from bundlegate.schemas.checks import ASSERTIONS, CONTENT
 from bundlegate.schemas.references import Node, ReferenceGraph
-from bundlegate.schemas.rules import ALWAYS, NEVER, Choice, Rule
+from bundlegate.schemas.rules import ALL_KINDS, ALWAYS, NEVER, Choice, Rule
 from bundlegate.schemas.walking import Schema
 
 _MAX_COPIES = 2000
@@ -21,11 +21,11 @@ _OF_OBJECTS = frozenset(
 _OF_ARRAYS = frozenset(["prefixItems", "items", "contains", "unevaluatedItems"])
 _APPLICATORS = _OF_OBJECTS | _OF_ARRAYS | {"anyOf", "oneOf", "not", "if"}
 Scope = frozenset[tuple[Any, Node]]
-"""Each dynamic anchor with its outermost holder."""
+"""Each dynamic anchor that is in scope, with the outermost subschema that has it."""
 
 
 class TooManyScopesError(Exception):
-    pass
+    """A subschema gets one rule for each dynamic scope in which it is reached, and there would be too many."""
 
 
 class Linker:
@@ -37,47 +37,60 @@ class Linker:
                 self._anchors.setdefault(id(node.resource), {})[anchor] = node
         self._rules: dict[tuple[Node, Scope], Rule] = {}
         self._pending: list[tuple[Rule, Node, Scope]] = []
+        self.rules: list[Rule] = []
         self.root = self._rule(graph.nodes[0].schema, frozenset())
         for rule, node, scope in self._pending:
             self._fill(rule, node, scope)
-        rules = self._rules.values()
-        for rule in rules:
+        for rule in self.rules:
             _shorten(rule)
-        for choice in (choice for rule in rules for choice in rule.choices):
+        for choice in (choice for rule in self.rules for choice in rule.choices):
             choice.index()
 
-    def used(self) -> set[Node]:
-        return {node for node, _ in self._rules}
+    def by_node(self) -> dict[Node, Rule]:
+        """One rule for each subschema that the root reaches."""
+        return {node: rule for (node, _), rule in self._rules.items()}
+
+    def _new_rule(self, schema: Schema) -> Rule:
+        self.rules.append(Rule(schema, str(len(self.rules))))
+        return self.rules[-1]
+
+    def _requiring(self, names: list[str]) -> Rule:
+        rule = self._new_rule({})
+        rule.required, rule.nested_kinds = tuple(names), frozenset([dict])
+        return rule
 
     def _rule(self, schema: Any, scope: Scope) -> Rule:
         if isinstance(schema, bool):
             return ALWAYS if schema else NEVER
+        if not isinstance(schema, dict):
+            raise ValueError("a subschema is neither an object nor a boolean")
         node = self._graph.node_of(schema)
         if anchors := self._anchors.get(id(node.resource)):
             scope = frozenset((anchors | dict(scope)).items())
         if (node, scope) not in self._rules:
             if len(self._rules) > len(self._graph.nodes) + _MAX_COPIES:
                 raise TooManyScopesError
-            self._rules[node, scope] = Rule(node.applied())
+            self._rules[node, scope] = self._new_rule(node.applied())
             self._pending.append((self._rules[node, scope], node, scope))
         return self._rules[node, scope]
 
     def _fill(self, rule: Rule, node: Node, scope: Scope) -> None:
         schema = rule.schema
-        keywords = sorted(schema, key=lambda key: key != "type")
-        checks = [check_of(key, schema[key]) for key in keywords if key != "format" or self._assert_formats]
-        rule.checks = tuple(filter(None, [*checks, content_check(schema)]))
+        keywords = sorted((key for key in schema if key in ASSERTIONS), key=lambda key: key != "type")
+        rule.assertions = {key: schema[key] for key in keywords if key != "format" or self._assert_formats}
+        if content := {key: schema[key] for key in CONTENT if key in schema}:
+            rule.assertions[next(iter(content))] = content
         targets = [_landing(schema[key], key, target, scope) for key, target in node.targets.items() if key in schema]
         link = functools.partial(self._rule, scope=scope)
         _fill_in_place(rule, schema, targets, link)
-        _fill_object(rule, schema, link)
+        _fill_object(rule, schema, lambda sub: self._requiring(sub) if isinstance(sub, list) else link(sub))
         _fill_array(rule, schema, link)
         if rule.all_of or rule.choices or rule.forbidden or rule.condition:
-            rule.nested_kinds = EVERYTHING
-        rule.price = 100 * (len(rule.checks) + len(rule.all_of) + len(rule.dependent)) + 30 * len(rule.required)
+            rule.nested_kinds = ALL_KINDS
 
 
 def _landing(reference: str, keyword: str, target: Any, scope: Scope) -> Any:
+    """The schema that a reference leads to. For a dynamic one, that depends on the scope."""
     if keyword == "$ref" or isinstance(target, bool):
         return target
     anchor = True if keyword == "$recursiveRef" else reference.partition("#")[2]
@@ -109,18 +122,12 @@ def _fill_object(rule: Rule, schema: Schema, link: Callable[[Any], Rule]) -> Non
     rule.additional = link(schema["additionalProperties"]) if "additionalProperties" in schema else None
     rule.names = link(schema["propertyNames"]) if "propertyNames" in schema else None
     rule.dependent = tuple(
-        (name, _requiring(sub) if isinstance(sub, list) else link(sub))
+        (name, link(sub))
         for keyword in ("dependencies", "dependentRequired", "dependentSchemas")
         for name, sub in schema.get(keyword, {}).items()
     )
     if "unevaluatedProperties" in schema:
         rule.unevaluated = {dict: link(schema["unevaluatedProperties"])}
-
-
-def _requiring(names: list[str]) -> Rule:
-    rule = Rule({})
-    rule.required, rule.nested_kinds, rule.price = tuple(names), frozenset([dict]), 30 * len(names)
-    return rule
 
 
 def _fill_array(rule: Rule, schema: Schema, link: Callable[[Any], Rule]) -> None:
@@ -138,9 +145,9 @@ def _fill_array(rule: Rule, schema: Schema, link: Callable[[Any], Rule]) -> None
 
 
 def _shorten(rule: Rule) -> None:
-    """A rule that is only a reference costs nothing to pass through."""
+    """Notes where a rule that is only a reference leads."""
     target = rule
-    while len(target.all_of) == 1 and not target.checks and _APPLICATORS.isdisjoint(target.schema):
+    while len(target.all_of) == 1 and not target.assertions and _APPLICATORS.isdisjoint(target.schema):
         target = target.all_of[0]
     if target is not rule:
         rule.same_as = target

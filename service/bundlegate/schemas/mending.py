@@ -7,32 +7,31 @@ from typing import Any
 from bundlegate.core.jsontext import JsonError
 from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
 from bundlegate.core.payloads import read_payload
-from bundlegate.schemas.evaluation import Evaluation
-from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.native import Holds
 from bundlegate.schemas.rules import Choice, Rule
 
 _MAX_DEPTH_IN_STRING = 32
-_VISIT_PRICE = 900
 _MAX_INTEGER_DIGITS = 20
-# The request was charged for strings. What they become is outside the budget, for one call at a time.
+# The memory budget was charged for the strings, and not for the values that they become, so those have a limit.
 _MAX_DECODED_BYTES = 16 << 20
 
 
 class Mender:
-    def __init__(self, meter: Meter, *, reads_strings: bool) -> None:
-        self._meter, self._reads_strings = meter, reads_strings
-        self._holds = Evaluation(meter).holds
+    def __init__(self, holds: Holds, *, reads_strings: bool) -> None:
+        self._holds, self._reads_strings = holds, reads_strings
         self._decoded = Account(MemoryBudget(_MAX_DECODED_BYTES))
 
     def mended(self, rule: Rule, value: Any, required: frozenset[str] = frozenset()) -> Any:
-        """The same object if there is nothing to mend. Raises TooCostlyError."""
+        """A mended copy, or the same object if there is nothing to mend.
+
+        `required` has the names that other rules demand of the same object. Their nulls are never dropped.
+        """
         rule = rule.same_as or rule
         if type(value) is str and self._reads_strings:
             return value if self._holds(rule, value) else self._read(rule, value)
         if type(value) not in (dict, list) or type(value) not in rule.nested_kinds:
             return value
         parts = rule.certain()
-        self._meter.spend(sum(2 * _VISIT_PRICE + part.price for part in parts) + 20 * len(required))
         required = required.union(*(part.required for part in parts))
         for part in parts:
             value = self._object(part, value, required) if type(value) is dict else self._array(part, value)
@@ -47,7 +46,6 @@ class Mender:
         return value
 
     def _read(self, rule: Rule, text: str) -> Any:
-        self._meter.spend(5 * _VISIT_PRICE + 60 * len(text))
         try:
             value = read_payload(text.encode(), _MAX_DEPTH_IN_STRING, self._decoded).value
         except (JsonError, OverBudgetError):
@@ -55,7 +53,7 @@ class Mender:
         if value is None or type(value) is str:
             return text
         # Jackson's and Go's integers may refuse 5.0 and 1E+2.
-        if type(value) is Decimal and value == value.to_integral_value() and rule.names_type("integer", self._meter):
+        if type(value) is Decimal and value == value.to_integral_value() and rule.names_type("integer"):
             if value.adjusted() >= _MAX_INTEGER_DIGITS:
                 return text
             value = int(value)
@@ -72,10 +70,9 @@ class Mender:
         return next((attempt for branch, attempt in attempts if self._holds(branch, attempt)), value)
 
     def _object(self, rule: Rule, value: dict[str, Any], required: frozenset[str]) -> dict[str, Any]:
-        self._meter.spend(400 * len(value))
         kept, changed = {}, False
         for name, member in value.items():
-            subs = rule.declaring(name, self._meter) or ([rule.additional] if rule.additional else [])
+            subs = rule.declaring(name) or ([rule.additional] if rule.additional else [])
             if member is None and name not in required and not all(self._holds(sub, None) for sub in subs):
                 changed = True
                 continue
@@ -86,7 +83,6 @@ class Mender:
         return kept if changed else value
 
     def _array(self, rule: Rule, value: list[Any]) -> list[Any]:
-        self._meter.spend(300 * len(value))
         items = [self.mended(sub, item) for sub, item in zip(rule.leading, value, strict=False)]
         rest = value[len(items) :]
         items += [self.mended(rule.items, item) for item in rest] if rule.items else rest

@@ -1,19 +1,22 @@
-"""jsonschema-rs: with our own checks where its are inexact or slow, and with a bound on what a verdict costs."""
+"""Hands a schema to jsonschema-rs, which gives every verdict.
 
+The library gets the linked rules, written out as one flat schema. So one compiled validator can answer for any
+subschema, which naming faults and mending need, and our exact checks replace only the keywords that need them.
+"""
+
+import copy
 import math
-import re
-from collections.abc import Iterable
-from functools import cache
+import threading
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from urllib.parse import quote
 
 import jsonschema_rs
 
 from bundlegate.schemas import patterns
-from bundlegate.schemas.checks import BOUNDS, check_of, type_names
+from bundlegate.schemas.checks import Test, own_test
 from bundlegate.schemas.faults import MASK
-from bundlegate.schemas.meter import UNMETERED
-from bundlegate.schemas.references import Node, ReferenceGraph
+from bundlegate.schemas.rules import ALWAYS, NEVER, Rule
 from bundlegate.schemas.walking import UNEVALUATED, Schema, walk
 
 VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
@@ -21,89 +24,167 @@ VALIDATORS: dict[str, type[jsonschema_rs.Validator]] = {
     "https://json-schema.org/draft/2019-09/schema": jsonschema_rs.Draft201909Validator,
     "http://json-schema.org/draft-07/schema": jsonschema_rs.Draft7Validator,
 }
-RECURSION_DEPTH = 10
-"""The bound of a recursive schema holds for values up to this deep."""
-# Theirs compares a fraction with a bound such as 100.0, or one past 2^53, as doubles.
-_INEXACT_BOUND = re.compile(rb'imum":-?(?:\d{16}|\d+[.eE])')
-# Theirs compares numbers one by one, as fractions of any length.
-_NOT_ONLY_TEXT = re.compile(rb'"enum":\[(?:(?:"(?:[^"\\]|\\.)*+"|null),?)*+[^\]]|"const":[^"tfn]')
-_CALLBACK_PRICE = 450
-_NO_BOUND = 10**12
-_PRICES = {"$ref": 60, "$dynamicRef": 60, "$recursiveRef": 60, "enum": 60, "const": 150, "contains": 30}
-_PRICES |= {"minLength": 40, "maxLength": 40, "additionalProperties": 40, "propertyNames": 200, "properties": 40}
-_PRICES |= {"contentEncoding": 300, "contentMediaType": 1000}
-_PRICES |= dict.fromkeys(BOUNDS, 300) | dict.fromkeys(UNEVALUATED, 150)
-_LISTS = ("required", "allOf", "anyOf", "oneOf", "dependencies", "dependentRequired", "dependentSchemas")
+
+Holds = Callable[[Rule, Any], bool]
+"""Whether a value is valid under a rule."""
 
 
-def replaced_keywords(text: bytes, *, assert_formats: bool) -> tuple[str, ...]:
-    names = [name for name in ("pattern", "uniqueItems", "multipleOf") if b'"%s"' % name.encode() in text]
-    names += BOUNDS if _INEXACT_BOUND.search(text) else ()
-    names += ("enum", "const") if _NOT_ONLY_TEXT.search(text) else ()
-    names += ["format"] if assert_formats else []
-    # These read patterns in their own way, so such a schema is compiled only to learn whether it is valid.
-    names += ("patternProperties", "additionalProperties", *UNEVALUATED) if b'"patternProperties"' in text else ()
-    return tuple(names)
+class _Interruption(threading.local):
+    """The library takes any exception of a custom keyword for "invalid", which a `not` would turn into "valid".
+
+    So a keyword that runs out of memory or stack leaves its exception here, to be raised in place of the verdict.
+    """
+
+    error: Exception | None = None
 
 
-def own_keywords(names: Iterable[str]) -> dict[str, Any] | None:
-    return {name: _keyword(name) for name in names} or None
+_interruption = _Interruption()
 
 
-@cache
-def _keyword(name: str) -> type:
+def custom_keyword(test_for: Callable[[Any], Test | None]) -> Any:
+    """A keyword class for jsonschema-rs. `test_for` is given the keyword's argument."""
+
     class Keyword:
-        __slots__ = ("_check",)
+        __slots__ = ("_holds",)
 
         def __init__(self, parent_schema: Schema, value: Any, schema_path: list[str | int]) -> None:
-            self._check = check_of(name, value)
+            self._holds = test_for(value)
 
         def validate(self, instance: Any) -> None:
-            if (check := self._check) and type(instance) in check.kinds and not check.holds(instance, UNMETERED):
-                raise ValueError
+            try:
+                if not self._holds or self._holds(instance):
+                    return
+            except Exception as error:
+                _interruption.error = error
+            raise ValueError
 
     return Keyword
 
 
-def compile_native(schema: Schema, dialect: str, replaced: tuple[str, ...]) -> jsonschema_rs.Validator:
+def _read_pattern(source: Any) -> None:
+    patterns.compiled(source)
+
+
+_PATTERN, _SKIPPED = custom_keyword(_read_pattern), custom_keyword(lambda _: None)
+
+
+def require_compilable(schema: Schema, text: bytes, dialect: str) -> None:
+    """Raises what jsonschema-rs raises for a faulty schema. `text` is the encoded schema."""
+    if b'"$ref"' in text:
+        _escape_references(schema := copy.deepcopy(schema))
     if "$schema" in schema:
         schema = {**schema, "$schema": dialect}
-    return VALIDATORS[dialect](schema, validate_formats=False, offline=True, mask=MASK, keywords=own_keywords(replaced))
+    # The library refuses some patterns that are valid, so it must skip every keyword that would compile one.
+    keywords = {"pattern": _PATTERN} if b'"pattern"' in text else {}
+    if b'"patternProperties"' in text:
+        keywords |= dict.fromkeys(["patternProperties", "additionalProperties", *UNEVALUATED], _SKIPPED)
+    VALIDATORS[dialect](schema, validate_formats=False, offline=True, mask=MASK, keywords=keywords or None)
 
 
-def escape_references(schema: Schema) -> None:
-    """Generators write `#/$defs/주소` and `#/$defs/List<Item>`, which the validator wants percent-encoded."""
+def _escape_references(schema: Schema) -> None:
+    """Generators write `#/$defs/주소` and `#/$defs/List<Item>`, which the library wants percent-encoded."""
     for _, node in walk(schema):
         if isinstance(reference := node.get("$ref"), str):
             document, mark, fragment = reference.partition("#")
             node["$ref"] = document + mark + quote(fragment, safe="/?%:@!$&'()*+,;=")
 
 
-def price_per_unit(graph: ReferenceGraph, used: set[Node], replaced: tuple[str, ...]) -> int:
-    """A verdict costs at most this for each of the value's `units`."""
-    if "patternProperties" in replaced:
-        return _NO_BOUND
-    prices = {node: _price(node.applied(), replaced) for node in used}
-    return graph.heaviest_path(prices, RECURSION_DEPTH)
+def compile_rules(rules: list[Rule]) -> Holds:
+    """The library cannot run every pattern of `patternProperties`, such as one with a lookbehind.
+
+    A schema that has one is compiled for the names in the value at hand: those that match are listed in `properties`.
+    """
+    if all(pattern.for_library for rule in rules for pattern, _ in rule.patterned):
+        return _compiled(rules, ())
+    latest: tuple[set[str], Holds] = set(), _compiled(rules, ())
+
+    def holds(rule: Rule, value: Any) -> bool:
+        nonlocal latest
+        names, current = set(_names_in(value)), latest
+        if not names <= current[0]:
+            latest = current = names, _compiled(rules, names)
+        return current[1](rule, value)
+
+    return holds
 
 
-def units(text: bytes) -> int:
-    """At least the values in this JSON, with more for length, and for exponents, which theirs spells out."""
-    return 1 + text.count(b",") + text.count(b"[") + text.count(b"{") + len(text) // 32 + 80 * text.count(b"E-")
+def _names_in(value: Any) -> Iterator[str]:
+    pending = [value]
+    for each in pending:
+        if type(each) is dict:
+            yield from each
+        pending += each.values() if type(each) is dict else each if type(each) is list else ()
 
 
-def _price(schema: Schema, replaced: tuple[str, ...]) -> int:
-    price: float = 25
-    for keyword, argument in schema.items():
-        if keyword in replaced:
-            check = check_of(keyword, argument)
-            price += _CALLBACK_PRICE + (check.price if check else 0)
-            price += patterns.compiled(argument).price if keyword == "pattern" else 0
-        elif keyword in _LISTS and isinstance(argument, list | dict):
-            needed = argument.values() if isinstance(argument, dict) else ()
-            price += 20 * (len(argument) + sum(len(names) for names in needed if isinstance(names, list)))
-        elif keyword == "type" and "integer" in type_names(argument):
-            price += 200
+def _compiled(rules: list[Rule], names: Collection[str]) -> Holds:
+    tests: list[Test] = []
+    flat = {
+        "properties": {rule.key: _reference(rule) for rule in (ALWAYS, NEVER, *rules)},
+        "rules": {rule.key: _written(rule, tests, names) for rule in rules if not rule.same_as},
+    }
+    is_valid = jsonschema_rs.Draft202012Validator(
+        flat,
+        validate_formats=False,
+        offline=True,
+        mask=MASK,
+        pattern_options=jsonschema_rs.RegexOptions(),
+        keywords={"ownTest": custom_keyword(tests.__getitem__)} if tests else None,
+    ).is_valid
+    if not tests:
+        return lambda rule, value: is_valid({rule.key: value})
+
+    def holds(rule: Rule, value: Any) -> bool:
+        _interruption.error = None
+        verdict = is_valid({rule.key: value})
+        if _interruption.error:
+            raise _interruption.error
+        return verdict
+
+    return holds
+
+
+def _reference(rule: Rule) -> Any:
+    rule = rule.same_as or rule
+    return rule is ALWAYS if rule in (ALWAYS, NEVER) else {"$ref": f"#/rules/{rule.key}"}
+
+
+def _written(rule: Rule, tests: list[Test], names: Collection[str]) -> Schema:
+    """The rule in the dialect 2020-12. Its own tests are added to `tests`, and the result has their indexes."""
+    schema: Schema = {}
+    parts = [*map(_reference, rule.all_of)]
+    for keyword, argument in rule.assertions.items():
+        if test := own_test(keyword, argument):
+            parts.append({"ownTest": len(tests)})
+            tests.append(test)
         else:
-            price += _PRICES.get(keyword, 0)
-    return _NO_BOUND if price == math.inf else int(price)
+            schema[keyword] = argument
+    if not rule.may_nest:
+        return schema | {"allOf": parts} if parts else schema
+    parts += [{"dependentSchemas": {name: _reference(dependent)}} for name, dependent in rule.dependent]
+    lists = {"allOf": parts, "required": list(rule.required), "prefixItems": [*map(_reference, rule.leading)]}
+    lists |= {choice.keyword: [*map(_reference, choice.branches)] for choice in rule.choices}
+    singles = {
+        "not": rule.forbidden,
+        "additionalProperties": rule.additional,
+        "propertyNames": rule.names,
+        "items": rule.items,
+        "unevaluatedProperties": rule.unevaluated.get(dict),
+        "unevaluatedItems": rule.unevaluated.get(list),
+        **dict(zip(("if", "then", "else"), rule.condition or (), strict=False)),
+    }
+    if rule.contains:
+        singles["contains"], least, most = rule.contains
+        schema |= {"minContains": least} if most == math.inf else {"minContains": least, "maxContains": most}
+    schema |= {keyword: entries for keyword, entries in lists.items() if entries}
+    schema |= {keyword: _reference(sub) for keyword, sub in singles.items() if sub}
+    return schema | _written_members(rule, names)
+
+
+def _written_members(rule: Rule, names: Collection[str]) -> Schema:
+    by_name = {name: _reference(sub) for name, sub in rule.properties.items()}
+    by_pattern: Schema = {}
+    for pattern, sub in rule.patterned:
+        members = by_pattern if pattern.for_library else by_name
+        for key in [pattern.for_library] if pattern.for_library else filter(pattern.search, names):
+            members[key] = {"allOf": [members[key], _reference(sub)]} if key in members else _reference(sub)
+    return {key: members for key, members in (("properties", by_name), ("patternProperties", by_pattern)) if members}

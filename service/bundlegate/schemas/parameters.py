@@ -45,7 +45,7 @@ class Row:
     """`a.b` is a member, `a[]` each item, `a[0]` one item, and `a.*` any other member."""
     type: str
     required: bool
-    """Whenever the object that holds it is sent."""
+    """Whether the parameter must be there whenever the object that holds it is sent."""
     description: str
     facts: tuple[Fact, ...]
 
@@ -56,7 +56,7 @@ class _Part(NamedTuple):
     schema: Any
     resolver: Any
     certain: bool = True
-    """False inside an alternative."""
+    """Whether the subschema always applies. One inside an `anyOf` or a `oneOf` does not."""
 
 
 def parameter_rows(schema: Schema) -> Iterator[Row]:

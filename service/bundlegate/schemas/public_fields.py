@@ -14,7 +14,7 @@ from bundlegate.schemas.walking import Schema
 
 ANNOTATION = "x-public"
 MCP_FIELDS = ("name", "title", "description", "inputSchema", "outputSchema", "annotations", "icons")
-"""Those that the reference and the console show in a way of their own."""
+"""The reference and the console each have a place of their own for these fields."""
 
 
 class PublicField(NamedTuple):
@@ -39,7 +39,7 @@ def further_fields(entry: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 def public_fields(manifest: Schema) -> Iterator[PublicField]:
-    """In the schema's order. A field is published with all that is declared inside it."""
+    """The fields come in the schema's order. A field is published with all that is declared inside it."""
     return _marked(manifest, manifest["$defs"]["Tool"], (), required=True, passed=())
 
 

@@ -1,4 +1,4 @@
-"""Follows a schema's references, to learn before any call that validation will end, and soon."""
+"""Follows a schema's references, to learn before any call whether validation ends, and how far it fans out."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -33,14 +33,17 @@ _UNKNOWN_IN = {
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One subschema."""
+
     schema: Schema
     path: Path
     resource: object
-    """One object for all subschemas under the same `$id`."""
+    """This is the same object for all subschemas under one `$id`."""
     dialect: str
     targets: dict[str, Any] = field(default_factory=dict)
     """The schema that each of its references names."""
     in_place: list["Node"] = field(default_factory=list)
+    """The subschemas that apply to the same value, such as those of `allOf` and `$ref`."""
     members: list[tuple[Path, "Node"]] = field(default_factory=list)
     """The subschemas for parts of the value, each with the property or index that it is confined to."""
 
@@ -71,6 +74,8 @@ class ReferenceGraph:
         self._in_place_order, self.loop = _postorder(self.nodes, lambda node: node.in_place)
         self._order, recursion = _postorder(self.nodes, Node.successors)
         self.recursive = recursion is not None
+        self.may_skip_metaschema = not self._scopes_known or "2020-12" not in dialect
+        """Whether a reference may lead to where the metaschema does not look, such as `$defs` in draft-07."""
 
     def node_of(self, schema: Schema) -> Node:
         return self._nodes[id(schema)]
@@ -93,7 +98,7 @@ class ReferenceGraph:
                     continue
                 target = node.targets[keyword] = resolved.contents
                 if isinstance(target, dict):
-                    if id(target) not in self._nodes:  # under a keyword that no dialect knows
+                    if id(target) not in self._nodes:  # it lies under a keyword that no dialect knows
                         self._scopes_known = False
                         pending.extend(self._add(target, (*node.path, keyword), resolved.resolver, node.dialect))
                     node.in_place.extend(candidates := self._candidates(target, anchor))
@@ -167,15 +172,21 @@ class ReferenceGraph:
                 return True
         return False
 
-    def heaviest_path(self, prices: dict[Node, int], depth: int) -> int:
-        """A bound on the prices of the subschemas along one path into a value. `depth` bounds the recursion."""
+    def heaviest_paths(self, prices: dict[Node, int], max_depth: int) -> list[int]:
+        """Bounds on the summed prices of the subschemas that apply along any one path into a value.
+
+        A recursive schema has one bound for each depth of the value from 0 to `max_depth`. Any other has only one.
+        """
         totals: dict[Node, int] = {}
         if not self.recursive:
             self._weigh(self._order, totals, totals, prices=prices)
-        for _ in range(depth + 1 if self.recursive else 0):
+            return [totals[self.nodes[0]]]
+        bounds = []
+        for _ in range(max_depth + 1):
             below, totals = totals, {}
             self._weigh(self._in_place_order, below, totals, prices=prices)
-        return totals[self.nodes[0]]
+            bounds.append(totals[self.nodes[0]])
+        return bounds
 
     @staticmethod
     def _weigh(
@@ -200,13 +211,13 @@ class ReferenceGraph:
 
 
 def specification_of(dialect: str) -> Specification[Any]:
-    """The library's own walk fails on draft-07 `dependencies` that mix schemas with lists of names."""
+    """Tells `referencing` where subschemas are. Its own walk fails on draft-07 `dependencies` that list names."""
     known = specification_with(dialect)
     return Specification(  # type: ignore[call-arg]  # mypy does not see this attrs class's constructor
         name=known.name,
         id_of=known.id_of,
         subresources_of=lambda schema: (child for _, child in children(schema)),
-        # A lookup is static: those who follow a dynamic reference keep the scope themselves.
+        # Every anchor is made a static one, because the linker keeps track of dynamic scopes itself.
         anchors_in=lambda _, schema: [Anchor(found.name, found.resource) for found in known.anchors_in(schema)],  # type: ignore[call-arg]
         maybe_in_subresource=known.maybe_in_subresource,
     )

@@ -1,22 +1,26 @@
-"""A schema in the form in which it is evaluated."""
+"""A schema as a graph of rules, in which references are followed and the three dialects look alike."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from bundlegate.schemas import patterns
-from bundlegate.schemas.checks import EVERYTHING, Check, type_names
-from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.checks import TYPE_NAMES, Check, check_of, type_names
 from bundlegate.schemas.walking import Schema
+
+ALL_KINDS = frozenset(TYPE_NAMES)
+"""A kind is the Python type of a decoded value."""
 
 
 class Rule:
-    """A subschema. The defaults are the class's, so that a rule holds only what its schema says."""
+    """One subschema. The defaults belong to the class, so that a rule stores only what its subschema says."""
 
-    checks: tuple[Check, ...] = ()
+    assertions: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
+    """The keywords that hold no subschema, with their arguments. `type` comes first."""
     nested_kinds: frozenset[type] = frozenset()
-    """The types of value for which `checks` is not the whole rule."""
-    price: float = 0
+    """The kinds of value for which the rule says more than its assertions."""
     same_as: "Rule | None" = None
+    """Where the rule leads, if it is only a reference."""
 
     all_of: tuple["Rule", ...] = ()
     choices: tuple["Choice", ...] = ()
@@ -34,29 +38,40 @@ class Rule:
     leading: tuple["Rule", ...] = ()
     items: "Rule | None" = None
     contains: "tuple[Rule, Any, Any] | None" = None
+    """The rule for the items that count, and the least and the most that there may be of them."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, key: str) -> None:
         self.schema = schema
+        self.key = key
+        """Tells the rule from the others of its schema."""
 
-    def declaring(self, name: str, meter: Meter) -> "tuple[Rule, ...]":
+    @cached_property
+    def checks(self) -> dict[str, Check]:
+        """The assertions one by one. They are compiled only when a fault has to be named."""
+        return {keyword: check_of(keyword, argument) for keyword, argument in self.assertions.items()}
+
+    @cached_property
+    def types(self) -> tuple[str, ...]:
+        return tuple(type_names(self.assertions.get("type", [])))
+
+    def declaring(self, name: str) -> "tuple[Rule, ...]":
         """The rules that `properties` and `patternProperties` have for a member."""
         named = (self.properties[name],) if name in self.properties else ()
         if not self.patterned:
             return named
-        meter.spend(500)
-        return (*named, *(rule for pattern, rule in self.patterned if pattern.search(name, meter)))
+        return (*named, *(rule for pattern, rule in self.patterned if pattern.search(name)))
 
     def certain(self) -> list["Rule"]:
         """This rule and those that always apply with it."""
         found = [self]
         seen = {self}
-        for rule in found:
+        for rule in found if self.all_of else ():
             found += [other for other in dict.fromkeys(rule.all_of) if other not in seen]
             seen.update(rule.all_of)
         return found
 
     def alternatives(self) -> list["Rule"]:
-        """Those that apply to the same value, or do not, depending on it."""
+        """The rules that apply to the same value as this one, but only to some values."""
         branches = [branch for choice in self.choices for branch in choice.branches]
         return [*branches, *(self.condition or ())[1:], *(rule for _, rule in self.dependent)]
 
@@ -67,14 +82,14 @@ class Rule:
             return None
         if not rule.choices:
             return None if list in rule.unevaluated else rule
-        # The usual way to say "or null".
+        # An `anyOf` with one branch for this kind is the usual way to say "or null".
         is_bare = len(rule.choices) == 1 and not (rule.properties or rule.required or rule.items or rule.unevaluated)
         branches = rule.choices[0].by_kind[kind] if is_bare and rule.additional is None else ()
         return branches[0].sole_rule_for(kind) if len(branches) == 1 else None
 
     @property
     def may_nest(self) -> bool:
-        """Whether it may say anything about the members of a value."""
+        """Whether the rule may say anything about the members of a value."""
         return bool(self.nested_kinds)
 
     @property
@@ -86,28 +101,38 @@ class Rule:
 
     @cached_property
     def flat_names(self) -> frozenset[str]:
-        """The properties of which it is sure that nothing is said about their members."""
-        names = (name for name, rule in self.properties.items() if not rule.may_nest)
-        return frozenset(names if self.sole_rule_for(dict) is self else ())
+        """The properties inside which no name is declared at any depth, such as a string or a list of strings."""
+        if self.sole_rule_for(dict) is not self:
+            return frozenset()
+        return frozenset(name for name, rule in self.properties.items() if not rule._may_declare_names(depth=3))
 
-    def names_type(self, name: str, meter: Meter) -> bool:
+    def _may_declare_names(self, depth: int) -> bool:
+        if not self.may_nest:
+            return False
+        if not depth or self.names_members or self.patterned or self.dependent or self.contains or self.condition:
+            return True
+        below = [*self.all_of, *self.alternatives(), *self.leading, *filter(None, [self.items])]
+        return len(below) > len(ALL_KINDS) or any(rule._may_declare_names(depth - 1) for rule in below)
+
+    def names_type(self, name: str) -> bool:
         """Whether this is a `type` of the rule, of a part of it or of an alternative."""
         found, seen = [self], {self}
         for rule in found:
-            linked = [*rule.all_of, *rule.alternatives()]
-            meter.spend(1500 + 150 * len(linked))
-            if name in type_names(rule.schema.get("type", [])):
+            if name in rule.types:
                 return True
+            linked = [*rule.all_of, *rule.alternatives()]
             found += [other for other in dict.fromkeys(linked) if other not in seen]
             seen.update(linked)
         return False
 
 
-ALWAYS, NEVER = Rule({}), Rule({})
-NEVER.checks = (Check("falseSchema", EVERYTHING, lambda *_: False, "is not allowed"),)
+ALWAYS, NEVER = Rule({}, "true"), Rule({}, "false")
+NEVER.checks = {"falseSchema": Check("falseSchema", lambda _: False, "is not allowed")}
 
 
 class Choice:
+    """An `anyOf` or a `oneOf`."""
+
     def __init__(self, keyword: str, branches: tuple[Rule, ...]) -> None:
         self.keyword, self.branches = keyword, branches
         self.by_kind: dict[type, tuple[Rule, ...]] = {}
@@ -116,9 +141,12 @@ class Choice:
         self.by_tag: dict[str, list[Rule]] = {}
 
     def index(self) -> None:
+        """Sorts the branches by kind and by tag, which is possible only once all rules are linked."""
         wholes = {branch: branch.certain() for branch in self.branches}
-        refused = {branch: _refused_kinds(rules) for branch, rules in wholes.items()}
-        self.by_kind = {kind: tuple(b for b in self.branches if kind not in refused[b]) for kind in EVERYTHING}
+        self.by_kind = {
+            kind: tuple(branch for branch in self.branches if all(_allows(rule, kind) for rule in wholes[branch]))
+            for kind in ALL_KINDS
+        }
         tags = [(branch, _tags(wholes[branch])) for branch in self.by_kind[dict]]
         if len(tags) > 1:
             shared = [name for name in tags[0][1] if all(name in found for _, found in tags)]
@@ -127,20 +155,20 @@ class Choice:
             for text in found[str(self.tag)]:
                 self.by_tag.setdefault(text, []).append(branch)
 
-    def candidates(self, value: Any) -> "tuple[Rule, ...] | list[Rule]":
-        """The branches that a glance at the value does not rule out."""
+    def candidates(self, value: Any) -> Sequence[Rule]:
+        """The branches that neither the value's kind nor its tag rules out."""
         if type(value) is dict and self.tag in value:
             return self.by_tag.get(value[self.tag], ()) if type(value[self.tag]) is str else ()
         return self.by_kind.get(type(value), ())
 
 
-def _refused_kinds(rules: list[Rule]) -> set[type]:
-    found = {kind for rule in rules for check in rule.checks if check.keyword == "type" for kind in check.kinds}
-    # 1.0 is an integer.
-    return found if int in found else found & {dict, list, str, bool, type(None)}
+def _allows(rule: Rule, kind: type) -> bool:
+    name = TYPE_NAMES[kind]
+    return not rule.types or name in rule.types or (name == "number" and "integer" in rule.types)
 
 
 def _tags(rules: list[Rule]) -> dict[str, tuple[str, ...]]:
+    """The properties that may only be one of a few strings, with those strings."""
     found = {}
     for rule in rules:
         for name, member in rule.properties.items():

@@ -1,4 +1,4 @@
-"""Admits a tool's schema and compiles it, once."""
+"""Admits a tool's schema: it becomes a validator, or findings that say what is wrong with it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,24 +11,22 @@ from msgspec import Struct
 from bundlegate.core.findings import Finding, Place
 from bundlegate.core.jsontext import Path, value_at
 from bundlegate.schemas import patterns
-from bundlegate.schemas.compiling import DEFAULT_DIALECT, MAX_FAULTS_SHOWN, Validator, dialect_of
-from bundlegate.schemas.evaluation import Evaluation
-from bundlegate.schemas.faults import MASK, Fault, place
-from bundlegate.schemas.linking import Linker, TooManyScopesError
-from bundlegate.schemas.meter import Meter
+from bundlegate.schemas.compiling import DEFAULT_DIALECT, CompiledSchema, Validator, dialect_of
+from bundlegate.schemas.faults import MASK, MAX_FAULTS_SHOWN, Fault, place
+from bundlegate.schemas.linking import TooManyScopesError
+from bundlegate.schemas.locating import FaultLocator
 from bundlegate.schemas.patterns.parsing import PatternError
 from bundlegate.schemas.references import ReferenceGraph
-from bundlegate.schemas.rules import Rule
 from bundlegate.schemas.walking import UNEVALUATED, Schema, walk
 from bundlegate_contract.config_schema import Limits
 
 _MAY_FAN_OUT = re.compile(rb'"(?:\$ref|\$dynamicRef|\$recursiveRef|unevaluatedProperties|unevaluatedItems)"')
-# The validator remembers its verdicts on recursive references, except where one of these is at work.
+# jsonschema-rs remembers its verdicts on recursive references, except in a schema with one of these keywords.
 _UNREMEMBERED = UNEVALUATED | {"$dynamicRef", "$recursiveRef"}
-# The validator recurses on the native stack, and an overflow there would end the process.
+# jsonschema-rs recurses on the native stack, and an overflow there would end the process.
 _MAX_CHAIN = 1000
 _MAX_CHAIN_IN_PLACE = 100
-# What generators for OpenAPI 3.0 and older drafts write.
+# Generators for OpenAPI 3.0 and for older drafts write these keywords with values of these types.
 _HINTS: dict[tuple[str | int, type], str] = {
     ("required", bool): "List the property's name in the `required` of the object that holds it.",
     ("exclusiveMinimum", bool): "Write the bound itself here, in place of `minimum`.",
@@ -49,6 +47,7 @@ class ToolSchema(Struct, frozen=True, gc=False):
 
 
 def listed(faults: list[Fault]) -> str:
+    """The faults as a model reads them, one on each line."""
     lines = [f"- {place(fault.path) or 'the whole value'} {fault.problem}" for fault in faults]
     if len(lines) > MAX_FAULTS_SHOWN:
         lines[MAX_FAULTS_SHOWN:] = ["- and more"]
@@ -58,7 +57,7 @@ def listed(faults: list[Fault]) -> str:
 def admit_schema(
     schema: Schema, text: bytes, limits: Limits, at: Place, *, assert_formats: bool = False
 ) -> ToolSchema | list[Finding]:
-    """`text` is the encoded schema: a search in it spares most schemas a walk."""
+    """`text` is the encoded schema. Searching it for a keyword spares most schemas a walk."""
     if b'"$schema"' in text and (findings := list(_unknown_dialects(schema, at))):
         return findings
     dialect = dialect_of(schema) or DEFAULT_DIALECT
@@ -74,7 +73,7 @@ def admit_schema(
     except TooManyScopesError:
         return [at.error("ref-fan-out", (), "reaches its dynamic anchors in too many ways. Use $ref.")]
     except (ValueError, TypeError, LookupError, AttributeError, jsonschema_rs.ReferencingError) as error:
-        # The compiler stops at its first fault, and the graph at a keyword of the wrong shape.
+        # The error tells only of the first fault, so the metaschema is asked for all of them.
         return [*_invalid_keywords(schema, dialect, at), *_invalid_patterns(walk(schema), at)] or [
             _uncompilable(error, at)
         ]
@@ -95,14 +94,15 @@ def _unknown_dialects(schema: Schema, at: Place) -> Iterator[Finding]:
 
 
 @cache
-def _metaschema(dialect: str) -> Rule:
+def _metaschema(dialect: str) -> CompiledSchema:
     from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]  # only a bad schema needs it
 
-    return Linker(ReferenceGraph({"$ref": dialect}, dialect, REGISTRY), assert_formats=False).root
+    return CompiledSchema(ReferenceGraph({"$ref": dialect}, dialect, REGISTRY), assert_formats=False)
 
 
 def _invalid_keywords(schema: Schema, dialect: str, at: Place) -> list[Finding]:
-    faults = Evaluation(Meter()).faults(_metaschema(dialect), schema)
+    meta = _metaschema(dialect)
+    faults = [] if meta.is_valid(schema) else FaultLocator(meta.holds).faults(meta.root, schema)
     problems: dict[Path, Finding] = {}
     for fault in faults:
         value = value_at(schema, fault.path)

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from bundlegate.core import workers
 from tests.cli.check.running import check, clean, findings, taking, text_of
 from tests.support.manifests import manifest
 from tests.support.manual import blocks
@@ -109,7 +110,8 @@ def test_document_loses_only_the_tool_that_breaks_an_enforced_rule(tmp_path):
     assert [each["rule"] for each in run(of_tools({"required": ["a"]}))] == ["nothing-served", "left-out", "left-out"]
 
 
-def test_costly_rule_ends_and_refuses_only_if_it_is_enforced(judged):
+def test_costly_rule_ends_and_refuses_only_if_it_is_enforced(judged, monkeypatch):
+    monkeypatch.setattr(workers, "caps", workers.Caps(cpu_millis=300))
     text = text_of(clean(description="a" * 80 + "!"))
     assert judged(of_tools(BACKTRACKS), text) == [("error", "rule-too-costly", "")]
     assert judged(of_tools(BACKTRACKS | STAGED, TITLE), text) == [
@@ -127,7 +129,7 @@ def test_many_faults_are_cut_short_and_are_not_too_costly(judged):
     assert [rule for _, rule, _ in judged(of_tools(TITLE | STAGED), text)] == ["missing-title"] * 1000
 
 
-def test_fault_in_every_argument_is_within_the_work_limit(judged):
+def test_fault_in_every_argument_is_not_too_costly(judged):
     described = {"additionalProperties": {"x-rule": "bare", "required": ["description"]} | STAGED}
     rule = {"properties": {"inputSchema": {"properties": {"properties": described}}}}
     schema = taking({f"a{number}": {"type": "string"} for number in range(50)})

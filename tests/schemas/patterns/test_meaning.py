@@ -6,9 +6,7 @@ from collections import Counter
 
 import pytest
 
-from bundlegate.schemas.meter import Meter
-from bundlegate.schemas.patterns import Pattern
-from bundlegate.schemas.patterns.backtracking import Backtracker
+from bundlegate.schemas.patterns import Pattern, backtracking_search
 from bundlegate.schemas.patterns.parsing import PatternError, parse
 from tests.catalog.admission.judging import admitted, arguments_of, faults, findings, with_schema
 from tests.support.manifests import manifest, tool
@@ -50,15 +48,15 @@ def node_verdicts(sources, texts):
     return zip(sources, json.loads(run.stdout), strict=True)
 
 
-def test_both_matchers_agree_with_node():
+def test_both_engines_agree_with_node():
     rng, counts = random.Random(1), Counter()
     sources = [rng.choice(["", "^"]) + pattern(rng, rng.randint(0, 3)) + rng.choice(["", "$"]) for _ in range(1800)]
     for source, expected in node_verdicts(sources, TEXTS):
         if expected is not None and source.count("(?<n>") < 2:
             ours = Pattern(source)
-            for matcher in (ours, Backtracker(parse(source))):
-                assert [matcher.search(text, Meter()) for text in TEXTS] == expected, source
-            counts[ours.price < 10**6, len(set(expected))] += 1
+            for search in (ours.search, backtracking_search(parse(source))):
+                assert list(map(search, TEXTS)) == expected, source
+            counts[ours.is_cheap, len(set(expected))] += 1
     assert min(counts[True, 2], counts[False, 2]) > 100
 
 
@@ -117,6 +115,8 @@ def output_pattern(source):
         ("^[a-z&&[^b]]$", "a", "b"),
         ("^a++b$", "aab", "b"),
         ("^(?>a|ab)c$", "ac", "abc"),
+        ("(?<=^(?>b|ab))c$", "bc", "abc"),
+        (r"(?i)^(a)\1$", "aA", "ab"),
         (r"^(?P<x>\x{41})$", "A", "a"),
         ("^{a}$", "{a}", "a"),
     ],

@@ -15,11 +15,9 @@ from bundlegate.core import jsontext
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.findings import Place, Severity
 from bundlegate.core.jsontext import Path, dotted, shown
-from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
+from bundlegate.schemas.compiling import DEFAULT_DIALECT, Validator, dialect_of
 from bundlegate.schemas.contract import schema_text
-from bundlegate.schemas.linking import Linker
 from bundlegate.schemas.references import Node, ReferenceGraph
-from bundlegate.schemas.rules import Rule
 from bundlegate.schemas.staging import RULE, SEVERITY, demands, enforced, is_staged
 from bundlegate.schemas.validation import admit_schema
 from bundlegate.schemas.walking import IN_PLACE, KEYWORDS, UNAPPLIED, UNEVALUATED, Schema, children, walk
@@ -52,8 +50,8 @@ class RuleFile:
     default: NamedRule = field(compare=False, repr=False)
     """For a fault under no x-rule."""
     named: tuple[NamedRule, ...] = field(compare=False, repr=False)
-    whole: Rule = field(compare=False, repr=False)
-    in_force: Rule = field(compare=False, repr=False)
+    whole: Validator = field(compare=False, repr=False)
+    in_force: Validator = field(compare=False, repr=False)
     """Without what is staged. It is `whole` itself if nothing is."""
 
 
@@ -149,12 +147,12 @@ def _rule_file(name: str, text: bytes, schema: Schema, default_id: str, descript
     return RuleFile(name, text, default, named, whole, _linked(enforced(schema))[1] if stages else whole)
 
 
-def _linked(schema: Schema) -> tuple[ReferenceGraph, Rule]:
+def _linked(schema: Schema) -> tuple[ReferenceGraph, Validator]:
     admitted = admit_schema(schema, jsontext.encode(schema), _LIMITS, Place(whole="it"), assert_formats=True)
     if isinstance(admitted, list):
         raise _UnusableError(*(found.message for found in admitted))
     graph = ReferenceGraph(schema, dialect_of(schema) or DEFAULT_DIALECT)
-    return graph, Linker(graph, assert_formats=True).root
+    return graph, admitted.validator
 
 
 def _bad_annotations(node: Node) -> Iterator[str]:

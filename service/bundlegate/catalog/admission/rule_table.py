@@ -63,7 +63,8 @@ _TABLE = [
     ),
     _error(
         "rule-too-costly",
-        "A company's rules take more work on this manifest than is allowed for its size.",
+        "A company's rules reach limits.maxWorkerMillis or limits.maxWorkerBytes on this manifest, or find over "
+        "200,000 faults.",
         "There is no verdict, so the source is refused. If only staged rules are too costly, it is a warning. "
         "Simplify the rules, such as a pattern that backtracks, or split the bundle.",
         None,

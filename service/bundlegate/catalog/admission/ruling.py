@@ -1,9 +1,8 @@
 """Applies a company's rules, and those that the contract stages, to a manifest."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from bundlegate.catalog.admission.manifest import empty
@@ -13,14 +12,12 @@ from bundlegate.catalog.admission.translation import Foreign
 from bundlegate.catalog.origins import at_origin
 from bundlegate.catalog.tools import Staged
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place, Severity, finding, quotable, tool_name_at
-from bundlegate.schemas.faults import Fault
-from bundlegate.schemas.meter import Meter, TooCostlyError, allowance_for, with_stack_room
-from bundlegate.schemas.rules import Rule
-from bundlegate.schemas.staging import Breach, NamingEvaluation
+from bundlegate.core.workers import CapReachedError
+from bundlegate.schemas.compiling import Validator
+from bundlegate.schemas.faults import Breach, Fault
 from bundlegate_contract.config_schema import Limits
 
 TOO_COSTLY = "rule-too-costly"
-_ALLOWANCES_FOR_FAULTS = 3  # every fault is named here, and not only the first few
 _MAX_BREACHES = 200_000
 _MAX_DESCRIPTION_LENGTH = 600
 
@@ -47,14 +44,14 @@ class Ruling:
         self._enforced: list[Breach] = []
         self._staged: list[Breach] = []
         for file in files:
-            self._apply(file, document, allowance_for(len(text)) * (len(file.named) + _ALLOWANCES_FOR_FAULTS))
+            self._apply(file, document)
         empty(tools)
 
-    def _apply(self, file: RuleFile, document: Any, allowance: int) -> None:
+    def _apply(self, file: RuleFile, document: Any) -> None:
         """What is staged is the difference between two verdicts, so removing the annotation enforces just that."""
-        found = in_force = _breaches(file, file.whole, document, allowance)
+        found = in_force = _breaches(file, file.whole, document)
         if found and file.in_force is not file.whole:
-            in_force = _breaches(file, file.in_force, document, allowance)
+            in_force = _breaches(file, file.in_force, document)
             known = set(in_force)
             self._staged += (breach for breach in found if breach not in known)
         if file.name != CONTRACT:  # admission has enforced that
@@ -115,17 +112,15 @@ def in_source(found: Finding, foreign: Foreign) -> Finding:
     return finding(found.rule, "", None, found.message, found.severity)
 
 
-@with_stack_room
-def _breaches(file: RuleFile, rule: Rule, document: Any, allowance: int) -> list[Breach]:
+def _breaches(file: RuleFile, rules: Validator, document: Any) -> list[Breach]:
     """Where the work runs out there is no verdict, and that counts as a breach."""
-    found: Iterable[Breach] = NamingEvaluation(Meter(allowance)).breaches(rule, document)
     try:
-        breaches = list(islice(found, _MAX_BREACHES + 1))
+        breaches = rules.breaches(document, _MAX_BREACHES + 1)
         if len(breaches) <= _MAX_BREACHES:
             return list(dict.fromkeys(_with_default(each, file) for each in breaches))
-    except (TooCostlyError, RecursionError):
-        pass
-    problem = f"takes more work to check against {file.name} than is allowed for its size"
+        problem = f"breaks the rules of {file.name} in over {_MAX_BREACHES} places"
+    except CapReachedError as error:
+        problem = f"cannot be checked against {file.name}: it {error}"
     return [Breach(Fault((), "", problem), TOO_COSTLY, "Simplify those rules, or split the bundle.")]
 
 

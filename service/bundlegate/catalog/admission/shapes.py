@@ -10,7 +10,8 @@ from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place
 from bundlegate.core.jsontext import Path
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
-from bundlegate.schemas.staging import RULE, Breach
+from bundlegate.schemas.faults import Breach
+from bundlegate.schemas.staging import RULE
 from bundlegate_contract import manifest_schema
 
 MANIFEST = Shape(manifest_schema.Manifest, "manifest")

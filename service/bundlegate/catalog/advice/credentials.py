@@ -1,4 +1,4 @@
-"""Finds text that may be a credential. A token that is recognised for certain is admission's to refuse."""
+"""Finds text that may be a credential. Admission itself refuses a token that it recognises for certain."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What is valid in a tool's schema, and yet a mistake."""
+"""Warns of things in a tool's schema that are valid JSON Schema, but almost surely not what was meant."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _LIMITS = {
 }
 _ANY_LIMIT = frozenset[str]().union(*_LIMITS.values())
 _HARMLESS = KEYWORDS - _ANY_LIMIT - {"enum", "nullable"}
-"""A short cut: no warning here is about a subschema that has only these."""
+"""No warning of this module is about a subschema that has only these keywords, so such a one is skipped."""
 _IN_SLASHES = re.compile(r"/(?:\^.*|.*\$)/[a-z]{0,8}")
 
 

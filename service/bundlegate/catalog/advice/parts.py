@@ -1,4 +1,4 @@
-"""A schema taken apart once, for all the warnings."""
+"""Takes a schema apart once, so that all the warnings can share one walk."""
 
 from typing import NamedTuple
 
@@ -31,6 +31,6 @@ def parts_of(schema: Schema) -> Parts:
             for child in below.get(path, ()):
                 if (keyword := child[0][len(path)]) not in IN_PLACE:
                     groups.append([child])
-                elif keyword != "not":  # it describes what is not sent
+                elif keyword != "not":  # a `not` describes what is never sent
                     group.append(child)
     return Parts(schema, nodes, groups)

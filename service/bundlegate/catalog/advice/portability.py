@@ -1,4 +1,4 @@
-"""What is valid in a tool's schema, and yet more than real clients can take."""
+"""Warns of things in a tool's schema that are valid JSON Schema, but that real clients cannot handle."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from bundlegate.schemas.walking import Schema
 
 _COMPOSITION = ("anyOf", "oneOf", "allOf")
 _HOLD_NUMBERS = {"const", "enum", "default", "examples", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-# Short cuts, which change no verdict.
+# These only let most subschemas be skipped quickly. They change no warning.
 _PLAIN = {"type", "title", "description", "format", "minLength", "maxLength"}
 _SCALARS = ("string", "number", "integer", "boolean")
 _MAX_EXACT = 2**53

@@ -8,25 +8,27 @@ from urllib.parse import quote
 from bundlegate.catalog.advice.parts import Parts
 from bundlegate.core.findings import Finding, Place
 from bundlegate.core.jsontext import Path, dotted, encode, pointer, value_at
+from bundlegate.core.workers import CapReachedError
 from bundlegate.schemas.compiling import DEFAULT_DIALECT
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.validation import ToolSchema, admit_schema
 from bundlegate.schemas.walking import Schema
 from bundlegate_contract.config_schema import Limits
 
-# Admission bounds the work on each part of a value. These bound the parts, and the values.
+# A sample is only worth a warning, so those that are past these limits are not checked.
 _MAX_VALUE_BYTES = 4096
 _MAX_CPU_SECONDS = 5.0
 _MAX_CPU_SECONDS_FOR_SCHEMA = 1.0
+_MAX_CPU_SECONDS_FOR_SAMPLE = 0.25
 _MAX_ALONE_BYTES = 512
 _HOLD_SAMPLES = {"default", "example", "examples"}
 _Sample = tuple[str, Path, Any]
-"""The rule for it, its place in its subschema, and its value."""
+"""The rule that warns of a sample, the sample's place in its subschema, and its value."""
 _ID = "https://bundlegate.invalid/schema"
 
 
 class Samples:
-    """Judges those of one manifest."""
+    """Judges the samples of one manifest."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -52,7 +54,10 @@ class Samples:
                     yield at.warning(rule, (*path, *steps), f"fails its own schema: {_reason(fault)}.")
 
     def _pass_alone(self, parts: Parts, holders: list[tuple[Path, list[_Sample]]]) -> bool:
-        """A short cut for small subschemas that need nothing around them, such as `page`, which many tools share."""
+        """Whether all samples pass in small subschemas without references, such as a `page` that many tools share.
+
+        Each of those is judged once for the manifest, which spares most tools a probe.
+        """
         if any("$schema" in node for _, node in parts.nodes[1:]):
             return False
         dialect = {"$schema": parts.root.get("$schema", DEFAULT_DIALECT)}
@@ -69,10 +74,15 @@ class Samples:
         return True
 
     def _fault(self, probe: ToolSchema, value: Any) -> Fault | None:
-        started = time.thread_time()
-        fault = None if probe.validator.is_valid(value) else probe.faults(value)[0]
-        self._seconds_left -= time.thread_time() - started
-        return fault
+        """A sample that reaches a worker's cap has no verdict, and so no fault."""
+        clock = time.thread_time if probe.validator.is_cheap(value) else time.monotonic  # a worker's time counts too
+        started = clock()
+        try:
+            return probe.validator.first_fault(value, _MAX_CPU_SECONDS_FOR_SAMPLE)
+        except CapReachedError:
+            return None
+        finally:
+            self._seconds_left -= clock() - started
 
 
 def _samples(node: Schema) -> Iterator[_Sample]:

@@ -1,4 +1,4 @@
-"""Unknown fields are ignored, so a misspelt one fails silently. Admission refuses those that guard something."""
+"""Warns of misspelt fields, which would be ignored in silence. Admission refuses those that guard something."""
 
 import difflib
 from collections.abc import Iterator
@@ -41,21 +41,21 @@ _SYNONYMS = {
     }.items()
     for word in words.split()
 }
-# Too likely to be somebody's own for a refusal.
+# These names only get a warning, because a team may well use them for fields of its own.
 _SWITCHES_ELSEWHERE: dict[Path, str] = {
     ("active",): "enabled",
     ("visible",): "listed",
     ("metadata", "enabled"): "enabled",
     ("metadata", "listed"): "listed",
 }
-_SIMILARITY = 0.82  # above that of `version` and `revision`
+_SIMILARITY = 0.82  # this is just above the similarity of `version` and `revision`
 _MIN_ABBREVIATION = 5
 
 
 def misspelt(holder: Any, known: frozenset[str], path: Path, at: Place) -> Iterator[Finding]:
     for key in holder if isinstance(holder, dict) else ():
         guess = None if key in known or len(key) > MAX_NAME_LENGTH else _guess(key, known)
-        # `descriptionKo` beside `description` is meant.
+        # A longer name beside the known one, such as `descriptionKo` beside `description`, is no mistake.
         if guess and not (guess in holder and key.startswith(guess)):
             yield at.warning(
                 "misspelt-field", (*path, key), f"is not a known field, and is ignored. Did you mean {guess}?"

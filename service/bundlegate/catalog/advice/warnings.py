@@ -1,4 +1,4 @@
-"""Every warning on a manifest. It may have been refused, so no field is trusted to have its type."""
+"""Gathers every warning on a manifest. The manifest may have been refused, so no field is trusted to have its type."""
 
 import re
 from collections import Counter
@@ -45,7 +45,7 @@ def warnings_on(
     max_timeout_millis: int,
     of_tool: Callable[[bytes, Iterator[Finding]], Iterable[Finding]] = lambda _text, warnings: warnings,
 ) -> Iterator[Iterable[Finding]]:
-    """Those outside the tools, then those of each tool, which is read only then. Raises Unreadable.
+    """The warnings outside the tools, and then those of each tool, which is not read before. Raises Unreadable.
 
     `of_tool` is given each tool's text and its warnings, which cost nothing unless it takes them.
     """

@@ -5,8 +5,8 @@ The libraries for this know neither anchors and unanchored search nor the charac
 
 from dataclasses import replace
 
+from bundlegate.schemas.compiling import IN_WORKER, validator_for
 from bundlegate.schemas.inclusion.terms import ComparisonLimit
-from bundlegate.schemas.meter import LEAST_ALLOWANCE, Meter, TooCostlyError
 from bundlegate.schemas.patterns import compiled
 from bundlegate.schemas.patterns.automaton import Automaton, IrregularError, State
 from bundlegate.schemas.patterns.parsing import parse
@@ -16,10 +16,9 @@ _MAX_PLACES = 20_000
 
 
 def matches(pattern: str, text: str) -> bool:
-    try:
-        return compiled(pattern).search(text, Meter(LEAST_ALLOWANCE))
-    except TooCostlyError:
-        return False
+    if IN_WORKER or compiled(pattern).is_cheap:
+        return compiled(pattern).search(text)
+    return validator_for({"pattern": pattern}).is_valid(text)
 
 
 def step(machine: Automaton, state: State, letter: str, budget: ComparisonLimit) -> State:

@@ -1,4 +1,4 @@
-"""The metered evaluation gives the verdicts that jsonschema-rs gives, so that it does not matter which one is asked."""
+"""jsonschema-rs is given a rewritten schema. Its verdicts must be those on the original, and each must be explained."""
 
 import copy
 import json
@@ -9,11 +9,8 @@ from decimal import Decimal
 import jsonschema_rs
 import pytest
 
-from bundlegate.schemas.compiling import DEFAULT_DIALECT, Manner
-from bundlegate.schemas.evaluation import Evaluation
-from bundlegate.schemas.linking import Linker
-from bundlegate.schemas.meter import Meter
-from bundlegate.schemas.references import ReferenceGraph
+from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.faults import UNNAMED
 from bundlegate.schemas.walking import walk
 from tests.catalog.admission.judging import arguments_of
 from tests.schemas.generating import admit, document, value
@@ -23,10 +20,10 @@ NULL = {"type": "null"}
 
 
 def verdicts(schema, instances):
-    rule = Linker(ReferenceGraph(schema, schema.get("$schema", DEFAULT_DIALECT)), assert_formats=False).root
-    found = [not Evaluation(Meter()).faults(rule, instance) for instance in instances]
-    assert found == [Evaluation(Meter()).holds(rule, instance) for instance in instances], schema
-    return found
+    compiled = admit(schema).validator.compiled
+    faults = [compiled.judge(instance, Manner())[0] for instance in instances]
+    assert [UNNAMED] not in faults, schema
+    return [not found for found in faults]
 
 
 def test_every_self_contained_case_of_the_suite_gets_the_right_verdict():
