@@ -158,7 +158,7 @@ def test_check_counts_the_tools_of_a_document():
         ("getClaim", 'Did you mean "get_claim_claims__no__get"?'),
         ("tag:청구api", 'Did you mean "tag:청구 API"?'),
         ("GET", "* stands for any of either."),
-        ("/claims/*", "* stands for any of either."),
+        ("/claims/*", "Correct it."),
         ("get*,list*", "Give each pattern separately."),
         ("?", "Correct it."),
     ],

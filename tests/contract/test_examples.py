@@ -99,7 +99,7 @@ def test_independent_validator_refuses_the_examples_that_break_the_schema_and_no
 
 def test_every_rule_of_admission_has_an_example_and_is_in_the_rule_table():
     parts = [
-        "admission/*.py",
+        "catalog/admission/*.py",
         "catalog/*.py",
         "schemas/validation.py",
         "schemas/header_params.py",

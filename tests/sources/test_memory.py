@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.sources.mcp.raw_hosts import AUTH, KINDS, Client, Host
-from tests.support.gateway import GatewayProcess, text_of
+from tests.support.gateway import STATELESS, GatewayProcess, text_of
 from tests.support.manifests import manifest, tool
+from tests.support.questions import agreeable, conversation
 from tests.support.waiting import eventually
 
 MB = 1 << 20
@@ -146,3 +147,15 @@ def test_reply_that_does_not_fit_the_budget_is_never_held_and_fails_alone(lab, k
     assert client.text(host, "large", size=MB // 4) == "x" * (MB // 4)
     assert client.text(host) == session
     eventually(lambda: json.dumps(measured.gateway.events("tool_call")).count("over_budget") >= 3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_caller_that_could_be_asked_keeps_nothing_of_its_replies(measured, hosts, kind):
+    def call(size):
+        params = {"name": f"{kind}_write", "arguments": {"do": "large", "size": size}}
+        headers = Client(measured, version=STATELESS).headers
+        [reply] = conversation(measured.gateway, STATELESS, "tools/call", params, agreeable, headers=headers)
+        assert len(text_of(reply["result"])) >= size
+
+    call(1)
+    measured.keeps_nothing_of(lambda: call(SIZE))

@@ -8,8 +8,6 @@ from msgspec import Raw
 from bundlegate.core import jsontext
 
 _NOTHING = Raw()
-_MAX_BATCH = 1000
-"""A batch is taken in one turn of the loop."""
 
 
 class Incoming(msgspec.Struct, gc=False):
@@ -24,20 +22,6 @@ class Incoming(msgspec.Struct, gc=False):
     @property
     def has_failed(self) -> bool:
         return len(self.error) > 0 and bytes(self.error) != b"null"
-
-
-_decoder = msgspec.json.Decoder(Incoming | list[Incoming])
-
-
-def read_messages(text: bytes) -> list[Incoming]:
-    """Several, if they came as a batch. Raises JsonError."""
-    found = jsontext.decode_with(_decoder, text, 250)
-    messages = found if isinstance(found, list) else [found]
-    if len(messages) > _MAX_BATCH:
-        raise jsontext.JsonError(f"it is a batch of over {_MAX_BATCH} messages")
-    if not all(each.method or len(each.result) or len(each.error) for each in messages):
-        raise jsontext.JsonError("it is no JSON-RPC message")
-    return messages
 
 
 def request(request_id: int | str, method: str, params: Any) -> bytes:

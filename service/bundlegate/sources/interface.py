@@ -1,6 +1,5 @@
 """What the rest of the gateway knows of a source, and what a source knows of a call."""
 
-import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -20,7 +19,7 @@ from bundlegate.schemas.validation import listed
 from bundlegate.sources.failure_reasons import FailureReason, gist, of_faults
 from bundlegate.sources.fetched import Fetched as Fetched
 from bundlegate.sources.fetched import FetchError as FetchError
-from bundlegate.sources.peers import ANSWER_SECONDS, Channel, ClientKey, Peer, UnanswerableError
+from bundlegate.sources.peers import Channel, ClientKey, Peer, answer_from
 from bundlegate.sources.secrets import NO_SECRETS, Secrets
 from bundlegate_contract.outcome_schema import Outcome
 from bundlegate_contract.tool_progress_schema import ToolProgress
@@ -97,10 +96,7 @@ class Call(Struct, eq=False):
         """
         self.questions += 1
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                return await (channel or self.peer.reply).ask(method, params)
-        except TimeoutError:
-            raise UnanswerableError(f"the client gave no answer in {ANSWER_SECONDS} s") from None
+            return await answer_from(channel or self.peer.reply, method, params)
         finally:
             self.questions -= 1
             self.answered_at = time.monotonic()

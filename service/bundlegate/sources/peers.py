@@ -1,5 +1,6 @@
 """The way from a call back to its client, for notifications and questions."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -33,6 +34,15 @@ class Channel(Protocol):
 
     def ask(self, method: str, params: Any) -> Awaitable[dict[str, Any]]:
         """Gives the `result` or the `error` of the client's response. Raises UnanswerableError."""
+
+
+async def answer_from(channel: Channel, method: str, params: Any) -> dict[str, Any]:
+    """Asks a client, and gives the `result` or the `error` of its answer. Raises UnanswerableError."""
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            return await channel.ask(method, params)
+    except TimeoutError:
+        raise UnanswerableError(f"the client gave no answer in {ANSWER_SECONDS} s") from None
 
 
 @dataclass(slots=True, eq=False, repr=False)

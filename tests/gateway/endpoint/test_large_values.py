@@ -37,29 +37,29 @@ def relay(module_lab, gateway):
 
 
 @pytest.fixture(params=["gateway", "relay"])
-def door(request):
+def endpoint(request):
     return request.getfixturevalue(request.param)
 
 
-def call(door, name, arguments="{}", version=None):
+def call(endpoint, name, arguments="{}", version=None):
     body, headers = rpc("tools/call", {"name": name, "arguments": "VALUE"}, version=version)
     text = json.dumps(body).replace('"VALUE"', arguments)
-    return door.http.post(door.url, content=text, headers=headers | {"Content-Type": "application/json"})
+    return endpoint.http.post(endpoint.url, content=text, headers=headers | {"Content-Type": "application/json"})
 
 
 @pytest.mark.parametrize("rows", [30, 3000, 60_000])
 @pytest.mark.parametrize("version", ERAS)
-def test_reply_keeps_its_text_and_its_digits(service, door, rows, version):
+def test_reply_keeps_its_text_and_its_digits(service, endpoint, rows, version):
     service.routes["/tools/give"] = Answer(text := table(rows))
-    result = spelt(call(door, "give", version=version).text)["result"]
+    result = spelt(call(endpoint, "give", version=version).text)["result"]
     assert (text_of(result), result["structuredContent"]) == (text, spelt(text))
 
 
-def test_null_in_a_long_reply_is_dropped_and_a_fault_is_named(service, door):
+def test_null_in_a_long_reply_is_dropped_and_a_fault_is_named(service, endpoint):
     service.routes["/tools/give"] = Answer(table(6000, '{"name":null}'))
-    assert spelt(call(door, "give").text)["result"]["structuredContent"] == spelt(table(6000, "{}"))
+    assert spelt(call(endpoint, "give").text)["result"]["structuredContent"] == spelt(table(6000, "{}"))
     service.routes["/tools/give"] = Answer(table(6000, '{"price":-1}'))
-    result = call(door, "give").json()["result"]
+    result = call(endpoint, "give").json()["result"]
     assert result["isError"]
     assert "rows[6000].price" in text_of(result)
 
@@ -71,10 +71,10 @@ def test_long_reply_that_is_not_utf_8_at_its_end_is_refused(service, gateway):
 
 
 @pytest.mark.parametrize("rows", [30, 3000])
-def test_arguments_keep_their_digits_and_only_a_checked_value_is_sent(service, door, rows):
+def test_arguments_keep_their_digits_and_only_a_checked_value_is_sent(service, endpoint, rows):
     service.seen.clear()
-    assert call(door, "take", table(rows, '{"price":-1e-399}')).json()["result"]["isError"]
-    assert not call(door, "take", table(rows, '{"price":-1,"price":2.10}')).json()["result"]["isError"]
+    assert call(endpoint, "take", table(rows, '{"price":-1e-399}')).json()["result"]["isError"]
+    assert not call(endpoint, "take", table(rows, '{"price":-1,"price":2.10}')).json()["result"]["isError"]
     assert [seen.body.decode() for seen in service.calls] == [table(rows, '{"price":2.10}')]
 
 

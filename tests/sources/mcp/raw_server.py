@@ -108,7 +108,7 @@ class Acts:
         if "io.modelcontextprotocol/protocolVersion" not in self.to.params.get("_meta", {}):
             request_id = f"about-{self.to.id}"
             answer = self.server.answer_to(request_id, lambda: self.to.send(question(request_id)))
-            self.to.say(f"{answer['result']['action']} by {asked}")
+            self.to.say(f"{answer['result']['action']} by {asked}" if "result" in answer else json.dumps(answer))
         elif "requestState" not in self.to.params:
             requests = {"go": {"method": "elicitation/create", "params": FORM}}
             self.to.answer({"resultType": "input_required", "inputRequests": requests, "requestState": asked})

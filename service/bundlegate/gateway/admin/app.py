@@ -48,11 +48,12 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         listener = bind(settings.host, settings.port)
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
-    timeouts: dict[str, Any] = {
+    options: dict[str, Any] = {
         "grace_seconds": lambda: gateway.config.manifest_timeout_millis / 1000 + 1,
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
+        "http_parser": gateway.config.http_parser,
     }
-    async with serving(AdminGuard(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **timeouts):
+    async with serving(AdminGuard(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **options):
         log("info", "admin_listening", url=(url := url_of(listener)))
         yield url
 

@@ -103,7 +103,8 @@ class NarrowedAccessCheck(AccessCheck):
 
     def shuts_out(self, client: ClientKey) -> bool:
         return any(
-            isinstance(door.config.auth, Auth) and AccessCheck.shuts_out(door, client) for door in (self, self._pending)
+            isinstance(check.config.auth, Auth) and AccessCheck.shuts_out(check, client)
+            for check in (self, self._pending)
         )
 
 

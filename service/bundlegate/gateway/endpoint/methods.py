@@ -38,7 +38,7 @@ _MAX_ECHOED_URI = 2000
 
 
 class Methods:
-    door: AccessCheck
+    access: AccessCheck
     """The one in force, which the endpoint sets."""
 
     def __init__(
@@ -74,16 +74,16 @@ class Methods:
         if states.catalog is None:
             await self._first_catalog(exchange)
         if self.searching and self.searching.has(path, name):
-            door, result = self.door, await self.searching.answer(request, exchange)
-            await self._catalog_after_waiting(exchange, door)
+            access, result = self.access, await self.searching.answer(request, exchange)
+            await self._catalog_after_waiting(exchange, access)
             if result:
                 return responses.response(request.id, *result.pieces(request.version))
             name = request.params["name"]
         # No variable holds the catalog, or a slow call would keep all of an old one alive.
         if (tool := states.catalog.find(path, name) if states.catalog else None) is None:
-            door = self.door  # another replica may have listed the tool already
+            access = self.access  # another replica may have listed the tool already
             await self._registry.catalog_after_looking_for(name)
-            tool = (await self._catalog_after_waiting(exchange, door)).find(path, name)
+            tool = (await self._catalog_after_waiting(exchange, access)).find(path, name)
         pieces = await self.calling.call(tool, request, exchange)
         return responses.response(request.id, *pieces) if pieces else []
 
@@ -201,24 +201,24 @@ class Methods:
 
     async def admit_again(self, context: Context) -> None:
         """For a request that a reload has overtaken. Raises RpcError or RefusedRequestError."""
-        door = None
-        while door is not self.door:
-            door = self.door
-            door.check(context.headers)
-            context.resource = door.resource(context.resource.path)
-            context.caller = await door.caller(context.headers, context.resource)
+        access = None
+        while access is not self.access:
+            access = self.access
+            access.check(context.headers)
+            context.resource = access.resource(context.resource.path)
+            context.caller = await access.caller(context.headers, context.resource)
 
     async def _catalog_after_waiting(self, context: Context, admitted_by: AccessCheck) -> Catalog:
         """An old token must not meet a new catalog, since together they may give what neither configuration does."""
-        if admitted_by is not self.door:
+        if admitted_by is not self.access:
             await self.admit_again(context)
         assert self._registry.states.catalog
         return self._registry.states.catalog
 
     async def _first_catalog(self, context: Context) -> Catalog:
-        door = self.door
+        access = self.access
         if await self._registry.first_catalog():
-            return await self._catalog_after_waiting(context, door)
+            return await self._catalog_after_waiting(context, access)
         problem = "The tool list is not available yet: a bundle has not delivered a valid manifest."
         raise RpcError(503, REFUSED, problem, headers=[(b"retry-after", b"2")])
 

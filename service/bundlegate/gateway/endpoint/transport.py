@@ -52,15 +52,15 @@ _ACCEPTED = Answer(202, [])
 
 
 class Endpoint:
-    def __init__(self, limits: Limits, door: AccessCheck, methods: Methods, streams: Streams, usage: Usage) -> None:
+    def __init__(self, limits: Limits, access: AccessCheck, methods: Methods, streams: Streams, usage: Usage) -> None:
         self._methods = methods
         self._streams = streams
         self._usage = usage
-        self.configure(limits, door)
+        self.configure(limits, access)
 
-    def configure(self, limits: Limits, door: AccessCheck) -> None:
+    def configure(self, limits: Limits, access: AccessCheck) -> None:
         self._limits = limits
-        self._door = self._methods.door = door
+        self._access = self._methods.access = access
 
     async def serve(self, resource: Resource, scope: Any, receive: asgi.Receive, send: asgi.Send) -> None:
         headers = asgi.headers_of(scope["headers"])
@@ -96,7 +96,7 @@ class Endpoint:
         """Serves the resource's metadata, which needs no token."""
         headers = asgi.headers_of(scope["headers"])
         try:
-            cors = self._door.check(headers)
+            cors = self._access.check(headers)
             if scope["method"] == "OPTIONS":
                 answer = Answer(204, [], [*cors, *preflight_headers(headers)])
             elif scope["method"] in ("GET", "HEAD"):
@@ -117,12 +117,12 @@ class Endpoint:
         reply: PendingReply,
         account: Account,
     ) -> Answer:
-        door, method = self._door, scope["method"]
-        reply.headers = door.check(headers)
-        resource = door.resource(resource.path)
+        access, method = self._access, scope["method"]
+        reply.headers = access.check(headers)
+        resource = access.resource(resource.path)
         if method == "OPTIONS":  # a browser sends its preflight without credentials
             return Answer(204, [], preflight_headers(headers))
-        caller, client_host = await door.caller(headers, resource), scope["client"][0] if scope["client"] else None
+        caller, client_host = await access.caller(headers, resource), scope["client"][0] if scope["client"] else None
         calling, limits = self._methods.calling, self._limits
         exchange = Exchange(headers, caller, resource, account, connection_of(scope), client_host, reply, calling)
         if method != "POST":
@@ -130,8 +130,8 @@ class Endpoint:
         _require_json(headers.get(b"content-type", asgi.JSON), headers.get(b"accept", b""))
         text = await asgi.read_body(receive, headers.get(b"content-length", b""), limits.max_request_bytes, account)
         if (items := batch_items(text, limits.max_batch_messages, limits.max_json_depth)) is not None:
-            return await self._batch(items, exchange, door)
-        return await self._message(text, exchange, door)
+            return await self._batch(items, exchange, access)
+        return await self._message(text, exchange, access)
 
     def _stream_or_end(self, method: str, exchange: Exchange) -> Answer:
         """In the handshake era, GET opens a stream and DELETE ends a session."""
@@ -156,7 +156,7 @@ class Endpoint:
             raise RpcError(400, INVALID_REQUEST, f"Protocol version {version} has no batches.")
         if not 1 <= len(items) <= limit:
             raise RpcError(400, INVALID_REQUEST, f"A batch holds 1 to {limit} messages (limits.maxBatchMessages).")
-        if admitted_by is not self._door:  # a reload has come while the body was on its way
+        if admitted_by is not self._access:  # a reload has come while the body was on its way
             await self._methods.admit_again(exchange)
         tasks = []
         for item in items:
@@ -183,7 +183,7 @@ class Endpoint:
             reading = text, headers, methods.abilities, self._limits.max_json_depth, exchange.account
             request = await read_large_request(*reading) if len(text) > workers.INLINE_BYTES else read_request(*reading)
             request_id, method = request.id, request.method
-            if admitted_by is not self._door:  # a reload has come since the caller was let in
+            if admitted_by is not self._access:  # a reload has come since the caller was let in
                 await methods.admit_again(exchange)
             if request.refusal:
                 return _failed(self._counted(request.refusal, exchange.resource), request_id, headers)
@@ -210,7 +210,7 @@ class Endpoint:
         if not (body := await self._methods.answer(request, exchange)):
             return _ACCEPTED
         if is_hello and (keeps_sessions or b"mcp-session-id" not in exchange.headers):
-            flags = flags_of(request.params.get("capabilities")) if keeps_sessions else 0
+            flags = flags_of(request.params.get("capabilities"))
             return Answer(200, body, [(b"mcp-session-id", new_session_id(flags))])
         return Answer(200, body)
 

@@ -20,11 +20,9 @@ from bundlegate.schemas.contract import Shape
 from bundlegate.sources.mcp.links import Link, UpstreamRequest
 from bundlegate.sources.mcp.params import ParamsReader
 from bundlegate.sources.mcp.tasks import Tasks
-from bundlegate.sources.peers import Channel, ClientKey, Peer, UnanswerableError
+from bundlegate.sources.peers import ANSWER_SECONDS, Channel, ClientKey, Peer, UnanswerableError, answer_from
 from bundlegate_contract.tool_progress_schema import ToolProgress
 
-INPUT_SECONDS = 600
-"""How long a person may take to answer."""
 _PROGRESS = Shape(ToolProgress, "tool-progress")
 _MAX_QUESTIONS = 32
 _MAX_TASKS = 100
@@ -78,7 +76,7 @@ class Dispatch:
 
     def note_abandoned(self, request_id: int, peer: Peer) -> None:
         """The server may go on with that request, and what it then says must not reach another client."""
-        self._abandoned[request_id] = peer.key, time.monotonic() + INPUT_SECONDS
+        self._abandoned[request_id] = peer.key, time.monotonic() + ANSWER_SECONDS
         if len(self._abandoned) > _MAX_ABANDONED:
             del self._abandoned[next(iter(self._abandoned))]
 
@@ -168,7 +166,10 @@ class Dispatch:
                 raise UnanswerableError(_AMBIGUOUS)
             if account:
                 account.take(3 * len(question.params))  # It is held as it came, without secrets, and as it is sent on.
-            return await asked(channel, method, await self._reader.of_question(question.params), request)
+            params = await self._reader.of_question(question.params)
+            if request and request.call:
+                return await request.call.ask(method, params, channel)
+            return await answer_from(channel, method, params)
         except (UnanswerableError, OverBudgetError) as error:
             # A server keeps this answer, so it is given only where no client has roots that it could ask for later.
             if method == "roots/list" and not (self.active or self._is_private):
@@ -184,19 +185,3 @@ class Dispatch:
 
 def unanswered(method: str, error: Exception) -> str:
     return f"The server's request {jsontext.shown(method, 40)} could not be answered: {error}."
-
-
-async def asked(channel: Channel, method: str, params: Any, request: UpstreamRequest | None) -> dict[str, Any]:
-    """Asks a client, and pauses the call's deadline meanwhile. Raises UnanswerableError."""
-    call = request.call if request else None
-    if call:
-        call.questions += 1
-    try:
-        async with asyncio.timeout(INPUT_SECONDS):
-            return await channel.ask(method, params)
-    except TimeoutError:
-        raise UnanswerableError(f"the client gave no answer in {INPUT_SECONDS} s") from None
-    finally:
-        if call:
-            call.questions -= 1
-            call.answered_at = time.monotonic()

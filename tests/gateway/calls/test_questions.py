@@ -1,0 +1,77 @@
+"""Any step of any call can ask the caller, and a call that waits for the answer is charged for what it holds."""
+
+import json
+import sys
+
+import pytest
+
+from tests.sources.mcp.raw_hosts import Host
+from tests.support.gateway import LEGACY, STATELESS, GatewayProcess, rpc, text_of
+from tests.support.manifests import manifest, tool
+from tests.support.questions import CAPABILITIES, conversation
+from tests.support.waiting import eventually
+
+WITH_A_STEP_THAT_ASKS = """
+from bundlegate.core import jsontext
+from bundlegate.gateway.calls.pipeline import Pipeline
+from bundlegate.sources.peers import UnanswerableError
+execute = Pipeline._execute
+async def ask_first(self, call, *rest):
+    form = {"message": "Go on?", "requestedSchema": {"type": "object", "properties": {}}}
+    try:
+        answer = await call.ask("elicitation/create", form)
+    except UnanswerableError as error:
+        return call.error("tool_error", str(error))
+    return await execute(self, call, *rest) if b"accept" in jsontext.encode(answer) else call.error("tool_error", "No.")
+Pipeline._execute = ask_first
+import bundlegate.__main__
+"""
+
+
+@pytest.fixture(scope="module")
+def service(module_lab):
+    return module_lab.service(manifest(tool("pay")))
+
+
+@pytest.fixture(scope="module")
+def asking(module_lab, service):
+    gateway = GatewayProcess({"bundles": [service.bundle()]}, command=(sys.executable, "-c", WITH_A_STEP_THAT_ASKS))
+    module_lab.callback(gateway.close)
+    gateway.wait_listening()
+    eventually(gateway.ready)
+    return gateway
+
+
+@pytest.mark.parametrize("action", ["accept", "decline"])
+@pytest.mark.parametrize("version", [LEGACY, STATELESS])
+def test_call_to_a_tool_service_can_ask_its_caller_before_it_is_sent(asking, service, version, action):
+    before, sent_when_asked = len(service.calls), []
+
+    def answer(question):
+        assert question["params"]["message"] == "Go on?"
+        sent_when_asked.append(len(service.calls) - before)
+        return {"action": action}
+
+    result = conversation(asking, version, "tools/call", {"name": "pay"}, answer)[-1]["result"]
+    assert sent_when_asked == [0]
+    assert (result["isError"], len(service.calls) - before) == ((False, 1) if action == "accept" else (True, 0))
+
+
+@pytest.mark.parametrize("version", [None, LEGACY, STATELESS])
+def test_caller_that_cannot_be_asked_is_told_why(asking, service, version):
+    before = len(service.calls)
+    assert "elicitation" in text_of(asking.call("pay", version=version))
+    assert len(service.calls) == before
+
+
+def test_arguments_of_waiting_calls_count_in_the_memory_budget(lab):
+    host = Host(lab, "sessions")
+    gateway = lab.gateway(host.bundle, limits={"maxBytesInFlight": 20 << 20})
+    body, headers = rpc("tools/call", {"name": "sessions_write", "arguments": {"do": "confirm"}}, version=STATELESS)
+    body["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+    padded = json.dumps(body).replace('"confirm"', f'"confirm"{" " * (1 << 20)}')
+    headers["Content-Type"] = "application/json"
+    replies = [gateway.http.post(gateway.url, content=padded, headers=headers).text for _ in range(8)]
+    assert "input_required" in replies[0]
+    assert "limits.maxBytesInFlight" in gateway.output + replies[-1]
+    assert "input_required" not in replies[-1]

@@ -1,0 +1,72 @@
+"""A message that is large outside its arguments is read in a worker process, and gives what a small one gives."""
+
+import json
+
+import pytest
+
+from tests.sources.mcp.raw_hosts import Client, Host, gateway_of
+from tests.support.gateway import LEGACY, STATELESS, rpc, text_of
+
+NUMBERS = list(range(100_000))
+
+
+@pytest.fixture(scope="module")
+def host(module_lab):
+    return Host(module_lab, "stateless", "raw")
+
+
+@pytest.fixture(scope="module")
+def operator(module_lab, host):
+    return gateway_of(module_lab, host)
+
+
+def call_with_meta(meta):
+    return json.dumps(rpc("tools/call", {"name": "raw_write", "arguments": {}, "_meta": meta})[0])
+
+
+def test_large_meta_reaches_the_server_whole(operator, host):
+    reply = Client(operator).post(call_with_meta({"example.com/rows": NUMBERS, "example.com/id": 7}))
+    assert not reply.json()["result"]["isError"]
+    meta = host.calls[-1]["params"]["_meta"]
+    assert (meta["example.com/rows"], meta["example.com/id"]) == (NUMBERS, 7)
+
+
+def test_meta_with_too_many_members_is_refused_with_the_limit(operator):
+    reply = Client(operator).post(call_with_meta(dict.fromkeys(map(str, NUMBERS), 0)))
+    assert (reply.status_code, reply.json()["id"]) == (413, 1)
+    assert "over 10000 members" in reply.text
+
+
+def test_large_invalid_message_is_refused_in_the_words_of_a_small_one(operator):
+    client = Client(operator)
+    small, large = (client.post(json.dumps(rpc("tools/call", {"name": name})[0])).json() for name in ([1], NUMBERS))
+    assert "name must be of type string" in small["error"]["message"]
+    assert large == small
+
+
+def test_large_call_in_a_batch_of_one_is_sent(operator, host):
+    call = rpc("tools/call", {"name": "raw_write", "arguments": {"rows": NUMBERS}})[0]
+    [reply] = Client(operator, version="2025-03-26").post(json.dumps([call])).json()
+    assert not reply["result"]["isError"]
+    assert host.calls[-1]["params"]["arguments"] == {"rows": NUMBERS}
+
+
+@pytest.mark.parametrize("version", [LEGACY, STATELESS])
+def test_large_array_in_structured_content_is_given_in_the_form_of_the_era(operator, host, version):
+    answer = json.dumps({"content": [], "structuredContent": NUMBERS})
+    result = Client(operator, version=version).reply(host, "result", text=answer).json()["result"]
+    assert (result["structuredContent"] if version == STATELESS else json.loads(text_of(result))) == NUMBERS
+
+
+def test_limit_on_content_blocks_is_exact_and_named_for_an_mcp_server(operator, host):
+    def blocks(count):
+        return json.dumps({"content": [{"type": "text", "text": "x"}] * count})
+
+    client = Client(operator)
+    assert client.text(host, "result", text=blocks(10_000)) == "x" * 10_000
+    assert "10000" in client.failure(host, "result", text=blocks(10_001))
+
+
+def test_long_uri_is_refused_with_the_limit(operator):
+    reply = Client(operator).request("resources/read", {"uri": "raw://" + "x" * 10_000})
+    assert "longer than 8000 characters" in reply.json()["error"]["message"]
