@@ -12,7 +12,7 @@ from pathlib import Path
 from bundlegate.core.errors import ConfigError
 from bundlegate_contract.config_schema import Config
 
-Marks = dict[str, tuple[int, ...]]
+FileStamps = dict[str, tuple[int, ...]]
 """By path, the facts that change whenever a file does.
 
 Links are followed, so a ConfigMap's swap shows as another inode.
@@ -27,15 +27,15 @@ def named_files(config: Config) -> list[str]:
     return [*config.rules, *(bundle.pinned_file for bundle in config.bundles if bundle.pinned_file)]
 
 
-def mark_of(facts: os.stat_result) -> tuple[int, ...]:
+def stamp_of(facts: os.stat_result) -> tuple[int, ...]:
     return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
 
 
-def marks_of(paths: Iterable[str]) -> Marks:
-    marks: Marks = dict.fromkeys(paths, ())
+def stamps_of(paths: Iterable[str]) -> FileStamps:
+    marks: FileStamps = dict.fromkeys(paths, ())
     for path in marks:
         with contextlib.suppress(OSError):
-            marks[path] = mark_of(Path(path).stat())
+            marks[path] = stamp_of(Path(path).stat())
     return marks
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bundlegate.config.files import Marks, is_being_written, mark_of, marks_of, named_files, read_file
+from bundlegate.config.files import FileStamps, is_being_written, named_files, read_file, stamp_of, stamps_of
 from bundlegate.config.guards import guard_cut_off
 from bundlegate.config.loading import parse_config
 from bundlegate.config.restarts import as_far_as_reloadable
@@ -31,12 +31,12 @@ class Reloader:
         """Reads the file. `overrides` are settings from the command line."""
         self._overrides = overrides
         self._path: str | None = None
-        self._marks: Marks = {}
+        self._marks: FileStamps = {}
         """The marks of the files when they were last read, whether or not that version was applied."""
         with contextlib.suppress(OSError):  # A stream may have no file descriptor.
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and Path(file.name).is_file():
                 _wait_for_writers([file.name])
-                self._path, self._marks = file.name, {file.name: mark_of(os.fstat(file.fileno()))}
+                self._path, self._marks = file.name, {file.name: stamp_of(os.fstat(file.fileno()))}
         self.text = file.read()
         self._asked = asyncio.Event()
         self._text_in_force = self.text
@@ -50,7 +50,7 @@ class Reloader:
         """Raises ConfigError."""
         config = parse_config(self.text, os.environ, self._overrides)
         _wait_for_writers(named_files(config))
-        self._marks = marks_of(named_files(config)) | self._marks
+        self._marks = stamps_of(named_files(config)) | self._marks
         return config
 
     def ask(self) -> None:
@@ -65,7 +65,7 @@ class Reloader:
                     await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
                 is_asked = self._asked.is_set()
                 self._asked.clear()
-                before, seen = seen, await asyncio.to_thread(marks_of, list(self._marks))
+                before, seen = seen, await asyncio.to_thread(stamps_of, list(self._marks))
                 stable = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
                 changed = {path for path, mark in stable.items() if self._marks.get(path, mark) != mark}
                 # A change of the main file may revoke access, so it does not wait for the other files to be stable.
@@ -88,7 +88,7 @@ class Reloader:
         """Waits until no program has the files open for writing, or until they have not changed for ten seconds."""
         deadline = time.monotonic() + _WRITER_TIMEOUT_SECONDS
         while await asyncio.to_thread(lambda: any(map(is_being_written, paths))):
-            if (marks := self._marks | await asyncio.to_thread(marks_of, paths)) != self._marks:
+            if (marks := self._marks | await asyncio.to_thread(stamps_of, paths)) != self._marks:
                 self._marks, deadline = marks, time.monotonic() + _WRITER_TIMEOUT_SECONDS
             elif time.monotonic() > deadline:
                 break
@@ -113,7 +113,7 @@ class Reloader:
                     await asyncio.to_thread(_require_end, self._text_in_force, text)
             gateway.take_admin_token(config)
             await self._wait_until_written(named_files(config))
-            if not await gateway.reload(config, lambda: marks_of(self._marks) == self._marks):
+            if not await gateway.reload(config, lambda: stamps_of(self._marks) == self._marks):
                 return
         except ConfigError as error:
             errors = tuple(str(error).splitlines()[:_MAX_ERRORS])
@@ -142,14 +142,14 @@ class Reloader:
             log("info", "config_pending", digest=digest)
         gateway.config_status = replace(gateway.config_status, pending_digest=pending)
 
-    def _inode_in(self, marks: Marks) -> tuple[int, ...]:
+    def _inode_in(self, marks: FileStamps) -> tuple[int, ...]:
         return marks.get(self._path or "", ())[:2]
 
-    def _read(self) -> tuple[bytes, Config, Marks]:
+    def _read(self) -> tuple[bytes, Config, FileStamps]:
         """Reads the configuration again. If it came from a pipe, only the files that it names are read again."""
         text = read_file(self._path, "The configuration") if self._path else self.text
         wanted = parse_config(text, os.environ, self._overrides)
-        marks = marks_of([*filter(None, [self._path]), *named_files(wanted)])
+        marks = stamps_of([*filter(None, [self._path]), *named_files(wanted)])
         return text, wanted, marks
 
 

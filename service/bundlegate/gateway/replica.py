@@ -32,7 +32,7 @@ from bundlegate.sources.interface import RelayingSource, Source
 from bundlegate_contract.config_schema import Config
 
 if TYPE_CHECKING:
-    from bundlegate.catalog.search.finder import Finder
+    from bundlegate.catalog.search.finder import Search
     from bundlegate.gateway.telemetry.tracing import Tracing
 
 # Longer than a call waits for its rate limit, before which it is not counted as in flight.
@@ -90,7 +90,7 @@ class Gateway:
         self.streams.configure(config.limits.max_streams, setup.access_check.caller_of)
         self.app = self._app(setup)
         self._open(setup.sources)
-        self.finder: Finder | None = None
+        self.finder: Search | None = None
         self._configure_search()
 
     @property
@@ -256,10 +256,10 @@ class Gateway:
             if catalog := self.registry.states.catalog:
                 self.finder.follow(catalog)
 
-    def _finder(self) -> "Finder":
-        from bundlegate.catalog.search.finder import Finder
+    def _finder(self) -> "Search":
+        from bundlegate.catalog.search.finder import Search
 
-        self.finder = self.finder or Finder()
+        self.finder = self.finder or Search()
         return self.finder
 
     def _retire(self, bundle_id: str, source: Source) -> None:

@@ -61,7 +61,7 @@ class Setup:
             # These are imported here because a reload builds its Setup on a thread, and numpy is slow to import.
             import_module("bundlegate.gateway.endpoint.searching")
             if self.embeddings:
-                import_module("bundlegate.catalog.search.meanings")
+                import_module("bundlegate.catalog.search.vectors")
         self.rate_limits: RateLimits | None = None
         if config.rate_limits:
             from bundlegate.gateway.calls import rate_limits

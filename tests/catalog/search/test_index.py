@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bundlegate.catalog.search.fusion import Meaning, packed
+from bundlegate.catalog.search.fusion import QueryVectors, packed
 from bundlegate.catalog.search.index import Index
 from bundlegate.catalog.search.postings import BLOCK_TOOLS, BlockReader, hashed
 from bundlegate.catalog.search.texts import Document
@@ -20,7 +20,7 @@ def document(name, description="", aliases=(), **schema):
 def meaning(query, *tools):
     vectors = np.array([query, *tools], np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return Meaning(vectors[0], packed(vectors[1:]), np.arange(len(tools)))
+    return QueryVectors(vectors[0], packed(vectors[1:]), np.arange(len(tools)))
 
 
 TOOLS = {

@@ -21,7 +21,7 @@ from bundlegate.core.logs import log_exception
 from bundlegate.core.offload import in_background
 
 if TYPE_CHECKING:
-    from bundlegate.catalog.search.meanings import Meanings, Table
+    from bundlegate.catalog.search.vectors import Table, ToolVectors
 
 _ranker = ThreadPoolExecutor(1, "ranking")
 
@@ -35,7 +35,7 @@ class _Built:
     placements: list[Placement | None]
     """The distinct placements of the tools. None stands for a tool that is not listed."""
     placement_numbers: Any
-    tables: Mapping["Meanings", "Table"]
+    tables: Mapping["ToolVectors", "Table"]
 
     def among(self, audience: Audience) -> Mask:
         allowed = np.array([each is not None and each.admits(audience) for each in self.placements], bool)
@@ -43,7 +43,7 @@ class _Built:
         return mask
 
 
-class Finder:
+class Search:
     def __init__(self) -> None:
         self.searches: Counter[str] = Counter()
         """The number of searches by ranking: lexical, hybrid, or fallback for one that should have been hybrid."""
@@ -52,17 +52,17 @@ class Finder:
         self._waiting: Catalog | None = None
         self._next: asyncio.Task[_Built] | None = None
         self._turn = asyncio.Lock()
-        self._by_path: dict[str, Meanings] = {}
+        self._by_path: dict[str, ToolVectors] = {}
         self._closings: set[asyncio.Task[None]] = set()
 
     def configure(self, endpoints: list[Endpoint]) -> None:
         """An endpoint that stays keeps its vectors, also under new credentials."""
         earlier, self._by_path, self._catalog = set(self._by_path.values()), {}, None
         for key, settings, egress, paths in endpoints:
-            from bundlegate.catalog.search.meanings import Meanings
+            from bundlegate.catalog.search.vectors import ToolVectors
 
             if (meanings := next((each for each in earlier if each.settings == settings), None)) is None:
-                meanings = Meanings(key, settings, egress)
+                meanings = ToolVectors(key, settings, egress)
                 for other in earlier:
                     if (other.settings.url, other.settings.model) == (settings.url, settings.model):
                         meanings.table = other.table
@@ -138,14 +138,14 @@ class Finder:
             self._catalog = None
 
 
-def _built(bundles: tuple[PlacedBundle, ...], by_path: Mapping[str, "Meanings"], previous: _Built | None) -> _Built:
+def _built(bundles: tuple[PlacedBundle, ...], by_path: Mapping[str, "ToolVectors"], previous: _Built | None) -> _Built:
     documents = [[Document(tool.public, tool.aliases) for tool in each.bundle.tools] for each in bundles]
     placed = [each.by_name[tool.name] for each in bundles for tool in each.bundle.tools]
     numbers: dict[Placement | None, int] = {}
     own = [numbers.setdefault(each.placement if each.tool.listed else None, len(numbers)) for each in placed]
     tables = {}
     for meanings in set(by_path.values()):
-        from bundlegate.catalog.search.meanings import Table
+        from bundlegate.catalog.search.vectors import Table
 
         # The endpoint may be another company's, so it gets only the tools that can be found through it.
         paths = {path for path, each in by_path.items() if each is meanings}

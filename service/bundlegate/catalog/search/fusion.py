@@ -16,7 +16,7 @@ _WEIGHT_OF_FEEDBACK, _SHORTLIST = 0.7, 100
 _ROWS_IN_CACHE = 256
 
 
-class Meaning(NamedTuple):
+class QueryVectors(NamedTuple):
     """The vectors of a query and of the tools. Each has length 1."""
 
     query: Vectors
@@ -33,7 +33,7 @@ def packed(vectors: Vectors) -> Packed:
     return rows
 
 
-def fused(by_words: Scores, meaning: Meaning, tools: NDArray[np.intp]) -> Scores | None:
+def fused(by_words: Scores, meaning: QueryVectors, tools: NDArray[np.intp]) -> Scores | None:
     """Returns the combined scores of `tools`, on which no other tool has an effect.
 
     Returns None if their meanings do not tell them apart.
@@ -52,7 +52,7 @@ def fused(by_words: Scores, meaning: Meaning, tools: NDArray[np.intp]) -> Scores
     return scores
 
 
-def _similarities(meaning: Meaning) -> Scores:
+def _similarities(meaning: QueryVectors) -> Scores:
     steps, starts = meaning.vectors["steps"], range(0, len(meaning.vectors), _ROWS_IN_CACHE)
     parts = [steps[start : start + _ROWS_IN_CACHE].astype(np.float32) @ meaning.query for start in starts]
     similarities: Scores = np.concatenate(parts) * meaning.vectors["step"]

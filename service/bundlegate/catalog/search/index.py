@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bundlegate.catalog.search import words
-from bundlegate.catalog.search.fusion import Meaning, Scores, fused
+from bundlegate.catalog.search.fusion import QueryVectors, Scores, fused
 from bundlegate.catalog.search.postings import BLOCK_TOOLS, BlockReader, Postings, hashed, merged
 from bundlegate.catalog.search.texts import Document
 
@@ -32,7 +32,7 @@ class Index:
         self._starts = self._all.counts.cumsum() - self._all.counts
         self.size = self._all.size
 
-    def best(self, query: str, limit: int, among: Mask | None = None, meaning: Meaning | None = None) -> list[int]:
+    def best(self, query: str, limit: int, among: Mask | None = None, meaning: QueryVectors | None = None) -> list[int]:
         """Returns the numbers of the best tools, in order.
 
         Tools outside `among` are not found, and have no effect on the order.

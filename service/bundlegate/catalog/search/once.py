@@ -13,14 +13,14 @@ from bundlegate.catalog.search.embeddings import (
     require_dimensions,
     too_slow,
 )
-from bundlegate.catalog.search.fusion import Meaning, packed
+from bundlegate.catalog.search.fusion import QueryVectors, packed
 from bundlegate.catalog.search.texts import Document, summary_of
 from bundlegate.catalog.search.words import MAX_QUERY_LENGTH
 from bundlegate.net.egress import Egress
 from bundlegate_contract.config_schema import Embeddings
 
 
-async def meaning_of(query: str, documents: Sequence[Document], settings: Embeddings) -> Meaning:
+async def meaning_of(query: str, documents: Sequence[Document], settings: Embeddings) -> QueryVectors:
     """Raises EmbeddingError."""
     client, texts = EmbeddingsClient(settings, Egress.of(settings, "embeddings")), list(map(summary_of, documents))
     seconds = settings.timeout_millis / 1000
@@ -35,4 +35,4 @@ async def meaning_of(query: str, documents: Sequence[Document], settings: Embedd
         raise EmbeddingError(too_slow(seconds)) from None
     finally:
         await client.close()
-    return Meaning(wanted[0], packed(np.concatenate(batches)), np.arange(len(texts)))
+    return QueryVectors(wanted[0], packed(np.concatenate(batches)), np.arange(len(texts)))

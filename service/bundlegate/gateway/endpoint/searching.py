@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from bundlegate.catalog.listings import Audience
-from bundlegate.catalog.search.finder import Finder
+from bundlegate.catalog.search.finder import Search
 from bundlegate.catalog.search_tools import NAMES, SEARCH_TOOLS
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext, workers
@@ -32,7 +32,7 @@ _COPIES_OF_A_RESULT = 4  # as text and as structure, before and after it is enco
 
 
 class Searching:
-    def __init__(self, paths: frozenset[str], finder: Finder, catalog: Callable[[], Catalog | None]) -> None:
+    def __init__(self, paths: frozenset[str], finder: Search, catalog: Callable[[], Catalog | None]) -> None:
         self._paths = paths
         self._finder = finder
         self._catalog = catalog

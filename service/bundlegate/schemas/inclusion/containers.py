@@ -10,7 +10,7 @@ from bundlegate.schemas.inclusion.terms import Claim, ComparisonLimit, NoValue, 
 _A_STRING = Claim(Term(Op.TYPE, ("string",)))
 
 
-class Finder(Protocol):
+class Search(Protocol):
     budget: ComparisonLimit
 
     def find(self, claims: list[Claim], place: Place) -> Any: ...
@@ -34,7 +34,7 @@ def _member_claims(claims: list[Claim], step: str | int) -> list[Claim]:
     return [Claim(term.parts[0], holds) for term, holds in claims if applies(term, step)]
 
 
-def find_object(finder: Finder, claims: list[Claim], place: Place) -> Any:
+def find_object(finder: Search, claims: list[Claim], place: Place) -> Any:
     finder.budget.spend(1 + len(claims) // 8)
     broken = _terms(claims, Op.NAMES, False) + _terms(claims, Op.OTHERS, False)
     if broken:
@@ -56,7 +56,7 @@ def find_object(finder: Finder, claims: list[Claim], place: Place) -> Any:
     return _filled(finder, claims, dict(reversed(found.items())), least, place)
 
 
-def _member(finder: Finder, claims: list[Claim], name: str, place: Place) -> Any:
+def _member(finder: Search, claims: list[Claim], name: str, place: Place) -> Any:
     finder.budget.spend(len(claims) // 32)
     if not place.allows(name) or any(term.arg == name for term in _terms(claims, Op.REQUIRED, False)):
         return NoValue.EMPTY
@@ -66,7 +66,7 @@ def _member(finder: Finder, claims: list[Claim], name: str, place: Place) -> Any
     return finder.find(_member_claims(claims, name), place.below(name))
 
 
-def _with_failing_property(finder: Finder, claims: list[Claim], broken: Term, place: Place) -> Iterator[Any]:
+def _with_failing_property(finder: Search, claims: list[Claim], broken: Term, place: Place) -> Iterator[Any]:
     """Tries the claim that some property breaks a rule as the claim that a certain one does, for each in turn."""
     rest = [claim for claim in claims if claim.term is not broken]
     on_name = [Claim(broken.parts[0], False)] if broken.op is Op.NAMES else []
@@ -87,7 +87,7 @@ def _known_names(claims: list[Claim], place: Place) -> list[str]:
 
 
 def _fresh_names(
-    finder: Finder, claims: list[Claim], place: Place, on_name: list[Claim], taken: list[str]
+    finder: Search, claims: list[Claim], place: Place, on_name: list[Claim], taken: list[str]
 ) -> Iterator[Any]:
     """Yields a name that no schema mentions, for each combination of the patterns that it can match or miss."""
     if not place.free:
@@ -103,7 +103,7 @@ def _fresh_names(
             yield name
 
 
-def _filled(finder: Finder, claims: list[Claim], found: dict[str, Any], least: int, place: Place) -> Any:
+def _filled(finder: Search, claims: list[Claim], found: dict[str, Any], least: int, place: Place) -> Any:
     shortfall = NoValue.EMPTY
     names: Iterable[Any] = _known_names(claims, place)
     for round_number in itertools.count():
@@ -123,7 +123,7 @@ def _filled(finder: Finder, claims: list[Claim], found: dict[str, Any], least: i
     return found if len(found) >= least else shortfall
 
 
-def find_array(finder: Finder, claims: list[Claim], place: Place) -> Any:
+def find_array(finder: Search, claims: list[Claim], place: Place) -> Any:
     finder.budget.spend(1 + len(claims) // 8)
     tail = max(first_of_tail(claim.term for claim in claims), place.tail)
     if broken := _terms(claims, Op.ITEMS, False):
@@ -146,7 +146,7 @@ def find_array(finder: Finder, claims: list[Claim], place: Place) -> Any:
     return _without_repeats(finder, claims, items, place) if _terms(claims, Op.UNIQUE, True) else items
 
 
-def _with_repeat(finder: Finder, claims: list[Claim], items: list[Any], place: Place) -> Any:
+def _with_repeat(finder: Search, claims: list[Claim], items: list[Any], place: Place) -> Any:
     for pair in itertools.combinations(range(len(items)), 2):
         twin = finder.find([claim for index in pair for claim in _member_claims(claims, index)], place.below(pair[0]))
         if not isinstance(twin, NoValue):
@@ -157,7 +157,7 @@ def _with_repeat(finder: Finder, claims: list[Claim], items: list[Any], place: P
     return NoValue.UNKNOWN if isinstance(found, NoValue) else found
 
 
-def _without_repeats(finder: Finder, claims: list[Claim], items: list[Any], place: Place) -> Any:
+def _without_repeats(finder: Search, claims: list[Claim], items: list[Any], place: Place) -> Any:
     alike = not place.tail and not first_of_tail(claim.term for claim in claims)
     for index in range(1, len(items)):
         finder.budget.spend(index)

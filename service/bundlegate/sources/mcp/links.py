@@ -157,7 +157,7 @@ class Link(ABC):
         """Sends a notification or a response."""
 
     @abstractmethod
-    async def hear(self) -> None:
+    async def open_stream(self) -> None:
         """Opens the stream for the messages that belong to no request, unless it is open."""
 
     @abstractmethod
@@ -212,7 +212,7 @@ class MultiplexedLink(Link):
     async def send(self, text: bytes) -> None:
         await self._write(text, UpstreamRequest(self.headers))
 
-    async def hear(self) -> None:
+    async def open_stream(self) -> None:
         """The one stream is open from the start."""
 
     async def close(self) -> None:

@@ -47,7 +47,7 @@ def _identity_of(entry: msgspec.Raw) -> _Identity | bytes:
 
 class Lister:
     def __init__(self, session: Session, limits: Limits, on_change: Callable[[str | None], None]) -> None:
-        self.hears_changes = False
+        self.listens_for_changes = False
         """It is False for a command such as `check`, which reads the lists only once."""
         self._session = session
         self._limits = limits
@@ -65,7 +65,7 @@ class Lister:
 
     async def _read(self) -> bytes:
         opened = await self._session.rediscover()
-        if self.hears_changes:
+        if self.listens_for_changes:
             await self._listen_for_changes(opened)
         hello = {key: opened.hello.get(key) for key in ("capabilities", "serverInfo", "instructions")}
         listing: dict[str, Any] = {"serverListing": 1, "hello": hello}
@@ -85,7 +85,7 @@ class Lister:
             self._listening[2].cancel()
             self._listening = None
         if not session.is_stateless:
-            await link.hear()
+            await link.open_stream()
             return
         if wanted and self._listening is None:
             # An acknowledgement counts as a change too, since one may have been missed before it.

@@ -59,7 +59,7 @@ class Opener:
     def __init__(self, bundle: BundleConfig, limits: Limits, access: HttpAccess | None, output: ProgramLog) -> None:
         self.speaks_stateless: bool | None = None
         self.has_handshake = True
-        self.last_words = ""
+        self.last_output = ""
         """The last line that a program printed before it failed to start."""
         self._bundle = bundle
         self._limits = limits
@@ -79,7 +79,7 @@ class Opener:
             # Callers go on with what is known while the server is tried anew, and if that fails.
             is_old_sse = self._is_old_sse and stateless is not None
             if stateless is None:
-                self.has_handshake, self.last_words = True, ""
+                self.has_handshake, self.last_output = True, ""
             link = await connect()
             try:
                 opened = await self._negotiate(link, flags, stateless)
@@ -119,7 +119,7 @@ class Opener:
     async def _discard(self, link: Link) -> None:
         await link.close()
         if isinstance(link, StdioLink):
-            self.last_words = link.last_output or self.last_words
+            self.last_output = link.last_output or self.last_output
 
     async def _connect(self, listener: Listener, headers: Mapping[str, str], *, is_old_sse: bool) -> Link:
         if self._access is None:

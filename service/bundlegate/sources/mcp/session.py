@@ -18,8 +18,8 @@ from bundlegate.sources.mcp.dispatch import Dispatch
 from bundlegate.sources.mcp.links import ForgottenError, Link, UpstreamRequest, copy_of
 from bundlegate.sources.mcp.opening import Opened, Opener, new_request_id, stateless_meta
 from bundlegate.sources.mcp.params import ParamsReader
+from bundlegate.sources.mcp.subscriptions import UPDATED, Subscription, Subscriptions
 from bundlegate.sources.mcp.tasks import Tasks
-from bundlegate.sources.mcp.watches import UPDATED, Watch, Watches
 from bundlegate.sources.peers import ClientKey, Peer
 
 _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _AWAITED_PAUSE_SECONDS = 0.1, 10.0, 2.0
@@ -33,7 +33,7 @@ _serials = itertools.count(1)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Terms:
+class SessionSettings:
     """The settings and the parts that all sessions of a bundle share."""
 
     opener: Opener
@@ -53,7 +53,7 @@ class Terms:
 class Session:
     def __init__(
         self,
-        settings: Terms,
+        settings: SessionSettings,
         flags: int,
         stateless: bool | None,
         on_change: Callable[[str | None], None],
@@ -70,12 +70,12 @@ class Session:
         self.calls = 0
         """The calls that need it: those under way, and those that wait for a person's answer between two rounds."""
         self.tasks = Tasks()
-        self.watches = Watches(lambda uri: self._send_in_background("resources/unsubscribe", uri))
+        self.subscriptions = Subscriptions(lambda uri: self._send_in_background("resources/unsubscribe", uri))
         self.dispatch = Dispatch(
             self.tasks,
             settings.reader,
             on_change,
-            self.watches.on_updated,
+            self.subscriptions.on_updated,
             is_private=is_private,
             owner_of=settings.owner_of,
         )
@@ -100,7 +100,7 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.calls or self.dispatch.active) or self.watches.has_listeners
+        return bool(self.calls or self.dispatch.active) or self.subscriptions.has_listeners
 
     def acquire(self) -> None:
         """Keeps the gateway from closing the session until `release` is called."""
@@ -160,7 +160,7 @@ class Session:
             self._back_off()
             raise NoConnectionError("it ended the session that it had just opened")
         self.current, self._serial = opened, next(_serials) if opened.link.keeps_state else 0
-        for uri in self.watches.uris:
+        for uri in self.subscriptions.uris:
             self._send_in_background("resources/subscribe", uri)
         return opened
 
@@ -183,7 +183,7 @@ class Session:
 
     async def _reopen(self) -> None:
         """Opens the session again without waiting for a call, if the lists or a subscription depend on it."""
-        while not self.current and (self._wants_stateless is None or self.watches.has_listeners):
+        while not self.current and (self._wants_stateless is None or self.subscriptions.has_listeners):
             await asyncio.sleep(self._restart_at - time.monotonic())
             with contextlib.suppress(UpstreamError):
                 await self.opened()
@@ -202,7 +202,7 @@ class Session:
                 request.remark(
                     "its program was still starting" if self._settings.is_program else "it opened no session"
                 )
-            opened = await self.prepared(request.peer, request.headers)
+            opened = await self.prepare_for(request.peer, request.headers)
             request.remark("")
             request.serial = self._serial
             return await self.request(opened.link, method, params, request)
@@ -210,7 +210,7 @@ class Session:
             del self.dispatch.active[request]
             self.used_at = time.monotonic()
 
-    async def prepared(self, peer: Peer, headers: Mapping[str, str]) -> Opened:
+    async def prepare_for(self, peer: Peer, headers: Mapping[str, str]) -> Opened:
         """Opens the session, and brings its headers, its GET stream and its log level up to date for this client."""
         if self._is_private:
             self.headers, self.dispatch.only_client = (
@@ -226,7 +226,7 @@ class Session:
             # A server may end a session that misses its pings. Without a session, a stream is worth its connection
             # only if the client could get something from it.
             if link.keeps_state or self.flags & INPUT or peer.log_level or peer.stream.is_open:
-                await link.hear()
+                await link.open_stream()
         level, current = peer.log_level, self._log_level
         is_new = (
             level
@@ -271,7 +271,7 @@ class Session:
         if request.peer:
             self.dispatch.note_abandoned(request_id, request.peer)
             self._given_up_at = time.monotonic()
-        self.tell("notifications/cancelled", {"requestId": request_id})
+        self.notify("notifications/cancelled", {"requestId": request_id})
         if not (request.on_notification or request.is_health_check):
             self._start_health_check(link)
 
@@ -304,34 +304,36 @@ class Session:
             self._health_checked, self._is_checking_health = None, False
 
     async def subscribe(self, peer: Peer, request: UpstreamRequest) -> Incoming | None:
-        """Returns the server's response, if there is one to pass on. Raises UpstreamError or TooManyWatchesError."""
-        if self.watches.has(peer):
+        """Returns the server's response, if there is one. Raises UpstreamError or TooManySubscriptionsError."""
+        if self.subscriptions.has(peer):
             return None
-        self.watches.require_room(peer)
-        link = (await self.prepared(peer, request.headers)).link
+        self.subscriptions.require_room(peer)
+        link = (await self.prepare_for(peer, request.headers)).link
         if self.is_stateless:
-            listening = await self._start_listening(Watch.of(peer), request)
+            listening = await self._start_listening(Subscription.of(peer), request)
             if listening.done():
                 return listening.result()
-            self.watches.add(peer, listening)
+            self.subscriptions.add(peer, listening)
             return None
-        await link.hear()
-        response = await self.visit("resources/subscribe", {"uri": peer.params["uri"]}, request)
+        await link.open_stream()
+        response = await self.relay("resources/subscribe", {"uri": peer.params["uri"]}, request)
         if not response.has_failed:
-            self.watches.add(peer, None)
+            self.subscriptions.add(peer, None)
         return response
 
-    async def _start_listening(self, watch: Watch, request: UpstreamRequest) -> "asyncio.Task[Incoming]":
+    async def _start_listening(self, subscription: Subscription, request: UpstreamRequest) -> "asyncio.Task[Incoming]":
         """Returns the task that listens, once the server has acknowledged the subscription or has refused it."""
         acknowledged = asyncio.get_running_loop().create_future()
 
         def on_notification(method: str, params: dict[str, Any]) -> None:
-            if method == UPDATED and (uri := watch.uri_to_report(params)):
-                watch.stream.notify(UPDATED, {"uri": uri})
+            if method == UPDATED and (uri := subscription.uri_to_report(params)):
+                subscription.stream.notify(UPDATED, {"uri": uri})
             elif method == "notifications/subscriptions/acknowledged" and not acknowledged.done():
                 acknowledged.set_result(None)
 
-        task = self.tasks.spawn(self.listen({"resourceSubscriptions": [watch.uri]}, request.headers, on_notification))
+        task = self.tasks.spawn(
+            self.listen({"resourceSubscriptions": [subscription.uri]}, request.headers, on_notification)
+        )
         request.mark_sent()
         try:
             await asyncio.wait([task, acknowledged], return_when=asyncio.FIRST_COMPLETED)
@@ -361,13 +363,13 @@ class Session:
 
         async def send(link: Link) -> None:
             async with asyncio.timeout(_SUBSCRIBING_SECONDS):
-                await link.hear()
+                await link.open_stream()
                 await self.request(link, method, {"uri": uri}, UpstreamRequest(link.headers))
 
         if self.current and not self.is_stateless:
             self.tasks.spawn(send(self.current.link))
 
-    def tell(self, method: str, params: Any = None) -> None:
+    def notify(self, method: str, params: Any = None) -> None:
         if self.current:
             sending = self.current.link.send(messages.notification(method, params))
             self.tasks.spawn(asyncio.wait_for(sending, _NOTIFYING_SECONDS))

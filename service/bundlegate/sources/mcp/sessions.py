@@ -10,7 +10,7 @@ from bundlegate.protocol import capabilities
 from bundlegate.sources.mcp.links import ForgottenError, StatusError, UpstreamRequest
 from bundlegate.sources.mcp.opening import RefusedError
 from bundlegate.sources.mcp.pool import Pool, SessionKey
-from bundlegate.sources.mcp.session import Session, Terms
+from bundlegate.sources.mcp.session import Session, SessionSettings
 from bundlegate.sources.peers import ClientKey, Peer
 from bundlegate_contract.config_schema import BundleConfig
 
@@ -22,7 +22,9 @@ _CLOSING_SECONDS = 3
 
 
 class Sessions:
-    def __init__(self, bundle: BundleConfig, settings: Terms, on_change: Callable[[str | None], None]) -> None:
+    def __init__(
+        self, bundle: BundleConfig, settings: SessionSettings, on_change: Callable[[str | None], None]
+    ) -> None:
         self._bundle = bundle
         self._settings = settings
         self._on_change = on_change
@@ -31,8 +33,8 @@ class Sessions:
         self.allowed_flags = capabilities.ALL
         if settings.is_program and not bundle.callers_roots:
             self.allowed_flags &= ~capabilities.ROOTS
-        self.lister = Session(settings, self.allowed_flags, None, on_change, is_private=False)
-        self.lister.headers = bundle.headers
+        self.listing_session = Session(settings, self.allowed_flags, None, on_change, is_private=False)
+        self.listing_session.headers = bundle.headers
         max_sessions = bundle.max_sessions or (_MAX_PROCESSES if settings.is_program else _MAX_SESSIONS)
         self.pool = Pool(max_sessions, bundle.session_idle_millis / 1000)
         self._forwarded = bundle.forward_headers
@@ -96,7 +98,7 @@ class Sessions:
 
     async def _choose(self, peer: Peer, request: UpstreamRequest) -> tuple[Session, SessionKey | None]:
         """A server that has both eras is spoken to in the caller's, in which its questions need no translation."""
-        opener, is_program, lister = self._settings.opener, self._settings.is_program, self.lister
+        opener, is_program, lister = self._settings.opener, self._settings.is_program, self.listing_session
         is_anonymous_or_shared = is_program and (self._bundle.shared or peer.key.caller is None)
         if not lister.current and (
             opener.speaks_stateless is None or is_anonymous_or_shared or self._is_stateless(peer)
@@ -128,7 +130,7 @@ class Sessions:
 
     @property
     def has_calls(self) -> bool:
-        return any(session.calls for session in (self.lister, *self.pool))
+        return any(session.calls for session in (self.listing_session, *self.pool))
 
     def _is_stateless(self, peer: Peer) -> bool:
         opener = self._settings.opener
@@ -145,9 +147,11 @@ class Sessions:
         self.pool.close_idle()
         self._sweeper = self._next_sweep() if len(self.pool) else None
 
-    def drop_stale_watches(self, session: Session) -> None:
+    def drop_stale_subscriptions(self, session: Session) -> None:
         since = time.monotonic() - self.pool.idle_seconds
-        session.watches.remove_where(lambda watch: not watch.stream.is_open and watch.made_at < since)
+        session.subscriptions.remove_where(
+            lambda subscription: not subscription.stream.is_open and subscription.made_at < since
+        )
 
     def of(self, client: ClientKey) -> list[Session]:
         return [self.pool[key] for key in self.pool.of(client)]
@@ -156,13 +160,13 @@ class Sessions:
         """Ends a client's sessions and subscriptions. A process belongs to the caller, and outlasts its clients."""
         for key in self.pool.of(client):
             self.pool.close(key)
-        for session in (self.lister, *(self.pool if self._settings.is_program else ())):
-            session.watches.remove_where(lambda watch: watch.client == client)
+        for session in (self.listing_session, *(self.pool if self._settings.is_program else ())):
+            session.subscriptions.remove_where(lambda subscription: subscription.client == client)
 
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
-        for session in (self.lister, *self.pool):
+        for session in (self.listing_session, *self.pool):
             session.close(now=True)
         await self._settings.closings.finish(_CLOSING_SECONDS)
 

@@ -24,11 +24,11 @@ from bundlegate.sources.mcp.opening import Opener
 from bundlegate.sources.mcp.params import ParamsReader
 from bundlegate.sources.mcp.pool import PoolFullError
 from bundlegate.sources.mcp.results import result_of
-from bundlegate.sources.mcp.session import Session, Terms
+from bundlegate.sources.mcp.session import Session, SessionSettings
 from bundlegate.sources.mcp.sessions import Sessions
 from bundlegate.sources.mcp.stdio import ProgramLog
+from bundlegate.sources.mcp.subscriptions import TooManySubscriptionsError
 from bundlegate.sources.mcp.tasks import Tasks
-from bundlegate.sources.mcp.watches import TooManyWatchesError
 from bundlegate.sources.peers import ClientKey, Peer, UnanswerableError
 from bundlegate.sources.replies import Replies
 from bundlegate.sources.upstream import Upstream
@@ -55,9 +55,9 @@ class McpServer:
         self._output = ProgramLog(bundle, self._secrets)
         self._opener = Opener(bundle, limits, self._access, self._output)
         reader = ParamsReader(self._secrets, limits.max_json_depth)
-        terms = Terms(self._opener, self._access is None, self._owner_of, reader, Tasks())
-        self._sessions = Sessions(bundle, terms, lambda what: self.on_change(what))
-        self._lister = Lister(self._sessions.lister, limits, lambda what: self.on_change(what))
+        settings = SessionSettings(self._opener, self._access is None, self._owner_of, reader, Tasks())
+        self._sessions = Sessions(bundle, settings, lambda what: self.on_change(what))
+        self._lister = Lister(self._sessions.listing_session, limits, lambda what: self.on_change(what))
         self._waiting, self._last_sessions = OpenRounds(), LastSessions()
         self._is_replaced = False
 
@@ -78,7 +78,7 @@ class McpServer:
         millis = self._config.manifest_timeout_millis
         try:
             if self._access is None:  # a program's start has its own limit
-                await self._sessions.lister.opened()
+                await self._sessions.listing_session.opened()
             async with asyncio.timeout(millis / 1000):
                 return Fetched(self._secrets.hidden_in_definitions(await self._lister.text()))
         except TimeoutError:
@@ -87,12 +87,12 @@ class McpServer:
             status = error.reply.status
             raise FetchError(f"the {self.noun} answered HTTP {status}{hint_for(status)}", status=status) from None
         except UpstreamError as error:
-            words = self._opener.last_words if self._sessions.lister.current is None else ""
+            words = self._opener.last_output if self._sessions.listing_session.current is None else ""
             problem = self._secrets.hidden_in_error(f"{error}; it printed: {words}" if words else str(error))
             raise FetchError(problem) from None
 
     def open(self) -> None:
-        self._output.is_quiet, self._lister.hears_changes = False, True
+        self._output.is_quiet, self._lister.listens_for_changes = False, True
         if self._upstream.tokens:
             self._upstream.tokens.open()
 
@@ -107,7 +107,9 @@ class McpServer:
         request = UpstreamRequest(self._headers.of(call) if self._access else {}, call, peer, call.account)
         try:
             if peer.method in ("resources/subscribe", "resources/unsubscribe"):
-                answer = await self._sessions.run(peer, request, lambda session: self._watch(session, peer, request))
+                answer = await self._sessions.run(
+                    peer, request, lambda session: self._subscribe(session, peer, request)
+                )
                 return await self._result_of(answer, call, request) if answer else Result("ok")
             params = await requests.params_of(call)
             result = await self._sessions.run(
@@ -117,7 +119,7 @@ class McpServer:
             return invalid_arguments(str(error))
         except CapReachedError as error:
             return invalid_arguments(f"- the whole value {error}")
-        except (PoolFullError, TooManyWatchesError) as error:
+        except (PoolFullError, TooManySubscriptionsError) as error:
             return call.not_sent("overloaded", str(error), 10)
         except StatusError as error:
             replies = Replies(self.noun, self._limits.max_json_depth)
@@ -130,17 +132,17 @@ class McpServer:
             self._last_sessions.report_loss(client, request.serial, call, result)
         return result
 
-    async def _watch(self, session: Session, peer: Peer, request: UpstreamRequest) -> Incoming | None:
-        lister = self._sessions.lister
+    async def _subscribe(self, session: Session, peer: Peer, request: UpstreamRequest) -> Incoming | None:
+        lister = self._sessions.listing_session
         if peer.method == "resources/unsubscribe":
             for each in (session, lister):
-                each.watches.drop(peer)
+                each.subscriptions.drop(peer)
             return None
         if self._access and lister.is_stateless and not session.is_stateless:
             # A server with both eras may take subscriptions in the newer one alone.
-            opened = await session.prepared(peer, request.headers)
+            opened = await session.prepare_for(peer, request.headers)
             session = session if opened.can("resources", "subscribe") else lister
-        self._sessions.drop_stale_watches(session)
+        self._sessions.drop_stale_subscriptions(session)
         return await session.subscribe(peer, request)
 
     async def _relay(self, session: Session, call: Call, params: dict[str, Any], request: UpstreamRequest) -> Result:
@@ -181,12 +183,12 @@ class McpServer:
     def roots_changed(self, client: ClientKey) -> None:
         for session in self._sessions.of(client):
             if session.flags & capabilities.ROOTS and not session.is_stateless:
-                session.tell("notifications/roots/list_changed")
+                session.notify("notifications/roots/list_changed")
 
     def stream_opened(self, client: ClientKey) -> None:
         for session in self._sessions.of(client):
             if session.current and not session.is_stateless:
-                session.tasks.spawn(session.current.link.hear())
+                session.tasks.spawn(session.current.link.open_stream())
 
     async def close(self) -> None:
         """A source that was replaced first lets its waiting calls finish, until its successor is closed for good."""

@@ -234,7 +234,7 @@ class StreamableLink(Link):
         if reply.status >= 300:
             raise StatusError(replace(reply, body=b""))
 
-    async def hear(self) -> None:
+    async def open_stream(self) -> None:
         if not self.is_alive:
             return
         if self._get_stream is None:

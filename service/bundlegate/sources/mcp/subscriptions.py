@@ -11,11 +11,11 @@ UPDATED = "notifications/resources/updated"
 _MAX_OF_A_SESSION, _MAX_OF_A_CLIENT = 2000, 200
 
 
-class TooManyWatchesError(Exception):
+class TooManySubscriptionsError(Exception):
     pass
 
 
-class Watch(NamedTuple):
+class Subscription(NamedTuple):
     """One client's subscription to one resource."""
 
     uri: str
@@ -25,7 +25,7 @@ class Watch(NamedTuple):
     made_at: float
 
     @classmethod
-    def of(cls, peer: Peer) -> "Watch":
+    def of(cls, peer: Peer) -> "Subscription":
         return cls(peer.params["uri"], peer.key, peer.stream, peer.may_read, time.monotonic())
 
     def uri_to_report(self, update: dict[str, Any]) -> str | None:
@@ -40,13 +40,13 @@ class Watch(NamedTuple):
         return uri if updated == uri else None
 
 
-class Watches:
+class Subscriptions:
     __slots__ = ("_by_uri", "_on_unwatched")
 
     def __init__(self, on_unwatched: Callable[[str], None]) -> None:
         """`on_unwatched` is given a URI that has lost its last subscriber."""
         self._on_unwatched = on_unwatched
-        self._by_uri: dict[str, dict[Any, tuple[Watch, asyncio.Task[Any] | None]]] = {}
+        self._by_uri: dict[str, dict[Any, tuple[Subscription, asyncio.Task[Any] | None]]] = {}
 
     @property
     def uris(self) -> list[str]:
@@ -54,42 +54,50 @@ class Watches:
 
     @property
     def has_listeners(self) -> bool:
-        return any(watch.stream.is_open for _, watch in self._all())
+        return any(subscription.stream.is_open for _, subscription in self._all())
 
     def has(self, peer: Peer) -> bool:
         return _key_of(peer) in self._by_uri.get(peer.params["uri"], ())
 
     def require_room(self, peer: Peer) -> None:
-        clients = [watch.client for _, watch in self._all()]
+        clients = [subscription.client for _, subscription in self._all()]
         if len(clients) >= _MAX_OF_A_SESSION or clients.count(peer.key) >= _MAX_OF_A_CLIENT:
-            raise TooManyWatchesError(
+            raise TooManySubscriptionsError(
                 f"a client may have {_MAX_OF_A_CLIENT} subscriptions, and a session {_MAX_OF_A_SESSION}"
             )
 
     def add(self, peer: Peer, listening: "asyncio.Task[Any] | None") -> None:
         """In 2026-07-28 each subscription is a request of its own, which the task `listening` holds open."""
-        watch, key = Watch.of(peer), _key_of(peer)
-        self._forget(watch.uri, key)  # The same request may have come twice at once.
-        self._by_uri.setdefault(watch.uri, {})[key] = watch, listening
+        subscription, key = Subscription.of(peer), _key_of(peer)
+        self._forget(subscription.uri, key)  # The same request may have come twice at once.
+        self._by_uri.setdefault(subscription.uri, {})[key] = subscription, listening
         if peer.when_gone:
-            peer.when_gone(lambda: self._remove(watch.uri, key))
+            peer.when_gone(lambda: self._remove(subscription.uri, key))
 
     def drop(self, peer: Peer) -> None:
         self._remove(peer.params["uri"], _key_of(peer))
 
-    def remove_where(self, is_over: Callable[[Watch], bool]) -> None:
-        for key, watch in list(self._all()):
-            if is_over(watch):
-                self._remove(watch.uri, key)
+    def remove_where(self, is_over: Callable[[Subscription], bool]) -> None:
+        for key, subscription in list(self._all()):
+            if is_over(subscription):
+                self._remove(subscription.uri, key)
 
     def on_updated(self, update: dict[str, Any]) -> None:
         """Is called before 2026-07-28, where one subscription of the session serves all its clients."""
-        streams = {(key, uri): watch.stream for key, watch in self._all() if (uri := watch.uri_to_report(update))}
+        streams = {
+            (key, uri): subscription.stream
+            for key, subscription in self._all()
+            if (uri := subscription.uri_to_report(update))
+        }
         for (_, uri), stream in streams.items():
             stream.notify(UPDATED, {"uri": uri})
 
-    def _all(self) -> Iterator[tuple[Any, Watch]]:
-        return ((key, watch) for watches in self._by_uri.values() for key, (watch, _) in watches.items())
+    def _all(self) -> Iterator[tuple[Any, Subscription]]:
+        return (
+            (key, subscription)
+            for subscriptions in self._by_uri.values()
+            for key, (subscription, _) in subscriptions.items()
+        )
 
     def _remove(self, uri: str, key: Any) -> None:
         if self._forget(uri, key) and uri not in self._by_uri:

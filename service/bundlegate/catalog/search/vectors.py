@@ -16,7 +16,7 @@ from bundlegate.catalog.search.embeddings import (
     require_dimensions,
     too_slow,
 )
-from bundlegate.catalog.search.fusion import Meaning, Packed, Vectors, packed
+from bundlegate.catalog.search.fusion import Packed, QueryVectors, Vectors, packed
 from bundlegate.catalog.search.index import Mask
 from bundlegate.catalog.search.texts import Document, summary_of
 from bundlegate.core.logs import log, log_exception
@@ -87,15 +87,15 @@ class Table:
     def covers(self, among: Mask) -> bool:
         return bool(self._filled[self._rows[among]].all())
 
-    def meaning_of(self, query: Vectors) -> Meaning | None:
+    def meaning_of(self, query: Vectors) -> QueryVectors | None:
         return (
             None
             if self._vectors is None or self.dimensions != len(query)
-            else Meaning(query, self._vectors, self._rows)
+            else QueryVectors(query, self._vectors, self._rows)
         )
 
 
-class Meanings:
+class ToolVectors:
     """It must be made on the event loop that uses it. `key` is the place of the settings in the configuration."""
 
     def __init__(self, key: str, settings: Embeddings, egress: Egress) -> None:
@@ -116,7 +116,7 @@ class Meanings:
         self.table, self._patience_ends = table, time.monotonic() + self._seconds
         self._work()
 
-    async def of_query(self, query: str, table: Table, among: Mask) -> Meaning | None:
+    async def of_query(self, query: str, table: Table, among: Mask) -> QueryVectors | None:
         """Returns None if the search must rank by words alone.
 
         Just after a change, it waits for the vectors of the changed tools.
