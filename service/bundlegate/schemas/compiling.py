@@ -15,7 +15,7 @@ import msgspec
 from bundlegate.core import workers
 from bundlegate.core.jsontext import encode
 from bundlegate.schemas import checks, native
-from bundlegate.schemas.cost import Cost, units_in, units_of_decimals
+from bundlegate.schemas.cost import BYTES_IN_A_UNIT, Cost, units_in, units_of_decimals
 from bundlegate.schemas.faults import MAX_FAULTS_SHOWN, Breach, Fault
 from bundlegate.schemas.linking import Linker
 from bundlegate.schemas.locating import BreachLocator, FaultLocator
@@ -132,51 +132,52 @@ class Validator:
 
     def is_cheap(self, value: Any) -> bool:
         """Whether all that can be asked about this value is done in this process."""
-        text, cost = encode(value), self.compiled.cost
-        return cost.allows_closer_look(units_in(text), cost.levels_of(value), units_of_decimals(text))
+        return self._what_is_cheap(value, encode(value))[1]
 
     def is_valid(self, value: Any) -> bool:
         """False also where a worker reaches a cap."""
         try:
-            return self._is_plainly_valid(value) or self._run(CompiledSchema.is_valid, value)
+            return self._run(CompiledSchema.is_valid, value, if_valid=True)
         except workers.CapReachedError:
             return False
 
     def judge(self, value: Any, manner: Manner = _EXACTLY) -> tuple[list[Fault], Any]:
         """The first faults, and the value that they are of, which is the same object or a mended copy."""
-        if not manner.checks_spelling and self._is_plainly_valid(value):
-            return [], value
+        if_valid: tuple[list[Fault], list[Any]] | None = None if manner.checks_spelling else ([], [])
         try:
-            faults, mended = self._run(_judged, value, manner)
+            faults, mended = self._run(_judged, value, manner, if_valid=if_valid)
         except workers.CapReachedError as error:
             return [too_costly(error)], value
         return faults, mended[0] if mended else value
 
     def first_fault(self, value: Any, max_seconds: float) -> Fault | None:
         """For a value that is worth less CPU time than a worker's cap allows. Raises CapReachedError."""
-        if self._is_plainly_valid(value):
-            return None
-        return self._run(_first_fault, value, max_seconds)
+        faults: list[Fault] = self._run(_faults_within, value, max_seconds, if_valid=[])
+        return faults[0] if faults else None
 
     def breaches(self, value: Any, limit: int) -> list[Breach]:
         """The first faults, each with the rule that the schema names for it. Raises CapReachedError."""
-        return [] if self._is_plainly_valid(value) else self._run(CompiledSchema.breaches, value, limit)
+        return self._run(CompiledSchema.breaches, value, limit, if_valid=[])
 
-    def _is_plainly_valid(self, value: Any) -> bool:
-        """Most values are valid, and a verdict alone is cheap for much larger ones than a closer look is."""
+    def _run(self, work: Callable[..., Result], value: Any, *args: Any, if_valid: Result | None) -> Result:
+        """`if_valid` is what the work gives for every valid value, if that is known. It spares most values a worker."""
         if IN_WORKER:
-            return False
-        text, cost = encode(value), self.compiled.cost
-        units = units_in(text) + units_of_decimals(text)
-        return cost.allows_verdict(units) and (
-            cost.allows_verdict(units, cost.levels_of(value)) and self.compiled.is_valid(value)
-        )
-
-    def _run(self, work: Callable[..., Result], value: Any, *args: Any) -> Result:
-        if IN_WORKER or self.is_cheap(value):
             return work(self.compiled, value, *args)
-        result: Result = workers.run_in_background(_run_on_text, work, self, encode(value), *args)
+        is_verdict_cheap, is_all_cheap = self._what_is_cheap(value, text := encode(value))
+        if is_all_cheap:
+            return work(self.compiled, value, *args)
+        if is_verdict_cheap and if_valid is not None and self.compiled.is_valid(value):
+            return if_valid
+        result: Result = workers.run_in_background(_run_on_text, work, self, text, *args)
         return result
+
+    def _what_is_cheap(self, value: Any, text: bytes) -> tuple[bool, bool]:
+        """Whether the verdict is cheap, and whether a closer look is."""
+        cost = self.compiled.cost
+        if not cost.allows_verdict(len(text) // BYTES_IN_A_UNIT):  # counting in so long a text would take long itself
+            return False, False
+        units, decimal_units, levels = units_in(text), units_of_decimals(text), cost.levels_of(value)
+        return cost.allows_verdict(units + decimal_units, levels), cost.allows_closer_look(units, levels, decimal_units)
 
 
 def validator_for(schema: Schema, *, assert_formats: bool = False) -> Validator:
@@ -194,10 +195,10 @@ def _judged(schema: CompiledSchema, value: Any, manner: Manner) -> tuple[list[Fa
     return faults, [] if checked is value else [checked]
 
 
-def _first_fault(schema: CompiledSchema, value: Any, max_seconds: float) -> Fault | None:
+def _faults_within(schema: CompiledSchema, value: Any, max_seconds: float) -> list[Fault]:
     if IN_WORKER:  # this is the timer that ends a worker at its cap
         signal.setitimer(signal.ITIMER_PROF, min(max_seconds, signal.getitimer(signal.ITIMER_PROF)[0]))
-    return next(iter(schema.judge(value, _EXACTLY)[0]), None)
+    return schema.judge(value, _EXACTLY)[0]
 
 
 def _run_on_text(work: Callable[..., Result], validator: Validator, text: bytes, *args: Any) -> Result:
