@@ -1,6 +1,10 @@
-"""Reads a JSON Schema of rules over the manifest: a company's file, or the contract for what it stages."""
+"""Reads rules, which are a JSON Schema over the manifest, from a company's file or from the contract.
+
+A rule with `x-severity: warning` is staged: it is reported, but refuses nothing yet.
+"""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,7 +13,6 @@ from pathlib import Path as FilePath
 from typing import Any, NamedTuple
 
 from bundlegate.catalog.admission.reading import cause_of
-from bundlegate.catalog.admission.rule_fields import misplaced_fields
 from bundlegate.catalog.admission.rule_table import RULES
 from bundlegate.core import jsontext
 from bundlegate.core.errors import ConfigError
@@ -27,11 +30,21 @@ CONTRACT = "the contract"
 _MAX_BYTES = 1 << 20
 _MAX_PROBLEMS = 10
 _SIMILARITY = 0.82
+_FIELD_SIMILARITY = 0.85
 _ID = re.compile(r"\w[\w./-]{0,63}")
 _LIMITS = Limits()
 _KNOWN = KEYWORDS | {RULE, SEVERITY}
-# What fails below these is no fault by itself. And below a oneOf, a branch that accepts more can refuse a value.
+# A subschema below one of these keywords may fail without any fault. A rule cannot be staged there, nor below a oneOf,
+# where a branch that accepts more can make the whole refuse a value.
 _TESTS = frozenset(["not", "if", "contains", "propertyNames"])
+_TOOLS = ("properties", "tools")
+_TOOL = (*_TOOLS, "items")
+_DEFINITIONS = {
+    _TOOL: "Tool",
+    (*_TOOL, "properties", "annotations"): "ToolAnnotations",
+    (*_TOOL, "properties", "_meta"): "ToolMeta",
+}
+_OWN_FIELD = "A field of your own goes in required too, or in patternProperties."
 
 
 class NamedRule(NamedTuple):
@@ -43,20 +56,20 @@ class NamedRule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RuleFile:
-    """Equal to another with the same name and bytes."""
+    """Two of these are equal if they have the same name and the same bytes."""
 
     name: str
     text: bytes = field(repr=False)
     default: NamedRule = field(compare=False, repr=False)
-    """For a fault under no x-rule."""
+    """The rule to which a fault belongs if no x-rule names one."""
     named: tuple[NamedRule, ...] = field(compare=False, repr=False)
     whole: Validator = field(compare=False, repr=False)
     in_force: Validator = field(compare=False, repr=False)
-    """Without what is staged. It is `whole` itself if nothing is."""
+    """Applies only the enforced rules. It is the same object as `whole` if no rule is staged."""
 
 
 class _UnusableError(Exception):
-    """Its arguments are the reasons."""
+    """A rules file cannot be used. The exception's arguments are the reasons."""
 
 
 def read_rule_files(paths: Iterable[str]) -> tuple[RuleFile, ...]:
@@ -104,7 +117,7 @@ def _company_rules(path: str) -> RuleFile:
     rules = _rule_file(
         path, text, schema, stem if stem and stem not in RULES else "company-rule", schema.get("description", "")
     )
-    if misplaced := list(misplaced_fields(schema)):
+    if misplaced := list(_misplaced_fields(schema)):
         raise _UnusableError(*misplaced)
     if taken := [rule.id for rule in rules.named if rule.id in RULES]:
         raise _UnusableError(f"{RULE} {taken[0]} is one of bundlegate's own rules. Choose another name.")
@@ -129,7 +142,7 @@ def _from_yaml(text: bytes) -> Any:
 
 
 def _misspelt_keywords(schema: Schema) -> Iterator[str]:
-    """JSON Schema ignores them, so the rule would hold for everyone, or be enforced before its time."""
+    """JSON Schema ignores a misspelt keyword, so the rule would never be broken, or would be enforced while staged."""
     for path, node in walk(schema):
         for key in (key for key in node if key not in _KNOWN and len(key) < 40):
             known = [RULE, SEVERITY] if key.startswith("x-") else _KNOWN
@@ -137,17 +150,44 @@ def _misspelt_keywords(schema: Schema) -> Iterator[str]:
                 yield f"{dotted((*path, key))} is not a keyword. Did you mean {guess}?"
 
 
+def _misplaced_fields(rules: Schema) -> Iterator[str]:
+    """Finds a rule that looks for a field where no manifest has it. Such a rule would never be broken."""
+    contract = json.loads(schema_text("manifest"))
+    fields: dict[Path, list[str]] = {
+        at: list(contract["$defs"][name]["properties"]) for at, name in _DEFINITIONS.items()
+    }
+    fields[()] = list(contract["properties"])
+    pending: list[tuple[Schema, Path, Path]] = [(rules, (), ())]
+    for schema, path, at in pending:
+        if at == _TOOLS and schema.keys() & {"properties", "required"}:
+            yield f"{dotted(path)} is about the list of tools, which has no fields. Put the rule in its items."
+        for steps, child in children(schema):
+            if not isinstance(child, dict):
+                continue
+            pending.append((child, (*path, *steps), at if steps[0] in IN_PLACE else (*at, *steps)))
+            if steps[0] != "properties" or at not in fields or (name := str(steps[1])) in fields[at]:
+                continue
+            # A mistake in a required field is noticed anyway, because every manifest then fails.
+            if name in schema.get("required", ()):
+                continue
+            where = dotted((*path, *steps))
+            if not at and name in fields[_TOOL]:
+                yield f"{where} is a field of a tool. Put the rule in properties.tools.items. {_OWN_FIELD}"
+            elif guesses := difflib.get_close_matches(name, fields[at], n=1, cutoff=_FIELD_SIMILARITY):
+                yield f"{where} is not a field of a manifest. Did you mean {guesses[0]}? {_OWN_FIELD}"
+
+
 def _rule_file(name: str, text: bytes, schema: Schema, default_id: str, description: str) -> RuleFile:
-    graph, whole = _linked(schema)
+    graph, whole = _compiled(schema)
     if problems := [problem for node in graph.nodes for problem in _bad_annotations(node)]:
         raise _UnusableError(*problems)
     default = NamedRule(default_id, "error", description, name)
     named = _named_rules(graph, default)
     stages = any(rule.severity == "warning" for rule in named)
-    return RuleFile(name, text, default, named, whole, _linked(enforced(schema))[1] if stages else whole)
+    return RuleFile(name, text, default, named, whole, _compiled(enforced(schema))[1] if stages else whole)
 
 
-def _linked(schema: Schema) -> tuple[ReferenceGraph, Validator]:
+def _compiled(schema: Schema) -> tuple[ReferenceGraph, Validator]:
     admitted = admit_schema(schema, jsontext.encode(schema), _LIMITS, Place(whole="it"), assert_formats=True)
     if isinstance(admitted, list):
         raise _UnusableError(*(found.message for found in admitted))
@@ -165,16 +205,19 @@ def _bad_annotations(node: Node) -> Iterator[str]:
         yield f"{_subject(node.path)} is draft-07, which ignores what stands beside $ref. Put the $ref in an allOf."
 
 
-class _Visit(NamedTuple):
+class _Scope(NamedTuple):
     node: Node
     rule: NamedRule
     barrier: str = ""
-    """The keyword above, if any, below which a rule cannot be staged."""
+    """The enclosing keyword, if there is one, below which a rule cannot be staged."""
 
 
 def _named_rules(graph: ReferenceGraph, default: NamedRule) -> tuple[NamedRule, ...]:
-    """Follows references, since a rule in $defs is staged or enforced by the place that uses it."""
-    pending, seen = [_Visit(graph.nodes[0], default)], set()
+    """Collects the named rules.
+
+    It follows references, because the place that uses a rule in $defs decides if it is staged.
+    """
+    pending, seen = [_Scope(graph.nodes[0], default)], set()
     named: dict[tuple[str, Severity], NamedRule] = {}
     for node, rule, barrier in pending:
         if (key := (node, rule.id, rule.severity, barrier)) in seen:
@@ -191,12 +234,12 @@ def _named_rules(graph: ReferenceGraph, default: NamedRule) -> tuple[NamedRule, 
             description = schema.get("description", "" if RULE in schema else rule.description)
             severity = "warning" if is_staged(schema) else rule.severity
             rule = NamedRule(schema.get(RULE, rule.id), severity, description, rule.file)
-        # What only gathers other rules is none itself.
+        # A schema that only holds other rules is not a rule itself.
         if barrier not in _TESTS and (
             RULE in schema or set(demands(schema)) - {"allOf", "properties", "items", "$ref"}
         ):
             named.setdefault((rule.id, rule.severity), rule)
-        pending += _below(graph, _Visit(node, rule, barrier))
+        pending += _below(graph, _Scope(node, rule, barrier))
     reached = {node for node, _, _, barrier in seen if barrier not in _TESTS}
     for node in graph.nodes:
         if RULE in node.schema and node not in reached:
@@ -209,17 +252,17 @@ def _named_rules(graph: ReferenceGraph, default: NamedRule) -> tuple[NamedRule, 
     return tuple(named.values())
 
 
-def _below(graph: ReferenceGraph, visit: _Visit) -> Iterator[_Visit]:
-    schema = visit.node.schema
+def _below(graph: ReferenceGraph, scope: _Scope) -> Iterator[_Scope]:
+    schema = scope.node.schema
     applied = [(str(steps[0]), child) for steps, child in children(schema) if steps[0] not in UNAPPLIED]
-    for keyword, child in [*applied, *visit.node.targets.items()]:
-        barrier = visit.barrier
+    for keyword, child in [*applied, *scope.node.targets.items()]:
+        barrier = scope.barrier
         if keyword in _TESTS or (keyword == "oneOf" and not barrier):
             barrier = keyword
-        elif not barrier and visit.rule.severity == "error" and (keyword in IN_PLACE or keyword.startswith("$")):
+        elif not barrier and scope.rule.severity == "error" and (keyword in IN_PLACE or keyword.startswith("$")):
             barrier = min(UNEVALUATED.intersection(schema), default="")
         if isinstance(child, dict):
-            yield _Visit(graph.node_of(child), visit.rule, barrier)
+            yield _Scope(graph.node_of(child), scope.rule, barrier)
 
 
 def _subject(path: Path) -> str:

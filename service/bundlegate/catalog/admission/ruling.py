@@ -32,7 +32,7 @@ class _Tally:
 
 
 class Ruling:
-    """What the rules make of one manifest, which has been readable under these limits."""
+    """Holds the breaches of the rules in one manifest, which must be readable under these limits."""
 
     def __init__(self, files: Sequence[RuleFile], text: bytes, limits: Limits) -> None:
         document, _ = read_manifest(text, limits)
@@ -48,13 +48,17 @@ class Ruling:
         empty(tools)
 
     def _apply(self, file: RuleFile, document: Any) -> None:
-        """What is staged is the difference between two verdicts, so removing the annotation enforces just that."""
+        """Applies the file with and without its staged rules.
+
+        The difference is exactly what enforcing them would add.
+        """
         found = in_force = _breaches(file, file.whole, document)
         if found and file.in_force is not file.whole:
             in_force = _breaches(file, file.in_force, document)
             known = set(in_force)
             self._staged += (breach for breach in found if breach not in known)
-        if file.name != CONTRACT:  # admission has enforced that
+        # Admission has already enforced the contract.
+        if file.name != CONTRACT:
             self._enforced += in_force
 
     def errors(self, except_at: Container[str] = ()) -> Iterator[Finding]:
@@ -62,7 +66,7 @@ class Ruling:
         return (found for found in errors if found.pointer not in except_at)
 
     def errors_of_tools(self) -> Iterator[tuple[str, Finding]]:
-        """With the tool's name, the first for each rule that it breaks."""
+        """Yields each tool's name with its first finding for each rule that it breaks."""
         counts: Counter[tuple[str, str | None]] = Counter()
         for breach in self._enforced:
             if name := tool_name_at(self._outline, breach.fault.path):
@@ -71,7 +75,7 @@ class Ruling:
                     yield name, self._finding(breach, "error")
 
     def staged(self, foreign: Foreign | None = None) -> tuple[Staged, ...]:
-        """Every staged rule, also one that holds."""
+        """Summarises every staged rule, including those that the manifest keeps."""
         rules = (rule for file in self._files for rule in file.named if rule.severity == "warning")
         tallies = {rule.id: _Tally(rule.description) for rule in rules}
         for breach in self._staged:
@@ -106,14 +110,14 @@ class Ruling:
 
 
 def in_source(found: Finding, foreign: Foreign) -> Finding:
-    """Outside a tool, a translated manifest has no place in what its team has written."""
+    """Points a finding into the source. One that is not about a tool has no place there, and gets no pointer."""
     if found.tool:
         return at_origin(found, foreign.origins, foreign.follow)
     return finding(found.rule, "", None, found.message, found.severity)
 
 
 def _breaches(file: RuleFile, rules: Validator, document: Any) -> list[Breach]:
-    """Where the work runs out there is no verdict, and that counts as a breach."""
+    """A check that reaches a cap has no verdict, so it counts as a breach."""
     try:
         breaches = rules.breaches(document, _MAX_BREACHES + 1)
         if len(breaches) <= _MAX_BREACHES:

@@ -1,4 +1,4 @@
-"""What the contract's schema finds in a manifest or a tool, in the words of findings."""
+"""Turns the breaches of the contract's schema in a manifest or a tool into findings."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -17,7 +17,8 @@ from bundlegate_contract import manifest_schema
 MANIFEST = Shape(manifest_schema.Manifest, "manifest")
 TOOL = Shape(manifest_schema.Tool, "manifest", in_defs=True)
 _RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
-_LONGEST_LIST = 256  # the largest maxItems in a tool
+# This is the largest maxItems that the contract has in a tool.
+_LONGEST_LIST = 256
 
 
 def breaches_in_tool(tool: Any) -> list[Breach]:
@@ -25,7 +26,7 @@ def breaches_in_tool(tool: Any) -> list[Breach]:
 
 
 def by_path(breaches: Iterable[Breach], at: Place) -> dict[Path, Finding]:
-    """A finding for each faulty field, by its path in the manifest, until there are too many."""
+    """Gives one finding for each faulty field, by its path in the manifest, up to the limit on faults."""
     first: dict[Path, Breach] = {}
     for breach in breaches:
         first.setdefault(breach.fault.path, breach)
@@ -36,7 +37,7 @@ def by_path(breaches: Iterable[Breach], at: Place) -> dict[Path, Finding]:
 
 
 def built(shape: Shape[Model], value: Any, at: Place) -> Model | list[Finding]:
-    """A model can be stricter than its schema: it has another regex engine."""
+    """Builds the model. It can refuse a value that its schema accepts, because it uses another regex engine."""
     try:
         return shape.build(value)
     except ValidationError as error:
@@ -45,14 +46,14 @@ def built(shape: Shape[Model], value: Any, at: Place) -> Model | list[Finding]:
 
 
 def _clipped(value: Any) -> Any:
-    """With each list cut where it is too long already."""
+    """Cuts each list just past the longest that is allowed, so that a huge list yields only a few faults."""
     if isinstance(value, dict):
         return {key: member if key in SCHEMA_FIELDS else _clipped(member) for key, member in value.items()}
     return [_clipped(item) for item in value[: _LONGEST_LIST + 1]] if isinstance(value, list) else value
 
 
 def _is_of_wider_rule(breach: Breach) -> bool:
-    """Whether the rule is named around the field, as one that has been staged is, and not on it."""
+    """Whether the rule is named on a schema around the field, as a formerly staged one is, and not on the field."""
     return breach.rule is not None and RULE not in violated_schema(breach.fault)
 
 

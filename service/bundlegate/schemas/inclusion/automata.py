@@ -1,6 +1,6 @@
-"""Patterns as automata, so that a string can be found that matches some and not others, or be shown not to exist.
+"""Turns patterns into automata, to find a string that matches some and not others, or to prove that none exists.
 
-The libraries for this know neither anchors and unanchored search nor the character classes of ECMA-262.
+The libraries for this support neither anchors and unanchored search nor the character classes of ECMA-262.
 """
 
 from dataclasses import replace
@@ -31,7 +31,7 @@ def exact(pattern: str) -> Automaton | None:
 
 
 def approximate(pattern: str) -> Automaton | None:
-    """Good for guesses only."""
+    """Ignores lookarounds and backreferences. The result can suggest strings, but proves nothing."""
     return _automaton(_loosened(parse(pattern).tree))
 
 
