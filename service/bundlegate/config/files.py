@@ -32,11 +32,11 @@ def stamp_of(facts: os.stat_result) -> tuple[int, ...]:
 
 
 def stamps_of(paths: Iterable[str]) -> FileStamps:
-    marks: FileStamps = dict.fromkeys(paths, ())
-    for path in marks:
+    stamps: FileStamps = dict.fromkeys(paths, ())
+    for path in stamps:
         with contextlib.suppress(OSError):
-            marks[path] = stamp_of(Path(path).stat())
-    return marks
+            stamps[path] = stamp_of(Path(path).stat())
+    return stamps
 
 
 def read_file(path: str, subject: str, max_bytes: int | None = None) -> bytes:

@@ -31,16 +31,16 @@ class Reloader:
         """Reads the file. `overrides` are settings from the command line."""
         self._overrides = overrides
         self._path: str | None = None
-        self._marks: FileStamps = {}
-        """The marks of the files when they were last read, whether or not that version was applied."""
+        self._stamps: FileStamps = {}
+        """The stamps of the files when they were last read, whether or not that version was applied."""
         with contextlib.suppress(OSError):  # A stream may have no file descriptor.
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and Path(file.name).is_file():
                 _wait_for_writers([file.name])
-                self._path, self._marks = file.name, {file.name: stamp_of(os.fstat(file.fileno()))}
+                self._path, self._stamps = file.name, {file.name: stamp_of(os.fstat(file.fileno()))}
         self.text = file.read()
         self._asked = asyncio.Event()
         self._text_in_force = self.text
-        self._inode = self._inode_in(self._marks)
+        self._inode = self._inode_in(self._stamps)
         """The device and inode of the file that is in force."""
         self._confirmed: bytes | None = None
         """The text at the last SIGHUP. It is trusted to be complete, even when its reload is tried again later."""
@@ -50,7 +50,7 @@ class Reloader:
         """Raises ConfigError."""
         config = parse_config(self.text, os.environ, self._overrides)
         _wait_for_writers(named_files(config))
-        self._marks = stamps_of(named_files(config)) | self._marks
+        self._stamps = stamps_of(named_files(config)) | self._stamps
         return config
 
     def ask(self) -> None:
@@ -58,22 +58,22 @@ class Reloader:
 
     async def keep_current(self, gateway: Gateway) -> None:
         gateway.config_status = replace(gateway.config_status, digest=hashlib.sha256(self.text).hexdigest())
-        seen, reload = self._marks, None
+        seen, reload = self._stamps, None
         try:
             while True:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
                 is_asked = self._asked.is_set()
                 self._asked.clear()
-                before, seen = seen, await asyncio.to_thread(stamps_of, list(self._marks))
+                before, seen = seen, await asyncio.to_thread(stamps_of, list(self._stamps))
                 stable = {path: mark for path, mark in seen.items() if is_asked or before.get(path) == mark}
-                changed = {path for path, mark in stable.items() if self._marks.get(path, mark) != mark}
+                changed = {path for path, mark in stable.items() if self._stamps.get(path, mark) != mark}
                 # A change of the main file may revoke access, so it does not wait for the other files to be stable.
                 has_changed = is_asked or self._path in changed or (bool(changed) and stable == seen)
                 is_idle = reload is None or reload.done()
                 if has_changed or (is_idle and stable == seen and self._is_retry_due(gateway)):
                     await _stop(reload)  # The earlier reload could grant what the files no longer do.
-                    self._marks = self._marks | stable
+                    self._stamps = self._stamps | stable
                     await self._wait_until_written([self._path] if self._path else [])
                     reload = asyncio.create_task(self._reload(gateway, has_changed=has_changed, is_asked=is_asked))
         finally:
@@ -88,8 +88,8 @@ class Reloader:
         """Waits until no program has the files open for writing, or until they have not changed for ten seconds."""
         deadline = time.monotonic() + _WRITER_TIMEOUT_SECONDS
         while await asyncio.to_thread(lambda: any(map(is_being_written, paths))):
-            if (marks := self._marks | await asyncio.to_thread(stamps_of, paths)) != self._marks:
-                self._marks, deadline = marks, time.monotonic() + _WRITER_TIMEOUT_SECONDS
+            if (stamps := self._stamps | await asyncio.to_thread(stamps_of, paths)) != self._stamps:
+                self._stamps, deadline = stamps, time.monotonic() + _WRITER_TIMEOUT_SECONDS
             elif time.monotonic() > deadline:
                 break
             await asyncio.sleep(_WRITER_POLL_SECONDS)
@@ -97,9 +97,9 @@ class Reloader:
     async def _reload(self, gateway: Gateway, *, has_changed: bool, is_asked: bool) -> None:
         running = gateway.config
         try:
-            text, wanted, marks = await asyncio.to_thread(self._read)
-            self._marks = {path: self._marks.get(path, mark) for path, mark in marks.items()}
-            if self._path and marks[self._path] != self._marks[self._path]:
+            text, wanted, stamps = await asyncio.to_thread(self._read)
+            self._stamps = {path: self._stamps.get(path, mark) for path, mark in stamps.items()}
+            if self._path and stamps[self._path] != self._stamps[self._path]:
                 return  # The file has changed again, which the next poll will notice.
             self._confirmed = text if is_asked else self._confirmed
             digest = hashlib.sha256(text).hexdigest()
@@ -109,11 +109,11 @@ class Reloader:
             if text != self._confirmed:
                 _require_guards(running, config)
                 # A file that was renamed into place is complete. Only one that was rewritten in place can be cut short.
-                if self._inode_in(marks) == self._inode:
+                if self._inode_in(stamps) == self._inode:
                     await asyncio.to_thread(_require_end, self._text_in_force, text)
             gateway.take_admin_token(config)
             await self._wait_until_written(named_files(config))
-            if not await gateway.reload(config, lambda: stamps_of(self._marks) == self._marks):
+            if not await gateway.reload(config, lambda: stamps_of(self._stamps) == self._stamps):
                 return
         except ConfigError as error:
             errors = tuple(str(error).splitlines()[:_MAX_ERRORS])
@@ -121,7 +121,7 @@ class Reloader:
             log_exception("reload_failed", error)
             errors = ("An internal error; see the log.",)
         else:
-            self._text_in_force, self._inode = text, self._inode_in(marks)
+            self._text_in_force, self._inode = text, self._inode_in(stamps)
             gateway.config_status = ConfigStatus(
                 digest, time.time(), gateway.config_status.reloads + 1, (), tuple(needs_restart)
             )
@@ -142,15 +142,15 @@ class Reloader:
             log("info", "config_pending", digest=digest)
         gateway.config_status = replace(gateway.config_status, pending_digest=pending)
 
-    def _inode_in(self, marks: FileStamps) -> tuple[int, ...]:
-        return marks.get(self._path or "", ())[:2]
+    def _inode_in(self, stamps: FileStamps) -> tuple[int, ...]:
+        return stamps.get(self._path or "", ())[:2]
 
     def _read(self) -> tuple[bytes, Config, FileStamps]:
         """Reads the configuration again. If it came from a pipe, only the files that it names are read again."""
         text = read_file(self._path, "The configuration") if self._path else self.text
         wanted = parse_config(text, os.environ, self._overrides)
-        marks = stamps_of([*filter(None, [self._path]), *named_files(wanted)])
-        return text, wanted, marks
+        stamps = stamps_of([*filter(None, [self._path]), *named_files(wanted)])
+        return text, wanted, stamps
 
 
 def _wait_for_writers(paths: list[str]) -> None:

@@ -56,7 +56,7 @@ class _YamlPositions:
     def __init__(self, text: bytes, max_depth: int) -> None:
         from bundlegate.core import yamltext
 
-        self._marks: yamltext.FileStamps = {}
+        self._marks: yamltext.Marks = {}
         self._root = yamltext.decode(text, max_depth, self._marks)
 
     def of(self, pointer: str) -> Position:
