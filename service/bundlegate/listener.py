@@ -1,4 +1,4 @@
-"""Serves an ASGI application on a socket, and stops when told to."""
+"""Serves an ASGI application on a socket, with uvicorn, and stops when told to."""
 
 import asyncio
 import contextlib
@@ -9,17 +9,20 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
+
+import uvicorn
 
 from bundlegate.core.jsontext import encode
 from bundlegate.core.memory import MemoryBudget
-from bundlegate.net.connection import SWEEPS_PER_TIMEOUT, Connection, ErrorBody, Server
-from bundlegate.net.request_parsers import PARSERS
+from bundlegate.net.connection import MAX_HEAD_BYTES, SWEEPS_PER_TIMEOUT, Connection, ErrorBody, connection_of
 
+# This is longer than a router keeps an idle connection to us (OpenShift's keeps it for 300 s), so that the router
+# closes first and never sends a request on a connection that we are closing.
+_KEEP_ALIVE_SECONDS = 330
 LAST_REQUEST_SECONDS = 0.25
 _RECLAIM_SECONDS = 0.1
-_POLL_SECONDS = 0.02
-_BACKLOG = 2048
 
 
 class ListenError(Exception):
@@ -29,7 +32,7 @@ class ListenError(Exception):
 def bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::")
+        listener = socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
     except (OSError, ValueError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
         reason = os.strerror(number) if number > 0 else "the host is not known"
@@ -44,8 +47,22 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _plain_error(_status: int, message: str) -> bytes:
-    return encode({"error": message})
+class _Server(uvicorn.Server):
+    stops_listening_first = False
+
+    def capture_signals(self) -> Any:
+        """uvicorn would raise the signal again after its shutdown, and the exit code would not be 0."""
+        return contextlib.nullcontext()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.stops_listening_first:
+            for server in self.servers:
+                server.close()
+        await super().shutdown(sockets)
+
+
+def _plain_error(_status: int, problem: str) -> bytes:
+    return encode({"error": problem})
 
 
 @contextlib.asynccontextmanager
@@ -65,44 +82,42 @@ async def serving(
     On leaving the block, it serves for `delay_seconds` more, closes the socket, and gives the open requests
     `grace_seconds` to finish.
     """
-    server = Server(app, PARSERS[http_parser], budget or MemoryBudget(sys.maxsize), error_body)
-    server.budget.reclaim = _closer_of_idle(server.connections)
-    loop = asyncio.get_running_loop()
-    acceptor = await loop.create_server(lambda: Connection(server), sock=listener, backlog=_BACKLOG)
-    sweeping = asyncio.create_task(_keep_sweeping(server.connections, client_timeout_seconds))
+    connections: set[Connection] = set()
+    budget = budget or MemoryBudget(sys.maxsize)
+    budget.reclaim = _closer_of_idle(connections)
+    options: dict[str, Any] = {
+        "http": partial(Connection, connections, budget, error_body, http_parser),
+        # Without it uvicorn would close a busy connection between two requests, and lose the one on its way.
+        "timeout_lame_duck": delay_seconds or LAST_REQUEST_SECONDS,
+    }
+    config = uvicorn.Config(
+        lambda scope, receive, send: connection_of(scope).serve(app, scope, receive, send),
+        ws="none",
+        interface="asgi3",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        **options,
+    )
+    server = _Server(config)
+    server.stops_listening_first = not delay_seconds
+    task = asyncio.create_task(server.serve([listener]))
+    sweeping = asyncio.create_task(_keep_sweeping(connections, client_timeout_seconds))
     try:
         yield
     finally:
-        grace = math.ceil(grace_seconds())
-        try:
-            server.is_stopping = True
-            for connection in server.connections:
-                connection.announce_closing()
-            await asyncio.sleep(delay_seconds)
-            acceptor.close()
-            # A stalled client would use up the whole grace, which is meant for calls in flight.
-            sweeping.cancel()
-            sweeping = asyncio.create_task(_keep_sweeping(server.connections, min(client_timeout_seconds, grace / 10)))
-            if not delay_seconds:  # closing a busy connection between two requests would lose the one on its way
-                await _wait_until_unused(server, LAST_REQUEST_SECONDS)
-            for connection in list(server.connections):
-                connection.close_after_reply()
-            await _wait_until_unused(server, grace)
-        finally:
-            acceptor.close()
-            sweeping.cancel()
-            for task in server.tasks.values():
-                task.cancel()
-            for connection in list(server.connections):
-                connection.abort()
-
-
-async def _wait_until_unused(server: Server, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        await asyncio.sleep(_POLL_SECONDS)  # first, so that a connection that was just accepted is counted
-        if not (server.connections or server.tasks) or time.monotonic() >= deadline:
-            return
+        config.timeout_graceful_shutdown = grace = math.ceil(grace_seconds())
+        server.should_exit = True
+        await asyncio.wait([task], timeout=delay_seconds)
+        # A stalled client would use up the whole grace, which is meant for calls in flight.
+        sweeping.cancel()
+        sweeping = asyncio.create_task(_keep_sweeping(connections, min(client_timeout_seconds, grace / 10)))
+        task.add_done_callback(lambda _: sweeping.cancel())
+        await task
 
 
 def _closer_of_idle(connections: set[Connection]) -> Callable[[bool], None]:
@@ -119,12 +134,11 @@ def _closer_of_idle(connections: set[Connection]) -> Callable[[bool], None]:
 
 
 async def _keep_sweeping(connections: set[Connection], timeout_seconds: float) -> None:
-    """Ends the connections of slow and idle clients. One sweep over all costs less than a timer for each request."""
-    interval_seconds = timeout_seconds / SWEEPS_PER_TIMEOUT
+    """uvicorn would wait for a slow client for ever. One sweep over all costs less than a timer for each request."""
     while True:
-        await asyncio.sleep(interval_seconds)
+        await asyncio.sleep(timeout_seconds / SWEEPS_PER_TIMEOUT)
         for connection in list(connections):
-            connection.sweep(interval_seconds)
+            connection.sweep()
 
 
 def stop_signal() -> asyncio.Event:

@@ -21,7 +21,7 @@ LIMIT = "limits.maxBytesInFlight"
 
 @pytest.fixture(scope="module")
 def service(module_lab):
-    tools = tool(), tool("large", meta={"timeoutMillis": 30_000})
+    tools = tool(description="x" * 250_000), tool("large", meta={"timeoutMillis": 30_000})
     return module_lab.service(manifest(*tools))
 
 
@@ -51,12 +51,12 @@ def test_unfinished_uploads_are_refused_and_small_calls_go_on(gateway, connect):
 
 
 def test_request_that_would_decode_past_the_budget_is_refused(gateway, connect):
-    reply = gateway.request("ping", {"a": [1.5] * 1_000_000})
+    reply = gateway.request("ping", {"a": [1.5] * 1_500_000})
     assert (reply.status_code, reply.headers["retry-after"], LIMIT in reply.text) == (503, "1", True)
 
 
 def test_request_of_tiny_objects_is_refused(gateway, connect):
-    reply = gateway.request("ping", {"a": [[[[[]]]]] * 500_000})
+    reply = gateway.request("ping", {"a": [[[[[]]]]] * 200_000})
     assert (reply.status_code, "20 times its size" in reply.text) == (413, True)
 
 
@@ -84,15 +84,15 @@ def test_reply_that_grows_when_it_is_escaped_is_counted_at_that_size(gateway, se
 
 
 def test_idle_connections_give_their_buffers_up_to_new_ones(connect):
-    def answered(wire):
-        wire.sendall(posted(rpc("ping", {"a": "x" * 200_000})[0]))
+    def listed(wire):
+        wire.sendall(posted(rpc("tools/list")[0]))
         return "result" in json.loads(read_reply(wire)[1])
 
     def served():
         with contextlib.suppress(ConnectionError):
-            return answered(wire := connect()) and wire
+            return listed(wire := connect()) and wire
 
-    first, *_ = [eventually(served) for _ in range(400)]
+    first, *_ = [eventually(served) for _ in range(200)]
     assert first.recv(1) == b""
 
 

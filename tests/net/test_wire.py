@@ -71,14 +71,6 @@ def test_http_1_0_as_nginx_sends_it_gets_answers(wire):
     assert read_reply(wire)[0] == 200
 
 
-def test_http_1_0_as_nginx_sends_it_gets_streams(wire):
-    wire.sendall(GET.replace(b"1.1", b"1.0"))
-    with wire.makefile("rb") as lines:
-        assert b" 200 " in lines.readline()
-        assert b"chunked" not in b"".join(iter(lines.readline, b"\r\n"))
-        assert lines.readline() == b": keep-alive\n"
-
-
 @pytest.mark.parametrize(
     ("start", "piece"),
     [

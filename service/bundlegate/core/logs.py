@@ -123,6 +123,13 @@ class _LibraryHandler(logging.Handler):
             log(record.levelname.lower(), "library", logger=record.name, message=message)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    # Java's HttpClient offers an h2c upgrade with every request, and uvicorn warns twice each time.
+    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
+
+
 def capture_library_logs() -> None:
-    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()], force=True)
+    handler = _LibraryHandler()
+    handler.addFilter(_is_news)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

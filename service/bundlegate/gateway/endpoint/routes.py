@@ -1,4 +1,4 @@
-"""The Litestar application of the public listener."""
+"""The application of the public listener."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from litestar import HttpMethod, Litestar, Request, Response, asgi, route
 from litestar.exceptions import HTTPException
 from litestar.types import Receive, Scope, Send
+from litestar.utils import normalize_path
 
 from bundlegate.core.logs import log_exception
 from bundlegate.gateway.auth.resources import Resource, metadata_paths
@@ -26,9 +27,8 @@ def _raw_route(path: str, serve: Callable[..., Awaitable[None]], resource: Resou
     return handler
 
 
-def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable[[], bool]) -> Litestar:
-    routes = [_raw_route(resource.path, endpoint.serve, resource) for resource in resources]
-    routes += [_raw_route(path, endpoint.describe, resource) for path, resource in metadata_paths(resources).items()]
+def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable[[], bool]) -> Callable[..., Any]:
+    routes = [_raw_route(path, endpoint.describe, resource) for path, resource in metadata_paths(resources).items()]
 
     @route("/healthz", http_method=_PROBE_METHODS)
     async def healthz() -> Response[str]:
@@ -39,7 +39,7 @@ def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable
         status, text = (200, "ok\n") if is_ready() else (503, "not ready\n")
         return Response(text, status_code=status, media_type="text/plain")
 
-    return Litestar(
+    litestar = Litestar(
         [*routes, healthz, readyz],
         exception_handlers={Exception: _as_json_rpc, HTTPException: _as_json_rpc},
         debug=False,
@@ -47,6 +47,14 @@ def public_app(resources: list[Resource], endpoint: Endpoint, is_ready: Callable
         openapi_config=None,
         logging_config=None,
     )
+    by_path = {normalize_path(resource.path): resource for resource in resources}
+
+    def app(scope: Any, receive: Any, send: Any) -> Awaitable[None]:
+        """MCP's paths take raw ASGI and have no parameters, and Litestar's routing would add a tenth to each call."""
+        resource = by_path.get(path := scope["path"]) or by_path.get(normalize_path(path))
+        return endpoint.serve(resource, scope, receive, send) if resource else litestar(scope, receive, send)
+
+    return app
 
 
 def unread_request_error(status: int, problem: str) -> bytes:
