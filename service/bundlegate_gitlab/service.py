@@ -11,7 +11,7 @@ from litestar import Litestar
 from pydantic import ValidationError
 
 from bundlegate.gate import Doorway
-from bundlegate.schemas.compiling import validator_for
+from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.validation import ToolSchema
 from bundlegate.toolservice import ToolError, ToolFunction, tool_service
 from bundlegate_gitlab.api import GitLab, write_sent
@@ -43,7 +43,7 @@ def _checked(tool: dict[str, Any], gitlab: GitLab) -> ToolFunction:
     module = import_module(f"bundlegate_gitlab.subjects.{tool['_meta']['subject']}")
     function: Callable[[GitLab, Any], Awaitable[Any]] = getattr(module, name)
     model = get_type_hints(function)["args"]
-    schema = ToolSchema(validator_for(tool["inputSchema"]))
+    schema = ToolSchema(Validator(tool["inputSchema"]))
     failures = Failures(writes=not tool["annotations"]["readOnlyHint"])
 
     async def call(arguments: dict[str, Any]) -> Any:

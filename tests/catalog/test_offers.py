@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.offers import Offers
 from bundlegate.catalog.policy import Policy
@@ -45,7 +45,9 @@ def placed(lists, bundle_id="shop", policy=None, **settings):
     empty = {key: [] for key in ("tools", *SHOP)}
     text = json.dumps({"serverListing": 1, "hello": hello, **empty, **lists}).encode()
     (bundle,) = config.bundles
-    return Policy(config).place(admit(translate(text, bundle, config.limits), Terms.by_bundle(config)[bundle.id]))
+    return Policy(config).place(
+        admit(translate(text, bundle, config.limits), AdmissionSettings.by_bundle(config)[bundle.id])
+    )
 
 
 def offers_of(lists=SHOP, **settings):

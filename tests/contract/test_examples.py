@@ -4,7 +4,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from bundlegate.catalog.admission.bundles import as_successor
+from bundlegate.catalog.admission.bundles import refusal_for_broken_references
 from bundlegate.catalog.admission.rule_table import RULES
 from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.tools import Bundle
@@ -84,7 +84,7 @@ def test_example_document_is_served_without_a_finding():
 def test_faulty_document_triggers_the_rule_in_its_name(path):
     rule, verdict = RULES[rule_of(path)], verdict_on(path)
     if rule.id == "broken-reference":
-        verdict = as_successor(verdict_on(OPENAPI / "claims.yaml"), verdict)
+        verdict = refusal_for_broken_references(verdict_on(OPENAPI / "claims.yaml"), verdict)
     assert isinstance(verdict, Refusal) == (rule.severity == "error")
     assert [finding.rule for finding in verdict.findings if finding.severity == rule.severity] == [rule.id]
 

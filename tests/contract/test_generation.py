@@ -16,10 +16,10 @@ from tests.support.rules import STAGED
 JUDGE = """
 import json, sys
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.sources.kinds import translate_alone
 
-verdict = admit(translate_alone(sys.stdin.buffer.read()), Terms())
+verdict = admit(translate_alone(sys.stdin.buffer.read()), AdmissionSettings())
 print(json.dumps([[finding.rule, finding.pointer] for finding in getattr(verdict, "findings", [])]))
 """
 

@@ -18,7 +18,7 @@ def read(text, account=None, **options):
     "number", ["9" * 100, "-" + "9" * 100, "0." + "0" * 200 + "1", "1.7976931348623157e308", "5e-324", "0.0"]
 )
 def test_what_money_ids_and_doubles_need_is_read(number):
-    assert read(f'{{"a":[{number},"{"1" * 200}"]}}').take_spelt("a").startswith(b"[%b," % number.encode())
+    assert read(f'{{"a":[{number},"{"1" * 200}"]}}').take_json("a").startswith(b"[%b," % number.encode())
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ DOCUMENTS = st.recursive(
 @given(DOCUMENTS)
 def test_any_value_is_written_as_it_was_spelt(text):
     _, item = read(f'[1e0,{{"a":{{"b":{text}}}}}]').items()
-    assert item.take_spelt("a", "b").decode() == read(text).take_spelt().decode() == text
+    assert item.take_json("a", "b").decode() == read(text).take_json().decode() == text
 
 
 @seed(1)
@@ -58,7 +58,7 @@ def test_any_value_is_written_as_it_was_spelt(text):
 def test_damaged_text_is_refused_or_read_like_any_other(text, at, damage):
     damaged = text.encode()[:at] + damage + text.encode()[at + 1 :]
     try:
-        spelt = read_payload(damaged, 128, Account(MemoryBudget(1 << 40))).take_spelt()
+        spelt = read_payload(damaged, 128, Account(MemoryBudget(1 << 40))).take_json()
     except JsonError:
         return
     assert json.loads(spelt) == json.loads(damaged)
@@ -89,7 +89,7 @@ def test_request_takes_no_more_memory_than_it_is_charged_nor_20_times_its_size(s
     account = Account(MemoryBudget(1 << 40))
     tracemalloc.start()
     try:
-        read(text, account, refuse_dense=True).take_spelt()
+        read(text, account, refuse_dense=True).take_json()
     except TooDenseError:
         assert shape in ("[[[[[[[[1]]]]]]]]", "{}", "[]")
         return

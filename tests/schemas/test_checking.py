@@ -57,8 +57,8 @@ def account():
     return Account(MemoryBudget(1 << 40))
 
 
-def judged(schema, text, depth=64, manner=STRICT_ARGUMENTS):
-    return asyncio.run(check(ToolSchema(Validator(schema)), text.encode(), manner, depth, account()))
+def judged(schema, text, depth=64, options=STRICT_ARGUMENTS):
+    return asyncio.run(check(ToolSchema(Validator(schema)), text.encode(), options, depth, account()))
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_verdict_and_text_are_those_of_the_exact_reading(schema, text, padding):
     found, sent = judged(schema, text, 3)
     assert [(fault.path, fault.keyword) for fault in found] == [(fault.path, fault.keyword) for fault in faults]
     if not faults:
-        assert pairs_of(sent) == pairs_of(payload.take_spelt())
+        assert pairs_of(sent) == pairs_of(payload.take_json())
         assert b"\n" not in sent
 
 
@@ -111,9 +111,9 @@ def test_ordinary_numbers_are_not_read_exactly(monkeypatch, row):
     assert len(judged(SCHEMAS[2], '{"a": [' + ", ".join([row] * 20) + "]}").faults) == (20 if "x" in row else 0)
 
 
-@pytest.mark.parametrize("manner", [STRICT_ARGUMENTS, LENIENT_ARGUMENTS, REPLY])
-def test_faults_of_a_small_value_are_named_without_a_worker(jobs, manner):
-    faults, _ = judged(SCHEMAS[4], '{"a": {"b": 1.5}, "dryRun": "x"}', manner=manner)
+@pytest.mark.parametrize("options", [STRICT_ARGUMENTS, LENIENT_ARGUMENTS, REPLY])
+def test_faults_of_a_small_value_are_named_without_a_worker(jobs, options):
+    faults, _ = judged(SCHEMAS[4], '{"a": {"b": 1.5}, "dryRun": "x"}', options=options)
     assert [fault.path for fault in faults] == [("a", "b"), ("dryRun",)]
     assert not jobs
 
@@ -141,7 +141,7 @@ def test_table_that_is_cut_into_pieces_gets_the_verdict_of_the_whole(monkeypatch
         if line := accept_in_pieces(text, census_of(text), 5, schema, schema.is_valid):
             payload = read_payload(text, 5, account())
             assert schema.is_valid(payload.value), text
-            assert pairs_of(line) == pairs_of(payload.take_spelt())
+            assert pairs_of(line) == pairs_of(payload.take_json())
             accepted += 1
     assert accepted > 100
 
@@ -153,7 +153,7 @@ def test_million_bad_items_give_the_first_faults():
 
 def test_value_that_a_worker_has_mended_comes_back(jobs):
     text = json.dumps({"a": [{"a": "5", "dryRun": None}] * 20_000})
-    assert json.loads(judged(SCHEMAS[2], text, manner=LENIENT_ARGUMENTS).text) == {"a": [{"a": 5}] * 20_000}
+    assert json.loads(judged(SCHEMAS[2], text, options=LENIENT_ARGUMENTS).text) == {"a": [{"a": 5}] * 20_000}
     assert len(jobs) == 1
 
 
@@ -171,7 +171,7 @@ def test_what_a_worker_decodes_counts_in_the_budget(jobs):
 
 def test_value_that_reaches_the_cap_on_memory_is_refused_by_its_name(monkeypatch):
     monkeypatch.setattr(workers, "caps", workers.Caps(memory_bytes=64 << 20))
-    faults, _ = judged({"minItems": 1}, json.dumps([[]] * 2_000_000), manner=REPLY)
+    faults, _ = judged({"minItems": 1}, json.dumps([[]] * 2_000_000), options=REPLY)
     assert "(limits.maxWorkerBytes)" in listed(faults)
 
 

@@ -11,7 +11,7 @@ import pytest
 from bundlegate.core import workers
 from bundlegate.core.jsontext import depth, encode
 from bundlegate.schemas import checks, cost
-from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.compiling import CheckOptions
 from bundlegate.schemas.contract import Shape
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.validation import listed
@@ -22,7 +22,7 @@ from tests.schemas.generating import admit, document, value
 
 SIZE = 64 * 1024
 MAX_LINES = 200_000
-EVERYTHING = Manner(drops_nulls=True, reads_strings=True, checks_spelling=True)
+EVERYTHING = CheckOptions(drops_nulls=True, reads_strings=True, checks_spelling=True)
 
 
 def lines_run(function, *arguments):
@@ -94,7 +94,7 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
                 node["$count"] = True
             graph = ReferenceGraph(schema, schema["$schema"])
             bounds = graph.heaviest_paths(dict.fromkeys(graph.nodes, 1), cost.MAX_RECURSION)
-            validator = jsonschema_rs.validator_for(schema, keywords={"$count": Count}, offline=True)
+            validator = jsonschema_rs.Validator(schema, keywords={"$count": Count}, offline=True)
             for instance in (value(rng, 4) for _ in range(10)):
                 applied.clear()
                 validator.is_valid(instance)
@@ -111,7 +111,7 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
     ],
 )
 def test_only_the_faults_that_are_shown_are_built(schema, make):
-    faults, _ = lines_run(admit(schema).validator.compiled.judge, filled(make), Manner())[1]
+    faults, _ = lines_run(admit(schema).validator.compiled.judge, filled(make), CheckOptions())[1]
     lines = listed(faults).splitlines()
     assert (len(lines), lines[-1]) == (51, "- and more")
 

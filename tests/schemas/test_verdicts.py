@@ -9,7 +9,7 @@ from decimal import Decimal
 import jsonschema_rs
 import pytest
 
-from bundlegate.schemas.compiling import Manner
+from bundlegate.schemas.compiling import CheckOptions
 from bundlegate.schemas.faults import UNNAMED
 from bundlegate.schemas.walking import walk
 from tests.catalog.admission.judging import arguments_of
@@ -21,7 +21,7 @@ NULL = {"type": "null"}
 
 def verdicts(schema, instances):
     compiled = admit(schema).validator.compiled
-    faults = [compiled.judge(instance, Manner())[0] for instance in instances]
+    faults = [compiled.judge(instance, CheckOptions())[0] for instance in instances]
     assert [UNNAMED] not in faults, schema
     return [not found for found in faults]
 
@@ -43,7 +43,7 @@ def test_generated_pairs_get_the_verdict_of_the_library():
         schema = document(rng)
         if not isinstance(admitted := admit(schema), list):
             instances = [value(rng) for _ in range(20)]
-            expected = list(map(jsonschema_rs.validator_for(schema, offline=True).is_valid, instances))
+            expected = list(map(jsonschema_rs.Validator(schema, offline=True).is_valid, instances))
             assert verdicts(schema, instances) == expected, (schema, instances)
             assert list(map(admitted.validator.is_valid, instances)) == expected, (schema, instances)
             counts.update(expected)
@@ -60,7 +60,7 @@ def test_damaged_schema_is_refused_or_judges_any_value():
         admitted = admit(schema, assert_formats=True)
         counts[isinstance(admitted, list)] += 1
         for instance in () if isinstance(admitted, list) else (value(rng) for _ in range(5)):
-            faults, mended = admitted.validator.judge(instance, Manner(drops_nulls=True, reads_strings=True))
+            faults, mended = admitted.validator.judge(instance, CheckOptions(drops_nulls=True, reads_strings=True))
             assert admitted.validator.is_valid(mended) == (not faults)
     assert min(counts.values()) > 300
 

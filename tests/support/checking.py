@@ -20,10 +20,10 @@ def checked_output(schema, value):
     return _checked(schema, value, REPLY)
 
 
-def _checked(schema, value, manner):
+def _checked(schema, value, options):
     """The value that would go on: the same object, or a mended copy."""
     given = jsontext.encode(value)
-    faults, text = asyncio.run(check(schema, given, manner, 128, Account(MemoryBudget(1 << 40))))
+    faults, text = asyncio.run(check(schema, given, options, 128, Account(MemoryBudget(1 << 40))))
     if faults:
         raise MismatchError(listed(faults))
     return value if text == given else jsontext.decode(text, 128)

@@ -6,8 +6,8 @@ import click
 
 from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF, LEFT_OUT, admit
 from bundlegate.catalog.admission.selection import MATCHES_NOTHING
-from bundlegate.catalog.admission.translation import Foreign, Translation
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.translation import SourceDetails, Translation
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.admission.withholding import CREDENTIAL_READ, NUMBERED_NAME
 from bundlegate.catalog.tools import Bundle
 from bundlegate.cli import mixups
@@ -24,15 +24,15 @@ _ALWAYS_PRINTED = (LEFT_OUT, CIRCULAR_REF, EXTERNAL_REF, MATCHES_NOTHING, NUMBER
 
 
 class RefusedSource(UnusableInput):
-    def __init__(self, message: str, refusal: Refusal, terms: Terms, *, is_manifest: bool) -> None:
+    def __init__(self, message: str, refusal: Refusal, admission: AdmissionSettings, *, is_manifest: bool) -> None:
         super().__init__(message)
-        self.refusal, self.terms, self.is_manifest = refusal, terms, is_manifest
+        self.refusal, self.admission, self.is_manifest = refusal, admission, is_manifest
 
 
 class Admitted(NamedTuple):
     name: str
     bundle: Bundle
-    foreign: Foreign | None
+    details: SourceDetails | None
     positions: SourcePositions
     notes: tuple[str, ...]
 
@@ -41,19 +41,21 @@ class Admitted(NamedTuple):
             click.echo(f"Note: {note}", err=True)
 
 
-def translated(source: Input, settings: Settings) -> tuple[Translation, Terms]:
+def translated(source: Input, settings: Settings) -> tuple[Translation, AdmissionSettings]:
     include = tuple(settings["include"]) if "include" in settings else None
     exclude = tuple(settings.get("exclude", ()))
     with fetching(source.name):
         translation = translate_alone(source.text, source.address, **settings)
-    return translation, Terms(settings.get("id"), settings.get("namePrefix", ""), include=include, exclude=exclude)
+    return translation, AdmissionSettings(
+        settings.get("id"), settings.get("namePrefix", ""), include=include, exclude=exclude
+    )
 
 
 def admitted(source: Input, settings: Settings, earlier: Bundle | None = None) -> Admitted:
     """Admits the source, and warns on standard error about what was left out. Raises RefusedSource."""
-    translation, terms = translated(source, settings)
-    verdict, foreign = admit(translation, terms, earlier), translation.foreign
-    positions = SourcePositions(foreign.texts if foreign else {}, terms.limits.max_json_depth)
+    translation, admission = translated(source, settings)
+    verdict, details = admit(translation, admission, earlier), translation.details
+    positions = SourcePositions(details.texts if details else {}, admission.limits.max_json_depth)
 
     def line(found: Finding) -> str:
         if found.rule == MATCHES_NOTHING:
@@ -63,14 +65,14 @@ def admitted(source: Input, settings: Settings, earlier: Bundle | None = None) -
         return f"{found.rule} at {where}{split_pointer(found.pointer)[1] or 'the root'}: {found.message}"
 
     if isinstance(verdict, Refusal):
-        kind = "manifest" if foreign is None else "document" if foreign.texts else "server"
+        kind = "manifest" if details is None else "document" if details.texts else "server"
         reasons = [*map(line, verdict.findings), *mixups.of_source(source.text)]
         message = refused(f"{source.name} is not a {kind} that the gateway accepts:", reasons).message
-        raise RefusedSource(message, verdict, terms, is_manifest=foreign is None)
+        raise RefusedSource(message, verdict, admission, is_manifest=details is None)
     for found in verdict.findings:
         if found.rule in _ALWAYS_PRINTED:
             click.echo(inert(f"Warning: {line(found)}"), err=True)
-    return Admitted(source.name, verdict, foreign, positions, translation.notes if foreign else ())
+    return Admitted(source.name, verdict, details, positions, translation.notes if details else ())
 
 
 def refused(heading: str, reasons: list[str]) -> UnusableInput:

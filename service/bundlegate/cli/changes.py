@@ -9,7 +9,7 @@ from bundlegate.catalog.admission.manifest import TOO_MANY_FAULTS
 from bundlegate.catalog.admission.selection import Selection
 from bundlegate.catalog.diff.change import Change
 from bundlegate.catalog.diff.manifests import manifest_changes
-from bundlegate.catalog.diff.refused import salvaged
+from bundlegate.catalog.diff.refused import readable_part
 from bundlegate.catalog.diff.servers import server_changes, server_facts
 from bundlegate.cli.admitted import Admitted, RefusedSource, admitted
 from bundlegate.cli.check.positions import SourcePositions, file_of, split_pointer
@@ -45,7 +45,7 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
     texts = before.bundle.text, after.bundle.text
     for change in manifest_changes(*texts, names=names, publishes_offer=publishes_offer, old_is_refused=is_refused):
         # Only a manifest states its own id, so a changed id counts only between two manifests.
-        if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.foreign or after.foreign)):
+        if change.rule != "bundle-id-changed" or (before.bundle.id and not (before.details or after.details)):
             yield _at_origin(change, before if change.rule in ("tool-removed", "alias-removed") else after)
     if (before.bundle.server is None) != (after.bundle.server is None):
         click.echo(f"Warning: {_ONE_SERVER}", err=True)
@@ -55,10 +55,10 @@ def changes_between(old: Input, new: Input, settings: Settings) -> Iterator[Chan
 def _salvage(error: RefusedSource, old: Input) -> Admitted:
     """Reads an old manifest that today's rules refuse, so that a team can still compare its fix with it."""
     has_tokens = any(found.rule in ("leaked-token", TOO_MANY_FAULTS) for found in error.refusal.findings)
-    if not (error.is_manifest and (found := salvaged(old.text, error.terms, has_tokens=has_tokens))):
+    if not (error.is_manifest and (found := readable_part(old.text, error.admission, has_tokens=has_tokens))):
         raise error
     click.echo(f"Warning: {error.message}\nIt is compared all the same.", err=True)
-    return Admitted(old.name, found, None, SourcePositions({}, error.terms.limits.max_json_depth), ())
+    return Admitted(old.name, found, None, SourcePositions({}, error.admission.limits.max_json_depth), ())
 
 
 def _require_whole(source: Admitted, other: Admitted) -> None:
@@ -69,9 +69,9 @@ def _require_whole(source: Admitted, other: Admitted) -> None:
 
 
 def _at_origin(change: Change, source: Admitted) -> Change:
-    if not (source.foreign and (origin := source.foreign.origins.get(change.tool or ""))):
+    if not (source.details and (origin := source.details.origins.get(change.tool or ""))):
         return change
-    pointer = origin.of(change.pointer, source.foreign.follow)
+    pointer = origin.of(change.pointer, source.details.follow)
     position = source.positions.of(pointer)
     place = {"file": file_of(pointer, source.name), "line": position.line} if position else {}
     return change.model_copy(update={"pointer": split_pointer(pointer)[1], **place})

@@ -94,7 +94,7 @@ class Target:
             if mixups.is_configuration(given.text):
                 raise UnusableInput(f"{given.name} is a gateway's configuration. Give it with --config.") from None
             raise
-        self.management = found.foreign.management if found.foreign else frozenset()
+        self.management = found.details.management if found.details else frozenset()
         if not given.address or (given.is_file and key != "openapiFile"):
             raise UnusableInput(
                 f"{given.name} does not say where its service runs. Give the URL at which it is served."

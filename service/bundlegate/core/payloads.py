@@ -57,7 +57,7 @@ class Payload(msgspec.Struct, eq=False):
         texts = map(bytes, _items.decode(self._text)) if self._is_respelt else [b""] * len(self.value)
         return [Payload(text, item, self._is_respelt) for text, item in zip(texts, self.value, strict=True)]
 
-    def take_spelt(self, *path: str) -> bytes:
+    def take_json(self, *path: str) -> bytes:
         """The JSON of the value at this path, with each number as it was spelt. That value is of no use afterwards."""
         value = jsontext.value_at(self.value, path)
         if not self._is_respelt:
@@ -69,7 +69,7 @@ class Payload(msgspec.Struct, eq=False):
         spelt = msgspec.json.Decoder(float_hook=lru_cache(_SHARED_NUMBERS)(msgspec.Raw))
         return jsontext.encode(spelt.decode(self._text_at(path)))
 
-    def take_all_spelt(self) -> Any:
+    def take_verbatim(self) -> Any:
         """The value, such that it is encoded with each number as it was spelt."""
         return jsontext.verbatim(self._text) if self._is_respelt else self.value
 

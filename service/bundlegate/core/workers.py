@@ -43,6 +43,7 @@ _small_jobs = ThreadPoolExecutor(2, "small-jobs")
 _large_jobs = ThreadPoolExecutor(1, "large-jobs")
 _background_jobs = ThreadPoolExecutor(1, "background-jobs")
 _of_this_thread = threading.local()
+_running: set[subprocess.Popen[bytes]] = set()
 
 
 async def run(work: Callable[..., Result], *args: Any, size: int) -> Result:
@@ -61,6 +62,12 @@ def run_in_background(work: Callable[..., Result], *args: Any) -> Result:
     return _background_jobs.submit(_run, work, args).result()
 
 
+def stop() -> None:
+    """Ends every worker, so that the process does not wait for a job whose result nobody will read."""
+    for worker in list(_running):
+        worker.kill()
+
+
 def _run(work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
     job_caps = caps
     while True:
@@ -68,6 +75,7 @@ def _run(work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
             _forget(worker)
             worker = None
         worker = _of_this_thread.worker = worker or _start()
+        _running.add(worker)
         assert worker.stdin
         assert worker.stdout
         try:
@@ -103,6 +111,7 @@ def _start() -> subprocess.Popen[bytes]:
 
 def _forget(worker: subprocess.Popen[bytes]) -> int:
     _of_this_thread.worker = None
+    _running.discard(worker)
     with contextlib.suppress(BrokenPipeError), worker:  # this closes its pipes
         pass
     return worker.wait()

@@ -14,6 +14,7 @@ from typing import Any
 import uvloop
 
 from bundlegate.config.deadlines import longest_call_millis
+from bundlegate.core import workers
 from bundlegate.core.logs import capture_library_logs, log, unblocking_log
 from bundlegate.gateway.endpoint.routes import unread_request_error
 from bundlegate.gateway.reloading import Reloader
@@ -41,7 +42,10 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     # this long to get it back, in place of Python's 5 ms.
     sys.setswitchinterval(0.001)
     with unblocking_log():
-        uvloop.run(main)
+        try:
+            uvloop.run(main)
+        finally:
+            workers.stop()
 
 
 def _return_large_blocks() -> None:

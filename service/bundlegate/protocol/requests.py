@@ -136,7 +136,7 @@ def read_request(text: bytes, headers: Headers, abilities: Container[str], max_d
     message = payload.value
     request = Request(header_version(headers), _id_of(message))
     if type(request.id) is Decimal:  # such as 1.0, which the response must spell in the same way
-        request.id = Raw(payload.take_spelt("id"))
+        request.id = Raw(payload.take_json("id"))
     try:
         request.method = _method_of(message, request.version, headers, abilities)
     except RpcError as error:
@@ -144,7 +144,7 @@ def read_request(text: bytes, headers: Headers, abilities: Container[str], max_d
         return request
     if request.method == RESPONSE:
         member = "result" if "result" in message else "error"
-        request.params = {member: payload.take_all_spelt()[member]}
+        request.params = {member: payload.take_verbatim()[member]}
     elif request.method:
         request.params = message.get("params") or {}
     return request

@@ -13,7 +13,7 @@ from bundlegate.core import jsontext, workers
 from bundlegate.core.json_census import Census
 from bundlegate.core.memory import Account
 from bundlegate.core.payloads import UNMEASURED_BYTES, WORST_GROWTH, charge, charge_in_steps, decode_exactly
-from bundlegate.schemas.compiling import IN_WORKER, CompiledSchema, Manner, Validator, too_costly
+from bundlegate.schemas.compiling import IN_WORKER, CheckOptions, CompiledSchema, Validator, too_costly
 from bundlegate.schemas.cost import BYTES_IN_A_UNIT, units_in, units_of_decimals
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.float_reading import accept_in_pieces, read_with_floats
@@ -22,9 +22,9 @@ from bundlegate.schemas.spelling import is_plainly_declared
 if TYPE_CHECKING:  # a worker imports this module, and does not need admission
     from bundlegate.schemas.validation import ToolSchema
 
-STRICT_ARGUMENTS = Manner(checks_spelling=True)
-LENIENT_ARGUMENTS = Manner(checks_spelling=True, drops_nulls=True, reads_strings=True)
-REPLY = Manner(drops_nulls=True)
+STRICT_ARGUMENTS = CheckOptions(checks_spelling=True)
+LENIENT_ARGUMENTS = CheckOptions(checks_spelling=True, drops_nulls=True, reads_strings=True)
+REPLY = CheckOptions(drops_nulls=True)
 """Jackson writes null for a field that is not set."""
 
 _MAX_UNCUT_BYTES = 512 << 10
@@ -37,7 +37,9 @@ class Checked(NamedTuple):
     """Without faults, the JSON on one line. No key is repeated, and each number is spelt as it was."""
 
 
-async def check(schema: "ToolSchema | None", text: bytes, manner: Manner, max_depth: int, account: Account) -> Checked:
+async def check(
+    schema: "ToolSchema | None", text: bytes, options: CheckOptions, max_depth: int, account: Account
+) -> Checked:
     """Without a schema it checks only that the text is JSON within the limits.
 
     A value that reaches a cap of its worker gets one fault, which names the setting. Raises JsonError or
@@ -47,42 +49,50 @@ async def check(schema: "ToolSchema | None", text: bytes, manner: Manner, max_de
     if len(text := jsontext.without_bom(text)) <= UNMEASURED_BYTES:
         account.take(len(text) * WORST_GROWTH)
     else:
-        for census in charge_in_steps(text, account, refuse_dense=manner.checks_spelling):
+        for census in charge_in_steps(text, account, refuse_dense=options.checks_spelling):
             if not census:
                 await asyncio.sleep(0)
-    if checked := _checked(validator.compiled, text, census, manner, max_depth, only_if_cheap=True):
+    if checked := _checked(validator.compiled, text, census, options, max_depth, only_if_cheap=True):
         return checked
     try:
-        faults, changed = await workers.run(_job, validator, text, census, manner, max_depth, size=len(text))
+        faults, changed = await workers.run(_job, validator, text, census, options, max_depth, size=len(text))
     except workers.CapReachedError as error:
         return Checked([too_costly(error)], b"")
     return Checked(faults, text if changed is None else changed)
 
 
-def check_now(schema: "ToolSchema | None", text: bytes, manner: Manner, max_depth: int, account: Account) -> Checked:
+def check_now(
+    schema: "ToolSchema | None", text: bytes, options: CheckOptions, max_depth: int, account: Account
+) -> Checked:
     """The blocking twin of `check`, for a worker's job, a thread or a command."""
     validator = schema.validator if schema else _ANYTHING
-    census = charge(text := jsontext.without_bom(text), account, refuse_dense=manner.checks_spelling)
-    if checked := _checked(validator.compiled, text, census, manner, max_depth, only_if_cheap=not IN_WORKER):
+    census = charge(text := jsontext.without_bom(text), account, refuse_dense=options.checks_spelling)
+    if checked := _checked(validator.compiled, text, census, options, max_depth, only_if_cheap=not IN_WORKER):
         return checked
     try:
-        faults, changed = workers.run_in_background(_job, validator, text, census, manner, max_depth)
+        faults, changed = workers.run_in_background(_job, validator, text, census, options, max_depth)
     except workers.CapReachedError as error:
         return Checked([too_costly(error)], b"")
     return Checked(faults, text if changed is None else changed)
 
 
 def _job(
-    validator: Validator, text: bytes, census: Census | None, manner: Manner, max_depth: int
+    validator: Validator, text: bytes, census: Census | None, options: CheckOptions, max_depth: int
 ) -> tuple[list[Fault], bytes | None]:
     """Sends back neither a text that is unchanged nor the subschemas of the faults, which no call needs."""
-    checked = _checked(validator.compiled, text, census, manner, max_depth, only_if_cheap=False)
+    checked = _checked(validator.compiled, text, census, options, max_depth, only_if_cheap=False)
     assert checked
     return [replace(fault, schema={}) for fault in checked.faults], None if checked.text == text else checked.text
 
 
 def _checked(
-    schema: CompiledSchema, text: bytes, census: Census | None, manner: Manner, max_depth: int, *, only_if_cheap: bool
+    schema: CompiledSchema,
+    text: bytes,
+    census: Census | None,
+    options: CheckOptions,
+    max_depth: int,
+    *,
+    only_if_cheap: bool,
 ) -> Checked | None:
     """None means that the next step might not be cheap. A short text has no census."""
     cost, size = schema.cost, len(text)
@@ -93,7 +103,7 @@ def _checked(
         return None
 
     if census and size > _MAX_UNCUT_BYTES and not only_if_cheap:
-        accepts = partial(_is_plainly_valid, schema, manner)
+        accepts = partial(_is_plainly_valid, schema, options)
         if whole := accept_in_pieces(text, census, max_depth, schema, accepts):
             return Checked([], whole)
 
@@ -103,32 +113,32 @@ def _checked(
         if levels and not cost.allows_verdict(units, levels):
             return None
         is_valid = schema.holds(schema.root, value)
-        if is_valid and (not manner.checks_spelling or is_plainly_declared(schema.root, value)):
+        if is_valid and (not options.checks_spelling or is_plainly_declared(schema.root, value)):
             return Checked([], line)
         # Only mending needs the exact numbers, since it writes the value anew.
-        if is_valid or not (manner.reads_strings or (manner.drops_nulls and b"null" in text)):
+        if is_valid or not (options.reads_strings or (options.drops_nulls and b"null" in text)):
             if only_if_cheap and not cost.allows_closer_look(units, levels):
                 return None
-            faults = schema.faults(value, manner, is_valid=is_valid)
+            faults = schema.faults(value, options, is_valid=is_valid)
             return Checked(faults, b"" if faults else line)
         del reading, value, line  # so that a large value is never in memory twice
 
-    if only_if_cheap and not _is_cheap_to_judge_exactly(schema, text, units, manner):
+    if only_if_cheap and not _is_cheap_to_judge_exactly(schema, text, units, options):
         return None
     payload = decode_exactly(text, max_depth)
-    faults, checked = schema.judge(payload.value, manner)
+    faults, checked = schema.judge(payload.value, options)
     if faults:
         return Checked(faults, b"")
-    return Checked([], payload.take_spelt() if checked is payload.value else jsontext.encode(checked))
+    return Checked([], payload.take_json() if checked is payload.value else jsontext.encode(checked))
 
 
-def _is_plainly_valid(schema: CompiledSchema, manner: Manner, value: Any) -> bool:
-    return schema.is_valid(value) and (not manner.checks_spelling or is_plainly_declared(schema.root, value))
+def _is_plainly_valid(schema: CompiledSchema, options: CheckOptions, value: Any) -> bool:
+    return schema.is_valid(value) and (not options.checks_spelling or is_plainly_declared(schema.root, value))
 
 
-def _is_cheap_to_judge_exactly(schema: CompiledSchema, text: bytes, units: int, manner: Manner) -> bool:
+def _is_cheap_to_judge_exactly(schema: CompiledSchema, text: bytes, units: int, options: CheckOptions) -> bool:
     """It judges by the text alone, since a string may turn into a value of its own when it is mended."""
-    if manner.reads_strings and b"\\u00" in text:
+    if options.reads_strings and b"\\u00" in text:
         return False  # an escape can hide a bracket or an exponent from the counts below
     if not schema.cost.allows_closer_look(units, 0):
         return False

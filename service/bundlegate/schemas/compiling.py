@@ -16,9 +16,9 @@ from bundlegate.core import workers
 from bundlegate.core.jsontext import encode
 from bundlegate.schemas import checks, native
 from bundlegate.schemas.cost import BYTES_IN_A_UNIT, Cost, units_in, units_of_decimals
-from bundlegate.schemas.faults import MAX_FAULTS_SHOWN, Breach, Fault
+from bundlegate.schemas.faults import MAX_FAULTS_SHOWN, Fault, RuleViolation
 from bundlegate.schemas.linking import Linker
-from bundlegate.schemas.locating import BreachLocator, FaultLocator
+from bundlegate.schemas.locating import FaultLocator, ViolationLocator
 from bundlegate.schemas.mending import Mender
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.spelling import Misspellings, is_plainly_declared
@@ -32,8 +32,8 @@ IN_WORKER = getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", 
 _DIALECTS = {uri.partition(":")[2]: uri for uri in native.VALIDATORS}
 # Most tools are never called, so a schema is compiled for its first call, unless that would hold the call up or
 # might fail.
-_MAX_LAZY_SUBSCHEMAS = 60
-_MAX_LAZY_BYTES = 16 * 1024
+_MAX_LAZY_SUBSCHEMAS = 400
+_MAX_LAZY_BYTES = 64 * 1024
 _MAY_FAIL_TO_LINK = re.compile(rb'"(?:\$(?:id|anchor|dynamic|recursive)|patternProperties")')
 _MAX_CACHED_BYTES = 1 << 20
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
@@ -44,7 +44,7 @@ def dialect_of(schema: Schema, inherited: str = DEFAULT_DIALECT) -> str | None:
     return _DIALECTS.get(declared.removesuffix("#").partition(":")[2]) if isinstance(declared, str) else None
 
 
-class Manner(NamedTuple):
+class CheckOptions(NamedTuple):
     """What is done besides applying the schema."""
 
     drops_nulls: bool = False
@@ -52,7 +52,7 @@ class Manner(NamedTuple):
     checks_spelling: bool = False
 
 
-_EXACTLY = Manner()
+_EXACTLY = CheckOptions()
 
 
 class CompiledSchema:
@@ -74,26 +74,26 @@ class CompiledSchema:
     def is_valid(self, value: Any) -> bool:
         return self.holds(self.root, value)
 
-    def judge(self, value: Any, manner: Manner) -> tuple[list[Fault], Any]:
+    def judge(self, value: Any, options: CheckOptions) -> tuple[list[Fault], Any]:
         is_valid = self.holds(self.root, value)
-        if not is_valid and manner.drops_nulls:
-            value = Mender(self.holds, reads_strings=manner.reads_strings).mended(self.root, value)
+        if not is_valid and options.drops_nulls:
+            value = Mender(self.holds, reads_strings=options.reads_strings).mended(self.root, value)
             is_valid = self.holds(self.root, value)
-        return self.faults(value, manner, is_valid=is_valid), value
+        return self.faults(value, options, is_valid=is_valid), value
 
-    def faults(self, value: Any, manner: Manner, *, is_valid: bool) -> list[Fault]:
+    def faults(self, value: Any, options: CheckOptions, *, is_valid: bool) -> list[Fault]:
         """The first faults of a value whose verdict is known, and one more to show that there are others."""
         limit = MAX_FAULTS_SHOWN + 1
         faults = [] if is_valid else FaultLocator(self.holds, limit, suggests=True).faults(self.root, value)
-        if not manner.checks_spelling or len(faults) == limit or is_plainly_declared(self.root, value):
+        if not options.checks_spelling or len(faults) == limit or is_plainly_declared(self.root, value):
             return faults
         # A misspelt name is told beside other faults too, since it is often their cause.
         misspelt = list(itertools.islice(Misspellings().within(self.root, value), limit))
         named = {(fault.path, fault.keyword) for fault in misspelt}
         return [*(fault for fault in faults if (fault.path, fault.keyword) not in named), *misspelt][:limit]
 
-    def breaches(self, value: Any, limit: int) -> list[Breach]:
-        return [] if self.is_valid(value) else BreachLocator(self.holds, limit).breaches(self.root, value)
+    def violations(self, value: Any, limit: int) -> list[RuleViolation]:
+        return [] if self.is_valid(value) else ViolationLocator(self.holds, limit).violations(self.root, value)
 
 
 # The operations of a REST service share schemas, and most schemas of a bundle outlast a refresh.
@@ -141,11 +141,11 @@ class Validator:
         except workers.CapReachedError:
             return False
 
-    def judge(self, value: Any, manner: Manner = _EXACTLY) -> tuple[list[Fault], Any]:
+    def judge(self, value: Any, options: CheckOptions = _EXACTLY) -> tuple[list[Fault], Any]:
         """The first faults, and the value that they are of, which is the same object or a mended copy."""
-        if_valid: tuple[list[Fault], list[Any]] | None = None if manner.checks_spelling else ([], [])
+        if_valid: tuple[list[Fault], list[Any]] | None = None if options.checks_spelling else ([], [])
         try:
-            faults, mended = self._run(_judged, value, manner, if_valid=if_valid)
+            faults, mended = self._run(_judged, value, options, if_valid=if_valid)
         except workers.CapReachedError as error:
             return [too_costly(error)], value
         return faults, mended[0] if mended else value
@@ -155,9 +155,9 @@ class Validator:
         faults: list[Fault] = self._run(_faults_within, value, max_seconds, if_valid=[])
         return faults[0] if faults else None
 
-    def breaches(self, value: Any, limit: int) -> list[Breach]:
+    def violations(self, value: Any, limit: int) -> list[RuleViolation]:
         """The first faults, each with the rule that the schema names for it. Raises CapReachedError."""
-        return self._run(CompiledSchema.breaches, value, limit, if_valid=[])
+        return self._run(CompiledSchema.violations, value, limit, if_valid=[])
 
     def _run(self, work: Callable[..., Result], value: Any, *args: Any, if_valid: Result | None) -> Result:
         """`if_valid` is what the work gives for every valid value, if that is known. It spares most values a worker."""
@@ -180,18 +180,13 @@ class Validator:
         return cost.allows_verdict(units + decimal_units, levels), cost.allows_closer_look(units, levels, decimal_units)
 
 
-def validator_for(schema: Schema, *, assert_formats: bool = False) -> Validator:
-    """For a schema that is known to be sound. `admit_schema` takes any."""
-    return Validator(schema, assert_formats=assert_formats)
-
-
 def too_costly(error: workers.CapReachedError) -> Fault:
     return Fault((), "", f"{error}. Use fewer, shorter or less deeply nested values")
 
 
-def _judged(schema: CompiledSchema, value: Any, manner: Manner) -> tuple[list[Fault], list[Any]]:
+def _judged(schema: CompiledSchema, value: Any, options: CheckOptions) -> tuple[list[Fault], list[Any]]:
     """The second list has the mended value if there is one, so that a worker sends no unchanged value back."""
-    faults, checked = schema.judge(value, manner)
+    faults, checked = schema.judge(value, options)
     return faults, [] if checked is value else [checked]
 
 

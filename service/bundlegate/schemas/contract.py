@@ -11,9 +11,9 @@ from referencing import Registry
 
 from bundlegate.schemas.checks import own_test
 from bundlegate.schemas.compiling import DEFAULT_DIALECT
-from bundlegate.schemas.faults import MASK, Breach, Fault, place
+from bundlegate.schemas.faults import MASK, Fault, RuleViolation, place
 from bundlegate.schemas.linking import Linker
-from bundlegate.schemas.locating import BreachLocator, FaultLocator
+from bundlegate.schemas.locating import FaultLocator, ViolationLocator
 from bundlegate.schemas.native import Holds, compile_rules, custom_keyword
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.rules import Rule
@@ -107,12 +107,12 @@ class Shape(Generic[Model]):
         holds, root = self._rules
         return FaultLocator(holds, limit).faults(root, value)
 
-    def breaches(self, value: Any) -> list[Breach]:
+    def violations(self, value: Any) -> list[RuleViolation]:
         """The faults, each with the rule that the schema names for it."""
         if self.accepts(value):
             return []
         holds, root = self._rules
-        return BreachLocator(holds).breaches(root, value)
+        return ViolationLocator(holds).violations(root, value)
 
     def problems(self, value: Any) -> str:
         """The first few faults in one line, or nothing for a valid value."""

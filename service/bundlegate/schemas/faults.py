@@ -22,7 +22,7 @@ class Fault:
     """The subschema that has the keyword."""
 
 
-class Breach(NamedTuple):
+class RuleViolation(NamedTuple):
     """A fault, with the nearest rule that the schema names with `x-rule` on the way to it."""
 
     fault: Fault

@@ -11,7 +11,7 @@ from typing import Any
 
 from bundlegate.core.jsontext import Path
 from bundlegate.schemas.checks import one_of, wrong_type
-from bundlegate.schemas.faults import UNNAMED, Breach, Fault
+from bundlegate.schemas.faults import UNNAMED, Fault, RuleViolation
 from bundlegate.schemas.native import Holds
 from bundlegate.schemas.rules import NEVER, Choice, Rule
 from bundlegate.schemas.spelling import NOT_KNOWN, not_known
@@ -39,7 +39,7 @@ class FaultLocator:
             pass
         return list(self._found) or [UNNAMED]
 
-    def _add(self, fault: Fault | Breach) -> None:
+    def _add(self, fault: Fault | RuleViolation) -> None:
         self._found[fault] = None
         if len(self._found) == self._limit:
             raise _EnoughError
@@ -149,19 +149,19 @@ class FaultLocator:
             yield from (test, then) if self._holds(test, value) else (otherwise,)
 
 
-class BreachLocator(FaultLocator):
+class ViolationLocator(FaultLocator):
     """Also tells for each fault which named rule it breaks."""
 
     _named: tuple[str | None, str | None] = None, None
     """The name and the description of the nearest named rule around the subschema at hand."""
 
-    def breaches(self, root: Rule, value: Any) -> list[Breach]:
+    def violations(self, root: Rule, value: Any) -> list[RuleViolation]:
         with contextlib.suppress(_EnoughError, RecursionError):
             self._descend(root, value, ())
-        return list(self._found) or [Breach(UNNAMED)]
+        return list(self._found) or [RuleViolation(UNNAMED)]
 
     def _add(self, fault: Any) -> None:
-        super()._add(Breach(fault, *self._named))
+        super()._add(RuleViolation(fault, *self._named))
 
     def _descend(self, rule: Rule, value: Any, path: Path) -> None:
         outer = self._named, self._entered

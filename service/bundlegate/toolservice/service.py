@@ -14,7 +14,7 @@ from litestar import Litestar
 
 from bundlegate.catalog.admission.manifest import admit_manifest
 from bundlegate.catalog.admission.translation import Translation
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.advice.warnings import warnings_on
 from bundlegate.config.deadlines import USUAL_CAP_MILLIS
 from bundlegate.core.findings import Finding
@@ -162,7 +162,7 @@ def _place_of(function: Callable[..., Any]) -> str:
 
 def _refusals(manifest: bytes) -> tuple[Finding, ...]:
     """Returns the findings for which the gateway would refuse this manifest."""
-    verdict = admit_manifest(Translation(manifest, manifest, defaultdict(str)), Terms())
+    verdict = admit_manifest(Translation(manifest, manifest, defaultdict(str)), AdmissionSettings())
     return verdict.findings if isinstance(verdict, Refusal) else ()
 
 

@@ -3,7 +3,7 @@
 import json
 
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.listings import Audience
 from bundlegate.catalog.policy import Policy
 from bundlegate.catalog.snapshot import Catalog
@@ -22,12 +22,12 @@ def config_of(**settings):
 
 def judge_under(config, text):
     [bundle] = config.bundles
-    return admit(translator_of(bundle, config.limits)(text), Terms.by_bundle(config)[bundle.id])
+    return admit(translator_of(bundle, config.limits)(text), AdmissionSettings.by_bundle(config)[bundle.id])
 
 
 def judge_alone(text, *terms):
     """As a command without a configuration does."""
-    return admit(translate_alone(text), Terms(*terms))
+    return admit(translate_alone(text), AdmissionSettings(*terms))
 
 
 def judge(document, *, limits=None, **settings):

@@ -8,7 +8,7 @@ import pytest
 
 from bundlegate.catalog.admission import manifest as admission
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.advice import warnings
 from bundlegate.gateway.registry.advisor import Advisor
 from bundlegate.sources.kinds import translator_of
@@ -77,7 +77,7 @@ def history(kind, steps):
         tools.insert(rng.randint(0, len(tools)), some_tool(rng))
         config = some_config(bundle, rng)
         text = json.dumps(document(tools, rng)).encode()
-        yield translator_of(config.bundles[0], config.limits)(text), Terms.by_bundle(config)["test"]
+        yield translator_of(config.bundles[0], config.limits)(text), AdmissionSettings.by_bundle(config)["test"]
 
 
 def observed(verdict):
@@ -113,7 +113,9 @@ def test_another_exclude_judges_no_tool_again(kind, monkeypatch):
 
     def under(earlier, **settings):
         config = config_of(bundles=[bundle | settings])
-        return admit(translator_of(config.bundles[0], config.limits)(text), Terms.by_bundle(config)["test"], earlier)
+        return admit(
+            translator_of(config.bundles[0], config.limits)(text), AdmissionSettings.by_bundle(config)["test"], earlier
+        )
 
     whole = under(None)
     monkeypatch.setattr(admission, "ToolReview", None)

@@ -1,7 +1,7 @@
 import pytest
 
 from bundlegate.catalog.admission.rule_files import read_rule_files
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.core.errors import ConfigError
 from tests.catalog.admission.judging import config_of
 from tests.support.rules import STAGED, TITLE, of_tools, rules_file
@@ -69,10 +69,10 @@ def test_file_is_read_as_people_save_it(tmp_path, text):
 
 def test_terms_differ_just_when_a_file_has_changed(tmp_path):
     config = config_of(rules=[rules_file(tmp_path, of_tools(TITLE | STAGED))])
-    before = Terms.by_bundle(config)
-    assert Terms.by_bundle(config) == before
+    before = AdmissionSettings.by_bundle(config)
+    assert AdmissionSettings.by_bundle(config) == before
     rules_file(tmp_path, of_tools(TITLE))
-    assert Terms.by_bundle(config) != before
+    assert AdmissionSettings.by_bundle(config) != before
 
 
 def test_fields_of_a_company_may_look_like_the_manifest_s(tmp_path):

@@ -154,8 +154,8 @@ def test_unusable_file_is_no_finding(tmp_path):
 def test_admission_without_rules_imports_none_of_their_code():
     program = (
         "import sys, bundlegate.gateway.process\n"
-        "from tests.catalog.admission.judging import Terms, admitted, config_of, manifest, tool\n"
-        "Terms.by_bundle(config_of()), admitted(manifest(tool()))\n"
+        "from tests.catalog.admission.judging import AdmissionSettings, admitted, config_of, manifest, tool\n"
+        "AdmissionSettings.by_bundle(config_of()), admitted(manifest(tool()))\n"
         "print([name for name in sys.modules if name.startswith('bundlegate.catalog.admission.rul')])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True, cwd=ROOT) == "[]\n"

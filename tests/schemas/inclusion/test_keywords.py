@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from bundlegate.core.jsontext import pointer
-from bundlegate.schemas.compiling import validator_for
+from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.inclusion import RULES, gaps
 
 DRAFT7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
@@ -110,8 +110,8 @@ def test_a_narrower_schema_has_a_witness_at_each_narrowed_keyword(old, new, expe
     assert ", ".join(f"{gap.rule} {pointer(gap.path)}" for gap in found) == expected
     for gap in found:
         assert (gap.verdict, gap.has_witness) == ("breaking", True)
-        assert validator_for(old).is_valid(gap.witness)
-        assert not validator_for(new).is_valid(gap.witness)
+        assert Validator(old).is_valid(gap.witness)
+        assert not Validator(new).is_valid(gap.witness)
 
 
 def test_every_rule_has_an_example():

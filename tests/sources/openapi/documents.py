@@ -5,7 +5,7 @@ import json
 import msgspec
 
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.config.loading import config_of
 from bundlegate.core import jsontext
 from bundlegate.sources.openapi.importer import translate
@@ -58,7 +58,7 @@ def judged(given, limits=None, **settings):
     config = config_of({"bundles": [settings], "limits": limits or {}, "auth": auth})
     text = given if isinstance(given, bytes) else given.encode() if isinstance(given, str) else jsontext.encode(given)
     bundle = config.bundles[0]
-    return admit(translate(text, bundle, config.limits), Terms.by_bundle(config)[bundle.id])
+    return admit(translate(text, bundle, config.limits), AdmissionSettings.by_bundle(config)[bundle.id])
 
 
 def names(given, **settings):

@@ -10,7 +10,7 @@ from bundlegate.gateway.registry.redis_copy import key_of
 from bundlegate.net.egress import Egress
 from bundlegate.sources.documents import Document
 from bundlegate.sources.interface import FetchError
-from bundlegate.sources.openapi.gathering import Gatherer
+from bundlegate.sources.openapi.gathering import DocumentFetcher
 from bundlegate_contract.config_schema import BundleConfig, Limits
 from tests.gateway.admin.operating import Operator
 from tests.sources.openapi.documents import document, operation, parameter
@@ -84,7 +84,7 @@ def test_long_chain_of_slow_parts_ends_at_one_deadline(lab):
 
     service.routes |= {f"/{number}.json": slowly(number) for number in range(200)}
     with pytest.raises(FetchError, match=r"not all read in 0\.3 s"):
-        asyncio.run(Gatherer(f"{service.url}/0.json", read, Limits(), seconds_for_all=0.3).fetch(None))
+        asyncio.run(DocumentFetcher(f"{service.url}/0.json", read, Limits(), seconds_for_all=0.3).fetch(None))
 
 
 def test_config_map_is_read_through_its_links_and_nothing_outside_its_folder_is(lab, tmp_path):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bundlegate.catalog.admission.bundles import admit
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.diff import schemas
 from bundlegate.catalog.diff.manifests import manifest_changes
 from bundlegate.sources.kinds import translator_of
@@ -24,7 +24,7 @@ def sharing(count, *parameters, max_length=50):
 
 def admitted(given, earlier=None):
     translation = translator_of(CONFIG.bundles[0], CONFIG.limits)(json.dumps(given).encode())
-    return admit(translation, Terms.by_bundle(CONFIG)["test"], earlier)
+    return admit(translation, AdmissionSettings.by_bundle(CONFIG)["test"], earlier)
 
 
 def validators(bundle):

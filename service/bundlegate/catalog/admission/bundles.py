@@ -14,8 +14,8 @@ import msgspec
 
 from bundlegate.catalog.admission.manifest import TOO_MANY_FAULTS, admit_manifest, too_many_faults
 from bundlegate.catalog.admission.reading import UNREADABLE, Unreadable, split_manifest
-from bundlegate.catalog.admission.translation import Foreign, Translation
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.translation import SourceDetails, Translation
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.admission.withholding import withheld_from
 from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.origins import at_origin
@@ -33,7 +33,10 @@ class _Named(msgspec.Struct):
 
 
 def admit(
-    translation: Translation, terms: Terms, earlier: Bundle | None = None, confirmed: Collection[Setting] | None = ()
+    translation: Translation,
+    admission: AdmissionSettings,
+    earlier: Bundle | None = None,
+    confirmed: Collection[Setting] | None = (),
 ) -> Bundle | Refusal:
     """Gives the bundle that can be served, or the reasons why there is none.
 
@@ -43,35 +46,40 @@ def admit(
     `confirmed` has the settings whose numbered names, such as `create_1`, are known to stand for the right operations.
     None confirms all settings.
     """
-    if isinstance(verdict := _checked(translation, terms, earlier), Refusal):
+    if isinstance(verdict := _checked(translation, admission, earlier), Refusal):
         return verdict
-    return withheld_from(verdict, terms, translation.foreign.credentials if translation.foreign else {}, confirmed)
+    return withheld_from(verdict, admission, translation.details.credentials if translation.details else {}, confirmed)
 
 
-def _checked(translation: Translation, terms: Terms, earlier: Bundle | None) -> Bundle | Refusal:
+def _checked(translation: Translation, admission: AdmissionSettings, earlier: Bundle | None) -> Bundle | Refusal:
     known = earlier.cache if earlier else None
     if _contract_stages_rules():
         from bundlegate.catalog.admission.rule_files import contract_rules
 
-        terms = replace(terms, rules=(contract_rules(), *terms.rules))
-    if translation.foreign is None:
-        cache = AdmissionCache(terms.limits, (terms.assert_formats, terms.minds_strays), known)
-        verdict = admit_manifest(translation, terms, cache)
+        admission = replace(admission, rules=(contract_rules(), *admission.rules))
+    if translation.details is None:
+        cache = AdmissionCache(admission.limits, (admission.assert_formats, admission.refuses_misspelt_guards), known)
+        verdict = admit_manifest(translation, admission, cache)
         cache.finish()
-        return _under_rules(verdict, translation.manifest, terms) if terms.rules else verdict
+        return _under_rules(verdict, translation.manifest, admission) if admission.rules else verdict
     if any(found.severity == "error" for found in translation.findings):
         return Refusal(translation.findings)
-    foreign = translation.foreign
+    details = translation.details
     if (
-        terms.exclude
-        and foreign.not_included
-        and not (translation.bindings or (foreign.server and foreign.server.offers))
+        admission.exclude
+        and details.not_included
+        and not (translation.bindings or (details.server and details.server.offers))
     ):
         # The operator has excluded every tool. No company rule, and no fault in the source, may prevent that.
-        terms, foreign = replace(terms, rules=()), replace(foreign, left_out=0) if "*" in terms.exclude else foreign
+        admission, details = (
+            replace(admission, rules=()),
+            replace(details, left_out=0) if "*" in admission.exclude else details,
+        )
     try:
         # The translation has already applied `include` and `exclude`, so that it translates only what is published.
-        return _tool_by_tool(translation, foreign, replace(terms, include=None, exclude=(), minds_strays=False), known)
+        return _tool_by_tool(
+            translation, details, replace(admission, include=None, exclude=(), refuses_misspelt_guards=False), known
+        )
     except Unreadable as error:
         return Refusal((error.finding,))
 
@@ -81,14 +89,14 @@ def _contract_stages_rules() -> bool:
     return stages_rules(schema_text("manifest").encode())
 
 
-def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle | Refusal:
+def _under_rules(verdict: Bundle | Refusal, text: bytes, admission: AdmissionSettings) -> Bundle | Refusal:
     """Applies the company's rules. A refused manifest is checked too, so that its team learns of all faults at once."""
-    from bundlegate.catalog.admission.ruling import Ruling
+    from bundlegate.catalog.admission.ruling import RuleCheck
 
     known = verdict.findings if isinstance(verdict, Refusal) else ()
     if any(found.rule in UNREADABLE or found.rule == TOO_MANY_FAULTS for found in known):
         return verdict
-    ruling = Ruling(terms.rules, text, terms.limits)
+    ruling = RuleCheck(admission.rules, text, admission.limits)
     errors = (*known, *islice(ruling.errors({found.pointer for found in known}), MAX_FAULTS + 1))
     if len(errors) > MAX_FAULTS:
         return Refusal((*errors[:MAX_FAULTS], too_many_faults()), verdict.revision)
@@ -96,46 +104,46 @@ def _under_rules(verdict: Bundle | Refusal, text: bytes, terms: Terms) -> Bundle
 
 
 def _tool_by_tool(
-    translation: Translation, foreign: Foreign, terms: Terms, earlier: AdmissionCache | None
+    translation: Translation, details: SourceDetails, admission: AdmissionSettings, earlier: AdmissionCache | None
 ) -> Bundle | Refusal:
-    head, texts = split_manifest(translation.manifest, terms.limits)
+    head, texts = split_manifest(translation.manifest, admission.limits)
     revision = head.get("revision") and quotable(head["revision"])
     findings, kept = list(translation.findings), []
     tools: list[Tool] = []
     identity = {"bundleId": head["bundleId"], "revision": revision}
-    cache = AdmissionCache(terms.limits, (replace(terms, rules=()), identity), earlier)
+    cache = AdmissionCache(admission.limits, (replace(admission, rules=()), identity), earlier)
     for text in texts:
         if not (found := cache.previous_tools.get(digest := digest_of(text))):
             alone = jsontext.encode(identity | {"tools": [msgspec.Raw(text)]})
-            verdict = admit_manifest(Translation(b"", alone, translation.bindings), terms, cache)
+            verdict = admit_manifest(Translation(b"", alone, translation.bindings), admission, cache)
             if isinstance(verdict, Refusal):
-                findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], foreign))
+                findings.append(_left_out(msgspec.json.decode(text, type=_Named).name, verdict.findings[0], details))
                 continue
             found = cache.tools[digest]
         cache.tools[digest], tool = found, found.tool
-        binding, public = translation.bindings[tool.name], foreign.definitions.get(tool.name) or tool.public
+        binding, public = translation.bindings[tool.name], details.definitions.get(tool.name) or tool.public
         tools.append(msgspec.structs.replace(tool, bundle_id=head["bundleId"], binding=binding, public=public))
         kept.append(msgspec.Raw(text))
     cache.finish()
     manifest = translation.manifest if len(kept) == len(texts) else jsontext.encode(head | {"tools": kept})
     staged: tuple[Staged, ...] = ()
-    if terms.rules:
-        from bundlegate.catalog.admission.ruling import Ruling, in_source
+    if admission.rules:
+        from bundlegate.catalog.admission.ruling import RuleCheck, in_source
 
-        ruling = Ruling(terms.rules, manifest, terms.limits)
+        ruling = RuleCheck(admission.rules, manifest, admission.limits)
         if broken := list(ruling.errors_of_tools()):
-            findings += (_left_out(name, fault, foreign) for name, fault in broken)
+            findings += (_left_out(name, fault, details) for name, fault in broken)
             names = {name for name, _ in broken}
             kept = [text for text, tool in zip(kept, tools, strict=True) if tool.name not in names]
             tools = [tool for tool in tools if tool.name not in names]
             # A rule about the whole, such as the number of tools, is about those that are served.
             manifest = jsontext.encode(head | {"tools": kept})
-            ruling = Ruling(terms.rules, manifest, terms.limits)
-        staged = ruling.staged(foreign)
-        if errors := [in_source(found, foreign) for found in islice(ruling.errors(), MAX_FAULTS)]:
+            ruling = RuleCheck(admission.rules, manifest, admission.limits)
+        staged = ruling.staged(details)
+        if errors := [in_source(found, details) for found in islice(ruling.errors(), MAX_FAULTS)]:
             return Refusal((*errors, *findings), revision, staged)
-    left_out = foreign.left_out + len(texts) - len(kept)
-    offers = foreign.server.offers if foreign.server else ()
+    left_out = details.left_out + len(texts) - len(kept)
+    offers = details.server.offers if details.server else ()
     prompts = {
         f"prompt {each.name}": Claim(f"/prompts/{each.name}", each.name) for each in offers if each.kind == "prompt"
     }
@@ -150,25 +158,25 @@ def _tool_by_tool(
         text=manifest,
         tools=tuple(tools),
         disabled=(),
-        claims={tool.name: Claim(foreign.origins[tool.name].pointer, tool.name) for tool in tools} | prompts,
+        claims={tool.name: Claim(details.origins[tool.name].pointer, tool.name) for tool in tools} | prompts,
         findings=tuple(findings),
-        origins=foreign.origins,
-        server=foreign.server,
-        not_included=foreign.not_included,
+        origins=details.origins,
+        server=details.server,
+        not_included=details.not_included,
         left_out=left_out,
         staged=staged,
         cache=cache,
-        matches=foreign.matches,
+        matches=details.matches,
     )
 
 
-def _left_out(name: str, fault: Finding, foreign: Foreign) -> Finding:
+def _left_out(name: str, fault: Finding, details: SourceDetails) -> Finding:
     rule = CIRCULAR_REF if fault.rule == "ref-loop" else LEFT_OUT
     found = finding(rule, fault.pointer, name, f"The tool is left out ({fault.rule}): {fault.message}", "warning")
-    return at_origin(found, foreign.origins, foreign.follow)
+    return at_origin(found, details.origins, details.follow)
 
 
-def as_successor(served: Bundle, updated: Bundle) -> Refusal | None:
+def refusal_for_broken_references(served: Bundle, updated: Bundle) -> Refusal | None:
     """Refuses an update in which a broken `$ref` would withdraw a tool that is being served.
 
     Such a reference is a mistake, or points to a file that is not deployed yet.

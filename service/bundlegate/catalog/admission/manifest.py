@@ -14,7 +14,7 @@ from bundlegate.catalog.admission.shapes import MANIFEST, TOOL, breaches_in_tool
 from bundlegate.catalog.admission.tokens import leaked_tokens
 from bundlegate.catalog.admission.tool import ToolReview, valid_value
 from bundlegate.catalog.admission.translation import Translation
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.matches import Candidate
 from bundlegate.catalog.tools import AdmissionCache, Bundle, CheckedTool, Claim, Tool, digest_of
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place, quotable
@@ -32,10 +32,12 @@ def too_many_faults() -> Finding:
     return Place().error(TOO_MANY_FAULTS, (), problem)
 
 
-def admit_manifest(translation: Translation, terms: Terms, cache: AdmissionCache | None = None) -> Bundle | Refusal:
+def admit_manifest(
+    translation: Translation, admission: AdmissionSettings, cache: AdmissionCache | None = None
+) -> Bundle | Refusal:
     """Takes what it can from the cache, and adds what it checks. The cache changes no verdict."""
     try:
-        return _Admission(translation, terms, cache or AdmissionCache(terms.limits, None, None)).judge()
+        return _Admission(translation, admission, cache or AdmissionCache(admission.limits, None, None)).judge()
     except Unreadable as error:
         return Refusal((error.finding,))
 
@@ -43,23 +45,23 @@ def admit_manifest(translation: Translation, terms: Terms, cache: AdmissionCache
 class _Admission:
     """Checks each new tool by itself, and then what involves several tools, such as their names. Raises Unreadable."""
 
-    def __init__(self, translation: Translation, terms: Terms, cache: AdmissionCache) -> None:
+    def __init__(self, translation: Translation, admission: AdmissionSettings, cache: AdmissionCache) -> None:
         self._translation = translation
-        self._terms = terms
+        self._admission = admission
         self._cache = cache
-        self._head, self._texts = split_manifest(translation.manifest, terms.limits)
+        self._head, self._texts = split_manifest(translation.manifest, admission.limits)
         if self._texts and not MANIFEST.only_lists("tools", TOOL):  # a contract may have a rule about several tools
-            entries = (read_tool(text, terms.limits) for text in self._texts)
+            entries = (read_tool(text, admission.limits) for text in self._texts)
             self._head["tools"] = list(filter(TOOL.accepts, entries))
-        self._in_head = by_path(MANIFEST.breaches(self._head), Place(self._head))
+        self._in_head = by_path(MANIFEST.violations(self._head), Place(self._head))
         self._breaches = dict(self._in_head)
         self._faults_left = MAX_FAULTS
-        """How many more faults may be collected from tools, besides their breaches of the contract."""
+        """How many more faults may be collected from tools, besides their violations of the contract."""
         self._findings: list[Finding] = []
         self._claims: dict[str, Claim] = {}
         self._tools: list[Tool] = []
         self._disabled: list[str] = []
-        self._selection = Selection(terms.include, terms.exclude)
+        self._selection = Selection(admission.include, admission.exclude)
         self._not_included: list[str] = []
 
     def judge(self) -> Bundle | Refusal:
@@ -103,25 +105,25 @@ class _Admission:
     def _reviewed(self, index: int, text: bytes) -> CheckedTool | ToolReview | None:
         """Checks one tool.
 
-        Once there are too many faults, it looks only for breaches of the contract, which come first.
+        Once there are too many faults, it looks only for violations of the contract, which come first.
         """
-        entry = read_tool(text, self._terms.limits)
+        entry = read_tool(text, self._admission.limits)
         if len(self._breaches) > MAX_FAULTS:
             return None
         at = Place({"tools": {index: entry}}, ("tools", index))
         faulty = self._in_head
-        if breaches := breaches_in_tool(entry):
-            faulty = by_path(breaches, at) | faulty
+        if violations := breaches_in_tool(entry):
+            faulty = by_path(violations, at) | faulty
             self._breaches |= faulty
         if self._faults_left < 0 or not isinstance(entry, dict):
             return None
-        review = ToolReview(entry, text, at, faulty, self._terms, self._cache)
+        review = ToolReview(entry, text, at, faulty, self._admission, self._cache)
         self._faults_left -= len(review.in_fields) + len(review.in_schemas)
         return review.checked or review
 
     def _check_outside_tools(self) -> None:
         """Checks everything outside the tools."""
-        bundle_id, wanted = valid_value(self._head, ("bundleId",), self._in_head), self._terms.bundle_id
+        bundle_id, wanted = valid_value(self._head, ("bundleId",), self._in_head), self._admission.bundle_id
         if bundle_id and wanted is not None and wanted != bundle_id:
             problem = f"is {shown(bundle_id)}, but the gateway's configuration has {shown(wanted)}. Make them equal."
             self._add([Place().error("bundle-id-mismatch", ("bundleId",), problem)])
@@ -145,7 +147,7 @@ class _Admission:
 
     def _publish(self, checked: CheckedTool) -> None:
         tool = checked.tool
-        if (self._terms.exclude or self._terms.include is not None) and not self._is_selected(tool):
+        if (self._admission.exclude or self._admission.include is not None) and not self._is_selected(tool):
             return
         if checked.is_enabled:
             binding = self._translation.bindings[tool.name]
@@ -156,7 +158,7 @@ class _Admission:
     def _is_selected(self, tool: Tool) -> bool:
         """A tool that is not selected gives up its names, so that `exclude` can end a clash between two bundles."""
         names = [tool.name, *tool.aliases]
-        spellings = tuple(dict.fromkeys([*names, *(name.removeprefix(self._terms.name_prefix) for name in names)]))
+        spellings = tuple(dict.fromkeys([*names, *(name.removeprefix(self._admission.name_prefix) for name in names)]))
         if self._selection.takes(spellings, tool=Candidate(tool.name, spellings)):
             return True
         self._not_included.append(tool.name)
@@ -170,7 +172,7 @@ class _Admission:
             if name is None:
                 continue
             steps: Path = ("_meta", "aliases", position - 1) if position else ("name",)
-            if not name.startswith(prefix := self._terms.name_prefix):
+            if not name.startswith(prefix := self._admission.name_prefix):
                 problem = f"must start with the bundle's namePrefix {shown(prefix)}."
                 self._add([_place_of(index, label).error("name-prefix", steps, problem)])
             if first := self._claims.get(name):

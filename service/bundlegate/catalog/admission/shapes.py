@@ -1,4 +1,4 @@
-"""Turns the breaches of the contract's schema in a manifest or a tool into findings."""
+"""Turns the violations of the contract's schema in a manifest or a tool into findings."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -10,7 +10,7 @@ from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place
 from bundlegate.core.jsontext import Path
 from bundlegate.schemas.contract import Model, Shape, explained, violated_schema
-from bundlegate.schemas.faults import Breach
+from bundlegate.schemas.faults import RuleViolation
 from bundlegate.schemas.staging import RULE
 from bundlegate_contract import manifest_schema
 
@@ -21,18 +21,18 @@ _RULES_BY_KEYWORD = {"required": "missing-field", "type": "wrong-type"}
 _LONGEST_LIST = 256
 
 
-def breaches_in_tool(tool: Any) -> list[Breach]:
-    return [] if TOOL.accepts(tool) else TOOL.breaches(_clipped(tool))
+def breaches_in_tool(tool: Any) -> list[RuleViolation]:
+    return [] if TOOL.accepts(tool) else TOOL.violations(_clipped(tool))
 
 
-def by_path(breaches: Iterable[Breach], at: Place) -> dict[Path, Finding]:
+def by_path(violations: Iterable[RuleViolation], at: Place) -> dict[Path, Finding]:
     """Gives one finding for each faulty field, by its path in the manifest, up to the limit on faults."""
-    first: dict[Path, Breach] = {}
-    for breach in breaches:
-        first.setdefault(breach.fault.path, breach)
+    first: dict[Path, RuleViolation] = {}
+    for violation in violations:
+        first.setdefault(violation.fault.path, violation)
     return {
-        (*at.path, *path): at.error(_rule_of(breach), path, _problem_of(breach))
-        for path, breach in islice(first.items(), MAX_FAULTS + 1)
+        (*at.path, *path): at.error(_rule_of(violation), path, _problem_of(violation))
+        for path, violation in islice(first.items(), MAX_FAULTS + 1)
     }
 
 
@@ -52,19 +52,19 @@ def _clipped(value: Any) -> Any:
     return [_clipped(item) for item in value[: _LONGEST_LIST + 1]] if isinstance(value, list) else value
 
 
-def _is_of_wider_rule(breach: Breach) -> bool:
+def _is_of_wider_rule(violation: RuleViolation) -> bool:
     """Whether the rule is named on a schema around the field, as a formerly staged one is, and not on the field."""
-    return breach.rule is not None and RULE not in violated_schema(breach.fault)
+    return violation.rule is not None and RULE not in violated_schema(violation.fault)
 
 
-def _problem_of(breach: Breach) -> str:
-    return explained(breach.fault, breach.description if _is_of_wider_rule(breach) else None)
+def _problem_of(violation: RuleViolation) -> str:
+    return explained(violation.fault, violation.description if _is_of_wider_rule(violation) else None)
 
 
-def _rule_of(breach: Breach) -> str:
-    if _is_of_wider_rule(breach):
-        return str(breach.rule)
-    fault, schema = breach.fault, violated_schema(breach.fault)
+def _rule_of(violation: RuleViolation) -> str:
+    if _is_of_wider_rule(violation):
+        return str(violation.rule)
+    fault, schema = violation.fault, violated_schema(violation.fault)
     # A constant has one remedy, whether it is absent or different.
     general = None if "const" in schema and "x-rule" in schema else _RULES_BY_KEYWORD.get(fault.keyword)
     return general or str(schema.get("x-rule", "invalid-value"))

@@ -9,7 +9,7 @@ from bundlegate.catalog.admission.projection import SCHEMA_FIELDS, public_entry
 from bundlegate.catalog.admission.routes import routes_in
 from bundlegate.catalog.admission.shapes import TOOL, built
 from bundlegate.catalog.admission.tokens import leaked_tokens
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.tools import AdmissionCache, CheckedTool, Tool, digest_of
 from bundlegate.core import jsontext
 from bundlegate.core.findings import MAX_FAULTS, Finding, Place, tool_name_at
@@ -37,11 +37,11 @@ class ToolReview:
         text: bytes,
         at: Place,
         faulty: Collection[Path],
-        terms: Terms,
+        admission: AdmissionSettings,
         cache: AdmissionCache,
     ) -> None:
-        self._at, self._faulty, self._terms, self._schemas = at, faulty, terms, cache.schemas
-        checks = (leaked_tokens, routes_in, ignored_in_tool) if terms.minds_strays else (leaked_tokens,)
+        self._at, self._faulty, self._admission, self._schemas = at, faulty, admission, cache.schemas
+        checks = (leaked_tokens, routes_in, ignored_in_tool) if admission.refuses_misspelt_guards else (leaked_tokens,)
         self.in_fields = _bounded(found for check in checks for found in check(entry, at))
         self.in_schemas: list[Finding] = []
         self.in_model: list[Finding] = []
@@ -78,10 +78,12 @@ class ToolReview:
     def _schema(self, field: str, received: Any) -> ToolSchema | None:
         if (schema := self._valid(field)) is None:
             return None
-        terms, at = self._terms, self._at.below(field)
-        assert_formats = terms.assert_formats and field == "inputSchema"
+        admission, at = self._admission, self._at.below(field)
+        assert_formats = admission.assert_formats and field == "inputSchema"
         key = digest_of(text := jsontext.encode(received)), field, assert_formats
-        admitted = self._schemas.get(key) or admit_schema(schema, text, terms.limits, at, assert_formats=assert_formats)
+        admitted = self._schemas.get(key) or admit_schema(
+            schema, text, admission.limits, at, assert_formats=assert_formats
+        )
         if isinstance(admitted, ToolSchema):
             self._schemas[key] = admitted
             return admitted

@@ -11,7 +11,7 @@ from bundlegate.core.findings import Finding
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Foreign:
+class SourceDetails:
     """Holds what else is known about a source that is not a manifest: an OpenAPI document or an MCP server."""
 
     origins: Mapping[str, Origin]
@@ -42,5 +42,5 @@ class Translation:
     """An error refuses the bundle. A warning says what was left out."""
     notes: tuple[str, ...] = ()
     """Tells a command's user what could not be checked without a configuration."""
-    foreign: Foreign | None = None
+    details: SourceDetails | None = None
     """If this is set, a faulty tool is left out and the other tools are served."""

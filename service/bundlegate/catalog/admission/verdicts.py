@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class AdmissionSettings:
     """What a deployment asks of a manifest. The defaults ask only what every deployment does."""
 
     bundle_id: str | None = None
@@ -21,7 +21,7 @@ class Terms:
     assert_formats: bool = False
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
-    minds_strays: bool = True
+    refuses_misspelt_guards: bool = True
     """Whether a field that looks like a misspelt guard is a fault.
 
     It is not in a source that was not written for us.
@@ -33,7 +33,7 @@ class Terms:
     """The list is a file that the operator has reviewed, so its names mean what the operator saw."""
 
     @classmethod
-    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "Terms":
+    def of(cls, bundle: BundleConfig, limits: Limits, rules: "tuple[RuleFile, ...]") -> "AdmissionSettings":
         """`rules` has no default, so that no caller can drop the company's rules by accident.
 
         `by_bundle` reads them.
@@ -44,7 +44,7 @@ class Terms:
         return cls(*common, rules=rules, withholds=True, is_pinned=bundle.pinned_file is not None)
 
     @classmethod
-    def by_bundle(cls, config: Config) -> "dict[str, Terms]":
+    def by_bundle(cls, config: Config) -> "dict[str, AdmissionSettings]":
         """Reads the rules files, so the result changes when one of those files does. Raises ConfigError."""
         rules: tuple[RuleFile, ...] = ()
         if config.rules:

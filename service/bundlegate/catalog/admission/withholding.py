@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from bundlegate.catalog.admission.selection import letters_of
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.matches import TAG, Candidate, Setting, plain_route
 from bundlegate.catalog.tools import Bundle, Tool
 from bundlegate.core import jsontext
@@ -48,7 +48,7 @@ def open_arguments(tool: Tool) -> set[str]:
 
 
 def withheld_from(
-    bundle: Bundle, terms: Terms, credentials: Mapping[str, str], confirmed: Collection[Setting] | None
+    bundle: Bundle, admission: AdmissionSettings, credentials: Mapping[str, str], confirmed: Collection[Setting] | None
 ) -> Bundle:
     """Gives the bundle without the withheld tools, and with a finding for each reason.
 
@@ -59,25 +59,27 @@ def withheld_from(
     findings, withheld, unconfirmed = [], set(), set()
     for candidate, _ in published:
         if candidate.name in credentials and not candidate.is_asked_for:
-            findings.append(_of_credential(candidate, credentials[candidate.name], bundle, terms))
+            findings.append(_of_credential(candidate, credentials[candidate.name], bundle, admission))
             withheld.add(candidate.name)
     for setting, matched in matches.by_setting().items():
-        if terms.withholds and setting in matches.unmatched and must_match(setting):
+        if admission.withholds and setting in matches.unmatched and must_match(setting):
             names = list(_unguarded(setting, published))
             findings.append(_of_stale(setting, names, published))
             withheld.update(names)
         elif (
-            terms.withholds and setting in matches.unmatched and (names := list(_unguarded_deletes(setting, published)))
+            admission.withholds
+            and setting in matches.unmatched
+            and (names := list(_unguarded_deletes(setting, published)))
         ):
             findings.append(_of_stale(setting, names, published))
             withheld.update(names)
-        elif setting.is_name and not (terms.is_pinned or confirmed is None or setting in confirmed):
+        elif setting.is_name and not (admission.is_pinned or confirmed is None or setting in confirmed):
             numbered = [each for each in matched if each.family and setting.text in each.own_names]
             if numbered and (names := list(_in_doubt(setting, numbered[0].family, published, credentials))):
                 findings.append(_of_numbered(setting, numbered[0], names, bundle))
                 withheld.update(names)
                 unconfirmed.add(setting)
-    if not (findings and terms.withholds):
+    if not (findings and admission.withholds):
         return replace(bundle, findings=(*bundle.findings, *findings))
     return replace(
         bundle,
@@ -172,9 +174,9 @@ def _of_numbered(setting: Setting, meant: Candidate, names: list[str], bundle: B
     return finding(NUMBERED_NAME, bundle.origins[names[0]].pointer, names[0], message, "warning")
 
 
-def _of_credential(candidate: Candidate, secret: str, bundle: Bundle, terms: Terms) -> Finding:
+def _of_credential(candidate: Candidate, secret: str, bundle: Bundle, admission: AdmissionSettings) -> Finding:
     route = quoted(candidate.route)
-    edit = f'write include: ["GET *", "HEAD *", {route}]' if terms.include is None else f"add {route} to include"
+    edit = f'write include: ["GET *", "HEAD *", {route}]' if admission.include is None else f"add {route} to include"
     message = (
         f"{candidate.route} seems to give out a credential ({shown(secret)}), so a gateway publishes it only if "
         f"include spells it out. To publish it, {edit}. Otherwise add it to exclude, which ends this warning."

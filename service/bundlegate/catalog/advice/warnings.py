@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
@@ -14,8 +15,9 @@ from bundlegate.catalog.advice.parts import parts_of
 from bundlegate.catalog.advice.portability import unportable_input, unportable_output
 from bundlegate.catalog.advice.samples import Samples
 from bundlegate.catalog.advice.spelling import MANIFEST_FIELDS, misspelt, misspelt_in_tool
+from bundlegate.catalog.tools import digest_of
 from bundlegate.core.findings import Finding, Place
-from bundlegate.core.jsontext import value_at
+from bundlegate.core.jsontext import encode, value_at
 from bundlegate_contract.config_schema import Limits
 
 _UNPORTABLE_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
@@ -53,16 +55,21 @@ def warnings_on(
     yield misspelt(head, MANIFEST_FIELDS, (), Place())
     yield credentials(head, Place())
     samples = Samples(limits)
+    clean: set[tuple[str, bool, bytes]] = set()
 
     def on_text(index: int, tool_text: bytes) -> Iterator[Finding]:
         if isinstance(tool := read_tool(tool_text, limits), dict):
-            yield from _on_tool(tool, samples, max_timeout_millis, Place({"tools": {index: tool}}, ("tools", index)))
+            at = Place({"tools": {index: tool}}, ("tools", index))
+            yield from _on_tool(tool, samples, clean, max_timeout_millis, at)
 
     for index, tool_text in enumerate(tool_texts):
         yield of_tool(tool_text, on_text(index, tool_text))
 
 
-def _on_tool(tool: dict[str, Any], samples: Samples, max_timeout_millis: int, at: Place) -> Iterator[Finding]:
+def _on_tool(
+    tool: dict[str, Any], samples: Samples, clean: set[tuple[str, bool, bytes]], max_timeout_millis: int, at: Place
+) -> Iterator[Finding]:
+    """`clean` remembers the schemas that drew no warning, so that one which many tools share is read once."""
     yield from credentials(tool, at)
     yield from misspelt_in_tool(tool, at)
     if all(value_at(tool, ("annotations", hint)) is True for hint in ("readOnlyHint", "destructiveHint")):
@@ -77,9 +84,13 @@ def _on_tool(tool: dict[str, Any], samples: Samples, max_timeout_millis: int, at
         problem = "has a character that OpenAI's and Anthropic's APIs refuse. Use only letters, digits, _ and -."
         yield at.warning("unportable-name", ("name",), problem)
     for field, unportable in zip(SCHEMA_FIELDS, (unportable_input, unportable_output), strict=True):
-        if isinstance(schema := tool.get(field), dict):
+        schema = tool.get(field)
+        if isinstance(schema, dict) and (key := (field, listed, digest_of(encode(schema)))) not in clean:
             parts, place = parts_of(schema), at.below(field)
-            yield from mistakes(parts, place)
-            yield from samples.failing(parts, place)
-            if listed:
-                yield from unportable(parts, place)
+            found = chain(
+                mistakes(parts, place), samples.failing(parts, place), unportable(parts, place) if listed else ()
+            )
+            if first := next(found, None):
+                yield from chain([first], found)
+            else:
+                clean.add(key)

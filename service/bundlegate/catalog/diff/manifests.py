@@ -43,7 +43,7 @@ def manifest_changes(
     *,
     old_is_refused: bool = False,
 ) -> Iterator[Change]:
-    """Each text must have passed admission under these limits, except an old one that `salvaged` has made."""
+    """Each text must have passed admission under these limits, except an old one that `readable_part` has made."""
     return excerpt_changes(*differences(old, new, names), limits, publishes_offer, old_is_refused=old_is_refused)
 
 

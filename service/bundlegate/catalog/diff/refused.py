@@ -6,7 +6,7 @@ from bundlegate.catalog.admission.projection import SCHEMA_FIELDS
 from bundlegate.catalog.admission.reading import Unreadable, read_manifest
 from bundlegate.catalog.admission.selection import Selection
 from bundlegate.catalog.admission.shapes import TOOL
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.diff.tools import Declared
 from bundlegate.catalog.tools import Bundle, Claim
 from bundlegate.core.credential_text import redacted
@@ -18,13 +18,13 @@ from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.manifest_schema import Icon, Tool, ToolAnnotations, ToolMeta
 
 
-def salvaged(text: bytes, terms: Terms, *, has_tokens: bool) -> Bundle | None:
+def readable_part(text: bytes, admission: AdmissionSettings, *, has_tokens: bool) -> Bundle | None:
     """Makes a bundle that serves nothing, whose text is the manifest without its values of a wrong type.
 
     It gives None if there is no list of tools. A tool without a name could never be called, and is left empty.
     """
     try:
-        document, _ = read_manifest(text, terms.limits)
+        document, _ = read_manifest(text, admission.limits)
     except Unreadable:
         return None
     if not isinstance(value_at(document, ("tools",)), list):
@@ -33,10 +33,10 @@ def salvaged(text: bytes, terms: Terms, *, has_tokens: bool) -> Bundle | None:
     head = {key: document[key] for key in ("bundleId", "endpoint") if isinstance(document.get(key), str)}
     offers = {key: document[key] for key in ("prompts", "resources", "resourceTemplates") if key in document}
     tools = [_well_typed(tool) if isinstance(value_at(tool, ("name",)), str) else {} for tool in document["tools"]]
-    selection, published = Selection(terms.include, terms.exclude), {}
+    selection, published = Selection(admission.include, admission.exclude), {}
     for tool in filter(None, tools):
         names = [tool["name"], *(value_at(tool, ("_meta", "aliases")) or ())]
-        if selection.takes([*names, *(name.removeprefix(terms.name_prefix) for name in names)]):
+        if selection.takes([*names, *(name.removeprefix(admission.name_prefix) for name in names)]):
             published[tool["name"]] = Claim("", tool["name"])
     manifest = {"bundleId": "", **head, **offers, "tools": tools}
     not_included = tuple(tool["name"] for tool in tools if tool and tool["name"] not in published)
@@ -62,7 +62,7 @@ def _well_typed(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def declared_in_refused(index: int, fields: dict[str, Any], limits: Limits) -> Declared:
-    """A tool of a salvaged manifest. Its models are not validated, and a required field may be None."""
+    """A tool of a manifest that was refused. Its models are not validated, and a required field may be None."""
     nested: dict[str, Any] = {"_meta": _unchecked(ToolMeta, fields.get("_meta", {}))}
     if "annotations" in fields:
         nested["annotations"] = _unchecked(ToolAnnotations, fields["annotations"])

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.diff.change import Change, worst_first
 from bundlegate.catalog.diff.texts import text_lines
 from bundlegate.catalog.policy import PlacedBundle, Policy
@@ -30,7 +30,7 @@ _UNMATCHED = "rule-matches-nothing"
 
 
 def review_deployment(
-    config: Config, terms: Mapping[str, Terms], ignored: Collection[str]
+    config: Config, admission: Mapping[str, AdmissionSettings], ignored: Collection[str]
 ) -> tuple[list[Review], dict[str, str]]:
     """Returns a review of each bundle that answered or is optional, and the fetch error of each other bundle."""
     if config.redis_url:
@@ -38,13 +38,18 @@ def review_deployment(
 
         redis_client.connect(config.redis_url)
     reviews, unreachable, sources = [], {}, sources_of(config)
-    bundles = configured_bundles(config, sources, terms)
+    bundles = configured_bundles(config, sources, admission)
     for bundle, fetched in zip(config.bundles, asyncio.run(_fetch_all(sources.values())), strict=True):
         configured = bundles[bundle.id]
         if isinstance(text := fetched if configured.pin is None else configured.pin, bytes):
             file, millis = bundle.pinned_file or bundle.openapi_file, deadlines_of(bundle, config).cap_millis
             own = review(
-                bundle.id, configured.translate(text), configured.terms, ignored, max_timeout_millis=millis, file=file
+                bundle.id,
+                configured.translate(text),
+                configured.admission,
+                ignored,
+                max_timeout_millis=millis,
+                file=file,
             )
             drift = _of_drift(configured, own.bundle, fetched) if own.bundle and configured.pin is not None else ()
             reviews.append(replace(own, findings=(*own.findings, *(f for f in drift if f.rule not in ignored))))
@@ -89,7 +94,7 @@ def _of_drift(configured: ConfiguredBundle, pinned: Bundle, fetched: bytes | Fet
     if isinstance(live := as_if_pulled(configured, pinned, fetched), Refusal):
         reasons = [(found.tool, f"would be refused ({found.rule}): {found.message}") for found in live.findings]
     else:
-        changes = worst_first(changes_since(pinned, live, configured.terms.limits))
+        changes = worst_first(changes_since(pinned, live, configured.admission.limits))
         reasons = [(each.tool, _drifted(each)) for each in changes]
     return [finding("pin-drifted", "", tool, f"The live source {reason}", "warning") for tool, reason in reasons]
 

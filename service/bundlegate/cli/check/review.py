@@ -9,7 +9,7 @@ from bundlegate.catalog.admission.manifest import TOO_MANY_FAULTS
 from bundlegate.catalog.admission.reading import UNREADABLE
 from bundlegate.catalog.admission.selection import MATCHES_NOTHING
 from bundlegate.catalog.admission.translation import Translation
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.admission.withholding import STALE_SETTING
 from bundlegate.catalog.advice.warnings import Tally, warnings_on
 from bundlegate.catalog.origins import at_origin
@@ -39,39 +39,39 @@ class Review:
 def review(
     name: str,
     translation: Translation,
-    terms: Terms,
+    admission: AdmissionSettings,
     ignored: Collection[str],
     *,
     max_timeout_millis: int = USUAL_CAP_MILLIS,
     file: str | None = None,
 ) -> Review:
-    verdict, foreign, max_depth = admit(translation, terms), translation.foreign, terms.limits.max_json_depth
+    verdict, details, max_depth = admit(translation, admission), translation.details, admission.limits.max_json_depth
     rules = {each.rule for each in verdict.findings}
-    if rules & UNREADABLE or (foreign and not translation.manifest):
-        source = foreign.texts.get("", b"") if foreign else translation.manifest
+    if rules & UNREADABLE or (details and not translation.manifest):
+        source = details.texts.get("", b"") if details else translation.manifest
         position = Positions(source).of_syntax_error(max_depth) if "invalid-json" in rules else None
         return Review(name, (_with_position(verdict.findings[0], position),), file=file)
     # A refused field has to change anyway, so it gets no warning, unless it holds a credential that must be revoked.
     refused = {each.pointer for each in verdict.findings}
     tally = Tally(MAX_FAULTS)
     warnings: Iterable[Finding] = ()
-    if TOO_MANY_FAULTS not in rules and (isinstance(verdict, Bundle) or not foreign):
+    if TOO_MANY_FAULTS not in rules and (isinstance(verdict, Bundle) or not details):
         text = verdict.text if isinstance(verdict, Bundle) else translation.manifest
-        warnings = chain.from_iterable(warnings_on(text, terms.limits, max_timeout_millis))
+        warnings = chain.from_iterable(warnings_on(text, admission.limits, max_timeout_millis))
         warnings = (each for each in warnings if each.pointer not in refused or each.rule == "credential")
     if isinstance(verdict, Bundle) and verdict.not_included:  # A manifest's text has the excluded tools too.
         published = {None, *verdict.claims}
         warnings = (each for each in warnings if each.tool in published or each.rule == "credential")
-    if foreign:  # A schema that several tools share is reported only once.
-        moved = (at_origin(each, foreign.origins, foreign.follow) for each in warnings)
+    if details:  # A schema that several tools share is reported only once.
+        moved = (at_origin(each, details.origins, details.follow) for each in warnings)
         warnings = {(each.rule, each.pointer): each for each in moved}.values()
     of_source = (each for each in verdict.findings if each.severity == "warning")
     tally.add(each for each in chain(of_source, warnings) if each.rule not in ignored)
     staged = [rule for rule in verdict.staged if rule.rule not in ignored]
     findings = [*(each for each in verdict.findings if each.severity == "error"), *tally.kept]
     findings += (each for rule in staged for each in rule.findings)
-    if file or foreign:
-        positions = SourcePositions(foreign.texts if foreign else {"": translation.manifest}, max_depth)
+    if file or details:
+        positions = SourcePositions(details.texts if details else {"": translation.manifest}, max_depth)
         findings = [
             each if each.rule in (MATCHES_NOTHING, STALE_SETTING) else _with_position(each, positions.of(each.pointer))
             for each in findings
@@ -83,7 +83,7 @@ def review(
         if count > MAX_FAULTS
     )
     bundle = verdict if isinstance(verdict, Bundle) else None
-    return Review(name, tuple(findings), notes, bundle, file=file, is_translated=foreign is not None)
+    return Review(name, tuple(findings), notes, bundle, file=file, is_translated=details is not None)
 
 
 def _with_position(found: Finding, position: Position | None) -> Finding:

@@ -10,7 +10,7 @@ import click
 from rich.console import Console
 
 from bundlegate.catalog.admission.rule_table import Rule
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.cli import mixups
 from bundlegate.cli.admitted import translated
 from bundlegate.cli.check import reports
@@ -84,11 +84,11 @@ def run_check(
 def _review_source(source: str, settings: Settings, files: _RuleFiles, ignored: tuple[str, ...]) -> Review:
     try:
         given = read_input(source, settings)
-        translation, terms = translated(given, settings)
+        translation, admission = translated(given, settings)
     except RefusedInput as error:
         return Review(error.name, error.findings)
     found = review(
-        given.name, translation, replace(terms, rules=files), ignored, file=given.name if given.is_file else None
+        given.name, translation, replace(admission, rules=files), ignored, file=given.name if given.is_file else None
     )
     return found if found.bundle else replace(found, notes=found.notes + mixups.of_source(given.text))
 
@@ -119,9 +119,9 @@ def _review_config(
 ) -> tuple[list[Review], dict[str, str]]:
     from bundlegate.cli.check.deployment import review_deployment
 
-    terms = {bundle.id: Terms.of(bundle, config.limits, files) for bundle in config.bundles}
+    admission = {bundle.id: AdmissionSettings.of(bundle, config.limits, files) for bundle in config.bundles}
     try:
-        return review_deployment(config, terms, ignored)
+        return review_deployment(config, admission, ignored)
     except ConfigError as error:
         raise unusable_config(file, str(error)) from None
 

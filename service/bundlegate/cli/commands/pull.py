@@ -22,7 +22,7 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
     import asyncio
 
     from bundlegate.catalog.admission.bundles import admit
-    from bundlegate.catalog.admission.verdicts import Refusal, Terms
+    from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
     from bundlegate.cli.admitted import refused
     from bundlegate.config.loading import parse_config
     from bundlegate.core.errors import ConfigError
@@ -37,12 +37,15 @@ def pull(file: BinaryIO, bundle_id: str, headers: dict[str, str]) -> None:
         bundle = config.bundles[index := ids.index(bundle_id)]
         kept = {name: value for name, value in bundle.headers.items() if name.lower() not in map(str.lower, headers)}
         bundle = bundle.model_copy(update={"headers": kept | headers})
-        source, terms = source_of(bundle, f"bundles[{index}]", config), Terms.by_bundle(config)[bundle_id]
+        source, admission = (
+            source_of(bundle, f"bundles[{index}]", config),
+            AdmissionSettings.by_bundle(config)[bundle_id],
+        )
     except ConfigError as error:
         raise unusable_config(file, str(error)) from None
     with fetching(name := f"The source of the bundle {shown(bundle_id)}"):
         text = pin_text(asyncio.run(fetch_once(source)), bundle, config.limits)
-    if isinstance(verdict := admit(translator_of(bundle, config.limits)(text), terms), Refusal):
+    if isinstance(verdict := admit(translator_of(bundle, config.limits)(text), admission), Refusal):
         raise refused(f"{name} is not one that the gateway accepts:", [found.message for found in verdict.findings])
     click.echo(text, nl=False)
     if not verdict.tools:

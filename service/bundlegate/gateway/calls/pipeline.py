@@ -188,9 +188,9 @@ class Pipeline:
 
     async def _check_arguments(self, call: Call, settings: BundleConfig) -> Result | None:
         """What is sent is the text that was checked, so a repeated key cannot carry an unchecked value."""
-        manner = LENIENT_ARGUMENTS if settings.lenient_arguments else STRICT_ARGUMENTS
+        options = LENIENT_ARGUMENTS if settings.lenient_arguments else STRICT_ARGUMENTS
         faults, call.arguments = await check(
-            call.tool.arguments, call.request.arguments, manner, self._max_depth, call.account
+            call.tool.arguments, call.request.arguments, options, self._max_depth, call.account
         )
         return call.invalid_arguments(faults) if faults else None
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakSet
 
-from bundlegate.catalog.admission.bundles import as_successor
+from bundlegate.catalog.admission.bundles import refusal_for_broken_references
 from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.matches import Setting
 from bundlegate.catalog.policy import PlacedBundle, Policy
@@ -129,7 +129,7 @@ class Attempts:
         policy = self._states.policy
         verdict = await admitting(lambda: _placed(configured.admitted(text, earlier), policy))
         if entry.accepted and not isinstance(verdict, Refusal):
-            verdict = as_successor(entry.accepted.bundle, verdict.bundle) or verdict
+            verdict = refusal_for_broken_references(entry.accepted.bundle, verdict.bundle) or verdict
         if isinstance(verdict, Refusal):
             self._last_refused[bundle_id] = text, verdict
             log_refusal(bundle_id, verdict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bundlegate.catalog.admission.bundles import admit
 from bundlegate.catalog.admission.translation import Translation
 from bundlegate.catalog.admission.updates import SETTING_MOVED, moved_settings
-from bundlegate.catalog.admission.verdicts import Refusal, Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.findings import Finding
@@ -25,17 +25,17 @@ class ConfiguredBundle:
     settings: BundleConfig
     source: Source
     translate: Callable[[bytes], Translation]
-    terms: Terms
+    admission: AdmissionSettings
     pin: bytes | None
 
     def admitted(self, text: bytes, earlier: Bundle | None = None) -> Bundle | Refusal:
         """Translates and judges a list that would replace `earlier`. This is slow, so run it on a thread."""
-        verdict = admit(self.translate(text), self.terms, earlier, earlier.matches.confirmed if earlier else ())
+        verdict = admit(self.translate(text), self.admission, earlier, earlier.matches.confirmed if earlier else ())
         return (moved_settings(earlier, verdict) or verdict) if earlier and isinstance(verdict, Bundle) else verdict
 
     def admitted_from_store(self, text: bytes) -> Bundle | Refusal:
         """Judges a list from Redis. Its numbered names count as confirmed, since no other list is ever stored."""
-        return admit(self.translate(text), self.terms, confirmed=None)
+        return admit(self.translate(text), self.admission, confirmed=None)
 
     def admitted_pin(self, earlier: Bundle | None = None) -> Bundle:
         """Raises ConfigError."""
@@ -44,31 +44,31 @@ class ConfiguredBundle:
             remedy = "It should hold what `bundlegate pull` prints"
             if verdict.findings[0].rule == SETTING_MOVED:
                 remedy = "The bundle's settings would mean something else for it than for the list that is served"
-            elif self.terms.rules and isinstance(
-                admit(self.translate(self.pin or b""), replace(self.terms, rules=())), Bundle
+            elif self.admission.rules and isinstance(
+                admit(self.translate(self.pin or b""), replace(self.admission, rules=())), Bundle
             ):
                 remedy = "It breaks a company rule. Pin a copy that keeps the rule, or stage the rule"
             raise config_error(f"{self.key}.pinnedFile is refused. {remedy}:", verdict.findings)
         return verdict
 
     def has_same_settings(self, other: "ConfiguredBundle") -> bool:
-        mine, theirs = ((each.settings, each.source, each.terms, each.pin) for each in (self, other))
+        mine, theirs = ((each.settings, each.source, each.admission, each.pin) for each in (self, other))
         return mine == theirs
 
 
 def configured_bundles(
-    config: Config, sources: Mapping[str, Source], terms: Mapping[str, Terms] | None = None
+    config: Config, sources: Mapping[str, Source], admission: Mapping[str, AdmissionSettings] | None = None
 ) -> dict[str, ConfiguredBundle]:
-    """Returns the bundles by id. It reads their pinned files, and the rule files unless `terms` is given.
+    """Returns the bundles by id. It reads their pinned files, and the rule files unless `admission` is given.
 
     Raises ConfigError.
     """
-    terms = terms or Terms.by_bundle(config)
+    admission = admission or AdmissionSettings.by_bundle(config)
     bundles = {}
     for index, bundle in enumerate(config.bundles):
         key, translate = f"bundles[{index}]", translator_of(bundle, config.limits)
         pin = read_pin(bundle, key, config.limits)
-        bundles[bundle.id] = ConfiguredBundle(key, bundle, sources[bundle.id], translate, terms[bundle.id], pin)
+        bundles[bundle.id] = ConfiguredBundle(key, bundle, sources[bundle.id], translate, admission[bundle.id], pin)
     return bundles
 
 

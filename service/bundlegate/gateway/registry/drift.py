@@ -47,14 +47,14 @@ async def drift_of(configured: ConfiguredBundle, pinned: Bundle, text: bytes, kn
     revision, version, tools = live.revision, version_of(live), list(live.tools)
     del live
     await release(tools)
-    return Drift(digest, revision, None, *await compared(version_of(pinned), version, configured.terms.limits))
+    return Drift(digest, revision, None, *await compared(version_of(pinned), version, configured.admission.limits))
 
 
 def as_if_pulled(configured: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle | Refusal:
     """Admits the live text as `bundlegate pull` would print it, so that a secret which the pinned copy hides is no
     change.
     """
-    text = pin_text(text, configured.settings, configured.terms.limits)
+    text = pin_text(text, configured.settings, configured.admission.limits)
     return pinned if text == pinned.received else configured.admitted(text, pinned)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bundlegate.catalog.admission.bundles import admit
 from bundlegate.catalog.admission.selection import Selection
-from bundlegate.catalog.admission.verdicts import Terms
+from bundlegate.catalog.admission.verdicts import AdmissionSettings
 from bundlegate.catalog.matches import TAG, Candidate
 from bundlegate.catalog.policy import PlacedBundle, PlacedTool, Placement, Policy
 from bundlegate.catalog.tools import Bundle, Tool
@@ -72,8 +72,8 @@ class NarrowedPolicy(Policy):
             ):
                 return rest
             translation = translator_of(settings, self.config.limits)(bundle.received)
-            terms = Terms.of(settings, self.config.limits, ())
-            if isinstance(verdict := admit(translation, terms, bundle, bundle.matches.confirmed), Bundle):
+            admission = AdmissionSettings.of(settings, self.config.limits, ())
+            if isinstance(verdict := admit(translation, admission, bundle, bundle.matches.confirmed), Bundle):
                 return verdict
         return None
 

@@ -168,7 +168,9 @@ class Registry:
         assert self.states.catalog
         portable = portable_name(name[:_MAX_NAME_LENGTH])
         live = (
-            (id_, configured.terms.name_prefix) for id_, configured in self._bundles.items() if configured.pin is None
+            (id_, configured.admission.name_prefix)
+            for id_, configured in self._bundles.items()
+            if configured.pin is None
         )
         owners = [id_ for id_, prefix in live if portable.startswith(portable_name(prefix))]
         is_known = name in self.states.catalog.tools  # The tool exists, but the caller's view lacks it.

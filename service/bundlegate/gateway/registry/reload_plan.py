@@ -90,12 +90,14 @@ def _is_emptied(refusal: Refusal, earlier: ConfiguredBundle, configured: Configu
 
     That is so if a changed `include` or `exclude` leaves no tool, or if a longer `exclude` is the only change.
     """
-    selections = {(each.terms.include, each.terms.exclude) for each in (earlier, configured)}
+    selections = {(each.admission.include, each.admission.exclude) for each in (earlier, configured)}
     if refusal.findings[0].rule == "nothing-served":
         return len(selections) > 1
     old = earlier.settings
     is_narrower = set(configured.settings.exclude) > set(old.exclude)
     is_otherwise_alike = configured.settings.model_copy(update={"exclude": old.exclude}) == old
     return (
-        is_narrower and is_otherwise_alike and replace(configured.terms, exclude=earlier.terms.exclude) == earlier.terms
+        is_narrower
+        and is_otherwise_alike
+        and replace(configured.admission, exclude=earlier.admission.exclude) == earlier.admission
     )

@@ -5,7 +5,7 @@ The libraries for this support neither anchors and unanchored search nor the cha
 
 from dataclasses import replace
 
-from bundlegate.schemas.compiling import IN_WORKER, validator_for
+from bundlegate.schemas.compiling import IN_WORKER, Validator
 from bundlegate.schemas.inclusion.terms import ComparisonLimit
 from bundlegate.schemas.patterns import compiled
 from bundlegate.schemas.patterns.automaton import Automaton, IrregularError, State
@@ -18,7 +18,7 @@ _MAX_PLACES = 20_000
 def matches(pattern: str, text: str) -> bool:
     if IN_WORKER or compiled(pattern).is_cheap:
         return compiled(pattern).search(text)
-    return validator_for({"pattern": pattern}).is_valid(text)
+    return Validator({"pattern": pattern}).is_valid(text)
 
 
 def step(machine: Automaton, state: State, letter: str, budget: ComparisonLimit) -> State:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from bundlegate.core.jsontext import Path, encode, shown, value_at
-from bundlegate.schemas.compiling import validator_for
+from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.inclusion.declared import Place, guard
 from bundlegate.schemas.inclusion.rules import Gap
 from bundlegate.schemas.inclusion.search import Search
@@ -227,7 +227,7 @@ class Explanation:
 
     @cached_property
     def _confirms(self) -> Callable[[Any], bool]:
-        old, new = map(validator_for, self._schemas)
+        old, new = map(Validator, self._schemas)
         return lambda value: old.is_valid(value) and not new.is_valid(value)
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from bundlegate.catalog.admission.bundles import LEFT_OUT
 from bundlegate.catalog.admission.tokens import leaked_tokens
-from bundlegate.catalog.admission.translation import Foreign, Translation
+from bundlegate.catalog.admission.translation import SourceDetails, Translation
 from bundlegate.catalog.origins import Origin
 from bundlegate.catalog.tools import Kind, Server, Tool
 from bundlegate.core import jsontext
@@ -61,7 +61,7 @@ def translate(text: bytes, bundle: BundleConfig, limits: Limits) -> Translation:
             raise jsontext.JsonError(problems)
     except jsontext.JsonError as error:
         found = finding("invalid-json", "", None, f"The server's lists cannot be read: {error}.")
-        return Translation(text, b"", {}, (found,), foreign=Foreign({}, {}))
+        return Translation(text, b"", {}, (found,), details=SourceDetails({}, {}))
     return _Translator(bundle, limits, hello).translation(text, lists)
 
 
@@ -103,7 +103,7 @@ class _Translator:
         server = Server(
             frozenset(self._capabilities()), instructions, tuple(self._prompts_and_resources.values()), *withheld
         )
-        foreign = Foreign(
+        details = SourceDetails(
             self._origins,
             {},
             not_included=tuple(self._naming.not_included),
@@ -113,7 +113,7 @@ class _Translator:
             matches=self._naming.selection.matches(),
         )
         findings = (*self._findings, *self._naming.unmatched())
-        return Translation(received, manifest, self._bindings, findings, foreign=foreign)
+        return Translation(received, manifest, self._bindings, findings, details=details)
 
     def _capabilities(self) -> Iterator[str]:
         capabilities = self._hello["capabilities"]

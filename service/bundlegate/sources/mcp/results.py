@@ -66,7 +66,7 @@ async def result_of(answer: Incoming, call: Call, unanswered: str | None, max_de
 
 def _error_of(text: bytes, max_depth: int) -> RpcError:
     payload = _checked(_ERROR, _read(text, max_depth))
-    data = payload.take_all_spelt().get("data")
+    data = payload.take_verbatim().get("data")
     spelt = None if data is None else msgspec.Raw(jsontext.encode(data))
     return RpcError(200, int(payload.value["code"]), payload.value["message"], data=spelt)
 
@@ -103,7 +103,7 @@ def _result_of(text: bytes, method: str, version: str, is_private: bool, max_dep
         most, noun = _LONGEST_LISTS[name]
         if isinstance(given[name], list | dict) and len(given[name]) > most:
             raise BadReplyError(f"has more than {most} {noun}.")
-    members = without_nulls(_checked(_INPUT_REQUIRED if is_question else shape, payload).take_all_spelt())
+    members = without_nulls(_checked(_INPUT_REQUIRED if is_question else shape, payload).take_verbatim())
     meta = members.pop("_meta", {})
     meta.pop(meta_keys.SERVER_INFO, None)  # the gateway is the server that the caller talks to
     members.pop("resultType", None)

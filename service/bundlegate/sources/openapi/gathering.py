@@ -30,7 +30,7 @@ _SECONDS_FOR_ALL = 60.0
 _ASK_AGAIN = (408, 425, 429)
 
 
-class Gatherer:
+class DocumentFetcher:
     def __init__(self, uri: str, read: Reader, limits: Limits, seconds_for_all: float = _SECONDS_FOR_ALL) -> None:
         self._uri = uri
         self._read = read
@@ -136,12 +136,12 @@ class Gatherer:
             return False
 
 
-def of_file(name: str, limits: Limits) -> Gatherer:
+def of_file(name: str, limits: Limits) -> DocumentFetcher:
     async def read(uri: str, _etag: str | None) -> Fetched:
         return Fetched(await asyncio.to_thread(_file_text, _path_of(uri), limits))
 
     path = Path(name)
-    return Gatherer((path.parent.resolve() / path.name).as_uri(), read, limits)
+    return DocumentFetcher((path.parent.resolve() / path.name).as_uri(), read, limits)
 
 
 def _file_text(path: Path, limits: Limits) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from bundlegate.catalog.admission.reading import too_large
-from bundlegate.catalog.admission.translation import Foreign, Translation
+from bundlegate.catalog.admission.translation import SourceDetails, Translation
 from bundlegate.catalog.origins import Origin
 from bundlegate.config.credentials import credentials_of
 from bundlegate.core import jsontext
@@ -43,14 +43,14 @@ def translate(text: bytes, bundle: BundleConfig, limits: Limits, *, names_itself
     texts = {"": text}
     try:
         if len(text) > limits.max_manifest_bytes:
-            return Translation(text, b"", {}, (too_large(limits),), foreign=Foreign({}, texts))
+            return Translation(text, b"", {}, (too_large(limits),), details=SourceDetails({}, texts))
         documents = Documents(*unpacked(text, limits), limits)
         texts = documents.texts
         _check_kind(documents.root)
         title = "-".join(re.findall(r"\w+", documents.root.at("info").text("title").lower()))[:100]
         return _Translator(documents, bundle, limits).translation(text, (names_itself and title) or bundle.id)
     except UnreadableError as error:
-        return Translation(text, b"", {}, (error.finding,), foreign=Foreign({}, texts))
+        return Translation(text, b"", {}, (error.finding,), details=SourceDetails({}, texts))
 
 
 def _check_kind(root: Node) -> None:
@@ -134,7 +134,7 @@ class _Translator:
         manifest = jsontext.encode({"bundleId": bundle_id, **revision, "tools": self._tools})
         documents = self._documents
         documents.budget.end()
-        foreign = Foreign(
+        details = SourceDetails(
             self._origins,
             documents.texts,
             documents.follow,
@@ -144,7 +144,7 @@ class _Translator:
             matches=self._naming.selection.matches(),
             credentials=self._given_out,
         )
-        return Translation(received, manifest, self._bindings, findings, foreign=foreign)
+        return Translation(received, manifest, self._bindings, findings, details=details)
 
     def _note_shared_arguments(self) -> None:
         """Notes which fixed arguments under `*` are in use, since one that no operation takes may have been renamed.

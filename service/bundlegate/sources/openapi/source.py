@@ -9,7 +9,7 @@ from bundlegate.schemas.faults import Fault
 from bundlegate.sources.failure_reasons import of_faults
 from bundlegate.sources.interface import Call, Fetched, invalid_arguments
 from bundlegate.sources.openapi.bindings import Binding
-from bundlegate.sources.openapi.gathering import Gatherer, of_file
+from bundlegate.sources.openapi.gathering import DocumentFetcher, of_file
 from bundlegate.sources.openapi.requests import SMALL_BYTES, SlowRequestError, request_from_worker, request_of
 from bundlegate.sources.openapi.styles import UnsendableError
 from bundlegate.sources.upstream import Upstream
@@ -29,7 +29,7 @@ class RestService:
         self._limits = config.limits
         self._upstream = Upstream(bundle, key, config)
         if bundle.openapi_url:
-            self.gatherer = Gatherer(bundle.openapi_url, self._read, config.limits)
+            self.gatherer = DocumentFetcher(bundle.openapi_url, self._read, config.limits)
         else:
             self.gatherer = of_file(bundle.openapi_file or "", config.limits)
 
