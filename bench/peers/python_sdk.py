@@ -18,9 +18,9 @@ from mcp.server.lowlevel import Server
 
 async def main(port: int, manifest: dict, base: str) -> None:
     schemas = {tool["name"]: tool["inputSchema"] for tool in manifest["tools"]}
-    validators = {name: jsonschema_rs.Validator(schema, offline=True) for name, schema in schemas.items()}
+    validators = {name: jsonschema_rs.validator_for(schema, offline=True) for name, schema in schemas.items()}
     outputs = {tool["name"]: tool["outputSchema"] for tool in manifest["tools"] if "outputSchema" in tool}
-    output_validators = {name: jsonschema_rs.Validator(schema, offline=True) for name, schema in outputs.items()}
+    output_validators = {name: jsonschema_rs.validator_for(schema, offline=True) for name, schema in outputs.items()}
     public = [{key: value for key, value in tool.items() if key != "_meta"} for tool in manifest["tools"]]
     listing = types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in public])
     session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())

@@ -4,6 +4,7 @@ import sys
 
 from bundlegate.cli.main import main
 from bundlegate.protocol import responses
+from bundlegate.protocol.results import Result
 from bundlegate.schemas.compiling import CompiledSchema
 
 
@@ -25,8 +26,8 @@ def skipped_validation():
 
 
 def renamed_field():
-    real = responses.call_result
-    responses.call_result = lambda *args: real(*args).replace(b'"structuredContent":', b'"structured_content":')
+    real = Result.pieces
+    Result.pieces = lambda *args: [b"".join(real(*args)).replace(b'"structuredContent":', b'"structured_content":')]
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def validator(version, name):
     schema = json.loads((outside_data("data/mcp-schema") / f"{version}.json").read_bytes())
     section = "$defs" if "$defs" in schema else "definitions"
     assert name in schema[section]
-    dialect = jsonschema.validators.Validator(schema)
+    dialect = jsonschema.validators.validator_for(schema)
     return dialect({**schema, "$ref": f"#/{section}/{name}"})
 
 

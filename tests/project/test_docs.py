@@ -73,7 +73,8 @@ def test_example_refusal_is_what_a_model_reads(lab):
     fields = {"count": {"type": "integer"}, "state": {"enum": ["open", "closed"]}, "dryRun": {"type": "boolean"}}
     service = lab.service(manifest(tool(inputSchema={"type": "object", "properties": fields})))
     refusal = lab.gateway(service.bundle()).call("echo", {"count": "3", "state": "new", "dry_run": True})
-    assert sorted(text_of(refusal).splitlines()) == sorted(block("docs/validation.md", "Invalid").splitlines())
+    shown = next(each for each in blocks("docs/validation.md") if each.startswith("Invalid"))
+    assert sorted(text_of(refusal).splitlines()) == sorted(shown.splitlines())
 
 
 def test_example_change_is_what_diff_prints(tmp_path):

@@ -94,7 +94,7 @@ def test_the_library_applies_no_more_subschemas_than_the_bound_says():
                 node["$count"] = True
             graph = ReferenceGraph(schema, schema["$schema"])
             bounds = graph.heaviest_paths(dict.fromkeys(graph.nodes, 1), cost.MAX_RECURSION)
-            validator = jsonschema_rs.Validator(schema, keywords={"$count": Count}, offline=True)
+            validator = jsonschema_rs.validator_for(schema, keywords={"$count": Count}, offline=True)
             for instance in (value(rng, 4) for _ in range(10)):
                 applied.clear()
                 validator.is_valid(instance)

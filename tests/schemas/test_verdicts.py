@@ -43,7 +43,7 @@ def test_generated_pairs_get_the_verdict_of_the_library():
         schema = document(rng)
         if not isinstance(admitted := admit(schema), list):
             instances = [value(rng) for _ in range(20)]
-            expected = list(map(jsonschema_rs.Validator(schema, offline=True).is_valid, instances))
+            expected = list(map(jsonschema_rs.validator_for(schema, offline=True).is_valid, instances))
             assert verdicts(schema, instances) == expected, (schema, instances)
             assert list(map(admitted.validator.is_valid, instances)) == expected, (schema, instances)
             counts.update(expected)

@@ -175,7 +175,7 @@ def test_client_that_accepts_only_events_gets_one_event(gateway, accept):
         ("PROPFIND", "/mcp/", {}, 405),
         ("GET", "/mcp", {"MCP-Protocol-Version": STATELESS}, 405),
         ("GET", "/mcp", {"MCP-Protocol-Version": b"\xff"}, 400),
-        ("POST", "/mcp", {"Host": b"\xff"}, 400),
+        ("POST", "/mcp", {"Host": b"\xff"}, 403),
         ("GET", "/mcp", {"Accept": "application/json"}, 406),
         ("POST", "/mcp", {"Accept": "text/html"}, 406),
         ("POST", "/mcp", {"Content-Type": "text/plain"}, 415),

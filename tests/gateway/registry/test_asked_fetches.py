@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from bundlegate.config.loading import config_of
 from bundlegate.gateway.registry.refresh import Registry, TokenBucket
 from bundlegate.sources.interface import Fetched
-from bundlegate.sources.kinds import sources_of
 from tests.catalog.admission.judging import BUNDLE
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -40,7 +39,7 @@ def test_unknown_name_fetches_again_after_a_fetch_that_began_before_the_call():
             return Fetched(text, None)
 
         config = config_of({"bundles": [BUNDLE]})
-        source = SimpleNamespace(fetch=fetch, translate=sources_of(config)["test"].translate)
+        source = SimpleNamespace(fetch=fetch)
         registry, published = Registry(config, {"test": source}, None, lambda _: None), manifest()
         await registry.refresh()
         began.clear()
