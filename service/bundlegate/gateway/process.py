@@ -38,6 +38,9 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     # What the imports made lives as long as the process. A full collection that looked at it would pause every call for
     # twice as long.
     gc.freeze()
+    # This is the default from Python 3.13 on. With the older 700, the calls in flight alone start a collection in every
+    # turn of the loop.
+    gc.set_threshold(2000)
     # A request gives up the interpreter at every read and write. While a thread admits a manifest, the request waits
     # this long to get it back, in place of Python's 5 ms.
     sys.setswitchinterval(0.001)
