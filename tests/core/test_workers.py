@@ -60,6 +60,14 @@ def test_small_job_does_not_wait_behind_a_large_one(tmp_path):
     assert asyncio.run(scenario()) == b"from the small job"
 
 
+def test_small_job_that_turns_out_costly_makes_room_and_still_ends(monkeypatch):
+    monkeypatch.setattr(workers, "_SMALL_JOB_MILLIS", 50)
+    program = "import os, time; start = time.process_time()\nwhile time.process_time() < start + 0.2: pass\n"
+    with pytest.raises(LookupError) as raised:
+        run(exec, program + "raise LookupError(os.getpid())", {})
+    assert raised.value.args == (run(os.getpid, size=LARGE),)
+
+
 def test_worker_that_was_killed_while_idle_costs_no_job():
     os.kill(pid := run(os.getpid, size=LARGE), signal.SIGKILL)
     eventually(lambda: not is_running(pid))

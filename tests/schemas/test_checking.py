@@ -16,7 +16,7 @@ from bundlegate.core.jsontext import JsonError, TooDeepError
 from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
 from bundlegate.core.payloads import read_payload
 from bundlegate.schemas import checking, tables
-from bundlegate.schemas.checking import LENIENT_ARGUMENTS, REPLY, STRICT_ARGUMENTS, check, check_now
+from bundlegate.schemas.checking import LENIENT_ARGUMENTS, REPLY, STRICT_ARGUMENTS, check
 from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.float_reading import accept_in_pieces
 from bundlegate.schemas.validation import ToolSchema, listed
@@ -186,14 +186,6 @@ def test_census_of_a_large_text_lets_other_tasks_run():
         return turns
 
     assert asyncio.run(scenario()) > 10
-
-
-@pytest.mark.parametrize("last", [1, "x"])
-def test_blocking_twin_agrees_outside_and_inside_a_worker(last):
-    text = json.dumps({"a": [{"a": 1, "b": "some text"}] * 50_000 + [{"a": last}]})
-    (charged := account()).budget.reclaim = bool  # unlike a lambda, this can be pickled
-    arguments = ToolSchema(Validator(SCHEMAS[2])), text.encode(), STRICT_ARGUMENTS, 64, charged
-    assert check_now(*arguments) == workers.run_in_background(check_now, *arguments) == judged(SCHEMAS[2], text)
 
 
 def test_worker_keeps_only_the_latest_schemas():

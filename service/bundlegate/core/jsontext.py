@@ -128,6 +128,11 @@ def value_at(document: Any, path: Path) -> Any:
     return document
 
 
+def unescaped(step: str) -> str:
+    """The name that one step of a JSON pointer stands for."""
+    return step.replace("~1", "/").replace("~0", "~")
+
+
 def pointer(path: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 

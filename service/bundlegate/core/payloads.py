@@ -36,7 +36,6 @@ _FREE_BYTES = 8 << 20
 _SHARED_NUMBERS = 1 << 15
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_items = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class TooDenseError(JsonError):
@@ -51,11 +50,6 @@ class Payload(msgspec.Struct, eq=False):
     value: Any
     _is_respelt: bool
     """Whether a number would be encoded otherwise than it was spelt, as `1e2` would become `1E+2`."""
-
-    def items(self) -> list["Payload"]:
-        """A payload for each item of an array."""
-        texts = map(bytes, _items.decode(self._text)) if self._is_respelt else [b""] * len(self.value)
-        return [Payload(text, item, self._is_respelt) for text, item in zip(texts, self.value, strict=True)]
 
     def take_json(self, *path: str) -> bytes:
         """The JSON of the value at this path, with each number as it was spelt. That value is of no use afterwards."""

@@ -24,6 +24,7 @@ INLINE_BYTES = 256 << 10
 """JSON of this size is read and written again in a few milliseconds, whatever its shape."""
 SMALL_BYTES = 1 << 20
 """A job with more input than this is a large one."""
+_SMALL_JOB_MILLIS = 500
 
 
 class Caps(NamedTuple):
@@ -33,6 +34,10 @@ class Caps(NamedTuple):
 
 class CapReachedError(Exception):
     """The message continues a sentence about the job's input, and names the setting."""
+
+
+class _OutOfTimeError(CapReachedError):
+    pass
 
 
 caps = Caps()
@@ -48,8 +53,15 @@ _running: set[subprocess.Popen[bytes]] = set()
 
 async def run(work: Callable[..., Result], *args: Any, size: int) -> Result:
     """For a job that a caller waits for. `size` is that of its input. Raises CapReachedError, or what `work` does."""
-    threads = _large_jobs if size > SMALL_BYTES else _small_jobs
-    return await asyncio.wrap_future(threads.submit(_run, work, args))
+    if size <= SMALL_BYTES:
+        # A short input can still be costly. Such a job starts again among the large ones, and holds up no small one.
+        short = caps._replace(cpu_millis=min(caps.cpu_millis, _SMALL_JOB_MILLIS))
+        try:
+            return await asyncio.wrap_future(_small_jobs.submit(_run, work, args, short))
+        except _OutOfTimeError:
+            if short == caps:
+                raise
+    return await asyncio.wrap_future(_large_jobs.submit(_run, work, args, caps))
 
 
 async def run_by_size(work: Callable[..., Result], *args: Any, size: int) -> Result:
@@ -59,7 +71,7 @@ async def run_by_size(work: Callable[..., Result], *args: Any, size: int) -> Res
 
 def run_in_background(work: Callable[..., Result], *args: Any) -> Result:
     """For a job that no caller waits for, such as a comparison. It blocks, so call it on a thread or in a command."""
-    return _background_jobs.submit(_run, work, args).result()
+    return _background_jobs.submit(_run, work, args, caps).result()
 
 
 def stop() -> None:
@@ -68,8 +80,7 @@ def stop() -> None:
         worker.kill()
 
 
-def _run(work: Callable[..., Result], args: tuple[Any, ...]) -> Result:
-    job_caps = caps
+def _run(work: Callable[..., Result], args: tuple[Any, ...], job_caps: Caps) -> Result:
     while True:
         if (worker := getattr(_of_this_thread, "worker", None)) and worker.poll() is not None:
             _forget(worker)
@@ -119,7 +130,7 @@ def _forget(worker: subprocess.Popen[bytes]) -> int:
 
 def _cause_of_death(exit_code: int, job_caps: Caps) -> Exception:
     if exit_code == -signal.SIGPROF:
-        return CapReachedError(f"takes over {job_caps.cpu_millis} ms of CPU time to process (limits.maxWorkerMillis)")
+        return _OutOfTimeError(f"takes over {job_caps.cpu_millis} ms of CPU time to process (limits.maxWorkerMillis)")
     # Rust aborts when it gets no memory, and a stack that cannot grow is a segmentation fault.
     if exit_code in (-signal.SIGABRT, -signal.SIGSEGV):
         return CapReachedError(f"takes over {job_caps.memory_bytes} bytes to process (limits.maxWorkerBytes)")

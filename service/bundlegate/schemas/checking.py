@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bundlegate.core import jsontext, workers
 from bundlegate.core.json_census import Census
 from bundlegate.core.memory import Account
-from bundlegate.core.payloads import UNMEASURED_BYTES, WORST_GROWTH, charge, charge_in_steps, decode_exactly
-from bundlegate.schemas.compiling import IN_WORKER, CheckOptions, CompiledSchema, Validator, too_costly
+from bundlegate.core.payloads import UNMEASURED_BYTES, WORST_GROWTH, charge_in_steps, decode_exactly
+from bundlegate.schemas.compiling import CheckOptions, CompiledSchema, Validator, too_costly
 from bundlegate.schemas.cost import BYTES_IN_A_UNIT, units_in, units_of_decimals
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.float_reading import accept_in_pieces, read_with_floats
@@ -56,21 +56,6 @@ async def check(
         return checked
     try:
         faults, changed = await workers.run(_job, validator, text, census, options, max_depth, size=len(text))
-    except workers.CapReachedError as error:
-        return Checked([too_costly(error)], b"")
-    return Checked(faults, text if changed is None else changed)
-
-
-def check_now(
-    schema: "ToolSchema | None", text: bytes, options: CheckOptions, max_depth: int, account: Account
-) -> Checked:
-    """The blocking twin of `check`, for a worker's job, a thread or a command."""
-    validator = schema.validator if schema else _ANYTHING
-    census = charge(text := jsontext.without_bom(text), account, refuse_dense=options.checks_spelling)
-    if checked := _checked(validator.compiled, text, census, options, max_depth, only_if_cheap=not IN_WORKER):
-        return checked
-    try:
-        faults, changed = workers.run_in_background(_job, validator, text, census, options, max_depth)
     except workers.CapReachedError as error:
         return Checked([too_costly(error)], b"")
     return Checked(faults, text if changed is None else changed)

@@ -83,6 +83,9 @@ class Acts:
         result = {"content": [{"type": "text", "text": "x" * size}], "_meta": {"id": 1}}
         self.to.send(json.dumps({"result": result, "jsonrpc": "2.0", "id": self.to.id}))
 
+    def rows(self, count):
+        self.to.answer({"content": [], "structuredContent": [1.5] * count})
+
     def hang(self, **_):
         self.server.released.wait(HANG_SECONDS)
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from bundlegate.core import jsontext
+from bundlegate.core.jsontext import unescaped
 
 _BETWEEN = re.compile(r"[ \t\r\n,:]*")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -49,7 +50,7 @@ def file_of(pointer: str, document: str) -> str:
 
 
 def _steps(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+    return [unescaped(step) for step in pointer.split("/")[1:]]
 
 
 class _YamlPositions:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from bundlegate.core.jsontext import Path
+from bundlegate.core.jsontext import Path, unescaped
 from bundlegate.schemas.walking import Schema
 
 _MAX_DEPTH = 6
@@ -166,7 +166,7 @@ class Boundaries:
         node: Any = self._root if start == "#" else None
         for step in steps:
             members = {str(index): item for index, item in enumerate(node)} if isinstance(node, list) else node
-            node = members.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(members, dict) else None
+            node = members.get(unescaped(step)) if isinstance(members, dict) else None
         return node
 
 

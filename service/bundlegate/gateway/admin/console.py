@@ -15,7 +15,7 @@ from bundlegate.catalog.diff.change import Change, has_witness
 from bundlegate.catalog.diff.texts import marked
 from bundlegate.catalog.policy import PlacedBundle
 from bundlegate.core.findings import Finding
-from bundlegate.core.jsontext import encode
+from bundlegate.core.jsontext import encode, unescaped
 from bundlegate.core.markdown import revealed
 from bundlegate.gateway.admin.attention import LABELS
 from bundlegate.gateway.admin.formatting import clock, duration, epoch, local, mean, p95, plots_of, span
@@ -215,7 +215,7 @@ def _facts_about_name(name: str, reading: Reading) -> dict[str, Any]:
 
 
 def _operation(pointer: str) -> str | None:
-    steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
+    steps = [unescaped(step) for step in pointer.split("/")]
     return f"{steps[3].upper()} {steps[2]}" if len(steps) == 4 and steps[1] == "paths" else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from bundlegate.core.jsontext import Path, encode, value_at
+from bundlegate.core.jsontext import Path, encode, unescaped, value_at
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
 from bundlegate.schemas.inclusion.terms import (
     NUMBERS,
@@ -186,7 +186,7 @@ class _Document:
         first, *steps = unquote(fragment).split("/")
         path: Path = ()
         for step in steps:
-            name = step.replace("~1", "/").replace("~0", "~")
+            name = unescaped(step)
             parent = value_at(self._schema, path)
             if path and isinstance(parent, dict) and isinstance(parent.get("$id"), str):
                 raise _UnfollowedError

@@ -58,6 +58,8 @@ async def result_of(answer: Incoming, call: Call, unanswered: str | None, max_de
         return call.bad_reply(f"cannot be read as JSON: {problem}.")
     except (BadReplyError, workers.CapReachedError) as problem:
         return call.bad_reply(f"{problem}".removesuffix(".") + ".")
+    finally:  # the parts that are left take the place of the server's text, which was charged as it was read
+        call.account.add(-_COPIES_OF_A_RESULT * len(text))
     if unanswered and result.outcome == "tool_error":
         is_told = any(jsontext.encode(unanswered)[1:-1] in piece for piece in result.content or ())
         call.notes += () if is_told else (unanswered,)

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from bundlegate.catalog.admission.bundles import CIRCULAR_REF, EXTERNAL_REF
-from bundlegate.core.jsontext import shown
+from bundlegate.core.jsontext import shown, unescaped
 from bundlegate.sources.openapi.nodes import BYTES_PER_STEP, LeftOutError, Node, StepLimit
 from bundlegate.sources.openapi.reading import UnreadableError, read_document
 from bundlegate_contract.config_schema import Limits
@@ -221,7 +221,7 @@ def _below(root: Node, fragment: str) -> Node | None:
         path: list[str | int] = []
         value: Any = root.value
         for escaped in spelt:
-            step = escaped.replace("~1", "/").replace("~0", "~")
+            step = unescaped(escaped)
             if type(value) is dict and step in value:
                 path.append(step)
             elif type(value) is list and step.isdecimal() and len(step) < 10 and int(step) < len(value):
