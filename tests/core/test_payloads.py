@@ -48,7 +48,7 @@ DOCUMENTS = st.recursive(
 @settings(max_examples=200, deadline=None, database=None)
 @given(DOCUMENTS)
 def test_any_value_is_written_as_it_was_spelt(text):
-    _, item = read(f'[1e0,{{"a":{{"b":{text}}}}}]').items()
+    item = read(f'{{"x":1e0,"a":{{"b":{text}}}}}')
     assert item.take_json("a", "b").decode() == read(text).take_json().decode() == text
 
 

@@ -74,6 +74,13 @@ def test_worker_that_was_killed_while_idle_costs_no_job():
     assert run(os.getpid, size=LARGE) != pid
 
 
+def test_job_whose_worker_is_killed_is_done_again_once(tmp_path):
+    program = "import os\nif not os.path.exists(mark): os.mkdir(mark); os.kill(os.getpid(), 9)"
+    assert run(exec, program, {"mark": str(tmp_path / "mark")}) is None
+    with pytest.raises(CapReachedError, match="exit code -9"):
+        run(exec, "import os; os.kill(os.getpid(), 9)")
+
+
 def test_busy_worker_dies_with_its_gateway(tmp_path):
     program = (
         "import os; from bundlegate.core.workers import run_in_background as run;"

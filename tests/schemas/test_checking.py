@@ -171,8 +171,8 @@ def test_what_a_worker_decodes_counts_in_the_budget(jobs):
 
 def test_value_that_reaches_the_cap_on_memory_is_refused_by_its_name(monkeypatch):
     monkeypatch.setattr(workers, "caps", workers.Caps(memory_bytes=64 << 20))
-    faults, _ = judged({"minItems": 1}, json.dumps([[]] * 2_000_000), options=REPLY)
-    assert "(limits.maxWorkerBytes)" in listed(faults)
+    with pytest.raises(workers.CapReachedError, match=r"\(limits.maxWorkerBytes\)"):
+        judged({"minItems": 1}, json.dumps([[]] * 2_000_000), options=REPLY)
 
 
 def test_census_of_a_large_text_lets_other_tasks_run():

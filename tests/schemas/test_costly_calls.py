@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.gateway import text_of
 from tests.support.manifests import manifest, tool
+from tests.support.service import Answer
 from tests.support.waiting import eventually
 
 SCALARS = [{"type": name} for name in ("string", "integer", "number", "boolean", "null")]
@@ -45,6 +46,13 @@ def test_call_that_reaches_a_cap_is_refused_by_its_name_and_the_next_is_judged(l
     )
     assert not service.calls
     assert not gateway.call("match", {"a": "aaaa"}).get("isError")
+
+
+def test_reply_that_reaches_a_cap_is_not_called_a_mismatch_and_says_that_the_tool_ran(lab):
+    service = lab.service(manifest(tool("give", outputSchema={"type": "string", "pattern": r"^(a|aa)+\1$"})))
+    service.routes["/tools/give"] = Answer(f'"{"a" * 80}!"'.encode())
+    said = text_of(lab.gateway(service.bundle(), limits={"maxWorkerMillis": 100}).call("give"))
+    assert said.startswith("The tool ran (HTTP 200), but its reply could not be checked, because it takes over 100 ms")
 
 
 def workers_of(gateway):

@@ -25,6 +25,7 @@ INLINE_BYTES = 256 << 10
 SMALL_BYTES = 1 << 20
 """A job with more input than this is a large one."""
 _SMALL_JOB_MILLIS = 500
+_KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
 
 
 class Caps(NamedTuple):
@@ -33,7 +34,7 @@ class Caps(NamedTuple):
 
 
 class CapReachedError(Exception):
-    """The message continues a sentence about the job's input, and names the setting."""
+    """The message continues a sentence about the job's input, and names the setting if there is one."""
 
 
 class _OutOfTimeError(CapReachedError):
@@ -77,10 +78,12 @@ def run_in_background(work: Callable[..., Result], *args: Any) -> Result:
 def stop() -> None:
     """Ends every worker, so that the process does not wait for a job whose result nobody will read."""
     for worker in list(_running):
+        _running.discard(worker)  # so that its job is not done again
         worker.kill()
 
 
 def _run(work: Callable[..., Result], args: tuple[Any, ...], job_caps: Caps) -> Result:
+    may_retry = True
     while True:
         if (worker := getattr(_of_this_thread, "worker", None)) and worker.poll() is not None:
             _forget(worker)
@@ -94,9 +97,13 @@ def _run(work: Callable[..., Result], args: tuple[Any, ...], job_caps: Caps) -> 
             worker.stdin.flush()
             result, error = pickle.load(worker.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            if exit_code := _forget(worker):  # with 0 it had left for want of work, before it saw this job
-                raise _cause_of_death(exit_code, job_caps) from None
-            continue
+            may_retry &= worker in _running
+            if (exit_code := _forget(worker)) == 0:  # it had been idle, and left before it saw this job
+                continue
+            if may_retry and exit_code in _KILLED_FROM_OUTSIDE:  # a job changes nothing, so it can be done again
+                may_retry = False
+                continue
+            raise _cause_of_death(exit_code, job_caps) from None
         except BaseException:
             worker.kill()  # half a message is in one of its pipes
             _forget(worker)
@@ -128,10 +135,10 @@ def _forget(worker: subprocess.Popen[bytes]) -> int:
     return worker.wait()
 
 
-def _cause_of_death(exit_code: int, job_caps: Caps) -> Exception:
+def _cause_of_death(exit_code: int, job_caps: Caps) -> CapReachedError:
     if exit_code == -signal.SIGPROF:
         return _OutOfTimeError(f"takes over {job_caps.cpu_millis} ms of CPU time to process (limits.maxWorkerMillis)")
     # Rust aborts when it gets no memory, and a stack that cannot grow is a segmentation fault.
     if exit_code in (-signal.SIGABRT, -signal.SIGSEGV):
         return CapReachedError(f"takes over {job_caps.memory_bytes} bytes to process (limits.maxWorkerBytes)")
-    return ChildProcessError(f"a worker process ended with the exit code {exit_code}")
+    return CapReachedError(f"ends the worker process that reads it, with the exit code {exit_code}")

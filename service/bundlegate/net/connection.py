@@ -68,7 +68,7 @@ class Connection(asyncio.Protocol):
         self._opened = opened
         self._account = Account(budget, _SMALL_CONNECTION_BYTES)
         self._error_body = error_body
-        self._tolerates_two_lengths = parser == "h11"
+        self._checks_lengths = parser == "h11"  # zttp itself refuses a request with two lengths
         self._http: asyncio.Protocol = PARSERS[parser](**{**options, "app_state": {"connection": self}})
 
     def connection_made(self, transport: Any) -> None:
@@ -114,7 +114,7 @@ class Connection(asyncio.Protocol):
 
     async def serve(self, app: Callable[..., Any], scope: Any, receive: Receive, send: Send) -> None:
         """Runs the application on one request, and notes what is awaited from the client meanwhile."""
-        if self._tolerates_two_lengths and {b"content-length", b"transfer-encoding"} <= dict(scope["headers"]).keys():
+        if self._checks_lengths and {b"content-length", b"transfer-encoding"} <= dict(scope["headers"]).keys():
             self.refuse_bad_request()  # a proxy could go by the other length, which is how requests are smuggled
             return
         body_is_whole = False

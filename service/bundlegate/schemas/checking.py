@@ -13,7 +13,7 @@ from bundlegate.core import jsontext, workers
 from bundlegate.core.json_census import Census
 from bundlegate.core.memory import Account
 from bundlegate.core.payloads import UNMEASURED_BYTES, WORST_GROWTH, charge_in_steps, decode_exactly
-from bundlegate.schemas.compiling import CheckOptions, CompiledSchema, Validator, too_costly
+from bundlegate.schemas.compiling import CheckOptions, CompiledSchema, Validator
 from bundlegate.schemas.cost import BYTES_IN_A_UNIT, units_in, units_of_decimals
 from bundlegate.schemas.faults import Fault
 from bundlegate.schemas.float_reading import accept_in_pieces, read_with_floats
@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # a worker imports this module, and does not need admission
 STRICT_ARGUMENTS = CheckOptions(checks_spelling=True)
 LENIENT_ARGUMENTS = CheckOptions(checks_spelling=True, drops_nulls=True, reads_strings=True)
 REPLY = CheckOptions(drops_nulls=True)
-"""Jackson writes null for a field that is not set."""
+"""A reply may have null in an optional field, because Jackson writes that for every field that is not set."""
 
 _MAX_UNCUT_BYTES = 512 << 10
 _ANYTHING = Validator({})
@@ -42,8 +42,7 @@ async def check(
 ) -> Checked:
     """Without a schema it checks only that the text is JSON within the limits.
 
-    A value that reaches a cap of its worker gets one fault, which names the setting. Raises JsonError or
-    OverBudgetError, and for arguments TooDenseError.
+    Raises JsonError, OverBudgetError or CapReachedError, and for arguments TooDenseError.
     """
     validator, census = schema.validator if schema else _ANYTHING, None
     if len(text := jsontext.without_bom(text)) <= UNMEASURED_BYTES:
@@ -54,10 +53,7 @@ async def check(
                 await asyncio.sleep(0)
     if checked := _checked(validator.compiled, text, census, options, max_depth, only_if_cheap=True):
         return checked
-    try:
-        faults, changed = await workers.run(_job, validator, text, census, options, max_depth, size=len(text))
-    except workers.CapReachedError as error:
-        return Checked([too_costly(error)], b"")
+    faults, changed = await workers.run(_job, validator, text, census, options, max_depth, size=len(text))
     return Checked(faults, text if changed is None else changed)
 
 
@@ -79,7 +75,10 @@ def _checked(
     *,
     only_if_cheap: bool,
 ) -> Checked | None:
-    """None means that the next step might not be cheap. A short text has no census."""
+    """Returns None if `only_if_cheap` is set and the next step might be costly.
+
+    `census` counts the values in a long text. A short text has none, since its size bounds its cost well enough.
+    """
     cost, size = schema.cost, len(text)
     units = census.values + size // BYTES_IN_A_UNIT if census else size // 2 + 1
     if only_if_cheap and not census and (cost.is_recursive or units > cost.always_cheap_units):

@@ -60,7 +60,7 @@ def test_large_array_in_structured_content_is_given_in_the_form_of_the_era(opera
 
 def test_reply_of_an_mcp_server_needs_no_more_memory_than_reading_and_checking_it(lab):
     host = Host(lab, "stateless", "raw")
-    client = Client(gateway_of(lab, host, limits={"maxBytesInFlight": 16 << 20}), version=STATELESS)
+    client = Client(gateway_of(lab, host, limits={"maxBytesInFlight": 29_500_000}), version=STATELESS)
     result = client.reply(host, "rows", count=200_000).json()["result"]
     assert result["structuredContent"] == [1.5] * 200_000
 

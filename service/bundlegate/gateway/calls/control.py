@@ -20,7 +20,7 @@ class GivenUpError(Exception):
 
 
 class CallControl(Struct, eq=False):
-    """The hold that the caller's side has on one call."""
+    """Lets the endpoint cancel one call and hear of its progress, and keeps that call's deadline."""
 
     on_progress: Callable[[ToolProgress], None] | None = None
     on_cancel: Callable[[], None] | None = None
@@ -48,7 +48,8 @@ class CallControl(Struct, eq=False):
 
         Raises TimeoutError, GivenUpError, or what the source does.
         """
-        # The calls of one turn of the loop are all checked, then all sent: an eighth less CPU than taking turns.
+        # This lets all the calls of one turn of the loop be checked before any is sent. Doing one kind of work at a
+        # time costs an eighth less CPU than alternating between the two.
         await asyncio.sleep(0)
         if self.cancelled:
             raise GivenUpError

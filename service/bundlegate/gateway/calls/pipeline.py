@@ -36,6 +36,7 @@ from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.requests import Request
 from bundlegate.protocol.results import Result, is_object, joined
 from bundlegate.schemas.checking import LENIENT_ARGUMENTS, REPLY, STRICT_ARGUMENTS, check
+from bundlegate.schemas.compiling import too_costly
 from bundlegate.schemas.validation import listed
 from bundlegate.sources.call_headers import identity_of, request_id_of, with_trace_context
 from bundlegate.sources.failure_reasons import FailureReason, gist
@@ -136,7 +137,7 @@ class Pipeline:
             if request.version == versions.STATELESS and (
                 params["_meta"][meta_keys.CAPABILITIES] or "requestState" in params
             ):
-                # Such a caller is asked by ending its request, so its call must be able to outlive that request.
+                # In 2026-07-28 a question ends the caller's request, so the call must be able to outlive that request.
                 most = bundle.settings.max_concurrent_calls
                 steps = lambda own: self._steps(call, placed.placement, bundle, own)  # noqa: E731
                 result = await self.waiting.run_round(call, control, steps, most)
@@ -189,9 +190,12 @@ class Pipeline:
     async def _check_arguments(self, call: Call, settings: BundleConfig) -> Result | None:
         """What is sent is the text that was checked, so a repeated key cannot carry an unchecked value."""
         options = LENIENT_ARGUMENTS if settings.lenient_arguments else STRICT_ARGUMENTS
-        faults, call.arguments = await check(
-            call.tool.arguments, call.request.arguments, options, self._max_depth, call.account
-        )
+        try:
+            faults, call.arguments = await check(
+                call.tool.arguments, call.request.arguments, options, self._max_depth, call.account
+            )
+        except workers.CapReachedError as error:
+            faults = [too_costly(error)]
         return call.invalid_arguments(faults) if faults else None
 
     async def _execute(self, call: Call, bundle: _Bundle, control: CallControl) -> Result:
@@ -235,6 +239,8 @@ class Pipeline:
             problem = faults and f"does not match its outputSchema:\n{listed(faults)}"
         except jsontext.JsonError as error:
             problem = f"cannot be read as JSON: {error}."
+        except workers.CapReachedError as error:
+            problem = f"could not be checked, because it {error}."
         except OverBudgetError as error:
             return _over_budget(call, error)
         if problem and result.outcome == "ok":
@@ -242,7 +248,8 @@ class Pipeline:
         # Clients validate structuredContent even in an error, and a mismatch would hide the error's text.
         result.structured = None if problem else text
         if not (problem or result.content or is_object(text) or call.request.version == versions.STATELESS):
-            result.add_text(text.decode())  # this caller's version has no structuredContent but an object
+            # Before 2026-07-28 structuredContent must be an object, so such a caller gets any other value as text.
+            result.add_text(text.decode())
         return result
 
     def _record(
