@@ -75,3 +75,18 @@ def test_arguments_of_waiting_calls_count_in_the_memory_budget(lab):
     assert "input_required" in replies[0]
     assert "limits.maxBytesInFlight" in gateway.output + replies[-1]
     assert "input_required" not in replies[-1]
+
+
+def call_that_can_be_asked(gateway, host, **arguments):
+    body, headers = rpc("tools/call", {"name": f"{host.name}_write", "arguments": arguments}, version=STATELESS)
+    body["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+    return gateway.http.post(gateway.url, json=body, headers=headers).json()
+
+
+@pytest.mark.parametrize("kind", ["sessions", "stdio"])
+def test_question_that_comes_with_the_result_keeps_none_of_the_memory_budget(lab, kind):
+    host = Host(lab, kind)
+    gateway = lab.gateway(host.bundle, limits={"maxBytesInFlight": 20 << 20})
+    for _ in range(12):
+        reply = call_that_can_be_asked(gateway, host, do="ask_and_answer", size=20_000, padding="x" * (1 << 20))
+        assert "limits.maxBytesInFlight" not in json.dumps(reply)

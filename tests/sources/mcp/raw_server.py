@@ -120,6 +120,11 @@ class Acts:
         else:
             self.to.send(self.to.error(-32602, "Invalid requestState"))
 
+    def ask_and_answer(self, size, **_):
+        """Ends the call without waiting for the answer to its own question."""
+        asking = question(f"about-{self.to.id}").replace("Go on?", "?" * size)
+        self.to.send(asking, json.dumps({"jsonrpc": "2.0", "id": self.to.id, "result": {"content": []}}))
+
     def browse(self):
         """As @playwright/mcp does, it pings on the session's GET stream, and ends a session that does not answer."""
         request_id = f"ping-{self.to.id}"

@@ -21,6 +21,7 @@ from bundlegate.sources.peers import ANSWER_SECONDS, Channel, UnanswerableError
 Steps = Callable[[CallControl], Coroutine[Any, Any, Result]]
 # A waiting call keeps its arguments, and the request that was made of them.
 _COPIES_OF_THE_ARGUMENTS = 3
+_ENDED = "the call that it belongs to has ended"
 
 
 class _Questions:
@@ -43,6 +44,8 @@ class _Questions:
 
     async def ask(self, method: str, params: Any) -> dict[str, Any]:
         capabilities.require(self._flags, method, UnanswerableError)
+        if not self.is_open:
+            raise UnanswerableError(_ENDED)
         try:
             self._account.take(self._uncharged)
         except OverBudgetError as error:
@@ -57,16 +60,24 @@ class _Questions:
             self.open.pop(key, None)
         return response
 
+    def close(self, reason: str) -> None:
+        """A server can ask as late as with its result, and such a question must hold no memory after the call."""
+        self.is_open = False
+        self._account.close()
+        for _, answer in self.open.values():
+            if not answer.done():
+                answer.set_exception(UnanswerableError(reason))
+        self.news.set()
+
 
 class _RunningCall:
     expiry: asyncio.TimerHandle
 
     def __init__(self, call: Call, control: CallControl, steps: Steps) -> None:
         self.call, self.control, self.owner = call, control, _owner_of(call)
-        self.questions = call.peer.reply = _Questions(call)
-        news = self.questions.news
+        questions = self.questions = call.peer.reply = _Questions(call)
         self.task = asyncio.create_task(steps(control))
-        self.task.add_done_callback(lambda _: news.set())
+        self.task.add_done_callback(lambda _: questions.close(_ENDED))
 
 
 class WaitingCalls:
@@ -129,9 +140,7 @@ class WaitingCalls:
         running = self._by_state.pop(state)
         running.expiry.cancel()
         running.task.cancel()
-        for _, answer in running.questions.open.values():
-            if not answer.done():
-                answer.set_exception(UnanswerableError("the client has not come back with an answer"))
+        running.questions.close("the client has not come back with an answer")
 
     async def close(self) -> None:
         tasks = [running.task for running in self._by_state.values()]
