@@ -83,6 +83,15 @@ def call_that_can_be_asked(gateway, host, **arguments):
     return gateway.http.post(gateway.url, json=body, headers=headers).json()
 
 
+def test_probe_that_asks_its_caller_closes_the_breaker_without_waiting_for_the_answer(lab):
+    host = Host(lab, "sessions")
+    gateway = lab.gateway(host.bundle, circuitBreaker={"failures": 1, "openMillis": 1})
+    gateway.call("sessions_write", {"do": "refuse", "status": 503, "words": "Down."})
+    eventually(lambda: gateway.events("circuit_opened"))
+    eventually(lambda: "inputRequests" in call_that_can_be_asked(gateway, host, do="confirm")["result"])
+    assert not gateway.call("sessions_write")["isError"]
+
+
 @pytest.mark.parametrize("kind", ["sessions", "stdio"])
 def test_question_that_comes_with_the_result_keeps_none_of_the_memory_budget(lab, kind):
     host = Host(lab, kind)

@@ -11,6 +11,7 @@ A step refuses a call by giving a result, or by raising RpcError. Any step can a
 import contextlib
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Raw, Struct
@@ -206,7 +207,9 @@ class Pipeline:
         name = tool.name if tool.kind == "tool" else f"{tool.kind} {tool.bundle_id} {tool.name}"
         if seconds := breakers.wait_seconds(name, time.monotonic()):
             return call.not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
-        is_probe = breakers.is_open(name)
+        if breakers.is_open(name):  # this call is the probe
+            # A question shows that the source is up, so other callers need not wait until a person has answered it.
+            call.on_first_question = partial(self._tell_breaker, tool.bundle_id, name, "input_required", is_probe=True)
         millis, longest = bundle.deadlines
         if tool.timeout_millis:
             millis = longest = min(tool.timeout_millis, longest)
@@ -223,11 +226,15 @@ class Pipeline:
             result = _source_failed(call, source.noun, error)
         finally:
             backend.in_flight -= 1
-            if is_probe:
+            if is_probe := call.on_first_question is not None:
+                call.on_first_question = None
                 breakers.end_probe(name)
-        if change := breakers.record(name, result.outcome, time.monotonic(), is_probe=is_probe):
-            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=tool.bundle_id, tool=name)
+        self._tell_breaker(tool.bundle_id, name, result.outcome, is_probe=is_probe)
         return result
+
+    def _tell_breaker(self, bundle_id: str, name: str, outcome: Outcome, *, is_probe: bool) -> None:
+        if change := self.breakers.record(name, outcome, time.monotonic(), is_probe=is_probe):
+            log("warning" if change == "opened" else "info", f"circuit_{change}", bundle=bundle_id, tool=name)
 
     async def _check_output(self, call: Call, result: Result) -> Result:
         if result.structured is None:
