@@ -10,16 +10,17 @@ from bundlegate.core import jsontext
 from bundlegate.core.jsontext import Path
 
 _MAX_DEPTH = 250
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def member_at(text: bytes, path: Path) -> bytes | None:
     """The JSON at this path of names, if there is any. Of a repeated name the last one counts."""
+    found: Any = text
     try:
-        found = _decoder_for(path)(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        for name in path:  # one level at a time, so that an earlier value of a repeated name is never looked into
+            found = _reader_of(str(name))(found)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
         return None
-    for _ in path:
-        found = found.member
     return bytes(found)
 
 
@@ -30,8 +31,9 @@ def scalar_at(text: bytes, path: Path) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _decoder_for(path: Path) -> Callable[[bytes], Any]:
-    holder: Any = msgspec.Raw
-    for name in reversed(path):
-        holder = msgspec.defstruct("Holder", [("member", holder)], rename={"member": str(name)})
-    return msgspec.json.Decoder(holder).decode
+def _reader_of(name: str) -> Callable[[bytes], Any]:
+    if b"\\" in jsontext.encode(name):  # msgspec refuses a field whose name needs an escape
+        return lambda text: _members.decode(text)[name]
+    holder: Any = msgspec.defstruct("Holder", [("member", msgspec.Raw)], rename={"member": name})
+    decode = msgspec.json.Decoder(holder).decode
+    return lambda text: decode(text).member
