@@ -81,7 +81,7 @@ class Replies:
                     _plain_result, *job, file_name, bool(call.tool.output), size=len(body)
                 )
         except (BadReplyError, workers.CapReachedError) as error:
-            shown = await text_in_pieces(body, call.account) if is_declared else None
+            shown = await _as_text(body, content_type, call) if is_declared else None
             return call.bad_reply(f"{error}".removesuffix(".") + ".", shown)
         # In a charset such as UTF-16, a credential shows only now.
         result.content = [call.without_secrets(piece) for piece in result.content or ()]
@@ -121,6 +121,15 @@ class Replies:
         call.notes += (location,) if location else ()
         problem = f"The {self._noun} answered HTTP {status}, a redirect, which is not followed."
         return call.failure("service_error", problem)
+
+
+async def _as_text(body: bytes, content_type: str, call: Call) -> list[bytes] | None:
+    """A text block with a body that is refused. In a charset such as UTF-16, a credential shows only in the text."""
+    try:
+        text = text_of(body, parsed_type(content_type)[1]).encode()
+    except BadReplyError:
+        return None
+    return await text_in_pieces(call.without_secrets(text), call.account)
 
 
 def _what_an_empty_reply_says(call: Call) -> str:

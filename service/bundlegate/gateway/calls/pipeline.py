@@ -253,6 +253,7 @@ class Pipeline:
         if problem and result.outcome == "ok":
             return call.bad_reply(problem, result.content)
         # Clients validate structuredContent even in an error, and a mismatch would hide the error's text.
+        text = text.lstrip()  # its first byte must tell whether it is an object
         result.structured = None if problem else text
         if not (problem or result.content or is_object(text) or call.request.version == versions.STATELESS):
             # Before 2026-07-28 structuredContent must be an object, so such a caller gets any other value as text.
