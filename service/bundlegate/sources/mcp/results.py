@@ -60,6 +60,8 @@ async def result_of(answer: Incoming, call: Call, unanswered: str | None, max_de
         return call.bad_reply(f"{problem}".removesuffix(".") + ".")
     finally:  # the parts that are left take the place of the server's text, which was charged as it was read
         call.account.add(-_COPIES_OF_A_RESULT * len(text))
+    if result.structured == b"null" and not call.tool.output:  # only an outputSchema can make null a value
+        result.structured = None
     if unanswered and result.outcome == "tool_error":
         is_told = any(jsontext.encode(unanswered)[1:-1] in piece for piece in result.content or ())
         call.notes += () if is_told else (unanswered,)
@@ -91,10 +93,11 @@ def _result_of(text: bytes, method: str, version: str, is_private: bool, max_dep
     """`version` is the caller's. With `is_private` no shared cache may keep it. Raises BadReplyError or JsonError."""
     if (shape := _RESULTS.get(method)) is None:
         return Result("ok")
-    structured = b"null"
+    structured = None
     if method == "tools/call" and text[:1] == b"{" and b"structuredContent" in text:  # the validator reads that
         parts = jsontext.decode_with(_members, text, max_depth)
-        structured, text = bytes(parts.pop("structuredContent", structured)), jsontext.encode(parts)
+        if "structuredContent" in parts:
+            structured, text = bytes(parts.pop("structuredContent")), jsontext.encode(parts)
     payload = _read(text, max_depth)
     given = payload.value if type(payload.value) is dict else {}
     kind = given.get("resultType")
@@ -115,7 +118,9 @@ def _result_of(text: bytes, method: str, version: str, is_private: bool, max_dep
         if method == "tools/call":
             result.outcome = "tool_error" if members.pop("isError", False) else "ok"
             result.content = content_for(members.pop("content", ()), version)
-            result.structured = None if structured == b"null" else structured
+            if "structuredContent" in members:  # its name was written with an escape
+                structured = jsontext.encode(members.pop("structuredContent"))
+            result.structured = structured
         elif method == "prompts/get":
             members["messages"] = [it | {"content": block_for(it["content"], version)} for it in members["messages"]]
     result.members = inside(members)
