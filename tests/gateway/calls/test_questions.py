@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -99,3 +100,17 @@ def test_question_that_comes_with_the_result_keeps_none_of_the_memory_budget(lab
     for _ in range(12):
         reply = call_that_can_be_asked(gateway, host, do="ask_and_answer", size=20_000, padding="x" * (1 << 20))
         assert "limits.maxBytesInFlight" not in json.dumps(reply)
+
+
+def test_call_that_has_ended_while_it_waited_makes_no_room_under_the_cap(lab):
+    host = Host(lab, "stdio", maxConcurrentCalls=1)
+    gateway = lab.gateway(host.bundle)
+    assert "inputRequests" in call_that_can_be_asked(gateway, host, do="confirm")["result"]
+    assert call_that_can_be_asked(gateway, host, do="die")["result"]["isError"]  # which ends the waiting call too
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(eventually, lambda: not gateway.call("stdio_write", {"do": "gate", "name": "opened"})["isError"])
+        try:
+            eventually(lambda: host.seen("tools/call", "opened"))
+            assert "maxConcurrentCalls" in text_of(gateway.call("stdio_write"))
+        finally:
+            (host.folder / "opened").touch()

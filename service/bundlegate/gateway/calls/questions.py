@@ -87,7 +87,8 @@ class WaitingCalls:
         self._prefix = f"bundlegate:{secrets.token_hex(4)}:"
 
     def count(self, bundle_id: str) -> int:
-        return len(self._states_of(bundle_id))
+        """The calls that wait for an answer. One that has ended meanwhile only keeps its result here."""
+        return sum(not self._by_state[state].task.done() for state in self._states_of(bundle_id))
 
     async def run_round(self, call: Call, control: CallControl, steps: Steps, most: int) -> Result:
         """Starts the call, or goes on with the one that it answers. At `most` calls of one bundle may wait."""
