@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.sources.mcp.raw_hosts import AUTH, KINDS, Client, Host
-from tests.support.gateway import STATELESS, GatewayProcess, text_of
+from tests.support.gateway import STATELESS, GatewayProcess, rpc, text_of
 from tests.support.manifests import manifest, tool
-from tests.support.questions import agreeable, conversation
+from tests.support.questions import CAPABILITIES, agreeable, conversation
 from tests.support.waiting import eventually
 
 MB = 1 << 20
@@ -159,3 +159,19 @@ def test_caller_that_could_be_asked_keeps_nothing_of_its_replies(measured, hosts
 
     call(1)
     measured.keeps_nothing_of(lambda: call(SIZE))
+
+
+def test_call_that_ends_while_it_waits_for_an_answer_keeps_no_arguments(measured, hosts):
+    client = Client(measured, "dan", STATELESS)
+    body, headers = rpc("tools/call", {"name": "stdio_write", "arguments": {"do": "confirm"}}, version=STATELESS)
+    body["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+
+    def abandon(size):
+        body["params"]["arguments"]["padding"] = body["params"]["_meta"]["example.com/padding"] = "x" * size
+        reply = measured.gateway.http.post(measured.gateway.url, json=body, headers=headers | client.headers)
+        assert "inputRequests" in reply.json()["result"]
+        dying = body | {"params": body["params"] | {"arguments": {"do": "die"}}}
+        measured.gateway.http.post(measured.gateway.url, json=dying, headers=headers | client.headers)
+
+    abandon(1)
+    measured.keeps_nothing_of(lambda: abandon(SIZE))

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bundlegate.core import jsontext, workers
+from bundlegate.core.json_census import outside_strings
 from bundlegate.core.jsontext import shown
 from bundlegate.core.memory import Account, MemoryBudget
 from bundlegate.core.payloads import read_payload
@@ -84,6 +85,8 @@ class Request(Struct):
     params: dict[str, Any] = {}
     arguments: bytes = b"{}"
     """Those of a tools/call, as they were sent."""
+    size: int = 0
+    """The bytes of the whole message."""
     mirrors_arguments: bool = False
     """Whether the client must repeat some arguments in headers."""
     refusal: RpcError | None = None
@@ -147,6 +150,9 @@ def read_request(text: bytes, headers: Headers, abilities: Container[str], max_d
         request.params = {member: payload.take_verbatim()[member]}
     elif request.method:
         request.params = message.get("params") or {}
+        if request.method == "tools/call" and request.params.get("arguments"):  # they could not be set aside
+            problem = "The message repeats its method, its params or its byte order mark."
+            return Request(request.version, request.id, refusal=RpcError(400, INVALID_REQUEST, problem))
     return request
 
 
@@ -172,8 +178,8 @@ def _read_in_worker(text: bytes, headers: Headers, abilities: Container[str], ma
             return {name: outline(member, level + 1) for name, member in value.items()}
         if type(value) not in (dict, list):
             return value
-        part = jsontext.encode(value)
-        if (count := part.count(b",") + part.count(b"[") + part.count(b"{")) > room // 10:
+        marks = outside_strings(part := jsontext.encode(value))
+        if (count := marks.count(b",") + marks.count(b"[") + marks.count(b"{")) > room // 10:
             return Raw(part)
         room -= count
         return value

@@ -77,3 +77,10 @@ def test_limit_on_content_blocks_is_exact_and_named_for_an_mcp_server(operator, 
 def test_long_uri_is_refused_with_the_limit(operator):
     reply = Client(operator).request("resources/read", {"uri": "raw://" + "x" * 10_000})
     assert "longer than 8000 characters" in reply.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("start", ['{"params":null,', '{"method":"ping",', "\ufeff\ufeff{"])
+def test_call_whose_arguments_are_in_doubt_is_refused_and_not_sent_without_them(operator, host, start):
+    call, before = rpc("tools/call", {"name": "raw_write", "arguments": {"a": 1}})[0], len(host.calls)
+    reply = Client(operator).post(start + json.dumps(call)[1:])
+    assert (reply.status_code, len(host.calls)) == (400, before)

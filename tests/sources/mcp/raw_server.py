@@ -105,7 +105,7 @@ class Acts:
                 self.to.aside(message)
         self.to.say("done")
 
-    def confirm(self):
+    def confirm(self, **_):
         """Asks in the way of its era. It takes an answer only from the process and the credential that it asked."""
         asked = f"{self.to.session} {self.to.headers.get('X-Key') or os.environ.get('KEY')}"
         if "io.modelcontextprotocol/protocolVersion" not in self.to.params.get("_meta", {}):

@@ -19,8 +19,8 @@ from bundlegate.sources.interface import Call
 from bundlegate.sources.peers import ANSWER_SECONDS, Channel, UnanswerableError
 
 Steps = Callable[[CallControl], Coroutine[Any, Any, Result]]
-# A waiting call keeps its arguments, and the request that was made of them.
-_COPIES_OF_THE_ARGUMENTS = 3
+# A waiting call keeps its caller's message, the checked arguments, and the request that was made of them.
+_COPIES_OF_THE_MESSAGE = 3
 _ENDED = "the call that it belongs to has ended"
 
 
@@ -36,7 +36,7 @@ class _Questions:
         self.news = asyncio.Event()
         """Set when there is a new question, and when the call has ended."""
         self._flags = call.peer.flags
-        self._account, self._uncharged = call.account, _COPIES_OF_THE_ARGUMENTS * len(call.request.arguments)
+        self._account, self._uncharged = call.account, _COPIES_OF_THE_MESSAGE * call.request.size
 
     def notify(self, method: str, params: dict[str, Any]) -> None:
         if method == "notifications/message":
@@ -116,6 +116,8 @@ class WaitingCalls:
     def _resume(self, state: str, call: Call, control: CallControl) -> _RunningCall:
         running = self._by_state.pop(state)
         running.expiry.cancel()
+        if running.task.done():
+            running.call.account.close()  # from here on the round is charged for the result
         running.call.on_progress, running.questions.reply = call.on_progress, call.peer.reply
         control.on_cancel = running.control.cancel
         for key, response in (call.request.params.get("inputResponses") or {}).items():
@@ -131,8 +133,18 @@ class WaitingCalls:
             self._give_up(max(states, key=lambda state: counts[callers[state]]))
         self._by_state[state := self._prefix + secrets.token_urlsafe(24)] = running
         running.expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._give_up, state)
+        running.task.add_done_callback(lambda _: self._keep_only_result(state))
         questions = {key: question for key, (question, _) in running.questions.open.items()}
         return Result("input_required", members=inside({"inputRequests": questions, "requestState": state}))
+
+    def _keep_only_result(self, state: str) -> None:
+        """A call can end while it waits, as when its server gives up. The caller may still come for its result."""
+        if running := self._by_state.get(state):
+            call, task = running.call, running.task
+            call.arguments = call.request.arguments = b"{}"
+            call.request.params.clear()
+            if not (task.cancelled() or task.exception()):
+                call.account.add(sum(map(len, task.result().pieces(call.request.version))))
 
     def _states_of(self, bundle_id: str) -> list[str]:
         return [state for state, each in self._by_state.items() if each.call.tool.bundle_id == bundle_id]

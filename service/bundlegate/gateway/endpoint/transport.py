@@ -175,14 +175,14 @@ class Endpoint:
     ) -> Answer:
         headers, methods, request_id, is_audited = exchange.headers, self._methods, None, False
         try:
-            if is_large := len(text) > workers.INLINE_BYTES:
+            if is_large := (size := len(text)) > workers.INLINE_BYTES:
                 await give_way()
             text, arguments = without_arguments(text)
             if is_large:
                 await give_way()
             reading = text, headers, methods.abilities, self._limits.max_json_depth, exchange.account
             request = await read_large_request(*reading) if len(text) > workers.INLINE_BYTES else read_request(*reading)
-            request_id, method = request.id, request.method
+            request_id, method, request.size = request.id, request.method, size
             if admitted_by is not self._access:  # a reload has come since the caller was let in
                 await methods.admit_again(exchange)
             if request.refusal:
