@@ -14,9 +14,9 @@ from bench.sizes import decimals, korean_text
 from tests.support.gateway import ERAS, LEGACY, STATELESS
 from tests.support.waiting import eventually
 
-SLACK_MEGABYTES = 100
-"""The level after the rest may be this much above the first. glibc keeps up to 70 MB of freed memory in its heap."""
-_REST_SECONDS = 25  # a worker leaves after 20 idle seconds
+SLACK_MEGABYTES = 30
+"""The level after the rest may be this much above the first. Python keeps some freed memory in half-used arenas."""
+_REST_SECONDS = 32  # a worker leaves after 20 idle seconds, and the heap is trimmed every 10
 _OVERSIZE_BYTES = 17_000_000
 _DOWN_KINDS = ("service", "rest", "stateless", "sessions", "sse")
 

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.sources.mcp.raw_hosts import AUTH, KINDS, Client, Host
-from tests.support.gateway import STATELESS, GatewayProcess, rpc, text_of
+from tests.support.gateway import LEGACY, STATELESS, GatewayProcess, rpc, text_of
 from tests.support.manifests import manifest, tool
-from tests.support.questions import CAPABILITIES, agreeable, conversation
+from tests.support.questions import CAPABILITIES, agreeable, conversation, new_session
+from tests.support.sse import EventStream
 from tests.support.waiting import eventually
 
 MB = 1 << 20
@@ -175,3 +176,30 @@ def test_call_that_ends_while_it_waits_for_an_answer_keeps_no_arguments(measured
 
     abandon(1)
     measured.keeps_nothing_of(lambda: abandon(SIZE))
+
+
+@pytest.mark.parametrize("value", ["[" * 200 + "]" * 200, "1e999"], ids=["too deep", "too large"])
+def test_unreadable_arguments_of_a_caller_that_could_be_asked_are_not_kept(measured, value):
+    body, headers = rpc("tools/call", {"name": "plain", "arguments": {"a": 0, "text": "x" * SIZE}}, version=STATELESS)
+    body["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+    headers |= Client(measured, version=STATELESS).headers | {"Content-Type": "application/json"}
+
+    def call():
+        text = json.dumps(body).replace('"a": 0', f'"a": {value}')
+        assert measured.gateway.http.post(measured.gateway.url, content=text, headers=headers).status_code == 400
+
+    measured.keeps_nothing_of(call)
+
+
+def test_caller_that_hangs_up_on_a_question_leaves_no_arguments(measured, hosts):
+    gateway, headers = measured.gateway, Client(measured).headers | {"Accept": "text/event-stream"}
+    headers |= new_session(gateway, LEGACY, Client(measured, version=STATELESS).headers)
+
+    def hang_up(size):
+        arguments = {"do": "confirm", "padding": "x" * size}
+        body = rpc("tools/call", {"name": "sessions_write", "arguments": arguments})[0]
+        with gateway.http.stream("POST", gateway.url, json=body, headers=headers) as reply:
+            assert next(EventStream(reply).messages())["method"] == "elicitation/create"
+
+    hang_up(1)
+    measured.keeps_nothing_of(lambda: hang_up(SIZE))

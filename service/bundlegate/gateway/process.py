@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import gc
 import resource
 import signal
@@ -14,7 +13,7 @@ from typing import Any
 import uvloop
 
 from bundlegate.config.deadlines import longest_call_millis
-from bundlegate.core import workers
+from bundlegate.core import allocator, workers
 from bundlegate.core.logs import capture_library_logs, log, unblocking_log
 from bundlegate.gateway.endpoint.routes import unread_request_error
 from bundlegate.gateway.reloading import Reloader
@@ -22,8 +21,6 @@ from bundlegate.gateway.replica import Gateway
 from bundlegate.listener import bind, serving, stop_signal, url_of
 from bundlegate.protocol.requests import prepare_for_calls
 from bundlegate_contract.config_schema import Config
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -34,7 +31,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):  # macOS refuses its own hard limit when that is "unlimited"
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    _return_large_blocks()
+    allocator.return_large_blocks_at_once()
     # What the imports made lives as long as the process. A full collection that looked at it would pause every call for
     # twice as long.
     gc.freeze()
@@ -49,17 +46,6 @@ def run(main: Coroutine[Any, Any, None]) -> None:
             uvloop.run(main)
         finally:
             workers.stop()
-
-
-def _return_large_blocks() -> None:
-    """Makes glibc give a freed block of 1 MB or more back to the system at once.
-
-    By default it keeps blocks of up to 32 MB in its heap once it has seen a few. After 30 replies of 15 MB, a gateway
-    then stays over 200 MB larger, and that memory counts against the pod's limit.
-    """
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 @contextlib.asynccontextmanager
@@ -104,7 +90,9 @@ async def serve(config: Config, reloader: Reloader | None = None) -> None:
     with bind(config.host, config.port) as listener:
         async with running_gateway(config, listener) as gateway:
             reloads = asyncio.create_task(reloader.keep_current(gateway)) if reloader else None
+            trimming = asyncio.create_task(allocator.keep_trimming())
             await stop.wait()
+            trimming.cancel()
             if reloads:
                 reloads.cancel()
                 await asyncio.wait([reloads])

@@ -64,7 +64,7 @@ class CallControl(Struct, eq=False):
                 raise self._interruption from None
             raise
         finally:
-            self._call = None
+            self._call = self._task = None
             self._timer.cancel()
 
     def _expire_after(self, seconds: float) -> None:

@@ -32,7 +32,7 @@ class _Questions:
     def __init__(self, call: Call) -> None:
         self.reply: Channel = call.peer.reply
         """The reply of the latest round."""
-        self.open: dict[str, tuple[dict[str, Any], asyncio.Future[dict[str, Any]]]] = {}
+        self.open: dict[str, tuple[dict[str, Any], asyncio.Future[Any]]] = {}
         self.news = asyncio.Event()
         """Set when there is a new question, and when the call has ended."""
         self._flags = call.peer.flags
@@ -55,9 +55,11 @@ class _Questions:
         self.open[key] = {"method": method, "params": params}, answer
         self.news.set()
         try:
-            response: dict[str, Any] = await answer
+            response: dict[str, Any] | str = await answer
         finally:
             self.open.pop(key, None)
+        if isinstance(response, str):
+            raise UnanswerableError(response)
         return response
 
     def close(self, reason: str) -> None:
@@ -66,7 +68,7 @@ class _Questions:
         self._account.close()
         for _, answer in self.open.values():
             if not answer.done():
-                answer.set_exception(UnanswerableError(reason))
+                answer.set_result(reason)  # an exception's traceback would form a cycle that holds the call
         self.news.set()
 
 
@@ -111,7 +113,10 @@ class WaitingCalls:
         # The round is recorded, and its errors are cleaned, by what the call itself has come to.
         first = running.call
         call.sent, call.cause, call.secrets, first.on_progress = first.sent, first.cause, first.secrets, None
-        return running.task.result() if running.task.done() else self._wait(running, most)
+        try:
+            return running.task.result() if running.task.done() else self._wait(running, most)
+        finally:
+            del running  # the task keeps its exception, whose traceback holds this frame and so the arguments
 
     def _resume(self, state: str, call: Call, control: CallControl) -> _RunningCall:
         running = self._by_state.pop(state)

@@ -47,7 +47,7 @@ class Clients:
         """The GET streams, by client and path."""
         self.log_levels: dict[ClientKey, str] = {}
         self.ended: dict[ClientKey, str] = {}
-        self._questions: dict[str, tuple[ClientKey, asyncio.Future[dict[str, Any]]]] = {}
+        self._questions: dict[str, tuple[ClientKey, asyncio.Future[Any]]] = {}
 
     def add_stream(self, key: ClientKey, stream: Stream) -> None:
         def remove() -> None:
@@ -82,7 +82,7 @@ class Clients:
         pending.add(answer)
         mailbox.put(messages.request(request_id, method, params), is_request=True)
         try:
-            outcome: dict[str, Any] = await answer
+            outcome: dict[str, Any] | None = await answer
         except asyncio.CancelledError:
             if mailbox.is_open:
                 mailbox.put(messages.notification("notifications/cancelled", {"requestId": request_id}))
@@ -90,6 +90,8 @@ class Clients:
         finally:
             del self._questions[request_id]
             pending.discard(answer)
+        if outcome is None:
+            raise UnanswerableError("the client has closed its connection")
         return outcome
 
 
@@ -133,7 +135,7 @@ class ClientChannel:
         self._mailbox = lambda: None
         for answer in self._pending:
             if not answer.done():
-                answer.set_exception(UnanswerableError("the client has closed its connection"))
+                answer.set_result(None)  # an exception's traceback would form a cycle that holds the call
 
 
 def _remember(memory: dict[ClientKey, str], key: ClientKey, value: str) -> None:
