@@ -39,7 +39,7 @@ class Renames:
         """Applies inherited rules to the bundles `now`. `unmatched` has the patterns that match none of them."""
         rules = list(_rules(policy.config))
         patterns = {rule.restriction.pattern for rule in rules}
-        self._inherited = {key: names for key, names in self._inherited.items() if key[1] in patterns}
+        self._inherited = {key: names for key, names in self._inherited.items() if names and key[1] in patterns}
         earlier = {each.id: each for each in before}
         for placed in now:
             old = earlier.get(placed.id)
@@ -51,6 +51,8 @@ class Renames:
         unknown -= {name for placed in now for name in _switched_off(placed.bundle)} if unknown else set()
         prefixes = {bundle.id: bundle.name_prefix for bundle in policy.config.bundles}
         results, latest = [], {}
+        passed_on = unknown.union(pattern for (_, pattern), names in self._inherited.items() if names)
+        rules = [rule for rule in rules if rule.restriction.pattern in passed_on]  # usually none is left
         for placed in now:
             inherited = {}
             for restriction, explicit_names in rules:
@@ -73,7 +75,7 @@ class Renames:
         if not patterns:
             return
         removed, added = _missing_from(old, new), _missing_from(new, old)
-        for pattern in patterns:
+        for pattern in patterns if removed or added else ():
             inherited = self._inherited.get(key := (new.id, pattern), frozenset())
             if _matches_any(pattern, added):
                 # The pattern matches an added tool, so this update passes on no rule. If it matched nothing before, its

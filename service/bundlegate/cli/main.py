@@ -1,7 +1,10 @@
 """The `bundlegate` command."""
 
+import atexit
+import gc
 import keyword
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -13,6 +16,12 @@ class _LazyGroup(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _COMMANDS
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # A command is mostly imports, which make many objects and little garbage. A gateway sets its own threshold.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)  # Python would otherwise search all objects for garbage as it exits
+        return super().invoke(ctx)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name + "_" * keyword.iskeyword(cmd_name)

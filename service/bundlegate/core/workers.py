@@ -7,7 +7,6 @@ The function must be importable by its name. Its arguments, its result and its e
 be bytes and other flat values: unpickling a million objects would stall the gateway as much as decoding them.
 """
 
-import asyncio
 import contextlib
 import pickle
 import signal
@@ -54,6 +53,8 @@ _running: set[subprocess.Popen[bytes]] = set()
 
 async def run(work: Callable[..., Result], *args: Any, size: int) -> Result:
     """For a job that a caller waits for. `size` is that of its input. Raises CapReachedError, or what `work` does."""
+    import asyncio  # most commands need none, and start 12 ms sooner
+
     if size <= SMALL_BYTES:
         # A short input can still be costly. Such a job starts again among the large ones, and holds up no small one.
         short = caps._replace(cpu_millis=min(caps.cpu_millis, _SMALL_JOB_MILLIS))
