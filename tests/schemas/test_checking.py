@@ -11,7 +11,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from bundlegate.core import workers
-from bundlegate.core.json_census import census_of
+from bundlegate.core.json_census import running_census
 from bundlegate.core.jsontext import JsonError, TooDeepError
 from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
 from bundlegate.core.payloads import read_payload
@@ -138,7 +138,7 @@ def test_table_that_is_cut_into_pieces_gets_the_verdict_of_the_whole(monkeypatch
         rows.insert(rng.randrange(7), rng.choice(ODD_ROWS + ROWS))
         text = (rng.choice(FRAMES) % rng.choice([",", ", "]).join(rows)).encode()
         schema = rng.choice(schemas)
-        if line := accept_in_pieces(text, census_of(text), 5, schema, schema.is_valid):
+        if line := accept_in_pieces(text, [*running_census(text, exactly=False)][-1], 5, schema, schema.is_valid):
             payload = read_payload(text, 5, account())
             assert schema.is_valid(payload.value), text
             assert pairs_of(line) == pairs_of(payload.take_json())

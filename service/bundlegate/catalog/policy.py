@@ -17,11 +17,10 @@ from bundlegate.catalog.claims import portable_collision
 from bundlegate.catalog.listings import Audience, Run, runs_of
 from bundlegate.catalog.tools import Bundle, Claim, Tool
 from bundlegate.core.findings import Finding
-from bundlegate.core.jsontext import encode, shown
+from bundlegate.core.jsontext import MEMBERS, encode, shown
 from bundlegate_contract.config_schema import Config
 
 _PORTABLE = str.maketrans("./", "__")
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class Placement(msgspec.Struct, frozen=True, gc=False):
@@ -255,16 +254,16 @@ def _suits_both_eras(tool: Tool) -> bool:
 
     Before 2026-07-28, a client refuses the whole list if one outputSchema does not describe an object.
     """
-    schema = tool.output and _members.decode(tool.public).get("outputSchema")
+    schema = tool.output and MEMBERS.decode(tool.public).get("outputSchema")
     return not schema or (
-        bytes(schema).startswith(b"{") and bytes(_members.decode(schema).get("type", b"")) == b'"object"'
+        bytes(schema).startswith(b"{") and bytes(MEMBERS.decode(schema).get("type", b"")) == b'"object"'
     )
 
 
 def _entry(tool: Tool, portable: bool, *, as_text: bool) -> bytes:
     if not (portable or as_text):
         return tool.public
-    entry: dict[str, object] = {**_members.decode(tool.public)}
+    entry: dict[str, object] = {**MEMBERS.decode(tool.public)}
     if portable:
         entry["name"] = portable_name(tool.name)
     if as_text:

@@ -51,11 +51,6 @@ class Census(NamedTuple):
         return min(_DECIMAL_BYTES * min(count, self.commas + 1), 14 * self.size)
 
 
-def census_of(text: bytes, *, exactly: bool = False) -> Census:
-    *_, census = running_census(text, exactly=exactly)
-    return census
-
-
 def running_census(text: bytes, *, exactly: bool = False) -> Iterator[Census]:
     """The census of ever more of the text, so that a caller can pause between slices. The last is that of the whole.
 

@@ -10,6 +10,9 @@ import msgspec
 
 Path = tuple[str | int, ...]
 
+MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+"""Reads the names of an object, and leaves each value as text."""
+
 # This is Python's own bound on an integer's digits. Beyond it, arithmetic on one number can take minutes.
 _MAX_DIGITS = 4300
 _numbers = decimal.Context(

@@ -9,21 +9,21 @@ import msgspec
 
 from bundlegate.core import jsontext
 from bundlegate.core.json_census import Census, outside_strings, running_census
-from bundlegate.core.jsontext import JsonError, Path
+from bundlegate.core.jsontext import MEMBERS, JsonError, Path
 from bundlegate.core.memory import Account
 
 # These are above what money, a 256-bit id or a double needs. Arithmetic on much longer numbers is slow.
-_MAX_DIGITS = 100
+MAX_DIGITS = 100
 _MAX_EXPONENT = 400
-_TOO_LONG = f"a number has more than {_MAX_DIGITS} digits, or an exponent beyond ±{_MAX_EXPONENT}"
+_TOO_LONG = f"a number has more than {MAX_DIGITS} digits, or an exponent beyond ±{_MAX_EXPONENT}"
 _numbers = decimal.Context(
-    prec=_MAX_DIGITS,
+    prec=MAX_DIGITS,
     Emax=_MAX_EXPONENT,
     Emin=-_MAX_EXPONENT,
     traps=[decimal.Rounded, decimal.Subnormal, decimal.Clamped, decimal.InvalidOperation],
 )
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_LONG_INTEGER = b"0" * (_MAX_DIGITS + 1)
+_LONG_INTEGER = b"0" * (MAX_DIGITS + 1)
 
 UNMEASURED_BYTES = 4096
 """A text up to this size is charged for the worst case, which is quicker than taking its census."""
@@ -34,8 +34,6 @@ _MAX_GROWTH = 17
 # Any request may take this much, or 100 KB of coordinates would be refused.
 _FREE_BYTES = 8 << 20
 _SHARED_NUMBERS = 1 << 15
-
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class TooDenseError(JsonError):
@@ -70,7 +68,7 @@ class Payload(msgspec.Struct, eq=False):
     def _text_at(self, path: Path) -> bytes:
         text = self._text
         for step in path:
-            text = bytes(_members.decode(text)[str(step)])
+            text = bytes(MEMBERS.decode(text)[str(step)])
         return text
 
 

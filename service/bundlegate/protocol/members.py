@@ -7,10 +7,9 @@ from typing import Any
 import msgspec
 
 from bundlegate.core import jsontext
-from bundlegate.core.jsontext import Path
+from bundlegate.core.jsontext import MEMBERS, Path
 
 _MAX_DEPTH = 250
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def member_at(text: bytes, path: Path) -> bytes | None:
@@ -33,7 +32,7 @@ def scalar_at(text: bytes, path: Path) -> Any:
 @lru_cache(maxsize=1024)
 def _reader_of(name: str) -> Callable[[bytes], Any]:
     if b"\\" in jsontext.encode(name):  # msgspec refuses a field whose name needs an escape
-        return lambda text: _members.decode(text)[name]
+        return lambda text: MEMBERS.decode(text)[name]
     holder: Any = msgspec.defstruct("Holder", [("member", msgspec.Raw)], rename={"member": name})
     decode = msgspec.json.Decoder(holder).decode
     return lambda text: decode(text).member

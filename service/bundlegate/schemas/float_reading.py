@@ -15,6 +15,7 @@ import msgspec
 
 from bundlegate.core import jsontext
 from bundlegate.core.json_census import Census
+from bundlegate.core.payloads import MAX_DIGITS
 from bundlegate.schemas.compiling import CompiledSchema
 from bundlegate.schemas.tables import table_in
 
@@ -22,8 +23,7 @@ _ALWAYS_COMPACTED_BYTES = 64 << 10
 # Digits and the point become zeros, and whatever can stand before a number becomes a space.
 _NUMERALS = bytes.maketrans(b"123456789.E:,[\t\r\n", b"0000000000e      ")
 _PAST_A_FLOAT = b"0" * 16
-_MAX_DIGITS = 100
-_LONG_NUMBER, _LONG_EXPONENT = re.compile(rb" 0{%d}" % _MAX_DIGITS), re.compile(rb" 0++e000")
+_LONG_NUMBER, _LONG_EXPONENT = re.compile(rb" 0{%d}" % MAX_DIGITS), re.compile(rb" 0++e000")
 # A number of 100 digits shows 5 digits in a row among every 20th byte, which most texts do not.
 _STRIDE = 20
 _DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -75,7 +75,7 @@ def _short_line(text: bytes, value: Any, max_depth: int, schema: CompiledSchema)
     """A short text is quickest to check by writing its value out again."""
     if len(text) > 2 * max_depth and not _depth_test(max_depth)(value):
         return None
-    if len(text) > _MAX_DIGITS and _may_have_long_number(text):
+    if len(text) > MAX_DIGITS and _may_have_long_number(text):
         return None
     # If the value is written as it came, then no key was repeated and each float stands for exactly its digits.
     if (line := _encode(value)) == text or line == _format(text, indent=-1):
@@ -137,10 +137,10 @@ def _has_sound_numbers(text: bytes, census: Census, value: Any, schema: Compiled
 
 
 def _may_have_long_number(text: bytes) -> bool:
-    if text[::_STRIDE].translate(_NUMERALS).find(b"0" * (_MAX_DIGITS // _STRIDE)) < 0:
+    if text[::_STRIDE].translate(_NUMERALS).find(b"0" * (MAX_DIGITS // _STRIDE)) < 0:
         return False
     numerals = text.translate(_NUMERALS, b"+-")
-    return numerals.find(b"0" * _MAX_DIGITS) >= 0 and _LONG_NUMBER.search(b" " + numerals) is not None
+    return numerals.find(b"0" * MAX_DIGITS) >= 0 and _LONG_NUMBER.search(b" " + numerals) is not None
 
 
 def _has_sound_fractions(text: bytes, value: Any, schema: CompiledSchema, *, may_have_exponents: bool) -> bool:

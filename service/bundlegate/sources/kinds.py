@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from bundlegate.catalog.admission.bundles import EXTERNAL_REF
 from bundlegate.catalog.admission.translation import Translation
 from bundlegate.config.bundles import kind_of
 from bundlegate.core import jsontext
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.sources.fetched import FetchError
 from bundlegate.sources.tool_service.endpoints import translate
 from bundlegate_contract.config_schema import BundleConfig, Config, Limits
@@ -24,7 +23,6 @@ _ALL_OPERATIONS = "This covers every operation. Without include, a gateway publi
 _NO_FOLDER = "Standard input has no folder. Give a document that refers to other files as a file or a URL."
 _MCP_PATH = re.compile(r"/(mcp|sse)/?$")
 _AS_MCP_ANSWERS_A_GET = (200, 400, 405, 406, 415)
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def sources_of(config: Config) -> "dict[str, Source]":
@@ -167,14 +165,14 @@ def _with_its_files(text: bytes, bundle: BundleConfig, config: Config) -> bytes:
 def _is_listing(text: bytes) -> bool:
     """Of an MCP server. In a pinned copy an editor may have moved the key."""
     try:
-        return b'"serverListing"' in text and "serverListing" in jsontext.decode_with(_members, text, 8)
+        return b'"serverListing"' in text and "serverListing" in jsontext.decode_with(MEMBERS, text, 8)
     except jsontext.JsonError:
         return False
 
 
 def _is_openapi(text: bytes, address: str) -> bool:
     try:
-        keys = jsontext.decode_with(_members, text, Limits().max_json_depth).keys()
+        keys = jsontext.decode_with(MEMBERS, text, Limits().max_json_depth).keys()
     except jsontext.JsonError:
         is_yaml = address.lower().partition("?")[0].endswith((".yaml", ".yml"))
         return is_yaml or _VERSION_KEY.search(text) is not None

@@ -1,14 +1,12 @@
 """Turns a service's HTTP reply into the result of tools/call."""
 
-import sys
 from typing import Any
 
 from pydantic import ValidationError
 from yarl import URL
 
 from bundlegate.core import jsontext, workers
-from bundlegate.core.memory import Account, MemoryBudget
-from bundlegate.core.payloads import read_payload
+from bundlegate.core.payloads import decode_exactly
 from bundlegate.net.charsets import parsed_type
 from bundlegate.net.replies import Reply
 from bundlegate.protocol.content import (
@@ -151,7 +149,7 @@ def _declared_result(body: bytes, content_type: str, tool_name: str, version: st
     """For a body in which the service has written a whole MCP result. Raises BadReplyError."""
     text = text_of(body, parsed_type(content_type)[1]).encode()
     try:
-        value = read_payload(text, max_depth, Account(MemoryBudget(sys.maxsize))).value
+        value = decode_exactly(jsontext.without_bom(text), max_depth).value
         if isinstance(given := jsontext.value_at(value, ("content",)), list) and len(given) > MAX_BLOCKS:
             raise BadReplyError(f"has more than {MAX_BLOCKS} content blocks.")
         if problems := _TOOL_RESULT.problems(value):

@@ -7,9 +7,9 @@ import msgspec
 
 from bundlegate.core import jsontext
 from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate_contract.config_schema import Limits
 
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw])
 UNREADABLE = frozenset(["invalid-json", "too-deep", "manifest-too-large", "too-many-tools"])
 """The rules that `Unreadable` is raised with."""
@@ -85,7 +85,7 @@ def _split(text: bytes, limits: Limits) -> tuple[Any, list[bytes]]:
     max_depth = limits.max_json_depth
     if not jsontext.without_bom(text).lstrip().startswith(b"{"):
         return jsontext.decode(text, max_depth), []
-    members = jsontext.decode_with(_members, text, max_depth)
+    members = jsontext.decode_with(MEMBERS, text, max_depth)
     pieces = []
     if bytes(memoryview(members.get("tools", b""))[:1]) == b"[":
         pieces = jsontext.decode_with(_items, members["tools"], max_depth)

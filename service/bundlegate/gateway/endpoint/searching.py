@@ -10,6 +10,7 @@ from bundlegate.catalog.search.finder import Search
 from bundlegate.catalog.search_tools import NAMES, SEARCH_TOOLS
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext, workers
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.gateway.calls.pipeline import Context
 from bundlegate.gateway.telemetry.audit import audit
 from bundlegate.protocol import versions
@@ -26,7 +27,6 @@ _CALL = Shape(CallToolArguments, "search", in_defs=True)
 _BAD_CALL = FailureReason("The arguments of call_tool itself are not valid.")
 _MAX_DEPTH = 250
 _READ_LATER = ("name", "query", "limit")
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _COPIES_OF_THE_ARGUMENTS = 3
 _COPIES_OF_A_RESULT = 4  # as text and as structure, before and after it is encoded
 
@@ -79,7 +79,7 @@ def _read(text: bytes, is_search: bool) -> tuple[str, dict[str, Any], bytes]:
 
     Raises JsonError.
     """
-    members = jsontext.decode_with(_members, text, _MAX_DEPTH)
+    members = jsontext.decode_with(MEMBERS, text, _MAX_DEPTH)
     inner = b"{}"
     if not is_search and bytes(members.get("arguments", b"")).startswith(b"{"):
         inner, members["arguments"] = bytes(members["arguments"]), msgspec.Raw(b"{}")

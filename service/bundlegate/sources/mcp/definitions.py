@@ -15,7 +15,7 @@ from bundlegate.catalog.tools import Kind, Server, Tool
 from bundlegate.core import jsontext
 from bundlegate.core.credential_text import redacted
 from bundlegate.core.findings import Finding, Place, finding
-from bundlegate.core.jsontext import shown
+from bundlegate.core.jsontext import MEMBERS, shown
 from bundlegate.protocol.nulls import without_nulls
 from bundlegate.schemas.compiling import Validator
 from bundlegate.schemas.contract import Shape
@@ -35,7 +35,6 @@ _HELLO = Shape(listed.ServerHello, "mcp-server", in_defs=True)
 _IN_MANIFEST = ("title", "inputSchema", "outputSchema", "annotations", "icons")
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_./-]{1,64}")
 _MAX_INSTRUCTIONS = 64 * 1024
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw] | None)
 
 
@@ -54,7 +53,7 @@ class _LeftOutError(Exception):
 
 def translate(text: bytes, bundle: BundleConfig, limits: Limits) -> Translation:
     try:
-        parts = jsontext.decode_with(_members, text, limits.max_json_depth)
+        parts = jsontext.decode_with(MEMBERS, text, limits.max_json_depth)
         hello = jsontext.decode(bytes(parts.get("hello", b"null")), limits.max_json_depth)
         lists = {key: jsontext.decode_with(_items, bytes(parts.get(key, b"null")), 8) or [] for key in _SHAPES}
         if problems := _HELLO.problems(hello):

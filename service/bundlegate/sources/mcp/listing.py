@@ -9,6 +9,7 @@ import msgspec
 from bundlegate.catalog.admission.reading import too_large
 from bundlegate.core import jsontext
 from bundlegate.core.findings import finding, quotable
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.core.memory import OverBudgetError
 from bundlegate.net.failures import DroppedError, TooLargeError, UpstreamError
 from bundlegate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND
@@ -26,7 +27,6 @@ _LISTS = (
 )
 """Each list's name in a result, the capability that announces it, and the method that reads it."""
 _MAX_PAGES = 2000
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _items = msgspec.json.Decoder(list[msgspec.Raw] | None)
 
 
@@ -131,7 +131,7 @@ class Lister:
                 if params.get("cursor") == "" and (code == INVALID_PARAMS or not self._session.is_stateless):
                     return [], None
                 raise UpstreamError(f"it refused {method}: {quotable(str(jsontext.value_at(error, ('message',))))}")
-            result = jsontext.decode_with(_members, bytes(answer.result), depth)
+            result = jsontext.decode_with(MEMBERS, bytes(answer.result), depth)
             if member not in result:
                 raise UpstreamError(f"its answer to {method} has no {member}")
             cursor = jsontext.decode(bytes(result.get("nextCursor", b"null")), depth)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bundlegate.core import jsontext, workers
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.capabilities import capabilities_of
 from bundlegate.protocol.headers import mirrored
@@ -23,7 +24,6 @@ _PASSED_ON = {
 }
 _TRACE = ("traceparent", "tracestate", "baggage")
 _NOT_THE_CALLERS = frozenset(["progressToken", *_TRACE])
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class _Question(msgspec.Struct):
@@ -62,7 +62,7 @@ async def params_of(call: Call) -> dict[str, Any]:
 
 
 def _with_fixed(arguments: bytes, binding: Binding) -> bytes:
-    members = _members.decode(arguments)
+    members = MEMBERS.decode(arguments)
     for name in members.keys() & binding.reserved:
         raise FixedArgumentError(f"- {name} is not a known field")
     return jsontext.encode({**members, **binding.fixed})

@@ -1,13 +1,12 @@
 """Turns an MCP server's response into the call's result, which says what the server said."""
 
-import sys
 from typing import Any
 
 import msgspec
 
 from bundlegate.core import jsontext, workers
-from bundlegate.core.memory import Account, MemoryBudget
-from bundlegate.core.payloads import Payload, read_payload
+from bundlegate.core.jsontext import MEMBERS
+from bundlegate.core.payloads import Payload, decode_exactly
 from bundlegate.protocol import meta_keys, versions
 from bundlegate.protocol.content import BadReplyError
 from bundlegate.protocol.errors import (
@@ -40,7 +39,6 @@ _LONGEST_LISTS = {
 }
 # A result takes memory as the server's text, as its decoded value, and as the text that is written from that.
 _COPIES_OF_A_RESULT = 4
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 async def result_of(answer: Incoming, call: Call, unanswered: str | None, max_depth: int) -> Result:
@@ -95,7 +93,7 @@ def _result_of(text: bytes, method: str, version: str, is_private: bool, max_dep
         return Result("ok")
     structured = None
     if method == "tools/call" and text[:1] == b"{" and b"structuredContent" in text:  # the validator reads that
-        parts = jsontext.decode_with(_members, text, max_depth)
+        parts = jsontext.decode_with(MEMBERS, text, max_depth)
         if "structuredContent" in parts:
             structured, text = bytes(parts.pop("structuredContent")), jsontext.encode(parts)
     payload = _read(text, max_depth)
@@ -140,7 +138,7 @@ def _set_caching(members: dict[str, Any], method: str, version: str, is_private:
 
 def _read(text: bytes, max_depth: int) -> Payload:
     """The call has been charged for this memory already."""
-    return read_payload(text, max_depth, Account(MemoryBudget(sys.maxsize)))
+    return decode_exactly(jsontext.without_bom(text), max_depth)
 
 
 def _checked(shape: Shape[Any], payload: Payload) -> Payload:

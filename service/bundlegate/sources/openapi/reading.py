@@ -4,11 +4,10 @@ import contextlib
 import re
 from typing import Any
 
-import msgspec
-
 from bundlegate.catalog.admission.reading import cause_of
 from bundlegate.core import jsontext, yamltext
 from bundlegate.core.findings import Finding, finding
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.schemas.contract import Shape
 from bundlegate_contract.config_schema import Limits
 from bundlegate_contract.document_set_schema import DocumentSet
@@ -18,7 +17,6 @@ _SET_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+\{\s*+"documentSet"\s*+:\s*+1\s*
 _FIRST_CHARACTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(.?)")
 _DECODED_AT_ONCE = 256 * 1024
 _LEVELS_IN_PIECES = 3
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class UnreadableError(Exception):
@@ -62,7 +60,7 @@ def _json(text: bytes, max_depth: int, level: int) -> Any:
     """Decoding holds the interpreter lock, so a large text is decoded in pieces."""
     if len(text) <= _DECODED_AT_ONCE or level == _LEVELS_IN_PIECES or not text.startswith(b"{"):
         return jsontext.decode(text, max_depth, outer_depth=level)
-    members = jsontext.decode_with(_members, text, max_depth)
+    members = jsontext.decode_with(MEMBERS, text, max_depth)
     return {key: _json(bytes(raw), max_depth, level + 1) for key, raw in members.items()}
 
 

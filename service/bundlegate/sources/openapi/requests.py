@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bundlegate.core import jsontext, workers
+from bundlegate.core.jsontext import MEMBERS
 from bundlegate.sources.openapi import bodies, styles
 from bundlegate.sources.openapi.bindings import Binding, Body, Field
 from bundlegate.sources.openapi.routes import Variable, has_dot_segment
@@ -19,7 +20,6 @@ SMALL_BYTES = 16 * 1024
 _MAX_MEMBERS_ON_LOOP = 5000
 _MAX_PARAMETER_BYTES = 64 * 1024
 _NULL = msgspec.Raw(b"null")
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 _Values = dict[str, tuple[Any, Field]]
 
@@ -43,7 +43,7 @@ def request_of(binding: Binding, arguments: bytes, on_loop: bool = False) -> Req
     if binding.sends_arguments_as_they_are and binding.body and b":" in arguments:
         headers = {"Accept": binding.accept, "Content-Type": binding.body.media_type}
         return Request(_url(binding, {}, []), headers, arguments)
-    given = _only_copied(binding, arguments) if on_loop and len(arguments) > SMALL_BYTES else _members.decode(arguments)
+    given = _only_copied(binding, arguments) if on_loop and len(arguments) > SMALL_BYTES else MEMBERS.decode(arguments)
     if binding.withheld:
         for name in binding.withheld.intersection(given):
             raise UnsendableError(name, "is not a known field")
