@@ -16,7 +16,7 @@ WITH_A_STEP_THAT_ASKS = """
 from bundlegate.core import jsontext
 from bundlegate.gateway.calls.pipeline import Pipeline
 from bundlegate.sources.peers import UnanswerableError
-execute = Pipeline._execute
+execute = Pipeline._behind_breaker
 async def ask_first(self, call, *rest):
     form = {"message": "Go on?", "requestedSchema": {"type": "object", "properties": {}}}
     try:
@@ -24,7 +24,7 @@ async def ask_first(self, call, *rest):
     except UnanswerableError as error:
         return call.error("tool_error", str(error))
     return await execute(self, call, *rest) if b"accept" in jsontext.encode(answer) else call.error("tool_error", "No.")
-Pipeline._execute = ask_first
+Pipeline._behind_breaker = ask_first
 import bundlegate.__main__
 """
 

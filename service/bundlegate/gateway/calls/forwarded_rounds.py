@@ -6,8 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from bundlegate.catalog.guards.report import GuardReport
-from bundlegate.core import jsontext, workers
-from bundlegate.gateway.telemetry.failures import SUCCESSES
+from bundlegate.core import jsontext
 from bundlegate.protocol.errors import RpcError
 from bundlegate.protocol.results import Result
 from bundlegate.sources.failure_reasons import FailureReason
@@ -33,23 +32,11 @@ class _Ending(Struct):
     guards: bytes
 
 
-async def packed(result: Result, call: Call) -> bytes:
-    """Only this replica knows the call's secrets, so an error loses them here. Raises CapReachedError."""
-
-    async def hidden(text: bytes) -> bytes:
-        return await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=len(text))
-
+def packed(result: Result, call: Call) -> bytes:
     content, error = None if result.content is None else b"".join(result.content), None
-    structured, members, meta = result.structured, result.members, result.meta
-    if result.outcome not in SUCCESSES:
-        content, structured = (
-            content and (await hidden(b"[%b]" % content))[1:-1],
-            structured and await hidden(structured),
-        )
-        members, meta = [(await hidden(b"{%b}" % each))[1:-1] for each in (members, meta)]
     if failure := result.error:
-        error = await hidden(jsontext.encode([failure.status, failure.code, str(failure), failure.data]))
-    parts = content, structured, members, meta, result.task, result.links, error
+        error = jsontext.encode([failure.status, failure.code, str(failure), failure.data])
+    parts = content, result.structured, result.members, result.meta, result.task, result.links, error
     guards = jsontext.encode(call.guard_report)
     return msgspec.msgpack.encode(_Ending(result.outcome, *parts, call.sent, call.cause, guards))
 

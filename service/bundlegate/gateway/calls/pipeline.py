@@ -27,7 +27,7 @@ from bundlegate.gateway.calls.breaker import Breakers, Streak
 from bundlegate.gateway.calls.control import CallControl, Executor, GivenUpError
 from bundlegate.gateway.calls.failures import over_budget, refusal_of, source_failed, timed_out
 from bundlegate.gateway.calls.questions import WaitingCalls
-from bundlegate.gateway.calls.replying import add_notes, without_secrets, written
+from bundlegate.gateway.calls.replying import add_notes, failure_without_secrets, written
 from bundlegate.gateway.telemetry.audit import audit
 from bundlegate.gateway.telemetry.failures import SUCCESSES, Failed, explained
 from bundlegate.gateway.telemetry.usage import Usage
@@ -181,14 +181,12 @@ class Pipeline:
             outcome = result.outcome
             if result.links:
                 context.remember_links(call, result.links, bundle.settings)
-            if result.error:
-                result.error = await without_secrets(result.error, call)
-            else:
+            if not result.error:
                 try:
                     if self._result_limits or request.select or call.tool.select:
                         result = await self.shaping.shaped(call, placed, result, context.account)
                         outcome = result.outcome
-                    pieces = await written(call, result, context.account)
+                    pieces = written(call, result, context.account)
                 except OverBudgetError as error:
                     outcome, result = "over_budget", over_budget(call, error)
                     pieces = result.pieces(request.version)
@@ -219,8 +217,11 @@ class Pipeline:
                 call.request.arguments = call.arguments
             if bundle.with_users_token and call.request.method != "resources/unsubscribe":  # that only ends something
                 go_on = partial(self._guarded, call, placed, bundle, control)
-                return await bundle.with_users_token(call, lambda: control.cancelled, go_on)
-            return await self._guarded(call, placed, bundle, control)
+                result = await bundle.with_users_token(call, lambda: control.cancelled, go_on)
+            else:
+                result = await self._guarded(call, placed, bundle, control)
+            may_quote = result.error or (result.outcome not in SUCCESSES and (call.sent or call.credential))
+            return await failure_without_secrets(call, result) if may_quote else result
         finally:
             bundle.backend.users -= 1
             call.account.close()
@@ -248,53 +249,47 @@ class Pipeline:
         return GuardSteps(self._config, None)
 
     async def _send(self, call: Call, bundle: _Bundle, control: CallControl) -> Result:
-        result = await self._execute(call, bundle, control)
+        backend, most = bundle.backend, bundle.settings.max_concurrent_calls
+        if backend.in_flight >= most and (busy := backend.in_flight - self.waiting.count(call.tool.bundle_id)) >= most:
+            reason = f"its {backend.source.noun} is busy with {busy} calls (maxConcurrentCalls)"
+            return call.not_sent("overloaded", reason, 1)
+        try:
+            if call.job:  # How the address of one job answers says little about the tool, so the breaker is not told.
+                result = await _at_source(call, backend, control, backend.source, *_deadlines(call, bundle))
+                call.job.latest = result.job
+            else:
+                result = await self._behind_breaker(call, bundle, control)
+        except GivenUpError:
+            result = call.failure("cancelled", "The caller cancelled the call.")
         if result.structured is not None or (call.tool.output and result.outcome == "ok"):
             result = await self._check_output(call, result)
         if call.notes or call.has_lost_a_secret:
             add_notes(call, result)
         return result
 
-    async def _execute(self, call: Call, bundle: _Bundle, control: CallControl) -> Result:
-        tool, backend, breakers = call.tool, bundle.backend, self.breakers
-        source, most = backend.source, bundle.settings.max_concurrent_calls
-        if backend.in_flight >= most and (busy := backend.in_flight - self.waiting.count(tool.bundle_id)) >= most:
-            return call.not_sent("overloaded", f"its {source.noun} is busy with {busy} calls (maxConcurrentCalls)", 1)
+    async def _behind_breaker(self, call: Call, bundle: _Bundle, control: CallControl) -> Result:
+        """Raises GivenUpError."""
+        tool = call.tool
         name = tool.name if tool.kind == "tool" else f"{tool.kind} {tool.bundle_id} {tool.name}"
-        if not call.job and (seconds := breakers.wait_seconds(name, time.monotonic())):
+        if seconds := self.breakers.wait_seconds(name, time.monotonic()):
             return call.not_sent("circuit_open", "its last calls failed, so its circuit breaker is open", seconds)
-        if probed := None if call.job else breakers.open_streak(name):
+        if probed := self.breakers.open_streak(name):
             # A question shows that the source is up, so other callers need not wait until a person has answered it.
             call.on_question = partial(self._tell_breaker, tool.bundle_id, name, "input_required", probed)
-        millis, longest = bundle.deadlines
-        if tool.timeout_millis:
-            millis = longest = min(tool.timeout_millis, longest)
-        executor: Executor = source
-        if not call.job and (tool.has_jobs or call.takes_tasks):
+        millis, longest = _deadlines(call, bundle)
+        executor: Executor = bundle.backend.source
+        if tool.has_jobs or call.takes_tasks:
             from bundlegate.gateway.jobs.following import Following
 
             reasons_to_stop = (lambda: control.cancelled), (lambda: self.waiting.is_draining)
-            executor = Following(source, self.store_of_tasks, *reasons_to_stop, millis / 1000)
+            executor = Following(bundle.backend.source, self.store_of_tasks, *reasons_to_stop, millis / 1000)
             longest = max(longest, job_cap_millis(bundle.settings, self._config)) if tool.has_jobs else longest
-        backend.in_flight += 1
         try:
-            result = await control.run(executor, call, millis / 1000, longest / 1000)
-        except GivenUpError:
-            return call.failure("cancelled", "The caller cancelled the call.")
-        except TimeoutError:
-            result = timed_out(call, source.noun, millis, longest)
-        except OverBudgetError as error:
-            result = over_budget(call, error)
-        except UpstreamError as error:
-            result = source_failed(call, source.noun, error)
+            result = await _at_source(call, bundle.backend, control, executor, millis, longest)
         finally:
-            backend.in_flight -= 1
             if probed:
                 probed.end_probe()
                 call.on_question = None
-        if call.job:  # How the address of one job answers says little about the tool.
-            call.job.latest = result.job
-            return result
         # A service that streams without end is not down.
         is_streaming = call.cut_reply and await add_cut_reply(result, call.cut_reply, call)
         self._tell_breaker(tool.bundle_id, name, "ok" if is_streaming else result.outcome, probed)
@@ -356,6 +351,30 @@ class Pipeline:
             self._usage.count_guards(report, outcome)
         method = request.job.method if request.job else method
         audit(method, caller, path, tool, request_id, outcome, seconds, reason, report, sent=sent, cancelled=cancelled)
+
+
+def _deadlines(call: Call, bundle: _Bundle) -> tuple[int, int]:
+    """The milliseconds that a call has without progress, and at most."""
+    if own := call.tool.timeout_millis:
+        return (millis := min(own, bundle.deadlines[1])), millis
+    return bundle.deadlines
+
+
+async def _at_source(
+    call: Call, backend: Backend, control: CallControl, executor: Executor, millis: int, longest: int
+) -> Result:
+    """Raises GivenUpError."""
+    backend.in_flight += 1
+    try:
+        return await control.run(executor, call, millis / 1000, longest / 1000)
+    except TimeoutError:
+        return timed_out(call, backend.source.noun, millis, longest)
+    except OverBudgetError as error:
+        return over_budget(call, error)
+    except UpstreamError as error:
+        return source_failed(call, backend.source.noun, error)
+    finally:
+        backend.in_flight -= 1
 
 
 def _authorize(call: Call, placed: PlacedTool, settings: BundleConfig, resource: Resource) -> None:

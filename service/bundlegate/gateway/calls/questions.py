@@ -17,7 +17,6 @@ import msgspec
 
 from bundlegate.core import jsontext
 from bundlegate.core.memory import OverBudgetError
-from bundlegate.core.workers import CapReachedError
 from bundlegate.gateway.calls.control import CallControl
 from bundlegate.gateway.calls.forwarded_rounds import Round, packed, unpacked
 from bundlegate.protocol import capabilities
@@ -171,11 +170,9 @@ class WaitingCalls:
         self.link.expect(state + _CANCEL, cancel)
         try:
             await running.end_of_round()
-            return await packed(
-                running.task.result() if running.task.done() else self._wait(running, most), running.call
-            )
-        except (RpcError, OverBudgetError, jsontext.JsonError, CapReachedError) as error:
-            return await packed(running.call.failure("aborted", f"The call failed: {error}."), running.call)
+            return packed(running.task.result() if running.task.done() else self._wait(running, most), running.call)
+        except (RpcError, OverBudgetError, jsontext.JsonError) as error:
+            return packed(running.call.failure("aborted", f"The call failed: {error}."), running.call)
         finally:
             self.link.forget(state + _CANCEL)
 

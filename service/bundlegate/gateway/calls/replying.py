@@ -6,7 +6,6 @@ from msgspec import Raw
 
 from bundlegate.core import jsontext, workers
 from bundlegate.core.memory import Account
-from bundlegate.gateway.telemetry.failures import SUCCESSES
 from bundlegate.net.asgi import Pieces
 from bundlegate.protocol.errors import RpcError
 from bundlegate.protocol.results import Result, joined
@@ -27,28 +26,39 @@ def add_notes(call: Call, result: Result) -> None:
             result.meta = joined(result.meta, _SECRET_FLAG)
 
 
-async def written(call: Call, result: Result, account: Account) -> Pieces:
+def written(call: Call, result: Result, account: Account) -> Pieces:
     """The result's JSON, which is charged to `account` until the response has been written. Raises OverBudgetError."""
     pieces = result.pieces(call.request.version)
-    size = sum(map(len, pieces))
-    # A reply has lost its credentials as it was read. An error also loses the values that merely might be some.
-    may_quote = (call.sent or call.credential) and result.outcome not in SUCCESSES
-    if may_quote and call.secrets.may_be_in(text := b"".join(pieces)):
-        try:
-            pieces = [await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=size)]
-        except workers.CapReachedError as error:
-            return call.failure(result.outcome, f"The tool failed, and its error {error}.").pieces(call.request.version)
-    if size > _SHORT_RESULT_BYTES:
+    if (size := sum(map(len, pieces))) > _SHORT_RESULT_BYTES:
         account.take(size)
     else:  # the tool has run, so a short result is given even if the budget is used up
         account.add(size)
     return pieces
 
 
-async def without_secrets(error: RpcError, call: Call) -> RpcError:
-    data = None
-    if error.data is not None:
-        text = jsontext.encode(error.data)
-        with contextlib.suppress(workers.CapReachedError):  # the error is then given without its data
-            data = Raw(await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=len(text)))
-    return RpcError(error.status, error.code, call.secrets.hidden_in_error(str(error)), data=data)
+async def failure_without_secrets(call: Call, result: Result) -> Result:
+    """A reply has lost its credentials as it was read. A failure also loses the values that merely might be some.
+
+    This comes before a result is cut or handed to another replica, which does not know the call's secrets.
+    """
+    if error := result.error:
+        data = None
+        if error.data is not None:
+            with contextlib.suppress(workers.CapReachedError):  # the error is then given without its data
+                data = Raw(await _hidden(call, jsontext.encode(error.data)))
+        result.error = RpcError(error.status, error.code, call.secrets.hidden_in_error(str(error)), data=data)
+    try:
+        if result.content:
+            result.content = [(await _hidden(call, b"".join((b"[", *result.content, b"]"))))[1:-1]]
+        result.structured = result.structured and await _hidden(call, result.structured)
+        result.members = (await _hidden(call, b"{%b}" % result.members))[1:-1]
+        result.meta = (await _hidden(call, b"{%b}" % result.meta))[1:-1]
+    except workers.CapReachedError as error:
+        return call.failure(result.outcome, f"The tool failed, and its error {error}.")
+    return result
+
+
+async def _hidden(call: Call, text: bytes) -> bytes:
+    if not call.secrets.may_be_in(text):
+        return text
+    return await workers.run_by_size(call.secrets.hidden_in_json_error, text, size=len(text))

@@ -1,7 +1,6 @@
 """Applies `select` and `resultBytes` to a tool's result. Its masks have been applied before."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -39,7 +38,7 @@ class Shaping:
             return result
         account.take(_COPIES * size)
         try:
-            whole = await _divided(call, result, size)
+            whole = await workers.run_by_size(divided, result.content, result.structured, size=size)
             body, remark = await self._selected(call, whole.body) if is_selected else (whole.body, "")
             if body is whole.body and (limit is None or whole.size <= limit):
                 if remark:
@@ -85,15 +84,6 @@ class Shaping:
             return Body(await workers.run(selected, expression, body.text, most, size=len(body.text)), is_json=True)
         except workers.CapReachedError as error:
             raise SelectError(str(error)) from None
-
-
-async def _divided(call: Call, result: Result, size: int) -> Divided:
-    content, structured = result.content or [], result.structured
-    if result.outcome != "ok":  # A cut must not go through a credential that the error quotes.
-        hide = partial(workers.run_by_size, call.secrets.hidden_in_json_error, size=size)
-        content = [(await hide(b"".join((b"[", *content, b"]"))))[1:-1]]
-        structured = structured and await hide(structured)
-    return await workers.run_by_size(divided, content, structured, size=size)
 
 
 async def remark_on(problem: str, body: Body) -> str:
