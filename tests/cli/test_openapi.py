@@ -181,4 +181,4 @@ def test_diff_does_not_pass_when_its_patterns_leave_nothing_to_compare():
 def test_reference_says_a_summary_once():
     item = {"get": operation(name="a", summary="청구 조회", description="번호로 찾습니다.")}
     page = run("docs", "-", input=json.dumps(document({"/claims": item}))).stdout
-    assert "## `a`\n\n**청구 조회**\n\n번호로 찾습니다.\n\n" in page
+    assert "## `a`\n\n청구 조회<br><br>번호로 찾습니다.\n\n" in page

@@ -48,9 +48,7 @@ def _section(tool: dict[str, Any]) -> Iterator[str]:
     title, description = tool.get("title") or annotations.get("title", ""), tool.get("description", "")
     if heading := text(title):
         yield f"**{heading}**"
-    # An OpenAPI operation's summary becomes both the title and the description's first line, so it is shown only once.
-    first_line, _, rest = description.partition("\n")
-    if prose := text(rest.lstrip("\n") if first_line == title else description):
+    if prose := text(description):
         yield prose
     yield from (f"{code(name)}: {code(encode(value).decode())}" for name, value in further_fields(tool))
     if hints := [words for hint, words in _HINTS.items() if annotations.get(hint)]:

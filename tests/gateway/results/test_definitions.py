@@ -105,3 +105,14 @@ def test_hidden_arguments_add_up_and_cannot_be_given(lab):
 def test_tool_that_needs_a_hidden_argument_is_left_out(lab):
     gateway, tools = rest_gateway(lab, overrides={"change": {"hiddenArguments": ["id"]}})
     assert (list(tools), "Use fixedArguments" in gateway.output) == (["find"], True)
+
+
+def test_list_leaves_out_what_is_said_twice_and_an_invented_argument_is_still_refused(lab):
+    gateway, tools = rest_gateway(lab)
+    assert (set(tools["change"]), set(tools["change"]["inputSchema"])) == (
+        {"name", "description", "inputSchema"},
+        {"type", "properties", "required"},
+    )
+    assert tools["find"]["annotations"] == {"readOnlyHint": True}
+    refusal = gateway.call("change", {"id": 1, "colour": "red"})
+    assert (refusal["isError"], "colour" in text_of(refusal)) == (True, True)

@@ -57,12 +57,12 @@ def test_setting_that_matches_nothing_is_told_of():
 
 
 def test_hints_follow_the_method():
-    hints = {tool.name: json.loads(tool.public)["annotations"] for tool in judged(CLAIMS).tools}
+    hints = {tool.name: json.loads(tool.public).get("annotations") for tool in judged(CLAIMS).tools}
     assert [hints[name] for name in ("head", "create", "put", "delete")] == [
         {"readOnlyHint": True},
-        {"readOnlyHint": False},
-        {"readOnlyHint": False, "idempotentHint": True},
-        {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": True},
+        None,
+        {"idempotentHint": True},
+        {"destructiveHint": True, "idempotentHint": True},
     ]
 
 

@@ -38,7 +38,7 @@ def schema_of(rest, name):
 
 def arguments_of(rest, name):
     """The schema's own strings are seldom awkward, and it knows nothing of Base64."""
-    schema = schema_of(rest, name)
+    schema = schema_of(rest, name) | {"additionalProperties": False}  # a model gives the arguments that are listed
     for member in schema["properties"].values():
         if (member := member.get("items", member)).get("type") == "string":
             plain = "ascii" if name in ("header", "cookie") else "text"

@@ -20,7 +20,7 @@ from bundlegate.sources.openapi.outlines import Members, Outlines
 from bundlegate.sources.openapi.parameters import Parameter, writing_of
 from bundlegate.sources.openapi.styles import is_guarded, is_json
 
-_FILE = "The file's content in Base64. To give its type and name too: data:image/png;name=a.png;base64,CONTENT"
+_FILE = "Base64 or data:TYPE;name=NAME;base64,…"
 _MAX_DEPENDENCIES, _MAX_DEPENDENCIES_OF_A_FORM = 200, 10_000
 _ITSELF = frozenset([""])
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from msgspec import Raw
+
 from bundlegate.catalog.admission.selection import letters_of
 from bundlegate.core import jsontext
 from bundlegate.schemas.walking import Schema, walk
@@ -34,16 +36,29 @@ def without_title(schema: Any, name: str) -> Any:
     return schema
 
 
-def without_null_branches(tool: bytes, parameters: Collection[str], *, is_read: bool) -> bytes | None:
-    """Gives a tool's entry for tools/list, or None if it has no null that only means "left out".
+def listed_entry(tool: bytes, parameters: Collection[str], *, is_read: bool) -> bytes:
+    """Gives a tool's entry for tools/list. Calls are checked against the full schema, and not against this one."""
+    entry = jsontext.MEMBERS.decode(tool)
+    del entry["_meta"]
+    entry.pop("title", None)  # the name and the description have its words
+    hints = _without(entry.pop("annotations"), "readOnlyHint", b"false")  # that is MCP's default
+    # A model gives the arguments that are listed. If it invents one, the refusal names it.
+    schema = _without(entry["inputSchema"], "additionalProperties", b"false")
+    if b'{"type":"null"}' in tool:
+        schema = _without_null_branches(jsontext.verbatim(jsontext.encode(schema)), parameters, is_read=is_read)
+    return jsontext.encode({**entry, "inputSchema": schema, **({"annotations": hints} if hints else {})})
+
+
+def _without(holder: Raw, name: str, value: bytes) -> dict[str, Any]:
+    return {key: text for key, text in jsontext.MEMBERS.decode(holder).items() if key != name or bytes(text) != value}
+
+
+def _without_null_branches(root: Schema, parameters: Collection[str], *, is_read: bool) -> Schema:
+    """Drops each null that only means "left out".
 
     That is the meaning of null for an optional parameter, and for an optional member anywhere in a read. In the body of
-    a write, null may clear a field. Calls are checked against the tool's full schema, so a null is still accepted.
+    a write, null may clear a field.
     """
-    if b'{"type":"null"}' not in tool:
-        return None
-    entry = jsontext.verbatim(tool)
-    root, changed = entry["inputSchema"], False
     for holder in [node for _, node in walk(root)] if is_read else [root]:
         for name, member in holder.get("properties", {}).items():
             is_parameter = holder is root and name in parameters
@@ -51,15 +66,14 @@ def without_null_branches(tool: bytes, parameters: Collection[str], *, is_read: 
                 continue
             # In a body, null differs from a default that is not null.
             if is_parameter or (is_read and member.get("default") is None):
-                changed |= _drop_null(member)
-    del entry["_meta"]
-    return jsontext.encode(entry) if changed else None
+                _drop_null(member)
+    return root
 
 
-def _drop_null(schema: Schema) -> bool:
+def _drop_null(schema: Schema) -> None:
     branches = schema.get("anyOf", ())
     if _NULL not in branches or not (others := [branch for branch in branches if branch != _NULL]):
-        return False
+        return
     if schema.get("default") is None:
         schema.pop("default", None)
     if len(others) == 1 and type(others[0]) is dict and NOTES.issuperset(schema.keys() - {"anyOf"}):
@@ -67,4 +81,3 @@ def _drop_null(schema: Schema) -> bool:
         schema.update(others[0] | schema)
     else:
         schema["anyOf"] = others
-    return True

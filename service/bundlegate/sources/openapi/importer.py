@@ -20,7 +20,7 @@ from bundlegate.core.jsontext import shown
 from bundlegate.schemas.walking import walk
 from bundlegate.sources.openapi.addresses import Addresses
 from bundlegate.sources.openapi.bindings import Binding
-from bundlegate.sources.openapi.brevity import without_null_branches
+from bundlegate.sources.openapi.brevity import listed_entry
 from bundlegate.sources.openapi.credentials import Credentials
 from bundlegate.sources.openapi.generator_quirks import framework_of
 from bundlegate.sources.openapi.nodes import FEWER, LeftOutError, Node
@@ -222,8 +222,7 @@ class _Translator:
         self._tools.append(msgspec.Raw(text))
         self._bindings[name], self._origins[name] = translated.binding, translated.origin
         parameters = {field.argument for field in translated.binding.parameters}
-        if entry := without_null_branches(text, parameters, is_read=translated.tool["annotations"]["readOnlyHint"]):
-            self._definitions[name] = entry
+        self._definitions[name] = listed_entry(text, parameters, is_read=translated.tool["annotations"]["readOnlyHint"])
         self._credentials.note_parameters(name, operation, translated)
         is_read = operation.is_read or translated.tool["annotations"]["readOnlyHint"]
         if is_read and (credential := self._credentials.given_out_by(operation, translated)):
