@@ -127,7 +127,7 @@ paths:
   /try:
     post:
       operationId: tryTool
-      summary: Call a tool through the public listener
+      summary: Call a tool through the MCP endpoint
       description: >-
         For the form on a tool's page. It needs the listener's own `Origin`. A write is first answered with a
         question, whose form has a `confirmation`. Without `auth`, only a client on loopback is served.

@@ -47,6 +47,13 @@ def notification(method, **params):
     return {"jsonrpc": "2.0", "method": method, "params": params}
 
 
+def listening_addresses(pid):
+    """As the kernel writes them, so 127.0.0.1 is 0100007F."""
+    sockets = {str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir() if link.exists()}
+    rows = [line.split() for table in Path(f"/proc/{pid}/net").glob("tcp*") for line in table.read_text().splitlines()]
+    return [row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
+
+
 class StdioGateway:
     """Reading fails on any line of output that is no JSON-RPC message."""
 

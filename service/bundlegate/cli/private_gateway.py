@@ -15,7 +15,7 @@ from bundlegate.cli.inputs import UnusableInput
 from bundlegate.config.public_urls import public_urls
 from bundlegate.core.logs import muted_log
 from bundlegate.core.markdown import visible
-from bundlegate.gateway.local_client import Client
+from bundlegate.gateway.local_client import Client, over_http
 from bundlegate.gateway.process import running_gateway
 from bundlegate.gateway.registry.state import BundleState
 from bundlegate.listener import bind, url_of
@@ -56,7 +56,7 @@ async def private_gateway(config: Config, headers: Mapping[str, str], *, warns: 
                 click.echo(visible(f"Warning: {line}"), err=True)
             # The client needs no timeout, because the gateway gives each call a deadline.
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
-                yield Client(http, url_of(listener) + config.public_path, states.catalog, headers)
+                yield Client(over_http(http, url_of(listener) + config.public_path), states.catalog, headers)
 
 
 def _private(config: Config, *, has_token: bool) -> Config:

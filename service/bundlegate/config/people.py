@@ -6,7 +6,8 @@ from bundlegate.config.result_limits import result_limits
 from bundlegate.core.jsontext import shown
 from bundlegate_contract.config_schema import Approve, Auth, Config
 
-_PAGES = {"approvals", "connections", "login", "logout", "pages.css"}
+PAGES = {"approvals", "connections", "login", "logout", "pages.css"}
+"""The first segments of the pages' paths."""
 
 
 def needs_store(config: Config) -> bool:
@@ -31,7 +32,7 @@ def people_contradictions(config: Config) -> Iterator[str]:
         if not (isinstance(config.auth, Auth) and config.auth.jwt):
             yield "login needs auth.jwt, whose issuer is where people log in."
         for path in (config.public_path, *(view.path for view in config.views)):
-            if not _PAGES.isdisjoint(path.split("/")):
+            if not PAGES.isdisjoint(path.split("/")):
                 yield f"With login, {shown(path)} may be taken for a page's path. Choose another."
 
 

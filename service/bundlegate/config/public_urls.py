@@ -19,6 +19,11 @@ def public_urls(config: Config) -> list[str]:
     return [origin + main, *(origin + prefix + view.path.rstrip("/") for view in config.views)]
 
 
+def pages_folder(config: Config) -> str:
+    """Returns the path below which the gateway's application has the pages."""
+    return config.public_path.rstrip("/").rpartition("/")[0]
+
+
 def pages_url(config: Config) -> str:
     """Returns the URL to which the path of a page, such as /approvals, is added. It needs auth.jwt.
 

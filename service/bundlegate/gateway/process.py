@@ -57,7 +57,6 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config)
-    gateway.address = listener.getsockname()[:2]
     options: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": lambda: (
@@ -97,7 +96,8 @@ async def serve(config: Config, reloader: Reloader | None = None) -> None:
 async def serve_stdio(config: Config, reloader: Reloader | None, pipes: "Pipes", view: str | None) -> None:
     """Serves the one client that has started this process. Raises ConfigError."""
     from bundlegate.gateway.stdio.caller import StdioCaller
-    from bundlegate.gateway.stdio.serving import serve_client
+    from bundlegate.gateway.stdio.page_listener import keep_serving_pages
+    from bundlegate.gateway.stdio.serving import running, serve_client
 
     stop = _prepare_to_serve(reloader)
     caller, gateway = StdioCaller(os.environ, view), Gateway(config)
@@ -106,7 +106,7 @@ async def serve_stdio(config: Config, reloader: Reloader | None, pipes: "Pipes",
         await caller.require_admission(gateway)
         if config.admin:
             gateway.admin_url = await _open_desktop_admin(stack, gateway, config.admin)
-        async with _maintaining(gateway, reloader):
+        async with _maintaining(gateway, reloader), running(keep_serving_pages(gateway)):
             await serve_client(gateway, caller, pipes, stop)
 
 

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bundlegate.catalog.offers import is_in_sight
+from bundlegate.config.public_urls import pages_folder
 from bundlegate.core import workers
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.logs import log
@@ -49,8 +50,6 @@ class Gateway:
             digest=None, loaded_at=datetime.now(UTC), reloads=0, errors=[], pending_digest=None, needs_restart=[]
         )
         self.started_at = time.time()
-        self.address: tuple[str, int] | None = None
-        """The host and port of the public listener."""
         self.admin_url: str | None = None
         self._key_refresh: asyncio.Task[None] | None = None
         self._revocation: asyncio.Task[None] | None = None
@@ -318,7 +317,7 @@ class Gateway:
         if setup.login:
             from bundlegate.gateway.pages.routes import page_routes
 
-            folder = setup.config.public_path.rstrip("/").rpartition("/")[0]
+            folder = pages_folder(setup.config)
             pages = page_routes(folder, lambda: self.setup.login, lambda headers: self._methods.access.check(headers))
         return public_app(setup.resources, self._endpoint, lambda: self.ready, self._key_set, pages)
 

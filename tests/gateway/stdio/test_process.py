@@ -12,7 +12,7 @@ import pytest
 
 from tests.outside.servers import running
 from tests.support.gateway import ERAS, LEGACY, text_of
-from tests.support.stdio import GATEWAY, StdioGateway, configuration_file, hello, message
+from tests.support.stdio import GATEWAY, StdioGateway, configuration_file, hello, listening_addresses, message
 from tests.support.waiting import eventually, free_port
 
 NOISY_GATEWAY = """
@@ -40,13 +40,6 @@ def is_running(pid):
         return False
 
 
-def listening_addresses(pid):
-    """As the kernel writes them, so 127.0.0.1 is 0100007F."""
-    sockets = {str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir() if link.exists()}
-    rows = [line.split() for table in Path(f"/proc/{pid}/net").glob("tcp*") for line in table.read_text().splitlines()]
-    return [row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
-
-
 def test_no_port_is_opened_whatever_the_file_says(start):
     gateway = start(host="0.0.0.0", port=free_port()).greet(LEGACY)
     assert "echo" in gateway.names()
@@ -63,11 +56,8 @@ def test_two_gateways_of_one_file_each_have_an_admin_port_on_loopback(start):
     for gateway, url in zip((first, second), urls, strict=True):
         assert "echo" in gateway.names()
         assert listening_addresses(gateway.process.pid) == ["0100007F"]
-        with httpx.Client(
-            headers={"Authorization": f"Bearer {admin['token']}", "Origin": url}, trust_env=False
-        ) as http:
+        with httpx.Client(headers={"Authorization": f"Bearer {admin['token']}"}, trust_env=False) as http:
             assert http.get(f"{url}/status").json()["bundles"][0]["id"] == "test"
-            assert "serves stdio" in http.post(f"{url}/try", data={"name": "echo"}).text
 
 
 def test_stray_output_goes_to_standard_error_and_a_child_reads_no_message(lab, service):

@@ -15,6 +15,7 @@ from litestar.exceptions import HTTPException, NotFoundException
 from litestar.params import FromQuery
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.core.jsontext import shown
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import in_background
@@ -48,8 +49,14 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         listener = bind(settings.host, settings.port)
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
+
+    def grace_seconds() -> float:
+        """A call that is still in flight may be one from the form that tries a tool."""
+        call_millis = longest_call_millis(gateway.config) if any(gateway.calls_in_flight().values()) else 0
+        return (call_millis + gateway.config.manifest_timeout_millis) / 1000 + 1
+
     options: dict[str, Any] = {
-        "grace_seconds": lambda: gateway.config.manifest_timeout_millis / 1000 + 1,
+        "grace_seconds": grace_seconds,
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
         "http_parser": gateway.config.http_parser,
     }

@@ -1,6 +1,6 @@
 """Handles the console's form that tries a tool.
 
-The call goes through the public listener, so it passes every check and is audited like any other.
+The call goes to the MCP endpoint within this process, so it passes every check and is audited like any other.
 """
 
 import asyncio
@@ -12,16 +12,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl
 
-import aiohttp
 import msgspec
-from yarl import URL
 
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext
 from bundlegate.core.offload import in_background
-from bundlegate.gateway.local_client import Client, Message
+from bundlegate.gateway.local_client import Client, Message, in_process
 from bundlegate.gateway.replica import Gateway
-from bundlegate.net.failures import UpstreamError
 from bundlegate.net.hosts import is_loopback
 from bundlegate_contract.config_schema import Auth, Config
 
@@ -31,7 +28,6 @@ _MAX_WRITES = 100
 _LONG_TOKEN = 12
 _TOKEN = re.compile(r"[!-~]*")
 _SCHEME = re.compile(r"\Abearer +", re.IGNORECASE)
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +84,8 @@ class TryForm:
         catalog = self._gateway.registry.states.catalog
         if catalog is None or (placed := catalog.tools.get(name)) is None:
             return submission
-        if self._gateway.address is None:
-            return replace(submission, problem="This gateway serves stdio, so try the tool with `bundlegate call`.")
+        if self._gateway.draining:
+            return replace(submission, problem="The gateway is stopping, so the call was not sent.")
         if problem := _problem(submission.arguments, token, self._gateway.config.limits.max_json_depth):
             return replace(submission, problem=problem)
         if write and answer == confirmation:
@@ -119,24 +115,14 @@ class TryForm:
         request_id, started = f"console-{secrets.token_hex(12)}", time.monotonic()
         headers = {"Host": "localhost", "X-Request-Id": request_id}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        client = Client(in_process(self._gateway.app, self._gateway.config.public_path, "console"), catalog, headers)
         try:
-            # The client needs no timeout, because the gateway gives each call a deadline.
-            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as http:
-                response = await Client(http, self._url(), catalog, headers).call(
-                    submission.name, submission.arguments.encode()
-                )
-        except (aiohttp.ClientError, UpstreamError, jsontext.JsonError):
+            response = await client.call(submission.name, submission.arguments.encode())
+        except jsontext.JsonError:
             response = {}
         seconds = time.monotonic() - started
         is_error, text = await in_background(_describe, response, token)
         return Outcome(is_error, text, request_id, seconds)
-
-    def _url(self) -> str:
-        assert self._gateway.address
-        host, port = self._gateway.address
-        return (
-            str(URL.build(scheme="http", host=_LOOPBACK.get(host, host), port=port)) + self._gateway.config.public_path
-        )
 
 
 def _problem(arguments: str, token: str, max_depth: int) -> str | None:
@@ -153,7 +139,7 @@ def _problem(arguments: str, token: str, max_depth: int) -> str | None:
 def _describe(response: Message, token: str) -> tuple[bool, str]:
     """Returns whether the response is an error, and the text to show for it."""
     if "result" not in response:
-        lost = "The public listener gave no answer. The audit line says whether the call was sent."
+        lost = "The endpoint gave no answer that can be read. The audit line says whether the call was sent."
         return True, _redacted(token, response["error"]["message"])[:_MAX_SHOWN] if "error" in response else lost
     result = response["result"]
     if result.get("resultType") == "input_required":

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,10 +15,10 @@ from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.core import jsontext
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.members import member_at, scalar_at
+from bundlegate.gateway.inner_request import InnerRequest
 from bundlegate.gateway.replica import Gateway
 from bundlegate.gateway.stdio.caller import StdioCaller
 from bundlegate.gateway.stdio.envelope import Envelope, envelope_of, envelope_of_ends
-from bundlegate.gateway.stdio.inner_request import InnerRequest
 from bundlegate.gateway.stdio.pipes import LineWriter, LongLine
 from bundlegate.net.asgi import HeaderList
 from bundlegate.protocol import messages, versions
@@ -114,7 +114,7 @@ class Bridge:
                 return
             if envelope.method == "notifications/initialized" and session.headers and not session.listening:
                 session.listening = asyncio.create_task(self._listen(session))
-            request = InnerRequest(self._writer, partial(self._write, message, session if is_hello else None))
+            request = self._new_request(partial(self._write, message, session if is_hello else None))
             if self._has_input_ended and not envelope.is_stateless:
                 request.hang_up()
             message.request = request
@@ -134,6 +134,9 @@ class Bridge:
             del self._under_way[message]
             if is_hello:
                 session.is_settled.set()
+
+    def _new_request(self, on_message: Callable[[InnerRequest, bytes], None]) -> InnerRequest:
+        return InnerRequest("stdio", on_message, self._writer.has_caught_up)
 
     def _send(self, request: InnerRequest, method: str, headers: HeaderList, body: bytes) -> Coroutine[Any, Any, None]:
         """Raises RpcError if a reload has removed the caller's view."""
@@ -174,7 +177,7 @@ class Bridge:
         """Keeps the session's stream open. A reload can shut the caller out, and a later one can let it in again."""
         gateway, opening = self._gateway, None
         while not gateway.draining:
-            request = InnerRequest(self._writer, self._write_notice)
+            request = self._new_request(self._write_notice)
             # A stream that is opened again may have missed a change.
             request.opening, opening = opening, list_changed("tools", None)
             with contextlib.suppress(RpcError):

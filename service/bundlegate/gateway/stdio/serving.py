@@ -32,11 +32,9 @@ async def serve_client(gateway: Gateway, caller: StdioCaller, pipes: Pipes, stop
         await writer.has_caught_up.wait()
 
     log("info", "serving_stdio", path=caller.resource_in(gateway).path)
-    if gateway.config.login:
-        log("warning", "pages_not_served")
     gateway.start()
     try:
-        async with _running(_wait_for_first_lists(gateway, has_started)), _running(serve_all_input()) as serving:
+        async with running(_wait_for_first_lists(gateway, has_started)), running(serve_all_input()) as serving:
             serving.add_done_callback(lambda _: stop.set())
             await stop.wait()
     finally:
@@ -58,7 +56,7 @@ async def _wait_for_first_lists(gateway: Gateway, has_started: asyncio.Event) ->
 
 
 @contextlib.asynccontextmanager
-async def _running(work: Awaitable[object]) -> AsyncIterator[asyncio.Future[object]]:
+async def running(work: Awaitable[object]) -> AsyncIterator[asyncio.Future[object]]:
     """Runs the work beside the block, and cancels it at the block's end."""
     task = asyncio.ensure_future(work)
     try:

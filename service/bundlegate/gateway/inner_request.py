@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from bundlegate.gateway.stdio.pipes import LineWriter
 from bundlegate.net import asgi
 
 _DATA = b"data: "
-_CLIENT = ("stdio", 0)
 
 
 class InnerRequest:
@@ -16,13 +14,20 @@ class InnerRequest:
 
     carries_headers = False
 
-    def __init__(self, writer: LineWriter, on_message: Callable[["InnerRequest", bytes], None]) -> None:
+    def __init__(
+        self,
+        client: str,
+        on_message: Callable[["InnerRequest", bytes], None],
+        has_caught_up: asyncio.Event | None = None,
+    ) -> None:
+        """`client` takes the place of the client's address. A stream pauses while `has_caught_up` is not set."""
         self.status = 0
         self.reply_headers: asgi.Headers = {}
         self.is_stream = False
         self.opening: bytes | None = None
         """A message that comes first, if the reply turns out to be a stream."""
-        self._writer = writer
+        self._client = (client, 0)
+        self._has_caught_up = has_caught_up
         self._on_message = on_message
         self._body: bytes | None = None
         self._pieces: asgi.Pieces = []
@@ -31,7 +36,13 @@ class InnerRequest:
 
     async def run(self, app: Callable[..., Any], method: str, path: str, headers: asgi.HeaderList, body: bytes) -> None:
         self._body = body
-        scope = {"method": method, "path": path, "headers": headers, "client": _CLIENT, "state": {"connection": self}}
+        scope = {
+            "method": method,
+            "path": path,
+            "headers": headers,
+            "client": self._client,
+            "state": {"connection": self},
+        }
         try:
             await app(scope, self._receive, self._send)
         finally:
@@ -75,5 +86,6 @@ class InnerRequest:
                     self._on_message(self, line.removeprefix(_DATA))
         elif text := text.strip():  # a slow reply begins with spaces
             self._on_message(self, text.replace(b"\n", b" ").replace(b"\r", b" "))  # HTTP allows JSON on many lines
-        if not is_last:  # while the client is behind, its notifications wait in the endpoint, which limits them
-            await self._writer.has_caught_up.wait()
+        # While the client is behind, its notifications wait in the endpoint, which limits them.
+        if self._has_caught_up and not is_last:
+            await self._has_caught_up.wait()
