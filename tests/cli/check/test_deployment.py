@@ -122,3 +122,11 @@ def test_static_token_that_lacks_an_identity_claim_is_named(lab):
     token = {"subject": "job", "token": "job-token"}
     assert checked(bundle, auth={"tokens": [token]})[1] == [("test", "missing-claim")]
     assert checked(bundle, auth={"tokens": [token | {"claims": {"org": {"dept": "a"}}}]})[1] == []
+
+
+def test_jobs_with_redis_and_no_state_key_draw_a_warning(lab):
+    plain, jobs = (lab.service(manifest(clean(meta={"job": job}))).bundle() for job in (False, True))
+    redis = {"redisUrl": "redis://127.0.0.1:1"}
+    assert checked(jobs, **redis)[1] == [("test", "jobs-without-tasks")]
+    assert checked(jobs, **redis, options=["--ignore", "jobs-without-tasks"])[1] == []
+    assert checked(jobs, **redis, state={"key": "k" * 32})[1] == checked(jobs)[1] == checked(plain, **redis)[1] == []

@@ -499,6 +499,14 @@ _TABLE = [
         None,
     ),
     Rule(
+        "jobs-without-tasks",
+        "warning",
+        "A tool has jobs, but the configuration has a `redisUrl` and no `state.key`.",
+        "Replicas could not find each other's tasks, so every client waits for its job instead of getting a task. "
+        "Set `state.key`. It is judged with `--config`.",
+        None,
+    ),
+    Rule(
         "rule-matches-nothing",
         "warning",
         "A pattern in `access`, `guards`, `rateLimits` or `views` matches no tool, or a guard names an argument that "

@@ -80,7 +80,12 @@ def review_deployment(
     catalog = Catalog(served.values(), policy, absent_prefixes=[optional[id_] for id_ in absent & optional.keys()])
     settings = {bundle.id: bundle for bundle in config.bundles}
     found = {
-        id_: (*_of_closed_tools(each), *_of_claims(each, settings[id_], config), *catalog.offers.clashes.get(id_, ()))
+        id_: (
+            *_of_closed_tools(each),
+            *_of_claims(each, settings[id_], config),
+            *_of_jobs(each.bundle, config),
+            *catalog.offers.clashes.get(id_, ()),
+        )
         for id_, each in placed.items()
     }
     in_context = {id_: [each for each in findings if each.rule not in ignored] for id_, findings in found.items()}
@@ -136,6 +141,12 @@ def _of_claims(placed: PlacedBundle, settings: BundleConfig, config: Config) -> 
         if any(scopes <= caller.scopes for scopes in needed) and (claim := missing_claim(settings, caller)):
             message = f"The token of {shown(caller.subject or '')} lacks the claim {claim}, so its calls are refused."
             yield finding("missing-claim", "", None, f"{message} Add it to that token's claims.", "warning")
+
+
+def _of_jobs(bundle: Bundle, config: Config) -> Iterator[Finding]:
+    if config.redis_url and not config.state.key and (tool := next((t for t in bundle.tools if t.has_jobs), None)):
+        message = f"{shown(tool.name)} has jobs, but with redisUrl and no state.key a client waits and gets no task."
+        yield finding("jobs-without-tasks", "", None, f"{message} Set state.key, of 32 characters or more.", "warning")
 
 
 def _of_closed_tools(placed: PlacedBundle) -> list[Finding]:
