@@ -39,7 +39,12 @@ class Shortened(BaseModel):
     offset: Annotated[
         StrictInt, Field(description="How many come before those that are shown.")
     ]
-    shown: Annotated[StrictInt, Field(description="How many are shown.")]
+    shown: Annotated[
+        StrictInt,
+        Field(
+            description="How many are shown whole. The beginning of an object's next member may follow them, if that is too long by itself."
+        ),
+    ]
     total: Annotated[StrictInt, Field(description="How many there are.")]
     next_offset: Annotated[
         StrictInt | None,

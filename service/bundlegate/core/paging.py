@@ -1,7 +1,6 @@
 """Cuts a part out of a long text at whole lines, or out of a long JSON value at whole items."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Raw
@@ -21,7 +20,10 @@ class Page(NamedTuple):
     path: str = ""
     """The part of a JSON value that is cut, in JMESPath."""
     too_long: str = ""
-    """The item at the offset, in JMESPath, if it does not fit by itself."""
+    """The item after those that are shown, in JMESPath, if it does not fit by itself.
+
+    If it is a member of an object, the page ends with as much of its beginning as fits.
+    """
     names: str = ""
     """The first names of an object, if one of its members is too long."""
 
@@ -33,11 +35,15 @@ def page_of_text(text: bytes, offset: int, room: int, limit: int) -> Page:
     return Page("".join(lines[offset : offset + count]).encode(), "lines", count, len(lines))
 
 
-def page_of_json(text: bytes, offset: int, room: int, limit: int) -> Page:
+def page_of_json(text: bytes, offset: int, room: int, limit: int, steps: int = _MAX_STEPS) -> Page:
     """`text` has no spaces between its tokens. Little around one long part, such as a count, stays on every page."""
+    if text[:1] not in b'[{"':  # A number can have thousands of digits.
+        return page_of_text(text, offset, room, limit)
     holders: list[tuple[Any, Any]] = []
     part, path = text, ""
-    while part[:1] in b"[{" and len(holders) < _MAX_STEPS and (step := _long_part(part, len(text) - limit // 4)):
+    while part[:1] in b"[{" and len(holders) < steps and (step := _long_part(part, len(text) - limit // 4)):
+        if bytes(step[0][step[1]])[:1] not in b'[{"':
+            break
         holders.append(step)
         part, path = bytes(step[0][step[1]]), _extended(path, step[1])
     room -= len(text) - len(part)
@@ -45,10 +51,10 @@ def page_of_json(text: bytes, offset: int, room: int, limit: int) -> Page:
         lines = _lines(STRING.decode(part), limit)
         count = _fitting([len(encode(line)) - 2 for line in lines[offset : offset + room]], room - 2)
         page = Page(encode("".join(lines[offset : offset + count])), "lines", count, len(lines), path)
-    elif part[:1] in b"[{":
+    elif part[:1] == b"[":
         page = _page_of_items(part, offset, room, path)
     else:
-        page = Page(part, "items", 1, 1)
+        page = _page_of_members(part, offset, room, path, limit, steps - len(holders))
     value: Any = Raw(page.text)
     for holder, key in reversed(holders):
         holder[key], value = value, holder
@@ -67,26 +73,30 @@ def _long_part(text: bytes, least: int) -> tuple[Any, str | int] | None:
 
 
 def _page_of_items(text: bytes, offset: int, room: int, path: str) -> Page:
-    keys: Sequence[str | int]
-    if is_list := text[:1] == b"[":
-        items = ITEMS.decode(text)
-        keys, pieces = range(len(items)), list(map(bytes, items[offset : offset + room]))
-    else:
-        members = MEMBERS.decode(text)
-        keys = names = list(members)
-        pieces = [encode({name: members[name]})[1:-1] for name in names[offset : offset + room]]
+    items = ITEMS.decode(text)
+    pieces = items[offset : offset + room]
     count = _fitting([len(piece) + 1 for piece in pieces], room - 1)
-    too_long = _extended(path, keys[offset]) if pieces and not count else ""
-    page = (b"[%b]" if is_list else b"{%b}") % b",".join(pieces[:count])
-    return Page(
-        page,
-        "items",
-        count,
-        len(keys),
-        path,
-        too_long,
-        "" if is_list or count else shown(", ".join(map(str, keys[:20])), 80),
-    )
+    too_long = _extended(path, offset) if pieces and not count else ""
+    return Page(encode(pieces[:count]), "items", count, len(items), path, too_long)
+
+
+def _page_of_members(text: bytes, offset: int, room: int, path: str, limit: int, steps: int) -> Page:
+    """`steps` says how many levels further down the beginning of a long member may be looked for."""
+    members = MEMBERS.decode(text)
+    names = list(members)[offset : offset + room]
+    sizes = [len(encode(name)) + len(members[name]) + 2 for name in names]
+    count = _fitting(sizes, room - 1)
+    fitting = {name: members[name] for name in names[:count]}
+    page = Page(encode(fitting), "items", count, len(members), path)
+    if count == len(names) or sizes[count] < room:
+        return page
+    name, value = names[count], bytes(members[names[count]])
+    left = room - len(page.text) - (sizes[count] - len(value))
+    if steps > 0 and left > 0 and value[:1] in b'[{"':
+        beginning = page_of_json(value, 0, left, limit, steps - 1).text
+        if len(b"[]") < len(beginning) <= left:
+            page = page._replace(text=encode(fitting | {name: Raw(beginning)}))
+    return page._replace(too_long=_extended(path, name), names=shown(", ".join(list(members)[:20]), 80))
 
 
 def _lines(text: str, limit: int) -> list[str]:

@@ -4,6 +4,7 @@ An expression can take any time, so `selected` belongs in a worker process.
 """
 
 import decimal
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -64,6 +65,18 @@ class _Numbers(functions.Functions):
     @functions.signature({"types": ["array-number"]})
     def _func_avg(self, numbers: list[float]) -> float | None:
         return float(decimal.Decimal(self._spelling(self._func_sum(numbers))) / len(numbers)) if numbers else None
+
+    @functions.signature({"types": ["number"]})
+    def _func_abs(self, number: float) -> float:
+        return abs(number) if type(number) is int else self.read(self._spelling(number).removeprefix("-"))
+
+    @functions.signature({"types": ["number"]})
+    def _func_ceil(self, number: float) -> int:
+        return math.ceil(decimal.Decimal(self._spelling(number)))
+
+    @functions.signature({"types": ["number"]})
+    def _func_floor(self, number: float) -> int:
+        return math.floor(decimal.Decimal(self._spelling(number)))
 
     @functions.signature({"types": []})
     def _func_to_string(self, value: Any) -> str:

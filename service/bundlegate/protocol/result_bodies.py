@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from bundlegate.core.jsontext import ITEMS, MEMBERS, encode, without_bom
+from bundlegate.core.jsontext import EXACT, ITEMS, MEMBERS, encode, without_bom
 
 
 class Body(NamedTuple):
@@ -28,6 +28,7 @@ class Divided(NamedTuple):
 
 
 class _Resource(msgspec.Struct):
+    uri: Any = None
     text: Any = None
 
 
@@ -54,12 +55,19 @@ def divided(content: list[bytes], structured: bytes | None) -> Divided:
     body, taken = found
     others = [block for index, block in enumerate(blocks) if index not in taken]
     beside = sum(len(text) for index, text in texts.items() if index not in taken)
+    if uris := [uri for index, block in enumerate(blocks) if index in taken and (uri := _uri_in(block))]:
+        note = b"The text above is from " + b", ".join(uris)
+        others, beside = [encode({"type": "text", "text": note.decode()}), *others], beside + len(note)
     return Divided(body, others, beside, max(sum(map(len, texts.values())), len(structured or b"")))
 
 
 def with_texts_in_body(parts: Divided) -> Divided:
     """For a result whose other texts are too long to stay beside each page."""
-    texts = [text for text in map(_text_in, parts.others) if text is not None]
+    texts = [
+        b"From %b\n%b" % (uri, text) if (uri := _uri_in(block)) else text
+        for block in parts.others
+        if (text := _text_in(block)) is not None
+    ]
     if parts.body.is_json:
         body = Body(encode({"text": b"\n".join(texts).decode(), "data": Raw(parts.body.text)}), is_json=True)
     else:
@@ -95,11 +103,11 @@ def _says(text: bytes, body: Body, value: bytes) -> bool:
     if body.text == value:
         return True
     try:
-        decoded = msgspec.json.decode(value)
+        decoded = EXACT.decode(value)
         if type(decoded) is str:
             return decoded.encode() == text
-        return body.is_json and bool(_without_nulls(msgspec.json.decode(body.text)) == _without_nulls(decoded))
-    except (msgspec.DecodeError, RecursionError):
+        return body.is_json and bool(_without_nulls(EXACT.decode(body.text)) == _without_nulls(decoded))
+    except (msgspec.DecodeError, ArithmeticError, RecursionError):
         return False
 
 
@@ -116,6 +124,12 @@ def _text_in(block: bytes) -> bytes | None:
         return None
     text = read.resource.text if read.resource else read.text
     return text.encode() if type(text) is str else None
+
+
+def _uri_in(block: bytes) -> bytes | None:
+    """The address of an embedded file, for a block that has a text."""
+    resource = _BLOCK.decode(block).resource
+    return resource.uri.encode() if resource and type(resource.uri) is str else None
 
 
 def _body_of(text: bytes) -> Body:

@@ -40,3 +40,17 @@ def test_body(texts, structured, body, others):
 def test_long_prose_beside_a_structure_becomes_part_of_the_body():
     parts = with_texts_in_body(parts_of(["Two rows."], {"rows": ROWS}))
     assert (json.loads(parts.body.text), parts.others) == ({"text": "Two rows.", "data": {"rows": ROWS}}, [])
+
+
+def test_structure_with_more_digits_than_the_text_is_no_repetition():
+    block, exact = encode({"type": "text", "text": '{"rate": 0.1}'}), b'{"rate":0.10000000000000000001}'
+    assert exact in divided([block], exact).body.text
+    assert divided([block], b'{"rate":0.10}').body.text == b'{"rate":0.1}'
+
+
+def test_embedded_files_keep_their_addresses():
+    files = [{"type": "resource", "resource": {"uri": f"file:///{name}", "text": f"In {name}."}} for name in "ab"]
+    parts = divided([encode(files)[1:-1]], None)
+    note = "The text above is from file:///a"
+    assert (parts.body.text, json.loads(parts.others[0])["text"]) == (b"In a.", note)
+    assert with_texts_in_body(parts).body.text.decode() == f"In a.\n{note}\nFrom file:///b\nIn b."

@@ -33,9 +33,9 @@ def reassembled(value):
         part, own = (jmespath.search(page.path or "@", each) for each in (json.loads(page.text), value))
         if page.too_long:
             item = reassembled(jmespath.search(page.too_long, value))
-            part = [item] if isinstance(own, list) else {list(own)[offset]: item}
+            part = [item] if isinstance(own, list) else part | {list(own)[offset + page.shown]: item}
         whole = part if whole is None else whole | part if isinstance(part, dict) else whole + part
-        if (offset := offset + max(page.shown, 1)) >= page.total:
+        if (offset := offset + page.shown + bool(page.too_long)) >= page.total:
             assert whole == own
             return value
 
@@ -57,6 +57,13 @@ def test_text_is_read_whole(text):
     assert max(len(page.text) for page in pages) <= ROOM
 
 
+def test_long_number_is_cut_too():
+    digits = b"3." + b"14" * 9000
+    assert page_of_json(b'{"pi":%b}' % digits, 0, ROOM, LIMIT)[:6] == (b"{}", "items", 0, 1, "", "pi")
+    page = page_of_json(digits, 0, ROOM, LIMIT)
+    assert (0 < len(page.text) <= ROOM, digits.startswith(page.text), page.shown < page.total) == (True,) * 3
+
+
 PRICES = (
     b'[{"p":19.99,"id":12345678901234567890123},{"p":0.10,"id":1},{"p":0.20,"id":2},{"p":1.2345678901234567890123}]'
 )
@@ -71,6 +78,11 @@ PRICES = (
         ("avg([?p < `1`].p)", "0.15"),
         ("min_by(@, &p)", '{"p":0.10,"id":1}'),
         ("to_string([1].p)", '"0.10"'),
+        ("[abs([3].p), abs(`-2`), abs(`-0.5`)]", "[1.2345678901234567890123,2,0.5]"),
+        (
+            "[floor(sum([[0].id, [0].p])), ceil(sum([[0].id, [0].p]))]",
+            "[12345678901234567890142,12345678901234567890143]",
+        ),
     ],
 )
 def test_numbers_keep_their_digits_and_compare_and_add(expression, value):

@@ -148,3 +148,15 @@ def test_long_error_is_kept_without_the_credential_that_it_quotes(lab, service):
     gateway = lab.gateway(service.bundle(headers={"X-Thing": "Zx81kQp0Lm37TyAa"}), resultBytes=8000)
     wanted = {"resultId": parts(gateway.call("write"))[1]["resultId"], "select": "got"}
     assert text_of(gateway.call("read_result", wanted)) == '"[secret]"'
+
+
+@pytest.mark.parametrize("short", [{}, {"total": 1000}])
+def test_object_with_several_long_members_begins_with_the_first_of_them(lab, service, short):
+    service.routes["/tools/csv"] = short | {"open": ROWS, "closed": ROWS[::-1]}
+    gateway = lab.gateway(service.bundle(), resultBytes=8000)
+    body, note = parts(first := gateway.call("csv"))
+    count = len(json.loads(body)["open"])
+    assert (json.loads(body), count > 50) == (short | {"open": ROWS[:count]}, True)
+    assert (len(text_of(first).encode()) <= 8000, note["shown"]) == (True, len(short))
+    assert note["hint"].endswith(f'select: open\nThe members are "{", ".join([*short, "open", "closed"])}".')
+    assert json.loads(list(pages(gateway, first))[1])["closed"][0] == ROWS[-1]

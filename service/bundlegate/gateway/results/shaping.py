@@ -133,13 +133,13 @@ async def page_result(
 def _shortened(page: Page, offset: int, result_id: str | None, select: str | None) -> Shortened:
     facts: dict[str, Any] = {"resultId": result_id, "path": page.path or None, "unit": page.unit}
     facts |= {"offset": offset, "shown": page.shown, "total": page.total}
-    if (following := offset + (1 if page.too_long else page.shown)) < page.total:
+    if (following := offset + page.shown + bool(page.too_long)) < page.total:
         facts["nextOffset"] = following
     if result_id is None:
         hint = "The rest could not be kept. If the tool only reads, call it again and ask for less."
     elif page.too_long:
         item = f"{'your expression, a | and ' if select else ''}{page.too_long[:120]}"
-        hint = f"The item at this offset is too long. Read it with read_result and this select: {item}"
+        hint = f"The next item is too long, so it is cut or left out. Read it with read_result and this select: {item}"
         hint += f"\nThe members are {page.names}." if page.names else ""
     elif "nextOffset" in facts:
         same = ", the same select" if select else ""
