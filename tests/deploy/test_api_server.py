@@ -1,6 +1,7 @@
-"""Dry runs against a kube-apiserver and an etcd of the test's own. No kubeconfig is read."""
+"""Dry runs against a kube-apiserver and an etcd of the test's own, and a search in its API. No kubeconfig is read."""
 
 import contextlib
+import json
 import secrets
 import ssl
 import subprocess
@@ -10,11 +11,27 @@ import pytest
 import trustme
 
 from tests.deploy.rendering import TARGETS, only, rendered
+from tests.support.folding import folded_in
+from tests.support.gateway import text_of
 from tests.support.needs import program
 from tests.support.waiting import eventually, free_port
 
 NAMESPACE = "restricted"
 PLURALS = {"NetworkPolicy": "networkpolicies"}
+QUERIES = [
+    "create a deployment",
+    "list pods",
+    "scale a stateful set",
+    "read the log of a pod",
+    "delete a namespace",
+    "patch a daemon set",
+    "replace a pod",
+    "create a cron job",
+    "update a config map",
+    "create a service",
+    "create a persistent volume",
+    "create a custom resource definition",
+]
 
 
 def start(lab, name, options):
@@ -115,3 +132,37 @@ def test_pod_that_may_run_as_root_is_refused(api):
     reply = dry_run(api, pod)
     assert reply.status_code == 403
     assert 'violates PodSecurity "restricted' in reply.json()["message"]
+
+
+@pytest.fixture(scope="module")
+def searched(module_lab, api):
+    """A gateway with a search view of all the server's operations."""
+    service = module_lab.service()
+    service.routes["/openapi.json"] = api.get("/openapi/v2").raise_for_status().json()
+    bundle = {
+        "id": "cluster",
+        "openapiUrl": f"{service.url}/openapi.json",
+        "baseEndpoint": service.url,
+        "include": ["*"],
+    }
+    gateway = module_lab.gateway(bundle, ready=False, views=[{"path": "/search", "search": True}])
+    eventually(lambda: gateway.ready() or gateway.events("manifest_refused"), seconds=150)
+    assert gateway.ready(), gateway.output
+    gateway.url = f"{gateway.origin}/search"
+    return gateway
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_search_among_the_servers_operations_fits_in_12_kb(searched, query):
+    text = text_of(searched.call("search_tools", {"query": query}))
+    assert len(json.loads(text)["tools"]) == 5
+    assert len(text.encode()) <= 12_000
+
+
+def test_describe_tool_gives_the_folded_parts_of_a_deployment(searched):
+    found = json.loads(text_of(searched.call("search_tools", {"query": "create a deployment"})))["tools"]
+    [tool] = [each for each in found if each["name"] == "createAppsV1NamespacedDeployment"]
+    results = [searched.call("describe_tool", {"name": tool["name"], "pointer": each}) for each in folded_in(tool)]
+    assert {each["isError"] for each in results} == {False}
+    word = "terminationGracePeriodSeconds"
+    assert (word in json.dumps(tool), word in "".join(map(text_of, results))) == (False, True)

@@ -1,11 +1,13 @@
 """Any step of any call can ask the caller, and a call that waits for the answer is charged for what it holds."""
 
 import json
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.net.test_wire import posted
 from tests.sources.mcp.raw_hosts import Host
 from tests.support.gateway import LEGACY, STATELESS, GatewayProcess, rpc, text_of
 from tests.support.manifests import manifest, tool
@@ -114,3 +116,22 @@ def test_call_that_has_ended_while_it_waited_makes_no_room_under_the_cap(lab):
             assert "maxConcurrentCalls" in text_of(gateway.call("stdio_write"))
         finally:
             (host.folder / "opened").touch()
+
+
+def test_cancelling_a_round_that_another_replica_has_handed_over_stops_the_call(lab):
+    host, redis = Host(lab, "sessions"), lab.redis()
+    waiting, other = (lab.gateway(host.bundle, redisUrl=redis.url, defaultTimeoutMillis=60_000) for _ in range(2))
+    params = {"name": "sessions_read", "arguments": {"do": "hang_once_confirmed"}}
+    body, headers = rpc("tools/call", params, version=STATELESS)
+    body["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+    asked = waiting.http.post(waiting.url, json=body, headers=headers).json()["result"]
+    answers = {key: {"action": "accept"} for key in asked["inputRequests"]}
+    body["params"] |= {"requestState": asked["requestState"], "inputResponses": answers}
+    with socket.create_connection(("127.0.0.1", other.port)) as wire:  # Closing it cancels the request.
+        wire.sendall(posted(body, "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()))
+        eventually(lambda: host.seen(None, "accept"))
+        assert host.seen("notifications/cancelled") == []
+    [cancellation] = eventually(lambda: host.seen("notifications/cancelled"))
+    assert [cancellation["params"]["requestId"]] == [each["id"] for each in host.calls]
+    [line] = eventually(lambda: other.events("tool_call"))
+    assert (line["outcome"], line["sent"]) == ("cancelled", True)

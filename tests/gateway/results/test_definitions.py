@@ -5,7 +5,12 @@ import json
 
 import pytest
 
+from tests.cli.check.running import check
+from tests.gateway.admin.operating import Operator
+from tests.sources.mcp.raw_hosts import Host
+from tests.support.folding import folded_in
 from tests.support.gateway import text_of
+from tests.support.manifests import manifest, tool
 from tests.support.needs import outside_data
 
 HEADER = "x-prefect-api-version"
@@ -29,13 +34,6 @@ def prefect(module_lab):
 def test_prefects_whole_list_has_at_most_800_kb(prefect):
     tools = prefect.result("tools/list")["tools"]
     assert (len(tools) > 180, len(compact(tools)) <= 800_000) == (True, True)
-
-
-def folded_in(value):
-    if isinstance(value, dict) and isinstance(value.get("folded"), str):
-        yield value["folded"]
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from folded_in(child)
 
 
 @pytest.mark.parametrize("query", ["find failed flow runs", "count task runs", "create a deployment", "automation"])
@@ -105,3 +103,41 @@ def test_hidden_arguments_add_up_and_cannot_be_given(lab):
 def test_tool_that_needs_a_hidden_argument_is_left_out(lab):
     gateway, tools = rest_gateway(lab, overrides={"change": {"hiddenArguments": ["id"]}})
     assert (list(tools), "Use fixedArguments" in gateway.output) == (["find"], True)
+
+
+def test_hidden_arguments_of_an_mcp_servers_tools_are_not_listed_and_not_sent(lab):
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in ("trace", "note", "id")}}
+    tools = [{"name": name, "inputSchema": schema} for name in ("find", "change")]
+    tools.append({"name": "needy", "inputSchema": schema | {"required": ["trace"]}})
+    overrides = {"*": {"hiddenArguments": ["trace"]}, "change": {"hiddenArguments": ["note"]}}
+    host = Host(lab, "sessions", "shop", script={"tools": tools}, overrides=overrides)
+    gateway = lab.gateway(host.bundle)
+    listed = {each["name"]: list(each["inputSchema"]["properties"]) for each in gateway.result("tools/list")["tools"]}
+    assert listed == {"shop_find": ["note", "id"], "shop_change": ["id"]}
+    assert "Use fixedArguments" in gateway.output
+    for hidden in ("trace", "note"):
+        refusal = gateway.call("shop_change", {"id": "1", hidden: "x"})
+        assert (refusal["isError"], hidden in text_of(refusal)) == (True, True)
+    assert not gateway.call("shop_find", {"id": "1", "note": "x"})["isError"]
+    assert [each["params"]["arguments"] for each in host.calls] == [{"id": "1", "note": "x"}]
+
+
+def test_tool_service_takes_no_hidden_arguments(lab, tmp_path):
+    bundle = lab.service(manifest(tool())).bundle(overrides={"*": {"hiddenArguments": ["trace"]}})
+    (file := tmp_path / "config.json").write_text(json.dumps({"bundles": [bundle]}), encoding="utf-8")
+    run = check("--config", file)
+    assert (run.exit_code, "overrides has no effect with manifestUrl" in run.stderr) == (2, True)
+
+
+def test_check_and_the_console_give_the_size_of_the_list_and_its_largest_tools(lab):
+    lengths = {"small": 100, "largest": 1900, "third": 700, "second": 1300}
+    tools = [tool(name, description="가" * length) for name, length in lengths.items()]
+    disabled = tool("retired", description="가" * 2000, meta={"enabled": False})
+    bundle = lab.service(manifest(*tools, disabled)).bundle()
+    operator = Operator(lab, bundle)
+    listed = operator.gateway.result("tools/list")["tools"]
+    sizes = {each["name"]: len(compact(each)) / 1000 for each in listed}
+    largest = ", ".join(f"{name} ({sizes[name]:.1f} KB)" for name in ("largest", "second", "third"))
+    sentences = f"{len(compact(listed)) / 1000:.1f} KB. The largest tools are {largest}."
+    assert f"List of test: {sentences}\n" in check("--config", "-", input=json.dumps({"bundles": [bundle]})).stdout
+    assert sentences in operator.page("/bundles", id="test")

@@ -126,6 +126,11 @@ class Acts:
         else:
             self.to.send(self.to.error(-32602, "Invalid requestState"))
 
+    def hang_once_confirmed(self):
+        request_id = f"about-{self.to.id}"
+        self.server.answer_to(request_id, lambda: self.to.send(question(request_id)))
+        self.hang()
+
     def ask_and_answer(self, size, **_):
         """Ends the call without waiting for the answer to its own question."""
         asking = question(f"about-{self.to.id}").replace("Go on?", "?" * size)
