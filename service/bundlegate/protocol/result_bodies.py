@@ -22,7 +22,7 @@ class Divided(NamedTuple):
     others: list[bytes]
     """The blocks that stay as they are: pictures, files, and other texts such as the gateway's notes."""
     others_bytes: int
-    """The size of the texts among them."""
+    """The size of the texts and the links among them."""
     size: int
     """The size of all the result's texts, or of its structuredContent if that is larger."""
 
@@ -55,24 +55,26 @@ def divided(content: list[bytes], structured: bytes | None) -> Divided:
     body, taken = found
     others = [block for index, block in enumerate(blocks) if index not in taken]
     beside = sum(len(text) for index, text in texts.items() if index not in taken)
+    links = sum(len(block) for block in others if _is_link(block))
     if uris := [uri for index, block in enumerate(blocks) if index in taken and (uri := _uri_in(block))]:
         note = b"The text above is from " + b", ".join(uris)
         others, beside = [encode({"type": "text", "text": note.decode()}), *others], beside + len(note)
-    return Divided(body, others, beside, max(sum(map(len, texts.values())), len(structured or b"")))
+    return Divided(body, others, beside + links, max(sum(map(len, texts.values())), len(structured or b"")) + links)
 
 
 def with_texts_in_body(parts: Divided) -> Divided:
-    """For a result whose other texts are too long to stay beside each page."""
+    """For a result whose other texts or links are too long to stay beside each page."""
     texts = [
         b"From %b\n%b" % (uri, text) if (uri := _uri_in(block)) else text
         for block in parts.others
-        if (text := _text_in(block)) is not None
+        if (text := block if _is_link(block) else _text_in(block)) is not None
     ]
+    others = [block for block in parts.others if _text_in(block) is None and not _is_link(block)]
     if parts.body.is_json:
         body = Body(encode({"text": b"\n".join(texts).decode(), "data": Raw(parts.body.text)}), is_json=True)
     else:
         body = Body(b"\n".join((parts.body.text, *texts)), is_json=False)
-    return parts._replace(body=body, others=[each for each in parts.others if _text_in(each) is None], others_bytes=0)
+    return parts._replace(body=body, others=others, others_bytes=0)
 
 
 def _of_texts(bodies: dict[int, Body]) -> tuple[Body, set[int]]:
@@ -114,7 +116,13 @@ def _says(text: bytes, body: Body, value: bytes) -> bool:
 def _without_nulls(value: Any) -> Any:
     if type(value) is dict:
         return {name: _without_nulls(member) for name, member in value.items() if member is not None}
+    if type(value) is bool:  # Python takes true for 1
+        return (value,)
     return list(map(_without_nulls, value)) if type(value) is list else value
+
+
+def _is_link(block: bytes) -> bool:
+    return b'"resource_link"' in block and bytes(MEMBERS.decode(block)["type"]) == b'"resource_link"'
 
 
 def _text_in(block: bytes) -> bytes | None:

@@ -28,6 +28,7 @@ def parts_of(texts, structured):
         ([{"result": ROWS}], {"result": ROWS}, {"result": ROWS}, 0),
         (['{"name":"x"}'], {"content": '{"name":"x"}'}, {"name": "x"}, 0),
         ([ROWS[0]], {"id": 1}, ROWS[0], 0),
+        ([{"a": 1}], {"a": True}, {"content": {"a": 1}, "structuredContent": {"a": True}}, 0),
         (["Two rows."], {"rows": ROWS}, {"rows": ROWS}, 1),
         ([ROWS], {"count": 2}, {"content": ROWS, "structuredContent": {"count": 2}}, 0),
     ],
@@ -54,3 +55,11 @@ def test_embedded_files_keep_their_addresses():
     note = "The text above is from file:///a"
     assert (parts.body.text, json.loads(parts.others[0])["text"]) == (b"In a.", note)
     assert with_texts_in_body(parts).body.text.decode() == f"In a.\n{note}\nFrom file:///b\nIn b."
+
+
+def test_links_count_towards_the_size_and_become_lines_of_the_body():
+    links = [{"type": "resource_link", "uri": f"file:///{number}", "name": "n"} for number in range(3)]
+    parts = divided([encode([{"type": "text", "text": "Found:"}, *links])[1:-1]], None)
+    assert parts.size - len("Found:") == parts.others_bytes == sum(len(encode(each)) for each in links)
+    joined = with_texts_in_body(parts)
+    assert (joined.others, list(map(json.loads, joined.body.text.splitlines()[1:]))) == ([], links)
