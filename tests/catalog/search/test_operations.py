@@ -118,12 +118,12 @@ def test_command_and_console_rank_as_a_view_does(lab, tmp_path):
     bundle = {"id": "rest", "openapiFile": str(path), "baseEndpoint": lab.service().url, "include": ["*"]}
     (config := tmp_path / "config.json").write_text(json.dumps({"bundles": [bundle]}), encoding="utf-8")
     operator = Operator(lab, bundle, views=[VIEW])
-    ranked = names(operator.gateway, "get claim", limit=20)
+    ranked = names(operator.gateway, "a claim", limit=20)
     without_routes = Index([[each._replace(route="") for each in DOCUMENTS]])
-    assert INDEX.best("get claim", 20) != without_routes.best("get claim", 20)
+    assert INDEX.best("a claim", 20) != without_routes.best("a claim", 20)
     for source in ([path, "--include", "*"], ["--config", config]):
         command = [sys.executable, "-m", "bundlegate", "tools", *source, "--format", "json", "--limit", "20"]
-        printed = subprocess.run([*command, "--search", "get claim"], capture_output=True, check=True).stdout
+        printed = subprocess.run([*command, "--search", "a claim"], capture_output=True, check=True).stdout
         assert [entry["name"] for entry in json.loads(printed)["tools"]] == ranked
-    page = operator.request("/", params={"q": "get claim"}).text
+    page = operator.request("/", params={"q": "a claim"}).text
     assert sorted(ranked, key=lambda name: page.index(f'<code class="name">{name}</code>')) == ranked
