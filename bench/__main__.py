@@ -1,5 +1,6 @@
 """Runs the parts of the benchmark. Each part yields its tables, and stops with a message if a reply is wrong."""
 
+import inspect
 import json
 import os
 import signal
@@ -52,6 +53,7 @@ class Options(NamedTuple):
 
 
 def peers(rig: Rig, options: Options) -> Iterator[Table]:
+    """Each server publishes the 117 tools of GitHub's MCP server, in front of a Tool Service that answers with 1 KB."""
     servers = start_servers(rig, options.servers, options.pythons)
     jobs = {
         "call": Job(),
@@ -83,6 +85,9 @@ def peers(rig: Rig, options: Options) -> Iterator[Table]:
 
 
 def sizes(rig: Rig, options: Options) -> Iterator[Table]:
+    """This has bundlegate's CPU time for a call, and the others' ratios. A cell is empty where a server cannot do the
+    job.
+    """
     with Rig(sized_manifest(), rig.python, rig.smoke) as rig:
         names = [name for name in options.servers if name not in ("floor", "toolbox-gogc")]
         servers = start_servers(rig, names, options.pythons)
@@ -91,11 +96,18 @@ def sizes(rig: Rig, options: Options) -> Iterator[Table]:
 
 
 def crossed(rig: Rig, options: Options) -> Iterator[Table]:
+    """This counts the gateway's own source files and functions that run in every small call."""
     columns = [crossed_cells(rig, python) for python in options.pythons.values()]
     yield Table("crossed", ["A call to", *options.pythons], list(zip(CALLS, *columns, strict=True)))
 
 
 def stalls(rig: Rig, options: Options) -> Iterator[Table]:
+    """The first table has the start of a worker process, which the tables of calls leave out.
+
+    In the second, one caller sends or receives a large value while another makes a small call every 5 ms. An outcome
+    that names a setting, or HTTP 413, is a refusal at a limit. In the third, all operations of a document share one
+    request body.
+    """
     yield Table("worker", ["", "CPU ms", "Elapsed ms", "Memory afterwards, MB"], list(worker_start_rows(rig)))
     rows = shape_rows(rig, list(options.pythons.values()), options.effort.repeats)
     yield Table("stalls", ["14 MB as: **slowest other call**, CPU, peak memory, outcome", *options.pythons], rows)
@@ -105,6 +117,10 @@ def stalls(rig: Rig, options: Options) -> Iterator[Table]:
 
 
 def soak(rig: Rig, _options: Options) -> Iterator[Table]:
+    """One gateway serves every kind of source, with arguments of 10 MB, replies of 15 MB and failures.
+
+    The part fails if the memory ever passes the pod's limit in `deploy/`, or if a rest does not bring it back.
+    """
     rows, faults = soak_rows(rig)
     yield Table("soak", ["Phase", "Calls", "Peak memory, MB", "Memory afterwards, MB"], rows)
     if faults:
@@ -112,52 +128,78 @@ def soak(rig: Rig, _options: Options) -> Iterator[Table]:
 
 
 def costly(rig: Rig, _options: Options) -> Iterator[Table]:
+    """The first four rows are ordinary calls that only look costly, and must be served.
+
+    The others are the costliest pairs of schema and arguments that are known. `limits.maxWorkerMillis` has a tenth of
+    its default here.
+    """
     yield Table("costly", ["CPU, peak memory, outcome", "Up to 64 KiB", "10 times", "100 times"], list(cost_rows(rig)))
 
 
 def kinds(rig: Rig, options: Options) -> Iterator[Table]:
+    """All kinds of source have the same service behind them. The ratio is to the Tool Service's row."""
     yield Table("kinds", ["Request", "Version", "To", "CPU µs", "Ratio"], list(kind_rows(rig, options.effort.halved())))
     row = [f"{SESSIONS:,}", f"{megabytes_of_sessions(rig):.0f}"]
     yield Table("sessions", ["Sessions with an MCP server", "Added memory, MB"], [row])
 
 
 def paths(rig: Rig, options: Options) -> Iterator[Table]:
+    """This has the CPU time of a call that takes one of the less usual ways."""
     yield Table("paths", ["Call", "CPU µs"], list(path_rows(rig, options.effort.halved())))
 
 
 def guards(rig: Rig, options: Options) -> Iterator[Table]:
+    """Each gateway has one guard, and every call is a write whose reply is 1 KB of JSON.
+
+    The rule has the same values in each call, so its verdict is remembered. The masker is also timed alone, beside
+    Presidio's recognizers without its language model. The 1,398 documents are ko-pii's, which are synthetic and model-
+    labelled. The finders were tuned on every second one.
+    """
     with Rig(guarded_manifest(), rig.python, rig.smoke) as guarded:
         yield Table("guards", ["CPU µs (ratio)", *GUARDS], list(guard_rows(guarded, options.effort.halved())))
     yield Table("masking", ["ms of CPU for a KiB", *MASKERS], list(masking_rows(rig)))
 
 
 def users(rig: Rig, options: Options) -> Iterator[Table]:
+    """The first table is for a user whose token is in memory. In the second, 10,000 users call once each."""
     yield Table("user-tokens", ["CPU µs (ratio)", *WAYS], list(cached_rows(rig, options.effort)))
     yield Table("users", [f"{USERS:,} users", *WAYS], many_users_rows(rig))
 
 
 def tokens(rig: Rig, _options: Options) -> Iterator[Table]:
-    yield Table("tokens", ["Tokens", *SIDES], job_rows(rig))
+    """A scripted agent does ten jobs in a real Gitea and a real Prefect, with all their operations as tools.
+
+    The count has the list, each request and each answer, in the tokens of SmolLM2. bundlegate has a view with search
+    and `resultBytes: 8000`. The agent knows only the words of its task, and uses `select` only after it has seen a
+    result's shape. In brackets is how many times more FastMCP takes. The second table has each real document that
+    FastMCP can read. bundlegate's lists lack the reads that give out credentials.
+    """
+    yield Table("tokens", ["Tokens", *SIDES], rows := job_rows(rig))
+    yield Table("token-sums", ["", *SIDES], [["Tokens of all jobs", *rows[-1][1:]]])
     yield Table("lists", ["A whole list, KB", "bundlegate", "FastMCP"], list(list_rows(rig)))
 
 
 def agents(rig: Rig, _options: Options) -> Iterator[Table]:
+    """This times shortened results, jobs and stdio, with one request at a time."""
     yield Table("agents", ["CPU µs", "Usual size", "10 times"], agent_rows(rig))
     yield Table("stdio", ["CPU µs", "Over stdio", "Over HTTP"], list(stdio_rows(rig)))
 
 
 def documents(rig: Rig, options: Options) -> Iterator[Table]:
+    """This has the CPU time from the start of the process to the first list of an OpenAPI document."""
     head = ["Document", "bundlegate", "FastMCP", "Slowest call while it changes, ms"]
     yield Table("documents", head, list(document_rows(rig, options.effort.repeats)))
 
 
 def change(rig: Rig, options: Options) -> Iterator[Table]:
+    """One tool of a large list changes. The measurement lasts until the change is served and has been compared."""
     measured = {name: scale.one_change(rig, python, options.effort.rounds) for name, python in options.pythons.items()}
     rows = [[name, f"{seconds:.2f}", f"{megabytes:.0f}"] for name, (seconds, megabytes) in measured.items()]
     yield Table("change", ["One tool changes among 10,000", "CPU s", "Peak memory, MB"], rows)
 
 
 def admission(rig: Rig, options: Options) -> Iterator[Table]:
+    """Every tool of a list changes, while one caller calls every 5 ms."""
     rows = []
     for size in (1000, 10000):
         seconds, slowest, megabytes = scale.admission(rig, size, options.effort.repeats)
@@ -166,11 +208,13 @@ def admission(rig: Rig, options: Options) -> Iterator[Table]:
 
 
 def deployment(rig: Rig, options: Options) -> Iterator[Table]:
+    """This gateway has 10,000 tools in 200 bundles, 200 views and 64 sets of scopes."""
     row = [f"{figure:.0f}" for figure in many_bundles.changes(rig, options.effort.rounds)]
     yield Table("deployment", ["Slowest call while 10 bundles change, ms", "Peak memory, MB"], [row])
 
 
 def pressure(rig: Rig, _options: Options) -> Iterator[Table]:
+    """The gateway has 10,000 tools, and the kernel refuses each of its processes any data past the pod's limit."""
     rows = [
         [name, answers["served"], answers["refused"], answers["other"], ordinary, f"{megabytes:.0f}"]
         for name, answers, ordinary, megabytes in under_pressure(rig)
@@ -180,30 +224,53 @@ def pressure(rig: Rig, _options: Options) -> Iterator[Table]:
 
 
 def commands(rig: Rig, options: Options) -> Iterator[Table]:
+    """The time runs from the start of a command's process to its end, so it includes Python's imports."""
     rows = list(command_rows(rig, list(options.pythons.values()), options.effort.repeats))
     yield Table("commands", ["CPU seconds", *options.pythons], rows)
 
 
 def gitlab(rig: Rig, _options: Options) -> Iterator[Table]:
+    """This is the GitLab service's own CPU time for a call, against a stand-in that answers at once."""
     rows = [[f"`{tool}`", note, f"{millis:.1f}"] for tool, note, millis in costs(rig)]
     yield Table("gitlab", ["Tool", "Case", "CPU ms"], rows)
 
 
 def typed(rig: Rig, options: Options) -> Iterator[Table]:
+    """The same Python function is served by FastMCP and by `Service`. Add the last two columns for the whole way."""
     head = ["CPU µs (ratio)", "FastMCP", "`Service`", "The gateway before it"]
     yield Table("typed", head, list(typed_rows(rig, options.effort)))
 
 
 def search(rig: Rig, options: Options) -> Iterator[Table]:
+    """The first table says how often the labelled tool is among the first five that a search finds.
+
+    The English set is MetaTool's (199 tools, 800 queries) and the Korean one FunctionChat-Bench's (144 tools, 100
+    queries), with their authors' labels. Hybrid ranking uses all-MiniLM-L6-v2 and its multilingual sibling. The REST
+    set has 150 model-written, model-labelled requests for seven real documents, and the same model wrote the synonyms.
+    The weights were chosen on one half, but the other half's totals were seen several times, so they flatter slightly.
+    """
     yield Table("scores", ["Right tool in the first five, %", "Tuned half", "Other half", "All"], list(score_rows(rig)))
     yield Table("search", ["With 10,000 tools", "By words", "Hybrid"], time_rows(rig, options.effort.rounds))
 
 
-_DEFAULT = [peers, sizes, crossed, stalls, soak, costly, kinds, paths, guards, users, documents, change, admission]
-_DEFAULT += [tokens, agents, deployment, pressure, commands, gitlab]
-PARTS: dict[str, Callable[[Rig, Options], Iterator[Table]]] = {
-    part.__name__: part for part in (*_DEFAULT, typed, search)
-}
+_IN_ORDER = [
+    peers,
+    tokens,
+    sizes,
+    crossed,
+    stalls,
+    soak,
+    costly,
+    kinds,
+    paths,
+    guards,
+    users,
+    agents,
+    search,
+    documents,
+]
+_IN_ORDER += [change, admission, deployment, pressure, commands, typed, gitlab]
+PARTS: dict[str, Callable[[Rig, Options], Iterator[Table]]] = {part.__name__: part for part in _IN_ORDER}
 
 
 def _other_checkout(_context: click.Context, _option: click.Parameter, python: str | None) -> str | None:
@@ -237,7 +304,7 @@ _OTHER_PYTHON = {
 )
 @click.option("--baseline", **_OTHER_PYTHON, help="Also measure another checkout, given its .venv/bin/python.")
 @click.option("--instead", **_OTHER_PYTHON, help="Measure another checkout's gateway in place of this one's.")
-@click.option("--write", is_flag=True, help="Write the tables into docs/performance.md and README.md.")
+@click.option("--write", is_flag=True, help="Write the tables into the manual and the README.")
 @click.option(
     "--smoke", is_flag=True, help="Only check, with tiny sizes, that the parts run and the replies are right."
 )
@@ -253,9 +320,9 @@ def main(
     smoke: bool,
     parts: tuple[str, ...],
 ) -> None:
-    """Measure the named parts, or all that docs/performance.md shows. A manifest needs GitHub's tool list_issues."""
+    """Measure the named parts, or all of them. A manifest needs GitHub's tool list_issues."""
     if not (manifest or has_data(TOOLS)):
-        problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/testing.md."
+        problem = f"The benchmark needs {TOOLS}, which is not in this repository: see docs/project/testing.md."
         raise click.UsageError(f"{problem} Set BUNDLEGATE_TEST_DATA to the folder that has it, or give --manifest.")
     if write and (smoke or servers or instead or manifest):
         raise click.UsageError("--write does not go with --smoke, --server, --instead or --manifest.")
@@ -267,15 +334,17 @@ def main(
     options = Options(Effort(0.05, 1) if smoke else Effort(seconds, rounds), servers or tuple(SERVERS), pythons)
     print(caption := f"Measured on {tables.machine()}.", "\n")
     failed = []
-    for name in parts or (PARTS if smoke else [part.__name__ for part in _DEFAULT]):
+    for name in parts or PARTS:
         started = time.monotonic()
         try:
             with Rig(document, pythons["bundlegate"], smoke) as rig:
+                made = []
                 for table in PARTS[name](rig, options):
+                    made.append(table)
                     if not smoke:
                         print(table.markdown(), "\n", flush=True)
-                    if write:
-                        tables.write(table, caption)
+            if write:
+                tables.write_part(name, inspect.getdoc(PARTS[name]), made, caption)
         except (Exception, SystemExit) as error:  # the other parts still run
             print(error if isinstance(error, SystemExit) else traceback.format_exc(), file=sys.stderr)
             failed.append(name)

@@ -28,7 +28,7 @@ def masking_rows(rig: Rig) -> Iterator[list[str]]:
         "Each Korean document by itself": texts,
         "100 of them in one JSON text": [json.dumps([{"body": text} for text in texts[:100]], ensure_ascii=False)],
         "A table of 500 customers in JSON": [json.dumps(rows, ensure_ascii=False)],
-        "English prose": [(HERE.parent / "docs/openapi.md").read_text(encoding="utf-8")[: rig.scaled(40_000)]],
+        "English prose": [(HERE.parent / "CHANGELOG.md").read_text(encoding="utf-8")[: rig.scaled(40_000)]],
     }
     file, measured = rig.write("texts.json", json.dumps(inputs)), []
     for name, python in MASKERS.items():

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "docs/performance.md", ROOT / "README.md")
+PAGE, README = "docs/reference/benchmarks.md", "README.md"
 
 
 class Table(NamedTuple):
     name: str
-    """A page holds the table between `<!-- bench: NAME -->` and `<!-- end of bench -->`."""
+    """If the README has `<!-- bench: NAME -->`, the table goes there, and not to its part's section."""
     head: list[str]
     rows: list[list]
 
@@ -26,11 +26,18 @@ def machine() -> str:
     return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
-def write(table: Table, caption: str, pages: tuple[Path, ...] = PAGES) -> None:
-    """Each table has a caption of its own, because the other tables of its page may come from another run."""
-    place = re.compile(rf"(<!-- bench: {re.escape(table.name)} -->\n).*?(<!-- end of bench -->)", re.DOTALL)
-    for page in pages:
-        text = page.read_text(encoding="utf-8")
-        written = place.sub(lambda found: f"{found[1]}\n{table.markdown()}\n\n<sub>{caption}</sub>\n\n{found[2]}", text)
-        if written != text:
-            page.write_text(written, encoding="utf-8")
+def write_part(part: str, method: str, made: list[Table], caption: str, root: Path = ROOT) -> None:
+    """Each part has a caption of its own, because the other parts may come from another run."""
+    note = f"<sub>{caption}</sub>"
+    in_readme = [table for table in made if _replace(root / README, table.name, table.markdown(), note)]
+    others = (table.markdown() for table in made if table not in in_readme)
+    if not _replace(root / PAGE, part, f"## {part}", method, *others, note):
+        raise SystemExit(f"Add `<!-- bench: {part} -->` and `<!-- end of bench -->` to {PAGE}.")
+
+
+def _replace(page: Path, name: str, *blocks: str) -> bool:
+    """Whether the page has a place of this name."""
+    place = re.compile(rf"(<!-- bench: {re.escape(name)} -->)\n.*?(<!-- end of bench -->)", re.DOTALL)
+    text, count = place.subn(lambda found: "\n\n".join([found[1], *blocks, found[2]]), page.read_text(encoding="utf-8"))
+    page.write_text(text, encoding="utf-8")
+    return count > 0

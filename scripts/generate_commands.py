@@ -1,4 +1,4 @@
-"""Prints the command reference for docs/commands.md, from the commands' own options and help texts."""
+"""Prints the command reference for docs/reference/commands.md, from the commands' own options and help texts."""
 
 import inspect
 import re
@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import click
-from generate_tables import with_code
+from generate_fields import with_code
 
 from bundlegate.cli.main import main as gateway
 from bundlegate.core.markdown import code, table
@@ -55,6 +55,7 @@ def reference() -> str:
             users[row].append(context.info_name)
     shared = {row: names for row, names in users.items() if len(names) >= _SHARED_FROM}
     parts = [
+        "# Commands",
         "## Options of several commands",
         table(["Option", "Meaning", "Of"], ([*row, ", ".join(names)] for row, names in shared.items())),
     ]

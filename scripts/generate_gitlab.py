@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-TOOLS_PAGE = Path("docs/gitlab-tools.md")
-
 
 def merged_manifest(folder: Path) -> dict:
     """Merges the subjects' files into one manifest. Each tool's `_meta.subject` names the module that serves it."""
@@ -44,7 +42,7 @@ def tools_page(manifest: dict) -> str:
     lines = [
         "# GitLab tools",
         "",
-        "Generated from [contract/gitlab](../contract/gitlab). See also the [set-up and limits](gitlab.md).",
+        "These are the tools of [the GitLab service](../guides/gitlab.md).",
     ]
     subject = None
     for tool in manifest["tools"]:
@@ -58,4 +56,4 @@ def tools_page(manifest: dict) -> str:
         access = "read" if tool["annotations"]["readOnlyHint"] else "write"
         summary = tool["description"].partition(". ")[0].removesuffix(".").replace("|", "\\|")
         lines.append(f"| {name} | {access} | {meta['tier']} | {summary}. |")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)

@@ -49,7 +49,7 @@ paths:
       summary: Prometheus metrics
       responses:
         "200":
-          description: The text format, version 0.0.4. ../../docs/admin.md lists the metrics.
+          description: The text format, version 0.0.4. `docs/reference/metrics.md` lists the metrics.
           content:
             text/plain:
               schema: {type: string}

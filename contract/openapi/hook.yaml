@@ -12,7 +12,7 @@ paths:
     post:
       operationId: check
       summary: Pass, refuse or replace one call, or its result
-      description: The whole reply must arrive within the hook's `timeoutMillis`. See ../examples/hook/.
+      description: The whole reply must arrive within the hook's `timeoutMillis`. `contract/examples/hook/` has examples.
       parameters:
         - name: X-Request-Id
           in: header

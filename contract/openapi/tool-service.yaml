@@ -25,7 +25,7 @@ paths:
         "200":
           description: >-
             The manifest, in UTF-8, of at most `limits.maxManifestBytes`. It holds no secrets. One fault refuses all of
-            it, and the gateway keeps the last good copy. See ../examples/manifest-response.json.
+            it, and the gateway keeps the last good copy. `contract/examples/manifest-response.json` is an example.
           headers:
             ETag:
               description: Changes whenever the manifest does.
@@ -94,7 +94,8 @@ paths:
           description: >-
             The tool ran. The body may be empty, and holds at most `limits.maxReplyBytes` after decompression. A tool
             with an `outputSchema` must return JSON that matches it, where a null in an optional field counts as absent.
-            Otherwise the caller gets `isError` with the body, and is told that the tool ran.
+            Otherwise the caller gets `isError` with the body, and is told that the tool ran. Headers for paging, such as `Link`
+            and `X-Total-Count`, are given in a further text block.
           headers:
             Location:
               description: Given as text, without the service's own origin, if the status is not 200 or the body is empty.
@@ -130,7 +131,7 @@ paths:
             "*/*":
               schema: {description: Other binary data becomes an embedded resource.}
         "303":
-          description: The call succeeded. The caller gets `Location`, and the body if that is JSON.
+          description: The call succeeded, unless this leads to a login page. The caller gets `Location`, and the body if that is JSON.
         4XX:
           description: >-
             The tool refused the call. The caller gets `isError` with the status and the body, cut at 4 KiB, so say what
@@ -145,7 +146,7 @@ paths:
             "*/*": {}
         default:
           description: >-
-            The service failed. The caller gets `isError` with the kind of failure and the request id, never the body.
+            The service failed. The caller gets `isError` with the kind of failure and the request id. It gets the body only with `serverErrorBodies`.
             Unless the tool has `readOnlyHint`, it is told that the outcome is unknown. After 301, 307 or 308 with a
             `Location`, it is told that the call was not carried out, and where its subject has moved.
           headers: *wait

@@ -352,7 +352,7 @@ class Attention(BaseModel):
     kind: Annotated[
         StrictStr,
         Field(
-            description="A stable id, such as calls-failing. docs/admin.md lists them, and more may come."
+            description="A stable id, such as calls-failing. docs/reference/attention.md lists them, and more may come."
         ),
     ]
     bundle: Annotated[

@@ -55,7 +55,7 @@ def test_rule_matches_the_tools_that_fit_all_of_its_parts(rules, open_to_all):
 
 
 def test_rename_does_not_escape_the_manuals_example():
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/access.md").read_text(encoding="utf-8"), re.S)[1]
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/guides/access.md").read_text(encoding="utf-8"), re.S)[1]
     tools = tool("claims.get", annotations=READ), tool("claims.remove")
     catalog = catalog_of(
         [admitted(manifest(*tools, bundle_id="claims"), id="claims")], access=YAML(typ="safe").load(example)["access"]

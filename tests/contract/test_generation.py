@@ -63,10 +63,10 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
     tighten(checkout)
     (package / "config_schema.py").write_text("edited = True\n", encoding="utf-8")
     (package / "stray.py").touch()
-    (checkout / "docs" / "rules.md").write_text("# Edited\n", encoding="utf-8")
-    commands = checkout / "docs" / "commands.md"
+    (checkout / "docs/reference/rules.md").write_text("# Edited\n", encoding="utf-8")
+    commands = checkout / "docs/reference/commands.md"
     commands.write_bytes(commands.read_bytes().replace(b"| `--strict` |", b"| `--lax` |"))
-    page = checkout / "docs" / "admin.md"
+    page = checkout / "docs/reference/metrics.md"
     page.write_text(page.read_text(encoding="utf-8").replace("Open event streams", "Edited"), encoding="utf-8")
     (package / "py.typed").unlink()
     run = generate(checkout, "--check")
@@ -74,7 +74,7 @@ def test_check_names_each_drifted_file_and_writes_nothing(checkout):
     for name in ("manifest_schema.py", "manifest.schema.json", "config_schema.py", "stray.py", "py.typed"):
         assert name in run.stderr
     assert "rules.md" in run.stderr
-    assert "admin.md" in run.stderr
+    assert "metrics.md" in run.stderr
     assert "commands.md" in run.stderr
     assert (package / "config_schema.py").read_text(encoding="utf-8") == "edited = True\n"
 

@@ -1,4 +1,4 @@
-"""Follows docs/changing-the-contract.md to a v0.3 of the manifest, on a copy."""
+"""Follows docs/project/changing-the-contract.md to a v0.3 of the manifest, on a copy."""
 
 import json
 import shutil
@@ -15,7 +15,7 @@ from tests.support.manual import COMMIT, blocks, shell
 from tests.support.needs import ROOT, program
 from tests.support.rules import rules_file
 
-PAGE = "docs/changing-the-contract.md"
+PAGE = "docs/project/changing-the-contract.md"
 LATE = manifest(clean("late", category="Claims"))
 FIXED = manifest(clean("late", category="Claims", meta={"owner": "claims-team"}))
 CHECK = "bundlegate check late.json --format json"
@@ -78,7 +78,7 @@ def test_named_bundles_can_be_exempt_from_a_required_field(lab, checkout):  # no
     def enforce(schema):
         to_v03(schema)
         del schema["$defs"]["ToolMeta"]["allOf"]
-        schema["allOf"] = [YAML(typ="safe").load(blocks("docs/check.md", "yaml")[1])]
+        schema["allOf"] = [YAML(typ="safe").load(blocks("docs/guides/check.md", "yaml")[1])]
 
     edit(checkout, "manifest", enforce)
     assert (run := generate(checkout)).returncode == 0, run.stderr
@@ -86,7 +86,7 @@ def test_named_bundles_can_be_exempt_from_a_required_field(lab, checkout):  # no
 
 
 def test_named_bundles_can_be_exempt_from_a_company_rule(lab, tmp_path):
-    rules = rules_file(tmp_path, blocks("docs/check.md", "yaml")[1], "owners.yaml")
+    rules = rules_file(tmp_path, blocks("docs/guides/check.md", "yaml")[1], "owners.yaml")
     require_only_named_bundles_exempt(lab, tmp_path, rules=[str(rules)])
 
 

@@ -143,8 +143,8 @@ def test_format_on_a_result_field_is_asserted_and_changes_no_value(gateway, serv
 
 
 def test_manual_follows_the_contract(checkout):
-    assert "| `limits.maxTools` | `12345` |" in (checkout / "docs" / "configuration.md").read_text(encoding="utf-8")
-    assert "`_meta.owner`" in (checkout / "docs" / "manifest.md").read_text(encoding="utf-8")
+    assert "| `limits.maxTools` | `12345` |" in (checkout / "docs/reference/settings.md").read_text(encoding="utf-8")
+    assert "`_meta.owner`" in (checkout / "docs/reference/manifest.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

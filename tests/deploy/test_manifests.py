@@ -102,7 +102,7 @@ def test_secrets_come_by_reference_from_the_documented_secret(target):
     assert rendered(target, "Secret") == []
     assert container["envFrom"] == [{"secretRef": {"name": "bundlegate"}}]
     assert {"ADMIN_TOKEN": config.admin.token, "REDIS_URL": config.redis_url, "STATE_KEY": config.state.key} == SECRET
-    page = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/deployment.md").read_text(encoding="utf-8")
     assert set(re.findall(r"--from-literal=(\w+)=", page)) == set(SECRET)
 
 

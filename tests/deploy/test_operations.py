@@ -1,4 +1,4 @@
-"""docs/operations.md and deploy/alerts.yaml describe what a gateway really serves and logs."""
+"""docs/guides/operations.md and deploy/alerts.yaml describe what a gateway really serves and logs."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from tests.support.manifests import manifest, tool
 from tests.support.needs import ROOT
 from tests.support.waiting import eventually
 
-PAGE = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/operations.md").read_text(encoding="utf-8")
 ALERTS = (ROOT / "deploy" / "alerts.yaml").read_text(encoding="utf-8")
 TOKEN = {"Authorization": "Bearer the-agents-token"}
 

@@ -1,4 +1,4 @@
-"""Opt-in: read-only calls to a real GitLab. docs/gitlab.md says how to run it."""
+"""Opt-in: read-only calls to a real GitLab. docs/guides/gitlab.md says how to run it."""
 
 import os
 

@@ -67,8 +67,8 @@ def require_success(scenario, checks, excuses):
 
 
 def table_under(heading):
-    """The rows of a section of docs/conformance.md."""
-    page = (ROOT / "docs" / "conformance.md").read_text(encoding="utf-8")
+    """The rows of a section of docs/project/conformance.md."""
+    page = (ROOT / "docs/project/conformance.md").read_text(encoding="utf-8")
     section = re.split(r"\n#+ ", page.partition(f"# {heading}\n")[2])[0]
     rows = [line.strip("|").split("|") for line in section.splitlines() if line.startswith("|")]
     return [tuple(cell.strip(" `") for cell in row) for row in rows[2:]]

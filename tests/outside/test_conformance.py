@@ -1,4 +1,4 @@
-"""The official conformance suite judges a real gateway, and docs/conformance.md claims just what it finds."""
+"""The official conformance suite judges a real gateway, and docs/project/conformance.md claims just what it finds."""
 
 import json
 
@@ -77,7 +77,7 @@ def test_a_tool_service_passes_every_check_but_the_excused_ones(tool_checks, sce
 
 
 def test_the_page_claims_what_is_tested_and_no_more():
-    page = (ROOT / "docs" / "conformance.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/project/conformance.md").read_text(encoding="utf-8")
     pins = json.loads((ROOT / "package.json").read_bytes())["devDependencies"]
 
     def verdict(scenario):

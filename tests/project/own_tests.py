@@ -41,5 +41,6 @@ OWN_TESTS = {
         "bundlegate check manifest.json": _SPRING + "test_documented_steps_before_a_deployment_pass",
     },
     "tool-service.ko.md": {"": _DOCS + "test_korean_page_has_the_same_structure_and_examples"},
+    "tutorial.md": {"": "tests/project/test_tutorial.py::test_each_step_prints_what_the_page_shows"},
     "validation.md": {"Invalid arguments": _DOCS + "test_example_refusal_is_what_a_model_reads"},
 }

@@ -10,6 +10,24 @@ from tests.support.needs import ROOT
 
 SECRET = "a-value-long-enough-for-a-secret"
 ANSWER = "in force"
+MANIFEST = json.dumps(
+    {
+        "bundleId": "insurance-processing",
+        "tools": [
+            {
+                "name": "processing.contract.inquiry",
+                "description": "Finds a contract by its number.",
+                "inputSchema": {
+                    "type": "object",
+                    "properties": {"contractNo": {"type": "string", "minLength": 1}},
+                    "required": ["contractNo"],
+                },
+                "annotations": {"readOnlyHint": True},
+                "_meta": {"version": "1.0.0", "timeoutMillis": 3000},
+            }
+        ],
+    }
+)
 _ORIGIN = re.compile(r"https?://[\w.-]+(?::\d+)?(?=(/[\w/-]*)?)")
 
 
@@ -18,7 +36,7 @@ class Stage:
 
     def __init__(self, lab, folder):
         self._lab, self._folder = lab, folder
-        self.manifest = block("docs/manifest.md", "{")
+        self.manifest = MANIFEST
         self.service = lab.service(self.manifest)
         self.service.routes["/v3/api-docs"] = claims_document()
         self.service.routes["/tools/processing.contract.inquiry"] = {"status": ANSWER}

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from bench.tables import PAGES, Table, write
+from bench.tables import PAGE, README, Table, write_part
 from bench.usage import Usage
 from tests.support.needs import ROOT
 
@@ -41,15 +41,19 @@ def test_other_children_do_not_count():
     assert peak_megabytes < 100
 
 
-def test_writing_a_table_replaces_only_that_table(tmp_path):
-    page, other = tmp_path / "page.md", "<!-- bench: two -->\nkept\n<!-- end of bench -->\n"
-    page.write_text(f"Prose.\n<!-- bench: one -->\nold\n<!-- end of bench -->\n{other}", encoding="utf-8")
-    write(Table("one", ["Pattern"], [[r"\1"]]), "A machine.", (page,))
-    written = "<!-- bench: one -->\n\n| Pattern |\n| --- |\n| \\1 |\n\n<sub>A machine.</sub>\n\n<!-- end of bench -->\n"
-    assert page.read_text(encoding="utf-8") == f"Prose.\n{written}{other}"
+def test_writing_a_part_replaces_only_that_part(tmp_path):
+    place = "<!-- bench: {} -->\n{}\n<!-- end of bench -->\n".format
+    (page := tmp_path / PAGE).parent.mkdir(parents=True)
+    page.write_text(place("one", "old") + place("two", "kept"), encoding="utf-8")
+    (tmp_path / README).write_text(place("summary", "old"), encoding="utf-8")
+    made = [Table("all", ["Pattern"], [[r"\1"]]), Table("summary", ["Sum"], [[3]])]
+    write_part("one", "The method.", made, "A machine.", tmp_path)
+    section = "\n## one\n\nThe method.\n\n| Pattern |\n| --- |\n| \\1 |\n\n<sub>A machine.</sub>\n"
+    assert page.read_text(encoding="utf-8") == place("one", section) + place("two", "kept")
+    summary = "\n| Sum |\n| --- |\n| 3 |\n\n<sub>A machine.</sub>\n"
+    assert (tmp_path / README).read_text(encoding="utf-8") == place("summary", summary)
 
 
-def test_every_table_has_its_place_in_the_manual():
-    made = re.findall(r'Table\("([\w-]+)"', (ROOT / "bench/__main__.py").read_text(encoding="utf-8"))
-    places = re.findall(r"<!-- bench: (\S+) -->", "".join(page.read_text(encoding="utf-8") for page in PAGES))
-    assert sorted([*places, "typed", "scores", "search"]) == sorted(made)
+def test_every_part_has_its_place_in_the_manual():
+    parts = re.findall(r"^def ([a-z]+)\(rig", (ROOT / "bench/__main__.py").read_text(encoding="utf-8"), re.M)
+    assert sorted(re.findall(r"<!-- bench: (\S+) -->", (ROOT / PAGE).read_text(encoding="utf-8"))) == sorted(parts)

@@ -153,9 +153,10 @@ def test_no_example_escapes_as_an_indented_block():
 
 @pytest.mark.parametrize("page", OWN_TESTS)
 def test_own_tests_exist_and_read_their_page(page):
+    [written] = [each for each in PAGES if each.name == page and each.parent.name != "reference"]
     for start, test in OWN_TESTS[page].items():
         path, name = test.split("::")
         source = (ROOT / path).read_text(encoding="utf-8")
-        assert any(text.startswith(start) for text in blocks(f"docs/{page}")), start
+        assert any(text.startswith(start) for text in blocks(written)), start
         assert f"def {name}(" in source
         assert page in source

@@ -33,7 +33,7 @@ def block(page, start):
 
 
 def claims_document():
-    return block("docs/openapi.md", "openapi:")
+    return block("docs/guides/openapi.md", "openapi:")
 
 
 def shell(script, folder, **env):

@@ -1,4 +1,4 @@
-"""Runs every example of docs/python.md."""
+"""Runs every example of docs/guides/python.md."""
 
 import asyncio
 import hashlib
@@ -14,7 +14,7 @@ from tests.support.manual import blocks, shell
 from tests.toolservice.assertions import Signer
 from tests.toolservice.programs import DOCUMENTED_ORIGIN, bundle_at, documented_bundles, start
 
-PAGE = "docs/python.md"
+PAGE = "docs/guides/python.md"
 STOCK, PREMIUMS, LEAVE, ORDERS = blocks(PAGE, "python")
 LINES_IN_FASTMCP = 28
 PROGRAM_OF_RELEASE_0_1_0 = "a84277e6bf4563f2facaddfcfd2b7e4e8285c3519ab44639dfdea97d70fa9a74"
@@ -90,7 +90,7 @@ def test_service_knows_its_caller_by_the_assertion(lab, tmp_path):
 
 def test_program_of_the_last_release_keeps_working(lab, tmp_path):
     assert hashlib.sha256(ORDERS.encode()).hexdigest() == PROGRAM_OF_RELEASE_0_1_0, "keep a copy of it for this test"
-    saved(tmp_path / "manifest.json", *blocks("docs/tool-service.md", "json"))
+    saved(tmp_path / "manifest.json", *blocks("docs/guides/tool-service.md", "json"))
     _, origin = start(lab, saved(tmp_path / "orders.py", ORDERS))
     gateway = lab.gateway(bundle_at(origin, "orders"))
     assert json.loads(text_of(gateway.call("orders_get", {"orderNo": "A-100"})))["status"] == "shipped"

@@ -1,4 +1,4 @@
-"""The controller of docs/tool-service.md, on Debian's Spring and Jetty, behind a gateway."""
+"""The controller of docs/guides/tool-service.md, on Debian's Spring and Jetty, behind a gateway."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from tests.support.needs import missing, program
 from tests.toolservice.assertions import Signer
 from tests.toolservice.programs import DOCUMENTED_ORIGIN, documented_bundles
 
-PAGE = "docs/tool-service.md"
+PAGE = "docs/guides/tool-service.md"
 JARS = [
     *(f"spring3-{part}" for part in ("aop", "beans", "context", "core", "expression", "web", "web.servlet")),
     *(f"jetty9-{part}" for part in ("http", "io", "security", "server", "servlet", "util", "util-ajax")),
@@ -86,7 +86,7 @@ def gateway(module_lab, spring, tmp_path_factory):
     }
     (file := tmp_path_factory.mktemp("document") / "openapi.json").write_text(json.dumps(document), encoding="utf-8")
     bodies = {"id": "bodies", "openapiFile": str(file), "baseEndpoint": spring, "include": ["*"]}
-    return module_lab.gateway(*documented_bundles(blocks(PAGE, "yaml")[1], spring), bodies)
+    return module_lab.gateway(*documented_bundles(blocks(PAGE, "yaml")[0], spring), bodies)
 
 
 def test_documented_controller_answers_the_documented_call(gateway, tmp_path):

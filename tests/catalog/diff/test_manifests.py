@@ -1,8 +1,8 @@
 import json
-import re
 
 import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 from bundlegate.catalog.diff.manifests import manifest_changes
 from bundlegate.schemas.inclusion import RULES
@@ -141,9 +141,8 @@ def test_change_is_judged_as_a_caller_feels_it(old, new, expected):
 
 
 def test_documented_rules_are_the_tested_ones():
-    page = (ROOT / "docs/diff.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?) \| (breaking|unproven|compatible) \|", page, re.M)
-    documented = {MARKS[verdict] + rule for ids, verdict in rows for rule in re.findall("`(.*?)`", ids)}
+    listed = YAML(typ="safe").load(ROOT / "contract/reference/changes.yaml")
+    documented = {mark + rule for verdict, mark in MARKS.items() for rule in listed[verdict]}
     # tests/contract/test_output.py has the rule that needs a changed contract, and test_refused.py the unreadable one.
     tested_with_pins = {"capability-added", "!capability-removed", "instructions-changed", "?list-unread"}
     tested_with_documents = {"!tool-renamed", "!request-changed", "?reply-type-changed"}
@@ -151,7 +150,7 @@ def test_documented_rules_are_the_tested_ones():
     assert documented - {"public-field-changed", "?schema-unreadable", *tested_with_pins, *tested_with_documents} == {
         rule for *_, expected in CASES for rule in expected.split()
     }
-    assert [rule for rule in RULES if f"| `{rule}` |" not in page] == []
+    assert set(RULES) == set(listed["ofSchemas"])
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def judged(tmp_path):
 
 
 def test_example_of_the_manual_gives_findings_at_their_lines(tmp_path):
-    rules = "--rules", rules_file(tmp_path, blocks("docs/check.md", "yaml")[0], "company.yaml")
+    rules = "--rules", rules_file(tmp_path, blocks("docs/guides/check.md", "yaml")[0], "company.yaml")
     (path := tmp_path / "manifest.json").write_text(json.dumps(manifest(clean()), indent=1), encoding="utf-8")
     error, warning = findings(path, *rules)
     assert (error["rule"], error["severity"], error["line"], error["tool"]) == ("short-description", "error", 6, "echo")

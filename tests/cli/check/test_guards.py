@@ -101,9 +101,9 @@ def test_cases_of_the_manual_pass_under_its_guards(lab, tmp_path):
     arguments = taking({name: {"type": "string"} for name in ("branch", "employeeNo")} | {"amount": {"type": "number"}})
     tools = [clean(name, inputSchema=arguments) for name in ("claims.register", "claims.pay")]
     bundle = lab.service(manifest(*tools, bundle_id="claims")).bundle("claims")
-    text = block("docs/guards.md", "bundles:").partition("guards:")[2]
+    text = block("docs/guides/guards.md", "bundles:").partition("guards:")[2]
     (tmp_path / "config.yaml").write_text(f"bundles: {json.dumps([bundle])}\nguards:{text}", encoding="utf-8")
-    (tmp_path / "cases.yaml").write_text(block("docs/guards.md", "cases:"), encoding="utf-8")
+    (tmp_path / "cases.yaml").write_text(block("docs/guides/guards.md", "cases:"), encoding="utf-8")
     result = check("--config", tmp_path / "config.yaml", "--cases", tmp_path / "cases.yaml")
     assert (result.exit_code, "2 of 2 cases pass" in result.stdout) == (0, True), result.output
 

@@ -50,11 +50,11 @@ def test_manuals_steps_put_a_clients_servers_behind_the_gateway(tmp_path):
         "wiki": {"command": "sh", "args": needs_key, "env": {"API_KEY": SECRET}},
     }
     (tmp_path / "claude_desktop_config.json").write_text(json.dumps({"mcpServers": servers}), encoding="utf-8")
-    steps = shell(block("docs/desktop.md", "bundlegate init --from"), tmp_path, WIKI_API_KEY=SECRET)
+    steps = shell(block("docs/guides/desktop.md", "bundlegate init --from"), tmp_path, WIKI_API_KEY=SECRET)
     assert steps.returncode == 0, steps
     assert SECRET not in steps.stderr + (tmp_path / "bundlegate.yaml").read_text(encoding="utf-8")
 
-    text = block("docs/desktop.md", '{"mcpServers"').replace("the value from your old settings", SECRET)
+    text = block("docs/guides/desktop.md", '{"mcpServers"').replace("the value from your old settings", SECRET)
     text = text.replace("/home/ann/.local/bin", str(Path(sys.executable).parent)).replace("/home/ann", str(tmp_path))
     [entry] = json.loads(text)["mcpServers"].values()
     calls = [("tools/call", {"name": f"{name}_quote", "arguments": {"item": "tea"}}) for name in servers]

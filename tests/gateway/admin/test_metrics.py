@@ -89,7 +89,7 @@ def test_page_lists_exactly_the_metrics_of_a_gateway_with_every_part(lab):
     operator = Operator(lab, service.bundle(), redisUrl=redis.url, ready=False, **settings)
     eventually(lambda: operator.gateway.events("manifest_adopted") and operator.metrics()["jwks_fetch_failing",])
 
-    page = (ROOT / "docs" / "admin.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8")
     served = re.findall(r"^# TYPE (bundlegate_\w+) (\w+)", operator.request("/metrics").text, re.M)
     assert sorted(served) == sorted(re.findall(r"^\| `(bundlegate_\w+)` \| (\w+) ", page, re.M))
     assert "keys cannot be fetched: it answered HTTP 500" in operator.page()

@@ -1,4 +1,4 @@
-"""The table of rules from which `check --explain` and docs/rules.md take their texts.
+"""The table of rules from which `check --explain` and the reference take their texts.
 
 scripts/generate imports this module before the models exist, so it must not import one.
 """

@@ -1,4 +1,4 @@
-"""Lists every metric, for /metrics and for docs/admin.md.
+"""Lists every metric, for /metrics and for the reference.
 
 The generator imports this module before the generated models exist, so it must not import them.
 """
