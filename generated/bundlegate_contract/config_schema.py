@@ -1577,7 +1577,7 @@ class BundleConfig(BaseModel):
     include: Annotated[
         list[Selector] | None,
         Field(
-            description='The tools to publish: routes such as "POST /drafts" for an OpenAPI document, or patterns for the name before the prefix. Without it, all tools are, but of an OpenAPI document only the GET and HEAD operations outside Spring\'s actuator. A read that gives out a credential must be spelt out.'
+            description="The tools to publish: routes such as \"POST /drafts\" for an OpenAPI document, patterns for the name before the prefix, or a tool's whole name with the prefix. Without it, all tools are, but of an OpenAPI document only the GET and HEAD operations outside Spring's actuator. A read that gives out a credential must be spelt out."
         ),
     ] = None
     exclude: Annotated[

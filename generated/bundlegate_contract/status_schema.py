@@ -415,7 +415,7 @@ class CallFailure(BaseModel):
     ]
     tool: Annotated[
         StrictStr | None,
-        Field(description="The tool's own name, also of one that was removed."),
+        Field(description="The tool's own name, also of one that is not served."),
     ]
     caller: Annotated[
         StrictStr | None,
@@ -438,6 +438,26 @@ class CallFailure(BaseModel):
             description="The HTTP status of the service's reply, if that is known.",
         ),
     ]
+    path: Annotated[
+        StrictStr | None,
+        Field(
+            description="The path of the endpoint or the view that was called. Null for a refused request."
+        ),
+    ] = None
+    nearest_tool: Annotated[
+        StrictStr | None,
+        Field(
+            alias="nearestTool",
+            description="For a name that the gateway does not know, a known name that is much like it. The caller's own text is never kept.",
+        ),
+    ] = None
+    about_user_token: Annotated[
+        StrictBool | None,
+        Field(
+            alias="aboutUserToken",
+            description="Whether the user's own token for the service was missing or refused. Such a call is not in its bundle's lastHour.",
+        ),
+    ] = None
     fields: Annotated[
         list[StrictStr], Field(description="The bad fields, as in the audit line.")
     ]
@@ -484,8 +504,14 @@ class SourceIncident(BaseModel):
     error: Annotated[
         StrictStr | None, Field(description="Why the last of them gave no list.")
     ]
+    finding_count: Annotated[
+        StrictInt | None,
+        Field(
+            alias="findingCount", description="How many findings a refusal has.", ge=0
+        ),
+    ] = None
     findings: Annotated[
-        list[finding_schema.Finding], Field(description="The first 3 of a refusal.")
+        list[finding_schema.Finding], Field(description="The first 20 of them.")
     ]
 
 

@@ -17,6 +17,8 @@ from bundlegate.config.lost_restrictions import restriction_cut_off
 from bundlegate.config.restarts import as_far_as_reloadable
 from bundlegate.core.errors import ConfigError
 from bundlegate.core.logs import log, log_exception
+from bundlegate.gateway.registry.config_edits import ConfigEdit, RemovedBundle, edit_between
+from bundlegate.gateway.registry.state import BundleState
 from bundlegate.gateway.replica import Gateway
 from bundlegate.sources.kinds import overlay_of
 from bundlegate_contract.config_schema import Auth, Config
@@ -101,7 +103,7 @@ class Reloader:
             await asyncio.sleep(_WRITER_POLL_SECONDS)
 
     async def _reload(self, gateway: Gateway, *, has_changed: bool, is_asked: bool) -> None:
-        running = gateway.config
+        running, entries = gateway.config, gateway.registry.states.entries
         try:
             text, wanted, stamps = await asyncio.to_thread(self._read)
             self._stamps = {path: self._stamps.get(path, mark) for path, mark in stamps.items()}
@@ -134,7 +136,7 @@ class Reloader:
             self._confirmed_overlays = {}
             _report(gateway, digest=digest, loaded_at=datetime.now(UTC), reloads=gateway.config_status.reloads + 1)
             _report(gateway, errors=[], pending_digest=None, needs_restart=needs_restart)
-            log("info", "config_reloaded", digest=digest, **_differences(running, config))
+            _note_edit(gateway, running, entries, digest)
             if needs_restart:
                 log("warning", "restart_needed", keys=needs_restart)
             return
@@ -142,6 +144,7 @@ class Reloader:
             self._tried_at = time.monotonic()
         if has_changed or errors != gateway.config_status.errors:
             log("error", "config_refused", errors=errors, pendingDigest=gateway.config_status.pending_digest)
+            gateway.history.edits.append(ConfigEdit(time.time(), errors=errors))
         _report(gateway, errors=errors)
 
     def _require_whole(self, overlays: _Overlays) -> None:
@@ -210,13 +213,19 @@ def _require_end(before: bytes, text: bytes, subject: str = "The file") -> None:
         raise ConfigError(f"{subject} now ends before the whole of {key}, so it may have been cut short. {remedy}")
 
 
-def _differences(old: Config, new: Config) -> dict[str, list[str]]:
-    """Lists the changed keys and bundle ids for the log. It leaves out the values, which may be secrets."""
-    before, after = ({bundle.id: bundle for bundle in config.bundles} for config in (old, new))
-    fields = Config.model_fields.items()
-    return {
-        "keys": [field.alias or name for name, field in fields if getattr(old, name) != getattr(new, name)],
-        "added": [id_ for id_ in after if id_ not in before],
-        "removed": [id_ for id_ in before if id_ not in after],
-        "changed": [id_ for id_, bundle in after.items() if before.get(id_, bundle) != bundle],
-    }
+def _note_edit(gateway: Gateway, old: Config, old_entries: Mapping[str, BundleState], digest: str) -> None:
+    """Logs a reload that has been applied, and adds it to the console's history if it has changed a setting."""
+    gone = [id_ for id_ in old_entries if id_ not in gateway.registry.states.entries]
+    removed = []
+    for id_, stats in gateway.usage.view().by_bundle(gone).items() if gone else ():
+        entry = old_entries[id_]
+        tools = len(entry.serving.bundle.tools) if entry.serving else 0
+        incidents = [
+            each.model_copy(update={"ended_at": each.ended_at or datetime.now(UTC)}) for each in entry.incidents
+        ]
+        removed.append(RemovedBundle(id_, tools, stats.calls, stats.errors, incidents))
+    edit = edit_between(old, gateway.config, removed, time.time())
+    facts = {"keys": edit.keys, "added": edit.added, "removed": gone, "changed": list(edit.changed)}
+    log("info", "config_reloaded", digest=digest, **facts)
+    if edit.keys:
+        gateway.history.edits.append(edit)

@@ -28,6 +28,7 @@ from bundlegate.gateway.registry.history import History
 from bundlegate.gateway.registry.refresh import Registry
 from bundlegate.gateway.registry.state import Changes
 from bundlegate.gateway.setup import Setup
+from bundlegate.gateway.telemetry.known_names import KnownNames
 from bundlegate.gateway.telemetry.usage import Usage
 from bundlegate.sources.interface import RelayingSource, Source
 from bundlegate_contract.config_schema import Config
@@ -358,6 +359,8 @@ class Gateway:
         self.pipeline.breakers.keep_only(catalog.tools.__contains__)
         gone = (*changes.dropped, *changes.withdrawn, *(old for old, _ in changes.adopted if old))
         self.usage.keep_only(catalog.tools, self.registry.states.entries, (tool for old in gone for tool in old.tools))
+        unserved = (names for each in catalog.bundles for names in (each.bundle.not_included, each.bundle.disabled))
+        self.usage.known_names = KnownNames(catalog.tools, *unserved, self.usage.removed)
         if self.finder and self.setup.search_paths:
             self.finder.follow(catalog)
         for dropped in changes.dropped:
@@ -365,7 +368,7 @@ class Gateway:
         for replaced, adopted in changes.adopted:
             self.advisor.note(adopted.bundle)
             if replaced:
-                self.history.note(replaced, adopted.bundle)
+                self.history.note(replaced, adopted.bundle, is_reload=changes.is_reload)
 
 
 def _tracing() -> "Tracing | None":

@@ -30,6 +30,9 @@ _FACTS = {
     "maxProperties": "Maximum properties",
     "deprecated": "Deprecated",
 }
+_BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False}
+_MAX_BLANKS = 1000
+_MAX_BLANK_DEPTH = 20
 
 
 class Fact(NamedTuple):
@@ -46,6 +49,10 @@ class Row:
     """Whether the parameter must be there whenever the object that holds it is sent."""
     description: str
     facts: tuple[Fact, ...]
+    alternatives: tuple[str, ...] = ()
+    """The alternatives to which the row belongs, outermost first, such as "1 of 2"."""
+    is_alternative: bool = False
+    """The row describes the last of `alternatives` as a whole. The rows of its members follow."""
 
 
 class _Part(NamedTuple):
@@ -56,9 +63,25 @@ class _Part(NamedTuple):
     """Whether the subschema always applies. One inside an `anyOf` or a `oneOf` does not."""
 
 
-def parameter_rows(schema: Schema) -> Iterator[Row]:
-    """The rows of an admitted schema, parents first. An object's members are listed once, where it first appears."""
-    return _Table(schema).rows()
+class _Pending(NamedTuple):
+    name: str
+    required: bool
+    declared: list[_Part]
+    alternatives: tuple[str, ...] = ()
+    is_alternative: bool = False
+
+
+def parameter_rows(schema: Schema, *, splits_alternatives: bool = False) -> Iterator[Row]:
+    """The rows of an admitted schema, parents first. An object's members are listed once, where it first appears.
+
+    The branches of a `oneOf` or an `anyOf` are merged, unless `splits_alternatives` gives each its own rows.
+    """
+    return _Table(schema).rows(splits_alternatives=splits_alternatives)
+
+
+def blank_value(schema: Schema) -> Any:
+    """A value for a person to fill in. It has the required members at every depth, of the first alternative."""
+    return _Table(schema).blank([_Part(schema)])
 
 
 def root_type(schema: Schema) -> str:
@@ -71,47 +94,92 @@ class _Table:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._listed_at: dict[frozenset[int], str] = {}
+        self._blanks_left = _MAX_BLANKS
 
     @cached_property
     def _graph(self) -> ReferenceGraph:
         return ReferenceGraph(self._schema, dialect_of(self._schema) or DEFAULT_DIALECT)
 
-    def rows(self) -> Iterator[Row]:
-        pending = [("", False, [_Part(self._schema)])]
+    def rows(self, *, splits_alternatives: bool) -> Iterator[Row]:
+        pending = [_Pending("", False, [_Part(self._schema)])]
         while pending:
-            name, required, declared = pending.pop()
-            parts = self._in_place(declared)
-            members = self._members(name, parts)
+            name, required, declared, within, is_alternative = pending.pop()
+            merged = self._in_place(declared)
+            parts = self._in_place(declared, without_choices=True) if splits_alternatives else merged
+            members = [_Pending(*member, within) for member in self._members(name, parts)]
+            for choice in (choice for part in parts for choice in _choices(part)) if splits_alternatives else ():
+                for number, branch in enumerate(choice, 1):
+                    members.append(
+                        _Pending(name, False, [_Part(branch)], (*within, f"{number} of {len(choice)}"), True)
+                    )
             facts = list(dict.fromkeys(fact for part in parts for fact in _facts(part)))
-            shape = frozenset(id(part.schema) for _, _, held in members for part in held if type(part.schema) is dict)
+            shape = frozenset(
+                id(part.schema) for each in members for part in each.declared if type(part.schema) is dict
+            )
             if shape in self._listed_at:
                 facts.append(Fact("Same structure as", (self._listed_at[shape] or "the whole object",)))
                 members = []
             elif shape:
                 self._listed_at[shape] = name
-            row = Row(name, self._type(parts), required, _description(parts), tuple(facts))
+            row = Row(name, self._type(merged), required, _description(parts), tuple(facts), within, is_alternative)
             # The array's own row says what type its items have.
-            if name and (row.facts or row.description or not name.endswith("[]")):
+            if is_alternative or (name and (row.facts or row.description or not name.endswith("[]"))):
                 yield row
             pending.extend(reversed(members))
 
-    def _in_place(self, declared: list[_Part]) -> list[_Part]:
+    def blank(self, declared: list[_Part], outer: tuple[frozenset[int], ...] = ()) -> Any:
+        """`outer` identifies the values that hold this one, so that a recursive schema comes to an end."""
+        self._blanks_left -= 1
+        identity = frozenset(id(part.schema) for part in declared)
+        if identity in outer or len(outer) > _MAX_BLANK_DEPTH or self._blanks_left < 0:
+            return None
+        parts, outer = self._of_first_alternative(declared), (*outer, identity)
+        for part in parts:
+            if given := [part.schema[key] for key in ("const", "default") if part.schema.get(key) is not None]:
+                return given[0]
+            if allowed := _keyword(part, "enum", list):
+                return allowed[0]
+        required = dict.fromkeys(key for part in parts for key in _keyword(part, "required", list))
+        kind = next((kind for part in parts for kind in _kinds(part) if kind != "null"), "object" if required else "")
+        if kind == "object":
+            properties = [_keyword(part, "properties", dict) for part in parts]
+            return {key: self.blank([_Part(it[key]) for it in properties if key in it], outer) for key in required}
+        if kind == "array":
+            item = self.blank([_Part(sub) for part in parts if (sub := _keyword(part, "items", dict))], outer)
+            is_needed = any(_keyword(part, "minItems", int) for part in parts) or (item and isinstance(item, dict))
+            return [item] if is_needed else []
+        return _BLANKS.get(kind)
+
+    def _of_first_alternative(self, declared: list[_Part]) -> list[_Part]:
+        while True:
+            parts = [part for part in self._in_place(declared, without_choices=True) if isinstance(part.schema, dict)]
+            seen = {id(part.schema) for part in (*declared, *parts)}
+            firsts = [_Part(choice[0]) for part in parts for choice in _choices(part) if id(choice[0]) not in seen]
+            if not firsts:
+                return [part for part in parts if part.certain]
+            declared = [*declared, *firsts]
+
+    def _in_place(self, declared: list[_Part], *, without_choices: bool = False) -> list[_Part]:
         """These parts and all that they bring in, each once."""
         parts = list(declared)
         seen = {id(part.schema) for part in parts}
         for part in parts:
-            for found in self._brought_in(part) if isinstance(part.schema, dict) else ():
+            for found in self._brought_in(part, without_choices) if isinstance(part.schema, dict) else ():
                 if id(found.schema) not in seen:
                     seen.add(id(found.schema))
                     parts.append(found)
         return parts
 
-    def _brought_in(self, part: _Part) -> Iterator[_Part]:
+    def _brought_in(self, part: _Part, without_choices: bool) -> Iterator[_Part]:
         if not part.schema.keys().isdisjoint(REFERENCES):
             yield from (_Part(target, part.certain) for target in self._graph.node_of(part.schema).targets.values())
         for keyword in ("allOf", "anyOf", "oneOf"):
             branches = _keyword(part, keyword, list)
-            yield from (_Part(sub, part.certain and (keyword == "allOf" or len(branches) == 1)) for sub in branches)
+            is_certain = keyword == "allOf" or len(branches) == 1
+            if without_choices and not is_certain:
+                # Beside null, a single branch is the only way to give a value, so its rules hold.
+                branches, is_certain = ([] if _is_choice(branches) else _without_null(branches)[:1]), True
+            yield from (_Part(sub, part.certain and is_certain) for sub in branches)
         conditional = [part.schema.get("then"), part.schema.get("else")]
         for sub in [*conditional, *_keyword(part, "dependentSchemas", dict).values()]:
             if isinstance(sub, dict):
@@ -155,6 +223,20 @@ def _keyword(part: _Part, keyword: str, kind: type) -> Any:
     """A keyword that the schema's dialect does not know may hold anything."""
     value = part.schema.get(keyword) if isinstance(part.schema, dict) else None
     return value if isinstance(value, kind) else kind()
+
+
+def _without_null(branches: list[Any]) -> list[Any]:
+    return [branch for branch in branches if _kinds(_Part(branch)) != ["null"]]
+
+
+def _is_choice(branches: list[Any]) -> bool:
+    """Branches that only name a type need no rows of their own, since the type's column has them all."""
+    others = _without_null(branches)
+    return len(others) > 1 and any(isinstance(branch, dict) and branch.keys() - {"type"} for branch in others)
+
+
+def _choices(part: _Part) -> Iterator[list[Any]]:
+    return (_without_null(it) for keyword in ("anyOf", "oneOf") if _is_choice(it := _keyword(part, keyword, list)))
 
 
 def _labelled(part: _Part, name: str, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -11,6 +11,23 @@ from bundlegate.schemas.faults import Fault
 _MAX_FIELDS = 10
 _MAX_STEPS = 8
 _MAX_NAME_LENGTH = 100
+_VERBS = {
+    "required": "is missing",
+    "type": "has the wrong type",
+    "pattern": "does not match its pattern",
+    "format": "is not in the right format",
+    "minLength": "is too short",
+    "maxLength": "is too long",
+    "minItems": "has too few items",
+    "maxItems": "has too many items",
+    "uniqueItems": "has an item twice",
+    "anyOf": "fits none of its alternatives",
+    "oneOf": "does not fit exactly one of its alternatives",
+    **dict.fromkeys(["enum", "const"], "is not an allowed value"),
+    **dict.fromkeys(["minimum", "exclusiveMinimum"], "is too small"),
+    **dict.fromkeys(["maximum", "exclusiveMaximum"], "is too large"),
+    **dict.fromkeys(["additionalProperties", "unevaluatedProperties"], "is not a field of this tool"),
+}
 _DETAILS = re.compile(r"""[:\n"]| \(""")
 
 
@@ -33,7 +50,7 @@ def of_faults(tool: Tool, faults: Sequence[Fault]) -> FailureReason:
 
 
 def _verb(keyword: str) -> str:
-    return "is missing" if keyword == "required" else f"breaks {keyword}" if keyword else "is not accepted"
+    return _VERBS.get(keyword) or (f"does not meet the schema's {keyword}" if keyword else "is not accepted")
 
 
 def _field(tool: Tool, fault: Fault) -> str:

@@ -60,7 +60,7 @@ def test_one_dead_tool_is_seen_among_many_good_calls(operator, service):
     service.routes["/tools/a"] = Answer(status=500)
     for name in "aaa" + "b" * 70:
         operator.gateway.call(name)
-    assert operator.attention()["test", "calls-failing"]["message"].startswith("a: 3 calls failed")
+    assert operator.attention()["test", "calls-failing"]["message"].startswith("a: the last 3 calls failed")
     assert "Failing since" in operator.page("/tools", name="a")
 
 
@@ -79,7 +79,7 @@ def test_refused_update_never_reads_as_a_dead_service(lab, service):
     service.manifest = manifest(tool("not a name"), revision="2")
     eventually(lambda: operator.status()["bundles"][0]["stale"])
     eventually(lambda: list(operator.attention()) == [("test", "update-refused")])
-    assert "Stale" not in operator.page()
+    assert "List not confirmed" not in operator.page()
     service.manifest = Answer(status=503)
     eventually(lambda: list(operator.attention()) == [("test", "source-down")])
 
@@ -126,7 +126,7 @@ def test_failure_has_its_time_caller_request_status_and_fields_but_no_value(lab,
     assert second.items() >= {"outcome": "unavailable", "upstreamStatus": 503}.items()
     page, at = operator.page("/failures"), datetime.fromisoformat(first["at"])
     for words in (
-        "Upstream 503",
+        "The service answered HTTP 503",
         "Fields size",
         "Caller agent",
         "Request first",
@@ -165,7 +165,7 @@ def test_service_that_was_down_at_the_start_keeps_its_first_time(lab):
 
 def test_change_shows_its_witness_which_is_not_logged(operator, service):
     publish(operator, service, tool("a", inputSchema=NARROW), tool("b"), revision="2")
-    assert 'Witness {"size":' in operator.page("/changes")
+    assert 'A value that shows the break: {"size":' in operator.page("/changes")
     assert "witness" not in operator.gateway.output
 
 

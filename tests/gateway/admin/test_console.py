@@ -156,7 +156,7 @@ def test_overview_starts_with_what_is_wrong_and_leads_to_the_bundle(page, operat
 
 def test_plots_are_drawn(page, operator):
     page.goto(f"{operator.url}/bundles?id=test")
-    for plot in ("calls", "errors", "latency"):
+    for plot in ("calls", "errors", "response-time"):
         box = page.locator(f"#plot-{plot} rect").last.bounding_box()
         assert min(box["height"], box["width"]) > 1
     expect(page.locator("#plot-errors strong")).to_have_text("3")
@@ -177,10 +177,15 @@ def test_parameter_that_makes_no_sense_is_no_dead_end(page, operator, query):
 
 def test_5000_tools_come_in_pages_that_keep_the_search(page, operator):
     assert search(page, Bundle="many") == [f"many.{number}" for number in range(25)]
-    page.get_by_role("link", name="Next").click()
-    expect(page.locator(".tool .name").first).to_have_text("many.25")
+    first = page.locator(".tool .name").first
+    for link, name in (("Next", "many.25"), ("4", "many.75"), ("200", "many.4975"), ("1", "many.0")):
+        page.get_by_role("link", name=link, exact=True).click()
+        expect(first).to_have_text(name)
+    page.get_by_label("Page", exact=True).fill("28")
+    page.get_by_role("button", name="Go").click()
+    expect(first).to_have_text("many.675")
     page.goto(f"{operator.url}/?bundle=many&page=999")
-    expect(page.locator(".pages")).to_have_text("Previous Page 200 of 200")
+    expect(page.locator("nav.pages")).to_have_text("Previous 1 … 198 199 200")
 
 
 def test_phone_does_not_scroll_sideways_and_has_room_for_a_finger(page, operator):
@@ -193,7 +198,7 @@ def test_phone_does_not_scroll_sideways_and_has_room_for_a_finger(page, operator
         page.goto(f"{operator.url}/{path}")
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
-        targets = page.locator("a, button, select, summary")
+        targets = page.locator("a, button:not([hidden]), select, summary")
         assert min(targets.evaluate_all("all => all.map(each => each.getBoundingClientRect().height)")) >= 44, path
 
 
@@ -218,6 +223,6 @@ def test_tools_that_are_not_included_are_named_and_found(lab):
     )
     for bundle_id, name in {"test": "purgeAll", "rest": "rest_purgePets", "mcp": "dropBin"}.items():
         assert name in operator.page("/bundles", id=bundle_id).partition("1 not included.")[2]
-        assert f"The configuration of {bundle_id} does not include it" in operator.page("/tools", name=name)
+        assert f"in {bundle_id}" in operator.page("/tools", name=name)
         assert f"{name} not included" in operator.page("/tools", q=name[1:])
         assert name not in operator.page("/tools")

@@ -1,6 +1,7 @@
 """What the console shows when the live source of a pinned bundle says something else."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -21,4 +22,4 @@ def test_reworded_tool_needs_attention_and_shows_both_texts_as_text(browser, lab
             expect(page.locator(".drift .after")).to_contain_text(r'"Deletes <b>all</b>\u200b of the wiki"')
             expect(page.locator(".drift del")).to_have_text("Searches")
             assert page.locator(".good, .drift b").count() == 0
-            assert "compatible" not in page.inner_text("body")
+            assert not re.search("compatible|not breaking|drifted", page.inner_text("body"))

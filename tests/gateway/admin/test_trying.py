@@ -167,7 +167,7 @@ def test_page_of_another_site_cannot_start_a_call(page, operator, service):
     assert answered.value.status == 403
     for headers in ({}, {"Origin": "null"}, {"Origin": operator.url, "Sec-Fetch-Site": "same-site"}):
         assert submit(operator, headers=headers, **fields).status_code == 403
-    assert operator.request("/try", params=fields).status_code == 405
+    assert operator.request("/try", params=fields).headers["Location"] == "tools?name=read"
     assert "/tools/read" not in [seen.path for seen in service.seen]
 
 
@@ -190,7 +190,7 @@ def test_confirmation_is_for_the_arguments_that_were_shown(operator, service):
         ("read", {"arguments": "[]"}, 400, "must be a JSON object"),
         ("read", {"arguments": TOKEN}, 400, "cannot be read as JSON"),
         ("read", {"token": "SECRET-a\r\nb: 값"}, 400, "visible ASCII"),
-        ("read", {"arguments": " " * 300_000}, 413, "Too Large"),
+        ("read", {"arguments": " " * 5_000_000}, 413, "Too Large"),
         ("absent", {}, 404, "No tool is served"),
     ],
 )

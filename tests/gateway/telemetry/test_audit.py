@@ -141,7 +141,7 @@ def test_bad_fields_are_named_only_as_the_tool_declares_them(gateway):
     line = gateway.events("tool_call")[-1]
     assert sorted(line["fields"]) == ["items[].sku", "labels.*", "고객"]
     assert "고객 is missing" in line["reason"]
-    assert "items[].sku breaks enum" in line["reason"]
+    assert "items[].sku is not an allowed value" in line["reason"]
     assert "SECRET" not in gateway.output
 
 

@@ -1,8 +1,10 @@
 import time
 
+from msgspec.structs import replace
+
 from bundlegate.gateway.telemetry.failures import Failed
-from bundlegate.gateway.telemetry.timeline import series
-from bundlegate.gateway.telemetry.usage import UNKNOWN_NAMES, Usage
+from bundlegate.gateway.telemetry.timeline import series, summed
+from bundlegate.gateway.telemetry.usage import REMOVED_BUNDLES, UNKNOWN_NAMES, Usage
 from bundlegate.protocol.callers import Caller
 from bundlegate.sources.failure_reasons import FailureReason
 from tests.catalog.admission.judging import admitted
@@ -38,8 +40,11 @@ def test_flood_of_failures_is_bounded_and_pushes_out_no_other_bundles():
     assert len(repr(failures[UNKNOWN_NAMES][0])) < 600
 
 
-def test_bundle_that_a_reload_takes_away_is_forgotten():
+def test_bundles_that_reloads_take_away_keep_their_counts_in_one_place():
     usage = Usage()
-    usage.count_failure(failed(TOOL, "timeout"))
-    usage.keep_only({}, (), ())
-    assert (usage.view().failures, usage.view().minutes) == ({}, {})
+    for number in range(100):
+        usage.count_failure(failed(replace(TOOL, bundle_id=f"b{number}"), "timeout"))
+        usage.keep_only({}, (), ())
+    view = usage.view()
+    assert list(view.minutes) == list(view.failures) == [REMOVED_BUNDLES]
+    assert (summed(view.minutes[REMOVED_BUNDLES]).errors, len(view.failures[REMOVED_BUNDLES])) == (100, 25)

@@ -51,7 +51,7 @@ def test_selection(settings, published):
 
 
 def test_setting_that_matches_nothing_is_told_of():
-    bundle = judged(CLAIMS, namePrefix="c_", include=["*", "c_delete"], overrides={"gone": {"name": "x"}})
+    bundle = judged(CLAIMS, namePrefix="c_", include=["*", "c_del*"], overrides={"gone": {"name": "x"}})
     assert rules(bundle) == ["setting-matches-nothing"] * 2
     assert "without the namePrefix" in bundle.findings[0].message
 

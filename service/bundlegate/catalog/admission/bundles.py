@@ -213,6 +213,5 @@ def refusal_for_broken_references(served: Bundle, updated: Bundle) -> Refusal | 
     if not reasons:
         return None
     message = "A $ref that cannot be followed would withdraw a tool that is served. Mend it, or remove the operation."
-    return Refusal(
-        (finding("broken-reference", reasons[0].pointer, reasons[0].tool, message), *reasons), updated.revision
-    )
+    findings = (finding("broken-reference", reasons[0].pointer, reasons[0].tool, message), *reasons)
+    return Refusal(findings, updated.revision, tools=tuple(tool.name for tool in updated.tools))

@@ -27,7 +27,10 @@ class Selection:
         prefix: str = "",
         overrides: Mapping[str, Override] | None = None,
     ) -> None:
-        """`prefix` is the bundle's namePrefix. A pattern in `exclude` may be written with it or without it."""
+        """`prefix` is the bundle's namePrefix. A pattern in `exclude` may be written with it or without it.
+
+        In `include`, only a tool's whole name may have it, since `prefix*` would publish every write.
+        """
         self._has_include = include is not None
         self._prefix = prefix
         selectors = [*(Setting("include", text) for text in include or ()), *(Setting("exclude", t) for t in exclude)]
@@ -48,6 +51,20 @@ class Selection:
         """The names of the tools' arguments, one of which a misspelt fixed argument may mean."""
         self.routes: Collection[str] = ()
         """The routes of all the source's operations."""
+        self._prefixed = {
+            each.text: each
+            for each in selectors
+            if prefix and each.key == "include" and each.is_name and each.text.startswith(prefix)
+        }
+        self.note_own_names(each.name.removeprefix(prefix) for each in given.values() if each.name)
+
+    def note_own_names(self, names: Iterable[str]) -> None:
+        """Takes the source's names before any tool is selected.
+
+        An entry of `include` that is one of them means only that tool, although it may look like a prefixed name.
+        """
+        for name in names if self._prefixed else ():
+            self._prefixed.pop(name, None)
 
     def overrides_of(self, names: Sequence[str], tags: Iterable[str], route: str) -> list[Setting]:
         """Gives the keys of `overrides` that match a tool. Where two disagree, the later one in the result wins."""
@@ -73,6 +90,8 @@ class Selection:
         tags = [TAG + tag for tag in tags]
         self._labels += (*names, *tags, *routes)
         matching = _matching(self._selectors, names, tags, routes)
+        if tool and tool.name in self._prefixed:
+            matching.append(self._prefixed[tool.name])
         if routes:
             matching = [each for each in matching if self._means(each, routes[0])]
         if tool and tool.is_actuator:
@@ -122,7 +141,9 @@ class Selection:
         if setting.key == "overrides.*.fixedArguments":
             return did_you_mean(text, self.argument_names).strip()
         if setting.key == "include" and self._prefix and text.startswith(self._prefix):
-            return "Write the name without the namePrefix."
+            if setting.is_name and (guess := did_you_mean(text, (each.name for each in self._candidates), 0.8)):
+                return guess.strip()
+            return "Only a tool's whole name may have the namePrefix. Write anything else without the namePrefix."
         if "," in text:
             return "Give each pattern separately."
         if _HALF_A_ROUTE.match(text) and not plain_route(text):

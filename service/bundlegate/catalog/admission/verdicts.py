@@ -1,6 +1,6 @@
 """Defines the settings under which a manifest is admitted, and the result when it is refused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from bundlegate.catalog.tools import Staged
@@ -61,3 +61,5 @@ class Refusal:
     findings: tuple[Finding, ...]
     revision: str | None = None
     staged: tuple[Staged, ...] = ()
+    tools: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The names in the refused list, as far as they could be read. Only a gateway fills this in, for its console."""

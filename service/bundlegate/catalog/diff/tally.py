@@ -1,7 +1,7 @@
 """Compares two versions of a bundle for a gateway, which keeps only the counts and the worst changes."""
 
 import heapq
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from bundlegate.catalog.diff.change import (
@@ -42,7 +42,7 @@ class Version(NamedTuple):
     """The parts of a bundle that are compared. Holding the bundle itself would keep its validators in memory."""
 
     text: bytes
-    names: Container[str | None]
+    names: Collection[str | None]
     """The published names. The text also has the tools that `include` and `exclude` leave out."""
     server: ServerFacts | None
     bindings: dict[str, Any]

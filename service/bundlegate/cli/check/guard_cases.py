@@ -78,7 +78,7 @@ async def _judged(case: Case, catalog: Catalog, config: Config) -> tuple[str, st
     bundle = next(each for each in config.bundles if each.id == placed.tool.bundle_id)
     request, account = Request(versions.STATELESS, method="tools/call"), Account(MemoryBudget(2**62))
     call = Call(placed.tool, request, {}, caller, "", account, _Nobody())
-    check = partial(check_arguments, call, bundle, config.limits.max_json_depth)
+    check = partial(check_arguments, call.account, bundle, config.limits.max_json_depth)
     faults, call.arguments = await check((placed.fit or placed.tool).arguments, jsontext.encode(case.arguments))
     if faults:
         return "invalid_arguments", listed(faults), []

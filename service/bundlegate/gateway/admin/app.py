@@ -20,10 +20,12 @@ from bundlegate.core.jsontext import shown
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import in_background
 from bundlegate.gate import Doorway
+from bundlegate.gateway.admin.console import error_page
 from bundlegate.gateway.admin.console_routes import console_routes
 from bundlegate.gateway.admin.metrics import exposition
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.status import status_of
+from bundlegate.gateway.admin.store_probe import StoreProbe
 from bundlegate.gateway.auth.authenticator import bearer_token
 from bundlegate.gateway.replica import Gateway
 from bundlegate.listener import ListenError, bind, serving, url_of
@@ -60,18 +62,24 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
         "http_parser": gateway.config.http_parser,
     }
-    async with serving(AdminGate(_admin_app(gateway), lambda: gateway.config.admin or settings), listener, **options):
-        log("info", "admin_listening", url=(url := url_of(listener)))
-        yield url
+    probe = StoreProbe(gateway)
+    gate = AdminGate(_admin_app(gateway, probe), lambda: gateway.config.admin or settings)
+    try:
+        async with serving(gate, listener, **options):
+            log("info", "admin_listening", url=(url := url_of(listener)))
+            yield url
+    finally:
+        await probe.stop()
 
 
-def _admin_app(gateway: Gateway) -> Litestar:
+def _admin_app(gateway: Gateway, probe: StoreProbe) -> Litestar:
     render_lock, rest_until = asyncio.Lock(), 0.0
 
     async def rendered(render: Callable[[Reading], Any]) -> Any:
         # The reading is taken only once the lock is held, since a waiting one would keep replaced bundles in memory.
         nonlocal rest_until
         async with render_lock:
+            await probe.run()
             await asyncio.sleep(max(0, rest_until - time.monotonic()))
             started = time.monotonic()
             try:
@@ -97,7 +105,7 @@ def _admin_app(gateway: Gateway) -> Litestar:
 
     return Litestar(
         [status, refresh, metrics, *console_routes(gateway, rendered)],
-        exception_handlers={Exception: _as_text, HTTPException: _as_text},
+        exception_handlers={Exception: _as_error, HTTPException: _as_error},
         debug=False,
         pdb_on_exception=False,
         openapi_config=None,
@@ -113,13 +121,18 @@ def _status_text(reading: Reading) -> bytes:
     return msgspec.json.format(msgspec.json.encode(rest | {"bundles": bundles})) + b"\n"
 
 
-def _as_text(_: Request[Any, Any, Any], error: Exception) -> Response[str]:
+def _as_error(request: Request[Any, Any, Any], error: Exception) -> Response[str]:
+    """A browser gets a page that leads back to the console, and any other client one line of text."""
     if not isinstance(error, HTTPException) or error.status_code >= 500:
         log_exception("admin_request_failed", error)
-        return Response("Internal error; see the log.\n", status_code=500, media_type="text/plain")
-    faults = [f"{fault['key']}: {fault['message']}" for fault in error.extra or () if isinstance(fault, dict)]
-    text = "; ".join(faults) or error.detail
-    return Response(f"{text}.\n", status_code=error.status_code, headers=error.headers, media_type="text/plain")
+        status, headers, text = 500, None, "Internal error; see the log"
+    else:
+        faults = [f"{fault['key']}: {fault['message']}" for fault in error.extra or () if isinstance(fault, dict)]
+        status, headers, text = error.status_code, error.headers, "; ".join(faults) or error.detail
+    if "text/html" not in request.headers.get("accept", ""):
+        return Response(f"{text}.\n", status_code=status, headers=headers, media_type="text/plain")
+    page = error_page(status, text, request.scope["raw_path"].count(b"/") - 1)
+    return Response(page, status_code=status, headers=headers, media_type="text/html")
 
 
 class AdminGate:

@@ -5,51 +5,19 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Literal
 
+from bundlegate.catalog.admission.selection import MATCHES_NOTHING, of_unmatched
 from bundlegate.catalog.admission.updates import SETTING_MOVED
 from bundlegate.catalog.admission.withholding import WITHHOLDING
+from bundlegate.catalog.matches import Setting
 from bundlegate.core.findings import Finding
 from bundlegate.gateway.admin.reading import Reading
+from bundlegate.gateway.admin.words import counted
 from bundlegate.gateway.registry.history import Summary
 from bundlegate.gateway.telemetry.timeline import latest, summed
 from bundlegate.gateway.telemetry.usage import NO_VALID_TOKEN, OTHER_REFUSALS, UNKNOWN_NAMES, Streak
 from bundlegate.sources.unread_lists import LIST_UNREAD
 from bundlegate_contract.status_schema import Attention, BundleStatus, PinStatus, Status
 
-LABELS = {
-    "not-ready": "Not ready",
-    "config-refused": "Configuration refused",
-    "config-pending": "Reload under way",
-    "restart-needed": "Restart needed",
-    "issuer-keys": "Issuer's keys",
-    "redis-down": "Redis down",
-    "embeddings-failing": "Embeddings failing",
-    "unmatched-pattern": "Unmatched pattern",
-    "log-lines-dropped": "Log lines lost",
-    "unauthorized": "Tokens refused",
-    "requests-refused": "Requests refused",
-    "unknown-names": "Unknown tools called",
-    "source-down": "Source down",
-    "update-refused": "Update refused",
-    "unsafe-setting": "Unsafe setting",
-    "held-back": "Held back",
-    "waiting": "Waiting",
-    "stale": "Stale",
-    "empty": "No tools",
-    "calls-failing": "Calls failing",
-    "breaker-open": "Breaker open",
-    "removed-tool-called": "Removed tool called",
-    "call-errors": "Call errors",
-    "breaking-changes": "Breaking changes",
-    "pin-drifted": "Drifted",
-    "closed-tools": "Closed tools",
-    "guard-misfit": "Guard does not fit",
-    "withdrawn-tools": "Tools withdrawn",
-    "rule-inherited": "Rule inherited",
-    "uris-taken": "URIs taken",
-    "list-unread": "List not read",
-    "left-out": "Tools left out",
-    "staged-rule": "Staged rule",
-}
 _RECENT_MINUTES = 5
 _RECENTLY = f"in the last {_RECENT_MINUTES} minutes"
 _HOUR_SECONDS = 3600
@@ -58,6 +26,8 @@ _NOTABLE_SHARE_OF_FAULTS = 0.05
 _NOTABLE_SHARE_OF_ERRORS = 0.5
 _MAX_MESSAGE_LENGTH = 2000
 _MAX_NAMES = 5
+# The gateway's own advice is to include "GET *" and "HEAD *", and few services have a HEAD.
+_ALL_HEADS = Setting("include", "HEAD *")
 _Severity = Literal["critical", "warning"]
 
 
@@ -68,12 +38,13 @@ def attention_of(status: Status, reading: Reading) -> list[Attention]:
             streaks[bundle_id].append(streak)
     updates: defaultdict[str, list[Summary]] = defaultdict(list)
     for summary in reading.summaries:
-        if summary.counts["breaking"] and reading.now - summary.at < _HOUR_SECONDS:
+        if summary.counts["breaking"] and not summary.is_settled and reading.now - summary.at < _HOUR_SECONDS:
             updates[summary.bundle].append(summary)
     found = [*_of_replica(status, reading), *_of_refused_requests(reading)]
     for bundle in status.bundles:
         own = [*_of_source(bundle, reading), *_of_calls(bundle, streaks[bundle.id], reading)]
-        own += (*_of_settings(bundle, reading), *_of_list(bundle, updates[bundle.id]))
+        own += (*_of_settings(bundle, reading), *_of_list(bundle, updates[bundle.id], reading))
+        own += _of_user_tokens(bundle, reading)
         found += (each.model_copy(update={"bundle": bundle.id}) for each in own)
     return sorted(found, key=lambda each: each.severity != "critical")
 
@@ -90,10 +61,6 @@ def _named(names: Iterable[str | None], *, are_all: bool = True) -> str:
     return ", ".join(distinct[:_MAX_NAMES]) + more if distinct else ""
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _describe(found: Finding) -> str:
     place = f" at line {found.line}, column {found.column}" if found.line else f" in {found.tool}" if found.tool else ""
     return f"{found.rule}{place}: {found.message}"
@@ -104,7 +71,7 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
         state = "is shutting down" if status.draining else "is not ready, so it gets no traffic"
         yield _item("critical", "not-ready", f"This replica {state}.")
     pending = (status.configuration.pending_digest or "")[:12]
-    partly = f"What the file {pending} takes away is gone already, and what it grants waits."
+    partly = f"Any access that the new file ({pending}) removes is gone already. What it adds is not in force yet."
     if errors := status.configuration.errors:
         in_force = (
             partly if pending else "The last good one is in force, so a token that the new one removes still works."
@@ -118,6 +85,10 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
     if (issuer := status.issuer_keys) and issuer.error:
         message = f"The issuer's keys cannot be fetched: {issuer.error}."
         yield _item("warning" if issuer.keys else "critical", "issuer-keys", message)
+    if outage := reading.store_outage:
+        effect = "Until it is back, logins, approvals, connected accounts, tasks and kept results fail."
+        store = "Redis" if reading.config.redis_url else "state.file"
+        yield _item("critical", "store-down", f"The store ({store}) fails: {outage.cause}. {effect}", outage.since)
     if status.rate_limits_shared is False:
         yield _item("warning", "redis-down", "Redis does not answer, so this replica counts the rate limits alone.")
     for endpoint in status.search.embeddings if status.search else ():
@@ -127,20 +98,21 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
     for rule in status.unmatched_patterns:
         yield _item("warning", "unmatched-pattern", f"{rule.pattern} in {rule.key} matches no tool.")
     if lost := reading.log_backlog.dropped_lines:
-        yield _item("warning", "log-lines-dropped", f"The log has lost {_counted(lost, 'line')} since the start.")
+        yield _item("warning", "log-lines-dropped", f"The log has lost {counted(lost, 'line')} since the start.")
 
 
 def _of_refused_requests(reading: Reading) -> Iterator[Attention]:
     """Reports only repeated refusals. One is normal: a client finds its issuer by a 401, and a model may misspell."""
     for key, kind, what in (
-        (NO_VALID_TOKEN, "unauthorized", "requests got 401"),
+        (NO_VALID_TOKEN, "unauthorized", "requests had no valid token (HTTP 401)"),
         (OTHER_REFUSALS, "requests-refused", "requests were refused"),
         (UNKNOWN_NAMES, "unknown-names", "calls named no known tool"),
     ):
         if (
             count := summed(latest(reading.usage.minutes.get(key, ()), reading.now, _RECENT_MINUTES)).errors
         ) >= _NOTABLE_COUNT:
-            reason = reading.usage.failures[key][-1].cause.reason
+            last = reading.usage.failures[key][-1]
+            reason = last.cause.reason + (f" It is close to {last.nearest_tool}." if last.nearest_tool else "")
             yield _item("warning", kind, f"{count:,} {what} {_RECENTLY}. The last: {reason}")
 
 
@@ -156,22 +128,23 @@ def _of_source(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
     elif attempt and reading.entries[bundle.id].sends_faulty_list:
         what = f"Revision {attempt.revision[:100]}" if attempt.revision else "The last update"
         first = f" {_describe(attempt.findings[0])}" if attempt.findings else ""
-        message = f"{what} was refused, with {_counted(attempt.finding_count, 'finding')}. {meanwhile}{first}"
+        message = f"{what} was refused, with {counted(attempt.finding_count, 'problem')}. {meanwhile}{first}"
         # A moved setting is critical: the old list keeps calling a service that has changed, until the operator acts.
         has_moved = any(found.rule == SETTING_MOVED for found in attempt.findings)
         yield _item("critical" if has_moved else severity, "update-refused", message, since)
     elif serving and bundle.stale and not waiting:
-        message = "Its source has not confirmed the list that is served."
+        message = "No fetch has succeeded for a while, so the list of tools that is served may be out of date."
         yield _item("warning", "stale", message, reading.now - serving.age_seconds)
     if waiting and waiting.findings and not waiting.superseded:
         label = (waiting.revision or waiting.digest[:12])[:100]
-        message = (
-            f"Revision {label} is held back: one of its names is taken. {meanwhile} {_describe(waiting.findings[0])}"
-        )
+        message = f"Revision {label} is held back: one of its tools has a name that is already in use. {meanwhile}"
+        message += f" {_describe(waiting.findings[0])}"
         yield _item(severity, "held-back", message, since if attempt and attempt.outcome == "refused" else None)
     elif waiting and not waiting.findings:
         yield _item(
-            "warning", "waiting", f"Its list is good. The first snapshot waits for: {_named(waiting.waits_for)}."
+            "warning",
+            "waiting",
+            f"Its list is good, but nothing is served until these have one: {_named(waiting.waits_for)}.",
         )
     elif not (serving or attempt):
         yield _item("warning", "waiting", "Its first fetch is under way.", reading.started_at)
@@ -189,6 +162,9 @@ def _of_settings(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
         yield _item("critical", "guard-misfit", message)
     if messages := [found.message for found in findings if found.rule in WITHHOLDING]:
         yield _item("critical", "unsafe-setting", " ".join(messages))
+    advised = of_unmatched(_ALL_HEADS, copy.bundle.matches.hints.get(_ALL_HEADS, "")) if copy else None
+    if messages := [found.message for found in findings if found.rule == MATCHES_NOTHING and found != advised]:
+        yield _item("warning", "unmatched-pattern", " ".join(messages))
     of_attempt = bundle.last_attempt.findings if bundle.last_attempt else ()
     unread = {
         it.pointer: f"{it.message} Its last good entries are served." for it in of_attempt if it.rule == LIST_UNREAD
@@ -200,7 +176,7 @@ def _of_settings(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
 
 def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> Iterator[Attention]:
     recent = summed(latest(reading.usage.minutes.get(bundle.id, ()), reading.now, _RECENT_MINUTES))
-    failures = reading.usage.failures.get(bundle.id, ())
+    failures = [each for each in reading.usage.failures.get(bundle.id, ()) if not each.is_about_user_token]
     served = copy.placed.by_name if (copy := reading.entries[bundle.id].serving) else {}
     # A call may fail after its tool has been removed, and no success would ever end that streak.
     streaks = [streak for streak in streaks if streak.last.tool in served]
@@ -208,11 +184,13 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
     if failing := [streak for streak in streaks if streak.count >= _NOTABLE_COUNT or none_succeeds]:
         last = max((streak.last for streak in failing), key=lambda failure: failure.at)
         names, count = _named(streak.last.tool for streak in failing), sum(streak.count for streak in failing)
-        message = f"{names}: {_counted(count, 'call')} failed in a row. {last.cause.reason}"
+        message = f"{names}: the last {'call' if count == 1 else f'{count:,} calls'} failed. {last.cause.reason}"
         yield _item("critical", "calls-failing", message, min(streak.since for streak in failing))
     if bundle.open_breakers:
         yield _item(
-            "critical", "breaker-open", f"Calls are refused until a probe succeeds: {_named(bundle.open_breakers)}."
+            "critical",
+            "breaker-open",
+            f"After repeated failures, calls are refused until a trial succeeds: {_named(bundle.open_breakers)}.",
         )
     start = reading.now - 60 * _RECENT_MINUTES
     stray = [each for each in failures if each.outcome == "unknown_tool" and each.at > start]
@@ -221,11 +199,21 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
     has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
     has_errors = recent.errors >= max(_NOTABLE_COUNT, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
     if (has_faults or has_errors) and failures and not (failing or removed):
-        message = f"{recent.errors:,} of {_counted(recent.calls, 'call')} failed {_RECENTLY}."
+        message = f"{recent.errors:,} of {counted(recent.calls, 'call')} failed {_RECENTLY}."
         yield _item("warning", "call-errors", f"{message} The last: {failures[-1].cause.reason}")
 
 
-def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention]:
+def _of_user_tokens(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:
+    """One refused token is that user's matter. If several users have one, the settings may be wrong."""
+    start = reading.now - 60 * _RECENT_MINUTES
+    recent = (each for each in reading.usage.failures.get(bundle.id, ()) if each.at > start)
+    refused = [each for each in recent if each.is_about_user_token and each.outcome != "not_connected"]
+    if (users := len({each.caller for each in refused})) > 1:
+        message = f"The tokens of {users} users were refused {_RECENTLY}. The last: {refused[-1].cause.reason}"
+        yield _item("warning", "user-tokens-refused", message)
+
+
+def _of_list(bundle: BundleStatus, updates: list[Summary], reading: Reading) -> Iterator[Attention]:
     if (serving := bundle.serving) is None:
         return
     server = bundle.mcp_server
@@ -234,7 +222,7 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
     if updates:
         total = sum(each.counts["breaking"] for each in updates)
         kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
-        count, names = _counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
+        count, names = counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
         yield _item(
             "warning",
             "breaking-changes",
@@ -242,7 +230,8 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
             updates[0].at,
         )
     if bundle.pin and bundle.pin.changes:
-        yield _of_drift(bundle.pin)
+        periods = reading.entries[bundle.id].drift_periods
+        yield _of_drift(bundle.pin, periods[-1].began_at if periods else None)
     if serving.withdrawn_tools:
         message = f"The pending configuration does not publish these tools: {_named(serving.withdrawn_tools)}."
         yield _item("warning", "withdrawn-tools", message)
@@ -251,10 +240,14 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
         remedy = "Correct the pattern, or spell out in that setting the names that it is not meant for."
         yield _item("critical", "rule-inherited", f"{cause} {_named(rule.tools)}. {remedy}")
     if server and server.taken_uris:
-        message = f"Another bundle has the URI of {_counted(len(server.taken_uris), 'resource')}."
+        message = f"Another bundle has the URI of {counted(len(server.taken_uris), 'resource')}."
         yield _item("warning", "uris-taken", f"{message} {server.taken_uris[0].message}")
     if serving.left_out:
-        yield _item("warning", "left-out", f"{_counted(serving.left_out, 'tool')} cannot be served faithfully.")
+        yield _item(
+            "warning",
+            "left-out",
+            f"{counted(serving.left_out, 'tool')} cannot be served, because of a faulty definition.",
+        )
     for staged in serving.staged_rules:
         if staged.finding_count:
             result = "this bundle is refused" if staged.once_enforced == "refused" else "some tools are left out"
@@ -262,12 +255,12 @@ def _of_list(bundle: BundleStatus, updates: list[Summary]) -> Iterator[Attention
             yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{offenders}")
 
 
-def _of_drift(pin: PinStatus) -> Attention:
+def _of_drift(pin: PinStatus, since: float | None) -> Attention:
     """Describes the drift. It never says "compatible", since new wording can make a harmless tool harmful."""
     total = sum(pin.counts.values())
-    message = f"The live source differs from the pinned copy, which is still served: {_counted(total, 'change')}"
+    message = f"The live source differs from the pinned copy, which is still served: {counted(total, 'change')}"
     if harmful := total - pin.counts["compatible"]:
         message += f", of which {harmful:,} can break callers"
     if names := _named((change.tool for change in pin.changes), are_all=len(pin.changes) == total):
         message += f". Affected: {names}"
-    return _item("warning", "pin-drifted", f"{message}. Read what changed before you pin the source again.")
+    return _item("warning", "pin-drifted", f"{message}. Read what changed before you pin the source again.", since)

@@ -10,20 +10,17 @@ from urllib.parse import urlencode
 
 from litestar import Response
 
-from bundlegate.catalog.admission.bundles import DROPPED, OVERLAY_UNMATCHED
-from bundlegate.catalog.admission.selection import MATCHES_NOTHING
 from bundlegate.catalog.diff.change import Change, about, has_witness, marked
-from bundlegate.catalog.policy import PlacedBundle
 from bundlegate.config.guards import actions_of
-from bundlegate.core.findings import Finding
 from bundlegate.core.jsontext import encode, unescaped
 from bundlegate.core.markdown import revealed
-from bundlegate.gateway.admin.attention import LABELS
+from bundlegate.gateway.admin import words
+from bundlegate.gateway.admin.absences import absences, left_out, not_included
 from bundlegate.gateway.admin.formatting import clock, duration, epoch, local, mean, p95, plots_of, span
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.status import newest, status_of
 from bundlegate.gateway.admin.tool_pages import MAX_ROWS, Query, caption_of, details_of, page_of
-from bundlegate.gateway.admin.try_form import Submission
+from bundlegate.gateway.admin.try_form import MAX_FORM_BYTES, Submission
 from bundlegate.gateway.telemetry.failures import FAULTS, Failure
 from bundlegate.gateway.telemetry.usage import CallStats
 from bundlegate_contract.config_schema import Auth
@@ -32,7 +29,6 @@ from bundlegate_contract.status_schema import BundleStatus, Status
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP server"}
 _TONES = {
     **dict.fromkeys(["critical", "breaking", "error"], "bad"),
     **dict.fromkeys(["warning", "unproven"], "warn"),
@@ -70,6 +66,12 @@ def render(view_of: Callable[[Reading, Status], View], page_request: PageRequest
     return Response(text.encode(), status_code=status_code, media_type="text/html")
 
 
+def error_page(status_code: int, text: str, depth: int) -> str:
+    """`depth` is the number of folders in the request's path, from which the page's links have to lead back."""
+    facts = {"status_code": status_code, "text": text, "root": "../" * depth or "./", "max_form_bytes": MAX_FORM_BYTES}
+    return _templates().get_template("error.html").render(facts)
+
+
 @cache
 def _templates() -> "Environment":
     # Jinja is imported late, because the console of many gateways is never opened.
@@ -86,15 +88,17 @@ def _templates() -> "Environment":
     formatters = (clock, duration, epoch, local, mean, p95, span)
     pages.filters.update({formatter.__name__: formatter for formatter in formatters})
     pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness, revealed=revealed)
+    pages.filters.update(counted=words.counted)
     pages.globals.update(marked=marked, random_id=secrets.token_urlsafe)
-    pages.globals.update(url=_url, max_rows=MAX_ROWS, labels=LABELS, kinds=_KINDS, tones=_TONES, faults=FAULTS)
+    pages.globals.update(url=_url, max_rows=MAX_ROWS, words=words, tones=_TONES, faults=FAULTS)
     return pages
 
 
 def overview(reading: Reading, status: Status) -> View:
     usage = reading.usage
     # Only the newest failure of each tool and outcome is shown, so that a flood of one does not hide the others.
-    distinct = {(each.tool, each.outcome): each for each in reversed(newest(chain(*usage.failures.values()), 1000))}
+    recent = reversed(newest(chain(*usage.failures.values()), 1000))
+    distinct = {(each.tool or each.nearest_tool, each.outcome): each for each in recent}
     facts = {
         "plots": plots_of(chain(*usage.minutes.values()), reading.now),
         "failures": newest(distinct.values(), 5),
@@ -109,13 +113,14 @@ def bundles(reading: Reading, status: Status, bundle_id: str | None) -> View:
         return View("bundles", {"bundles": _worst_first(status)})
     if (bundle := next((each for each in status.bundles if each.id == bundle_id), None)) is None:
         return View("missing", {"noun": "bundle", "name": bundle_id}, 404)
-    entry = reading.entries[bundle_id]
+    entry, settings = reading.entries[bundle_id], next(each for each in reading.config.bundles if each.id == bundle_id)
     facts = {
         "bundle": bundle,
-        "settings": next(each for each in reading.config.bundles if each.id == bundle_id),
+        "settings": settings,
         "is_refused": entry.sends_faulty_list and bundle.last_attempt and bundle.last_attempt.outcome == "refused",
-        "left_out": _left_out(entry.serving.placed) if entry.serving else [],
-        "not_included": entry.serving.bundle.not_included if entry.serving else (),
+        "left_out": left_out(entry.serving.placed) if entry.serving else [],
+        "not_included": list(not_included(entry.serving.bundle, settings)) if entry.serving else [],
+        "periods": [(None, period) for period in reversed(entry.drift_periods) if period.ending],
         "list_size": entry.serving.bundle.list_size() if entry.serving else None,
         "drift": entry.drift.changes if entry.drift else (),
         "plots": plots_of(reading.usage.minutes.get(bundle_id, ()), reading.now),
@@ -132,7 +137,8 @@ def tools(reading: Reading, status: Status, query: Query, found: list[str]) -> V
 def tool(reading: Reading, status: Status, name: str, submission: Submission | None = None) -> View:
     copies = (entry.serving for entry in reading.entries.values() if entry.serving)
     if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
-        return View("missing", _facts_about_name(name, reading) | {"submission": submission}, 404)
+        why = {"submission": submission, "absence": absences(reading).get(name)}
+        return View("missing", _facts_about_name(name, reading) | why, 404)
     placed = copy.placed.by_name[name]
     tool, name, drift = placed.tool, placed.tool.name, reading.entries[copy.bundle.id].drift
     stats = reading.usage.by_tool.get((tool.bundle_id, name), CallStats()).copy()
@@ -152,12 +158,15 @@ def tool(reading: Reading, status: Status, name: str, submission: Submission | N
         "needs_token": isinstance(reading.config.auth, Auth),
     }
     facts["failures"] = facts["failures"] or list(filter(None, [stats.last_failure]))
-    return View("try" if submission else "tool", facts, 400 if submission and submission.problem else 200)
+    if submission is None or submission.is_draft:
+        return View("tool", facts)
+    return View("try", facts, 400 if submission.problem else 200)
 
 
 def failures(reading: Reading, status: Status) -> View:
     usage = reading.usage
-    outcomes = sum((Counter(total.outcomes) for total in usage.by_bundle(reading.entries).values()), Counter[str]())
+    totals = usage.by_bundle({*reading.entries, *usage.retired})
+    outcomes = sum((Counter(total.outcomes) for total in totals.values()), Counter[str]())
     outcomes["unknown_tool"] += usage.unknown_tool_calls
     facts = {"failures": newest(chain(*usage.failures.values()), _MAX_FAILURES), "outcomes": +outcomes}
     return View("failures", facts)
@@ -173,19 +182,15 @@ def guards(reading: Reading, status: Status) -> View:
 
 def changes(reading: Reading, status: Status) -> View:
     incidents = [(bundle.id, incident) for bundle in status.bundles for incident in bundle.incidents]
+    incidents += [(gone.id, each) for edit in reading.edits for gone in edit.removed for each in gone.incidents]
     incidents.sort(key=lambda pair: pair[1].began_at, reverse=True)
-    return View("changes", {"incidents": incidents[:_MAX_INCIDENTS]})
+    periods = [(id_, period) for id_, entry in reading.entries.items() for period in entry.drift_periods]
+    periods.sort(key=lambda pair: pair[1].began_at, reverse=True)
+    return View("changes", {"incidents": incidents[:_MAX_INCIDENTS], "periods": periods[:_MAX_INCIDENTS]})
 
 
 def _worst_first(status: Status) -> list[BundleStatus]:
     return sorted(status.bundles, key=lambda bundle: ("critical", "warning", "healthy").index(bundle.health))
-
-
-def _left_out(placed: PlacedBundle) -> list[Finding]:
-    findings = (
-        each for each in placed.bundle.findings if each.rule not in (DROPPED, MATCHES_NOTHING, OVERLAY_UNMATCHED)
-    )
-    return [each for each in findings if each.tool not in placed.by_name] if placed.bundle.left_out else []
 
 
 def _facts_about_name(name: str, reading: Reading) -> dict[str, Any]:
@@ -195,8 +200,6 @@ def _facts_about_name(name: str, reading: Reading) -> dict[str, Any]:
     return {
         "noun": "tool",
         "name": name,
-        "is_disabled": any(name in copy.bundle.disabled for copy in copies),
-        "not_included_by": [copy.bundle.id for copy in copies if name in copy.bundle.not_included],
         "findings": [each for copy in copies for each in copy.bundle.findings if each.tool == name],
         "failures": newest(each for each in failures if each.tool == name),
         "history": [(each, own) for each in reading.summaries if (own := about(name, each.changes))],

@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.resources import files
 from typing import Any, cast, get_args
+from urllib.parse import urlencode
 
 from litestar import Request, Response, get, post
 from litestar.exceptions import PermissionDeniedException
 from litestar.handlers import HTTPRouteHandler
+from litestar.response import Redirect
 
 from bundlegate.gateway.admin import console
 from bundlegate.gateway.admin.console import PageRequest, View
@@ -55,8 +57,10 @@ def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[
     @get("/tools")
     async def tools(request: _Request) -> Response[bytes]:
         page_request = page_request_of(request, "tools")
-        name = page_request.parameters.get("name")
-        return await (page(console.tool, page_request, name=name) if name else tool_list(page_request))
+        if not (name := page_request.parameters.get("name")):
+            return await tool_list(page_request)
+        # A page that refreshed itself would wipe out what is being typed into its form.
+        return await page(console.tool, page_request._replace(refresh_seconds=0), name=name)
 
     @get("/failures")
     async def failures(request: _Request) -> Response[bytes]:
@@ -69,6 +73,12 @@ def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[
     @get("/changes")
     async def changes(request: _Request) -> Response[bytes]:
         return await page(console.changes, page_request_of(request, "changes"))
+
+    @get("/try")
+    async def back_to_the_form(request: _Request) -> Redirect:
+        """A browser asks for this when the address of a result is opened again."""
+        name = request.query_params.get("name")
+        return Redirect(f"tools?{urlencode({'name': name})}" if name else "tools", status_code=303)
 
     @post("/try", request_max_body_size=MAX_FORM_BYTES)
     async def try_tool(request: _Request) -> Response[bytes]:
@@ -85,7 +95,7 @@ def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[
     async def stylesheet() -> Response[bytes]:
         return Response(style, media_type="text/css")
 
-    return [overview, bundles, tools, guards, failures, changes, try_tool, stylesheet]
+    return [overview, bundles, tools, guards, failures, changes, back_to_the_form, try_tool, stylesheet]
 
 
 def _number(text: str, default: int) -> int:

@@ -79,12 +79,12 @@ def plots_of(minutes: Iterable[Minute], now: float) -> list[Plot]:
 
     count = "{:,.0f}".format
     share = f"{total.errors / total.calls:.1%} of calls" if total.calls else ""
-    spread = f"mean, p95 {p95(total)}" if total.sent else ""
+    spread = f"on average, 95% of calls {p95(total)}" if total.sent else ""
     means = [minute.mean_seconds for minute in hour]
     return [
         Plot("Calls", count(total.calls), "", *drawn([minute.calls for minute in hour], count), ticks),
         Plot("Errors", count(total.errors), share, *drawn([minute.errors for minute in hour], count), ticks),
-        Plot("Latency", mean(total), spread, *drawn(means, duration), ticks),
+        Plot("Response time", mean(total), spread, *drawn(means, duration), ticks),
     ]
 
 

@@ -28,6 +28,8 @@ class Reading:
         self.open_breakers = frozenset(gateway.pipeline.breakers.open_tools())
         self.unmatched_patterns = catalog.unmatched_patterns if catalog else []
         self.summaries = gateway.history.summaries
+        self.edits = list(gateway.history.edits)
+        self.store_outage = store.database.health.outage if (store := setup.stores.in_use) else None
         self.issuer_keys = {"keys": len(keys.keys), "error": keys.error} if (keys := setup.issuer_keys) else None
         self.rate_limits_shared = setup.rate_limits.is_shared if setup.rate_limits and self.config.redis_url else None
         self.search = gateway.finder.status() if gateway.finder and setup.search_paths else None

@@ -73,6 +73,9 @@ def _failure(failure: Failure) -> dict[str, Any]:
         "requestId": failure.request_id,
         "reason": failure.cause.reason,
         "upstreamStatus": failure.cause.status,
+        "path": failure.path,
+        "nearestTool": failure.nearest_tool,
+        "aboutUserToken": failure.is_about_user_token,
         "fields": list(failure.cause.fields),
     }
 

@@ -4,17 +4,19 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from bundlegate.catalog.admission.selection import letters_of
 from bundlegate.catalog.policy import PlacedTool, Placement
 from bundlegate.catalog.tools import Tool
 from bundlegate.core.jsontext import encode, verbatim
+from bundlegate.gateway.admin.absences import Absence, absences, disabled
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.telemetry.usage import CallStats
-from bundlegate.schemas.parameters import Row, parameter_rows, root_type
+from bundlegate.schemas.parameters import Row, blank_value, parameter_rows, root_type
 from bundlegate.schemas.public_fields import further_fields, title_of
 from bundlegate_contract.status_schema import Status
 
@@ -26,8 +28,9 @@ _MEASURES: dict[Order, Callable[[CallStats], float]] = {
     "errors": lambda stats: stats.errors,
     "latency": lambda stats: stats.mean_seconds,
 }
-MAX_ROWS = 100
-_BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+MAX_ROWS = 1000
+_FEW_ABSENT = 5
+_NEAR_PAGES = 2
 
 
 class Query(NamedTuple):
@@ -41,10 +44,10 @@ class Item(NamedTuple):
     bundle_id: str
     name: str
     tool: Tool | None
-    """This is None for a tool that is disabled or not included, since only its name is kept."""
+    """This is None for a tool that is not served, which has an `absence` instead."""
     stats: CallStats
     placement: Placement | None = None
-    is_included: bool = True
+    absence: Absence | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,17 +57,25 @@ class Page:
     last_number: int
     matches: int
 
+    @property
+    def linked_numbers(self) -> list[int]:
+        """The first page, the last one, and those around this one."""
+        near = range(max(1, self.number - _NEAR_PAGES), min(self.last_number, self.number + _NEAR_PAGES) + 1)
+        return sorted({1, *near, self.last_number})
+
 
 def page_of(reading: Reading, status: Status, query: Query, found: list[str]) -> Page:
     """Returns one page of the list. `found` has the names that the search for the query's words gave, best first."""
-    items = list(_items(reading, status, query.bundle))
-    if words := _folded(query.q).split():
-        ranks = {name: rank for rank, name in enumerate(found)}
-        served = sorted((item for item in items if item.tool and item.name in ranks), key=lambda item: ranks[item.name])
-        absent = chain((item for item in items if not item.tool), _not_included(reading, query.bundle))
-        items = served + [item for item in absent if all(word in _folded(item.name) for word in words)]
+    items, exact = list(_items(reading, status, query.bundle)), letters_of(_folded(query.q))
+    if query.q.strip():
+        items = _matching(items, reading, query, found)
+    else:
+        copies = (entry.serving for id_, entry in reading.entries.items() if query.bundle in ("", id_))
+        items += (_absent(each) for copy in copies if copy for each in disabled(copy.bundle))
     if measure := _MEASURES.get(query.sort):
         items.sort(key=lambda item: measure(item.stats), reverse=True)
+    elif exact:
+        items.sort(key=lambda item: exact not in map(letters_of, _names_of(item)))
     last_number = max(1, math.ceil(len(items) / PAGE_SIZE))
     number = min(max(1, query.page), last_number)
     shown = items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]
@@ -72,23 +83,37 @@ def page_of(reading: Reading, status: Status, query: Query, found: list[str]) ->
 
 
 def _items(reading: Reading, status: Status, bundle_id: str) -> Iterator[Item]:
+    """Yields the served tools."""
     for state in status.bundles:
         copy = reading.entries[state.id].serving
-        if copy is None or state.serving is None or bundle_id not in ("", state.id):
+        if copy is None or bundle_id not in ("", state.id):
             continue
         for tool in copy.bundle.tools:
             stats = reading.usage.by_tool.get((state.id, tool.name), _NO_CALLS)
             yield Item(state.id, tool.name, tool, stats, copy.placed.by_name[tool.name].placement)
-        yield from (Item(state.id, name, None, _NO_CALLS) for name in state.serving.disabled_tools)
 
 
-def _not_included(reading: Reading, bundle_id: str) -> Iterator[Item]:
-    """Yields the tools that `include` leaves out. Only a search shows them, since a document can have hundreds."""
-    for id_, entry in reading.entries.items():
-        if entry.serving and bundle_id in ("", id_):
-            yield from (
-                Item(id_, name, None, _NO_CALLS, is_included=False) for name in entry.serving.bundle.not_included
-            )
+def _matching(served: list[Item], reading: Reading, query: Query, found: list[str]) -> list[Item]:
+    """A few absent tools come first, since they are likely what is looked for. Many would bury the served ones."""
+    words, ranks = _folded(query.q).split(), {name: rank for rank, name in enumerate(found)}
+    items = map(_absent, absences(reading).values())
+    absent = [item for item in items if query.bundle in ("", item.bundle_id) and _has_words(item, words)]
+    served = [item for item in served if item.name in ranks or item.name == query.q.strip()]
+    served.sort(key=lambda item: ranks.get(item.name, 0))
+    return absent + served if len(absent) <= _FEW_ABSENT else served + absent
+
+
+def _absent(absence: Absence) -> Item:
+    return Item(absence.bundle_id, absence.name, None, _NO_CALLS, absence=absence)
+
+
+def _names_of(item: Item) -> tuple[str, ...]:
+    return (item.name, item.absence.own_name, item.absence.route) if item.absence else (item.name,)
+
+
+def _has_words(item: Item, words: list[str]) -> bool:
+    text = _folded(" ".join(_names_of(item)))
+    return all(word in text for word in words)
 
 
 def _folded(text: str) -> str:
@@ -104,13 +129,8 @@ class Details(NamedTuple):
     """This is None for a tool without an outputSchema."""
     result_fields: list[Row]
     further: list[tuple[str, str]]
-
-    @property
-    def blank_arguments(self) -> str:
-        """A JSON object with an empty value for each required argument, for an operator to fill in."""
-        own = (row for row in self.parameters if row.required and not {".", "["} & set(row.name))
-        blanks = {row.name: _BLANKS.get(row.type.partition(" ")[0]) for row in own}
-        return msgspec.json.format(encode(blanks)).decode()
+    blank_arguments: str
+    """A JSON object with an empty value for each required argument, for an operator to fill in."""
 
 
 def details_of(placed: PlacedTool) -> Details:
@@ -120,7 +140,9 @@ def details_of(placed: PlacedTool) -> Details:
         (name, value if isinstance(value, str) else encode(value).decode()) for name, value in further_fields(public)
     ]
     kind, fields = (None, []) if output is None else (root_type(output), _rows(output))
-    return Details(title_of(public), public.get("description", ""), _rows(public["inputSchema"]), kind, fields, further)
+    schema = public["inputSchema"]
+    blank = msgspec.json.format(encode(value if isinstance(value := blank_value(schema), dict) else {})).decode()
+    return Details(title_of(public), public.get("description", ""), _rows(schema), kind, fields, further, blank)
 
 
 def caption_of(tool: Tool) -> tuple[str, str]:
@@ -131,4 +153,4 @@ def caption_of(tool: Tool) -> tuple[str, str]:
 
 def _rows(schema: dict[str, Any]) -> list[Row]:
     """Returns up to one row more than is shown, by which the template knows that there are more."""
-    return list(islice(parameter_rows(schema), MAX_ROWS + 1))
+    return list(islice(parameter_rows(schema, splits_alternatives=True), MAX_ROWS + 1))

@@ -16,13 +16,17 @@ import msgspec
 
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext
+from bundlegate.core.memory import Account, OverBudgetError
 from bundlegate.core.offload import in_background
+from bundlegate.gateway.calls.arguments import check_arguments
 from bundlegate.gateway.local_client import Client, Message, in_process
 from bundlegate.gateway.replica import Gateway
 from bundlegate.net.hosts import is_loopback
+from bundlegate.schemas.faults import listed
 from bundlegate_contract.config_schema import Auth, Config
 
-MAX_FORM_BYTES = 256 * 1024
+MAX_FORM_BYTES = 4 * 1024 * 1024
+"""A browser writes each byte of Korean text as three characters, so this is room for over 1 MB of any arguments."""
 _MAX_SHOWN = 100_000
 _MAX_WRITES = 100
 _LONG_TOKEN = 12
@@ -50,6 +54,8 @@ class Submission:
     outcome: Outcome | None = None
     is_repeat: bool = False
     """The form had been submitted before. If `confirmation` is set too, this replica does not know the result."""
+    is_draft: bool = False
+    """The operator has cancelled or refreshed, so the arguments only go back into the form."""
 
 
 @dataclass(slots=True)
@@ -73,9 +79,12 @@ class TryForm:
         """The latest writes by confirmation id, remembered so that reloading a page never sends one twice."""
 
     async def submit(self, body: bytes) -> Submission:
-        form = dict(parse_qsl(body.decode(errors="replace")))
+        form = dict(await in_background(parse_qsl, body.decode(errors="replace")))
         name, token = form.get("name", ""), _SCHEME.sub("", form.get("token", "").strip())
         submission = Submission(name, form.get("arguments", "").replace("\r\n", "\n").strip() or "{}")
+        if "draft" in form:
+            return replace(submission, is_draft=True)
+        problem = await self._problem(submission, token)
         digest = hashlib.sha256(jsontext.encode([name, submission.arguments])).digest()
         answer, form_id = form.get("confirmation", ""), form.get("form", "")[:100]
         confirmation, write = self._find_write(digest, answer, form_id)
@@ -86,7 +95,7 @@ class TryForm:
             return submission
         if self._gateway.draining:
             return replace(submission, problem="The gateway is stopping, so the call was not sent.")
-        if problem := _problem(submission.arguments, token, self._gateway.config.limits.max_json_depth):
+        if problem:
             return replace(submission, problem=problem)
         if write and answer == confirmation:
             # Nothing has been awaited since the look-up, so only one submission gets here.
@@ -96,6 +105,23 @@ class TryForm:
             return replace(submission, outcome=await self._call(catalog, submission, token))
         confirmation = confirmation or self._new_confirmation(_Write(form_id or answer[:100], digest))
         return replace(submission, confirmation=confirmation, is_repeat=bool(answer))
+
+    async def _problem(self, submission: Submission, token: str) -> str | None:
+        """Checks a write against its schema too, so that nobody confirms a call that would be refused."""
+        config, catalog = self._gateway.config, self._gateway.registry.states.catalog
+        placed, max_depth = catalog.tools.get(submission.name) if catalog else None, config.limits.max_json_depth
+        problem = await in_background(_problem_of_syntax, submission.arguments, token, max_depth)
+        if problem or placed is None or placed.tool.read_only:
+            return problem
+        bundle = next(each for each in config.bundles if each.id == placed.tool.bundle_id)
+        schema, account = (placed.fit or placed.tool).arguments, Account(self._gateway.budget)
+        try:
+            faults, _ = await check_arguments(account, bundle, max_depth, schema, submission.arguments.encode())
+        except (jsontext.JsonError, OverBudgetError) as error:
+            return f"The arguments cannot be checked: {error}."
+        finally:
+            account.close()
+        return f"The arguments do not fit the tool:\n{listed(faults)}" if faults else None
 
     def _find_write(self, digest: bytes, answer: str, form_id: str) -> tuple[str, _Write | None]:
         """Returns the confirmation id and the write that an earlier submission of this form created, if any."""
@@ -125,7 +151,7 @@ class TryForm:
         return Outcome(is_error, text, request_id, seconds)
 
 
-def _problem(arguments: str, token: str, max_depth: int) -> str | None:
+def _problem_of_syntax(arguments: str, token: str, max_depth: int) -> str | None:
     if not _TOKEN.fullmatch(token):
         return "A token has only visible ASCII characters, and no space."
     try:

@@ -29,7 +29,7 @@ from bundlegate.gateway.calls.failures import over_budget, refusal_of, source_fa
 from bundlegate.gateway.calls.questions import WaitingCalls
 from bundlegate.gateway.calls.replying import add_notes, failure_without_secrets, written
 from bundlegate.gateway.telemetry.audit import audit
-from bundlegate.gateway.telemetry.failures import SUCCESSES, Failed, explained
+from bundlegate.gateway.telemetry.failures import SUCCESSES, Failed, explained, is_about_user_token
 from bundlegate.gateway.telemetry.usage import Usage
 from bundlegate.net.asgi import Headers, Pieces
 from bundlegate.net.failures import UpstreamError
@@ -211,7 +211,9 @@ class Pipeline:
                 return refusal
             elif call.tool.kind == "tool":
                 schema, given = (placed.fit or call.tool).arguments, call.request.arguments
-                faults, call.arguments = await check_arguments(call, bundle.settings, self._max_depth, schema, given)
+                faults, call.arguments = await check_arguments(
+                    call.account, bundle.settings, self._max_depth, schema, given
+                )
                 if faults:
                     return call.invalid_arguments(faults)
                 call.request.arguments = call.arguments
@@ -239,7 +241,7 @@ class Pipeline:
             return self._send(call, bundle, control)
         send = partial(self._send, call, bundle, control)
         guards = self._guards = self._guards or self._guards_of_pending()
-        check = partial(check_arguments, call, bundle.settings, self._max_depth)
+        check = partial(check_arguments, call.account, bundle.settings, self._max_depth)
         return guards.around(call, placed, bundle.settings, check, send, self._check_output)
 
     def _guards_of_pending(self) -> "GuardSteps":
@@ -336,16 +338,15 @@ class Pipeline:
         control: CallControl,
     ) -> None:
         method, caller, tool, ended = request.method, context.caller, placed.tool if placed else None, time.monotonic()
-        seconds, sent = ended - started, bool(call and call.sent)
+        seconds, sent, path = ended - started, bool(call and call.sent), context.resource.path
         if tool and outcome in SUCCESSES:
             self._usage.count(method, tool, outcome, seconds, ended)
         else:
-            reason = explained(outcome, reason or (call.cause if call else None))
-            failed = Failed(
-                method, tool, request.params.get("name"), caller, request_id, outcome, reason, seconds, sent
-            )
+            bundle, cause = self._bundles.get(tool.bundle_id) if tool else None, call.cause if call else None
+            of_token = bool(bundle and is_about_user_token(bundle.settings, outcome, cause))
+            name, reason = request.params.get("name"), explained(outcome, reason or cause)
+            failed = Failed(method, tool, name, caller, request_id, outcome, reason, seconds, sent, path, of_token)
             reason = self._usage.count_failure(failed)
-        path = context.resource.path
         report, cancelled = call.guard_report if call else None, control.cancelled
         if report:
             self._usage.count_guards(report, outcome)

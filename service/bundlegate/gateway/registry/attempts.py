@@ -17,6 +17,7 @@ from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import admitting
 from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle
 from bundlegate.gateway.registry.drift import drift_of, log_drift
+from bundlegate.gateway.registry.drift_periods import periods_after
 from bundlegate.gateway.registry.publisher import Publisher, Store, log_refusal
 from bundlegate.gateway.registry.state import Copy
 from bundlegate.sources.interface import Fetched, FetchError
@@ -67,6 +68,7 @@ class Attempts:
         try:
             attempt = await (self._compare if entry.drift else self._fetch)(configured)
         except FetchError as error:
+            entry.refusal = Refusal(error.findings) if error.findings else entry.refusal
             attempt = _attempt_now("refused" if error.findings else "failed", None, error.findings, str(error))
             if entry.attempt is None or entry.attempt.error != attempt.error:
                 if error.findings:
@@ -90,7 +92,8 @@ class Attempts:
         assert entry.drift
         text = await configured.completed(fetched, entry.drift.listing or entry.latest.bundle.received)
         known, drift = entry.drift, await drift_of(configured, entry.latest.bundle, text, entry.drift)
-        entry.drift = drift
+        entry.drift, entry.refusal = drift, drift.refusal
+        entry.drift_periods = periods_after(entry.drift_periods, drift, entry.latest.bundle.digest, time.time())
         if drift is not known:
             log_refusal(bundle_id, drift.refusal) if drift.refusal else log_drift(bundle_id, known, drift)
         if drift.refusal:
@@ -109,6 +112,7 @@ class Attempts:
             await warm_start.wait()
         text = await configured.completed(fetched, entry.latest.stand_in_for(fetched) if entry.latest else None)
         verdict = known.placed if known and fetched.text is None else await self._judge(configured, text)
+        entry.refusal = verdict if isinstance(verdict, Refusal) else None
         if isinstance(verdict, Refusal):
             return _attempt_now("refused", verdict.revision, verdict.findings)
         self._last_refused.pop(bundle_id, None)

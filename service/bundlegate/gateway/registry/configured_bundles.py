@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from bundlegate.catalog.admission.bundles import OVERLAY_FAILED, admit
@@ -10,7 +11,7 @@ from bundlegate.catalog.admission.updates import SETTING_MOVED, moved_settings
 from bundlegate.catalog.admission.verdicts import AdmissionSettings, Refusal
 from bundlegate.catalog.tools import Bundle
 from bundlegate.core.errors import ConfigError
-from bundlegate.core.findings import Finding
+from bundlegate.core.findings import Finding, quotable
 from bundlegate.core.offload import admitting
 from bundlegate.sources.interface import Fetched, Source
 from bundlegate.sources.kinds import overlay_of, translator_of
@@ -46,8 +47,14 @@ class ConfiguredBundle:
 
     def admitted(self, text: bytes, earlier: Bundle | None = None) -> Bundle | Refusal:
         """Translates and judges a list that would replace `earlier`. This is slow, so run it on a thread."""
-        verdict = admit(self.translate(text), self.admission, earlier, earlier.matches.confirmed if earlier else ())
-        return (moved_settings(earlier, verdict) or verdict) if earlier and isinstance(verdict, Bundle) else verdict
+        translation = self.translate(text)
+        verdict = admit(translation, self.admission, earlier, earlier.matches.confirmed if earlier else ())
+        if earlier and isinstance(verdict, Bundle):
+            verdict = moved_settings(earlier, verdict) or verdict
+        if isinstance(verdict, Bundle):
+            return verdict
+        names = dict.fromkeys([*(found.tool for found in verdict.findings if found.tool), *translation.bindings])
+        return replace(verdict, tools=tuple(map(quotable, islice(names, self.admission.limits.max_tools))))
 
     def admitted_from_store(self, text: bytes) -> Bundle | Refusal:
         """Judges a list from Redis. Its numbered names count as confirmed, since no other list is ever stored."""

@@ -24,6 +24,8 @@ class Drift:
     changes: tuple[Change, ...] = ()
     listing: bytes | None = field(default=None, repr=False)
     """What an MCP server sent, if it differs from the pin. A list that fails later must not seem to end the drift."""
+    new_tools: tuple[str, ...] = field(default=(), repr=False)
+    """The names of the live tools that the pinned copy lacks."""
 
     @property
     def state(self) -> str:
@@ -45,10 +47,11 @@ async def drift_of(configured: ConfiguredBundle, pinned: Bundle, text: bytes, kn
     if live is pinned:
         return Drift(digest, live.revision)
     revision, version, tools = live.revision, version_of(live), list(live.tools)
+    new_tools = tuple(tool.name for tool in tools if tool.name not in pinned.claims)
     del live
     await release(tools)
     counts, changes = await compared(version_of(pinned), version, configured.admission.limits)
-    return Drift(digest, revision, None, counts, changes, text if pinned.server else None)
+    return Drift(digest, revision, None, counts, changes, text if pinned.server else None, new_tools)
 
 
 def as_if_pulled(configured: ConfiguredBundle, pinned: Bundle, text: bytes) -> Bundle | Refusal:

@@ -1,6 +1,7 @@
 """Records and logs what each adopted manifest has changed. The comparison starts once the manifest is being served."""
 
 import asyncio
+import hashlib
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,16 @@ from dataclasses import dataclass, replace
 from bundlegate.catalog.diff.change import Change, Verdict
 from bundlegate.catalog.diff.tally import Tally, Version, tally_in_worker, version_of, without_witnesses
 from bundlegate.catalog.tools import Bundle
+from bundlegate.core.jsontext import MEMBERS, encode
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.tasks import OnDemandTask
+from bundlegate.gateway.registry.config_edits import ConfigEdit
 from bundlegate_contract.config_schema import Limits
 
 _MAX_HARMLESS = 20
 _MAX_HARMFUL = 100
+_MAX_EDITS = 50
+_REPAIR_SECONDS = 3600
 _comparing = ThreadPoolExecutor(1, "comparing")
 
 
@@ -32,10 +37,24 @@ class Summary:
     """The worst of the changes."""
     previous_digest: str
     digest: str
+    is_from_reload: bool = False
+    """A reload caused the update, by changing the bundle's settings or a file that they name."""
+    previous_fingerprint: bytes = b""
+    """Identifies what was served before, so that a return to it is recognised."""
+    undone_at: float | None = None
+    """When a rollback undid this update."""
+    restores: float | None = None
+    """If this update is a rollback, it restores what was served until this time."""
+    is_repair: bool = False
+    """This rollback undoes a harmful update of the last hour, so callers get back what they were written for."""
 
     @property
     def is_harmful(self) -> bool:
         return self.counts["breaking"] + self.counts["unproven"] > 0
+
+    @property
+    def is_settled(self) -> bool:
+        return self.is_repair or self.undone_at is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +69,7 @@ class History:
         self._harmful: deque[Summary] = deque(maxlen=_MAX_HARMFUL)
         """Harmful updates are kept separately, so that routine ones never push them out."""
         self._harmless: deque[Summary] = deque(maxlen=_MAX_HARMLESS)
+        self.edits: deque[ConfigEdit] = deque(maxlen=_MAX_EDITS)
         self.limits = limits
         self._waiting: dict[str, _Step] = {}
         self._task = OnDemandTask(self._work)
@@ -59,17 +79,21 @@ class History:
         """Gives the oldest summary first."""
         return sorted([*self._harmful, *self._harmless], key=lambda summary: summary.at)
 
-    def note(self, old: Bundle, new: Bundle) -> None:
+    def note(self, old: Bundle, new: Bundle, *, is_reload: bool = False) -> None:
         """Queues a comparison and returns at once. If one is already waiting for this bundle, the two become one."""
         before, after = version_of(old), version_of(new)
         # A change of the settings can admit the same list again.
         if old.digest == new.digest and before.has_list_of(after):
             return
-        summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, (), old.digest, new.digest)
+        summary = Summary(time.time(), new.id, old.revision, new.revision, 1, {}, (), old.digest, new.digest, is_reload)
         step = _Step(before, after, summary)
         if earlier := self._waiting.get(new.id):
             span = replace(earlier.summary, at=time.time(), revision=new.revision, digest=new.digest)
-            step = _Step(earlier.old, after, replace(span, adoptions=span.adoptions + 1))
+            step = _Step(
+                earlier.old,
+                after,
+                replace(span, adoptions=span.adoptions + 1, is_from_reload=span.is_from_reload or is_reload),
+            )
         self._waiting[new.id] = step
         self._task.wake()
 
@@ -81,12 +105,15 @@ class History:
             step = self._waiting.pop(next(iter(self._waiting)))
             try:
                 counts, changes = await compared(step.old, step.new, self.limits)
+                before, after = await asyncio.get_running_loop().run_in_executor(_comparing, _fingerprints, step)
             except Exception as error:
                 log_exception("comparison_failed", error, bundle=step.summary.bundle)
                 continue
             if not changes and step.summary.adoptions == 1 and step.old.has_list_of(step.new):
                 continue
-            summary = replace(step.summary, counts=counts, changes=changes)
+            summary = replace(step.summary, counts=counts, changes=changes, previous_fingerprint=before)
+            if before != after:
+                summary = self._as_rollback(summary, after)
             (self._harmful if summary.is_harmful else self._harmless).append(summary)
             log(
                 "warning" if summary.is_harmful else "info",
@@ -98,6 +125,34 @@ class History:
                 counts=summary.counts,
                 changes=without_witnesses(summary.changes),
             )
+
+    def _as_rollback(self, summary: Summary, fingerprint: bytes) -> Summary:
+        """If the update restores an earlier list, this marks it so, and marks the updates since then as undone."""
+        own = (each for each in self.summaries if each.bundle == summary.bundle)
+        standing = [each for each in own if each.undone_at is None and each.restores is None]
+        starts = [index for index, each in enumerate(standing) if each.previous_fingerprint == fingerprint]
+        if not starts:
+            return summary
+        undone = standing[starts[-1] :]
+        for each in undone:
+            kept = self._harmful if each.is_harmful else self._harmless
+            kept[kept.index(each)] = replace(each, undone_at=summary.at)
+        is_repair = any(each.is_harmful and summary.at - each.at < _REPAIR_SECONDS for each in undone)
+        return replace(summary, restores=undone[0].at, is_repair=is_repair)
+
+
+def _fingerprints(step: _Step) -> tuple[bytes, bytes]:
+    return _fingerprint(step.old, step.summary.previous_digest), _fingerprint(step.new, step.summary.digest)
+
+
+def _fingerprint(version: Version, digest: str) -> bytes:
+    """Ignores a manifest's revision, which a rollback often changes.
+
+    A translated manifest does not hold all that its source says, so there the source's digest counts too.
+    """
+    members = {key: value for key, value in MEMBERS.decode(version.text).items() if key != "revision"}
+    is_translated = hashlib.sha256(version.text).hexdigest() != digest
+    return hashlib.sha256(encode([members, list(version.names), is_translated and digest])).digest()
 
 
 async def compared(old: Version, new: Version, limits: Limits) -> Tally:

@@ -13,6 +13,7 @@ from bundlegate.core.tasks import Tasks
 from bundlegate.gateway.registry.attempts import Attempts
 from bundlegate.gateway.registry.configured_bundles import ConfiguredBundle, configured_bundles
 from bundlegate.gateway.registry.drift import Drift
+from bundlegate.gateway.registry.drift_periods import ended
 from bundlegate.gateway.registry.narrowing import NarrowedPolicy, may_narrow
 from bundlegate.gateway.registry.publisher import Publisher, Store, log_closed
 from bundlegate.gateway.registry.reload_plan import ReloadPlan, placed_again, plan_reload
@@ -80,6 +81,8 @@ class Registry:
     def _start_refreshing(self, bundle_id: str) -> None:
         entry = self.states.entries[bundle_id]
         entry.drift = None if self._bundles[bundle_id].pin is None else Drift()
+        if entry.drift is None:
+            entry.drift_periods = ended(entry.drift_periods, "unpinned", time.time())
         self._tasks.spawn(self._keep_fresh(bundle_id), bundle_id)
         if entry.latest is None:
             warm_start = self._tasks.spawn(self.warm_start(bundle_id), bundle_id)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.claims import clashes, unservable
 from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.renames import Renames
@@ -15,9 +16,10 @@ from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.status_schema import LastAttempt, SourceIncident
 
 _MAX_INCIDENTS = 10
-_MAX_FINDINGS = 3
+_MAX_FINDINGS = 20
 if TYPE_CHECKING:
     from bundlegate.gateway.registry.drift import Drift
+    from bundlegate.gateway.registry.drift_periods import Periods
 
 
 def _updated_incidents(
@@ -29,7 +31,7 @@ def _updated_incidents(
         kind, findings = "outage" if attempt.outcome == "failed" else "refusal", attempt.findings[:_MAX_FINDINGS]
         cause = {"kind": kind, "revision": attempt.revision, "error": attempt.error, "findings": findings}
         period = {"beganAt": attempt.at, "fromStart": is_first, "endedAt": None, "attempts": 1}
-        new = SourceIncident.model_validate(cause | period)
+        new = SourceIncident.model_validate(cause | period | {"findingCount": attempt.finding_count})
     if incidents and (last := incidents[-1]).ended_at is None:
         if new and (new.kind, new.revision, new.findings) == (last.kind, last.revision, last.findings):
             return (*incidents[:-1], last.model_copy(update={"attempts": last.attempts + 1, "error": new.error}))
@@ -83,6 +85,9 @@ class BundleState:
     """This is true while the first catalog still waits for this optional bundle to answer."""
     drift: "Drift | None" = None
     """How the live source differs from the pinned file. It is None for a bundle that is not pinned."""
+    drift_periods: "Periods" = ()
+    refusal: Refusal | None = None
+    """Why the last list that the source sent was refused, if it has faults of its own."""
     incidents: tuple[SourceIncident, ...] = ()
     """The periods in which its source was down or its update was refused. They are kept after the recovery."""
     sends_faulty_list: bool = False
@@ -116,6 +121,8 @@ class Changes:
     dropped: list[Bundle] = field(default_factory=list)
     """These bundles are no longer served, because the configuration has changed."""
     is_published: bool = False
+    is_reload: bool = False
+    """The configuration has changed, and not a source."""
 
 
 class BundleStates:
@@ -162,7 +169,7 @@ class BundleStates:
 
     def _reconcile(self, served: Mapping[str, Bundle] | None = None) -> Changes:
         """Settles name clashes, and publishes if it can. After a reload, `served` has the lists served before it."""
-        changes = Changes()
+        changes = Changes(is_reload=served is not None)
         entries = self.entries
         refusals = unservable(
             {id_: entry.serving.placed for id_, entry in entries.items() if entry.serving},

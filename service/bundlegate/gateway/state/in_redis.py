@@ -42,7 +42,7 @@ return 1
 class RedisDatabase:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._health = Health()
+        self.health = Health()
 
     async def get(self, collection: str, key: str) -> bytes | None:
         value: bytes | None = await self._run("GET", f"{_name(collection)}:{key}")
@@ -71,8 +71,8 @@ class RedisDatabase:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 answer = await self._client.execute_command(*command)
         except Exception as error:  # redis-py can raise any kind when a reply is unexpected
-            raise self._health.failed(cause_of(error)) from None
-        self._health.answered()
+            raise self.health.failed(cause_of(error)) from None
+        self.health.answered()
         return answer
 
 

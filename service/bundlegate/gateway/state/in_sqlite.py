@@ -31,7 +31,7 @@ class SqliteDatabase:
         """Raises ConfigError."""
         self.file = file
         self._thread = ThreadPoolExecutor(1, "store")  # a write waits for the disk
-        self._health = Health()
+        self.health = Health()
         try:
             self._open()
         except (OSError, sqlite3.Error) as error:
@@ -51,8 +51,8 @@ class SqliteDatabase:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 answer = await asyncio.wrap_future(self._thread.submit(self._on_thread, work, args))
         except (OSError, sqlite3.Error) as error:
-            raise self._health.failed(_cause_of(error)) from None
-        self._health.answered()
+            raise self.health.failed(_cause_of(error)) from None
+        self.health.answered()
         return answer
 
     def _on_thread(self, work: Callable[..., Answer], args: tuple[Any, ...]) -> Answer:

@@ -18,14 +18,15 @@ class Stores:
         self._config, self._redis = config, redis
         # Calls that began before a reload may yet open the store in memory, so all configurations share that one.
         self._in_memory: list[Store] = previous._in_memory if previous else []
-        self._previous: Store | None = previous._store if previous else None
-        self._store: Store | None = None
+        self._previous: Store | None = previous.in_use if previous else None
+        self.in_use: Store | None = None
+        """The store, once something has opened it."""
 
     def opened(self) -> "Store":
         """Raises ConfigError."""
-        self._store = self._store or self._open()
+        self.in_use = self.in_use or self._open()
         self._previous = None
-        return self._store
+        return self.in_use
 
     def _open(self) -> "Store":
         from bundlegate.gateway.state.in_sqlite import SqliteDatabase

@@ -4,8 +4,10 @@ A stored value is one byte for the format, a nonce of 12 bytes, and the value un
 """
 
 import asyncio
+import contextlib
 import hmac
 import os
+import time
 from collections.abc import Sequence
 from secrets import token_urlsafe
 from typing import NamedTuple, Protocol
@@ -69,6 +71,8 @@ class Swap(NamedTuple):
 class Database(Protocol):
     """Holds encrypted values. Each method raises StoreError."""
 
+    health: "Health"
+
     async def get(self, collection: str, key: str) -> bytes | None: ...
 
     async def items(self, collection: str) -> dict[str, bytes]: ...
@@ -76,22 +80,27 @@ class Database(Protocol):
     async def swap(self, swap: Swap) -> bool: ...
 
 
+class Outage(NamedTuple):
+    since: float
+    cause: str
+
+
 class Health:
-    """Logs the start and the end of a database's outage, once each."""
+    """Knows whether a database is down, and logs the start and the end of an outage, once each."""
 
     def __init__(self) -> None:
-        self._is_up = True
+        self.outage: Outage | None = None
 
     def failed(self, cause: str) -> StoreError:
-        if self._is_up:
+        if self.outage is None:
             log("warning", "store_unavailable", error=cause)
-        self._is_up = False
+            self.outage = Outage(time.time(), cause)
         return StoreError("cannot be reached")
 
     def answered(self) -> None:
-        if not self._is_up:
+        if self.outage:
             log("info", "store_available")
-        self._is_up = True
+        self.outage = None
 
 
 class Store:
@@ -116,6 +125,11 @@ class Store:
     def new_cookie(self, person: str) -> str:
         """A secret for a browser. The entries of one person's cookies are one group."""
         return f"{self.digests(person.encode())[0]}.{token_urlsafe(32)}"
+
+    async def probe(self) -> None:
+        """Brings the database's health up to date, with a write that changes nothing."""
+        with contextlib.suppress(StoreError):
+            await self.swap("health", "probe", None, None)
 
     async def get(self, collection: str, key: str) -> Entry | None:
         """Raises StoreError, which is an UnreadableError for a value that none of the keys opens."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 from bundlegate.catalog.tools import Tool
 from bundlegate.protocol.callers import Caller
 from bundlegate.sources.failure_reasons import FailureReason
+from bundlegate_contract.config_schema import BundleConfig
 from bundlegate_contract.outcome_schema import Outcome
 
 SUCCESSES = frozenset(["ok", "input_required", "running"])
@@ -16,6 +17,7 @@ FAULTS = frozenset(
 )
 """A fault is a failure that the caller could not have avoided by sending another request."""
 UNAUTHORIZED, REFUSED = "unauthorized", "refused"
+_OF_TOKENS = ("denied", "forbidden", "not_connected")
 _MAX_REASON_LENGTH = 500
 _GENERAL_REASONS = {
     "tool_error": FailureReason("The tool's result says that it failed."),
@@ -42,6 +44,8 @@ class Failed(Struct, gc=False):
     cause: FailureReason
     seconds: float
     sent: bool
+    path: str | None = None
+    is_about_user_token: bool = False
 
 
 class Failure(Struct, frozen=True, gc=False):
@@ -56,6 +60,17 @@ class Failure(Struct, frozen=True, gc=False):
     request_id: str | None = None
     seconds: float | None = None
     """The duration is None for a call that was never sent to its source."""
+    path: str | None = None
+    nearest_tool: str | None = None
+    """A known name that is much like the unknown one that was called."""
+    is_about_user_token: bool = False
+    """The user's own token for the service was missing or refused, which says nothing of the bundle's health."""
+
+
+def is_about_user_token(bundle: BundleConfig, outcome: Outcome, cause: FailureReason | None) -> bool:
+    """`cause` is what the user's token or the source has given. A refusal by the gateway's own rules has none."""
+    sends_it = bundle.user_auth or any(name.lower() == "authorization" for name in bundle.forward_headers)
+    return bool(sends_it and cause and (outcome in _OF_TOKENS or cause.status in (401, 403)))
 
 
 def explained(outcome: Outcome, cause: FailureReason | None) -> FailureReason:

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from itertools import islice
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from bundlegate.catalog.guards.report import GuardReport
 from bundlegate.catalog.policy import PlacedTool, portable_name
 from bundlegate.catalog.tools import Tool
 from bundlegate.gateway.telemetry.audit import UnauthorizedLines
 from bundlegate.gateway.telemetry.failures import FAULTS, REFUSED, SUCCESSES, UNAUTHORIZED, Failed, Failure
-from bundlegate.gateway.telemetry.timeline import BUCKET_SECONDS, Minute, Timed, Timeline
+from bundlegate.gateway.telemetry.known_names import KnownNames
+from bundlegate.gateway.telemetry.timeline import BUCKET_SECONDS, Minute, Timed, Timeline, series
 from bundlegate.sources.failure_reasons import FailureReason
 
-UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS = OF_NO_BUNDLE = "", " ", "  "
+UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS, USER_TOKENS, REMOVED_BUNDLES = OF_NO_BUNDLE = tuple(
+    " " * n for n in range(5)
+)
 """These keys take the place of a bundle id for failures that belong to no bundle. A real id is never blank."""
 _FAILURES_OF_EACH = 25
 _MAX_REMOVED_NAMES = 2000
@@ -43,6 +47,8 @@ class CallStats(Timed, gc=False):
     """All tools of a bundle share one timeline."""
     last_failure: Failure | None = None
     last_streak: Streak | None = None
+    token_failures: int = 0
+    """The calls that failed over their user's own token. They are no errors of the tool."""
 
     @property
     def calls(self) -> int:
@@ -50,7 +56,7 @@ class CallStats(Timed, gc=False):
 
     @property
     def errors(self) -> int:
-        return self.calls - sum(self.outcomes.get(outcome, 0) for outcome in SUCCESSES)
+        return self.calls - self.token_failures - sum(self.outcomes.get(outcome, 0) for outcome in SUCCESSES)
 
     @property
     def answers(self) -> int:
@@ -62,16 +68,16 @@ class CallStats(Timed, gc=False):
 
     def copy(self) -> "CallStats":
         """Another thread may call this. Each field is copied atomically, so the fields differ by one call at most."""
-        return CallStats(
-            self.buckets.copy(), self.seconds, self.outcomes.copy(), None, self.last_failure, self.last_streak
-        )
+        return replace(self, buckets=self.buckets.copy(), outcomes=self.outcomes.copy(), timeline=None)
 
     def add_failure(self, failure: Failure) -> None:
         self.outcomes[failure.outcome] = self.outcomes.get(failure.outcome, 0) + 1
         self.last_failure = failure
         if failure.seconds is not None:
             self.add_time(failure.seconds)
-        if failure.outcome in FAULTS:
+        if failure.is_about_user_token:
+            self.token_failures += 1
+        elif failure.outcome in FAULTS:
             if streak := self.streak:
                 # An open breaker is only a consequence, so the streak keeps the fault that opened it.
                 last = streak.last if failure.outcome == "circuit_open" else failure
@@ -82,6 +88,7 @@ class CallStats(Timed, gc=False):
     def absorb(self, other: "CallStats") -> None:
         for outcome, count in other.outcomes.items():
             self.outcomes[outcome] = self.outcomes.get(outcome, 0) + count
+        self.token_failures += other.token_failures
         self.add_times(other)
 
 
@@ -101,6 +108,7 @@ class UsageView:
     masked: Counter[str]
     minutes: dict[str, tuple[Minute, ...]]
     failures: dict[str, tuple[Failure, ...]]
+    removed: dict[str, tuple[str, str]]
 
     def by_bundle(self, bundle_ids: Iterable[str]) -> dict[str, CallStats]:
         totals = {bundle_id: self.retired.get(bundle_id, CallStats()).copy() for bundle_id in bundle_ids}
@@ -129,8 +137,9 @@ class Usage:
         self._timelines: defaultdict[str, Timeline] = defaultdict(Timeline)
         self._failures: defaultdict[str, deque[Failure]] = defaultdict(lambda: deque(maxlen=_FAILURES_OF_EACH))
         """Each bundle has its own queue, so that a flood of failures in one does not push out those of another."""
-        self._removed: dict[str, tuple[str, str]] = {}
+        self.removed: dict[str, tuple[str, str]] = {}
         """This maps each name of a removed tool to its bundle id and its own name, oldest first."""
+        self.known_names = KnownNames()
         self._bundle_ids: frozenset[str] = frozenset()
 
     def count(self, method: str, tool: Tool, outcome: str, seconds: float, monotonic: float) -> None:
@@ -152,14 +161,19 @@ class Usage:
         """Counts a failed call, and returns the reason for its audit line. That is more exact for a removed tool."""
         tool, outcome, cause = failed.tool, failed.outcome, failed.cause
         bundle_id, name = (tool.bundle_id, tool.name) if tool else (None, None)
+        nearest = None
         if tool is None:
             self.unknown_tool_calls += 1
-            if outcome == "unknown_tool" and isinstance(failed.asked_for, str) and failed.asked_for in self._removed:
-                bundle_id, name = self._removed[failed.asked_for]
+        if tool is None and outcome == "unknown_tool" and isinstance(asked_for := failed.asked_for, str):
+            if asked_for in self.removed:
+                bundle_id, name = self.removed[asked_for]
                 cause = FailureReason(f"The bundle {bundle_id} no longer serves {name}.")
+            elif (nearest := self.known_names.nearest(asked_for)) == asked_for:
+                name, nearest = nearest, None
         caller = subject[:_MAX_NAME_LENGTH] if (subject := failed.caller.subject) else None
         request_id, seconds = failed.request_id[:_MAX_NAME_LENGTH] or None, failed.seconds if failed.sent else None
-        failure = Failure(time.time(), outcome, cause, bundle_id, name, caller, request_id, seconds)
+        details = caller, request_id, seconds, failed.path, nearest, failed.is_about_user_token
+        failure = Failure(time.time(), outcome, cause, bundle_id, name, *details)
         # A bundle that a reload has removed has no page in the console, so its names count as unknown.
         self._note(bundle_id if bundle_id and (tool or bundle_id in self._bundle_ids) else UNKNOWN_NAMES, failure)
         if tool and tool.kind != "tool":
@@ -196,14 +210,13 @@ class Usage:
         for key in list(self.by_tool):
             if (placed := tools.get(key[1])) is None or (placed.tool.bundle_id, placed.tool.name) != key:
                 self.retired.setdefault(key[0], CallStats()).absorb(self.by_tool.pop(key))
-        for kept in (self._timelines, self._failures):
-            for gone in [id_ for id_ in kept if id_ not in self._bundle_ids and id_ not in OF_NO_BUNDLE]:
-                del kept[gone]
+        for gone in {*self._timelines, *self._failures}.difference(self._bundle_ids, OF_NO_BUNDLE):
+            self._retire_bundle(gone)
         for tool in islice((tool for tool in earlier if tool.name not in tools), _MAX_REMOVED_NAMES):
             names = (tool.name, portable_name(tool.name), *tool.aliases)
-            self._removed |= dict.fromkeys(names, (tool.bundle_id, tool.name))
-        removed = [pair for pair in self._removed.items() if pair[1][1] not in tools]
-        self._removed = dict(removed[-_MAX_REMOVED_NAMES:])
+            self.removed |= dict.fromkeys(names, (tool.bundle_id, tool.name))
+        removed = [pair for pair in self.removed.items() if pair[1][1] not in tools]
+        self.removed = dict(removed[-_MAX_REMOVED_NAMES:])
 
     def view(self) -> UsageView:
         return UsageView(
@@ -216,7 +229,16 @@ class Usage:
             self.masked.copy(),
             {id_: tuple(timeline.minutes) for id_, timeline in self._timelines.items()},
             {id_: tuple(failures) for id_, failures in self._failures.items()},
+            self.removed.copy(),
         )
+
+    def _retire_bundle(self, bundle_id: str) -> None:
+        """All removed bundles share one timeline and one queue, so the totals do not fall and memory does not grow."""
+        shared, own = self._timelines[REMOVED_BUNDLES], self._timelines.pop(bundle_id, Timeline())
+        minutes = series([*shared.minutes, *own.minutes], time.time())
+        shared.minutes.clear()
+        shared.minutes.extend(minute for minute in minutes if minute.calls)
+        self._failures[REMOVED_BUNDLES].extend(self._failures.pop(bundle_id, ()))
 
     def _add_stats(self, tool: Tool) -> CallStats:
         stats = self.by_tool[tool.bundle_id, tool.name] = CallStats(timeline=self._timelines[tool.bundle_id])
@@ -224,7 +246,7 @@ class Usage:
 
     def _note(self, key: str, failure: Failure) -> None:
         self._failures[key].append(failure)
-        minute = self._timelines[key].minute_at(time.monotonic())
+        minute = self._timelines[USER_TOKENS if failure.is_about_user_token else key].minute_at(time.monotonic())
         minute.errors += 1
         minute.faults += failure.outcome in FAULTS
         if failure.seconds is None:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -70,6 +72,15 @@ def translate(text: bytes, bundle: BundleConfig, limits: Limits) -> Translation:
     return _Translator(bundle, limits, hello).translation(text, lists, unread)
 
 
+def _names_in(lists: dict[str, list[msgspec.Raw]], limits: Limits) -> Iterator[str]:
+    for raw in chain(*lists.values()):
+        with suppress(jsontext.JsonError):
+            if isinstance(
+                name := jsontext.value_at(jsontext.decode(bytes(raw), limits.max_json_depth), ("name",)), str
+            ):
+                yield name
+
+
 @cache
 def _any_arguments() -> Validator:
     return Validator({})
@@ -108,6 +119,7 @@ class _Translator:
         self._left_out = 0
 
     def translation(self, received: bytes, lists: dict[str, list[msgspec.Raw]], unread: dict[str, str]) -> Translation:
+        self._naming.selection.note_own_names(_names_in(lists, self._limits))
         for key, entries in lists.items():
             for index, raw in enumerate(entries):
                 self._add_entry(key, f"/{key}/{index}", bytes(raw))

@@ -125,6 +125,7 @@ class _Translator:
         self._left_out = len(self._findings)
         self._naming = Naming(bundle)
         self._naming.selection.routes = set(map(str, operations))
+        self._naming.selection.note_own_names(name for each in operations for name in _names_of(each))
         self._actuator: set[str] = set()
         self._others: list[Operation] = []
         """The operations that are not published."""
@@ -149,7 +150,7 @@ class _Translator:
     def _chosen(self, operations: list[Operation], addresses: Addresses) -> list[tuple[Operation, str, Override]]:
         chosen, families = [], _families(operations)
         for operation in operations:
-            names = [operation.name, operation.stem, *filter(None, [operation.id])]
+            names = _names_of(operation)
             is_actuator = operation.is_actuator or "/actuator" in addresses.base_path(operation)
             by_default = operation.is_read and not is_actuator
             tags, family = operation.node.texts("tags"), families.get(operation.id, "")
@@ -245,6 +246,10 @@ class _Translator:
                 f"grows over {_MAX_GROWTH}-fold as a manifest, and by an eighth of limits.maxManifestBytes besides."
             )
             raise UnreadableError("manifest-too-large", f"{problem} {self._remedy}")
+
+
+def _names_of(operation: Operation) -> list[str]:
+    return [operation.name, operation.stem, *filter(None, [operation.id])]
 
 
 def _families(operations: list[Operation]) -> dict[str, str]:
