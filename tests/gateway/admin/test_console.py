@@ -134,12 +134,12 @@ def test_description_keeps_its_line_breaks(page):
 
 
 def test_markup_stays_text(page, operator):
-    assert search(page, MARKUP) == ["marked"]
+    assert search(page, MARKUP) == [MARKUP, "marked"]
     expect(page.get_by_label("Search")).to_have_value(MARKUP)
     for path in ("", "bundles", "bundles?id=test", "tools", "tools?name=marked", "failures", "changes"):
         page.goto(f"{operator.url}/{path}")
         expect(page.locator("main")).to_contain_text(MARKUP)
-        expect(page.locator("img, script")).to_have_count(0)
+        expect(page.locator("img, script:not(#try + script)")).to_have_count(0)
     for path, key in (("/tools", "name"), ("/bundles", "id")):
         reply = operator.request(path, params={key: MARKUP})
         assert (reply.status_code, "<img" in reply.text) == (404, False)

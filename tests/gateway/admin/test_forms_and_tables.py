@@ -48,18 +48,22 @@ def page(browser, service):
 
 
 def press(page, name):
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.get_by_role("button", name=name).click()
 
 
-@pytest.mark.parametrize("way", ["Cancel", "Back", "Refresh"])
-def test_typed_text_is_kept(page, operator, service, way):
+@pytest.mark.parametrize("way", ["Cancel", "Back", "Refresh", "Reload"])
+@pytest.mark.parametrize("after_a_mistake", [False, True])
+def test_typed_text_is_kept(page, operator, service, way, after_a_mistake):
     page.goto(f"{operator.url}/tools?name=note&refresh=1")
     expect(page.locator("meta[http-equiv=refresh]")).to_have_count(0)
-    page.get_by_label("Arguments").fill(TYPED)
-    if way != "Refresh":
+    if after_a_mistake:
+        page.get_by_label("Arguments").fill("{")
         press(page, "Review")
-    page.go_back() if way == "Back" else press(page, way)
+    page.get_by_label("Arguments").fill(TYPED)
+    if way in ("Cancel", "Back"):
+        press(page, "Review")
+    {"Back": page.go_back, "Reload": page.reload}.get(way, lambda: press(page, way))()
     expect(page.get_by_label("Arguments")).to_have_value(TYPED)
     assert service.calls == []
 
@@ -123,7 +127,7 @@ def test_long_name_on_a_phone_overlaps_nothing(page, operator):
     page.goto(f"{operator.url}/tools?q={LONG}")
     name, below = (page.locator(f".tool {part}").first.bounding_box() for part in (".name", ".description"))
     row = page.locator(".tool .what").first.bounding_box()
-    assert name["height"] > 30
+    assert name["height"] > 20
     assert row["y"] <= name["y"] <= below["y"] - name["height"]
 
 

@@ -47,7 +47,7 @@ def test_open_breaker_shows_everywhere(operator):
     ]
     assert metrics["open_breakers", "test"] == 1
     assert operator.status()["bundles"][0]["openBreakers"] == ["down"]
-    assert "breaker open" in operator.request("/").text
+    assert "paused after failures" in operator.request("/").text
 
 
 def test_removed_tool_loses_its_series_but_the_histogram_does_not_fall(operator, service):

@@ -178,7 +178,7 @@ def test_good_copy_says_which_bundle_it_waits_for(lab):
     first = status["bundles"][0]
     assert (status["ready"], first["serving"], first["stale"]) == (False, None, True)
     assert (first["waiting"]["reason"], first["waiting"]["waitsFor"]) == ("other-bundles", ["other"])
-    assert "waits for: other." in operator.request("/").text
+    assert "until these have one: other." in operator.request("/").text
     assert operator.metrics()["snapshot_stale", "other"] == 1
 
 

@@ -127,7 +127,7 @@ def test_drift_is_reported_and_not_served(operator, source):
     metrics, logged = operator.metrics(), operator.gateway.events("pin_drifted")[-1]
     assert (metrics["pin_drifted", kind], metrics["pin_drift_changes", kind, "breaking"]) == (1, 1)
     assert (logged["bundle"], logged["changes"][0]["rule"]) == (kind, worst)
-    assert "Drifted" in operator.page()
+    assert "Differs from pinned copy" in operator.page()
     assert worst in operator.page("/bundles", id=kind)
     assert "Drift from the pin breaking" in operator.page("/tools", name=f"{kind}_find")
     source.publish(WORDS)

@@ -3,7 +3,7 @@
 What an MCP server tells clients beside its manifest needs no schemas, and so it is compared here too.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -12,7 +12,7 @@ from bundlegate.catalog.diff.change import Change, new_change, with_texts
 from bundlegate.catalog.tools import Bundle
 from bundlegate.core.jsontext import encode, shown, verbatim, without_bom
 
-Names = Container[str | None] | None
+Names = Collection[str | None] | None
 """The names of the tools that a bundle's `include` and `exclude` publish. None stands for all tools."""
 _ABSENT = msgspec.Raw(b"[]")
 _IN_MANIFEST = ("name", "title", "description", "inputSchema", "outputSchema", "icons")
@@ -87,8 +87,11 @@ def differences(
     before, after = (msgspec.json.decode(without_bom(text), type=_Manifest) for text in (old, new))
     old_tools, new_tools = ([bytes(raw) for raw in manifest.tools] for manifest in (before, after))
     in_both = set(old_tools).intersection(new_tools)
-    if resent := {name for name, each in sendings[0].items() if sendings[1].get(name, each) != each}:
-        in_both = {text for text in in_both if _name_in(text) not in resent}
+    resent = {name for name, each in sendings[0].items() if sendings[1].get(name, each) != each}
+    # An edit of `include` or `exclude` adds or removes a tool whose text stays the same.
+    reselected = set(names[0]).symmetric_difference(names[1]) if names[0] is not None and names[1] is not None else ()
+    if differing := {*resent, *reselected}:
+        in_both = {text for text in in_both if _name_in(text) not in differing}
     changed_lists = [key for key, text in before.lists().items() if text != after.lists()[key]]
 
     def excerpt(manifest: _Manifest, texts: list[bytes], published: Names, sent: Sendings) -> Excerpt:

@@ -7,6 +7,7 @@ import hashlib
 import hmac
 import time
 from collections.abc import AsyncIterator, Callable
+from importlib.resources import files
 from typing import Any
 
 import msgspec
@@ -33,7 +34,12 @@ from bundlegate.net.asgi import Headers, Receive, RefusedRequestError, Send, hea
 from bundlegate_contract.config_schema import Admin
 
 _MAX_REST_SECONDS = 0.2
-_POLICY = b"default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+# Jinja drops the last line break of the file as it puts the script into a page.
+_SCRIPT = files("bundlegate.gateway.admin").joinpath("pages/draft.js").read_text("utf-8").removesuffix("\n")
+_POLICY = (
+    b"default-src 'none'; style-src 'self'; script-src 'sha256-%b'; form-action 'self'; base-uri 'none'; "
+    b"frame-ancestors 'none'"
+) % base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest())
 _EVERY_RESPONSE = [
     (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
