@@ -60,8 +60,8 @@ def test_a_refused_file_revokes_and_grants_nothing(lab, parts, cause):  # noqa: 
     assert gateway.events("config_pending")[-1]["digest"] == digest
     assert operator.status()["configuration"]["pendingDigest"] == digest
     assert (operator.bundle()["serving"]["tools"], operator.bundle()["serving"]["withdrawnTools"]) == (1, ["drop"])
-    assert f"What the file {digest[:12]} takes away is gone already" in operator.page()
-    assert ">withdrawn</span>" in operator.request("/tools").text
+    assert f"the new file ({digest[:12]}) removes is gone already" in operator.page()
+    assert ">being removed</span>" in operator.request("/tools").text
 
 
 def test_a_revocation_outlasts_a_new_list_and_an_invalid_file_but_not_a_valid_one(parts):  # noqa: F811

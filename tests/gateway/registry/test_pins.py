@@ -129,7 +129,7 @@ def test_drift_is_reported_and_not_served(operator, source):
     assert (logged["bundle"], logged["changes"][0]["rule"]) == (kind, worst)
     assert "Differs from pinned copy" in operator.page()
     assert worst in operator.page("/bundles", id=kind)
-    assert "Drift from the pin breaking" in operator.page("/tools", name=f"{kind}_find")
+    assert "differs from the pinned copy breaking" in operator.page("/tools", name=f"{kind}_find")
     source.publish(WORDS)
     assert drift(operator, kind)["live"] == "same"
 

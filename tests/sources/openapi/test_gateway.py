@@ -63,7 +63,7 @@ def test_two_lines_of_configuration_serve_the_reads_and_count_the_rest(lab):
     page = operator.page("/bundles", id=operator.status()["bundles"][0]["id"])
     assert "REST service, GET /" in operator.page("/tools", name="getClaim")
     assert "3 not included" in page
-    assert "only the GET and HEAD operations" in page
+    assert "Without include, no write is served" in page
     assert "manifest" not in page
 
 
