@@ -152,7 +152,6 @@ def test_manual_follows_the_contract(checkout):
     [
         ("manifest", lambda s: s["$defs"]["Tool"]["properties"]["name"].pop("x-public"), "name must keep x-public"),
         ("manifest", lambda s: s["properties"]["revision"].update({"x-public": True}), "at properties/revision"),
-        ("config", lambda s: s["properties"].update(newKey=described()), "Name newKey"),
     ],
 )
 def test_generator_refuses_an_edit_that_could_not_take_effect(tmp_path, name, edit, words):

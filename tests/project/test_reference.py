@@ -1,6 +1,5 @@
 """The reference is complete, and what contract/reference/ says of the code is true."""
 
-import json
 import re
 from pkgutil import resolve_name
 
@@ -8,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
+from bundlegate.gateway.admin.words import LABELS
 from bundlegate_contract.config_schema import Config
 from tests.support.manual import PAGES
 from tests.support.needs import ROOT
@@ -57,11 +57,8 @@ def test_log_events_are_those_of_the_code():
     assert [name for name in events if f'"{name}"' not in SOURCE and f'"{name.split("_")[0]}_{{' not in SOURCE] == []
 
 
-def test_kinds_of_attention_are_those_of_the_code():
-    admin = "".join(
-        path.read_text(encoding="utf-8") for path in (ROOT / "service/bundlegate/gateway/admin").rglob("*.py")
-    )
-    assert [kind for kind in listed("attention") if json.dumps(kind) not in admin] == []
+def test_kinds_of_attention_are_those_of_the_console():
+    assert listed("attention").keys() == LABELS.keys()
 
 
 @pytest.mark.parametrize("subject", listed("limits"))
