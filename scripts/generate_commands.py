@@ -41,7 +41,7 @@ def options_of(context: click.Context) -> Iterator[Row]:
             spelling, meaning = option.get_help_record(context)
             if isinstance(option.type, click.Choice):
                 spelling = option.opts[0]
-                meaning = f"{', '.join(option.type.choices)}. {meaning}"
+                meaning = f"The values are {', '.join(option.type.choices)}. {meaning}"
             for pattern, words in _IN_WORDS:
                 meaning = re.sub(pattern, words, meaning)
             yield code(re.sub(r"(INTEGER|FLOAT) RANGE", "N", spelling)), prose(meaning)
@@ -56,8 +56,10 @@ def reference() -> str:
     shared = {row: names for row, names in users.items() if len(names) >= _SHARED_FROM}
     parts = [
         "# Commands",
+        "A *source* is a manifest, an OpenAPI document or an MCP server. [The guide](../guides/check.md) says how the "
+        "commands read one, and where `--header` is sent.",
         "## Options of several commands",
-        table(["Option", "Meaning", "Of"], ([*row, ", ".join(names)] for row, names in shared.items())),
+        table(["Option", "Meaning", "Commands"], ([*row, ", ".join(names)] for row, names in shared.items())),
     ]
     for context in contexts:
         usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from generate_fields import field_table, fields_of
+from generate_fields import allowed_values, field_table, fields_of
 
 from bundlegate.core.markdown import code, table
 
@@ -21,7 +21,7 @@ def interface_page(document: dict, schemas: dict[str, dict]) -> Iterator[str]:
             yield f"{operation['summary']}."
             yield from filter(None, (item.get("description"), operation.get("description")))
             given = [_resolved(document, each) for each in item.get("parameters", []) + operation.get("parameters", [])]
-            if rows := [[code(each["name"]), each["in"], each.get("description", "")] for each in given]:
+            if rows := [_parameter_row(each) for each in given]:
                 yield table(["Parameter", "In", "Meaning"], rows)
             if body := operation.get("requestBody", {}).get("description"):
                 yield f"Body: {body}"
@@ -30,6 +30,11 @@ def interface_page(document: dict, schemas: dict[str, dict]) -> Iterator[str]:
         if name not in _DESCRIBED_ELSEWHERE:
             yield from (f"## {name}.schema.json", schemas[name]["description"])
             yield field_table(fields_of(schemas[name]).items())
+
+
+def _parameter_row(parameter: dict) -> list[str]:
+    words = parameter.get("description", "") + allowed_values(parameter.get("schema", {}))
+    return [code(parameter["name"]), parameter["in"], words]
 
 
 def _response_rows(document: dict, responses: dict) -> Iterator[list[str]]:

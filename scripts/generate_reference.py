@@ -72,7 +72,7 @@ def _manifest(schema: dict) -> Iterator[str]:
         "A null in an optional field counts as absent. `bundlegate schema manifest` prints the JSON Schema."
     )
     yield field_table(fields_of(schema).items())
-    yield f"A tool's name: {meaning(schema['$defs']['ToolName'])}"
+    yield meaning(schema["$defs"]["ToolName"])
     yield f"Only these fields are published: {', '.join(code('.'.join(it.path)) for it in public_fields(schema))}."
 
 

@@ -3,8 +3,9 @@ info:
   title: bundlegate's public listener
   version: 0.2.0
   description: >-
-    MCP over Streamable HTTP, in both protocol eras on one path, its OAuth metadata, and the two probes. The shapes of
-    the messages are in ../schemas; this document adds the statuses, the headers, and which method belongs to which era.
+    This listener serves every supported version of MCP over Streamable HTTP on one path. It also serves the OAuth
+    metadata and the two probes. `contract/schemas/mcp.schema.json` defines the messages, and this document has the
+    statuses and the headers.
 servers:
   - url: http://127.0.0.1:8080
     description: The default `host` and `port`.
@@ -196,7 +197,9 @@ paths:
               description: The headers that the browser asked for.
               schema: {type: string}
             Access-Control-Max-Age: {required: true, schema: {type: integer}}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403":
+          $ref: "#/components/responses/Error"
+          description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
 
   /.well-known/oauth-protected-resource/{path}:
     description: Served with `auth.jwt`, and needs no token. HEAD and a CORS preflight work too.
@@ -216,7 +219,9 @@ paths:
           content:
             application/json:
               schema: {$ref: "../schemas/mcp.schema.json#/$defs/ResourceMetadata"}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403":
+          $ref: "#/components/responses/Error"
+          description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
         "404":
           $ref: "#/components/responses/Error"
           description: There is no such MCP path, or no `auth.jwt`.

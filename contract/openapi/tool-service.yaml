@@ -5,7 +5,7 @@ info:
   description: >-
     What a team implements so that bundlegate can serve its tools. Only the gateway should be able to reach it. The
     format of a call is this project's own definition. Every request also carries the bundle's configured `headers`,
-    which win over the ones below. The gateway follows no redirect and keeps no cookie.
+    which win over the ones below. The gateway keeps no cookie, and follows no redirect except that of a job.
 
 paths:
   /tool-manifest:
@@ -162,7 +162,10 @@ paths:
       responses:
         "202":
           description: The job is running. The body may be empty.
-          headers: *wait
+          headers:
+            Retry-After:
+              description: How long to wait before the next poll.
+              schema: {type: string}
           content: *progress
         "303":
           description: The job has ended, and the call's reply is at `Location`, on the same origin. Any redirect means the same.

@@ -45,7 +45,9 @@ class AuditLine(Struct):
             "task_update",
             "task_cancel",
         ],
-        Meta(description="tool_call, or what else was relayed to an MCP server."),
+        Meta(
+            description="The kind of request: a call of a tool, a request about a task, or another one that was relayed to an MCP server."
+        ),
     ]
     caller: (
         Annotated[

@@ -378,7 +378,7 @@ class Admin(BaseModel):
     host: Annotated[
         StrictStr,
         Field(
-            description="The address to listen on. Any but a loopback address needs token.",
+            description="The address to listen on. Any but a loopback address needs admin.token.",
             min_length=1,
         ),
     ] = "127.0.0.1"
@@ -401,7 +401,7 @@ class Admin(BaseModel):
         list[HostName],
         Field(
             alias="allowedHosts",
-            description="The Host names that are served besides loopback. Without the list, a listener beyond loopback serves any.",
+            description="The Host names that are served besides loopback. Without the list, a listener beyond loopback serves any. Prometheus sends a pod's address as the Host, which a list would refuse.",
         ),
     ] = []
 
@@ -803,7 +803,11 @@ class IdentityClaim(BaseModel):
         frozen=True,
     )
     claim: Annotated[
-        StrictStr, Field(description="The name of the claim.", min_length=1)
+        StrictStr,
+        Field(
+            description="The name of the claim. A dot reaches into an object, unless a claim has that very name.",
+            min_length=1,
+        ),
     ]
     optional: Annotated[
         StrictBool,
@@ -903,12 +907,14 @@ class Mask(BaseModel):
     fields: Annotated[
         list[FieldModel],
         Field(
-            description="The names of JSON members, at any depth, whose values are masked."
+            description="The names of JSON members, at any depth, whose values are masked. Case, underscores and hyphens are ignored."
         ),
     ] = []
     patterns: Annotated[
         list[Pattern],
-        Field(description="Regular expressions whose matches are masked."),
+        Field(
+            description="Regular expressions in RE2's syntax, whose matches are masked."
+        ),
     ] = []
     binary: Annotated[
         Literal["withhold", "pass"],
@@ -974,7 +980,7 @@ class State(BaseModel):
     file: Annotated[
         StrictStr | None,
         Field(
-            description="The SQLite file of the store. It is made if it does not exist, and is not used with redisUrl.",
+            description="The SQLite file of the store. It serves one replica. It is made if it does not exist, and is not used with redisUrl.",
             min_length=1,
         ),
     ] = None
@@ -1173,7 +1179,7 @@ class View(BaseModel):
     search: Annotated[
         StrictBool,
         Field(
-            description="True lists search_tools and call_tool in place of the view's tools."
+            description="True lists search_tools, describe_tool and call_tool in place of the view's tools."
         ),
     ] = False
     always_list: Annotated[
@@ -1243,7 +1249,7 @@ class Override(BaseModel):
         list[HiddenArgument],
         Field(
             alias="hiddenArguments",
-            description="Optional arguments that are left out of the tool's schema, and that no caller can give. A tool that lacks one of them is not changed.",
+            description="Optional arguments that are left out of the tool's schema, and that no caller can give. A tool that lacks one of them is not changed. A tool that requires one of them is left out.",
         ),
     ] = []
     select: Annotated[
@@ -1353,7 +1359,7 @@ class Guard(BaseModel):
     record: Annotated[
         list[RecordItem] | None,
         Field(
-            description="The arguments whose values go into the audit line, at least one.",
+            description="The arguments whose values go into the audit line, at least one. A dot reaches into an object.",
             min_length=1,
         ),
     ] = None
@@ -1429,7 +1435,7 @@ class UserAuth(BaseModel):
         StrictStr | None,
         Field(
             alias="listAs",
-            description="For a source that lists its tools only to a user. With connect, it is the person whose connected account reads the lists, by the value of login.personClaim. With assertion, it is the sub to sign for the lists.",
+            description="For a source that lists its tools only to a user. It does not work with `exchange`. With connect, it is the person whose connected account reads the lists, by the value of login.personClaim. With assertion, it is the sub to sign for the lists.",
             min_length=1,
         ),
     ] = None
@@ -1462,7 +1468,7 @@ class BundleConfig(BaseModel):
         StrictStr | None,
         Field(
             alias="manifestUrl",
-            description="For a Tool Service: the http or https URL of the manifest, without credentials; those go in headers.",
+            description="For a Tool Service: the http or https URL of the manifest, without credentials; those go in `headers`.",
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
         ),
     ] = None
@@ -1470,7 +1476,7 @@ class BundleConfig(BaseModel):
         StrictStr | None,
         Field(
             alias="openapiUrl",
-            description="For a REST service: the http or https URL of its OpenAPI document, without credentials; those go in headers.",
+            description="For a REST service: the http or https URL of its OpenAPI document, without credentials; those go in `headers`.",
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
         ),
     ] = None
@@ -1486,7 +1492,7 @@ class BundleConfig(BaseModel):
         StrictStr | None,
         Field(
             alias="mcpUrl",
-            description="For an MCP server over HTTP: its http or https URL, without credentials; those go in headers.",
+            description="For an MCP server over HTTP: its http or https URL, without credentials; those go in `headers`.",
             pattern="^https?://([A-Za-z0-9_.-]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][^\\s#]*)?$",
         ),
     ] = None
@@ -1571,7 +1577,7 @@ class BundleConfig(BaseModel):
         StrictStr,
         Field(
             alias="namePrefix",
-            description="What every tool name and alias of a manifest must start with. It is put in front of the names of tools and prompts from any other source.",
+            description="What every tool name and alias of a manifest must start with. It is put in front of the names of tools and prompts from any other source, and may then have 48 characters.",
         ),
     ] = ""
     include: Annotated[
@@ -1644,7 +1650,7 @@ class BundleConfig(BaseModel):
         list[HeaderName],
         Field(
             alias="forwardHeaders",
-            description="The caller's headers that are passed on with a call, on top of the defaults. With auth, not Authorization.",
+            description="The caller's headers that are passed on with a call, besides guid, Mcp-Session-Id, X-Request-Id and the trace headers. With `auth`, it must not name Authorization.",
         ),
     ] = []
     headers: Annotated[
@@ -1730,7 +1736,7 @@ class BundleConfig(BaseModel):
         StrictBool,
         Field(
             alias="assertFormats",
-            description="True checks format, such as date or uuid, in arguments. Otherwise it is only a hint.",
+            description="True checks these formats in arguments: date, time, date-time, duration, date-time-local, time-local, partial-time, email, hostname, ipv4, ipv6, uri, uri-reference, iri, iri-reference, uuid, json-pointer, byte, int8, int16, int32, int64, float and double. Any other format is only a hint.",
         ),
     ] = False
 
@@ -1747,14 +1753,14 @@ class Config(BaseModel):
     host: Annotated[
         StrictStr,
         Field(
-            description="The address to listen on. Any but a loopback address needs auth.",
+            description="The address to listen on. Any but a loopback address needs `auth`.",
             min_length=1,
         ),
     ] = "127.0.0.1"
     port: Annotated[
         StrictInt,
         Field(
-            description="The port to listen on. 0 takes a free one, which the listening log line names.",
+            description="The port to listen on. 0 takes a free one, which the log line `listening` names.",
             ge=0,
             le=65535,
         ),
@@ -1838,7 +1844,7 @@ class Config(BaseModel):
         StrictStr | None,
         Field(
             alias="redisUrl",
-            description="A redis://, rediss:// or unix:// URL, or one that starts with redis+sentinel:// or redis+cluster://. Redis holds a copy of accepted manifests, for a start while a Tool Service is down, and the counts of rateLimits.",
+            description="A redis://, rediss:// or unix:// URL, or one that starts with redis+sentinel:// or redis+cluster://. Redis holds a copy of accepted manifests, for a start while a service is down, and the counts of rateLimits. It also holds the store, and carries messages between replicas.",
             pattern="^(rediss?(\\+sentinel|\\+cluster)?|unix)://",
         ),
     ] = None
@@ -1859,7 +1865,7 @@ class Config(BaseModel):
     auth: Annotated[
         Auth | Literal["none"] | None,
         Field(
-            description="How callers prove who they are; a request without a valid bearer token gets 401. Absent: loopback only. The word none: the network is the guard."
+            description="How callers prove who they are; a request without a valid bearer token gets 401. Without it, the gateway listens only on loopback. Write `auth: none` if the network is the only guard."
         ),
     ] = None
     public_url: Annotated[
@@ -1887,7 +1893,7 @@ class Config(BaseModel):
     state: Annotated[
         State,
         Field(
-            description="Where approvals, logins and connected accounts are kept, and the key that encrypts them.",
+            description="Where approvals, logins, connected accounts, tasks and shortened results are kept, and the key that encrypts them.",
             validate_default=True,
         ),
     ] = cast("State", {})
@@ -1923,7 +1929,7 @@ class Config(BaseModel):
         StrictInt | None,
         Field(
             alias="resultBytes",
-            description="A result with more text than this is shortened, and read_result gives the rest. Tools are then listed without outputSchema. At least 4,096.",
+            description="A result with more text than this is shortened, and read_result gives the rest. Tools are then listed without outputSchema.",
             ge=4096,
         ),
     ] = None
@@ -1945,7 +1951,7 @@ class Config(BaseModel):
         CircuitBreaker,
         Field(
             alias="circuitBreaker",
-            description="When the calls of a failing tool are refused without being sent.",
+            description="When the calls of a failing tool are refused without being sent. The breaker is always on.",
             validate_default=True,
         ),
     ] = cast("CircuitBreaker", {})

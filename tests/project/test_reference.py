@@ -67,4 +67,5 @@ def test_kinds_of_attention_are_those_of_the_code():
 @pytest.mark.parametrize("subject", listed("limits"))
 def test_limits_are_those_of_the_code(subject):
     stated = {name: value for limit in listed("limits")[subject] for name, value in limit.get("constants", {}).items()}
+    assert stated
     assert {name: resolve_name(name) for name in stated} == stated
