@@ -198,7 +198,7 @@ paths:
               schema: {type: string}
             Access-Control-Max-Age: {required: true, schema: {type: integer}}
         "403":
-          $ref: "#/components/responses/Error"
+          $ref: "#/components/responses/Forbidden"
           description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
 
   /.well-known/oauth-protected-resource/{path}:
@@ -220,7 +220,7 @@ paths:
             application/json:
               schema: {$ref: "../schemas/mcp.schema.json#/$defs/ResourceMetadata"}
         "403":
-          $ref: "#/components/responses/Error"
+          $ref: "#/components/responses/Forbidden"
           description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
         "404":
           $ref: "#/components/responses/Error"
