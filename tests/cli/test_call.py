@@ -139,3 +139,18 @@ def test_bad_header_is_refused_and_not_repeated(service, header):
 
     assert (result.exit_code, service.seen) == (2, [])
     assert "s3cret" not in result.output
+
+
+def test_call_through_a_gateway_waits_for_a_job_for_as_long_as_it_reports_progress(lab, monkeypatch):
+    monkeypatch.setattr("bundlegate.cli.targets._MCP_TIMEOUT_MILLIS", 2500)
+    service = lab.service(manifest(tool("export", _meta={"version": "1", "job": True})))
+    polls = iter([Answer("", 202, headers={"Retry-After": "1"})] * 4 + [Answer({"rows": 3})])
+    service.routes |= {"/tools/export": Answer("", 202, headers={"Location": "/job"}), "/job": lambda _: next(polls)}
+    result = run("call", lab.gateway(service.bundle(), defaultTimeoutMillis=3000).url, "export")
+    assert (result.exit_code, json.loads(result.stdout)) == (0, {"rows": 3})
+    assert "The job is running." in result.stderr
+
+
+def test_unknown_tool_may_be_hidden_from_the_token(service):
+    assert "scopes your token lacks" in run("call", service.source, "pay", "-H", f"Authorization: {TOKEN}").stderr
+    assert "token" not in run("call", service.source, "pay").stderr

@@ -40,7 +40,9 @@ class Stage:
         self.service = lab.service(self.manifest)
         self.service.routes["/v3/api-docs"] = claims_document()
         self.service.routes["/tools/processing.contract.inquiry"] = {"status": ANSWER}
-        self.env = dict.fromkeys(["KEY", "ADMIN_TOKEN", "MCP_TOKEN", "GITLAB_TOKEN", "GITLAB_SERVICE_KEY"], SECRET)
+        self.env = dict.fromkeys(
+            ["KEY", "JOB_TOKEN", "ADMIN_TOKEN", "MCP_TOKEN", "GITLAB_TOKEN", "GITLAB_SERVICE_KEY"], SECRET
+        )
         self.env |= {"GITLAB_URL": self.service.url, "OTHER": str(ROOT)}
 
     @cached_property

@@ -31,7 +31,7 @@ def test_five_tools_take_no_more_lines_than_in_fastmcp():
 
 
 def test_five_tools_work_through_a_gateway_and_pass_check_and_diff(lab, tmp_path):
-    [config], [steps] = blocks(PAGE, "yaml"), blocks(PAGE, "sh")
+    [config, _], [steps] = blocks(PAGE, "yaml"), blocks(PAGE, "sh")
     process, origin = start(lab, saved(tmp_path / "stock.py", STOCK))
     assert httpx.URL(origin).host == "127.0.0.1"
     gateway = lab.gateway(*documented_bundles(config, origin))

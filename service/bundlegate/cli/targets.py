@@ -61,7 +61,7 @@ class Target:
                 "A bundle's settings, such as --include, go with SOURCE. A configuration has its own."
             )
 
-    def config(self, **for_openapi: Any) -> "Config":
+    def config(self, *, mcp_cap_millis: int | None = None, **for_openapi: Any) -> "Config":
         """Builds the configuration to run. If SOURCE is a REST service, `for_openapi` adds defaults to `settings`."""
         from bundlegate.config.loading import config_of, parse_config
 
@@ -75,7 +75,8 @@ class Target:
                 return config.model_copy(update={"bundles": [each.model_copy(update=own) for each in config.bundles]})
             bundle = self._bundle(self.source or "", for_openapi)
             if "mcpUrl" in bundle and not millis:
-                deadlines = dict.fromkeys(["defaultTimeoutMillis", "maxTimeoutMillis"], _MCP_TIMEOUT_MILLIS)
+                cap = mcp_cap_millis or _MCP_TIMEOUT_MILLIS
+                deadlines = {"defaultTimeoutMillis": _MCP_TIMEOUT_MILLIS, "maxTimeoutMillis": cap}
             return config_of({"bundles": [bundle], "manifestTimeoutMillis": _FETCH_TIMEOUT_MILLIS, **deadlines})
         except ConfigError as error:
             raise self._unusable(error, *mixups.of_configuration(text)) from None

@@ -133,9 +133,9 @@ def test_result_is_not_read_under_other_claims_or_other_guards(lab, service, tmp
     hr, renewed, bot = (bearer(issuer.token(azp=azp, jti=str(n))) for n, azp in enumerate(["hr", "hr", "bot"]))
     wanted = {"resultId": parts(first.call("rows", headers=hr))[1]["resultId"], "select": "rows[400].mail"}
     assert text_of(first.call("read_result", wanted, headers=renewed)) == '"user400@example.com"'
-    assert "No result has this" in text_of(first.call("read_result", wanted, headers=bot))
+    assert "No result on this path has this" in text_of(first.call("read_result", wanted, headers=bot))
     second = lab.gateway(service.bundle(), **shared, guards=[mask])
-    assert "No result has this" in text_of(second.call("read_result", wanted, headers=hr))
+    assert "No result on this path has this" in text_of(second.call("read_result", wanted, headers=hr))
 
 
 def test_long_error_is_kept_without_the_credential_that_it_quotes(lab, service):

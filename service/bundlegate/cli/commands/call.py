@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Message = dict[str, Any]
 _EXIT_CODES = {"ok": 0, "refused": 1, "invalid": 2, "held-back": 4}
 _SERVICE_FAILED = 3
+_LONGEST_JOB_MILLIS = 3_600_000  # as long as a gateway waits for a job that reports progress
 _MAX_DEPTH = 128
 
 
@@ -43,7 +44,7 @@ def call(words: tuple[str, ...], form: str, **options: Any) -> None:
         raise click.UsageError("Give SOURCE or --config, then TOOL, then its arguments as one JSON object in quotes.")
     arguments = _arguments(rest[1] if len(rest) == 2 else "{}")
     target = Target(source, **options)
-    response = asyncio.run(_response(target, target.config(), rest[0], arguments))
+    response = asyncio.run(_response(target, target.config(mcp_cap_millis=_LONGEST_JOB_MILLIS), rest[0], arguments))
     verdict = verdict_of(response)
     if form == "json":
         print_json(response.get("result") or {"error": response["error"]})
@@ -75,6 +76,8 @@ async def _response(target: Target, config: "Config", name: str, arguments: byte
         if name not in (known := client.catalog.tools):
             guesses = [each for each in known if each.endswith(name)][:1] or difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {guesses[0]}?" if guesses else "`bundlegate tools` lists them."
+            if "headers" in target.settings:
+                hint += " A gateway also hides the tools whose scopes your token lacks."
             raise UnusableInput(f"There is no tool {shown(name)}. {hint}")
         with _showing_progress(name) as on_progress:
             return await client.call(name, arguments, on_progress)

@@ -37,7 +37,7 @@ _SHAPES: dict[str, Shape[Any]] = {
     READ_RESULT: Shape(inputs.ReadResultArguments, "search", in_defs=True),
 }
 _BAD_CALL = FailureReason("The arguments of call_tool itself are not valid.")
-_NO_RESULT = "No result has this resultId. It may have expired. If its tool only reads, call that again."
+_NO_RESULT = "No result on this path has this resultId. It may have expired. If its tool only reads, call that again."
 _MAX_DEPTH = 250
 _SEARCH_BYTES, _BYTES_OF_A_FOUND_TOOL = 12_000, 2400
 _COPIES_OF_THE_ARGUMENTS = 3

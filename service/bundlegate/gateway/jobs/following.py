@@ -97,7 +97,8 @@ class Following:
 
     def _report(self, call: Call, result: Result, job: Job) -> None:
         """MCP demands that progress rises. The step is small, so that the service's own numbers overtake it."""
-        own = job.progress or ToolProgress(progress=0, message=scalar_at(b"{%b}" % result.members, ("statusMessage",)))
+        status = scalar_at(b"{%b}" % result.members, ("statusMessage",))
+        own = job.progress or ToolProgress(progress=0, message=status or "The job is running.")
         self._progress = own.progress if own.progress > self._progress else round(self._progress + _STEP, 6)
         call.report(own.model_copy(update={"progress": self._progress}))
 
