@@ -306,7 +306,7 @@ The log and the console:
       bundlegate.catalog.diff.tally:_MAX_WITNESS_BYTES: 2000
   - text: The form that tries a tool takes 4 MiB, shows the first 100,000 characters of a result, and remembers its last 100 writes. It answers no question of an MCP server.
     constants:
-      bundlegate.gateway.admin.try_form:MAX_FORM_BYTES: 262144
+      bundlegate.gateway.admin.try_form:MAX_FORM_BYTES: 4194304
       bundlegate.gateway.admin.try_form:_MAX_SHOWN: 100000
       bundlegate.gateway.admin.try_form:_MAX_WRITES: 100
 Fuzzing:
