@@ -2,7 +2,7 @@
 # Sourced after venv.sh. It installs the Python programs that the tests run and whose dependencies clash with ours.
 
 # After `use_venv dev`, `use_environment FOLDER REQUIREMENTS` keeps a virtual environment in step with its pinned
-# requirements. Both paths are relative to the checkout.
+# requirements. Both paths are relative to the checkout. The environment keeps the Python that it was made with.
 use_environment() (
     folder=$root/$1
     wanted=$root/$2

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the other scripts. `use_venv run` or `use_venv dev` makes .venv ready and puts it first on PATH.
+# PYTHON names the interpreter for a new environment, and BUNDLEGATE_VENV is the absolute path of another than .venv.
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
-venv=$root/.venv
+venv=${BUNDLEGATE_VENV:-$root/.venv}
 python=$venv/bin/python
 
 fail() {

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import pytest
 
@@ -15,6 +16,15 @@ BLOCKS = [
     {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
     {"type": "resource_link", "uri": "https://example.com/a", "name": "a"},
 ]
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip. pytest's own `-rs` has one for each place, which makes hundreds."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    if reasons:
+        terminalreporter.section("skipped tests, by reason")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:5} {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture(scope="session")

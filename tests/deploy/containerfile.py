@@ -1,6 +1,7 @@
 """Reads deploy/Containerfile, which has one instruction a line."""
 
 import json
+import re
 
 from tests.support.needs import ROOT
 
@@ -13,6 +14,12 @@ def instructions(word):
 def exec_form(word):
     [arguments] = instructions(word)
     return json.loads(arguments)
+
+
+def python_version():
+    """The version of the default base image, such as `3.11`."""
+    [argument] = instructions("ARG")
+    return re.fullmatch(r"BASE_IMAGE=python:(\d+\.\d+)-slim", argument)[1]
 
 
 def copies():

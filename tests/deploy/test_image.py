@@ -12,11 +12,11 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
-from tests.deploy.containerfile import copies, exec_form, instructions
+from tests.deploy.containerfile import copies, exec_form, instructions, python_version
 from tests.deploy.rendering import SECRET
 from tests.support.gateway import rpc, text_of
 from tests.support.manifests import manifest, tool
-from tests.support.needs import ROOT, missing
+from tests.support.needs import ROOT, missing, program
 from tests.support.waiting import accepts_connections, eventually, free_port
 
 # The first installation on a machine downloads every dependency.
@@ -25,18 +25,22 @@ PREFIX = "/opt/bundlegate"
 UID = 1_000_680_000
 
 
+def install_python(folder):
+    """Stands in for the base image: conda-forge's build of the same version."""
+    create = [program("micromamba"), "create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+    subprocess.run([*create, "--prefix", folder, f"python={python_version()}"], check=True, umask=0o022)
+    return folder / "bin"
+
+
 @pytest.fixture(scope="module")
 def prefix():
     if os.geteuid() != 0:
         missing("only root can start a process under another uid")
-    # The system's Python, and a folder outside pytest's: another uid must be able to read both.
-    env = {**os.environ, "PATH": os.defpath}
-    usable = "python3 -c 'import ensurepip, tomllib'"
-    if subprocess.run(usable, shell=True, env=env, capture_output=True).returncode:
-        missing("the system has no Python 3.11 or later with venv")
+    # The folder is outside pytest's, since another uid must be able to read it.
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)
+        env = {**os.environ, "PATH": f"{install_python(folder / 'python')}{os.pathsep}{os.defpath}"}
         (workdir := folder / "src").mkdir()
         for sources, target in copies():
             for source in sources:
@@ -57,6 +61,10 @@ def test_builder_is_sent_exactly_what_is_copied():
 
 def test_image_names_a_numeric_user_that_is_not_root():
     assert int(instructions("USER")[-1]) > 0
+
+
+def test_steps_ran_on_the_python_of_the_base_image(prefix):
+    assert [path.name for path in (prefix / "lib").iterdir()] == [f"python{python_version()}"]
 
 
 def pins_in(text):

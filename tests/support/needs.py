@@ -30,9 +30,11 @@ def has_data(name):
 
 def outside_data(name):
     """Third-party data that is not part of this repository, such as `data/mcp-schema`."""
-    return (
-        Path(DATA, name) if has_data(name) else missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")
-    )
+    if not DATA:
+        missing("third-party data is needed, and BUNDLEGATE_TEST_DATA does not name its folder")
+    if not has_data(name):
+        missing(f"the third-party data {name} is not in BUNDLEGATE_TEST_DATA")
+    return Path(DATA, name)
 
 
 def node():
