@@ -66,7 +66,7 @@ def test_manuals_steps_put_a_clients_servers_behind_the_gateway(tmp_path):
 def test_file_of_vs_code_is_read_with_its_comments_and_placeholders(tmp_path, encoding, newline):
     (file := tmp_path / ".vscode" / "mcp.json").parent.mkdir()
     file.write_text(VS_CODE, encoding=encoding, newline=newline)
-    printed = init("--from", file)
+    printed = init("--from", file, env={"HOME": "/home/ann"})
     wiki, files = loaded(printed, WIKI_TOKEN="abc", REGION="kr", HOME="/home/ann")
 
     assert (wiki.name_prefix, wiki.mcp_url, wiki.transport) == ("wiki_", "http://127.0.0.1:9//sse", "sse")
@@ -76,6 +76,12 @@ def test_file_of_vs_code_is_read_with_its_comments_and_placeholders(tmp_path, en
     assert printed.variables == ["WIKI_TOKEN", "REGION"]
     assert "WIKI_TOKEN: The wiki's token" in printed.notes
     assert "envFile is not carried over" in printed.notes
+
+
+@pytest.mark.parametrize(("home", "asked"), [("/home/ann", []), ("", ["HOME"]), (None, ["HOME"])])
+def test_home_is_asked_for_only_where_it_is_not_set(home, asked):
+    settings = json.dumps({"mcpServers": {"files": {"command": "~/bin/files"}}})
+    assert init("--from", "-", input=settings, env={"HOME": home}).variables == asked
 
 
 @pytest.mark.parametrize(
