@@ -77,12 +77,13 @@ def test_metrics_tell_of_the_backlog_while_the_log_cannot(stalled):
     assert 0 < float(metrics["bundlegate_log_lines_dropped_total"]) < CALLS
 
 
-def test_lines_that_a_full_disk_refused_are_told_of_once_it_has_room(lab):
-    gateway = lab.gateway(lab.service(manifest(tool())).bundle())
+@pytest.mark.parametrize("unbuffered", ["", "1"], ids=["buffered", "unbuffered"])
+def test_lines_that_a_full_disk_refused_are_told_of_once_it_has_room(lab, unbuffered):
+    gateway = lab.gateway(lab.service(manifest(tool())).bundle(), env={"PYTHONUNBUFFERED": unbuffered})
     unlimited = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
     for _ in range(5):
-        assert not gateway.call("echo", headers={"X-Request-Id": "x" * 10_000})["isError"]
+        assert not gateway.call("echo")["isError"]
     resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, unlimited)
     gateway.call("echo")
     (notice,) = eventually(lambda: gateway.events("log_lines_dropped"))

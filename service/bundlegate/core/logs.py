@@ -98,14 +98,21 @@ def _write(lines: list[bytes]) -> None:
     if _queue:
         _queue.put(text)
         return
-    try:
-        # The failed write may have cut a line short, so the notice starts on a new line.
-        sys.stderr.buffer.write(b"\n" + _dropped_notice(_unreported_lines) + text if _unreported_lines else text)
-        sys.stderr.buffer.flush()
+    # The failed write may have cut a line short, so the notice starts on a new line.
+    if _unreported_lines and not _write_directly(b"\n" + _dropped_notice(_unreported_lines)):
         _unreported_lines = 0
-    except OSError:  # a full disk must not fail a request
-        _unwritten_lines += len(lines)
-        _unreported_lines += len(lines)
+    lost = len(lines) if _unreported_lines else _write_directly(text).count(b"\n")
+    _unwritten_lines += lost
+    _unreported_lines += lost
+
+
+def _write_directly(text: bytes) -> bytes:
+    """Returns what was not written. Python's buffer would keep that, and write it after it was counted as lost."""
+    stream = getattr(sys.stderr.buffer, "raw", sys.stderr.buffer)
+    with contextlib.suppress(OSError):  # a full disk must not fail a request
+        while text and (written := stream.write(text)):
+            text = text[written:]
+    return text
 
 
 def log_exception(event: str, error: BaseException, **fields: Any) -> None:
