@@ -69,7 +69,9 @@ class SqliteDatabase:
         if path:
             with contextlib.suppress(FileExistsError):  # SQLite would let everybody read it
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        self._db = sqlite3.connect(path or ":memory:", _LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(
+            path or ":memory:", timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
+        )
         self._close = weakref.finalize(self, self._db.close)
         return self._db.executescript(_TABLES).connection
 
