@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bundlegate.core.possessive import any_number_of
+
 
 class _Issued(NamedTuple):
     kind: str
@@ -25,7 +27,7 @@ _ISSUED = [
         (b"-----",),
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY",
         r"(?: BLOCK)?-----(?s:.{0,200}?)[A-Za-z0-9+/]{40}",
-        r'(?:[^-"{}\[\]]|-(?!----END))*+(?:-----END[A-Z ]{0,30}-----)?',
+        any_number_of(r'[^-"{}\[\]]|-(?!----END)') + r"(?:-----END[A-Z ]{0,30}-----)?",
     ),
     _Issued("an AWS access key", (b"AKI",), r"A[KS]IA", r"(?<=AKIA)[0-9A-Z]{16}\b", r"[0-9A-Z]{16}\b"),
     _Issued("a GitHub token", tuple(b"gh%c_" % c for c in b"pousr"), r"gh[pousr]_", r"[^\W_]{20}", r"[^\W_]{20,}"),

@@ -6,9 +6,13 @@ import re
 import string
 from collections.abc import Iterator
 
+from bundlegate.core.possessive import any_number_of
+
 BASE64 = re.compile(
     # GitHub, PEM and MIME wrap it into lines of 60, 64 and 76 characters.
-    r"(?<![\w+/-])(?=[\w+/-]{11})(?:(?:[\w+/]{76}|[\w+/]{64}|[\w+/]{60})\r?\n(?=[\w+/]))*+[\w+/-]++={0,2}",
+    r"(?<![\w+/-])(?=[\w+/-]{11})"
+    + any_number_of(r"(?:[\w+/]{76}|[\w+/]{64}|[\w+/]{60})\r?\n(?=[\w+/])")
+    + r"[\w+/-]++={0,2}",
     re.ASCII,
 )
 _ALPHABET = f"{string.ascii_letters}{string.digits}+/_-"

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-_STRING = re.compile(r'"(?<!\\")([^"\\\n]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\n]*+)*+)"')
+from bundlegate.core.possessive import any_number_of
+
+_STRING = re.compile(r'"(?<!\\")([^"\\\n]*+' + any_number_of(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\n]*+') + ')"')
 # A quotation mark between the strings starts one that was cut short.
 _SCALAR = re.compile(r'\s*:\s*(-?[0-9][0-9.eE+-]*|true|false|"[^"\n]*"?|[\[{]|\Z)')
 _BRACKET = re.compile(r"[\[\]{}]")

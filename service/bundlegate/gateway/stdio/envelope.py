@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from bundlegate.core import jsontext
 from bundlegate.core.members import members_reader
+from bundlegate.core.possessive import any_number_of
 from bundlegate.gateway.stdio.pipes import KEPT_BYTES
 from bundlegate.net.asgi import HeaderList
 from bundlegate.protocol import meta_keys, versions
@@ -18,10 +19,10 @@ from bundlegate.protocol.headers import NAMED_BY, mirrored
 
 _NOTHING = Raw()
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_STRING = rb'"(?:[^"\\]|\\.)*+"'
-_SCALAR_MEMBER = rb"\s*+%b\s*+:\s*+(?:%b|[\w.+-]++)\s*+" % (_STRING, _STRING)
-_FIRST_MEMBERS = re.compile(rb"\s*+\{((?:%b,)*+)(?:\s*+(%b))?" % (_SCALAR_MEMBER, _STRING))
-_LAST_MEMBERS = re.compile(rb"((?:,%b)++)\}\s*+\Z" % _SCALAR_MEMBER)
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_SCALAR_MEMBER = rf"\s*+{_STRING}\s*+:\s*+(?:{_STRING}|[\w.+-]++)\s*+"
+_FIRST_MEMBERS = re.compile(rf"\s*+\{{({any_number_of(_SCALAR_MEMBER + ',')})(?:\s*+({_STRING}))?".encode())
+_LAST_MEMBERS = re.compile(rf"(,{_SCALAR_MEMBER}{any_number_of(',' + _SCALAR_MEMBER)})\}}\s*+\Z".encode())
 
 _Params = TypedDict("_Params", dict.fromkeys(["_meta", "requestId", *NAMED_BY.values()], Raw), total=False)  # type: ignore[misc]
 
