@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -144,6 +145,14 @@ def test_mistake_is_told_with_its_place(function, options, words):
         entry_of(function, **options)
     assert str(raised.value).startswith(f"{__file__}:{function.__code__.co_firstlineno}: tool ")
     assert words in str(raised.value)
+
+
+def test_annotation_that_is_read_late_and_names_nothing_is_a_mistake():
+    # Before Python 3.14, only an annotation in quotation marks is read late.
+    hint = "Absent" if sys.version_info >= (3, 14) else "'Absent'"
+    exec(f"def function(value: {hint}): 'Does it.'", namespace := {})
+    with pytest.raises(DefinitionError, match="'Absent' is not defined"):
+        entry_of(namespace["function"])
 
 
 def test_all_mistakes_are_told_at_once():

@@ -34,8 +34,8 @@ class Descriptions(NamedTuple):
 class TypedTool:
     def __init__(self, function: Callable[..., Any], threads: int) -> None:
         """Raises DefinitionError."""
-        parameters = inspect.signature(function).parameters
         try:
+            parameters = inspect.signature(function).parameters  # From Python 3.14 on, this reads the annotations.
             hints = get_type_hints(function, include_extras=True)
             described = descriptions_in(function.__doc__ or "")
         except NameError as error:
