@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: The admin listener of bundlegate
-  version: 0.2.0
+  version: 0.3.0
   description: >-
     Served on `admin.port` and nowhere else, for one replica. Every request must have a known `Host`, no `Origin` but
     the listener's own, and `admin.token` if that is set.

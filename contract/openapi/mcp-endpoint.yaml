@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: bundlegate's public listener
-  version: 0.2.0
+  version: 0.3.0
   description: >-
     This listener serves every supported version of MCP over Streamable HTTP on one path. It also serves the OAuth
     metadata and the two probes. `contract/schemas/mcp.schema.json` defines the messages, and this document has the

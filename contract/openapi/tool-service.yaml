@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: A Tool Service
-  version: 0.2.0
+  version: 0.3.0
   description: >-
     What a team implements so that bundlegate can serve its tools. Only the gateway should be able to reach it. The
     format of a call is this project's own definition. Every request also carries the bundle's configured `headers`,
