@@ -102,6 +102,39 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/Page"}
 
+  /guards:
+    get:
+      operationId: getGuardsPage
+      summary: The guards, and the recent calls that they have blocked or masked
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /waiting:
+    get:
+      operationId: getWaitingPage
+      summary: The approvals that wait, and the jobs that run
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /tokens:
+    get:
+      operationId: getTokensPage
+      summary: The tools whose definitions and results cost the most tokens
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
   /failures:
     get:
       operationId: getFailuresPage

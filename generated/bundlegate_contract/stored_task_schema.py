@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from bundlegate_contract.deferred import BaseModel
-from pydantic import ConfigDict, Field, StrictFloat, StrictStr
+from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictStr
 
 
 class StoredTask(BaseModel):
@@ -35,6 +35,19 @@ class StoredTask(BaseModel):
     select: Annotated[
         StrictStr | None, Field(description="The expression that came with call_tool.")
     ] = None
+    caller: Annotated[
+        StrictStr | None,
+        Field(
+            description="The start of the caller's subject, for the console. It is null or absent for an anonymous caller."
+        ),
+    ] = None
+    needs_input: Annotated[
+        StrictBool,
+        Field(
+            alias="needsInput",
+            description="Whether the job waited for an answer from its user when its client last asked about it.",
+        ),
+    ] = False
     created_at: Annotated[
         StrictFloat, Field(alias="createdAt", description="When the job began.")
     ]

@@ -35,6 +35,9 @@ PAGES = [
     "tools",
     "tools?name=marked",
     f"tools?name={'x' * 64}",
+    "guards",
+    "waiting",
+    "tokens",
     "failures",
     "changes",
 ]

@@ -59,7 +59,7 @@ def test_refusal_names_the_guard_and_is_audited_and_counted(claims):
     assert (line["guards"], line["recorded"]) == (["own-branch", "guard-1"], {"branch": "busan"})
     validator("audit.schema.json").validate(line)
     assert claims.metrics()["guard_calls_total", "allow", "own-branch", "blocked"] == 1
-    assert "Calls blocked1" in claims.page("/guards").partition("own-branch allow")[2]
+    assert "Calls blocked 1" in claims.page("/guards").partition("own-branch allow")[2]
     assert "Guardsown-branch, guard-1" in claims.page("/tools", name="svc_find")
 
 

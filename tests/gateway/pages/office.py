@@ -53,7 +53,10 @@ class Office:
 
     def callback(self, browser, sub, scope="", identity=None, page="/approvals", **claims):
         """Begins a login, and gives the query with which the issuer sends the browser back."""
-        asked = httpx.URL(browser.get(page).headers["Location"]).params
+        return self.grant(httpx.URL(browser.get(page).headers["Location"]).params, sub, scope, identity, **claims)
+
+    def grant(self, asked, sub, scope="", identity=None, **claims):
+        """The issuer's answer to the query `asked`."""
         now = int(time.time())
         identity = {"aud": "pages", "sub": sub, "nonce": asked["nonce"], "iat": now, **claims, **(identity or {})}
         tokens = {"access_token": self.issuer.token(sub=sub, scope=scope, **claims)}

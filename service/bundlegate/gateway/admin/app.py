@@ -27,6 +27,7 @@ from bundlegate.gateway.admin.metrics import exposition
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.status import status_of
 from bundlegate.gateway.admin.store_probe import StoreProbe
+from bundlegate.gateway.admin.stored_work import StoredWork
 from bundlegate.gateway.auth.authenticator import bearer_token
 from bundlegate.gateway.replica import Gateway
 from bundlegate.listener import ListenError, bind, serving, url_of
@@ -68,17 +69,18 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
         "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
         "http_parser": gateway.config.http_parser,
     }
-    probe = StoreProbe(gateway)
-    gate = AdminGate(_admin_app(gateway, probe), lambda: gateway.config.admin or settings)
+    probe, stored_work = StoreProbe(gateway), StoredWork(gateway)
+    gate = AdminGate(_admin_app(gateway, probe, stored_work), lambda: gateway.config.admin or settings)
     try:
         async with serving(gate, listener, **options):
             log("info", "admin_listening", url=(url := url_of(listener)))
             yield url
     finally:
         await probe.stop()
+        await stored_work.stop()
 
 
-def _admin_app(gateway: Gateway, probe: StoreProbe) -> Litestar:
+def _admin_app(gateway: Gateway, probe: StoreProbe, stored_work: StoredWork) -> Litestar:
     render_lock, rest_until = asyncio.Lock(), 0.0
 
     async def rendered(render: Callable[[Reading], Any]) -> Any:
@@ -110,7 +112,7 @@ def _admin_app(gateway: Gateway, probe: StoreProbe) -> Litestar:
         return Response(await rendered(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4.partition("; charset")[0])
 
     return Litestar(
-        [status, refresh, metrics, *console_routes(gateway, rendered)],
+        [status, refresh, metrics, *console_routes(gateway, stored_work, rendered)],
         exception_handlers={Exception: _as_error, HTTPException: _as_error},
         debug=False,
         pdb_on_exception=False,

@@ -11,18 +11,32 @@ from urllib.parse import urlencode
 from litestar import Response
 
 from bundlegate.catalog.diff.change import Change, about, has_witness, marked
-from bundlegate.config.guards import actions_of
+from bundlegate.config.result_limits import result_limits
 from bundlegate.core.jsontext import encode, unescaped
 from bundlegate.core.markdown import revealed
 from bundlegate.gateway.admin import words
 from bundlegate.gateway.admin.absences import absences, left_out, not_included
-from bundlegate.gateway.admin.formatting import clock, duration, epoch, local, mean, p95, plots_of, span
+from bundlegate.gateway.admin.formatting import (
+    byte_size,
+    clock,
+    duration,
+    epoch,
+    local,
+    mean,
+    p95,
+    plots_of,
+    rough,
+    span,
+)
+from bundlegate.gateway.admin.guard_pages import described, in_order
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.status import newest, status_of
+from bundlegate.gateway.admin.stored_work import Listing, oldest_jobs
+from bundlegate.gateway.admin.token_costs import costs_of, result_cost, size_of
 from bundlegate.gateway.admin.tool_pages import MAX_ROWS, Query, caption_of, details_of, page_of
 from bundlegate.gateway.admin.try_form import MAX_FORM_BYTES, Submission
 from bundlegate.gateway.telemetry.failures import FAULTS, Failure
-from bundlegate.gateway.telemetry.usage import CallStats
+from bundlegate.gateway.telemetry.usage import MAX_INTERVENTIONS, CallStats
 from bundlegate_contract.config_schema import Auth
 from bundlegate_contract.status_schema import BundleStatus, Status
 
@@ -85,12 +99,14 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formatters = (clock, duration, epoch, local, mean, p95, span)
+    formatters = (byte_size, clock, duration, epoch, local, mean, p95, rough, span)
     pages.filters.update({formatter.__name__: formatter for formatter in formatters})
     pages.filters.update(caption=caption_of, number="{:,}".format, witness=_witness, revealed=revealed)
     pages.filters.update(counted=words.counted)
     pages.globals.update(marked=marked, random_id=secrets.token_urlsafe)
-    pages.globals.update(url=_url, max_rows=MAX_ROWS, words=words, tones=_TONES, faults=FAULTS)
+    pages.globals.update(
+        url=_url, max_rows=MAX_ROWS, words=words, tones=_TONES, faults=FAULTS, max_interventions=MAX_INTERVENTIONS
+    )
     return pages
 
 
@@ -148,6 +164,10 @@ def tool(reading: Reading, status: Status, name: str, submission: Submission | N
         "tool": tool,
         "placement": placed.placement,
         "misfits": placed.fit.misfits if placed.fit else (),
+        "guards": in_order(described(guard.settings) for guard in placed.placement.guards),
+        "masked": [each for each in reading.usage.masked_calls if (each.kind, each.name) == ("tool", name)],
+        "definition_size": size_of(placed.public),
+        "result_cost": result_cost(placed, stats),
         "details": details_of(placed),
         "bundle": next(each for each in status.bundles if each.id == tool.bundle_id),
         "operation": _operation(origin.pointer) if (origin := copy.bundle.origins.get(name)) else None,
@@ -176,8 +196,16 @@ def guards(reading: Reading, status: Status) -> View:
     bundles = [entry.serving.placed for entry in reading.entries.values() if entry.serving]
     entries = (each for it in bundles for each in (*(it.by_name[tool.name] for tool in it.bundle.tools), *it.offers))
     matched = Counter(guard.name for each in entries for guard in each.placement.guards)
-    rows = [(guard, actions_of(guard)[0], matched[guard.name]) for guard in reading.config.guards]
+    rows = [(guard, matched[guard.settings.name]) for guard in in_order(map(described, reading.config.guards))]
     return View("guards", {"rows": rows, "misfits": [pair for each in bundles for pair in each.misfits]})
+
+
+def waiting(reading: Reading, status: Status, listing: Listing) -> View:
+    return View("waiting", {"listing": listing, "awaited": oldest_jobs(reading.usage.awaited_jobs)})
+
+
+def tokens(reading: Reading, status: Status) -> View:
+    return View("tokens", {"costs": costs_of(reading), "result_limits": result_limits(reading.config)})
 
 
 def changes(reading: Reading, status: Status) -> View:

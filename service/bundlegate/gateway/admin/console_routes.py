@@ -13,6 +13,7 @@ from litestar.response import Redirect
 
 from bundlegate.gateway.admin import console
 from bundlegate.gateway.admin.console import PageRequest, View
+from bundlegate.gateway.admin.stored_work import StoredWork
 from bundlegate.gateway.admin.tool_pages import Order, Query
 from bundlegate.gateway.admin.try_form import MAX_FORM_BYTES, TryForm, may_try
 from bundlegate.gateway.replica import Gateway
@@ -24,7 +25,9 @@ _MAX_REFRESH_SECONDS = 3600
 _MAX_DIGITS = 9
 
 
-def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[bytes]]]) -> list[HTTPRouteHandler]:
+def console_routes(
+    gateway: Gateway, stored_work: StoredWork, rendered: Callable[..., Awaitable[Response[bytes]]]
+) -> list[HTTPRouteHandler]:
     try_form = TryForm(gateway)
     style = files("bundlegate.gateway.admin").joinpath("pages/console.css").read_bytes()
 
@@ -70,6 +73,14 @@ def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[
     async def guards(request: _Request) -> Response[bytes]:
         return await page(console.guards, page_request_of(request, "guards"))
 
+    @get("/waiting")
+    async def waiting(request: _Request) -> Response[bytes]:
+        return await page(console.waiting, page_request_of(request, "waiting"), listing=await stored_work.listing())
+
+    @get("/tokens")
+    async def tokens(request: _Request) -> Response[bytes]:
+        return await page(console.tokens, page_request_of(request, "tokens"))
+
     @get("/changes")
     async def changes(request: _Request) -> Response[bytes]:
         return await page(console.changes, page_request_of(request, "changes"))
@@ -95,7 +106,19 @@ def console_routes(gateway: Gateway, rendered: Callable[..., Awaitable[Response[
     async def stylesheet() -> Response[bytes]:
         return Response(style, media_type="text/css")
 
-    return [overview, bundles, tools, guards, failures, changes, back_to_the_form, try_tool, stylesheet]
+    return [
+        overview,
+        bundles,
+        tools,
+        guards,
+        waiting,
+        tokens,
+        failures,
+        changes,
+        back_to_the_form,
+        try_tool,
+        stylesheet,
+    ]
 
 
 def _number(text: str, default: int) -> int:

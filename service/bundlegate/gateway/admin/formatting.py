@@ -36,6 +36,17 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
 
 
+def byte_size(count: float) -> str:
+    if count < 1000:
+        return f"{count:.0f} bytes"
+    return f"{count / 1000:.1f} KB" if count < 1_000_000 else f"{count / 1_000_000:,.1f} MB"
+
+
+def rough(count: float) -> str:
+    """Keeps two digits, so that an estimate does not look exact."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
 def mean(calls: Timed) -> str:
     return duration(calls.mean_seconds) if calls.sent else "–"
 

@@ -7,12 +7,11 @@ from msgspec import Struct
 
 from bundlegate.core.logs import log
 from bundlegate.gateway.approvals.people import Person
-from bundlegate.gateway.approvals.records import Held, Records, live_steps, new_step, terms_of
+from bundlegate.gateway.approvals.records import Held, Records, Status, live_steps, new_step, status_of, terms_of
 from bundlegate.gateway.state.store import Store, UnreadableError
 from bundlegate_contract.approval_schema import Requester, Step
 from bundlegate_contract.config_schema import Config
 
-Status = Literal["waiting", "approved", "denied"]
 _ID = re.compile(r"([0-9a-f]{32}\.[0-9a-f]{32})\.[0-9a-f]{16}")
 
 
@@ -90,7 +89,7 @@ class Approvals:
 
 
 def _view(person: Person, held: Held, steps: list[Step], messages: dict[str, str]) -> Approval:
-    request, status = held.request, _status_of(steps)
+    request, status = held.request, status_of(steps)
     return Approval(
         id=held.id,
         tool=request.tool,
@@ -111,8 +110,3 @@ def _waits_for(person: Person, step: Step, caller: Requester) -> bool:
     if step.terms.by == "scopes":
         return step.status == "waiting" and person.scopes.issuperset(step.terms.scopes) and not person.may_be(caller)
     return step.status == "waiting" and person.is_surely(caller)
-
-
-def _status_of(steps: list[Step]) -> Status:
-    statuses = {step.status for step in steps}
-    return "denied" if "denied" in statuses else "waiting" if "waiting" in statuses else "approved"

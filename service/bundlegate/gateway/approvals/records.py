@@ -3,16 +3,16 @@
 One swap thus spends all the approvals of a call, or none.
 """
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from bundlegate.gateway.state.models import decoded, encoded
-from bundlegate.gateway.state.store import BATCH, Entry, Store, UnreadableError
+from bundlegate.gateway.state.models import all_decoded, decoded, encoded
+from bundlegate.gateway.state.store import Entry, Store
 from bundlegate_contract.approval_schema import Step, StoredApproval, Terms
 from bundlegate_contract.config_schema import Guard
 
+Status = Literal["waiting", "approved", "denied"]
 MOST_OF_A_CALLER = 100
 MOST_IN_ALL = 5000
 # A long request is taken only while few others wait, which keeps all of them together under about 200 MB.
@@ -31,6 +31,9 @@ class Held(NamedTuple):
     def id(self) -> str:
         return f"{self.key}.{self.request.nonce}"
 
+    def url(self, pages_url: str) -> str:
+        return f"{pages_url}/approvals/{self.id}"
+
 
 class Records:
     """Each method raises StoreError."""
@@ -43,13 +46,8 @@ class Records:
         return entry and Held(key, entry, decoded(StoredApproval, entry))
 
     async def all(self) -> AsyncIterator[Held]:
-        for count, (key, entry) in enumerate((await self._store.items(_COLLECTION)).items(), 1):
-            try:
-                yield Held(key, entry, decoded(StoredApproval, entry))
-            except UnreadableError:
-                continue
-            if count % BATCH == 0:
-                await asyncio.sleep(0)
+        async for found in all_decoded(StoredApproval, self._store, _COLLECTION):
+            yield Held(*found)
 
     async def replace(self, held: Held, steps: list[Step]) -> bool:
         """Stores the request with these steps. False if its entry has changed since it was read."""
@@ -84,3 +82,8 @@ def new_step(terms: Terms, decided_by: str | None = None, *, approved: bool = Fa
 def live_steps(request: StoredApproval, terms: list[Terms]) -> list[Step]:
     """Leaves out the steps that have expired, and those whose guard no longer asks for the same."""
     return [step for step in request.steps if step.expires_at > time.time() and step.terms in terms]
+
+
+def status_of(steps: list[Step]) -> Status:
+    statuses = {step.status for step in steps}
+    return "denied" if "denied" in statuses else "waiting" if "waiting" in statuses else "approved"

@@ -30,7 +30,7 @@ class Requests:
         self.records = Records(store)
 
     def url_of(self, held: Held) -> str:
-        return f"{self._pages_url}/approvals/{held.id}"
+        return held.url(self._pages_url)
 
     async def open(
         self, caller: bytes, call: bytes, guards: list[Guard], requester: Requester, tool: Tool, arguments: str

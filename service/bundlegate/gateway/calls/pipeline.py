@@ -155,7 +155,8 @@ class Pipeline:
         """Gives the JSON of the result, or raises RpcError. However the call ends, it is recorded once."""
         started, headers, params = time.monotonic(), context.headers, request.params
         outcome: Outcome = "aborted"
-        request_id, call, span, reason = "", None, None, None
+        request_id, call, span, reason, size = "", None, None, None, 0
+        pieces: Pieces = []
         try:
             request_id = request_id_of(headers)
             if placed is None:
@@ -186,7 +187,7 @@ class Pipeline:
                     if self._result_limits or request.select or call.tool.select:
                         result = await self.shaping.shaped(call, placed, result, context.account)
                         outcome = result.outcome
-                    pieces = written(call, result, context.account)
+                    pieces, size = written(call, result, context.account)
                 except OverBudgetError as error:
                     outcome, result = "over_budget", over_budget(call, error)
                     pieces = result.pieces(request.version)
@@ -194,7 +195,7 @@ class Pipeline:
             outcome, reason = refusal_of(error)
             raise
         finally:
-            self._record(request, context, placed, call, request_id, outcome, reason, started, control)
+            self._record(request, context, placed, call, request_id, outcome, reason, started, control, pieces, size)
             if span:
                 span.note_call(request.method, placed.tool if placed else None, outcome, request_id)
         if result.error:
@@ -284,7 +285,8 @@ class Pipeline:
             from bundlegate.gateway.jobs.following import Following
 
             reasons_to_stop = (lambda: control.cancelled), (lambda: self.waiting.is_draining)
-            executor = Following(bundle.backend.source, self.store_of_tasks, *reasons_to_stop, millis / 1000)
+            places = self.store_of_tasks, self._usage.awaited_jobs
+            executor = Following(bundle.backend.source, *places, *reasons_to_stop, millis / 1000)
             longest = max(longest, job_cap_millis(bundle.settings, self._config)) if tool.has_jobs else longest
         try:
             result = await _at_source(call, bundle.backend, control, executor, millis, longest)
@@ -336,11 +338,13 @@ class Pipeline:
         reason: FailureReason | None,
         started: float,
         control: CallControl,
+        pieces: Pieces,
+        size: int,
     ) -> None:
         method, caller, tool, ended = request.method, context.caller, placed.tool if placed else None, time.monotonic()
         seconds, sent, path = ended - started, bool(call and call.sent), context.resource.path
         if tool and outcome in SUCCESSES:
-            self._usage.count(method, tool, outcome, seconds, ended)
+            self._usage.count(method, tool, outcome, seconds, ended, pieces, size)
         else:
             bundle, cause = self._bundles.get(tool.bundle_id) if tool else None, call.cause if call else None
             of_token = bool(bundle and is_about_user_token(bundle.settings, outcome, cause))
@@ -350,6 +354,8 @@ class Pipeline:
         report, cancelled = call.guard_report if call else None, control.cancelled
         if report:
             self._usage.count_guards(report, outcome)
+            if tool and (report.blocked_by or report.masked):
+                self._usage.note_intervention(report, tool, caller, request_id, reason)
         method = request.job.method if request.job else method
         audit(method, caller, path, tool, request_id, outcome, seconds, reason, report, sent=sent, cancelled=cancelled)
 

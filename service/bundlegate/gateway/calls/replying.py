@@ -26,14 +26,14 @@ def add_notes(call: Call, result: Result) -> None:
             result.meta = joined(result.meta, _SECRET_FLAG)
 
 
-def written(call: Call, result: Result, account: Account) -> Pieces:
-    """The result's JSON, which is charged to `account` until the response has been written. Raises OverBudgetError."""
+def written(call: Call, result: Result, account: Account) -> tuple[Pieces, int]:
+    """The result's JSON and its size, which is charged to `account` until it is sent. Raises OverBudgetError."""
     pieces = result.pieces(call.request.version)
     if (size := sum(map(len, pieces))) > _SHORT_RESULT_BYTES:
         account.take(size)
     else:  # the tool has run, so a short result is given even if the budget is used up
         account.add(size)
-    return pieces
+    return pieces, size
 
 
 async def failure_without_secrets(call: Call, result: Result) -> Result:

@@ -67,7 +67,11 @@ async def answer(
     if outcome == "running" and request.method != GET:
         return Result("ok").pieces(request.version)
     if outcome == "running" and (latest := job.latest):
-        task = await _ended(records, task) if latest.status == "cancelled" else task
+        if latest.status == "cancelled":
+            task = await _ended(records, task)
+        else:
+            with contextlib.suppress(StoreError):  # The console then only shows an older status.
+                await records.note_status(task, latest)
         return [b"{", inside(task.fields(latest.status, latest)), b",", *pieces[1:]]
     blocks = jsontext.verbatim(b"".join(pieces)).get("content", ())
     problem = "\n".join(block.get("text", "") for block in blocks)

@@ -10,6 +10,7 @@ from bundlegate.core.members import scalar_at
 from bundlegate.core.memory import OverBudgetError
 from bundlegate.gateway.jobs.records import MAX_ARGUMENT_BYTES, TaskRecords
 from bundlegate.gateway.state.store import Store, StoreError
+from bundlegate.gateway.telemetry.activity import MAX_NAME_LENGTH, RunningJob, subject_of
 from bundlegate.net.failures import DroppedError, NoConnectionError, UpstreamError
 from bundlegate.protocol.jobs import CANCEL, Job, JobRequest
 from bundlegate.protocol.results import Result, inside
@@ -31,12 +32,13 @@ class Following:
         self,
         source: Source,
         store: Callable[[], Store | None],
+        awaited: set[RunningJob],
         is_cancelled: Callable[[], bool],
         is_draining: Callable[[], bool],
         deadline_seconds: float,
     ) -> None:
         """`store` gives None if another replica could not find a task. Each answer starts the deadline again."""
-        self._source, self._store = source, store
+        self._source, self._store, self._awaited = source, store, awaited
         self._is_cancelled, self._is_draining = is_cancelled, is_draining
         self._deadline_seconds, self._progress = deadline_seconds, -_STEP
 
@@ -50,19 +52,24 @@ class Following:
         may_stop, call.source_can_stop, call.done = call.tool.read_only or call.source_can_stop, True, False
         # Guards need the arguments at each poll.
         can_keep = len(call.request.arguments) <= MAX_ARGUMENT_BYTES or not call.guard_report
+        running = RunningJob(
+            call.tool.name, subject_of(call.caller), time.time(), request_id=call.request_id[:MAX_NAME_LENGTH]
+        )
         try:
             if call.takes_tasks and can_keep and (store := self._store()):
                 with contextlib.suppress(StoreError):
                     task = await TaskRecords(store).add(call, job)
                     result.task = inside(task.fields("working", job))
                     return result
-            return await self._wait(call, result, job, held)
+            self._awaited.add(running)
+            return await self._wait(call, result, job, held, running)
         finally:
+            self._awaited.discard(running)
             if may_stop and self._is_cancelled():
                 await self._cancel(call, job)
             call.job = None
 
-    async def _wait(self, call: Call, result: Result, job: Job, held: int) -> Result:
+    async def _wait(self, call: Call, result: Result, job: Job, held: int, running: RunningJob) -> Result:
         call.remark, pause, last_chance = "its job was still running, and may go on", _FIRST_PAUSE_SECONDS, math.inf
         while job.status == "working" and not self._is_cancelled():
             next_poll = time.monotonic() + max(pause, min((job.poll_millis or 0) / 1000, _MOST_ASKED_SECONDS))
@@ -82,7 +89,7 @@ class Following:
                 result = await self._source.execute(call)
             except (NoConnectionError, DroppedError, NoTokenError):
                 result = Result("unreachable")
-            call.sent, job = True, result.job or job
+            call.sent, job, running.status = True, result.job or job, result.outcome
             if call.job.has_ended:
                 return result
             if not result.job and result.outcome not in ("unreachable", "unavailable", "denied", "overloaded"):

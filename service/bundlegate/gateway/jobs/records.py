@@ -2,12 +2,14 @@
 
 import secrets
 import time
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from bundlegate.core.jsontext import encode
-from bundlegate.gateway.state.models import decoded, encoded
+from bundlegate.gateway.state.models import all_decoded, decoded, encoded
 from bundlegate.gateway.state.store import Entry, Store
+from bundlegate.gateway.telemetry.activity import subject_of
 from bundlegate.protocol.callers import Caller
 from bundlegate.protocol.jobs import Job
 from bundlegate.sources.interface import Call
@@ -49,7 +51,13 @@ class TaskRecords:
     async def add(self, call: Call, job: Job) -> Task:
         seconds = min(max((job.ttl_millis or _LONGEST_SECONDS * 1000) // 1000, _SHORTEST_SECONDS), _LONGEST_SECONDS)
         now, task_id, request = time.time(), secrets.token_urlsafe(24), call.request
-        facts = {"format": 1, "bundle": call.tool.bundle_id, "tool": call.tool.name, "handle": job.handle}
+        facts: dict[str, Any] = {
+            "format": 1,
+            "bundle": call.tool.bundle_id,
+            "tool": call.tool.name,
+            "handle": job.handle,
+        }
+        facts |= {"caller": subject_of(call.caller), "needsInput": job.status == "input_required"}
         arguments = request.arguments.decode() if len(request.arguments) <= MAX_ARGUMENT_BYTES else None
         times = {"createdAt": now, "expiresAt": now + seconds}
         record = StoredTask.model_validate(facts | times | {"arguments": arguments, "select": request.select})
@@ -62,6 +70,17 @@ class TaskRecords:
             if entry := await self._store.get(_TASKS, key):
                 return Task(task_id, decoded(StoredTask, entry), key, entry)
         return None
+
+    async def all(self) -> AsyncIterator[StoredTask]:
+        async for _, _, record in all_decoded(StoredTask, self._store, _TASKS):
+            yield record
+
+    async def note_status(self, task: Task, job: Job) -> None:
+        """Keeps the job's status for the console. Only a change costs a write."""
+        record, needs_input = task.record, job.status == "input_required"
+        if record.needs_input != needs_input and (seconds := record.expires_at - time.time()) > 0:
+            value = encoded(record.model_copy(update={"needs_input": needs_input}))
+            await self._store.swap(_TASKS, task.key, task.entry, value, seconds)
 
     async def ended(self, task: Task) -> Task:
         """A task that has ended soon makes room for others."""

@@ -28,6 +28,10 @@ class Stores:
         self._previous = None
         return self.in_use
 
+    def if_ever_opened(self) -> "Store | None":
+        """The store, unless nothing can be in it. A reload leaves the one in memory unopened until it is needed."""
+        return self.in_use or next(iter(self._in_memory), None)
+
     def _open(self) -> "Store":
         from bundlegate.gateway.state.in_sqlite import SqliteDatabase
         from bundlegate.gateway.state.store import Store

@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,10 +13,13 @@ from msgspec.structs import replace
 from bundlegate.catalog.guards.report import GuardReport
 from bundlegate.catalog.policy import PlacedTool, portable_name
 from bundlegate.catalog.tools import Tool
+from bundlegate.gateway.telemetry.activity import MAX_NAME_LENGTH, Intervention, RunningJob, subject_of
 from bundlegate.gateway.telemetry.audit import UnauthorizedLines
 from bundlegate.gateway.telemetry.failures import FAULTS, REFUSED, SUCCESSES, UNAUTHORIZED, Failed, Failure
 from bundlegate.gateway.telemetry.known_names import KnownNames
 from bundlegate.gateway.telemetry.timeline import BUCKET_SECONDS, Minute, Timed, Timeline, series
+from bundlegate.gateway.telemetry.token_estimate import tokens_per_byte
+from bundlegate.protocol.callers import Caller
 from bundlegate.sources.failure_reasons import FailureReason
 
 UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS, USER_TOKENS, REMOVED_BUNDLES = OF_NO_BUNDLE = tuple(
@@ -25,7 +28,7 @@ UNKNOWN_NAMES, NO_VALID_TOKEN, OTHER_REFUSALS, USER_TOKENS, REMOVED_BUNDLES = OF
 """These keys take the place of a bundle id for failures that belong to no bundle. A real id is never blank."""
 _FAILURES_OF_EACH = 25
 _MAX_REMOVED_NAMES = 2000
-_MAX_NAME_LENGTH = 128
+MAX_INTERVENTIONS = 50
 
 
 class Streak(Struct, frozen=True, gc=False):
@@ -49,6 +52,11 @@ class CallStats(Timed, gc=False):
     last_streak: Streak | None = None
     token_failures: int = 0
     """The calls that failed over their user's own token. They are no errors of the tool."""
+    result_bytes: int = 0
+    """The size of all results with the outcome `ok`, as their callers got them."""
+    largest_result_bytes: int = 0
+    tokens_per_byte: float = 0
+    """This is estimated from the largest result, so that other calls pay nothing for it."""
 
     @property
     def calls(self) -> int:
@@ -106,6 +114,9 @@ class UsageView:
     relayed_requests: Counter[tuple[str, str, str]]
     guarded_calls: Counter[tuple[str, str, str]]
     masked: Counter[str]
+    blocked_calls: tuple[Intervention, ...]
+    masked_calls: tuple[Intervention, ...]
+    awaited_jobs: tuple[RunningJob, ...]
     minutes: dict[str, tuple[Minute, ...]]
     failures: dict[str, tuple[Failure, ...]]
     removed: dict[str, tuple[str, str]]
@@ -133,6 +144,10 @@ class Usage:
         """The key is a guard's name, its action and its verdict."""
         self.masked: Counter[str] = Counter()
         """The number of finds of each kind."""
+        self._blocked_calls: deque[Intervention] = deque(maxlen=MAX_INTERVENTIONS)
+        self._masked_calls: deque[Intervention] = deque(maxlen=MAX_INTERVENTIONS)
+        self.awaited_jobs: set[RunningJob] = set()
+        """The jobs for which a call waits now. Each bundle's maxConcurrentCalls bounds them."""
         self.unauthorized_lines = UnauthorizedLines()
         self._timelines: defaultdict[str, Timeline] = defaultdict(Timeline)
         self._failures: defaultdict[str, deque[Failure]] = defaultdict(lambda: deque(maxlen=_FAILURES_OF_EACH))
@@ -142,8 +157,17 @@ class Usage:
         self.known_names = KnownNames()
         self._bundle_ids: frozenset[str] = frozenset()
 
-    def count(self, method: str, tool: Tool, outcome: str, seconds: float, monotonic: float) -> None:
-        """Counts a successful call that ended at the time `monotonic`."""
+    def count(
+        self,
+        method: str,
+        tool: Tool,
+        outcome: str,
+        seconds: float,
+        monotonic: float,
+        result: Sequence[bytes] = (),
+        size: int = 0,
+    ) -> None:
+        """Counts a successful call that ended at the time `monotonic`. `size` is that of its result's pieces."""
         if tool.kind != "tool":
             self.relayed_requests[tool.bundle_id, method, outcome] += 1
             self._timelines[tool.bundle_id].minute_at(monotonic).add_time(seconds)
@@ -152,6 +176,10 @@ class Usage:
         stats.outcomes[outcome] = stats.outcomes.get(outcome, 0) + 1
         stats.buckets[bucket := bisect_left(BUCKET_SECONDS, seconds)] += 1
         stats.seconds += seconds
+        if outcome == "ok":
+            stats.result_bytes += size
+            if size > stats.largest_result_bytes:
+                stats.largest_result_bytes, stats.tokens_per_byte = size, tokens_per_byte(result)
         if timeline := stats.timeline:
             minute = timeline.current if monotonic < timeline.ends_at else timeline.minute_at(monotonic)
             minute.buckets[bucket] += 1
@@ -170,8 +198,8 @@ class Usage:
                 cause = FailureReason(f"The bundle {bundle_id} no longer serves {name}.")
             elif (nearest := self.known_names.nearest(asked_for)) == asked_for:
                 name, nearest = nearest, None
-        caller = subject[:_MAX_NAME_LENGTH] if (subject := failed.caller.subject) else None
-        request_id, seconds = failed.request_id[:_MAX_NAME_LENGTH] or None, failed.seconds if failed.sent else None
+        caller = subject_of(failed.caller)
+        request_id, seconds = failed.request_id[:MAX_NAME_LENGTH] or None, failed.seconds if failed.sent else None
         details = caller, request_id, seconds, failed.path, nearest, failed.is_about_user_token
         failure = Failure(time.time(), outcome, cause, bundle_id, name, *details)
         # A bundle that a reload has removed has no page in the console, so its names count as unknown.
@@ -195,6 +223,17 @@ class Usage:
             self.guarded_calls[name, action, verdict] += 1
         for kind, count in report.masked.items():
             self.masked[kind] += count
+
+    def note_intervention(
+        self, report: GuardReport, tool: Tool, caller: Caller, request_id: str, cause: FailureReason | None
+    ) -> None:
+        """Remembers a call that was blocked, or masked, or both."""
+        call = time.time(), tool.kind, tool.name, subject_of(caller), request_id[:MAX_NAME_LENGTH]
+        if report.blocked_by:
+            self._blocked_calls.append(Intervention(*call, (report.blocked_by,), cause.reason if cause else ""))
+        if report.masked:
+            masks = tuple(name for name, action in report.applied.items() if action == "mask")
+            self._masked_calls.append(Intervention(*call, masks, finds=tuple(report.masked.items())))
 
     def count_unauthorized(self, path: str, reason: str) -> None:
         self._note(NO_VALID_TOKEN, Failure(time.time(), UNAUTHORIZED, FailureReason(reason)))
@@ -227,6 +266,9 @@ class Usage:
             self.relayed_requests.copy(),
             self.guarded_calls.copy(),
             self.masked.copy(),
+            tuple(reversed(self._blocked_calls)),
+            tuple(reversed(self._masked_calls)),
+            tuple(self.awaited_jobs),
             {id_: tuple(timeline.minutes) for id_, timeline in self._timelines.items()},
             {id_: tuple(failures) for id_, failures in self._failures.items()},
             self.removed.copy(),
