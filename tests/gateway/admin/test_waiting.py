@@ -107,4 +107,4 @@ def test_waiting_call_is_listed_with_the_outcome_of_its_last_poll(lab, jobs):
     finally:
         service.routes["/jobs/private-address"] = {"sum": 7}
     assert not call.result()["isError"]
-    assert "No call waits for a job." in operator.page("/waiting")
+    assert "No call waits for a job on this replica." in operator.page("/waiting")

@@ -49,7 +49,7 @@ class StoredWork:
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._tasks, self._latest = gateway, Tasks(), Listing(0)
-        self._reading: asyncio.Task[None] | None = None
+        self._reading: asyncio.Task[Listing] | None = None
 
     async def listing(self) -> Listing:
         """A slow store must not hold up the page, so the reading goes on, and a later page shows what it found."""
@@ -57,13 +57,13 @@ class StoredWork:
             return Listing(time.time())
         if self._reading is None or self._reading.done():
             self._reading = self._tasks.spawn(self._read(store, self._gateway.config))
-        _, pending = await asyncio.wait([self._reading], timeout=_WAIT_SECONDS)
-        return self._latest._replace(is_late=bool(pending))
+        done, _ = await asyncio.wait([self._reading], timeout=_WAIT_SECONDS)
+        return done.pop().result() if done else self._latest._replace(is_late=True)
 
     async def stop(self) -> None:
         await self._tasks.finish()
 
-    async def _read(self, store: "Store", config: Config) -> None:
+    async def _read(self, store: "Store", config: Config) -> Listing:
         # These are imported late, so that a gateway without a store starts without its cryptography.
         from bundlegate.gateway.jobs.records import TaskRecords
         from bundlegate.gateway.state.store import StoreError
@@ -81,6 +81,7 @@ class StoredWork:
         else:
             oldest_approvals = tuple(nsmallest(MAX_LISTED, approvals, key=lambda each: each.since))
             self._latest = Listing(began, oldest_approvals, len(approvals), oldest_jobs(tasks), len(tasks))
+        return self._latest
 
 
 def oldest_jobs(jobs: Iterable[RunningJob]) -> tuple[RunningJob, ...]:

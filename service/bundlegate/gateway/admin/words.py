@@ -41,7 +41,7 @@ KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP serv
 OUTCOMES = {
     "ok": "Succeeded",
     "input_required": "Asked for input",
-    "running": "Still running",
+    "running": "Answered with a task",
     "tool_error": "Tool gave an error",
     "denied": "Service denied access",
     "unknown_tool": "Unknown tool",
@@ -66,6 +66,7 @@ OUTCOMES = {
     "unauthorized": "No valid token",
     "refused": "Request refused",
 }
+JOB_STATUSES = OUTCOMES | {"running": "Still running", "input_required": "Waits for its user"}
 VERDICTS = {"breaking": "breaking", "unproven": "possibly breaking", "compatible": "not breaking"}
 FETCHES = {
     "accepted": "It brought a new list",
