@@ -14,6 +14,7 @@ from bundlegate.gateway.state.in_redis import RedisDatabase
 from bundlegate.gateway.state.store import Store
 from tests.gateway.admin.operating import Operator
 from tests.gateway.pages.office import Office
+from tests.outside.servers.running import task_server
 from tests.support.issuer import Issuer, bearer
 from tests.support.manifests import manifest, tool
 from tests.support.service import Answer
@@ -108,3 +109,11 @@ def test_waiting_call_is_listed_with_the_outcome_of_its_last_poll(lab, jobs):
         service.routes["/jobs/private-address"] = {"sum": 7}
     assert not call.result()["isError"]
     assert "No call waits for a job on this replica." in operator.page("/waiting")
+
+
+def test_task_that_has_asked_its_user_says_so(lab):
+    operator = Operator(lab, {"id": "tasks", "mcpUrl": task_server(lab)})
+    task_id = start(operator.gateway, "confirm_delete", {"filename": "a"})
+    page_with(operator, "confirm_delete Still running")
+    eventually(lambda: poll(operator.gateway, task_id)["status"] == "input_required")
+    assert "Anonymous caller" in page_with(operator, "confirm_delete Waits for its user")

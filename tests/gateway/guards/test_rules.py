@@ -60,7 +60,7 @@ def test_refusal_names_the_guard_and_is_audited_and_counted(claims):
     validator("audit.schema.json").validate(line)
     assert claims.metrics()["guard_calls_total", "allow", "own-branch", "blocked"] == 1
     assert "Calls blocked 1" in claims.page("/guards").partition("own-branch allow")[2]
-    assert "Guardsown-branch, guard-1" in claims.page("/tools", name="svc_find")
+    assert all(each in claims.page("/tools", name="svc_find") for each in (". own-branch allow", ". guard-1 "))
 
 
 def test_rule_that_fails_refuses_and_a_when_that_fails_applies(claims):
