@@ -304,7 +304,17 @@ The log and the console:
       bundlegate.gateway.registry.history:_MAX_HARMLESS: 20
       bundlegate.catalog.diff.tally:_MAX_CHANGES: 50
       bundlegate.catalog.diff.tally:_MAX_WITNESS_BYTES: 2000
-  - text: The form that tries a tool takes 4 MiB, shows the first 100,000 characters of a result, and remembers its last 100 writes. It answers no question of an MCP server.
+  - text: The console keeps 50 edits of the configuration, 10 periods of drift for each bundle, and 20 findings of each refusal.
+    constants:
+      bundlegate.gateway.registry.history:_MAX_EDITS: 50
+      bundlegate.gateway.registry.drift_periods:_MAX_PERIODS: 10
+      bundlegate.gateway.registry.state:_MAX_FINDINGS: 20
+  - text: The console shows the last 50 blocked and 50 masked calls, the oldest 100 approvals and tasks, and 1,000 parameters of a tool. It does not list the approvals that a client asks for itself.
+    constants:
+      bundlegate.gateway.telemetry.usage:MAX_INTERVENTIONS: 50
+      bundlegate.gateway.admin.stored_work:MAX_LISTED: 100
+      bundlegate.gateway.admin.tool_pages:MAX_ROWS: 1000
+  - text: The form that tries a tool takes 4 MiB, shows the first 100,000 characters of a result, and remembers its last 100 writes. It answers no question of an MCP server, and of `forwardHeaders` it sends only `Authorization`.
     constants:
       bundlegate.gateway.admin.try_form:MAX_FORM_BYTES: 4194304
       bundlegate.gateway.admin.try_form:_MAX_SHOWN: 100000
