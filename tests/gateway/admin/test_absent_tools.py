@@ -117,3 +117,11 @@ def test_call_of_an_unknown_name_shows_its_path_and_only_names_that_the_gateway_
     ]
     assert ("close to rest_pets" in page, "Path /mcp/none" in page) == (True, True)
     assert "kim" not in (str(status) + page + operator.gateway.output).lower()
+
+
+def test_line_for_a_name_with_a_wildcard_publishes_no_other_tool(lab):
+    command = [sys.executable, "-c", SERVER.replace('"listBins", "dropBin"', '"listBins", "dropBin", "d*"')]
+    operator = Reloading(lab, bundle := {"id": "mcp", "command": command, "include": ["listBins"]})
+    line = re.search(r"d\* not included .*? include: (\[.*?\"\])", operator.page("/bundles", id="mcp"))[1]
+    operator.reload(bundle | {"include": json.loads(line)})
+    assert "dropBin" not in operator.gateway.names()

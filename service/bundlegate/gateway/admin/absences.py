@@ -1,5 +1,6 @@
 """Explains each tool that a source has, or had, but that the gateway does not serve, and says how to serve it."""
 
+import glob
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -82,7 +83,7 @@ def _unselected(candidate: Candidate, settings: BundleConfig, default: list[str]
         is_included = not candidate.has_writing_method and not candidate.is_actuator
     else:
         is_included = any(each.key == "include" for each in candidate.settings)
-    entry = candidate.label if Setting("include", candidate.label).is_exact else candidate.own_names[0]
+    entry = candidate.label if Setting("include", candidate.label).is_exact else glob.escape(candidate.own_names[0])
     present = default if settings.include is None else settings.include
     if len(present) > _MAX_ENTRIES_REPEATED:
         edit, line = "add this entry to the bundle's include:", _quoted([entry])
