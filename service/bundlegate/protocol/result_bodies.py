@@ -65,7 +65,7 @@ def divided(content: list[bytes], structured: bytes | None) -> Divided:
 def with_texts_in_body(parts: Divided) -> Divided:
     """For a result whose other texts or links are too long to stay beside each page."""
     texts = [
-        b"From %b\n%b" % (uri, text) if (uri := _uri_in(block)) else text
+        b"From %b\n%b" % (uri, text) if not _is_link(block) and (uri := _uri_in(block)) else text
         for block in parts.others
         if (text := block if _is_link(block) else _text_in(block)) is not None
     ]

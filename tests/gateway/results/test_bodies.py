@@ -63,3 +63,9 @@ def test_links_count_towards_the_size_and_become_lines_of_the_body():
     assert parts.size - len("Found:") == parts.others_bytes == sum(len(encode(each)) for each in links)
     joined = with_texts_in_body(parts)
     assert (joined.others, list(map(json.loads, joined.body.text.splitlines()[1:]))) == ([], links)
+
+
+def test_link_with_a_stray_member_of_an_embedded_file_is_still_a_link():
+    link = {"type": "resource_link", "uri": "file:///a", "name": "n", "resource": 5}
+    parts = divided([encode([{"type": "text", "text": "Found:"}, link])[1:-1]], None)
+    assert with_texts_in_body(parts).body.text == b"Found:\n" + encode(link)
