@@ -134,9 +134,9 @@ class WaitingCalls:
         else:
             return Result("bad_request", error=RpcError(*UNKNOWN_STATE))
         await running.end_of_round()
-        # The round is recorded, and its errors are cleaned, by what the call itself has come to.
+        # The round is recorded by what the call itself has come to.
         first = running.call
-        call.sent, call.cause, call.secrets, first.on_progress = first.sent, first.cause, first.secrets, None
+        call.sent, call.cause, first.on_progress = first.sent, first.cause, None
         call.guard_report = first.guard_report
         try:
             return running.task.result() if running.task.done() else self._wait(running, most)
