@@ -1,6 +1,6 @@
 """The rules between settings, which the configuration's schema cannot state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from bundlegate.config.bundles import addresses_of, bundle_contradictions
@@ -9,11 +9,13 @@ from bundlegate.config.people import people_contradictions
 from bundlegate.config.public_urls import public_urls
 from bundlegate.config.redis_url import redis_address
 from bundlegate.core.errors import ConfigError
+from bundlegate.core.jsontext import Path
 from bundlegate.net.hosts import is_loopback
 from bundlegate_contract.config_schema import Auth, Config
 
 
-def contradictions(config: Config) -> Iterator[str]:
+def contradictions(config: Config, filled: Mapping[Path, str]) -> Iterator[str]:
+    """`filled` names the environment variable of each setting that has read one."""
     if config.auth is None and not is_loopback(config.host):
         yield "host is not a loopback address, so auth is required. Write `auth: none` if the network is the guard."
     if isinstance(config.auth, Auth):
@@ -40,7 +42,7 @@ def contradictions(config: Config) -> Iterator[str]:
         for position in (position for position, id_ in enumerate(rule.bundles or ()) if id_ not in known):
             yield f"access[{index}].bundles[{position}] is not the id of a bundle."
     yield from _repeats("guards", "name", [guard.name for guard in config.guards])
-    yield from guard_contradictions(config)
+    yield from guard_contradictions(config, filled)
     yield from people_contradictions(config)
     if config.published_key_files and not config.signing_key_file:
         yield "publishedKeyFiles needs signingKeyFile."

@@ -27,6 +27,8 @@ class Expansion:
         self._environment = environment
         self.filled: dict[Path, str] = {}
         """By the path of a setting, the name of the environment variable that it was filled from."""
+        self.written: dict[str, str] = {}
+        """Maps each text that has read a variable to that text as the file has it."""
         self.failed: dict[Path, str] = {}
 
     def expand(self, value: Any, path: Path) -> Any:
@@ -41,7 +43,10 @@ class Expansion:
         if isinstance(value, str):
             if _SURROGATE.search(value):  # a command's argument holds these in place of bytes that are not UTF-8
                 return self._fail(path, f"has {_HALF_A_CHARACTER}")
-            return _REFERENCE.sub(lambda match: self._replacement(match, path), value)
+            expanded = _REFERENCE.sub(lambda match: self._replacement(match, path), value)
+            if path in self.filled:
+                self.written[expanded] = value
+            return expanded
         if isinstance(value, int | float) and not abs(value) < _NUMBER_BOUND:
             return self._fail(path, "is a number that is too large, or not finite. If it is text, put it in quotes.")
         return value

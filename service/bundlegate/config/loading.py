@@ -25,7 +25,13 @@ _TYPE_HINTS = {
 }
 
 
-def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping[str, Any] | None = None) -> Config:
+def parse_config(
+    text: bytes,
+    environment: Mapping[str, str],
+    overrides: Mapping[str, Any] | None = None,
+    written: dict[str, str] | None = None,
+) -> Config:
+    """Adds to `written` each text that has read a variable, with that text as the file has it. Raises ConfigError."""
     document = read_yaml(text)
     if not isinstance(document, dict):
         raise ConfigError("the file must be a mapping of settings, with at least the key bundles")
@@ -34,6 +40,8 @@ def parse_config(text: bytes, environment: Mapping[str, str], overrides: Mapping
     config = config_of(expansion.expand(document, ()), expansion)
     if problems := list(restrictions_without_value(text)):
         raise ConfigError("\n".join(problems))
+    if written is not None:
+        written.update(expansion.written)
     return config
 
 
@@ -52,7 +60,7 @@ def config_of(document: dict[str, Any], expansion: Expansion | None = None) -> C
     problems = [*failed.values(), *(_sentence(fault, document, expansion.filled) for fault in faults)]
     if not problems:
         config = CONFIG.build(document)
-        problems = list(contradictions(config))
+        problems = list(contradictions(config, expansion.filled))
     if problems:
         raise ConfigError("\n".join(dict.fromkeys(problems)))
     return config

@@ -27,7 +27,7 @@ def as_far_as_reloadable(running: Config, wanted: Config) -> tuple[Config, list[
         kept["admin"] = running.admin
     config = wanted.model_copy(update=kept)
     # A file may move to loopback and drop auth in one step, while this process still listens to the network.
-    if keys and (problems := list(contradictions(config))):
+    if keys and (problems := list(contradictions(config, {}))):
         raise ConfigError("\n".join([f"Until a restart, {', '.join(keys)} cannot change. Meanwhile:", *problems]))
     return config, keys
 

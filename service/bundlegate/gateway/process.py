@@ -54,9 +54,11 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 
 
 @contextlib.asynccontextmanager
-async def running_gateway(config: Config, listener: socket.socket) -> AsyncIterator[Gateway]:
+async def running_gateway(
+    config: Config, listener: socket.socket, reloader: Reloader | None = None
+) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
-    gateway = Gateway(config)
+    gateway = Gateway(config, reloader.written if reloader else None)
     options: dict[str, Any] = {
         "delay_seconds": config.shutdown_delay_millis / 1000,
         "grace_seconds": lambda: (
@@ -89,7 +91,7 @@ async def running_gateway(config: Config, listener: socket.socket) -> AsyncItera
 async def serve(config: Config, reloader: Reloader | None = None) -> None:
     stop = _prepare_to_serve(reloader)
     with bind(config.host, config.port) as listener:
-        async with running_gateway(config, listener) as gateway, _maintaining(gateway, reloader):
+        async with running_gateway(config, listener, reloader) as gateway, _maintaining(gateway, reloader):
             await stop.wait()
 
 
@@ -100,7 +102,7 @@ async def serve_stdio(config: Config, reloader: Reloader | None, pipes: "Pipes",
     from bundlegate.gateway.stdio.serving import running, serve_client
 
     stop = _prepare_to_serve(reloader)
-    caller, gateway = StdioCaller(os.environ, view), Gateway(config)
+    caller, gateway = StdioCaller(os.environ, view), Gateway(config, reloader.written if reloader else None)
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(gateway.stop)
         await caller.require_admission(gateway)

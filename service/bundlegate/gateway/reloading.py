@@ -35,6 +35,11 @@ class Reloader:
     def __init__(self, file: BinaryIO, overrides: Mapping[str, Any]) -> None:
         """Reads the file. `overrides` are settings from the command line."""
         self._overrides = overrides
+        self.written: dict[str, str] = {}
+        """Maps each text that has read a variable to that text as the file has it.
+
+        Earlier versions stay in it, since a guard of theirs may still be in force.
+        """
         self._path: str | None = None
         self._stamps: FileStamps = {}
         """The stamps of the files when they were last read, whether or not that version was applied."""
@@ -55,7 +60,7 @@ class Reloader:
 
     def first_config(self) -> Config:
         """Raises ConfigError."""
-        config = parse_config(self.text, os.environ, self._overrides)
+        config = parse_config(self.text, os.environ, self._overrides, self.written)
         _wait_for_writers(named_files(config))
         self._stamps = stamps_of(named_files(config)) | self._stamps
         self._overlays_in_force = _overlays_of(config)
@@ -167,7 +172,7 @@ class Reloader:
     def _read(self) -> tuple[bytes, Config, FileStamps]:
         """Reads the configuration again. If it came from a pipe, only the files that it names are read again."""
         text = read_file(self._path, "The configuration") if self._path else self.text
-        wanted = parse_config(text, os.environ, self._overrides)
+        wanted = parse_config(text, os.environ, self._overrides, self.written)
         stamps = stamps_of([*filter(None, [self._path]), *named_files(wanted)])
         return text, wanted, stamps
 

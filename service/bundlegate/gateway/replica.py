@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
@@ -45,7 +45,9 @@ _RETIREMENT_POLL_SECONDS = 1.0
 class Gateway:
     """One replica of the gateway. It must be created on the event loop that runs it. Raises ConfigError."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, written: Mapping[str, str] | None = None) -> None:
+        self.written = {} if written is None else written
+        """The configuration's texts that have read a variable, each as the file has it. Reloads add to it."""
         self.draining = False
         self.config_status = ConfigurationStatus.model_construct(
             digest=None, loaded_at=datetime.now(UTC), reloads=0, errors=[], pending_digest=None, needs_restart=[]

@@ -5,6 +5,7 @@ import pytest
 from tests.gateway.admin.operating import Operator
 from tests.support.issuer import Issuer, bearer
 from tests.support.manifests import manifest, tool
+from tests.support.reloading import Reloading
 
 TEXT = {"type": "string"}
 INPUT = {"type": "object", "properties": dict.fromkeys(["branch", "apiKey", "channel", "password", "door"], TEXT)}
@@ -71,3 +72,29 @@ def test_the_last_blocked_and_masked_calls_are_listed_without_their_values(opera
     for page in (masked, operator.page("/tools", name="look")):
         assert all(words in page for words in ("email × 2", "field × 1", "Caller kim Request was-masked"))
     assert not any(value in blocked + masked for value in ("부산", "example.com", "110-222"))
+
+
+def test_a_variable_is_shown_by_its_name_wherever_it_stands_and_after_a_reload(lab):
+    env = {"PIN": "qx7z", "LIMIT": "918273", "RULE": "args.door != 'zq9w'", "WORD": "kv5j", "OTHER": "production"}
+    bundle = lab.service(manifest(tool("pay", inputSchema=INPUT))).bundle()
+    guards = [
+        {"name": "short", "allow": 'args.door == "${PIN}" && args.branch != "production"'},
+        {"name": "number", "when": "size(args.door) < ${LIMIT}", "set": {"channel": "'a-${PIN}'"}},
+        {"name": "pattern", "mask": {"patterns": ["${WORD}[0-9]+"]}},
+    ]
+    operator = Reloading(lab, bundle, guards=guards, env=env)
+    operator.reload(bundle, guards=[*guards, {"name": "whole", "allow": "${RULE}"}])
+    for page in (operator.page("/guards"), operator.page("/tools", name="pay")):
+        assert [value for value in ("qx7z", "918273", "zq9w", "kv5j") if value in page] == []
+        assert 'args.door == "${PIN}" && args.branch != "production"' in page
+        assert all(text in page for text in ("< ${LIMIT}", "'a-${PIN}'", "${WORD}[0-9]+", "only if ${RULE}"))
+
+
+@pytest.mark.parametrize("action", [{"set": {"apiKey": "${KEY}"}}, {"mask": {"patterns": ["a", "(${KEY}"]}}])
+def test_a_refused_edit_does_not_quote_a_variable(lab, action):
+    bundle = lab.service(manifest(tool("pay", inputSchema=INPUT))).bundle()
+    operator = Reloading(lab, bundle, env={"KEY": "qx7z-kv5j"})
+    error = operator.refusal(bundle, guards=[{"name": "faulty", **action}])
+    for text in (error, operator.page("/changes"), operator.request("/status").text, operator.gateway.output):
+        assert [part for part in ("qx7z", "kv5j") if part in text] == []
+        assert "reads the environment variable KEY" in text

@@ -164,7 +164,7 @@ def tool(reading: Reading, status: Status, name: str, submission: Submission | N
         "tool": tool,
         "placement": placed.placement,
         "misfits": placed.fit.misfits if placed.fit else (),
-        "guards": in_order(described(guard.settings) for guard in placed.placement.guards),
+        "guards": in_order(described(guard.settings, reading.written) for guard in placed.placement.guards),
         "masked": [each for each in reading.usage.masked_calls if (each.kind, each.name) == ("tool", name)],
         "definition_size": size_of(placed.public),
         "result_cost": result_cost(placed, stats),
@@ -196,7 +196,8 @@ def guards(reading: Reading, status: Status) -> View:
     bundles = [entry.serving.placed for entry in reading.entries.values() if entry.serving]
     entries = (each for it in bundles for each in (*(it.by_name[tool.name] for tool in it.bundle.tools), *it.offers))
     matched = Counter(guard.name for each in entries for guard in each.placement.guards)
-    rows = [(guard, matched[guard.settings.name]) for guard in in_order(map(described, reading.config.guards))]
+    ordered = in_order(described(guard, reading.written) for guard in reading.config.guards)
+    rows = [(guard, matched[guard.settings.name]) for guard in ordered]
     return View("guards", {"rows": rows, "misfits": [pair for each in bundles for pair in each.misfits]})
 
 

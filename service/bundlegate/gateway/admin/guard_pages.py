@@ -1,8 +1,7 @@
 """Describes guards for the console, in the order in which they apply, and without their secrets."""
 
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from bundlegate.config.credentials import degree_of
@@ -18,7 +17,6 @@ _STRING = re.compile(
     r"""(?P<quote>"{3}|'{3}|["'])(?P<text>(?:\\.|[^\\])*?)(?P=quote)""",
     re.DOTALL,
 )
-_MIN_VARIABLE_LENGTH = 8
 
 
 class DescribedGuard(NamedTuple):
@@ -30,10 +28,17 @@ class DescribedGuard(NamedTuple):
     patterns: list[str]
 
 
-def described(guard: Guard) -> DescribedGuard:
-    when, allow = (None if source is None else _without_secrets(source) for source in (guard.when, guard.allow))
-    fills = {name: _without_secrets(source, name) for name, source in (guard.set or {}).items()}
-    patterns = [HIDDEN if _may_be_secret("", each) else each for each in (guard.mask.patterns if guard.mask else ())]
+def described(guard: Guard, written: Mapping[str, str]) -> DescribedGuard:
+    """`written` has the texts that have read an environment variable, which are shown with its name, as in the file."""
+
+    def shown(source: str | bool | int, argument: str = "") -> str:
+        text = written.get(source, source) if isinstance(source, str) else str(source).lower()
+        return _without_secrets(text, argument)
+
+    when, allow = (None if source is None else shown(source) for source in (guard.when, guard.allow))
+    fills = {name: shown(source, name) for name, source in (guard.set or {}).items()}
+    patterns = [written.get(each, each) for each in (guard.mask.patterns if guard.mask else ())]
+    patterns = [HIDDEN if degree_of("", each) else each for each in patterns]
     return DescribedGuard(guard, actions_of(guard)[0], when, allow, fills, patterns)
 
 
@@ -41,20 +46,13 @@ def in_order(guards: Iterable[DescribedGuard]) -> list[DescribedGuard]:
     return sorted(guards, key=lambda each: _STEPS.index(hook.stage if (hook := each.settings.hook) else each.action))
 
 
-def _without_secrets(source: str | bool | int, argument: str = "") -> str:
+def _without_secrets(text: str, argument: str) -> str:
     """`argument` is the one that the expression fills."""
 
     def shown(found: re.Match[str]) -> str:
-        is_secret = _may_be_secret(found["name"] or argument, found["text"])
+        is_secret = degree_of(found["name"] or argument, found["text"])
         return f"{found['start'] or ''}{HIDDEN}" if is_secret else found[0]
 
-    text = source if isinstance(source, str) else str(source).lower()
-    if argument and text.isdecimal() and _may_be_secret(argument, text):
+    if argument and text.isdecimal() and degree_of(argument, text):
         return HIDDEN
     return _STRING.sub(shown, text)
-
-
-def _may_be_secret(name: str, text: str) -> bool:
-    """A text that has come from the environment counts as one, since that is where secrets are kept."""
-    variables = (value.strip() for value in os.environ.values())
-    return bool(degree_of(name, text)) or any(len(it) >= _MIN_VARIABLE_LENGTH and it in text for it in variables)

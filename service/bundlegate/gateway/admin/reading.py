@@ -13,6 +13,7 @@ class Reading:
         self.now = time.time()
         self.started_at = gateway.started_at
         self.config = gateway.config
+        self.written = gateway.written
         self.config_status = gateway.config_status
         self.ready = gateway.ready
         self.draining = gateway.draining
