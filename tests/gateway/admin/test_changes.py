@@ -30,6 +30,9 @@ def test_drift_stays_after_it_has_ended(lab, service, tmp_path, ending):
         operator.refresh()
     assert re.search(rf"still served\. {TIME} to now", operator.page("/changes"))
     assert operator.attention()["test", "pin-drifted"]["since"]
+    command = "bundlegate pull --config FILE test > new.json"
+    assert command in operator.page("/bundles", id="test")
+    assert command in operator.page("/tools", name="b")
     if "back" in ending:
         service.manifest = pinned
     elif "replaced" in ending:
@@ -41,6 +44,7 @@ def test_drift_stays_after_it_has_ended(lab, service, tmp_path, ending):
     for page in (operator.page("/changes"), operator.page("/bundles", id="test")):
         assert re.search(rf"{ending}[^.]*\. {TIME} to {TIME} .*? b tool-removed", page)
         assert page.count("1 change revision 2") == 1
+        assert command not in page
 
 
 def test_removed_bundle_keeps_its_counts_and_its_outages(lab, service):
@@ -56,6 +60,8 @@ def test_removed_bundle_keeps_its_counts_and_its_outages(lab, service):
     assert re.search(rf"{TIME} Removed the bundle test, which had 2 tools, 3 calls and 1 error\.", page)
     assert re.search(r"test, since removed .* HTTP 502", page)
     assert "to now" not in page
+    assert re.search(rf"edited at {TIME}\. Removed the bundle test, which had 2", operator.page("/bundles", id="test"))
+    assert "Removed" not in operator.page("/bundles", id="never")
     assert "Succeeded2" in operator.page("/failures")
 
 
@@ -65,10 +71,29 @@ def test_edit_of_the_configuration_names_its_settings_but_no_value(lab, service)
     eventually(lambda: operator.gateway.events("manifest_changed"))
     operator.refusal(port="none")
     page = operator.page("/changes")
-    assert "test Caused by an edit of the configuration. 1 breaking" in page
+    assert "test Caused by an edit of the configuration or its files. 1 breaking" in page
     assert re.search(rf"Refused {TIME} .*port.* Applied {TIME} Changed defaultTimeoutMillis\.", page)
     assert re.search("Changed (headers, exclude|exclude, headers) of the bundle test", page)
     assert not re.search("→|SECRET", page)
+
+
+def test_refused_edit_says_when_it_is_undone(lab, service):
+    operator = Reloading(lab, service.bundle())
+    operator.refusal(port="none")
+    assert "Correct the file." in operator.page()
+    assert "has ended" not in operator.page("/changes")
+    operator.reload(service.bundle())
+    assert "Correct the file." not in operator.page()
+    assert "This refusal has ended" in operator.page("/changes")
+
+
+def test_bundle_shows_the_findings_of_a_refusal_once(lab, service):
+    operator, good = Reloading(lab, service.bundle()), service.manifest
+    for service.manifest in (manifest(*(tool(f"bad {n}") for n in range(5))), good):
+        operator.refresh()
+        page = operator.page("/bundles", id="test")
+        assert page.count("invalid-name bad 4") == 1
+        assert ("Correct each problem" in page) == (service.manifest is not good)
 
 
 def test_refusal_keeps_each_finding_with_its_tool(lab, service):
@@ -89,3 +114,12 @@ def test_rollback_ends_the_alarm_until_the_update_comes_again(lab, service, revi
         page = operator.page("/changes")
         assert (operator.attention(), "can break callers" in page) == ({}, False)
         assert re.search(rf"Rollback to the list from before {TIME} .* Rolled back at {TIME}", page)
+
+
+def test_call_of_a_removed_tool_leads_to_the_reason(lab, service):
+    operator = Reloading(lab, service.bundle())
+    publish(operator, service, tool("a"), revision="2")
+    operator.gateway.request("tools/call", {"name": "b"})
+    assert re.search("Removed tool called test ?Changes .* Restore the tool in its source", operator.page())
+    assert "The gateway knows this name." in operator.page("/failures")
+    assert "an update has removed or renamed it" in operator.page("/tools", name="b")

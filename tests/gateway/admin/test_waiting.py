@@ -71,6 +71,7 @@ def test_store_that_hangs_is_reported_and_the_page_recovers(office, redis):
     redis.process.send_signal(signal.SIGSTOP)
     assert "They are not known now." in office.operator.page("/waiting")
     assert "No call waits for an approval" not in page_with(office.operator, "The store cannot be reached.")
+    assert "Check that the store runs" in office.operator.page()
     redis.process.send_signal(signal.SIGCONT)
     page_with(office.operator, "Waiting approvals 1")
 

@@ -37,6 +37,14 @@ LABELS = {
     "left-out": "Tools left out",
     "staged-rule": "Breaks an upcoming rule",
 }
+NEXT_STEPS = {
+    "config-refused": "Correct the file. The gateway reloads it by itself.",
+    "store-down": "Check that the store runs and that this replica can reach it. The gateway needs no restart.",
+    "held-back": "You can also add one of the two tools to its bundle's exclude.",
+    "removed-tool-called": "Restore the tool in its source, or move the agents to another one.",
+    "breaking-changes": "If that was not meant, roll the source back, or pin an earlier copy of it.",
+}
+"""What an operator can do about an entry that needs attention, where the entry's own message does not say."""
 KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP server"}
 OUTCOMES = {
     "ok": "Succeeded",
