@@ -12,8 +12,8 @@ import pytest
 
 from bundlegate.config.loading import config_of
 from bundlegate.core.memory import Account
+from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.calls.control import CallControl
-from bundlegate.gateway.calls.pipeline import Context
 from bundlegate.gateway.replica import Gateway
 from bundlegate.protocol.callers import ANONYMOUS
 from bundlegate.protocol.requests import Request

@@ -9,7 +9,7 @@ A step refuses a call by giving a result, or by raising RpcError. Any step can a
 """
 
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -24,17 +24,17 @@ from bundlegate.core.memory import Account, MemoryBudget, OverBudgetError
 from bundlegate.gateway.auth.resources import Resource
 from bundlegate.gateway.calls.arguments import check_arguments
 from bundlegate.gateway.calls.breaker import Breakers, Streak
+from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.calls.control import CallControl, Executor, GivenUpError
 from bundlegate.gateway.calls.failures import over_budget, refusal_of, source_failed, timed_out
 from bundlegate.gateway.calls.questions import WaitingCalls
+from bundlegate.gateway.calls.recording import record
 from bundlegate.gateway.calls.replying import add_notes, failure_without_secrets, written
-from bundlegate.gateway.telemetry.audit import audit
-from bundlegate.gateway.telemetry.failures import SUCCESSES, Failed, explained, is_about_user_token
+from bundlegate.gateway.telemetry.failures import SUCCESSES
 from bundlegate.gateway.telemetry.usage import Usage
-from bundlegate.net.asgi import Headers, Pieces
+from bundlegate.net.asgi import Pieces
 from bundlegate.net.failures import UpstreamError
 from bundlegate.protocol import meta_keys, versions
-from bundlegate.protocol.callers import Caller
 from bundlegate.protocol.errors import INVALID_PARAMS, REFUSED, ForbiddenError, RpcError
 from bundlegate.protocol.headers import check_param_headers
 from bundlegate.protocol.requests import Request
@@ -43,9 +43,7 @@ from bundlegate.schemas.checking import REPLY, check
 from bundlegate.schemas.faults import listed
 from bundlegate.sources.call_headers import identity_of, request_id_of, with_trace_context
 from bundlegate.sources.cut_replies import add_cut_reply
-from bundlegate.sources.failure_reasons import FailureReason
 from bundlegate.sources.interface import Call, Source
-from bundlegate.sources.peers import Peer
 from bundlegate_contract.config_schema import BundleConfig, Config
 from bundlegate_contract.outcome_schema import Outcome
 
@@ -60,26 +58,6 @@ if TYPE_CHECKING:
 
 # A completion comes with each key that a person presses, and an unsubscription only ends something.
 _WITHOUT_RATE_LIMIT = ("completion/complete", "resources/unsubscribe")
-
-
-class Context(Struct):
-    """What a call needs to know of the HTTP request that has brought it."""
-
-    headers: Headers
-    caller: Caller
-    resource: Resource
-    account: Account
-    """For the memory of the request, and of its response until that is written."""
-
-    @property
-    def path(self) -> str:
-        return self.resource.path
-
-    def peer_of(self, call: Call) -> Peer:
-        raise NotImplementedError
-
-    def remember_links(self, call: Call, links: Iterable[tuple[str, str]], bundle: BundleConfig) -> None:
-        raise NotImplementedError
 
 
 class Backend(Struct, eq=False):
@@ -155,7 +133,7 @@ class Pipeline:
         """Gives the JSON of the result, or raises RpcError. However the call ends, it is recorded once."""
         started, headers, params = time.monotonic(), context.headers, request.params
         outcome: Outcome = "aborted"
-        request_id, call, span, reason, size = "", None, None, None, 0
+        request_id, call, bundle, span, reason, size = "", None, None, None, None, 0
         pieces: Pieces = []
         try:
             request_id = request_id_of(headers)
@@ -195,7 +173,22 @@ class Pipeline:
             outcome, reason = refusal_of(error)
             raise
         finally:
-            self._record(request, context, placed, call, request_id, outcome, reason, started, control, pieces, size)
+            settings = bundle.settings if bundle else None
+            record(
+                self._usage,
+                settings,
+                request,
+                context,
+                placed,
+                call,
+                request_id,
+                outcome,
+                reason,
+                started,
+                control,
+                pieces,
+                size,
+            )
             if span:
                 span.note_call(request.method, placed.tool if placed else None, outcome, request_id)
         if result.error:
@@ -326,38 +319,6 @@ class Pipeline:
             # Before 2026-07-28 structuredContent must be an object, so such a caller gets any other value as text.
             result.add_text(text.decode())
         return result
-
-    def _record(
-        self,
-        request: Request,
-        context: Context,
-        placed: PlacedTool | None,
-        call: Call | None,
-        request_id: str,
-        outcome: Outcome,
-        reason: FailureReason | None,
-        started: float,
-        control: CallControl,
-        pieces: Pieces,
-        size: int,
-    ) -> None:
-        method, caller, tool, ended = request.method, context.caller, placed.tool if placed else None, time.monotonic()
-        seconds, sent, path = ended - started, bool(call and call.sent), context.resource.path
-        if tool and outcome in SUCCESSES:
-            self._usage.count(method, tool, outcome, seconds, ended, pieces, size)
-        else:
-            bundle, cause = self._bundles.get(tool.bundle_id) if tool else None, call.cause if call else None
-            of_token = bool(bundle and is_about_user_token(bundle.settings, outcome, cause))
-            name, reason = request.params.get("name"), explained(outcome, reason or cause)
-            failed = Failed(method, tool, name, caller, request_id, outcome, reason, seconds, sent, path, of_token)
-            reason = self._usage.count_failure(failed)
-        report, cancelled = call.guard_report if call else None, control.cancelled
-        if report:
-            self._usage.count_guards(report, outcome)
-            if tool and (report.blocked_by or report.masked):
-                self._usage.note_intervention(report, tool, caller, request_id, reason)
-        method = request.job.method if request.job else method
-        audit(method, caller, path, tool, request_id, outcome, seconds, reason, report, sent=sent, cancelled=cancelled)
 
 
 def _deadlines(call: Call, bundle: _Bundle) -> tuple[int, int]:

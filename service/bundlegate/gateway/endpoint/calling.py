@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from bundlegate.catalog.policy import PlacedTool
+from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.calls.control import CallControl
-from bundlegate.gateway.calls.pipeline import Context, Pipeline
+from bundlegate.gateway.calls.pipeline import Pipeline
 from bundlegate.gateway.endpoint.clients import ClientChannel, Clients, client_key, flags_in
 from bundlegate.gateway.endpoint.given_links import GivenLinks, holder_of
 from bundlegate.gateway.endpoint.pending_reply import PendingReply, WaitingReplies

@@ -12,8 +12,9 @@ from bundlegate.catalog.offers import MAX_URI_LENGTH, Offers
 from bundlegate.catalog.policy import PlacedTool
 from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core.jsontext import shown
+from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.calls.control import CallControl
-from bundlegate.gateway.calls.pipeline import Context, Pipeline
+from bundlegate.gateway.calls.pipeline import Pipeline
 from bundlegate.gateway.endpoint.access import AccessCheck
 from bundlegate.gateway.endpoint.calling import Calling, Exchange
 from bundlegate.gateway.endpoint.clients import flags_in

@@ -12,7 +12,7 @@ from bundlegate.catalog.snapshot import Catalog
 from bundlegate.core import jsontext, workers
 from bundlegate.core.jsontext import MEMBERS, shown
 from bundlegate.core.selecting import SelectError, is_blank, problem_of
-from bundlegate.gateway.calls.pipeline import Context
+from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.results.kept import conditions_of
 from bundlegate.gateway.results.shaping import Shaping, page_result, remark_on
 from bundlegate.gateway.state.store import StoreError
