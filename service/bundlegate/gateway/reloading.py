@@ -140,16 +140,18 @@ class Reloader:
             self._text_in_force, self._inode, self._overlays_in_force = text, self._inode_in(stamps), overlays
             self._confirmed_overlays = {}
             _report(gateway, digest=digest, loaded_at=datetime.now(UTC), reloads=gateway.config_status.reloads + 1)
+            ends_refusal = bool(gateway.config_status.errors)
             _report(gateway, errors=[], pending_digest=None, needs_restart=needs_restart)
-            _note_edit(gateway, running, entries, digest)
+            _note_edit(gateway, running, entries, digest, ends_refusal)
             if needs_restart:
                 log("warning", "restart_needed", keys=needs_restart)
             return
         finally:
             self._tried_at = time.monotonic()
         if has_changed or errors != gateway.config_status.errors:
-            log("error", "config_refused", errors=errors, pendingDigest=gateway.config_status.pending_digest)
-            gateway.history.edits.append(ConfigEdit(time.time(), errors=errors))
+            pending = gateway.config_status.pending_digest
+            log("error", "config_refused", errors=errors, pendingDigest=pending)
+            gateway.history.edits.append(ConfigEdit(time.time(), errors=errors, is_partly_applied=bool(pending)))
         _report(gateway, errors=errors)
 
     def _require_whole(self, overlays: _Overlays) -> None:
@@ -218,8 +220,10 @@ def _require_end(before: bytes, text: bytes, subject: str = "The file") -> None:
         raise ConfigError(f"{subject} now ends before the whole of {key}, so it may have been cut short. {remedy}")
 
 
-def _note_edit(gateway: Gateway, old: Config, old_entries: Mapping[str, BundleState], digest: str) -> None:
-    """Logs a reload that has been applied, and adds it to the console's history if it has changed a setting."""
+def _note_edit(
+    gateway: Gateway, old: Config, old_entries: Mapping[str, BundleState], digest: str, ends_refusal: bool
+) -> None:
+    """Logs a reload that has been applied, and adds it to the console's history if it has changed anything."""
     gone = [id_ for id_ in old_entries if id_ not in gateway.registry.states.entries]
     removed = []
     for id_, stats in gateway.usage.view().by_bundle(gone).items() if gone else ():
@@ -232,5 +236,5 @@ def _note_edit(gateway: Gateway, old: Config, old_entries: Mapping[str, BundleSt
     edit = edit_between(old, gateway.config, removed, time.time())
     facts = {"keys": edit.keys, "added": edit.added, "removed": gone, "changed": list(edit.changed)}
     log("info", "config_reloaded", digest=digest, **facts)
-    if edit.keys:
-        gateway.history.edits.append(edit)
+    if edit.keys or ends_refusal:
+        gateway.history.edits.append(edit._replace(ends_refusal=ends_refusal))

@@ -81,13 +81,14 @@ def test_search_explains_tools_that_are_removed_held_back_or_in_a_refused_update
     for tools, name, words in (
         ([], "old", "old removed .* Restore the tool"),
         ([tool("fresh"), tool("not a name")], "fresh", "fresh update refused .* a problem in not a name.* corrected"),
-        ([tool("later"), tool("c")], "later", "later held back .* Rename or exclude"),
+        ([tool("later"), tool("c")], "later", "later held back .* Rename the tool .* exclude"),
     ):
         service.manifest = manifest(tool("kept"), *tools)
         operator.refresh()
         assert re.match(words, first_result(operator, name))
         assert re.search(words, operator.page("/tools", name=name))
     assert "No tool matches" in operator.page("/tools", q="fresh")
+    assert "Name already taken" in operator.page("/changes")
     operator.reload(other.bundle("b"))
     assert "test was removed from the configuration" in first_result(operator, "kept")
 

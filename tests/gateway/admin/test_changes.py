@@ -84,7 +84,15 @@ def test_refused_edit_says_when_it_is_undone(lab, service):
     assert "has ended" not in operator.page("/changes")
     operator.reload(service.bundle())
     assert "Correct the file." not in operator.page()
-    assert "This refusal has ended" in operator.page("/changes")
+    assert re.search(rf"Applied {TIME} The refusal has ended", operator.page("/changes"))
+
+
+def test_refused_edit_that_takes_tools_away_says_so_and_since_when(lab, service, tmp_path):
+    operator = Reloading(lab, service.bundle())
+    operator.refusal(service.bundle(exclude=["*"], pinnedFile=str(tmp_path / "missing.json")))
+    assert "was taken away all the same" in operator.page("/changes")
+    [refusal] = [each for each in operator.status()["attention"] if each["kind"] == "config-refused"]
+    assert refusal["since"]
 
 
 def test_bundle_shows_the_findings_of_a_refusal_once(lab, service):

@@ -127,7 +127,7 @@ def _of_updates(bundle_id: str, entry: BundleState) -> Iterator[Absence]:
     if entry.latest and not (entry.serving and entry.serving.bundle is entry.latest.bundle):
         if entry.clashes:
             reason = f"It is in an update that is held back: {entry.clashes[0].message}"
-            fix = "Rename or exclude one of the two tools that have the same name."
+            fix = "Or add one of the two tools to its bundle's exclude."
         else:
             reason = "Nothing is served until every required bundle has a good list."
             fix = "Repair the bundle that has none, or give it optional: true."

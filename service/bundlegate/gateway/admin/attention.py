@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Literal
 
 from bundlegate.catalog.admission.selection import MATCHES_NOTHING, of_unmatched
@@ -77,7 +78,8 @@ def _of_replica(status: Status, reading: Reading) -> Iterator[Attention]:
             partly if pending else "The last good one is in force, so a token that the new one removes still works."
         )
         message = f"The configuration on disk is refused. {in_force} The cause: {' '.join(errors)}"
-        yield _item("critical", "config-refused", message)
+        refused = takewhile(lambda edit: edit.errors, reversed(reading.edits))
+        yield _item("critical", "config-refused", message, min((edit.at for edit in refused), default=None))
     elif pending:
         yield _item("warning", "config-pending", f"A reload is under way. {partly}")
     if keys := status.configuration.needs_restart:

@@ -29,6 +29,9 @@ class ConfigEdit(NamedTuple):
     removed: Sequence[RemovedBundle] = ()
     errors: Sequence[str] = ()
     """Why the edit was refused, if it was."""
+    is_partly_applied: bool = False
+    """Whether what a refused edit takes away is gone all the same."""
+    ends_refusal: bool = False
 
 
 def edit_between(old: Config, new: Config, removed: Sequence[RemovedBundle], now: float) -> ConfigEdit:
