@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: The admin listener of bundlegate
-  version: 0.2.0
+  version: 0.3.0
   description: >-
     Served on `admin.port` and nowhere else, for one replica. Every request must have a known `Host`, no `Origin` but
     the listener's own, and `admin.token` if that is set.
@@ -49,7 +49,7 @@ paths:
       summary: Prometheus metrics
       responses:
         "200":
-          description: The text format, version 0.0.4. ../../docs/admin.md lists the metrics.
+          description: The text format, version 0.0.4. `docs/reference/metrics.md` lists the metrics.
           content:
             text/plain:
               schema: {type: string}
@@ -102,6 +102,39 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/Page"}
 
+  /guards:
+    get:
+      operationId: getGuardsPage
+      summary: The guards, and the recent calls that they have blocked or masked
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /waiting:
+    get:
+      operationId: getWaitingPage
+      summary: The approvals that wait, and the jobs that run
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /tokens:
+    get:
+      operationId: getTokensPage
+      summary: The tools whose definitions and results cost the most tokens
+      parameters:
+        - {$ref: "#/components/parameters/Refresh"}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
   /failures:
     get:
       operationId: getFailuresPage
@@ -127,7 +160,7 @@ paths:
   /try:
     post:
       operationId: tryTool
-      summary: Call a tool through the public listener
+      summary: Call a tool through the MCP endpoint
       description: >-
         For the form on a tool's page. It needs the listener's own `Origin`. A write is first answered with a
         question, whose form has a `confirmation`. Without `auth`, only a client on loopback is served.
@@ -142,7 +175,14 @@ paths:
                 name: {type: string, description: The tool's name.}
                 arguments: {type: string, description: A JSON object., default: "{}"}
                 token: {type: string, format: password, description: "A caller's bearer token. It is not kept."}
-                confirmation: {type: string, description: "Good for one call, of this tool with these arguments."}
+                confirmation:
+                  type: string
+                  description: It sends one call, of this tool with these arguments. Used again, it shows that call's result.
+                form:
+                  type: string
+                  description: >-
+                    A random id of the form in which the arguments were typed. The same id and arguments lead to the
+                    same question, or to its result once the write has been sent.
       responses:
         "200": {$ref: "#/components/responses/Page"}
         "400": {$ref: "#/components/responses/Page"}

@@ -1,10 +1,11 @@
 openapi: 3.1.0
 info:
   title: bundlegate's public listener
-  version: 0.2.0
+  version: 0.3.0
   description: >-
-    MCP over Streamable HTTP, in both protocol eras on one path, its OAuth metadata, and the two probes. The shapes of
-    the messages are in ../schemas; this document adds the statuses, the headers, and which method belongs to which era.
+    This listener serves every supported version of MCP over Streamable HTTP on one path. It also serves the OAuth
+    metadata and the two probes. `contract/schemas/mcp.schema.json` defines the messages, and this document has the
+    statuses and the headers.
 servers:
   - url: http://127.0.0.1:8080
     description: The default `host` and `port`.
@@ -196,7 +197,9 @@ paths:
               description: The headers that the browser asked for.
               schema: {type: string}
             Access-Control-Max-Age: {required: true, schema: {type: integer}}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403":
+          $ref: "#/components/responses/Forbidden"
+          description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
 
   /.well-known/oauth-protected-resource/{path}:
     description: Served with `auth.jwt`, and needs no token. HEAD and a CORS preflight work too.
@@ -216,7 +219,9 @@ paths:
           content:
             application/json:
               schema: {$ref: "../schemas/mcp.schema.json#/$defs/ResourceMetadata"}
-        "403": {$ref: "#/components/responses/Forbidden"}
+        "403":
+          $ref: "#/components/responses/Forbidden"
+          description: The `Host` or the `Origin` is not served (`allowedHosts`, `allowedOrigins`).
         "404":
           $ref: "#/components/responses/Error"
           description: There is no such MCP path, or no `auth.jwt`.
@@ -228,6 +233,25 @@ paths:
       operationId: describeRootResource
       summary: The metadata of the MCP path at the root if there is one, else of `publicPath`
       responses: *metadata
+
+  /.well-known/jwks.json:
+    description: Served with `signingKeyFile`. It needs neither a token nor a known `Host`.
+    get:
+      operationId: signingKeys
+      summary: The public keys with which a service checks the JWTs of `userAuth.assertion` (RFC 7517)
+      responses:
+        "200":
+          description: The key of `signingKeyFile`, and then those of `publishedKeyFiles`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [keys]
+                properties:
+                  keys: {type: array, items: {type: object, required: [kty, kid, alg, use]}}
+        "404":
+          $ref: "#/components/responses/Error"
+          description: There is no `signingKeyFile`.
 
   /healthz:
     description: Needs neither a token nor a known `Host`. HEAD works too.
@@ -362,7 +386,9 @@ components:
         - $ref: "#/components/schemas/Notification"
         - $ref: ../schemas/mcp.schema.json#/$defs/ClientResponse
           title: response
-          description: The answer to a Question. It is accepted whatever its id, and counts only from the client that was asked.
+          description: >-
+            The answer to a Question. It counts only from the client that was asked. It is accepted whatever its id, unless
+            that is of another replica's Question and cannot be brought there, which gets 400.
     StatelessMessage:
       description: What a client sends at 2026-07-28.
       oneOf:
@@ -388,6 +414,12 @@ components:
           x-relayed-result: {$ref: "#/components/schemas/Completion"}
         - $ref: ../schemas/mcp.schema.json#/$defs/ListenRequest
           x-result: {$ref: "../schemas/mcp.schema.json#/$defs/ListenResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/GetTaskRequest
+          x-result: {$ref: "../schemas/mcp-server.schema.json#/$defs/RelayedTask"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/UpdateTaskRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/EmptyResult"}
+        - $ref: ../schemas/mcp.schema.json#/$defs/CancelTaskRequest
+          x-result: {$ref: "../schemas/mcp.schema.json#/$defs/EmptyResult"}
         - $ref: "#/components/schemas/Notification"
       if: {required: [id]}
       then:
@@ -411,7 +443,7 @@ components:
       minItems: 1
       items: {$ref: "#/components/schemas/HandshakeMessage"}
     Response:
-      description: The `result` is the request's `x-result` or `x-relayed-result`, or an InputRequired.
+      description: The `result` is the request's `x-result` or `x-relayed-result`, an InputRequired or a NewTask.
       oneOf:
         - $ref: ../schemas/mcp.schema.json#/$defs/ResultResponse
         - $ref: ../schemas/mcp.schema.json#/$defs/ErrorResponse
@@ -479,6 +511,14 @@ components:
       required: [completion]
       properties:
         resultType: *complete
+    NewTask:
+      allOf: [$ref: "../schemas/mcp-server.schema.json#/$defs/RelayedTask"]
+      description: >-
+        For a client that declares the Tasks extension, in place of the result of a tools/call. Its `taskId` is the
+        gateway's own.
+      required: [resultType]
+      properties:
+        resultType: {type: string, const: task}
     InputRequired:
       $ref: ../schemas/mcp-server.schema.json#/$defs/InputRequired
       description: >-

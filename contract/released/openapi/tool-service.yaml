@@ -1,11 +1,11 @@
 openapi: 3.1.0
 info:
   title: A Tool Service
-  version: 0.2.0
+  version: 0.3.0
   description: >-
     What a team implements so that bundlegate can serve its tools. Only the gateway should be able to reach it. The
     format of a call is this project's own definition. Every request also carries the bundle's configured `headers`,
-    which win over the ones below. The gateway follows no redirect and keeps no cookie.
+    which win over the ones below. The gateway keeps no cookie, and follows no redirect except that of a job.
 
 paths:
   /tool-manifest:
@@ -25,7 +25,7 @@ paths:
         "200":
           description: >-
             The manifest, in UTF-8, of at most `limits.maxManifestBytes`. It holds no secrets. One fault refuses all of
-            it, and the gateway keeps the last good copy. See ../examples/manifest-response.json.
+            it, and the gateway keeps the last good copy. `contract/examples/manifest-response.json` is an example.
           headers:
             ETag:
               description: Changes whenever the manifest does.
@@ -75,11 +75,27 @@ paths:
           application/json:
             schema: {type: object}
       responses:
+        "202":
+          description: >-
+            From a tool with `_meta.job`, and with a `Location` on the service's origin, this says that a job has begun.
+            The gateway follows it at that address, as `/jobs/{id}` describes. Without such a `Location` it is an error.
+            From any other tool, 202 counts as 2XX.
+          headers:
+            Location:
+              description: The job's address, of at most 2,000 characters. It may be relative. No caller is shown it.
+              schema: {type: string}
+            Retry-After:
+              description: How long to wait before the next poll.
+              schema: {type: string}
+          content: &progress
+            application/json:
+              schema: {$ref: ../schemas/tool-progress.schema.json}
         2XX:
           description: >-
             The tool ran. The body may be empty, and holds at most `limits.maxReplyBytes` after decompression. A tool
             with an `outputSchema` must return JSON that matches it, where a null in an optional field counts as absent.
-            Otherwise the caller gets `isError` with the body, and is told that the tool ran.
+            Otherwise the caller gets `isError` with the body, and is told that the tool ran. Headers for paging, such as `Link`
+            and `X-Total-Count`, are given in a further text block.
           headers:
             Location:
               description: Given as text, without the service's own origin, if the status is not 200 or the body is empty.
@@ -100,8 +116,8 @@ paths:
                 type: string
                 description: >-
                   Any number of `progress` events, then one `result` or `error`, each with JSON as its data. Comments, other
-                  events and what follows are ignored. A stream that ends with neither is an error. Progress does
-                  not extend the deadline, and the whole stream counts towards `limits.maxReplyBytes`.
+                  events and what follows are ignored. A stream that ends with neither is an error. Progress starts
+                  the default deadline again, and the whole stream counts towards `limits.maxReplyBytes`.
               x-events:
                 progress: {$ref: ../schemas/tool-progress.schema.json}
                 result: {$ref: ../schemas/tool-result.schema.json}
@@ -114,6 +130,8 @@ paths:
               schema: {$ref: ../schemas/tool-result.schema.json}
             "*/*":
               schema: {description: Other binary data becomes an embedded resource.}
+        "303":
+          description: The call succeeded, unless this leads to a login page. The caller gets `Location`, and the body if that is JSON.
         4XX:
           description: >-
             The tool refused the call. The caller gets `isError` with the status and the body, cut at 4 KiB, so say what
@@ -128,6 +146,38 @@ paths:
             "*/*": {}
         default:
           description: >-
-            The service failed. The caller gets `isError` with the kind of failure and the request id, never the body.
-            Unless the tool has `readOnlyHint`, it is told that the outcome is unknown.
+            The service failed. The caller gets `isError` with the kind of failure and the request id. It gets the body only with `serverErrorBodies`.
+            Unless the tool has `readOnlyHint`, it is told that the outcome is unknown. After 301, 307 or 308 with a
+            `Location`, it is told that the call was not carried out, and where its subject has moved.
           headers: *wait
+  /jobs/{id}:
+    description: >-
+      Any address that a call's 202 has named. Its requests have the headers of a call, and may come from any replica of
+      the gateway. Keep a job's result for at least ten minutes after it was first fetched, since a client may ask again.
+    parameters:
+      - {name: id, in: path, required: true, description: Whatever names the job., schema: {type: string}}
+    get:
+      operationId: getJob
+      summary: Ask about a job
+      responses:
+        "202":
+          description: The job is running. The body may be empty.
+          headers:
+            Retry-After:
+              description: How long to wait before the next poll.
+              schema: {type: string}
+          content: *progress
+        "303":
+          description: The job has ended, and the call's reply is at `Location`, on the same origin. Any redirect means the same.
+        "410":
+          description: The job was cancelled.
+        default:
+          description: >-
+            The job has ended, and this is the call's reply. But 401, 403, 408, 429, 502, 503 and 504 only refuse this one
+            request, so do not use them for a job that has failed.
+    delete:
+      operationId: cancelJob
+      summary: Ask that a job be stopped
+      responses:
+        default:
+          description: Any answer will do, since a service need not stop a job.
