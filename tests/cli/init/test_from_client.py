@@ -1,11 +1,12 @@
 """`init --from`, on the files that MCP clients and their users write."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from mcp import StdioServerParameters
 
@@ -139,11 +140,13 @@ def test_ordinary_values_stay(tmp_path):
     assert (bundle.command, bundle.env) == (["npx", *arguments], env)
 
 
+@settings(derandomize=True, database=None, deadline=None)
+@example("0:0@")
 @given(st.text(st.sampled_from([*"ab1e0x.:-#'\"\\ \n\t~[]{},&*!|>%@`=$", "\x85", "\u2028", "한"]), max_size=8))
 def test_any_argument_is_read_back_as_it_was(word):
     printed = from_servers(shop={"command": "server", "args": [word]})
     if printed.variables:
-        assert "$" in word
+        assert "$" in word or re.search(":.+@", word)  # The second looks like user:password@host.
     else:
         assert loaded(printed)[0].command == ["server", word.replace("${/}", "/")]
 
