@@ -150,7 +150,7 @@ Replies and jobs:
       bundlegate.sources.bearer_tokens:UNSTATED_SECONDS: 240
   - text: A client without tasks waits for a job for an hour, or for `maxTimeoutMillis` if that is set.
     constants:
-      bundlegate.config.deadlines:_JOB_MILLIS: 3600000
+      bundlegate.config.deadlines:JOB_MILLIS: 3600000
   - text: A task is forgotten after 24 hours, and ten minutes after its end was first seen.
     constants:
       bundlegate.gateway.jobs.records:_LONGEST_SECONDS: 86400

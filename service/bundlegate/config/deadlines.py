@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bundlegate_contract.config_schema import BundleConfig, Config
 
 USUAL_CAP_MILLIS = 30_000
-_JOB_MILLIS = 3_600_000
+JOB_MILLIS = 3_600_000
 
 
 class Deadlines(NamedTuple):
@@ -27,7 +27,7 @@ def deadlines_of(bundle: BundleConfig, config: Config) -> Deadlines:
 
 def job_cap_millis(bundle: BundleConfig, config: Config) -> int:
     """Returns how long a call may wait for a job."""
-    return bundle.max_timeout_millis or config.max_timeout_millis or _JOB_MILLIS
+    return bundle.max_timeout_millis or config.max_timeout_millis or JOB_MILLIS
 
 
 def longest_call_millis(config: Config) -> int:

@@ -10,6 +10,11 @@ PAGES = {"approvals", "connections", "login", "logout", "pages.css"}
 """The first segments of the pages' paths."""
 
 
+def can_keep_tasks(config: Config) -> bool:
+    """Replicas that share Redis but no key could not find each other's tasks, so their callers wait instead."""
+    return not config.redis_url or bool(config.state.key)
+
+
 def needs_store(config: Config) -> bool:
     """A mask keeps an MCP server's `requestState` there if that holds personal data."""
     if config.state.key or result_limits(config):

@@ -16,6 +16,7 @@ from bundlegate.catalog.snapshot import Catalog
 from bundlegate.catalog.tools import Bundle
 from bundlegate.cli.check.review import Review, review
 from bundlegate.config.deadlines import deadlines_of
+from bundlegate.config.people import can_keep_tasks
 from bundlegate.core.findings import Finding, finding
 from bundlegate.core.guesses import did_you_mean
 from bundlegate.core.jsontext import pointer, shown
@@ -144,7 +145,7 @@ def _of_claims(placed: PlacedBundle, settings: BundleConfig, config: Config) -> 
 
 
 def _of_jobs(bundle: Bundle, config: Config) -> Iterator[Finding]:
-    if config.redis_url and not config.state.key and (tool := next((t for t in bundle.tools if t.has_jobs), None)):
+    if not can_keep_tasks(config) and (tool := next((t for t in bundle.tools if t.has_jobs), None)):
         message = f"{shown(tool.name)} has jobs, but with redisUrl and no state.key a client waits and gets no task."
         yield finding("jobs-without-tasks", "", None, f"{message} Set state.key, of 32 characters or more.", "warning")
 

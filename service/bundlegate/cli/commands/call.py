@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Message = dict[str, Any]
 _EXIT_CODES = {"ok": 0, "refused": 1, "invalid": 2, "held-back": 4}
 _SERVICE_FAILED = 3
-_LONGEST_JOB_MILLIS = 3_600_000  # as long as a gateway waits for a job that reports progress
 _MAX_DEPTH = 128
 
 
@@ -38,13 +37,14 @@ def call(words: tuple[str, ...], form: str, **options: Any) -> None:
 
     from bundlegate.cli.printing import print_json, print_lines
     from bundlegate.cli.verdicts import verdict_of
+    from bundlegate.config.deadlines import JOB_MILLIS
 
     source, rest = (None, words) if options["file"] or not words else (words[0], words[1:])
     if len(rest) not in (1, 2):
         raise click.UsageError("Give SOURCE or --config, then TOOL, then its arguments as one JSON object in quotes.")
     arguments = _arguments(rest[1] if len(rest) == 2 else "{}")
     target = Target(source, **options)
-    response = asyncio.run(_response(target, target.config(mcp_cap_millis=_LONGEST_JOB_MILLIS), rest[0], arguments))
+    response = asyncio.run(_response(target, target.config(mcp_cap_millis=JOB_MILLIS), rest[0], arguments))
     verdict = verdict_of(response)
     if form == "json":
         print_json(response.get("result") or {"error": response["error"]})

@@ -35,7 +35,7 @@ class Absence(NamedTuple):
 
 def absences(reading: Reading) -> dict[str, Absence]:
     """Gives each absent tool by its name. Where several reasons hold, it gives the one to deal with first."""
-    copies = [entry.serving for entry in reading.entries.values() if entry.serving]
+    copies = reading.copies()
     pairs = [(settings, reading.entries[settings.id]) for settings in reading.config.bundles]
     found: dict[str, Absence] = {}
     for absence in chain(

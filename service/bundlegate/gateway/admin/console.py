@@ -151,7 +151,7 @@ def tools(reading: Reading, status: Status, query: Query, found: list[str]) -> V
 
 
 def tool(reading: Reading, status: Status, name: str, submission: Submission | None = None) -> View:
-    copies = (entry.serving for entry in reading.entries.values() if entry.serving)
+    copies = reading.copies()
     if (copy := next((copy for copy in copies if name in copy.placed.by_name), None)) is None:
         why = {"submission": submission, "absence": absences(reading).get(name)}
         return View("missing", _facts_about_name(name, reading) | why, 404)
@@ -224,7 +224,7 @@ def _worst_first(status: Status) -> list[BundleStatus]:
 
 def _facts_about_name(name: str, reading: Reading) -> dict[str, Any]:
     """Collects what is known about a tool's name, whether or not the tool is served."""
-    copies = [entry.serving for entry in reading.entries.values() if entry.serving]
+    copies = reading.copies()
     failures: Iterable[Failure] = chain(*reading.usage.failures.values())
     return {
         "noun": "tool",

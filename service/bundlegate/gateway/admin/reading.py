@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from bundlegate.core.logs import backlog
+from bundlegate.gateway.registry.state import Copy
 from bundlegate.gateway.replica import Gateway
 
 
@@ -34,3 +35,7 @@ class Reading:
         self.issuer_keys = {"keys": len(keys.keys), "error": keys.error} if (keys := setup.issuer_keys) else None
         self.rate_limits_shared = setup.rate_limits.is_shared if setup.rate_limits and self.config.redis_url else None
         self.search = gateway.finder.status() if gateway.finder and setup.search_paths else None
+
+    def copies(self) -> list[Copy]:
+        """The copy that each bundle serves, if it has one."""
+        return [entry.serving for entry in self.entries.values() if entry.serving]

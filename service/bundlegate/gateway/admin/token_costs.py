@@ -42,7 +42,7 @@ class Costs(NamedTuple):
 
 
 def costs_of(reading: Reading) -> Costs:
-    copies = (entry.serving for entry in reading.entries.values() if entry.serving)
+    copies = reading.copies()
     served = [copy.placed.by_name[tool.name] for copy in copies for tool in copy.bundle.tools]
     listed = [each for each in served if each.tool.listed and each.placement.paths and not each.placement.is_closed]
     sizes = [size_of(each.public) for each in listed]

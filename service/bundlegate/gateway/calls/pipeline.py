@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from bundlegate.catalog.policy import PlacedTool, Placement
 from bundlegate.config.deadlines import Deadlines, deadlines_of, job_cap_millis
+from bundlegate.config.people import can_keep_tasks
 from bundlegate.config.result_limits import result_limits
 from bundlegate.core import jsontext, workers
 from bundlegate.core.logs import log
@@ -115,8 +116,7 @@ class Pipeline:
         return bundle_id in self._bundles
 
     def store_of_tasks(self) -> "Store | None":
-        """Replicas that share Redis but no key could not find each other's tasks, so their callers wait instead."""
-        return None if self._config.redis_url and not self._config.state.key else self._stores.opened()
+        return self._stores.opened() if can_keep_tasks(self._config) else None
 
     @cached_property
     def shaping(self) -> "Shaping":
