@@ -77,6 +77,22 @@ def test_what_one_alternative_requires_is_not_required():
     assert found["either.b"][0] == "string"
 
 
+@pytest.mark.parametrize(
+    ("schema", "shown"),
+    [
+        ({"enum": ["a", "b"]}, "string"),
+        ({"enum": [1, "a", None]}, "integer or string or null"),
+        ({"const": False}, "boolean"),
+        ({"anyOf": [{"enum": ["a"]}, {"type": "null"}]}, "string or null"),
+        ({"enum": [1, 2], "allOf": [{"type": "number"}]}, "number"),
+        ({"type": "array", "items": {"enum": [0.5]}}, "array of number"),
+    ],
+)
+def test_listed_values_give_the_type_where_none_is_named(schema, shown):
+    page = docs(manifest(tool(inputSchema={"type": "object", "properties": {"a": schema}}))).stdout
+    assert f"| `a` | {shown} | no |" in page
+
+
 def test_shared_definitions_do_not_multiply_the_rows():
     defs = {f"d{n}": {"properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "ab"}} for n in range(30)}
     assert len(rows(**{"$ref": "#/$defs/d0", "$defs": {**defs, "d30": {}}})) == 60

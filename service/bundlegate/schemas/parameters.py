@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from bundlegate.core.jsontext import encode
+from bundlegate.schemas.checks import TYPE_NAMES
 from bundlegate.schemas.compiling import DEFAULT_DIALECT, dialect_of
 from bundlegate.schemas.references import ReferenceGraph
 from bundlegate.schemas.walking import REFERENCES, Schema
@@ -211,7 +212,8 @@ class _Table:
         if any(part.schema is False and part.certain for part in parts):
             return "not allowed"
         stated = [kinds for part in parts if part.certain and (kinds := _kinds(part))]
-        possible = dict.fromkeys(stated[0] if stated else [kind for part in parts for kind in _kinds(part)])
+        found = (kind for part in parts for kind in _kinds(part) or _kinds_of_values(part))
+        possible = dict.fromkeys(stated[0] if stated else found)
         items = [_Part(sub, part.certain) for part in parts if (sub := _keyword(part, "items", dict))]
         array = "array"
         if items and not of_items and (held := self._type(self._in_place(items), of_items=True)) != "any":
@@ -252,6 +254,12 @@ def _labelled(part: _Part, name: str, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _kinds(part: _Part) -> list[str]:
     return [kind] if (kind := _keyword(part, "type", str)) else list(map(str, _keyword(part, "type", list)))
+
+
+def _kinds_of_values(part: _Part) -> list[str]:
+    has_const = isinstance(part.schema, dict) and "const" in part.schema
+    values = [part.schema["const"]] if has_const else _keyword(part, "enum", list)
+    return ["integer" if type(value) is int else TYPE_NAMES.get(type(value), "number") for value in values]
 
 
 def _description(parts: list[_Part]) -> str:
