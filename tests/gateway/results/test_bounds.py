@@ -59,6 +59,19 @@ def test_task_is_forgotten_after_a_day_or_soon_after_its_end(store, pass_time):
         assert list(map(bool, found())) == known
 
 
+@pytest.mark.parametrize("steps", [("question", "end"), ("end", "question")])
+def test_task_has_ended_whichever_of_two_overlapping_polls_writes_last(store, steps):
+    async def overlap():
+        records = TaskRecords(store)
+        task_id = (await records.add(call_of("ann"), Job("handle"))).id
+        task = await records.find(caller("ann"), "/mcp", task_id)
+        for step in steps:
+            await (records.ended(task) if step == "end" else records.note_status(task, Job("handle", "input_required")))
+        return await records.find(caller("ann"), "/mcp", task_id)
+
+    assert asyncio.run(overlap()).record.ended_at
+
+
 def test_tasks_of_all_callers_are_bounded(store):
     async def fill():
         for number in range(4000):
