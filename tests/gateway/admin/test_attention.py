@@ -163,6 +163,25 @@ def test_service_that_was_down_at_the_start_keeps_its_first_time(lab):
     assert "down when this replica started" in operator.page()
 
 
+def test_incident_of_a_bundle_that_a_reload_adds_does_not_date_from_the_start(lab, service):
+    operator = Reloading(lab, service.bundle())
+    down = lab.service(Answer(status=502)).bundle("down", optional=True, namePrefix="down_")
+    operator.reload(service.bundle(), down)
+    operator.refresh()
+    assert [each["fromStart"] for each in operator.bundle("down")["incidents"]] == [False]
+    assert "when this replica started" not in operator.attention()["down", "source-down"]["message"]
+    assert "or earlier" not in operator.page("/changes")
+
+
+def test_calls_of_a_removed_tool_need_no_attention_after_the_rollback(operator, service):
+    publish(operator, service, tool("b"), revision="2")
+    for _ in range(3):
+        operator.gateway.request("tools/call", {"name": "a"})
+    assert ("test", "removed-tool-called") in operator.attention()
+    publish(operator, service, tool("a", inputSchema=WIDE), tool("b"), revision="1")
+    assert operator.attention() == {}
+
+
 def test_change_shows_its_witness_which_is_not_logged(operator, service):
     publish(operator, service, tool("a", inputSchema=NARROW), tool("b"), revision="2")
     assert 'A value that shows the break: {"size":' in operator.page("/changes")

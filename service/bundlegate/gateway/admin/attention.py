@@ -195,8 +195,9 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
             f"After repeated failures, calls are refused until a trial succeeds: {_named(bundle.open_breakers)}.",
         )
     start = reading.now - 60 * _RECENT_MINUTES
-    stray = [each for each in failures if each.outcome == "unknown_tool" and each.at > start]
-    if removed := [each.tool for each in stray if each.tool not in served]:
+    # A call of a removed tool needs no attention once a rollback has brought the tool back.
+    failures = [it for it in failures if it.at > start and not (it.outcome == "unknown_tool" and it.tool in served)]
+    if removed := [each.tool for each in failures if each.outcome == "unknown_tool"]:
         yield _item("critical", "removed-tool-called", f"Agents call what it no longer serves: {_named(removed)}.")
     has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
     has_errors = recent.errors >= max(_NOTABLE_COUNT, _NOTABLE_SHARE_OF_ERRORS * recent.calls)

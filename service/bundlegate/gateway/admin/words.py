@@ -1,5 +1,7 @@
 """Holds the console's plain words for the ids that the status document, the log and the metrics use."""
 
+from bundlegate_contract.status_schema import SourceIncident
+
 LABELS = {
     "not-ready": "Not ready",
     "config-refused": "Configuration refused",
@@ -99,6 +101,12 @@ USER_AUTH = {
     "assertion": "The gateway signs a token that names each caller",
     "connect": "Each user connects their own account",
 }
+
+
+def label_of(incident: SourceIncident) -> str:
+    if incident.findings and incident.findings[0].rule == "name-taken":
+        return "Name already taken"
+    return LABELS["source-down" if incident.kind == "outage" else "update-refused"]
 
 
 def counted(count: int, noun: str) -> str:

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 
 def _updated_incidents(
-    incidents: tuple[SourceIncident, ...], attempt: LastAttempt, *, is_first: bool
+    incidents: tuple[SourceIncident, ...], attempt: LastAttempt, *, from_start: bool
 ) -> tuple[SourceIncident, ...]:
     """Returns the incidents after one more attempt, oldest first. Only the last one can still be open."""
     new = None
     if attempt.outcome in ("failed", "refused"):
         kind, findings = "outage" if attempt.outcome == "failed" else "refusal", attempt.findings[:_MAX_FINDINGS]
         cause = {"kind": kind, "revision": attempt.revision, "error": attempt.error, "findings": findings}
-        period = {"beganAt": attempt.at, "fromStart": is_first, "endedAt": None, "attempts": 1}
+        period = {"beganAt": attempt.at, "fromStart": from_start, "endedAt": None, "attempts": 1}
         new = SourceIncident.model_validate(cause | period | {"findingCount": attempt.finding_count})
     if incidents and (last := incidents[-1]).ended_at is None:
         if new and (new.kind, new.revision, new.findings) == (last.kind, last.revision, last.findings):
@@ -92,9 +92,12 @@ class BundleState:
     """The periods in which its source was down or its update was refused. They are kept after the recovery."""
     sends_faulty_list: bool = False
     """The source's last list was refused for its own faults and not for a clash, so `latest` is out of date."""
+    is_from_reload: bool = False
+    """A reload has added the bundle, so none of its incidents dates from the replica's start."""
 
     def note(self, attempt: LastAttempt) -> None:
-        self.incidents = _updated_incidents(self.incidents, attempt, is_first=self.attempt is None)
+        from_start = self.attempt is None and not self.is_from_reload
+        self.incidents = _updated_incidents(self.incidents, attempt, from_start=from_start)
         self.attempt = attempt
         if attempt.outcome != "failed":
             self.sends_faulty_list = attempt.outcome == "refused" and tuple(attempt.findings[:1]) != self.clashes[:1]
@@ -161,7 +164,7 @@ class BundleStates:
         self._prefixes = {bundle.id: bundle.name_prefix for bundle in bundles}
         self._optional = {bundle.id: bundle.name_prefix for bundle in bundles if bundle.optional}
         for id_ in self._prefixes:
-            entry = self.entries[id_] = entries.get(id_) or BundleState()
+            entry = self.entries[id_] = entries.get(id_) or BundleState(is_from_reload=True)
             entry.is_optional, (entry.serving, entry.latest) = id_ in self._optional, copies[id_]
         changes = self._reconcile(served)
         changes.dropped = [old for id_, old in served.items() if id_ not in copies or not self.entries[id_].serving]
