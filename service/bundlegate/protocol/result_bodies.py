@@ -27,6 +27,12 @@ class Divided(NamedTuple):
     """The size of all the result's texts, or of its structuredContent if that is larger."""
 
 
+class _Text(NamedTuple):
+    text: bytes
+    uri: bytes | None
+    """The address of the embedded file that has the text."""
+
+
 class _Resource(msgspec.Struct):
     uri: Any = None
     text: Any = None
@@ -42,7 +48,8 @@ _BLOCK = msgspec.json.Decoder(_Block)
 
 def divided(content: list[bytes], structured: bytes | None) -> Divided:
     blocks = list(map(bytes, ITEMS.decode(b"".join((b"[", *content, b"]")))))
-    texts = {index: text for index, block in enumerate(blocks) if (text := _text_in(block)) is not None}
+    read = {index: each for index, block in enumerate(blocks) if (each := _text_in(block))}
+    texts = {index: each.text for index, each in read.items()}
     bodies = {index: _body_of(text) for index, text in texts.items()}
     structure = None if structured is None else _body_of(structured)
     if not (structure and (found := _as_written_in(structure, texts, bodies))):
@@ -56,7 +63,7 @@ def divided(content: list[bytes], structured: bytes | None) -> Divided:
     others = [block for index, block in enumerate(blocks) if index not in taken]
     beside = sum(len(text) for index, text in texts.items() if index not in taken)
     links = sum(len(block) for block in others if _is_link(block))
-    if uris := [uri for index, block in enumerate(blocks) if index in taken and (uri := _uri_in(block))]:
+    if uris := [each.uri for index, each in read.items() if index in taken and each.uri]:
         note = b"The text above is from " + b", ".join(uris)
         others, beside = [encode({"type": "text", "text": note.decode()}), *others], beside + len(note)
     return Divided(body, others, beside + links, max(sum(map(len, texts.values())), len(structured or b"")) + links)
@@ -64,12 +71,14 @@ def divided(content: list[bytes], structured: bytes | None) -> Divided:
 
 def with_texts_in_body(parts: Divided) -> Divided:
     """For a result whose other texts or links are too long to stay beside each page."""
-    texts = [
-        b"From %b\n%b" % (uri, text) if not _is_link(block) and (uri := _uri_in(block)) else text
-        for block in parts.others
-        if (text := block if _is_link(block) else _text_in(block)) is not None
-    ]
-    others = [block for block in parts.others if _text_in(block) is None and not _is_link(block)]
+    texts, others = [], []
+    for block in parts.others:
+        if _is_link(block):
+            texts.append(block)
+        elif found := _text_in(block):
+            texts.append(b"From %b\n%b" % (found.uri, found.text) if found.uri else found.text)
+        else:
+            others.append(block)
     if parts.body.is_json:
         body = Body(encode({"text": b"\n".join(texts).decode(), "data": Raw(parts.body.text)}), is_json=True)
     else:
@@ -125,19 +134,13 @@ def _is_link(block: bytes) -> bool:
     return b'"resource_link"' in block and bytes(MEMBERS.decode(block)["type"]) == b'"resource_link"'
 
 
-def _text_in(block: bytes) -> bytes | None:
+def _text_in(block: bytes) -> _Text | None:
     try:
         read = _BLOCK.decode(block)
     except msgspec.ValidationError:
         return None
-    text = read.resource.text if read.resource else read.text
-    return text.encode() if type(text) is str else None
-
-
-def _uri_in(block: bytes) -> bytes | None:
-    """The address of an embedded file, for a block that has a text."""
-    resource = _BLOCK.decode(block).resource
-    return resource.uri.encode() if resource and type(resource.uri) is str else None
+    text, uri = (read.resource.text, read.resource.uri) if read.resource else (read.text, None)
+    return _Text(text.encode(), uri.encode() if type(uri) is str else None) if type(text) is str else None
 
 
 def _body_of(text: bytes) -> Body:
