@@ -29,7 +29,7 @@ from bundlegate.gateway.calls.context import Context
 from bundlegate.gateway.calls.control import CallControl, Executor, GivenUpError
 from bundlegate.gateway.calls.failures import over_budget, refusal_of, source_failed, timed_out
 from bundlegate.gateway.calls.questions import WaitingCalls
-from bundlegate.gateway.calls.recording import record
+from bundlegate.gateway.calls.recording import CallRecord
 from bundlegate.gateway.calls.replying import add_notes, failure_without_secrets, written
 from bundlegate.gateway.telemetry.failures import SUCCESSES
 from bundlegate.gateway.telemetry.usage import Usage
@@ -131,12 +131,11 @@ class Pipeline:
         self, placed: PlacedTool | None, request: Request, context: Context, control: CallControl
     ) -> tuple[Outcome, Pieces]:
         """Gives the JSON of the result, or raises RpcError. However the call ends, it is recorded once."""
-        started, headers, params = time.monotonic(), context.headers, request.params
-        outcome: Outcome = "aborted"
-        request_id, call, bundle, span, reason, size = "", None, None, None, None, 0
+        record = CallRecord(request, context, control, placed.tool if placed else None, time.monotonic())
+        headers, params, span = context.headers, request.params, None
         pieces: Pieces = []
         try:
-            request_id = request_id_of(headers)
+            record.request_id = request_id = request_id_of(headers)
             if placed is None:
                 raise RpcError(200, INVALID_PARAMS, f"Unknown tool: {jsontext.shown(params['name'])}.")
             headers = with_trace_context(headers, params.get("_meta"))
@@ -145,6 +144,7 @@ class Pipeline:
             call = Call(placed.tool, request, headers, context.caller, request_id, Account(self.budget), context)
             call.on_progress, call.job = control.on_progress, request.job
             bundle = self._bundles[placed.tool.bundle_id]
+            record.call, record.settings = call, bundle.settings
             _authorize(call, placed, bundle.settings, context.resource)
             if (
                 request.version == versions.STATELESS
@@ -157,43 +157,29 @@ class Pipeline:
                 result = await self.waiting.run_round(call, control, steps, most)
             else:
                 result = await self._steps(call, placed, bundle, control)
-            outcome = result.outcome
+            record.outcome = result.outcome
             if result.links:
                 context.remember_links(call, result.links, bundle.settings)
             if not result.error:
                 try:
                     if self._result_limits or request.select or call.tool.select:
                         result = await self.shaping.shaped(call, placed, result, context.account)
-                        outcome = result.outcome
-                    pieces, size = written(call, result, context.account)
+                        record.outcome = result.outcome
+                    pieces, record.size = written(call, result, context.account)
+                    record.result = pieces
                 except OverBudgetError as error:
-                    outcome, result = "over_budget", over_budget(call, error)
+                    record.outcome, result = "over_budget", over_budget(call, error)
                     pieces = result.pieces(request.version)
         except (RpcError, jsontext.JsonError, OverBudgetError) as error:
-            outcome, reason = refusal_of(error)
+            record.outcome, record.reason = refusal_of(error)
             raise
         finally:
-            settings = bundle.settings if bundle else None
-            record(
-                self._usage,
-                settings,
-                request,
-                context,
-                placed,
-                call,
-                request_id,
-                outcome,
-                reason,
-                started,
-                control,
-                pieces,
-                size,
-            )
+            record.write(self._usage)
             if span:
-                span.note_call(request.method, placed.tool if placed else None, outcome, request_id)
+                span.note_call(request.method, record.tool, record.outcome, record.request_id)
         if result.error:
             raise result.take_error()
-        return outcome, pieces
+        return record.outcome, pieces
 
     async def _steps(self, call: Call, placed: PlacedTool, bundle: _Bundle, control: CallControl) -> Result:
         bundle.backend.users += 1
