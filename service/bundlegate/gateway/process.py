@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import uvloop
 
-from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.core import allocator, workers
 from bundlegate.core.logs import capture_library_logs, log, unblocking_log
 from bundlegate.gateway.endpoint.routes import unread_request_error
+from bundlegate.gateway.listening import listening
 from bundlegate.gateway.reloading import Reloader
 from bundlegate.gateway.replica import Gateway
-from bundlegate.listener import ListenError, bind, serving, stop_signal, url_of
+from bundlegate.listener import ListenError, bind, stop_signal, url_of
 from bundlegate.net.hosts import is_loopback
 from bundlegate.protocol.requests import prepare_for_calls
 from bundlegate_contract.config_schema import Admin, Config
@@ -59,14 +59,6 @@ async def running_gateway(
 ) -> AsyncIterator[Gateway]:
     """On leaving, the gateway turns unready, ends its streams and finishes the calls in flight."""
     gateway = Gateway(config, reloader.written if reloader else None)
-    options: dict[str, Any] = {
-        "delay_seconds": config.shutdown_delay_millis / 1000,
-        "grace_seconds": lambda: (
-            (longest_call_millis(gateway.config) + gateway.config.manifest_timeout_millis) / 1000 + 1
-        ),
-        "client_timeout_seconds": config.client_timeout_millis / 1000,
-        "http_parser": config.http_parser,
-    }
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(gateway.stop)
         # The admin listener is opened first and so closed last, which lets it answer while the gateway drains.
@@ -78,7 +70,15 @@ async def running_gateway(
         def app(scope: Any, receive: Any, send: Any) -> Any:
             return gateway.app(scope, receive, send)  # a reload may bring other paths
 
-        async with serving(app, listener, error_body=unread_request_error, budget=gateway.budget, **options):
+        async with listening(
+            gateway,
+            app,
+            listener,
+            has_calls=lambda: True,
+            delay_seconds=config.shutdown_delay_millis / 1000,
+            error_body=unread_request_error,
+            budget=gateway.budget,
+        ):
             log("info", "listening", url=url_of(listener) + config.public_path)
             gateway.start()
             try:

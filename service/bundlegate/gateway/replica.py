@@ -48,7 +48,6 @@ class Gateway:
     def __init__(self, config: Config, written: Mapping[str, str] | None = None) -> None:
         self.written = {} if written is None else written
         """The configuration's texts that have read a variable, each as the file has it. Reloads add to it."""
-        self.draining = False
         self.config_status = ConfigurationStatus.model_construct(
             digest=None, loaded_at=datetime.now(UTC), reloads=0, errors=[], pending_digest=None, needs_restart=[]
         )
@@ -96,6 +95,10 @@ class Gateway:
         return self.setup.config
 
     @property
+    def draining(self) -> bool:
+        return self.pipeline.waiting.is_draining
+
+    @property
     def ready(self) -> bool:
         has_keys = self.setup.issuer_keys is None or bool(self.setup.issuer_keys.keys)
         return self.registry.states.catalog is not None and has_keys and not self.draining
@@ -125,7 +128,7 @@ class Gateway:
 
     def drain(self) -> None:
         """Makes /readyz fail and ends the open streams, which would otherwise hold up the shutdown."""
-        self.draining = self.pipeline.waiting.is_draining = True
+        self.pipeline.waiting.is_draining = True
         self.streams.close()
 
     async def stop(self) -> None:
@@ -228,6 +231,7 @@ class Gateway:
 
     def _switch(self, setup: Setup, app: Any) -> None:
         earlier, self.setup, self.app, config = self.setup, setup, app, setup.config
+        earlier.replaced.set()
         setup.share_limits()
         if setup.user_auth:
             setup.user_auth.start()

@@ -3,6 +3,7 @@
 Optional parts are imported where they are made, so that a gateway without them starts sooner and stays smaller.
 """
 
+import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -44,6 +45,8 @@ class Setup:
     """Building a Setup starts nothing and leaves `previous` unchanged, so it can be discarded. Raises ConfigError."""
 
     def __init__(self, access_check: AccessCheck, redis: "Client | None", previous: "Setup | None" = None) -> None:
+        self.replaced = asyncio.Event()
+        """This is set when a reload has put another Setup into force."""
         self.access_check = access_check
         config = self.config = access_check.config
         self.resources = access_check.resources

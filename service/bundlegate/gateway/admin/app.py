@@ -16,7 +16,6 @@ from litestar.exceptions import HTTPException, NotFoundException
 from litestar.params import FromQuery
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from bundlegate.config.deadlines import longest_call_millis
 from bundlegate.core.jsontext import shown
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.offload import in_background
@@ -29,8 +28,9 @@ from bundlegate.gateway.admin.status import status_of
 from bundlegate.gateway.admin.store_probe import StoreProbe
 from bundlegate.gateway.admin.stored_work import StoredWork
 from bundlegate.gateway.auth.authenticator import bearer_token
+from bundlegate.gateway.listening import listening
 from bundlegate.gateway.replica import Gateway
-from bundlegate.listener import ListenError, bind, serving, url_of
+from bundlegate.listener import ListenError, bind, url_of
 from bundlegate.net.asgi import Headers, Receive, RefusedRequestError, Send, headers_of, respond
 from bundlegate_contract.config_schema import Admin
 
@@ -59,20 +59,11 @@ async def serving_admin(gateway: Gateway, settings: Admin) -> AsyncIterator[str]
     except ListenError as error:
         raise ListenError(f"{error} (admin.host, admin.port)") from None
 
-    def grace_seconds() -> float:
-        """A call that is still in flight may be one from the form that tries a tool."""
-        call_millis = longest_call_millis(gateway.config) if any(gateway.calls_in_flight().values()) else 0
-        return (call_millis + gateway.config.manifest_timeout_millis) / 1000 + 1
-
-    options: dict[str, Any] = {
-        "grace_seconds": grace_seconds,
-        "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
-        "http_parser": gateway.config.http_parser,
-    }
     probe, stored_work = StoreProbe(gateway), StoredWork(gateway)
     gate = AdminGate(_admin_app(gateway, probe, stored_work), lambda: gateway.config.admin or settings)
     try:
-        async with serving(gate, listener, **options):
+        # A call that is still in flight may be one from the form that tries a tool.
+        async with listening(gateway, gate, listener, has_calls=lambda: any(gateway.calls_in_flight().values())):
             log("info", "admin_listening", url=(url := url_of(listener)))
             yield url
     finally:

@@ -28,7 +28,7 @@ from bundlegate.protocol.responses import list_changed
 _CANCELLED = "notifications/cancelled"
 _PAST_ANY_LIMIT = (b"content-length", b"%d" % sys.maxsize)
 _POLL_SECONDS = 0.05
-_REOPEN_POLL_SECONDS = 0.5
+_REOPEN_PAUSE_SECONDS = 0.5
 
 
 @dataclass(eq=False, slots=True)
@@ -184,9 +184,9 @@ class Bridge:
                 await self._send(request, "GET", session.headers, b"")
             # A refused request is not sent again under the same configuration, which would fill the log.
             setup = None if request.is_stream else gateway.setup
-            await asyncio.sleep(_REOPEN_POLL_SECONDS)
-            while gateway.setup is setup:  # noqa: ASYNC110 - a reload sets no event
-                await asyncio.sleep(_REOPEN_POLL_SECONDS)
+            await asyncio.sleep(_REOPEN_PAUSE_SECONDS)
+            if setup:
+                await setup.replaced.wait()
 
     def _write_notice(self, request: InnerRequest, text: bytes) -> None:
         if request.is_stream:

@@ -10,12 +10,13 @@ from bundlegate.config.people import PAGES
 from bundlegate.config.public_urls import pages_folder
 from bundlegate.core.logs import log
 from bundlegate.gateway.endpoint.routes import unread_request_error
+from bundlegate.gateway.listening import listening
 from bundlegate.gateway.replica import Gateway
-from bundlegate.listener import ListenError, bind, serving
+from bundlegate.listener import ListenError, bind
 from bundlegate.net import asgi
 from bundlegate.net.hosts import is_loopback, origin_of
 
-_POLL_SECONDS = 0.5
+_RETRY_SECONDS = 0.5
 
 
 async def keep_serving_pages(gateway: Gateway) -> None:
@@ -43,18 +44,13 @@ def _own_address(url: str) -> tuple[str, int] | None:
 
 
 async def _wait_for_another_url(gateway: Gateway, url: str | None) -> None:
-    while _url_in_force(gateway) == url:  # noqa: ASYNC110 - a reload sets no event
-        await asyncio.sleep(_POLL_SECONDS)
+    while _url_in_force(gateway) == url:
+        await gateway.setup.replaced.wait()
 
 
 async def _serve_at(gateway: Gateway, url: str, address: tuple[str, int]) -> None:
     """Returns when the URL changes. A port that is taken is tried again, since its client may be closed first."""
-    options: dict[str, Any] = {
-        "grace_seconds": lambda: gateway.config.manifest_timeout_millis / 1000 + 1,
-        "client_timeout_seconds": gateway.config.client_timeout_millis / 1000,
-        "http_parser": gateway.config.http_parser,
-    }
-    has_warned = False
+    app, has_warned = partial(_pages_only, gateway), False
     while _url_in_force(gateway) == url:
         try:
             listener = bind(*address)
@@ -62,10 +58,10 @@ async def _serve_at(gateway: Gateway, url: str, address: tuple[str, int]) -> Non
             if not has_warned:
                 log("warning", "pages_port_taken", url=url, error=str(error))
             has_warned = True
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
             continue
         with listener:
-            async with serving(partial(_pages_only, gateway), listener, budget=gateway.budget, **options):
+            async with listening(gateway, app, listener, has_calls=lambda: False, budget=gateway.budget):
                 log("info", "pages_listening", url=url)
                 await _wait_for_another_url(gateway, url)
 
