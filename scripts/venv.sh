@@ -6,6 +6,14 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${BUNDLEGATE_VENV:-$root/.venv}
 python=$venv/bin/python
 
+# uv, npm and conda-forge's Python bring their own certificate authorities. Unless they are told of the system's, they
+# refuse a registry whose certificate a company has signed.
+system_authorities=/etc/ssl/certs/ca-certificates.crt
+if [[ -s $system_authorities ]]; then
+    export SSL_CERT_FILE=${SSL_CERT_FILE:-$system_authorities}
+    export NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-$system_authorities}
+fi
+
 fail() {
     echo "$(basename -- "$0"): $*" >&2
     exit 2
