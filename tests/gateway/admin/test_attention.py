@@ -180,6 +180,21 @@ def test_calls_of_a_removed_tool_need_no_attention_after_the_rollback(operator, 
     assert ("test", "removed-tool-called") in operator.attention()
     publish(operator, service, tool("a", inputSchema=WIDE), tool("b"), revision="1")
     assert operator.attention() == {}
+    operator.gateway.call("a")
+    operator.gateway.call("a", {"size": "large"})
+    assert operator.attention() == {}
+
+
+def test_calls_of_a_tool_that_is_back_do_not_hide_the_faults_before_them(operator, service):
+    service.routes["/tools/b"] = Answer(status=500)
+    operator.gateway.call("b")
+    del service.routes["/tools/b"]
+    operator.gateway.call("b")
+    publish(operator, service, tool("b"), revision="2")
+    for _ in range(25):
+        operator.gateway.request("tools/call", {"name": "a"})
+    publish(operator, service, tool("a", inputSchema=WIDE), tool("b"), revision="1")
+    assert operator.attention()["test", "call-errors"]["message"] == "1 of 2 calls failed in the last 5 minutes."
 
 
 def test_change_shows_its_witness_which_is_not_logged(operator, service):

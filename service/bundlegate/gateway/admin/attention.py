@@ -14,7 +14,8 @@ from bundlegate.core.findings import Finding
 from bundlegate.gateway.admin.reading import Reading
 from bundlegate.gateway.admin.words import counted
 from bundlegate.gateway.registry.history import Summary
-from bundlegate.gateway.telemetry.timeline import latest, summed
+from bundlegate.gateway.telemetry.failures import Failure
+from bundlegate.gateway.telemetry.timeline import Minute, latest, summed
 from bundlegate.gateway.telemetry.usage import NO_VALID_TOKEN, OTHER_REFUSALS, UNKNOWN_NAMES, Streak
 from bundlegate.sources.unread_lists import LIST_UNREAD
 from bundlegate_contract.status_schema import Attention, BundleStatus, PinStatus, Status
@@ -195,15 +196,21 @@ def _of_calls(bundle: BundleStatus, streaks: list[Streak], reading: Reading) -> 
             f"After repeated failures, calls are refused until a trial succeeds: {_named(bundle.open_breakers)}.",
         )
     start = reading.now - 60 * _RECENT_MINUTES
-    # A call of a removed tool needs no attention once a rollback has brought the tool back.
-    failures = [it for it in failures if it.at > start and not (it.outcome == "unknown_tool" and it.tool in served)]
-    if removed := [each.tool for each in failures if each.outcome == "unknown_tool"]:
+    stray = [each for each in failures if each.outcome == "unknown_tool" and each.at > start]
+    if removed := [each.tool for each in stray if each.tool not in served]:
         yield _item("critical", "removed-tool-called", f"Agents call what it no longer serves: {_named(removed)}.")
-    has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * recent.calls
-    has_errors = recent.errors >= max(_NOTABLE_COUNT, _NOTABLE_SHARE_OF_ERRORS * recent.calls)
-    if (has_faults or has_errors) and failures and not (failing or removed):
-        message = f"{recent.errors:,} of {counted(recent.calls, 'call')} failed {_RECENTLY}."
-        yield _item("warning", "call-errors", f"{message} The last: {failures[-1].cause.reason}")
+    elif not failing:
+        yield from _of_errors(recent, failures)
+
+
+def _of_errors(recent: Minute, failures: list[Failure]) -> Iterator[Attention]:
+    """Leaves out the calls of removed tools, which have their own entry until a rollback brings the tools back."""
+    calls, errors = recent.calls - recent.unknown, recent.errors - recent.unknown
+    has_faults = recent.faults and recent.faults >= _NOTABLE_SHARE_OF_FAULTS * calls
+    if has_faults or errors >= max(_NOTABLE_COUNT, _NOTABLE_SHARE_OF_ERRORS * calls):
+        reasons = [each.cause.reason for each in failures if each.outcome != "unknown_tool"]
+        last = f" The last: {reasons[-1]}" if reasons else ""
+        yield _item("warning", "call-errors", f"{errors:,} of {counted(calls, 'call')} failed {_RECENTLY}.{last}")
 
 
 def _of_user_tokens(bundle: BundleStatus, reading: Reading) -> Iterator[Attention]:

@@ -51,6 +51,8 @@ class Minute(Timed, gc=False):
     errors: int = 0
     faults: int = 0
     """Faults are the errors that the caller did not cause."""
+    unknown: int = 0
+    """These errors named a tool that was not served."""
 
     @property
     def calls(self) -> int:
@@ -79,7 +81,7 @@ def summed(minutes: Iterable[Minute], number: int = 0) -> Minute:
     if not (parts := list(minutes)):
         return Minute(number=number)
     buckets = list(map(sum, zip(*(part.buckets for part in parts), strict=True)))
-    counts = (sum(getattr(part, name) for part in parts) for name in ("unsent", "errors", "faults"))
+    counts = (sum(getattr(part, name) for part in parts) for name in ("unsent", "errors", "faults", "unknown"))
     return Minute(buckets, sum(part.seconds for part in parts), number, *counts)
 
 

@@ -291,6 +291,7 @@ class Usage:
         minute = self._timelines[USER_TOKENS if failure.is_about_user_token else key].minute_at(time.monotonic())
         minute.errors += 1
         minute.faults += failure.outcome in FAULTS
+        minute.unknown += failure.outcome == "unknown_tool"
         if failure.seconds is None:
             minute.unsent += 1
         else:
