@@ -82,7 +82,11 @@ def test_what_one_alternative_requires_is_not_required():
     [
         ({"enum": ["a", "b"]}, "string"),
         ({"enum": [1, "a", None]}, "integer or string or null"),
+        ({"enum": [1, 2.5]}, "number"),
         ({"const": False}, "boolean"),
+        ({"oneOf": [{"const": 1}, {"const": 2}]}, "integer"),
+        ({"anyOf": [{"const": "auto"}, {"minProperties": 1}]}, "any"),
+        ({"if": {"type": "integer"}, "then": {"const": 0}}, "any"),
         ({"anyOf": [{"enum": ["a"]}, {"type": "null"}]}, "string or null"),
         ({"enum": [1, 2], "allOf": [{"type": "number"}]}, "number"),
         ({"type": "array", "items": {"enum": [0.5]}}, "array of number"),

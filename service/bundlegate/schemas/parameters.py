@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from bundlegate.core.jsontext import encode
@@ -211,9 +212,7 @@ class _Table:
     def _type(self, parts: list[_Part], *, of_items: bool = False) -> str:
         if any(part.schema is False and part.certain for part in parts):
             return "not allowed"
-        stated = [kinds for part in parts if part.certain and (kinds := _kinds(part))]
-        found = (kind for part in parts for kind in _kinds(part) or _kinds_of_values(part))
-        possible = dict.fromkeys(stated[0] if stated else found)
+        possible = _possible_kinds(parts)
         items = [_Part(sub, part.certain) for part in parts if (sub := _keyword(part, "items", dict))]
         array = "array"
         if items and not of_items and (held := self._type(self._in_place(items), of_items=True)) != "any":
@@ -254,6 +253,22 @@ def _labelled(part: _Part, name: str, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _kinds(part: _Part) -> list[str]:
     return [kind] if (kind := _keyword(part, "type", str)) else list(map(str, _keyword(part, "type", list)))
+
+
+def _possible_kinds(parts: list[_Part]) -> list[str]:
+    """Where no type is named, the values of `enum` and `const` tell it, unless an alternative allows others too."""
+    certain = [part for part in parts if part.certain]
+    if not (kinds := next(filter(None, chain(map(_kinds, certain), map(_kinds_of_values, certain))), None)):
+        has_others = any(map(_is_open, parts))
+        kinds = [kind for part in parts for kind in _kinds(part) or ([] if has_others else _kinds_of_values(part))]
+    return [kind for kind in dict.fromkeys(kinds) if kind != "integer" or "number" not in kinds]
+
+
+def _is_open(part: _Part) -> bool:
+    """Tells whether a part has a condition, or is an alternative that restricts neither types nor values."""
+    keys = set(part.schema) if isinstance(part.schema, dict) else set()
+    restricts = not keys.isdisjoint(("type", "enum", "const", "allOf", "anyOf", "oneOf", *REFERENCES))
+    return not keys.isdisjoint(("if", "dependentSchemas")) or not (part.certain or restricts)
 
 
 def _kinds_of_values(part: _Part) -> list[str]:
