@@ -72,6 +72,16 @@ def test_task_has_ended_whichever_of_two_overlapping_polls_writes_last(store, st
     assert asyncio.run(overlap()).record.ended_at
 
 
+def test_polls_that_see_the_end_together_agree_on_its_time(store):
+    async def overlap():
+        records = TaskRecords(store)
+        task_id = (await records.add(call_of("ann"), Job("handle"))).id
+        task = await records.find(caller("ann"), "/mcp", task_id)
+        return await asyncio.gather(*(records.ended(task) for _ in range(20)))
+
+    assert len({each.record.ended_at for each in asyncio.run(overlap())}) == 1
+
+
 def test_tasks_of_all_callers_are_bounded(store):
     async def fill():
         for number in range(4000):

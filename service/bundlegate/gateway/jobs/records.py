@@ -88,8 +88,10 @@ class TaskRecords:
             return task
         now = time.time()
         record = task.record.model_copy(update={"ended_at": now, "expires_at": now + _SECONDS_AFTER_THE_END})
-        # The end replaces whatever status an overlapping poll has noted since this task was read.
-        await self._store.put(_TASKS, task.key, encoded(record), _SECONDS_AFTER_THE_END)
+        is_written = await self._store.swap(_TASKS, task.key, task.entry, encoded(record), _SECONDS_AFTER_THE_END)
+        # An overlapping poll may have noted a status, or the end, since this task was read.
+        if not is_written and (entry := await self._store.get(_TASKS, task.key)):
+            return await self.ended(task._replace(record=decoded(StoredTask, entry), entry=entry))
         return task._replace(record=record)
 
     def _keys(self, caller: Caller, path: str, task_id: str) -> list[str]:
