@@ -10,7 +10,7 @@ python=$venv/bin/python
 # refuse a registry whose certificate a company has signed.
 system_authorities=/etc/ssl/certs/ca-certificates.crt
 if [[ -s $system_authorities ]]; then
-    export SSL_CERT_FILE=${SSL_CERT_FILE:-$system_authorities}
+    [[ -n ${SSL_CERT_DIR:-} ]] || export SSL_CERT_FILE=${SSL_CERT_FILE:-$system_authorities}
     export NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-$system_authorities}
 fi
 

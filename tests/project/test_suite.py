@@ -3,8 +3,13 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
-from tests.support.needs import ROOT
+import pytest
+
+from tests.support.needs import ROOT, missing, program
+
+AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 def run_in_empty_environment(tmp_path, *arguments):
@@ -26,3 +31,21 @@ def test_run_ends_with_one_line_for_each_reason_to_skip(tmp_path):
     lines = re.findall(r"(?m)^ +(\d+) .*?(\w+_\w+)", summary)
     assert sorted(variable for _, variable in lines) == ["BUNDLEGATE_TEST_DATA", "GITLAB_LIVE_PROJECT"]
     assert f" {sum(int(count) for count, _ in lines)} skipped" in summary
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, [AUTHORITIES, AUTHORITIES]),
+        ({"SSL_CERT_FILE": "own.pem", "NODE_EXTRA_CA_CERTS": "other.pem"}, ["own.pem", "other.pem"]),
+        ({"SSL_CERT_DIR": "own"}, ["", AUTHORITIES]),
+    ],
+)
+def test_scripts_tell_uv_and_npm_of_the_systems_authorities_unless_others_are_named(given, expected):
+    if not Path(AUTHORITIES).exists():
+        missing(f"this system has no {AUTHORITIES}")
+    script = 'source scripts/venv.sh; sh -c \'echo "$SSL_CERT_FILE"; echo "$NODE_EXTRA_CA_CERTS"\''
+    assert (
+        subprocess.check_output([program("bash"), "-c", script], cwd=ROOT, env=given, text=True).splitlines()
+        == expected
+    )
