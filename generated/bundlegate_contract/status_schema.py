@@ -486,7 +486,7 @@ class SourceIncident(BaseModel):
         StrictBool,
         Field(
             alias="fromStart",
-            description="Whether that was this replica's first fetch, so that the incident may be older.",
+            description="Whether that was this replica's first fetch, so that the incident may be older. It is false for a bundle that a reload has added.",
         ),
     ]
     ended_at: Annotated[
