@@ -1,16 +1,15 @@
 """Records and logs what each adopted manifest has changed. The comparison starts once the manifest is being served."""
 
 import asyncio
-import hashlib
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from bundlegate.catalog.diff.change import Change, Verdict
+from bundlegate.catalog.diff.fingerprints import fingerprint
 from bundlegate.catalog.diff.tally import Tally, Version, tally_in_worker, version_of, without_witnesses
 from bundlegate.catalog.tools import Bundle
-from bundlegate.core.jsontext import MEMBERS, encode
 from bundlegate.core.logs import log, log_exception
 from bundlegate.core.tasks import OnDemandTask
 from bundlegate.gateway.registry.config_edits import ConfigEdit
@@ -126,11 +125,11 @@ class History:
                 changes=without_witnesses(summary.changes),
             )
 
-    def _as_rollback(self, summary: Summary, fingerprint: bytes) -> Summary:
+    def _as_rollback(self, summary: Summary, restored: bytes) -> Summary:
         """If the update restores an earlier list, this marks it so, and marks the updates since then as undone."""
         own = (each for each in self.summaries if each.bundle == summary.bundle)
         standing = [each for each in own if each.undone_at is None and each.restores is None]
-        starts = [index for index, each in enumerate(standing) if each.previous_fingerprint == fingerprint]
+        starts = [index for index, each in enumerate(standing) if each.previous_fingerprint == restored]
         if not starts:
             return summary
         undone = standing[starts[-1] :]
@@ -142,17 +141,7 @@ class History:
 
 
 def _fingerprints(step: _Step) -> tuple[bytes, bytes]:
-    return _fingerprint(step.old, step.summary.previous_digest), _fingerprint(step.new, step.summary.digest)
-
-
-def _fingerprint(version: Version, digest: str) -> bytes:
-    """Ignores a manifest's revision, which a rollback often changes.
-
-    A translated manifest does not hold all that its source says, so there the source's digest counts too.
-    """
-    members = {key: value for key, value in MEMBERS.decode(version.text).items() if key != "revision"}
-    is_translated = hashlib.sha256(version.text).hexdigest() != digest
-    return hashlib.sha256(encode([members, list(version.names), is_translated and digest])).digest()
+    return fingerprint(step.old), fingerprint(step.new)
 
 
 async def compared(old: Version, new: Version, limits: Limits) -> Tally:
