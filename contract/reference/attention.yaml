@@ -12,6 +12,7 @@ store-down: {severity: critical, meaning: "The store does not answer, so calls t
 source-down: {severity: critical once the list is stale, meaning: The fetches of a list fail.}
 update-refused: {severity: critical if nothing is served or a setting would change its meaning, meaning: The service's newest list is refused.}
 held-back: {severity: critical if nothing is served, meaning: Another bundle has one of this bundle's names.}
+breaking-changes: {severity: critical if another bundle now serves a dropped name, meaning: An update of the last hour breaks callers.}
 issuer-keys: {severity: critical without a key, meaning: The issuer's keys cannot be fetched.}
 config-pending: {severity: warning, meaning: A reload is under way.}
 withdrawn-tools: {severity: warning, meaning: "A pending file does not publish some tools, which are therefore gone already."}
@@ -20,7 +21,6 @@ user-tokens-refused: {severity: warning, meaning: A service has refused the toke
 unauthorized: {severity: warning, meaning: At least 3 recent requests got 401.}
 requests-refused: {severity: warning, meaning: "At least 3 recent requests were refused for another cause, such as their `Host` or their size."}
 unknown-names: {severity: warning, meaning: At least 3 recent calls named no known tool.}
-breaking-changes: {severity: warning, meaning: An update of the last hour breaks callers.}
 pin-drifted: {severity: warning, meaning: The live list differs from its pinned copy.}
 staged-rule: {severity: warning, meaning: The bundle breaks a staged rule.}
 list-unread: {severity: warning, meaning: One of an MCP server's lists fails.}

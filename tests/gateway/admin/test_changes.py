@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.gateway.admin.test_attention import publish
+from tests.gateway.registry.test_pins import run
 from tests.support.manifests import manifest, tool
 from tests.support.reloading import Reloading
 from tests.support.service import Answer
@@ -122,6 +123,68 @@ def test_rollback_ends_the_alarm_until_the_update_comes_again(lab, service, revi
         page = operator.page("/changes")
         assert (operator.attention(), "can break callers" in page) == ({}, False)
         assert re.search(rf"Rollback to the list from before {TIME} .* Rolled back at {TIME}", page)
+
+
+@pytest.mark.parametrize("kind", ["manifest", "openapi"])
+def test_pinning_a_pulled_copy_is_a_rollback(lab, tmp_path, kind):
+    service = lab.service(manifest(tool("a", description="주문을 조회합니다."), tool("b")))
+    paths = {f"/{name}": {"get": {"operationId": name, "summary": "조회", "responses": {}}} for name in "ab"}
+    service.routes["/doc"] = document = {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": paths}
+    bundle = service.bundle() if kind == "manifest" else {"id": "test", "openapiUrl": f"{service.url}/doc"}
+    operator = Reloading(lab, bundle)
+    (pin := tmp_path / "pin.json").write_text(run("pull", "--config", operator.file, "test").stdout, encoding="utf-8")
+    service.routes["/doc"] = document | {"paths": {"/b": paths["/b"]}}
+    publish(operator, service, tool("b"))
+    assert ("test", "breaking-changes") in operator.attention()
+    operator.reload(bundle | {"pinnedFile": str(pin)})
+    assert re.search(r"1 change: \w*a ", eventually(lambda: operator.page("/changes").partition("Rolled back at")[2]))
+    assert ("test", "breaking-changes") not in operator.attention()
+
+
+def test_operation_that_returns_under_another_path_is_no_rollback(lab):
+    service = lab.service()
+
+    def publish_under(*paths):
+        operations = {path: {"get": {"operationId": path[1], "summary": "Reads.", "responses": {}}} for path in paths}
+        service.routes["/doc"] = {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": operations}
+
+    publish_under("/a", "/b")
+    operator = Reloading(lab, {"id": "test", "openapiUrl": f"{service.url}/doc"})
+    for count, paths in enumerate([["/b"], ["/a2", "/b"]], 1):
+        publish_under(*paths)
+        operator.refresh()
+        eventually(lambda count=count: len(operator.gateway.events("manifest_changed")) == count)
+    assert "Rolled back" not in operator.page("/changes")
+
+
+def test_name_that_another_bundle_takes_over_is_critical_and_can_be_won_back(lab, service, tmp_path):
+    (pin := tmp_path / "pin.json").write_text(json.dumps(service.manifest))
+    shop = lab.service(manifest(tool("a"), tool("c"), bundle_id="shop")).bundle("shop")
+    operator = Reloading(lab, service.bundle())
+    operator.reload(service.bundle(), shop)
+    operator.refresh()
+    publish(operator, service, tool("b"), revision="2")
+    alarm = operator.attention()["test", "breaking-changes"]
+    assert (alarm["severity"], "Calls of a now go to the bundle shop" in alarm["message"]) == ("critical", True)
+    pinned = service.bundle(pinnedFile=str(pin))
+    assert re.search(r'(?s)\(test\) cannot .* exclude .* belongs to the bundle "shop"', operator.refusal(pinned, shop))
+    operator.reload(pinned, shop | {"exclude": ["a"]})
+    operator.gateway.call("a")
+    assert len(service.calls) == 1
+
+
+def test_breaking_edit_of_the_configuration_is_not_blamed_on_the_source(lab, service):
+    operator = Reloading(lab, service.bundle())
+    operator.reload(service.bundle(exclude=["a"]))
+    alarm = eventually(lambda: operator.attention().get(("test", "breaking-changes")))
+    assert alarm["message"].endswith("The cause is an edit of the configuration or its files.")
+
+
+def test_empty_list_that_a_setting_refuses_is_called_empty(lab, service):
+    operator = Reloading(lab, service.bundle(exclude=["a"]))
+    service.manifest = manifest()
+    operator.refresh()
+    assert "because the new list has no tools" in operator.attention()["test", "update-refused"]["message"]
 
 
 def test_call_of_a_removed_tool_leads_to_the_reason(lab, service):

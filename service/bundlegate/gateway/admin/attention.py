@@ -230,15 +230,7 @@ def _of_list(bundle: BundleStatus, updates: list[Summary], reading: Reading) -> 
     if not (serving.tools or (server and server.prompts + server.resources + server.templates)):
         yield _item("critical", "empty", "Its list has no tool that can be called.")
     if updates:
-        total = sum(each.counts["breaking"] for each in updates)
-        kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
-        count, names = counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
-        yield _item(
-            "warning",
-            "breaking-changes",
-            f"{count} in the last hour. Affected: {names or 'the whole list'}.",
-            updates[0].at,
-        )
+        yield _of_breaking(updates, reading)
     if bundle.pin and bundle.pin.changes:
         periods = reading.entries[bundle.id].drift_periods
         yield _of_drift(bundle.pin, periods[-1].began_at if periods else None)
@@ -263,6 +255,20 @@ def _of_list(bundle: BundleStatus, updates: list[Summary], reading: Reading) -> 
             result = "this bundle is refused" if staged.once_enforced == "refused" else "some tools are left out"
             offenders = f" It is broken by {_named(staged.tools)}." if staged.tools else ""
             yield _item("warning", "staged-rule", f"Once the rule {staged.rule} is enforced, {result}.{offenders}")
+
+
+def _of_breaking(updates: list[Summary], reading: Reading) -> Attention:
+    total = sum(each.counts["breaking"] for each in updates)
+    kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
+    count, names = counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
+    message = f"{count} in the last hour. Affected: {names or 'the whole list'}."
+    if all(each.is_from_reload for each in updates):
+        message += " The cause is an edit of the configuration or its files."
+    others = (copy.placed for copy in reading.copies() if copy.bundle.id != updates[0].bundle)
+    moved = {other.id: taken for other in others if (taken := [name for name in kept if name in other.claims])}
+    for bundle_id, taken in moved.items():
+        message += f" Calls of {_named(taken)} now go to the bundle {bundle_id}, unless you add them to its exclude."
+    return _item("critical" if moved else "warning", "breaking-changes", message, updates[0].at)
 
 
 def _of_drift(pin: PinStatus, since: float | None) -> Attention:

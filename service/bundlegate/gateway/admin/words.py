@@ -44,7 +44,7 @@ NEXT_STEPS = {
     "store-down": "Check that the store runs and that this replica can reach it. The gateway needs no restart.",
     "held-back": "You can also add one of the two tools to its bundle's exclude.",
     "removed-tool-called": "Restore the tool in its source, or move the agents to another one.",
-    "breaking-changes": "If that was not meant, roll the source back, or pin an earlier copy of it.",
+    "breaking-changes": "If that was not meant, undo the change, or pin an earlier copy of the source.",
 }
 """What an operator can do about an entry that needs attention, where the entry's own message does not say."""
 KINDS = {"manifest": "Tool Service", "openapi": "REST service", "mcp": "MCP server"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bundlegate.catalog.admission.verdicts import Refusal
 from bundlegate.catalog.claims import unservable
-from bundlegate.catalog.policy import Policy
+from bundlegate.catalog.policy import PlacedBundle, Policy
 from bundlegate.catalog.tools import Bundle
 from bundlegate.config.bundles import kind_of, locator_of
 from bundlegate.core.offload import admitting
@@ -38,12 +38,20 @@ async def plan_reload(
         else:
             copies[id_] = held if policy is states.policy else await admitting(placed_again, held, policy)
     served = {id_: each.serving.placed for id_, each in copies.items() if each.serving}
+    # A bundle that serves a name keeps it, so those that want a new name come last.
+    served = dict(sorted(served.items(), key=lambda pair: _has_new_names(pair[1], states)))
     optional = [id_ for id_, configured in bundles.items() if configured.settings.optional]
     for id_, findings in (await admitting(unservable, {}, served, optional)).items():
         if id_ not in optional:
-            raise config_error(f"{bundles[id_].key} could no longer be served beside the others:", findings)
+            remedy = "You can add the name to the exclude of either bundle"
+            raise config_error(f"{bundles[id_].key} ({id_}) cannot be served beside the others. {remedy}:", findings)
         copies[id_] = copies[id_]._replace(serving=None)
     return ReloadPlan(config, bundles, policy, copies)
+
+
+def _has_new_names(placed: PlacedBundle, states: BundleStates) -> bool:
+    serving = states.entries[placed.id].serving if placed.id in states.entries else None
+    return not (serving and placed.claims.keys() <= serving.placed.claims.keys())
 
 
 def placed_again(held: Copies, policy: Policy) -> Copies:
