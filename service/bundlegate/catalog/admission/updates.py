@@ -99,6 +99,9 @@ class _Update:
                 f"If what it matched has been renamed, write the new one in its place (new: {_listed(new_tools)})."
             )
             return f"matches nothing now. {renamed} Otherwise remove it from {setting.key}."
+        if not self._new.by_identity:
+            remedy = f"If that is meant, remove it from {setting.key}."
+            return f"matches nothing now, because the new list has no tools. {remedy}"
         return f"matches nothing now, because what it matched is gone. Remove it from {setting.key}."
 
     def _moves(self, setting: Setting) -> Iterator[str]:

@@ -78,7 +78,7 @@ async def _response(target: Target, config: "Config", name: str, arguments: byte
             hint = f"Did you mean {guesses[0]}?" if guesses else "`bundlegate tools` lists them."
             if "headers" in target.settings:
                 hint += " A gateway also hides the tools whose scopes your token lacks."
-            raise UnusableInput(f"There is no tool {shown(name)}. {hint}")
+            raise UnusableInput(f"There is no tool {shown(name)}, so nothing was sent. {hint}")
         with _showing_progress(name) as on_progress:
             return await client.call(name, arguments, on_progress)
 
