@@ -1,6 +1,6 @@
 """A tool's schema as the rows of a parameter table. The rows are plain text, for any renderer to escape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -34,7 +34,7 @@ _FACTS = {
 }
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False}
 _MAX_BLANKS = 1000
-_MAX_BLANK_DEPTH = 20
+_MAX_DEPTH = 20
 
 
 class Fact(NamedTuple):
@@ -96,6 +96,7 @@ class _Table:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._listed_at: dict[frozenset[int], str] = {}
+        self._allowed_by: dict[int, list[str]] = {}
         self._blanks_left = _MAX_BLANKS
 
     @cached_property
@@ -123,7 +124,9 @@ class _Table:
                 members = []
             elif shape:
                 self._listed_at[shape] = name
-            row = Row(name, self._type(merged), required, _description(parts), tuple(facts), within, is_alternative)
+            row = Row(
+                name, self._type(declared, merged), required, _description(parts), tuple(facts), within, is_alternative
+            )
             # The array's own row says what type its items have.
             if is_alternative or (name and (row.facts or row.description or not name.endswith("[]"))):
                 yield row
@@ -133,7 +136,7 @@ class _Table:
         """`outer` identifies the values that hold this one, so that a recursive schema comes to an end."""
         self._blanks_left -= 1
         identity = frozenset(id(part.schema) for part in declared)
-        if identity in outer or len(outer) > _MAX_BLANK_DEPTH or self._blanks_left < 0:
+        if identity in outer or len(outer) > _MAX_DEPTH or self._blanks_left < 0:
             return None
         parts, outer = self._of_first_alternative(declared), (*outer, identity)
         for part in parts:
@@ -172,9 +175,11 @@ class _Table:
                     parts.append(found)
         return parts
 
+    def _targets(self, part: _Part) -> Iterable[Any]:
+        return () if part.schema.keys().isdisjoint(REFERENCES) else self._graph.node_of(part.schema).targets.values()
+
     def _brought_in(self, part: _Part, without_choices: bool) -> Iterator[_Part]:
-        if not part.schema.keys().isdisjoint(REFERENCES):
-            yield from (_Part(target, part.certain) for target in self._graph.node_of(part.schema).targets.values())
+        yield from (_Part(target, part.certain) for target in self._targets(part))
         for keyword in ("allOf", "anyOf", "oneOf"):
             branches = _keyword(part, keyword, list)
             is_certain = keyword == "allOf" or len(branches) == 1
@@ -209,15 +214,41 @@ class _Table:
         sole = {label: [held[0]._replace(certain=True)] for label, held in found.items() if len(held) == 1}
         return [(label, label in required, held) for label, held in (found | sole).items()]
 
-    def _type(self, parts: list[_Part], *, of_items: bool = False) -> str:
+    def _type(self, declared: list[_Part], parts: list[_Part], *, of_items: bool = False) -> str:
+        """`parts` are the `declared` ones and all that they bring in."""
         if any(part.schema is False and part.certain for part in parts):
             return "not allowed"
-        possible = _possible_kinds(parts)
+        named = (_kinds(part) for part in parts if part.certain)
+        certain = (self._allowed(part.schema) for part in declared if part.certain)
+        alternatives = [self._allowed(part.schema) for part in declared if not part.certain]
+        kinds = next(filter(None, chain(named, certain)), None) or _union(alternatives)
+        possible = [kind for kind in dict.fromkeys(kinds) if kind != "integer" or "number" not in kinds]
         items = [_Part(sub, part.certain) for part in parts if (sub := _keyword(part, "items", dict))]
         array = "array"
-        if items and not of_items and (held := self._type(self._in_place(items), of_items=True)) != "any":
+        if items and not of_items and (held := self._type(items, self._in_place(items), of_items=True)) != "any":
             array = f"array of ({held})" if " or " in held else f"array of {held}"
         return " or ".join(array if kind == "array" else kind for kind in possible) or "any"
+
+    def _allowed(self, schema: Any, depth: int = 0) -> list[str]:
+        """The types that a subschema allows, by naming them or by listing values. It is empty if any may do."""
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
+            return []
+        if id(schema) not in self._allowed_by:
+            self._allowed_by[id(schema)] = next(filter(None, self._restrictions(_Part(schema), depth + 1)), [])
+        return self._allowed_by[id(schema)]
+
+    def _restrictions(self, part: _Part, depth: int) -> Iterator[list[str]]:
+        yield _kinds(part)
+        yield from (self._allowed(sub, depth) for sub in (*self._targets(part), *_keyword(part, "allOf", list)))
+        yield _kinds_of_values(part)
+        for keyword in ("anyOf", "oneOf"):
+            yield _union([self._allowed(sub, depth) for sub in _keyword(part, keyword, list) if sub is not False])
+        if _keyword(part, "properties", dict):  # springdoc leaves out the type of a parent class.
+            yield ["object"]
+
+
+def _union(alternatives: list[list[str]]) -> list[str]:
+    return list(dict.fromkeys(chain(*alternatives))) if all(alternatives) else []
 
 
 def _keyword(part: _Part, keyword: str, kind: type) -> Any:
@@ -253,22 +284,6 @@ def _labelled(part: _Part, name: str, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _kinds(part: _Part) -> list[str]:
     return [kind] if (kind := _keyword(part, "type", str)) else list(map(str, _keyword(part, "type", list)))
-
-
-def _possible_kinds(parts: list[_Part]) -> list[str]:
-    """Where no type is named, the values of `enum` and `const` tell it, unless an alternative allows others too."""
-    certain = [part for part in parts if part.certain]
-    if not (kinds := next(filter(None, chain(map(_kinds, certain), map(_kinds_of_values, certain))), None)):
-        has_others = any(map(_is_open, parts))
-        kinds = [kind for part in parts for kind in _kinds(part) or ([] if has_others else _kinds_of_values(part))]
-    return [kind for kind in dict.fromkeys(kinds) if kind != "integer" or "number" not in kinds]
-
-
-def _is_open(part: _Part) -> bool:
-    """Tells whether a part has a condition, or is an alternative that restricts neither types nor values."""
-    keys = set(part.schema) if isinstance(part.schema, dict) else set()
-    restricts = not keys.isdisjoint(("type", "enum", "const", "allOf", "anyOf", "oneOf", *REFERENCES))
-    return not keys.isdisjoint(("if", "dependentSchemas")) or not (part.certain or restricts)
 
 
 def _kinds_of_values(part: _Part) -> list[str]:
