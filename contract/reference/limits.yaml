@@ -298,10 +298,11 @@ The log and the console:
       bundlegate.gateway.telemetry.timeline:MINUTES: 60
       bundlegate.gateway.telemetry.usage:_FAILURES_OF_EACH: 25
       bundlegate.gateway.registry.state:_MAX_INCIDENTS: 10
-  - text: The console keeps 100 updates that can break callers and 20 others, each with its worst 50 changes. It leaves out a witness of over 2,000 bytes.
+  - text: The console keeps 100 updates that can break callers and 20 others, each with its worst 50 changes and 2,000 of the names that it dropped. It leaves out a witness of over 2,000 bytes.
     constants:
       bundlegate.gateway.registry.history:_MAX_HARMFUL: 100
       bundlegate.gateway.registry.history:_MAX_HARMLESS: 20
+      bundlegate.gateway.registry.history:_MAX_DROPPED_NAMES: 2000
       bundlegate.catalog.diff.tally:_MAX_CHANGES: 50
       bundlegate.catalog.diff.tally:_MAX_WITNESS_BYTES: 2000
   - text: The console keeps 50 edits of the configuration, 10 periods of drift for each bundle, and 20 findings of each refusal.

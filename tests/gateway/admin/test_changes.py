@@ -167,10 +167,43 @@ def test_name_that_another_bundle_takes_over_is_critical_and_can_be_won_back(lab
     alarm = operator.attention()["test", "breaking-changes"]
     assert (alarm["severity"], "Calls of a now go to the bundle shop" in alarm["message"]) == ("critical", True)
     pinned = service.bundle(pinnedFile=str(pin))
-    assert re.search(r'(?s)\(test\) cannot .* exclude .* belongs to the bundle "shop"', operator.refusal(pinned, shop))
+    assert re.search(r'(?s)\(test\) cannot .* exclude:.* belongs to the bundle "shop"', operator.refusal(pinned, shop))
     operator.reload(pinned, shop | {"exclude": ["a"]})
     operator.gateway.call("a")
     assert len(service.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "namesake", "severity"),
+    [
+        ([tool("b", meta={"aliases": ["a"]})], tool("a"), "critical"),
+        ([tool("a"), tool("b")], tool("a", meta={"enabled": False}), "warning"),
+    ],
+)
+def test_dropped_name_or_alias_is_critical_only_if_its_calls_go_elsewhere(lab, before, namesake, severity):
+    service, shop = lab.service(manifest(*before)), lab.service(manifest(namesake, tool("c"), bundle_id="shop"))
+    operator = Reloading(lab, service.bundle())
+    operator.reload(service.bundle(), shop.bundle("shop"))
+    operator.refresh()
+    publish(operator, service, tool("b"))
+    assert operator.attention()["test", "breaking-changes"]["severity"] == severity
+
+
+def test_optional_bundle_keeps_its_name_in_a_reload_that_gives_it_another(lab, service):
+    shop = lab.service(manifest(tool("a"), tool("z"), bundle_id="shop"))
+    first, second = service.bundle(optional=True), shop.bundle("shop", optional=True)
+    operator = Reloading(lab, first | {"exclude": ["a"]}, second | {"exclude": ["z"]})
+    operator.refresh()
+    operator.reload(first, second)
+    operator.gateway.call("a")
+    assert (len(service.calls), len(shop.calls)) == (0, 1)
+
+
+def test_update_of_a_manifest_with_a_bom_is_compared(lab, service):
+    operator = Reloading(lab, service.bundle())
+    service.manifest = Answer(body=json.dumps(manifest(tool("b"))).encode("utf-8-sig"))
+    operator.refresh()
+    assert "Affected: a." in eventually(lambda: operator.attention().get(("test", "breaking-changes")))["message"]
 
 
 def test_breaking_edit_of_the_configuration_is_not_blamed_on_the_source(lab, service):

@@ -7,7 +7,7 @@ import msgspec
 
 from bundlegate.catalog.diff.differences import sendings_of
 from bundlegate.catalog.diff.tally import Version
-from bundlegate.core.jsontext import ITEMS, MEMBERS, encode, verbatim
+from bundlegate.core.jsontext import ITEMS, MEMBERS, encode, verbatim, without_bom
 
 
 def fingerprint(version: Version) -> bytes:
@@ -20,7 +20,7 @@ def fingerprint(version: Version) -> bytes:
 
 def _parts(version: Version) -> Iterator[bytes]:
     """Each part is small, so that the thread often lets calls go on."""
-    members = MEMBERS.decode(version.text)
+    members = MEMBERS.decode(without_bom(version.text))
     yield from (_compact(bytes(tool)) for tool in ITEMS.decode(members.pop("tools")))
     yield _compact(encode({key: value for key, value in members.items() if key != "revision"}))
     yield encode(list(version.names))

@@ -262,12 +262,15 @@ def _of_breaking(updates: list[Summary], reading: Reading) -> Attention:
     kept = [change.tool for each in updates for change in each.changes if change.verdict == "breaking"]
     count, names = counted(total, "breaking change"), _named(kept, are_all=len(kept) == total)
     message = f"{count} in the last hour. Affected: {names or 'the whole list'}."
-    if all(each.is_from_reload for each in updates):
+    if all(each.is_from_reload and each.digest == each.previous_digest for each in updates):
         message += " The cause is an edit of the configuration or its files."
+    dropped = {name for each in updates for name in each.dropped}
     others = (copy.placed for copy in reading.copies() if copy.bundle.id != updates[0].bundle)
-    moved = {other.id: taken for other in others if (taken := [name for name in kept if name in other.claims])}
+    moved = {other.id: taken for other in others if (taken := other.by_name.keys() & dropped)}
     for bundle_id, taken in moved.items():
-        message += f" Calls of {_named(taken)} now go to the bundle {bundle_id}, unless you add them to its exclude."
+        message += (
+            f" Calls of {_named(sorted(taken))} now go to the bundle {bundle_id}, unless you add them to its exclude."
+        )
     return _item("critical" if moved else "warning", "breaking-changes", message, updates[0].at)
 
 

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from bundlegate.catalog.diff.change import Change, Verdict
 from bundlegate.catalog.diff.fingerprints import fingerprint
@@ -18,6 +19,7 @@ from bundlegate_contract.config_schema import Limits
 _MAX_HARMLESS = 20
 _MAX_HARMFUL = 100
 _MAX_EDITS = 50
+_MAX_DROPPED_NAMES = 2000
 _REPAIR_SECONDS = 3600
 _comparing = ThreadPoolExecutor(1, "comparing")
 
@@ -38,6 +40,8 @@ class Summary:
     digest: str
     is_from_reload: bool = False
     """A reload caused the update, by changing the bundle's settings or a file that they name."""
+    dropped: tuple[str, ...] = ()
+    """The names and aliases that the update has given up, and which another bundle may therefore take."""
     previous_fingerprint: bytes = b""
     """Identifies what was served before, so that a return to it is recognised."""
     undone_at: float | None = None
@@ -110,7 +114,11 @@ class History:
                 continue
             if not changes and step.summary.adoptions == 1 and step.old.has_list_of(step.new):
                 continue
-            summary = replace(step.summary, counts=counts, changes=changes, previous_fingerprint=before)
+            gone = (name for name in step.old.names if name and name not in step.new.names)
+            dropped = tuple(islice(gone, _MAX_DROPPED_NAMES))
+            summary = replace(
+                step.summary, counts=counts, changes=changes, dropped=dropped, previous_fingerprint=before
+            )
             if before != after:
                 summary = self._as_rollback(summary, after)
             (self._harmful if summary.is_harmful else self._harmless).append(summary)

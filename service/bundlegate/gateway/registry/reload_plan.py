@@ -38,20 +38,21 @@ async def plan_reload(
         else:
             copies[id_] = held if policy is states.policy else await admitting(placed_again, held, policy)
     served = {id_: each.serving.placed for id_, each in copies.items() if each.serving}
-    # A bundle that serves a name keeps it, so those that want a new name come last.
-    served = dict(sorted(served.items(), key=lambda pair: _has_new_names(pair[1], states)))
+    kept = {id_: _with_served_names(placed, states) for id_, placed in served.items()}
     optional = [id_ for id_, configured in bundles.items() if configured.settings.optional]
-    for id_, findings in (await admitting(unservable, {}, served, optional)).items():
+    for id_, findings in (await admitting(unservable, kept, served, optional)).items():
         if id_ not in optional:
-            remedy = "You can add the name to the exclude of either bundle"
-            raise config_error(f"{bundles[id_].key} ({id_}) cannot be served beside the others. {remedy}:", findings)
+            remedy = ". You can add the name to either bundle's exclude" if findings[0].rule == "name-taken" else ""
+            raise config_error(f"{bundles[id_].key} ({id_}) cannot be served with these settings{remedy}:", findings)
         copies[id_] = copies[id_]._replace(serving=None)
     return ReloadPlan(config, bundles, policy, copies)
 
 
-def _has_new_names(placed: PlacedBundle, states: BundleStates) -> bool:
+def _with_served_names(placed: PlacedBundle, states: BundleStates) -> PlacedBundle:
+    """Keeps the claims to the names that the bundle serves already, which it does not lose to a newcomer."""
     serving = states.entries[placed.id].serving if placed.id in states.entries else None
-    return not (serving and placed.claims.keys() <= serving.placed.claims.keys())
+    served = serving.placed.claims if serving else {}
+    return replace(placed, claims={name: claim for name, claim in placed.claims.items() if name in served})
 
 
 def placed_again(held: Copies, policy: Policy) -> Copies:
