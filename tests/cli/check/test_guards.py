@@ -98,13 +98,14 @@ def test_cases_get_the_gateways_verdicts_and_nothing_is_called(lab, tmp_path):
 
 
 def test_cases_of_the_manual_pass_under_its_guards(lab, tmp_path):
-    arguments = taking({name: {"type": "string"} for name in ("branch", "employeeNo")} | {"amount": {"type": "number"}})
-    tools = [clean(name, inputSchema=arguments) for name in ("claims.register", "claims.pay")]
+    texts = {name: {"type": "string"} for name in ("branch", "employeeNo", "contractNo")}
+    arguments = taking(texts | {"amount": {"type": "number"}})
+    tools = [clean(name, inputSchema=arguments) for name in ("claims_register", "claims_pay")]
     bundle = lab.service(manifest(*tools, bundle_id="claims")).bundle("claims")
     text = block("docs/guides/guards.md", "bundles:").partition("guards:")[2]
     (tmp_path / "config.yaml").write_text(f"bundles: {json.dumps([bundle])}\nguards:{text}", encoding="utf-8")
     (tmp_path / "cases.yaml").write_text(block("docs/guides/guards.md", "cases:"), encoding="utf-8")
-    result = check("--config", tmp_path / "config.yaml", "--cases", tmp_path / "cases.yaml")
+    result = check("--config", tmp_path / "config.yaml", "--cases", tmp_path / "cases.yaml", "--strict")
     assert (result.exit_code, "2 of 2 cases pass" in result.stdout) == (0, True), result.output
 
 
