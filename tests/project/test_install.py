@@ -3,14 +3,17 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import distributions
 
 import httpx
 import pytest
 from mcp import Client
+from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from tests.support.arguments import minimal_arguments
@@ -113,3 +116,13 @@ def test_official_client_lists_and_calls_117_real_tools_through_the_installed_ga
     assert {name: result.content for name, result in results.items() if result.is_error} == {}
     assert {name: json.loads(result.content[0].text) for name, result in results.items()} == sent
     assert [(call.method, call.path) for call in service.calls] == [("POST", f"/tools/{name}") for name in sent]
+
+
+def test_every_pinned_package_installs_on_the_oldest_python():
+    """CI has a late patch release of that Python, and Debian an early one."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    oldest = project["requires-python"].removeprefix(">=")
+    pins = re.findall(r"(?m)^([\w.-]+)==(?!.*python_full_version)", (ROOT / "constraints.txt").read_text("utf-8"))
+    needs = {name: each.metadata.get("Requires-Python", "") for name in pins for each in distributions(name=name)}
+    assert "litestar" in needs
+    assert {name: need for name, need in needs.items() if oldest not in SpecifierSet(need)} == {}
