@@ -193,7 +193,7 @@ def failures(reading: Reading, status: Status) -> View:
 
 
 def guards(reading: Reading, status: Status) -> View:
-    bundles = [entry.serving.placed for entry in reading.entries.values() if entry.serving]
+    bundles = [copy.placed for copy in reading.copies()]
     entries = (each for it in bundles for each in (*(it.by_name[tool.name] for tool in it.bundle.tools), *it.offers))
     matched = Counter(guard.name for each in entries for guard in each.placement.guards)
     ordered = in_order(described(guard, reading.written) for guard in reading.config.guards)
