@@ -14,14 +14,19 @@ from tests.support.reloading import Reloading
 BROKEN = {"parameters": [{"$ref": "#/nowhere"}]}
 
 
-def rest_bundle(lab, operations, **settings):
+def document(operations):
     """`operations` maps each route to its operationId, or to the whole operation."""
-    service, paths = lab.service(), {}
+    paths = {}
     for route, given in operations.items():
         method, path = route.split()
         operation = {"operationId": given} if isinstance(given, str) else given
         paths.setdefault(path, {})[method.lower()] = {"responses": {}, **operation}
-    service.routes["/doc"] = {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": paths}
+    return {"openapi": "3.1.0", "info": {"title": "t", "version": "1"}, "paths": paths}
+
+
+def rest_bundle(lab, operations, service=None, **settings):
+    service = service or lab.service()
+    service.routes["/doc"] = document(operations)
     return {"id": "rest", "openapiUrl": f"{service.url}/doc", "namePrefix": "rest_", **settings}
 
 
@@ -63,6 +68,15 @@ def test_prefixed_name_of_an_mcp_server_yields_to_a_tool_that_has_it_as_its_own(
     command = [sys.executable, "-c", SERVER.replace('"listBins", "dropBin"', f'"dropBin", "{first}"')]
     operator = Operator(lab, {"id": "mcp", "command": command, "namePrefix": "m_", "include": ["m_dropBin"]})
     assert operator.gateway.names() == [published]
+
+
+def test_update_is_refused_if_a_tools_own_name_would_become_the_prefixed_name_of_another(lab):
+    service = lab.service()
+    operator = Operator(lab, rest_bundle(lab, PETS | {"GET /other": "rest_purge"}, service, include=["rest_purge"]))
+    service.routes["/doc"] = document(PETS)
+    operator.refresh()
+    assert operator.gateway.names() == ["rest_rest_purge"]
+    assert "stood for GET /other, and now stands for DELETE /pets" in operator.page("/bundles", id="rest")
 
 
 def test_exact_name_comes_before_many_served_tools_that_match(lab):
